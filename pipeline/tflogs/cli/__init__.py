@@ -1,0 +1,1 @@
+"""Thin commands over the library. Each imports its heavy libraries only when it runs."""

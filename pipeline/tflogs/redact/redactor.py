@@ -1,0 +1,139 @@
+"""Applies the secret rules. The result does not depend on how the input was cut, and a second pass changes nothing."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+import msgspec
+import re2
+
+from tflogs.failures import UsageError
+from tflogs.redact.blocks import BODY_BLOCKS, SECRET_BLOCKS, BlockReader
+from tflogs.redact.dressing import Undresser
+from tflogs.redact.dumps import DUMP_STARTS, DumpReader
+from tflogs.redact.lines import LineAssembler
+from tflogs.redact.rules import BODY_RULES, SECRET_RULES, Rule
+from tflogs.redact.syntax import Span, groups, inside_quotes, secret_mask
+from tflogs.scan import Scanner
+
+_TABLES = (SECRET_RULES, BODY_RULES, SECRET_BLOCKS, BODY_BLOCKS, DUMP_STARTS)
+_TRIGGERS = list(dict.fromkeys(entry.trigger for table in _TABLES for entry in table.values()))
+_SCANNER = Scanner(_TRIGGERS)
+_JSON_STRING = re.compile(inside_quotes(0).encode())
+_CONTEXT_BYTES = 64
+
+
+class Policy(msgspec.Struct, frozen=True):
+    """What a user decides about redaction."""
+
+    keep_http_bodies: bool = False
+    patterns: tuple[str, ...] = ()  # RE2; the groups are masked, or the whole match if there is none
+
+    def __post_init__(self) -> None:
+        for pattern in self.patterns:
+            _compile_user_pattern(pattern)
+
+
+class Redactor:
+    """Takes one log's bytes in order, and returns its clean, redacted lines."""
+
+    def __init__(self, policy: Policy) -> None:
+        bodies = not policy.keep_http_bodies
+        self._assembler = LineAssembler()
+        self._undresser = Undresser()
+        self._rules = [*SECRET_RULES.values(), *(BODY_RULES.values() if bodies else ())]
+        blocks = [*SECRET_BLOCKS.values(), *(BODY_BLOCKS.values() if bodies else ())]
+        self._blocks = [(block.trigger, BlockReader(block)) for block in blocks]
+        self._dumps = DumpReader() if bodies else None
+        self._user_patterns = [_compile_user_pattern(pattern) for pattern in policy.patterns]
+
+    def feed(self, data: bytes) -> bytes:
+        return self._mask(self._undresser.feed(self._assembler.feed(data)))
+
+    def finish(self) -> bytes:
+        return self._mask(self._undresser.finish(self._assembler.finish()))
+
+    def _mask(self, lines: bytes) -> bytes:
+        if not lines:
+            return lines
+        ends: defaultdict[str, list[int]] = defaultdict(list)
+        for end, index in _SCANNER.hits(lines):
+            ends[_TRIGGERS[index]].append(end)
+        spans = [
+            span for rule in self._rules if rule.trigger in ends for span in _find(rule, lines, ends[rule.trigger])
+        ]
+        for trigger, reader in self._blocks:
+            spans += reader.spans(lines, ends[trigger])
+        if self._dumps:
+            dump_ends = sorted(end for start in DUMP_STARTS.values() for end in ends[start.trigger])
+            spans += self._dumps.spans(lines, dump_ends)
+        for pattern in self._user_patterns:
+            spans += _find_user_secrets(pattern, lines)
+        return _replace(lines, spans)
+
+
+def redact_text(text: str, policy: Policy) -> str:
+    """Redact a short value that is stored beside a log, such as its path."""
+    redactor = Redactor(policy)
+    return (redactor.feed(text.encode(errors="replace")) + redactor.finish()).decode()
+
+
+@cache
+def _compile(pattern: str) -> re.Pattern[bytes]:
+    return re.compile(pattern.encode(), re.MULTILINE)
+
+
+@cache
+def _compile_user_pattern(pattern: str) -> "re.Pattern[bytes]":
+    options = re2.Options()
+    options.log_errors = False
+    options.never_nl = True  # a match over a line break would depend on where the input was cut
+    try:
+        compiled: re.Pattern[bytes] = re2.compile(b"(?m)" + pattern.encode(), options)
+    except re2.error as error:
+        raise UsageError(f"redaction pattern {pattern!r}: {error.args[0].decode()}") from None
+    if compiled.search(b""):
+        raise UsageError(f"redaction pattern {pattern!r} matches the empty string")
+    return compiled
+
+
+def _find(rule: Rule, lines: bytes, trigger_ends: list[int]) -> Iterator[Span]:
+    match_at = _compile(rule.pattern).match
+    resume = 0
+    for end in trigger_ends:
+        if end < resume or not (match := match_at(lines, end)):
+            continue
+        if rule.unless_after:
+            before = lines[max(0, end - _CONTEXT_BYTES) : end].rpartition(b"\n")[2]
+            if _compile(rule.unless_after + r"\Z").search(before):
+                continue
+        resume = match.end()
+        for start, stop in groups(match):
+            yield start, stop, rule.mask(lines[start:stop])
+
+
+def _find_user_secrets(pattern: "re.Pattern[bytes]", lines: bytes) -> Iterator[Span]:
+    for match in pattern.finditer(lines):
+        for start, end in map(match.span, range(1, pattern.groups + 1) if pattern.groups else [0]):
+            if start < end:
+                yield start, end, secret_mask(b"")
+
+
+def _replace(lines: bytes, spans: Iterable[Span]) -> bytes:
+    parts: list[bytes] = []
+    position = line_end = 0
+    in_json = False
+    for start, end, mask in sorted(spans, key=lambda span: (span[0], -span[1], span[2])):
+        if start >= line_end:
+            in_json = lines.startswith(b'{"@', lines.rfind(b"\n", 0, start) + 1)
+            line_end = lines.find(b"\n", start) + 1 or len(lines)
+        if end <= position:
+            continue
+        # A mask that swallowed a closing quote would cost the whole JSON record.
+        if in_json and (string := _JSON_STRING.match(lines, start, end)):
+            end = string.end()
+        if start >= position:
+            parts += (lines[position:start], mask)
+        position = max(position, end)
+    return b"".join([*parts, lines[position:]]) if parts else lines

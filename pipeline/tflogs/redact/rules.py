@@ -1,0 +1,225 @@
+"""Secrets that lie within one line.
+
+`trigger` is found by the scanner. `pattern` is tried where the trigger ends, and each of its groups is masked.
+A pattern that can fail must fail within a bounded distance, or a line full of triggers takes quadratic time.
+In an example, «…» marks what must be masked; all else must stay.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tflogs.redact.syntax import (
+    BODY_KEY,
+    CLOSING_QUOTE,
+    KEY_END,
+    QUOTED,
+    REST_OF_LINE,
+    SECRET_KEY,
+    WORD,
+    body_mask,
+    inside_quotes,
+    quoted,
+    secret_mask,
+)
+
+
+class Rule(NamedTuple):
+    trigger: str
+    pattern: str
+    examples: tuple[str, ...]
+    unless_after: str = ""  # the rule does not apply if the text up to the trigger's end finishes like this
+    mask: Callable[[bytes], bytes] = secret_mask
+
+
+_NO_VALUE = (
+    r"(?![({\[]|<(?:computed|sensitive|nil|<)|\*+(?:\s|$)"
+    r"|(?:null|nil|true|false|(?:var|local|data|module|each)\.\w+|jsonencode|\w+\()(?![\w-]))"
+)
+_ASSIGN = r"[ \t]{0,80}(?:=>|[:=])[ \t]{0,80}"
+_WRAPPER = r"(?:\[\]string\{|\[|cty\.StringVal\(|\(\*?string\)\()?"
+_VALUES = rf"{_WRAPPER}{QUOTED}(?:(?: [=-]> |, ?(?=\\*\"[^\"\n]{{0,999}}\"[\]}}])){QUOTED})?"
+_AUTH_HEADER = r"(?i)authorization|cookie"
+_VAR_NAME = r"[\w.-]{1,200} ?="
+
+SECRET_RULES = {
+    "quoted value of a secret-named key": Rule(
+        SECRET_KEY,
+        rf"{KEY_END}{_ASSIGN}{_VALUES}",
+        (
+            '+ master_password = "«two words»"',
+            '~ client_secret = "«old»" -> "«new»"',
+            'keepers.api_key:   "" => "«abc»" (forces new resource)',
+            r'msg="{\"SessionToken\":\"«a\\\"b»\",\"Expiration\":\"soon\"}"',
+            'Header{"X-Vault-Token":[]string{"«abc»"}}',
+            '.auth_token: cty.StringVal("«abc»")',
+            "export DB_PASSWORD='«a b»' && run",
+            'secret_id = "prod/db" token_type = "Bearer" password = (sensitive value)',
+        ),
+    ),
+    "bare value of a secret-named key": Rule(
+        SECRET_KEY,
+        rf"{KEY_END}(?:=| {{1,80}}= |(?<![\"']):(?!//)){_NO_VALUE}(?!')({WORD})",
+        (
+            "AWS_SECRET_ACCESS_KEY=«abc/def+ghi» next",
+            "map[password:«hunter2» user:ci]",
+            "Server=db;Pwd=«hunter2»;Database=app",
+            "?access_token=«abc»&page=2",
+            "arn:aws:secretsmanager:eu-west-1:1:secret:prod-db",
+            "+ token = null",
+        ),
+        unless_after=r":secret",
+    ),
+    "secret-named header or YAML key": Rule(
+        SECRET_KEY,
+        rf"{KEY_END}(?<![\"']): {{1,80}}+{_NO_VALUE}(?![\"']|\\+\")({REST_OF_LINE})",
+        (
+            "X-Amz-Security-Token: «abc def»",
+            r'"GET / HTTP/1.1\r\nPrivate-Token: «abc»\r\nHost: git"',
+            "random_password.db_password: Creating...",
+            "Error: refreshing the token: connection refused",
+        ),
+        # Not a resource address, and not the last word of a sentence.
+        unless_after=r"(?:\.[\w-]*|[\w,] [A-Za-z]*|[\w,] \w+_\w*)",
+    ),
+    "secret named in a sentence": Rule(
+        SECRET_KEY,
+        rf"{KEY_END}(?<![\"']): (?=[A-Za-z-]{{0,40}}[\d!#$%*+@^_])(?!\S{{0,80}}:(?:\s|$)|\d{{1,3}} )({WORD})",
+        ("logging in with password: «hunter2» as ci", "getting a token: AADSTS700: denied", "no token: 401 Denied"),
+        unless_after=r"\.[\w-]*",
+    ),
+    "number under a secret-named JSON key": Rule(
+        SECRET_KEY,
+        rf'{KEY_END}(?<="): ?(\d++)(?=[,}}])',
+        ('{"password":«123456»}',),
+        mask=lambda _number: b"null",
+    ),
+    "secret-named XML element": Rule(
+        SECRET_KEY,
+        rf"{KEY_END}(?:>|\\u003e)([^<\\\s][^<\\\n]{{0,9999}}+)(?=</|\\u003c/)",
+        ("<SecretAccessKey>«abc»</SecretAccessKey>",),
+    ),
+    "secret-named flag": Rule(
+        SECRET_KEY,
+        rf'{KEY_END}(?:(?<="),? {QUOTED}|(?<!") (?!-)(?:{QUOTED}|({WORD})))',
+        ("mysql --password «hunter2» app", '["login" "--client-secret" "«abc»"]', "the password is wrong"),
+        unless_after=r"""(?:^|[\s"'])(?![\s"'-])[^\s"']*""",
+    ),
+    "value beside a secret name": Rule(
+        SECRET_KEY,
+        rf'{KEY_END}(?<="), ?\\*"[vV]alue\\*": ?{QUOTED}',
+        ('{"name":"DB_PASSWORD","value":"«hunter2»"}',),
+    ),
+    "secret-named attribute in a 0.11 diff": Rule(
+        SECRET_KEY,
+        rf"{KEY_END}:\*terraform\.ResourceAttrDiff\{{Old:{QUOTED}, New:{QUOTED}"
+        rf"(?:, NewComputed:\w+, NewRemoved:\w+, NewExtra:{QUOTED})?",
+        ('"password":*terraform.ResourceAttrDiff{Old:"«old»", New:"«new»", NewComputed:false',),
+    ),
+    "attribute in a provider's plan warning": Rule(
+        SECRET_KEY,
+        rf"{KEY_END}(?:\\*\"\])?: (?:planned value|was) (?:cty\.StringVal\({QUOTED}\)|null)"
+        rf"(?:[ ,a-z]{{1,60}} cty\.StringVal\({QUOTED})?",
+        ('- .password: was cty.StringVal("«old»"), but now cty.StringVal("«new»")',),
+    ),
+    "authorization or cookie header": Rule(
+        _AUTH_HEADER,
+        rf"{CLOSING_QUOTE}(?:{_ASSIGN}{_VALUES}|:\[([^\]\n]*+(?<!\[REDACTED))|=({WORD})|(?<![\"']): ({REST_OF_LINE}))",
+        (
+            "Authorization: «AWS4-HMAC-SHA256 Credential=abc, Signature=def»",
+            'http.request.header.authorization="«Basic abc»" http.method=GET',
+            "map[Cookie:[«a=b; c=d»] Host:[api]]",
+            "Set-Cookie: «id=abc; Secure»",
+            "Error: checking authorization: access denied",
+        ),
+        unless_after=r"(?:[a-z] (?:authorization|cookie)|\.(?!header\.)\w+\.(?<!header\.)[\w-]*)",
+    ),
+    "bearer token": Rule(
+        r"\b(?:[Bb]earer|Basic) ",
+        r"(?![a-z]{1,20}\b|[A-Z][a-z]{1,20}\b)([\w.~+/=-]{8,}+)",
+        ("curl -H 'X-Auth: Bearer «a1b2c3d4e5»' api", "Basic authentication is off"),
+    ),
+    "-var": Rule(
+        r"-var\b",
+        rf'(?<=\\"-var)={_VAR_NAME}({inside_quotes(1)})|(?<="-var)={_VAR_NAME}({inside_quotes(0)})'
+        rf"|(?:\\*\",? |[ =]){quoted(_VAR_NAME)}|[ =]{_VAR_NAME}(?:{QUOTED}|({WORD}))",
+        (
+            '[]string{"apply", "-var", "db=«two words»", "-var=x=«a b»", "-var-file=prod.tfvars"}',
+            r'"@message":"CLI args: []string{\"-var\", \"tags=«{\\\"a\\\":1}»\", \"-lock\"}"',
+            "terraform plan -var region=«eu» -var 'name=«a b»' -var size=\"«big one»\" -out plan",
+        ),
+    ),
+    "TF_VAR_": Rule("TF_VAR_", rf"\w{{1,200}}+(?:=|: )(?:{QUOTED}|({WORD}))", ("TF_VAR_db=«abc» terraform plan",)),
+    "password in a URL": Rule(
+        "://",
+        r'[^\s/:@"\\]{0,200}+:(?!\d{1,5}[/"\s?\\])([^\s"?]{1,300}|[^\s"@/]{1,300})@(?=[\w\[])',
+        ("postgres://app:«p@ss/word»@db:5432/app", "http://proxy:3128/users/me@example.com"),
+    ),
+    "token as a URL's user": Rule(
+        "://", r"([\w.~%-]{20,300}+)(?::x-oauth-basic|:)?@", ("https://«0123456789abcdef0123»@git.example/x",)
+    ),
+    "password of curl or a Go DSN": Rule(
+        r" (?:-u|--user) ", r"""['"]?[\w.@-]{1,100}+:([^\s"'\\]++)""", ("curl -u ci:«hunter2» https://api",)
+    ),
+    "signature in a URL": Rule(
+        r"(?i)(?:[?&;]|u0026)(?:x-amz-|x-goog-)?(?:sig|signature|key|code)=",
+        r'([^\s"\\&]++)',
+        ("https://blob/x?sv=2022&sig=«abc%3D»&sp=r", "https://s3/x?X-Amz-Signature=«0a1b»"),
+    ),
+    "AWS request signature": Rule("Signature=", r"([0-9a-f]{32,}+)", ("Signature=«" + "0a" * 32 + "»",)),
+    "AWS key id": Rule(r"A[KS]IA", r"([A-Z0-9]{16})(?![A-Z0-9])", ("key AKIA«EXAMPLEEXAMPLE00» is off",)),
+    "AWS secret key beside its id": Rule(
+        r"A[KS]IA", r"[A-Z0-9]{16}[ :,\t]([\w/+]{40})(?![\w/+])", (f"ASIA«EXAMPLEEXAMPLE00»:«{'aB3/' * 10}»",)
+    ),
+    "AWS session token": Rule(
+        r"IQoJb3JpZ2lu|F[wQ]oGZXIvYXdz", r"([\w/+=%]{20,}+)", ("IQoJb3JpZ2lu«X2VjEXAMPLEEXAMPLE/+00==»",)
+    ),
+    "token with a vendor's prefix": Rule(
+        r"\b(?:gh[pousr]_|github_pat_|gl(?:pat|rt|dt|cbt|ptt|oas|sa)[-_]|xox[abeprs]-|xapp-|hv[sbr]\.|AIza|ya29\."
+        r"|GOCSPX-|[sr]k_(?:live|test)_|do[opr]_v1_|npm_|pypi-|dckr_pat_|ATBB|ATATT|SG\.)",
+        r"(?=[\w.-]{0,60}[A-Z\d])([\w.=-]{20,}+)",
+        ("cloning with ghp_«EXAMPLEEXAMPLEEXAMPLE0»", "glpat-«EXAMPLEEXAMPLE000000»", "npm_registry_of_the_whole_team"),
+    ),
+    "Terraform Cloud token": Rule(r"\.atlasv1\.", r"([\w=-]{20,}+)", ("owner.atlasv1.«EXAMPLEEXAMPLE000000»",)),
+    "Azure client secret": Rule(r"\dQ~", r"([\w.~-]{30,}+)", ("abc8Q~«" + "EXAMPLE.~-" * 3 + "»",)),
+    "chat webhook": Rule(
+        r"hooks\.slack\.com/\w+/|webhook\.office\.com/|discord\.com/api/webhooks/",
+        r"([\w/@-]{20,}+)",
+        ("https://hooks.slack.com/services/«T0000/B0000/EXAMPLE00»",),
+    ),
+    "JWT": Rule(
+        r"(?:\b|\\n)eyJ",
+        r"([\w-]{8,2000}+\.[\w-]{2,}+(?:\.[\w-]++)*+)",
+        ("id eyJ«hbGciOiJub25lIn0.eyJhIjoxfQ.c2ln» expired",),
+    ),
+    "password hash": Rule(
+        r"\$(?:2[abxy]?|[156y]|apr1|argon2(?:i|d|id)|scrypt|pbkdf2(?:-sha\d+)?)\$",
+        r"([\w./$=,+-]{20,}+)",
+        ('value: "$2a$«10$EXAMPLEEXAMPLEEXAMPLE./0»"', "root:$6$«salt$EXAMPLEEXAMPLE./0»:1"),
+    ),
+    "private key on one line": Rule(
+        r"BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----",
+        r"((?:[\w+/=:,. ]++|\\++[nrtu/]|-(?!-))++)",
+        (r'key = "-----BEGIN RSA PRIVATE KEY-----«\nMIIabc\ndef==\n»-----END RSA PRIVATE KEY-----\n"',),
+    ),
+    "base64 of a PEM file": Rule("LS0tLS1CRUdJTi", r"([\w+/=]{20,}+)", ("LS0tLS1CRUdJTi«BQUklWQVRFIEtFWS0tLS0t»",)),
+}
+
+_TO_END_OF_STRING = rf"((?:(?!\\n-{{20}})(?:[^\"\\\n]++|\\.))++)"
+
+BODY_RULES = {
+    "body in a field": Rule(
+        BODY_KEY,
+        rf'(?:\\*":|=)(?:{QUOTED}|(?<==)(\[body omitted[^\]\n]{{0,200}}\]|\S++))',
+        (
+            'tf_http_res_body="«{\\"pin\\": 1}»" tf_rpc=ReadResource',
+            '{"http.request.body":"«a=1»","http.method":"PUT"}',
+        ),
+        mask=body_mask,
+    ),
+    "body of an HTTP dump in a string": Rule(
+        r"HTTP/[12](?:\.[01])?(?:\\[rn]| \d\d\d)",
+        rf'(?:[^"\\\n]|\\.){{0,16000}}?\\n(?:\\r)?\\n{_TO_END_OF_STRING}',
+        (r'{"@message":"PUT / HTTP/1.1\r\nHost: api\r\n\r\n«{\"pin\": 1}»","@module":"provider"}',),
+        mask=body_mask,
+    ),
+}

@@ -1,0 +1,59 @@
+"""Pieces of pattern that the secret rules share, and what is written in a secret's place."""
+
+import re
+from collections.abc import Iterator
+
+# The start and end of a secret in a block of lines, and its replacement.
+Span = tuple[int, int, bytes]
+
+
+def inside_quotes(backslashes: int) -> str:
+    """The content of a string whose own quotes follow that many backslashes: 0, 1, 3, … as quoting nests."""
+    return rf'(?:[^"\\\n]++|\\{{{2 * backslashes + 2}}}|\\{{{2 * backslashes + 1}}}"|\\++(?!"))*+'
+
+
+def quoted(kept: str = "") -> str:
+    """A string at any depth of quoting. Its content after `kept` is a group, and its end may be cut off."""
+    double = (rf'\\{{{n}}}"{kept}({inside_quotes(n)})(?:\\{{{n}}}")?' for n in (0, 1, 3, 7))
+    return rf"(?:{'|'.join(double)}|'{kept}([^'\n]*+)'?)"
+
+
+QUOTED = quoted()
+# An unquoted value. It stops before the next parameter of a URL or connection string.
+WORD = r'(?:[^\s"\\&;]++|[&;](?![\w-]{1,40}=)|\\++(?!["nr]|u0026[\w-]{1,40}=))++'
+# Up to the end of the line, be that a real line break or an escaped one.
+REST_OF_LINE = r"(?:[^\n\\]++|\\++(?![nr]))++"
+CLOSING_QUOTE = r"""(?:\\{0,7}"|')?"""
+
+SECRET_KEY = (
+    r"(?i)passw(?:or)?d|pass_?phrase|[_;]pwd|_pass|secret|token|credential|connection_?string|kube_?config|_auth"
+    r"|(?:api|app|access|private|account|client|license|master|primary|secondary|shared|signing|encryption|ssh"
+    r"|routing|service|integration|subscription|auth|tls)[_.-]?key|[_-]psk|webhook_?url"
+)
+# What may follow such a word in a key that still holds the secret itself, unlike `_id`, `_arn` or `_name`.
+KEY_END = (
+    rf"(?i:s?(?:[_-]?(?:key|value|string|data|binary|hash|raw|wo|b64|base64|pem|json|openssh|\d))*+){CLOSING_QUOTE}"
+)
+BODY_KEY = r"(?i)(?:request|response|req|res|resp)[._]?body"
+
+_API_ERROR_CODE = re.compile(
+    rb'(?:Code(?:>|\\u003e)|(?:__type|[cC]ode|status)\\*": ?\\*"(?:[\w.]{0,80}#)?|omitted, error )'
+    # Only words: a key called "code" can hold a secret too.
+    rb'((?:[A-Z]{1,4}[a-z]{2,20}(?:ID)?\.?){1,8}|[A-Z]{2,20}(?:_[A-Z]{2,20}){1,6})[<"\\\]]'
+)
+
+
+def secret_mask(_secret: bytes) -> bytes:
+    return b"[REDACTED]"
+
+
+def body_mask(body: bytes) -> bytes:
+    """Stands for an HTTP body, and keeps the API's error code."""
+    worth_a_search = b"ode" in body or b"__type" in body or b"status" in body or b"omitted" in body
+    code = _API_ERROR_CODE.search(body) if worth_a_search else None
+    return b"[body omitted, error %b]" % code[1] if code else b"[body omitted]"
+
+
+def groups(match: re.Match[bytes]) -> Iterator[tuple[int, int]]:
+    """Where the groups that matched some text lie."""
+    return (span for span in map(match.span, range(1, (match.lastindex or 0) + 1)) if span[0] < span[1])

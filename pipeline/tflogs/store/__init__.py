@@ -1,0 +1,1 @@
+"""Parquet files under Delta logs, with the redacted text beside them."""

@@ -1,0 +1,51 @@
+"""Runs the example of every rule, in each form that a log gives it."""
+
+import json
+import re
+
+import pytest
+
+from tflogs.redact.blocks import BODY_BLOCKS, SECRET_BLOCKS
+from tflogs.redact.dressing import PREFIXES
+from tflogs.redact.dumps import DUMP_STARTS
+from tflogs.redact.redactor import Policy, redact_text
+from tflogs.redact.rules import BODY_RULES, SECRET_RULES
+from tflogs.redact.syntax import body_mask
+
+ONE_LINE = [(example, rule.mask) for rule in (SECRET_RULES | BODY_RULES).values() for example in rule.examples]
+MANY_LINES = [(block.example, block.mask) for block in (SECRET_BLOCKS | BODY_BLOCKS).values()]
+DUMPS = [(start.example, body_mask) for start in DUMP_STARTS.values()]
+
+
+def unmarked(example):
+    return re.sub("[«»]", "", example)
+
+
+def masked(example, mask):
+    return re.sub("«(.*?)»", lambda secret: mask(secret[1].encode()).decode(), example)
+
+
+@pytest.mark.parametrize(("example", "mask"), ONE_LINE + MANY_LINES + DUMPS)
+def test_example_loses_its_secrets_and_nothing_else(example, mask):
+    assert redact_text(unmarked(example), Policy()) == masked(example, mask)
+
+
+@pytest.mark.parametrize(("example", "mask"), ONE_LINE + MANY_LINES + DUMPS)
+def test_second_pass_changes_nothing(example, mask):
+    assert redact_text(masked(example, mask), Policy()) == masked(example, mask)
+
+
+@pytest.mark.parametrize(("example", "mask"), [case for case in ONE_LINE if not case[0].startswith('{"@')])
+def test_example_in_a_json_record_is_masked_and_the_record_stays_json(example, mask):
+    record = json.dumps({"@level": "info", "@message": unmarked(example), "@module": "x"}, separators=(",", ":"))
+    assert json.loads(redact_text(record, Policy())) == {
+        "@level": "info",
+        "@message": masked(example, mask),
+        "@module": "x",
+    }
+
+
+@pytest.mark.parametrize("prefix", PREFIXES.values(), ids=PREFIXES)
+def test_prefix_is_removed(prefix):
+    lines = ["2026-01-02T03:04:05.000Z [INFO]  Terraform version: 1.9.8", "", "\tmain.go:1 +0x1", "│ Error: no"]
+    assert redact_text("".join(f"{prefix.example}{line}\n" for line in lines), Policy()).splitlines() == lines
