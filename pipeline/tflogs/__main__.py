@@ -1,0 +1,3 @@
+from tflogs.cli.main import main
+
+main()

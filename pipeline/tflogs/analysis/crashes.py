@@ -1,0 +1,32 @@
+"""Crashes, grouped by their signature."""
+
+import pyarrow as pa
+
+from tflogs.analysis.versions import sort_key
+from tflogs.store.query import Database, Period
+
+_QUERY = """
+select signature,
+    count(*) as crashes,
+    count(distinct run_id) as runs,
+    count(distinct r.repository) as repositories,
+    coalesce(list(distinct provider_version) filter (provider_version is not null), []) as versions,
+    min(c.seen_at) as first_seen,
+    max(c.seen_at) as last_seen,
+    min(component) as component,
+    min(provider) as provider,
+    min(kind) as kind,
+    min(function) as function,
+    arg_max(message, (c.seen_at, run_id)) as message,
+    arg_max(run_id, (c.seen_at, run_id)) as last_run_id
+from crashes c join runs r using (run_id)
+where {period}
+group by signature
+order by runs desc, last_seen desc, signature
+"""
+
+
+def crashes(database: Database, period: Period) -> pa.Table:
+    table = database.read(_QUERY.format(period=period.condition("c.seen_at")))
+    versions = [sorted(versions, key=sort_key) for versions in table["versions"].to_pylist()]
+    return table.set_column(table.column_names.index("versions"), "versions", pa.array(versions, pa.list_(pa.string())))

@@ -1,0 +1,58 @@
+"""The public Python API: the store's tables and figures as pandas frames."""
+
+import os
+from collections.abc import Sequence
+
+import pandas as pd
+import pyarrow as pa
+
+from tflogs.analysis import crashes, rates
+from tflogs.analysis.periods import Moment, parse_moment
+from tflogs.failures import UsageError
+from tflogs.store.folder import Folder
+from tflogs.store.query import Database, Period
+from tflogs.tables import ENRICHED
+
+# Without these, one null would turn a column of pids into floats.
+_NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+
+
+class Store:
+    """A store, opened for reading. Each call sees all that was committed before it.
+
+    `since` and `until` take what the command line takes, or a date or datetime. A time without a zone is in UTC.
+    """
+
+    def __init__(self, location: str | os.PathLike[str] | None = None) -> None:
+        """`location` defaults to `TFLOGS_STORE`, else to `./tflogs-store`."""
+        self._folder = Folder.open(location or os.environ.get("TFLOGS_STORE") or "tflogs-store")
+
+    def table(self, name: str, *, since: Moment | None = None, until: Moment | None = None) -> pd.DataFrame:
+        """The rows of one table, by `seen_at`."""
+        names = [table.name for table in ENRICHED]
+        if name not in names:
+            raise UsageError(f"no table {name!r}; there are {', '.join(sorted(names))}")
+        return self.sql(f"select * from {name} where {_period(since, until).condition('seen_at')}")
+
+    def sql(self, query: str) -> pd.DataFrame:
+        """The result of a DuckDB query over the tables."""
+        return _frame(Database(self._folder).read(query))
+
+    def rates(
+        self, *, since: Moment | None = None, until: Moment | None = None, by: str | Sequence[str] = ()
+    ) -> pd.DataFrame:
+        """What `tflogs rates` prints."""
+        return _frame(rates.rates(Database(self._folder), _period(since, until), [by] if isinstance(by, str) else by))
+
+    def crashes(self, *, since: Moment | None = None, until: Moment | None = None) -> pd.DataFrame:
+        """What `tflogs crashes` prints."""
+        return _frame(crashes.crashes(Database(self._folder), _period(since, until)))
+
+
+def _period(since: Moment | None, until: Moment | None) -> Period:
+    return Period(*(None if moment is None else parse_moment(moment) for moment in (since, until)))
+
+
+def _frame(table: pa.Table) -> pd.DataFrame:
+    frame: pd.DataFrame = table.to_pandas(types_mapper=_NULLABLE.get, maps_as_pydicts="strict")
+    return frame

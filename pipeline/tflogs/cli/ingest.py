@@ -1,0 +1,71 @@
+"""`tflogs ingest`."""
+
+from collections import Counter
+
+import click
+
+from tflogs.cli import options
+from tflogs.cli.terminal import counted, note
+
+_COUNTS = ("new", "grown", "known", "empty", "failed", "bytes", "runs", "uncounted", "crashes")
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, type=click.Path(readable=False, allow_dash=True))
+@options.store
+@options.labels
+@options.redaction
+@options.output_format
+def ingest(
+    paths: tuple[str, ...],
+    store: str,
+    labels: dict[str, str],
+    redact: tuple[str, ...],
+    keep_http_bodies: bool,
+    output_format: str,
+) -> None:
+    """Redact, enrich and store logs.
+
+    PATHS are files, folders or - for standard input: plain, gzip, zstd or zip. A log that is stored already is
+    skipped, and one that has grown is replaced. If a file is no log, the others are stored and the exit status is 1.
+
+    \b
+    Example:
+      tflogs ingest logs/ --label repository=acme/network
+    """
+    import pyarrow as pa
+    from tqdm import tqdm
+
+    from tflogs.cli.output import print_rows
+    from tflogs.ingest import ingester
+    from tflogs.ingest.inputs import find_inputs
+    from tflogs.redact.redactor import Policy
+    from tflogs.store.folder import Folder
+
+    policy = Policy(keep_http_bodies, redact)
+    folder = Folder.open_or_create(store)
+    inputs = list(find_inputs(paths, folder.root))
+    with tqdm(total=sum(one.size for one in inputs), unit="B", unit_scale=True, leave=False, disable=None) as bar:
+        summary = ingester.ingest(inputs, folder, policy, labels, lambda done: bar.update(int(done) - bar.n))
+    for path, cause in summary.failures:
+        note(f"tflogs: {path}: {cause}")
+    counts = summary.counts + Counter(failed=len(summary.failures))
+    if output_format == "table":
+        click.echo(_in_words(counts))
+    else:
+        print_rows(pa.table({name: [counts[name]] for name in _COUNTS}), output_format)
+    if summary.failures:
+        raise SystemExit(1)
+
+
+def _in_words(counts: Counter[str]) -> str:
+    stored = counts["new"] + counts["grown"]
+    sentences = ["Nothing new to store."]
+    if stored:
+        found = f"{counted(counts['runs'], 'run')}, {counted(counts['crashes'], 'crash', 'crashes')}"
+        sentences = [f"Stored {counted(stored, 'log')} ({counts['bytes'] / 1e6:,.1f} MB): {found}."]
+    remarks = {"grown": "had grown", "known": "stored already", "empty": "empty", "failed": "failed"}
+    sentences += [f"{counted(counts[name], 'file')} {remark}." for name, remark in remarks.items() if counts[name]]
+    if counts["uncounted"]:
+        sentences.append(f"{counted(counts['uncounted'], 'run')} cannot enter a rate (see runs.uncounted_reason).")
+    return " ".join(sentences)

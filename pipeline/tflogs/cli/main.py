@@ -1,0 +1,38 @@
+"""The `tflogs` command. Exit status: 0 done, 1 failed, 2 wrong usage."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tflogs.cli import ingest, queries, settings
+from tflogs.cli.terminal import note
+from tflogs.failures import TflogsError, UsageError
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except BrokenPipeError:
+            raise  # click ends quietly, as after `| head`
+        except TflogsError as error:
+            note(f"tflogs: {error}")
+            context.exit(2 if isinstance(error, UsageError) else 1)
+        except OSError as error:
+            note(f"tflogs: {error.filename}: {error.strerror}" if error.filename else f"tflogs: {error}")
+            context.exit(1)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[ingest.ingest, queries.rates, queries.crashes, queries.sql, queries.search],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@settings.option("--config", type=Path, metavar="FILE", help="The settings file.  [default: ./tflogs.toml, if present]")
+@click.version_option(package_name="tflogs")
+@click.pass_context
+def main(context: click.Context, config: Path | None) -> None:
+    """Crash rates per provider and version, from Terraform and OpenTofu logs."""
+    if config or settings.DEFAULT_FILE.exists():
+        context.default_map = settings.load_defaults(config or settings.DEFAULT_FILE, main.commands)

@@ -1,0 +1,168 @@
+"""The commands that read the store."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tflogs.cli import options
+from tflogs.cli.settings import option
+from tflogs.cli.terminal import counted, note, printable
+
+if TYPE_CHECKING:
+    from tflogs.store.query import Database
+
+_CONTEXT_CHARS = 100
+
+
+def _database(store: str) -> "Database":
+    from tflogs.store.folder import Folder
+    from tflogs.store.query import Database
+
+    return Database(Folder.open(store))
+
+
+@click.command()
+@options.store
+@options.period
+@option(
+    "--by",
+    multiple=True,
+    metavar="NAME",
+    help="Split each rate by day, week, month, repository, stack, command, tool, tool_version or label:KEY; "
+    "repeatable. With provider, join all versions of a provider.",
+)
+@options.output_format
+def rates(store: str, since: datetime | None, until: datetime | None, by: tuple[str, ...], output_format: str) -> None:
+    """Print crash rates per provider and version.
+
+    A rate is crashed runs over runs, with its 95% Wilson interval. Crashes in logs that would not have shown a healthy
+    run are listed beside the rate, and left out of it.
+
+    \b
+    Example:
+      tflogs rates --since 30d --by week
+    """
+    from tflogs.analysis import rates as analysis
+    from tflogs.cli.output import print_rows
+    from tflogs.store.query import Period
+
+    database, period = _database(store), Period(since, until)
+    table = analysis.rates(database, period, [name for names in by for name in names.split(",")])
+    if output_format != "table":
+        print_rows(table, output_format)
+        return
+    _print_rates(table.to_pylist(), splits=table.column_names[2 : table.column_names.index("runs")])
+    if others := analysis.crashes_without_provider(database, period):
+        note(f"Not in this table: {counted(others, 'crash', 'crashes')} of the core or an unnamed provider.")
+
+
+def _print_rates(rows: list[dict[str, Any]], splits: list[str]) -> None:
+    from tflogs.cli.output import print_table
+
+    if not rows:
+        click.echo("No run in this period shows a provider.")
+        return
+    figures = ["runs", "crashed", "rate", "95% interval", "crashes outside rate"]
+    cells = [
+        [
+            "/".join(filter(None, (row["provider_namespace"], row["provider"]))),
+            *(row[name] for name in ("provider_version", *splits, "runs", "crashed_runs")),
+            f"{row['rate']:.1%}" if row["runs"] else "",
+            f"{row['rate_low']:.1%} to {row['rate_high']:.1%}" if row["runs"] else "",
+            row["crashes_outside_rate"],
+        ]
+        for row in rows
+    ]
+    print_table(["provider", "version", *splits, *figures], cells, figures)
+
+
+@click.command()
+@options.store
+@options.period
+@options.output_format
+def crashes(store: str, since: datetime | None, until: datetime | None, output_format: str) -> None:
+    """Print one row per crash signature, the most frequent first.
+
+    \b
+    Example:
+      tflogs crashes --since 7d
+    """
+    from tflogs.analysis import crashes as analysis
+    from tflogs.cli.output import print_rows, print_table
+    from tflogs.store.query import Period
+
+    table = analysis.crashes(_database(store), Period(since, until))
+    if output_format != "table":
+        print_rows(table, output_format)
+    elif not len(table):
+        click.echo("No crash in this period.")
+    else:
+        cells = [
+            [row["signature"], row["runs"], row["versions"], row["first_seen"].date(), row["last_seen"].date()]
+            for row in table.to_pylist()
+        ]
+        print_table(["signature", "runs", "versions", "first seen", "last seen"], cells)
+
+
+@click.command()
+@click.argument("query")
+@options.store
+@options.output_format
+def sql(query: str, store: str, output_format: str) -> None:
+    """Run a DuckDB query over the tables.
+
+    They are runs, events, plugins, crashes, errors, spans and provider_runs. "describe runs" lists a table's columns.
+
+    \b
+    Example:
+      tflogs sql "select outcome, count(*) from runs group by 1"
+    """
+    from tflogs.cli.output import print_rows
+
+    print_rows(_database(store).stream(query), output_format)
+
+
+@click.command()
+@click.argument("text")
+@options.store
+@options.period
+@option("--limit", type=click.IntRange(0), default=100, show_default=True, help="Stop after so many; 0 for all.")
+@options.output_format
+def search(
+    text: str, store: str, since: datetime | None, until: datetime | None, limit: int, output_format: str
+) -> None:
+    """Print the events that hold TEXT, the earliest first.
+
+    Case is ignored, and no character is special.
+
+    \b
+    Example:
+      tflogs search "makeslice" --since 7d
+    """
+    from tflogs.analysis import events
+    from tflogs.cli.output import print_rows
+    from tflogs.store.query import Period
+
+    database = _database(store)
+    if not limit:
+        found = events.search(database, text, Period(since, until), None)
+    else:
+        table = events.search(database, text, Period(since, until), limit + 1).read_all()
+        found = table.slice(0, limit).to_reader()
+    if output_format == "table":
+        for event in (event for batch in found for event in batch.to_pylist()):
+            click.echo(printable(f"{event['source']}:{event['line']}: {_excerpt(event['message'], text)}"))
+    else:
+        print_rows(found, output_format)
+    if limit and len(table) > limit:
+        note(f"There are more than these {limit}; --limit 0 prints all.")
+    elif limit and not len(table):
+        note("No event holds this text.")
+
+
+def _excerpt(message: str, text: str) -> str:
+    """The part of the message around the match, on one line."""
+    at = max(message.lower().find(text.lower()), 0)
+    start, end = max(at - _CONTEXT_CHARS, 0), at + len(text) + _CONTEXT_CHARS
+    return "…" * (start > 0) + " ".join(message[start:end].split()) + "…" * (end < len(message))

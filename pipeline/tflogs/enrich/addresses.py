@@ -1,0 +1,60 @@
+"""Names of things: resource addresses, and providers as their binaries show them."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+# These patterns are also given to RE2, so they use no look-around.
+_KEY = r'(?:\[(?:\d+|"(?:[^"\\]|\\.)*")\])?'
+_MODULES = rf"(?:module\.[\w-]+{_KEY}\.)*"
+ADDRESS = rf"{_MODULES}(?:data\.|ephemeral\.)?[A-Za-z][\w-]*\.[\w-]+(?:\.\d+)?{_KEY}"
+
+_VERTEX = re.compile(rf"({_MODULES}(?:data\.|ephemeral\.)?([A-Za-z][\w-]*)\.[\w-]+(?:\.\d+)?{_KEY})(?: \((.*)\))?")
+_NO_RESOURCE_TYPES = {"var", "local", "output", "module", "provider", "provisioner", "meta", "check", "root", "data"}
+_BINARY = re.compile(r"terraform-provider-([\w-]+?)(?:_v?(\d+\.\d[\w.+-]*?))?(?:_x\d+)?(?:\.exe)?")
+_FOLDERS = re.compile(
+    r"(?:^|/)([\w.:-]+\.[\w:-]+|localhost|local)/([\w.-]+)/([\w-]+)/(\d+\.\d[\w.+-]*)/[a-z]+_\w+/[^/]+$"
+)
+
+
+class Resource(NamedTuple):
+    address: str
+    type: str
+    is_instance: bool  # else a node that stands for all instances, such as `(expand)`
+
+
+class Provider(NamedTuple):
+    name: str
+    version: str | None = None
+    source: str | None = None
+
+
+@lru_cache(maxsize=4096)
+def resource_of(vertex: str) -> Resource | None:
+    """The resource that a graph node is about, if any."""
+    match = _VERTEX.fullmatch(vertex)
+    if not match or match[2] in _NO_RESOURCE_TYPES:
+        return None
+    return Resource(match[1], match[2], not match[3] or match[3].startswith(("destroy", "orphan", "deposed")))
+
+
+def binary_of(path: str) -> str:
+    return path.replace("\\", "/").rpartition("/")[2]
+
+
+@lru_cache(maxsize=1024)
+def provider_of(path: str) -> Provider | None:
+    """The provider at a path or of a binary's name. None for a provisioner."""
+    binary = _BINARY.fullmatch(binary_of(path))
+    folders = _FOLDERS.search(re.sub(r"[\\/]+", "/", path))
+    if not binary:
+        return None
+    if not folders:
+        return Provider(binary[1], binary[2])
+    host, namespace, name, version = folders.groups()
+    return Provider(name, version, None if namespace == "-" else f"{host}/{namespace}/{name}".lower())
+
+
+def could_own(provider: str, resource_type: str) -> bool:
+    """A type starts with its provider's name, or with the first word of it: `google-beta` has `google_…`."""
+    return resource_type.partition("_")[0] in (provider, provider.partition("-")[0])

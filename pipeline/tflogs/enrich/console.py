@@ -1,0 +1,183 @@
+"""Reads a stretch of console text, in which a line's meaning depends on the box, heredoc or trace around it."""
+
+import re
+from dataclasses import dataclass, field
+
+from tflogs.enrich import console_rules as wording
+from tflogs.enrich import facts
+from tflogs.enrich.addresses import ADDRESS, resource_of
+from tflogs.enrich.record import Record
+from tflogs.enrich.run import LostCall, Run, Sighting
+from tflogs.enrich.stacks import HEAD
+from tflogs.enrich.traces import TRACE_LINE
+
+_RULES = [(re.compile(rule.pattern), rule.fact) for rule in wording.RULES]
+_ANY_RULE = re.compile(re.sub(r"\(\?P<\w+>", "(?:", "|".join(rule.pattern for rule in wording.RULES)))
+_ERROR = re.compile(wording.ERROR)
+_BANNER = re.compile(wording.BANNER)
+_TRACE_OF_PLUGIN = re.compile(wording.TRACE_OF_PLUGIN)
+_PLUGIN_CRASHED = re.compile(wording.PLUGIN_CRASHED)
+_GOROUTINE = re.compile(wording.GOROUTINE)
+_HEREDOC = re.compile(wording.HEREDOC)
+_WITH = re.compile(rf"with ({ADDRESS}),$")
+_SOURCE = re.compile(r"on .+ line \d+.*:$|\d+:(?: |$)|[├│]")
+_LOST_CALL = re.compile(
+    r"(?:(failed to respond to the )|The |^)plugin6?\.\(\*GRPCProvider\)\.(\w+)(?: call| request|$)"
+)
+_BANNER_TEXT = re.compile(r"(?:Terraform|OpenTofu) crashed!")
+_OLD_BANNER_TEXT = "A crash log has been placed"
+# A provider's record of several lines ends like this, whatever its lines look like.
+_ENDS_AS_RECORD = re.compile(r' timestamp="?\d{4}-\S+\Z')
+
+
+def read_console(run: Run, record: Record) -> None:
+    if not _ENDS_AS_RECORD.search(record.message[-60:]):
+        _Stretch(run, record).read()
+
+
+@dataclass
+class _Stretch:
+    run: Run
+    record: Record
+    error: list[str] = field(default_factory=list)  # the lines of the error being read
+    in_drawn_box: bool = False
+    heredoc: str | None = None  # "-" if its content is indented
+
+    def read(self) -> None:
+        run, seq = self.run, self.record.seq
+        if run.heredoc_seq == seq - 1:
+            self.heredoc = ""
+        if run.quoting_seq == seq - 1 and not _ERROR.match(self.record.message):
+            run.quoting_seq = seq
+        for line in self.record.message.split("\n"):
+            self._read_line(line)
+        self._end_error()
+        if self.heredoc == "" and not self.record.unterminated:
+            run.heredoc_seq = seq
+
+    def _read_line(self, line: str) -> None:
+        text = line.strip()
+        if self.heredoc is not None:
+            if text.startswith("EOT") or (self.heredoc and line[:1].strip()):
+                self.heredoc = None
+            if self.heredoc is not None or text.startswith("EOT"):
+                return
+        if text[:1] in ("╷", "╵"):
+            self._end_error()
+            self.in_drawn_box = text[0] == "╷"
+        elif text[:1] in ("│", "|"):
+            self._read_boxed(text[1:].removeprefix(" "))
+        elif not self._read_crash(line, text):
+            self._read_plain(text)
+
+    def _read_boxed(self, line: str) -> None:
+        self.run.traces.on_console = None
+        text = line.strip()
+        if text.startswith(("Error: ", "Warning: ")) and not (self.in_drawn_box and self.error):
+            self._end_error()
+            self.error = [text]
+        elif self.error:
+            self.error.append(text)
+        self._note_lost_call(text)
+
+    def _read_plain(self, text: str) -> None:
+        if _ANY_RULE.match(text):
+            self._end_error()
+            pattern, fact = next(rule for rule in _RULES if rule[0].match(text))
+            fact(self.run, self.record, next(pattern.finditer(text)))
+        elif _ERROR.match(text):
+            self._end_error()
+            self.error = [text]
+        else:
+            if self.error:
+                self.error.append(text)
+            elif heredoc := _HEREDOC.match(text):
+                self.heredoc = heredoc[1]
+            self._note_lost_call(text)
+            if (head := text.rfind("panic: ")) >= 0:
+                self.run.traces.note_loose_head(self.record, text[head:])
+
+    def _read_crash(self, line: str, text: str) -> bool:
+        """Whether the line is part of a crash report."""
+        run, traces = self.run, self.run.traces
+        if banners := list(_BANNER.finditer(text)):
+            self._read_banner(banners[0][1], text, text[banners[-1].end() :].strip())
+        elif plugin := _TRACE_OF_PLUGIN.match(text):
+            self._open_trace(plugin[1], text[plugin.end() :].strip())
+        elif plugin := _PLUGIN_CRASHED.match(text):
+            self._name_plugin(plugin[1])
+        elif traces.on_console and self._continues_trace(text):
+            traces.on_console.add(self.record, line)
+        elif run.quoting_seq != self.record.seq and (HEAD.match(text) or (_GOROUTINE.match(text) and not self.error)):
+            self._end_error()
+            if run.quoting_seq == self.record.seq:
+                return True
+            self._open_trace(None, text)
+            traces.note_loose_head(self.record, text)
+        else:
+            traces.on_console = traces.on_console if not text else None
+            run.banner_is_old |= bool(run.banner) and _OLD_BANNER_TEXT in text
+            return False
+        return True
+
+    def _continues_trace(self, text: str) -> bool:
+        trace = self.run.traces.on_console
+        assert trace
+        if trace.under_banner and _BANNER_TEXT.match(text):
+            self.run.traces.all = [other for other in self.run.traces.all if other is not trace]
+            return False
+        if trace.has_goroutine:
+            return bool(TRACE_LINE.match(text)) and not (HEAD.match(text) and not trace.binary)
+        # A panic's message can be anything, and of several lines.
+        return not (_ERROR.match(text) or _ANY_RULE.match(text)) and not (HEAD.match(text) and trace.size > 1000)
+
+    def _read_banner(self, tool: str, text: str, rest: str) -> None:
+        run = self.run
+        self._end_error()
+        self.record.error_class = "crash"
+        run.tool = run.tool or tool.lower()
+        run.banner = run.banner or Sighting(self.record, run.phase)
+        run.banner_is_old |= _OLD_BANNER_TEXT in text
+        run.quoting_seq = -2
+        run.traces.on_console = None
+        if not run.banner_is_old and not _BANNER_TEXT.match(rest):  # since 0.15 the panic follows the banner
+            run.traces.open_on_console(self.record, run.phase, None, under_banner=True).add(self.record, rest)
+
+    def _open_trace(self, binary: str | None, first_line: str) -> None:
+        self._end_error()
+        if binary:
+            self.run.plugins.mention(binary)
+            self.record.binary, self.record.error_class = binary, "crash"
+        trace = self.run.traces.open_on_console(self.record, self.run.phase, binary, under_banner=False)
+        trace.add(self.record, first_line)
+
+    def _name_plugin(self, binary: str) -> None:
+        """The notice after a trace. A paste may lack the line before the trace, or the trace itself."""
+        traces = self.run.traces
+        if traces.on_console and not traces.on_console.binary:
+            traces.on_console.binary = binary
+        if not any(trace.binary == binary for trace in traces.all):
+            self._open_trace(binary, "")
+        self.run.plugins.mention(binary)
+        self.record.binary, self.record.error_class = binary, "crash"
+        traces.on_console = None
+
+    def _note_lost_call(self, text: str) -> None:
+        if "GRPCProvider" in text and (call := _LOST_CALL.search(text)):
+            self.record.rpc = call[2]
+            self.run.lost_calls.append(LostCall(self.record, self.run.phase, None, call[2], proves_death=bool(call[1])))
+
+    def _end_error(self) -> None:
+        lines, self.error = self.error, []
+        run = self.run
+        # After the run's last word, an error is that of a later step of the job.
+        if not lines or lines[0].startswith("Warning: ") or (run.said_complete and run.start):
+            return
+        named = next(filter(None, map(_WITH.match, lines[1:6])), None)
+        summary = lines[0].removeprefix("Error: ")
+        detail = "\n".join(line for line in lines[1:] if not _WITH.match(line) and not _SOURCE.match(line)).strip()
+        if named:
+            self.record.resource = self.record.resource or named[1]
+            facts.report_error(run, self.record, summary, detail, resource_of(named[1]))
+        else:
+            facts.report_errors(run, self.record, f"{summary}\n{detail}")

@@ -1,0 +1,216 @@
+"""Decides which processes of a finished run died. One death leaves several signs, and most signs also have innocent causes."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+from tflogs.enrich.addresses import Provider, Resource, could_own, provider_of
+from tflogs.enrich.plugins import Process, provider_columns
+from tflogs.enrich.record import Record
+from tflogs.enrich.run import LostCall, Run
+from tflogs.enrich.signature import signature
+from tflogs.enrich.traces import Trace
+from tflogs.tables import Row
+
+T = TypeVar("T")
+
+# When a job is cancelled, a plugin's exit can be logged before the interrupt that caused it.
+_CANCELLATION_RACE_MICROSECONDS = 5_000_000
+_SIGNALS_FROM_OUTSIDE = tuple(f"signal: {name}" for name in ("killed", "terminated", "quit", "hangup", "interrupt"))
+_STATUS_OF_A_GO_CRASH = "exit status 2"
+
+
+@dataclass
+class Death:
+    component: str | None
+    first: Record
+    phase: str | None
+    provider: Provider | None = None
+    process: Process | None = None
+    trace: Trace | None = None
+
+
+def find_deaths(run: Run) -> list[Death]:
+    deaths = [death for binary in run.plugins.speakers for death in _deaths_of_binary(run, binary)]
+    deaths += _deaths_of_unnamed_provider(run) if not deaths else []
+    return deaths + _death_of_core(run, explained=bool(deaths))
+
+
+def _deaths_of_binary(run: Run, binary: str) -> Iterator[Death]:
+    processes = [process for process in run.plugins.processes if process.binary == binary]
+    traces = [trace for trace in run.traces.all if trace.binary == binary]
+    relayed = _distinct(trace for trace in traces if trace.relayed)
+    reported = _distinct(trace for trace in traces if not trace.relayed)  # Terraform says that these died
+    unmatched = list(relayed or reported)
+    deaths = []
+    for process in reversed([process for process in processes if process.exit_error]):
+        trace = _take_trace(unmatched, process, lost_a_call=bool(run.lost_calls))
+        if process.exit and (trace or not _was_stopped(run, process)):
+            deaths.append(_death(run, binary, trace, process))
+    if not deaths:
+        fatal = [trace for trace in relayed if reported or _ended_process(run, trace, processes)][-1:]
+        for trace in fatal or reported:
+            suspects = [process for process in processes if not process.status_known and _began_before(process, trace)]
+            deaths.append(_death(run, binary, trace, suspects[0] if len(suspects) == 1 else None))
+    return reversed(deaths)
+
+
+def _distinct(traces: Iterable[Trace]) -> list[Trace]:
+    return list({trace.text: trace for trace in reversed(list(traces))}.values())[::-1]
+
+
+def _began_before(process: Process, trace: Trace) -> bool:
+    return process.start is None or process.start.seq < trace.first.seq
+
+
+def _take_trace(traces: list[Trace], process: Process, *, lost_a_call: bool) -> Trace | None:
+    # A process that prints a trace exits by itself, unless Terraform loses patience with a long dump.
+    if process.exit_error in _SIGNALS_FROM_OUTSIDE and not (process.killed_by_terraform and lost_a_call):
+        return None
+    return traces.pop() if traces and _began_before(process, traces[-1]) else None
+
+
+def _was_stopped(run: Run, process: Process) -> bool:
+    """Whether a process that left no trace was ended on purpose."""
+    if process.killed_by_terraform:
+        return True
+    if process.exit_error == "signal: killed" and not run.lost_calls and run.errors.has_class("plugin_start"):
+        return True
+    return process.exit is not None and process.exit_error != _STATUS_OF_A_GO_CRASH and _cancelled_by(run, process.exit)
+
+
+def _cancelled_by(run: Run, record: Record) -> bool:
+    if not run.interrupt or not (run.interrupt.timed and record.timed):
+        return bool(run.interrupt)
+    return run.interrupt.seen_at - record.seen_at < _CANCELLATION_RACE_MICROSECONDS
+
+
+def _ended_process(run: Run, trace: Trace, processes: list[Process]) -> bool:
+    """Whether a relayed trace with no failed exit was its plugin's end, and not a script's output or a recovered panic."""
+    candidates = [
+        one for one in processes if _began_before(one, trace) and not (one.exit and one.exit.seq < trace.first.seq)
+    ]
+    if candidates and all(process.status_known for process in candidates):
+        return False
+    if run.lost_calls or run.banner:
+        return True
+    stack = trace.stack
+    foreign = stack.frames and not stack.component and all(frame.package == "main" for frame in stack.frames)
+    return not (run.said_complete or stack.recovered or foreign)
+
+
+def _death(run: Run, binary: str, trace: Trace | None, process: Process | None) -> Death:
+    provider = provider_of(process.path) if process else run.plugins.provider(binary)
+    signs = [(trace.first, trace.phase)] if trace else []
+    signs += [(process.exit, process.exit_phase)] if process and process.exit else []
+    first, phase = min(signs, key=lambda sign: sign[0].seq)
+    # Built-in provisioners run as plugins, from Terraform's own binary.
+    return Death("provider" if provider else "core", first, phase, provider, process, trace)
+
+
+def _bare_traces(run: Run, component: str) -> list[Trace]:
+    """Traces on the console that nothing introduces."""
+    if run.said_complete and run.start and not run.banner:
+        return []
+    traces = (trace for trace in run.traces.all if not trace.binary and not trace.stack.recovered)
+    return [trace for trace in traces if trace.stack.component == component]
+
+
+def _deaths_of_unnamed_provider(run: Run) -> list[Death]:
+    lost = next((call for call in run.lost_calls if call.proves_death and not _cancelled_by(run, call.record)), None)
+    traces = _bare_traces(run, "provider")
+    if traces and (lost or run.banner or not run.start):
+        name = traces[0].stack.provider_name
+        named = [provider for provider in run.plugins.providers() if provider.name == name]
+        provider = named[0] if len(named) == 1 else Provider(name) if name else None
+        return [Death("provider", traces[0].first, traces[0].phase, provider, trace=traces[0])]
+    # A plugin that is not given the time to stop loses its calls too.
+    if not lost or run.banner and not run.banner_is_old:
+        return []
+    running = [
+        one for one in run.plugins.processes if not one.exit or one.exit.seq > lost.record.seq or not one.status_known
+    ]
+    # Only a log that shows every start can rule the other providers out.
+    suspects = {provider_of(process.path) for process in running} if run.start and not run.plugins.strangers else set()
+    process = running[0] if len(suspects) == 1 and len(running) == 1 else None
+    return [Death("provider", lost.record, lost.phase, suspects.pop() if len(suspects) == 1 else None, process)]
+
+
+def _death_of_core(run: Run, *, explained: bool) -> list[Death]:
+    under_banner = [trace for trace in run.traces.all if trace.under_banner and trace.text]
+    trace = next(iter(under_banner or _bare_traces(run, "core")), None)
+    if run.core_panic:
+        return [Death("core", run.core_panic.record, run.core_panic.phase, trace=trace)]
+    if trace:
+        return [Death("core", trace.first, trace.phase, trace=trace)]
+    bare = [trace for trace in run.traces.all if not trace.binary and trace.text]
+    # The old banner answers to any `panic:` on stderr, a script's included.
+    if not run.banner or explained or any(trace.stack.frames and not trace.stack.component for trace in bare):
+        return []
+    component = None if run.banner_is_old else "core"
+    return [Death(component, run.banner.record, run.banner.phase, trace=bare[0] if bare else None)]
+
+
+def crash_row(run: Run, death: Death, deaths: list[Death]) -> Row:
+    trace = death.trace if death.trace and death.trace.text else None
+    stack = trace.stack if trace else None
+    own = stack.own_frame(death.component) if stack else None
+    ending = death.process.exit_error if death.process else None
+    rpc, resources = _lost_work(run, death, deaths)
+    return {
+        "signature": signature(death.provider.name if death.provider else death.component, stack, own, ending),
+        "component": death.component,
+        "kind": (stack and stack.kind) or _kind_without_trace(run, death, ending),
+        **provider_columns(death.provider),
+        "pid": death.process and death.process.pid,
+        "phase": death.phase or run.phase_of_fragment,
+        "rpc": rpc,
+        "resource": _only(resource.address for resource in resources),
+        "resource_type": _only(resource.type for resource in resources),
+        "function": own and own.function,
+        "file": own and own.file,
+        "line": own and own.line,
+        "message": (stack and stack.message) or ending,
+        "trace": trace and trace.text,
+        "log_line": death.first.line,
+        "seen_at": death.first.seen_at,
+    }
+
+
+def _kind_without_trace(run: Run, death: Death, ending: str | None) -> str | None:
+    if death.component == "core" and (run.core_panic or run.banner) and not death.process:
+        return "panic"
+    if ending is None or ending == _STATUS_OF_A_GO_CRASH:
+        return None  # a panic, a fatal error and SIGQUIT all end so
+    return "killed" if ending in _SIGNALS_FROM_OUTSIDE else "exit"
+
+
+def _lost_work(run: Run, death: Death, deaths: list[Death]) -> tuple[str | None, list[Resource]]:
+    """The call that was in progress, and the resources that it may have been for."""
+    if death.component != "provider":
+        return None, [run.core_panic.resource] if run.core_panic and run.core_panic.resource else []
+    calls = [span for span in run.spans.calls.values() if span.provider == death.provider]
+    rpc = (
+        (death.trace and death.trace.stack.rpc)
+        or _only(call.rpc for call in run.lost_calls if call.rpc)
+        or _only(span.name for span in calls)
+    )
+    if rpc in ("Stop", "StopProvider"):
+        return rpc, []
+    others = [other.provider.name for other in deaths if other.provider and other.provider != death.provider]
+    resources = _lost_resources([call for call in run.lost_calls if not call.by_adjacency]) or _lost_resources(
+        run.lost_calls
+    )
+    if others and death.provider:
+        resources = [resource for resource in resources if could_own(death.provider.name, resource.type)]
+    return rpc, [resource for resource in resources if resource.type in run.panicked_types] or resources
+
+
+def _lost_resources(calls: list[LostCall]) -> list[Resource]:
+    resources = list(dict.fromkeys(call.resource for call in calls if call.resource))
+    return [resource for resource in resources if resource.is_instance] or resources
+
+
+def _only(values: Iterable[T]) -> T | None:
+    distinct = set(values)
+    return distinct.pop() if len(distinct) == 1 else None

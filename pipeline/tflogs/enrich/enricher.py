@@ -1,0 +1,190 @@
+"""The state machine over one log: lines go in as they come, and rows come out as soon as they are certain."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tflogs.enrich import facts
+from tflogs.enrich.buffers import NONE, Ints, flags
+from tflogs.enrich.console import read_console
+from tflogs.enrich.events import Scene, build_events
+from tflogs.enrich.markers import Markers, first_match
+from tflogs.enrich.record import Record
+from tflogs.enrich.records import RecordSplitter
+from tflogs.enrich.run import Run
+from tflogs.enrich.timeline import Timeline, run_bounds
+from tflogs.enrich.verdict import Extent, Verdict
+from tflogs.tables import Row
+
+# Runs that stop short are held, in case a later one shows that processes wrote side by side. This many rarely do.
+_MOST_HELD_RUNS = 32
+_OVERHEARD_AT_ONCE = 256
+
+
+class Source(NamedTuple):
+    id: str
+    path: str
+    labels: Mapping[str, str]
+    received_at: int  # microseconds since the epoch
+
+
+@dataclass
+class Enriched:
+    """Events are many, and come as Arrow; the rows of the other tables are few."""
+
+    events: list[pa.Table] = field(default_factory=list)
+    rows: defaultdict[str, list[Row]] = field(default_factory=lambda: defaultdict(list))
+
+
+class Enricher:
+    """Feed it a `Redactor`'s output. The rows, taken together, do not depend on how the lines were batched."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._splitter = RecordSplitter()
+        self._timeline = Timeline(source.received_at)
+        self._partial_line = b""
+        self._run_number = 0
+        self._run = Run()
+        self._above: Run | None = None
+        self._extent: Extent | None = None
+        self._held: list[Verdict] = []
+        self._output = Enriched()
+
+    def feed(self, text: bytes) -> Enriched:
+        end = text.rfind(b"\n") + 1
+        if end:
+            lines, self._partial_line = b"".join([self._partial_line, memoryview(text)[:end]]), b""
+            self._read(self._timeline.feed(self._splitter.feed(lines)))
+        self._partial_line += text[end:]
+        return self._take_output()
+
+    def finish(self, text: bytes = b"") -> Enriched:
+        self._read(self._timeline.feed(self._splitter.feed(self._partial_line + text, last=True), last=True))
+        self._close_run()
+        self._release(keep=0)
+        return self._take_output()
+
+    def _take_output(self) -> Enriched:
+        output, self._output = self._output, Enriched()
+        return output
+
+    def _read(self, records: pa.RecordBatch | None) -> None:
+        if records is None:
+            return
+        markers = Markers(records)
+        runs = records["run"].to_numpy()
+        bounds = run_bounds(runs)
+        rows = _rows_to_read(records, markers, runs)
+        marked = dict(zip(rows.tolist(), markers.records(rows), strict=True))
+        scenes: list[Scene] = []
+        for start, end in pairwise(bounds):
+            if runs[start] != self._run_number:
+                self._open_run(records, start)
+            assert self._extent
+            _measure(self._extent, records, start, end)
+            self._note_scene(scenes, start)
+            heard = start
+            for row in rows[np.searchsorted(rows, start) : np.searchsorted(rows, end)].tolist():
+                self._overhear(markers, heard, row)
+                self._apply_rules(marked[row], markers.candidates.get(row, []))
+                self._note_scene(scenes, row)
+                heard = row + 1
+            self._overhear(markers, heard, end)
+        self._output.events.append(build_events(records, scenes, marked, self._source.id))
+        if self._extent:
+            self._emit(self._extent, {"spans": self._run.spans.rows})
+            self._run.spans.rows = []
+
+    def _apply_rules(self, record: Record, candidates: list[int]) -> None:
+        if record.console:
+            self._run.traces.overhear(record)
+            read_console(self._run, record)
+            return
+        if record.logger and record.message and (binary := record.relayed_from):
+            self._run.plugins.mention(binary)
+        if found := first_match(record, candidates):
+            rule, match = found
+            if rule.fact is facts.tool_started:  # what stands above was written before this process began
+                self._above, self._run = self._run, Run()
+                self._run.spans.rows = self._above.spans.rows
+            rule.fact(self._run, record, match)
+        if self._run.traces.listening:
+            self._run.traces.overhear(record)
+
+    def _overhear(self, markers: Markers, start: int, end: int) -> None:
+        traces = self._run.traces
+        while traces.listening and start < end:
+            for record in markers.records(np.arange(start, min(start + _OVERHEARD_AT_ONCE, end))):
+                traces.overhear(record)
+            start += _OVERHEARD_AT_ONCE
+
+    def _note_scene(self, scenes: list[Scene], row: int) -> None:
+        run, last = self._run, scenes[-1] if scenes else None
+        assert self._extent
+        if not last or last.speakers is not run.plugins.speakers or last.phase != run.phase:
+            scenes.append(Scene(row, self._extent.run_id, run.phase, run.plugins.speakers))
+
+    def _open_run(self, records: pa.RecordBatch, row: int) -> None:
+        self._close_run()
+        self._run_number, line, seen_at = (records[name][row].as_py() for name in ("run", "line", "run_seen_at"))
+        self._run, self._above = Run(), None
+        self._extent = Extent(f"{self._source.id}-{self._run_number}", line, seen_at)
+
+    def _close_run(self) -> None:
+        if self._extent is None:
+            return
+        run = self._run
+        running_before = {process.pid for verdict in self._held for process in verdict.run.plugins.live}
+        run.interleaved |= bool(running_before & run.plugins.strangers)
+        self._held.append(Verdict(run, self._extent, self._above))
+        if run.interleaved:
+            for verdict in self._held:
+                verdict.run.interleaved = True
+        self._release(keep=_MOST_HELD_RUNS if self._held[-1].left_open else 0)
+
+    def _release(self, keep: int) -> None:
+        source = self._source
+        while len(self._held) > keep:
+            verdict = self._held.pop(0)
+            tables = verdict.rows(source.path)
+            tables["runs"][0].update(
+                source=source.path,
+                labels=sorted(source.labels.items()),
+                repository=source.labels.get("repository"),
+                stack=source.labels.get("stack"),
+            )
+            self._emit(verdict.extent, tables)
+
+    def _emit(self, extent: Extent, tables: dict[str, list[Row]]) -> None:
+        for name, rows in tables.items():
+            for row in rows:
+                row["run_id"], row["source_id"] = extent.run_id, self._source.id
+            self._output.rows[name] += rows
+
+
+def _rows_to_read(records: pa.RecordBatch, markers: Markers, runs: Ints) -> Ints:
+    """Rule candidates, console text, and the first words of each plugin in each run."""
+    loggers = records["logger"].dictionary_encode()
+    spoken = np.flatnonzero(flags(pc.and_(loggers.is_valid(), pc.not_equal(records["message"], ""))))
+    voices = runs[spoken] * len(loggers.dictionary) + loggers.indices.fill_null(0).to_numpy()[spoken]
+    to_read = flags(records["console"]).copy()
+    to_read[spoken[np.unique(voices, return_index=True)[1]]] = True
+    to_read[np.fromiter(markers.candidates, np.int64, len(markers.candidates))] = True
+    return np.flatnonzero(to_read)
+
+
+def _measure(extent: Extent, records: pa.RecordBatch, start: int, end: int) -> None:
+    times, seen_at, levels = (records[name].to_numpy()[start:end] for name in ("time", "seen_at", "level"))
+    times = times[times != NONE]
+    if len(times):
+        extent.started_at = extent.started_at or int(times[0])
+        extent.ended_at = max(extent.ended_at or 0, int(times.max()))
+    extent.last_seen_at = max(extent.last_seen_at, int(seen_at.max()))
+    extent.level = int(levels.min(initial=extent.level, where=levels >= 0))

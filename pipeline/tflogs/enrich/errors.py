@@ -1,0 +1,86 @@
+"""The distinct errors of one run. One error is told up to four times: by the provider, per node, and on the console."""
+
+from dataclasses import dataclass, field
+
+from tflogs.enrich.addresses import Resource
+from tflogs.enrich.error_classes import classify, fingerprint
+from tflogs.enrich.plugins import Plugins, provider_columns
+from tflogs.enrich.record import Record
+from tflogs.tables import Row
+
+MAX_ERROR_CHARS = 4000
+
+
+@dataclass
+class Error:
+    first: Record
+    summary: str
+    detail: str
+    phase: str | None
+    binary: str | None
+    resources: dict[Resource, None] = field(default_factory=dict)
+
+    @property
+    def error_class(self) -> str:
+        return classify(self.summary, self.detail)
+
+
+class Errors:
+    def __init__(self) -> None:
+        self._by_fingerprint: dict[str, Error] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._by_fingerprint)
+
+    def has_class(self, error_class: str) -> bool:
+        return any(error.error_class == error_class for error in self._by_fingerprint.values())
+
+    def add(self, record: Record, summary: str, detail: str, resource: Resource | None, phase: str | None) -> Error:
+        summary, detail = summary.strip()[:MAX_ERROR_CHARS], detail.strip()[:MAX_ERROR_CHARS]
+        error = self._by_fingerprint.setdefault(fingerprint(summary), Error(record, summary, detail, phase, None))
+        error.detail = error.detail or detail
+        error.binary = error.binary or record.relayed_from
+        if resource:
+            error.resources[resource] = None
+        record.error_class = record.error_class or classify(summary, detail or error.detail)
+        return error
+
+    def rows(self, plugins: Plugins, *, crashed: bool, interrupted: bool) -> list[Row]:
+        rows = []
+        for key, error in self._merged().items():
+            resources = [one for one in error.resources if one.is_instance] or list(error.resources)
+            error_class = error.error_class
+            # A call that is lost looks the same whether its plugin died or the job was cancelled.
+            if error_class == "crash" and not crashed:
+                error_class = "cancelled" if interrupted else "other"
+            elif error_class == "cancelled" and crashed and not interrupted:
+                error_class = "crash"
+            owners = {plugins.owner(resource.type) for resource in resources}
+            provider = owners.pop() if len(owners) == 1 else None
+            rows.append(
+                {
+                    "error_class": error_class,
+                    "fingerprint": key,
+                    "summary": error.summary,
+                    "detail": error.detail or None,
+                    **provider_columns(plugins.provider(error.binary) or provider),
+                    "resource": resources[0].address if resources else None,
+                    "resources": list(dict.fromkeys(resource.address for resource in resources)),
+                    "phase": error.phase,
+                    "log_line": error.first.line,
+                    "seen_at": error.first.seen_at,
+                }
+            )
+        return rows
+
+    def _merged(self) -> dict[str, Error]:
+        """0.x logs `summary: detail` in one line, where the console has the two apart."""
+        merged = dict(self._by_fingerprint)
+        with_detail = {error.summary: error for error in merged.values() if error.detail}
+        for key, error in self._by_fingerprint.items():
+            summary, separator, _detail = error.summary.partition(": ")
+            if separator and not error.first.console and (told_apart := with_detail.get(summary)):
+                told_apart.resources |= error.resources
+                told_apart.phase = told_apart.phase or error.phase
+                del merged[key]
+        return merged

@@ -1,0 +1,119 @@
+"""Terraform's wording in log records.
+
+The scanner finds `trigger` anywhere in a message; `pattern` must then match at the message's start. The first rule
+that matches is applied. A test runs each example, which is a message with its logger.
+"""
+
+import re
+from enum import Enum, auto
+from typing import NamedTuple
+
+from tflogs.enrich import facts
+from tflogs.enrich.addresses import ADDRESS
+
+
+class Voice(Enum):
+    """Who may say it. A plugin that prints Terraform's words changes nothing."""
+
+    CORE = auto()
+    PLUGIN_LAYER = auto()
+    PLUGIN = auto()  # in JSON logs, a provider's structured records have no logger either
+
+
+class Rule(NamedTuple):
+    voice: Voice
+    trigger: str
+    pattern: str
+    fact: facts.Fact
+    example: str
+
+
+VERSION_LINE = re.compile(r"(?P<tool>Terraform|OpenTofu) version: v?(?P<version>\d+\.\d+[\w.+-]*)(?![^\n]*@module=)")
+# Records that can come before a run's version line.
+NOTICES = ("Log levels other than TRACE", "OpenTelemetry: ")
+MOST_NOTICES = 8
+
+_QUOTED = r'(?P<address>"(?:[^"\\\n]++|\\.)*+")'
+_ADDRESS = rf"(?P<address>{ADDRESS})"
+_PATH = "terraform-provider-null_v3.2.4_x5"
+CORE, PLUGIN_LAYER, PLUGIN = Voice
+
+# fmt: off
+RULES = (
+    # The run
+    Rule(CORE, "(?:Terraform|OpenTofu) version: ", VERSION_LINE.pattern, facts.tool_started,
+         "OpenTofu version: 1.9.1"),
+    Rule(CORE, "CLI (?:command )?args: ", r"CLI (?P<which>(?:command )?args): \[\]string\{(?P<words>.*)", facts.arguments,
+         'CLI command args: []string{"apply", "-auto-approve"}'),
+    Rule(CORE, "backend/local: starting", r"backend/local: starting \w+ operation", facts.operation_started,
+         "backend/local: starting Apply operation"),
+    Rule(CORE, "Starting graph walk", r"Starting graph walk: walk(?P<walk>[A-Z]\w+)", facts.walk_started,
+         "Starting graph walk: walkPlanDestroy"),
+    Rule(CORE, " calling [APR]", r"backend/local: \w+ calling (?P<walk>Apply|Plan|Refresh)", facts.walk_called,
+         "backend/local: apply calling Apply"),
+    Rule(CORE, "plan operation completed", "backend/local: plan operation completed", facts.plan_ended,
+         "backend/local: plan operation completed"),
+    Rule(CORE, "Planning encountered errors", "Planning encountered errors", facts.failed,
+         "Planning encountered errors, so plan is not applyable"),
+    Rule(CORE, "Errors while provisioning", "Errors while provisioning ", facts.failed,
+         'Errors while provisioning null_resource.a with "local-exec", so aborting'),
+    Rule(CORE, "Stop called, initiating|forcefully canceled",
+         r"\w+: Stop called, initiating interrupt|running operation was forcefully canceled", facts.interrupted,
+         "tofu: Stop called, initiating interrupt sequence"),
+
+    # Plugin processes
+    Rule(PLUGIN_LAYER, "client automatic mTLS", "configuring client automatic mTLS", facts.plugin_launched,
+         "provider: configuring client automatic mTLS"),
+    Rule(PLUGIN_LAYER, "starting plugin: |plugin started: ", "(?:starting plugin|plugin started): (?P<fields>.*)",
+         facts.plugin_started,
+         f"provider: plugin started: path={_PATH} pid=41"),
+    Rule(PLUGIN_LAYER, "plugin process exited", "plugin process exited: (?P<fields>.*)", facts.plugin_exited,
+         f'provider: plugin process exited: plugin={_PATH} id=41 error="exit status 2"'),
+    Rule(PLUGIN_LAYER, "plugin process exited", "(?P<path>.+): plugin process exited", facts.plugin_exited_long_ago,
+         f"plugin: /bin/{_PATH}: plugin process exited"),
+    Rule(PLUGIN_LAYER, "failed to exit gracefully", "plugin failed to exit gracefully", facts.plugin_killed,
+         "provider: plugin failed to exit gracefully"),
+
+    # Graph nodes
+    Rule(CORE, '": starting visit', rf"vertex {_QUOTED}: starting visit \((?P<node>\S+)\)", facts.node_entered,
+         'vertex "null_resource.a": starting visit (*terraform.NodeApplyableResourceInstance)'),
+    Rule(CORE, '": visit complete', rf"vertex {_QUOTED}: visit complete", facts.node_left,
+         r'vertex "null_resource.a[\"x\"]": visit complete, with errors'),
+    Rule(CORE, '" error: ', rf"vertex {_QUOTED} error: (?P<error>(?s:.+))", facts.node_failed,
+         'vertex "null_resource.a" error: Plugin did not respond'),
+    Rule(CORE, '" panicked', rf"vertex {_QUOTED} panicked", facts.node_panicked,
+         'vertex "data.terraform_remote_state.x" panicked'),
+    Rule(CORE, "ing eval tree: ", r"\[walk(?P<walk>[A-Z]\w+)\] (?P<step>Entering|Exiting) eval tree: (?P<address>.+)",
+         facts.evaluation,
+         "[walkApply] Entering eval tree: null_resource.a"),
+    Rule(CORE, ", err: ", r"(?:(?P<scope>\S+): )?eval: \S+, err: (?!early exit)(?P<error>(?s:.+))",
+         facts.evaluation_failed,
+         "root.net: eval: *terraform.EvalApplyPost, err: 1 error(s) occurred:\n\n* null_resource.a: no room"),
+    Rule(CORE, ": applying the planned ", rf"{_ADDRESS}: applying the planned (?P<action>\w+)", facts.action_started,
+         "null_resource.a: applying the planned Create change"),
+    Rule(CORE, "Starting apply for ", f"Starting apply for {_ADDRESS}", facts.node_named,
+         "Starting apply for module.net.null_resource.a[0]"),
+    Rule(CORE, ": apply errored, but", rf"{_ADDRESS}: apply errored, but [^:]*: (?P<error>.*)", facts.apply_failed,
+         "null_resource.a: apply errored, but we're indicating that via the Error pointer: rpc error: code = Canceled"),
+    Rule(CORE, ' produced an (?:invalid|unexpected)', rf"Provider \S+ produced an [a-z ]+ for {_ADDRESS}",
+         facts.node_named,
+         'Provider "null" produced an invalid plan for null_resource.a, but we are tolerating it'),
+
+    # Plugin calls
+    Rule(CORE, r"GRPCProvider\)\.", r'plugin6?\.\(\*GRPCProvider\)\.(?P<rpc>\w+): error="rpc error: code = (?:Unav|Canc)',
+         facts.call_lost,
+         'plugin6.(*GRPCProvider).ReadResource: error="rpc error: code = Unavailable desc = EOF"'),
+    Rule(CORE, r"GRPCProvider(?:\.v6)?: [A-Z]", r"GRPCProvider(?:\.v6)?: (?P<rpc>[A-Z]\w+)", facts.call_sent,
+         "GRPCProvider.v6: ApplyResourceChange"),
+    Rule(PLUGIN, "Received request: ", "Received request: ", facts.call_received,
+         f"provider.{_PATH}: Received request: tf_req_id=a1 tf_rpc=ReadResource"),
+    Rule(PLUGIN, "Received downstream response: |Served request: ", "(?:Received downstream response|Served request): ",
+         facts.call_answered,
+         f"provider.{_PATH}: Received downstream response: tf_req_id=a1 tf_req_duration_ms=7"),
+    Rule(PLUGIN, "Response contains error diag", "Response contains error diagnostic", facts.provider_reported_error,
+         f'provider.{_PATH}: Response contains error diagnostic: diagnostic_summary="No room" diagnostic_detail=""'),
+    Rule(PLUGIN, r"(?i:panic): |fatal error: |SIG[A-Z]+: |\[signal |\[running",
+         r"(?i:panic): |fatal error: |SIG[A-Z]+: |\[signal |goroutine \d+ .*\[running", facts.trace_relayed,
+         f"provider.{_PATH}: fatal error: concurrent map writes"),
+)
+# fmt: on

@@ -1,0 +1,32 @@
+"""Tells a Terraform log, or a piece of one, from a file that is plainly something else."""
+
+from tflogs.scan import Scanner
+
+_HEADER = r'(?:\d\d:\d\d:\d\d\S* \[[A-Z ]+\] |"@message":")'
+_WORDS = (
+    r"[Tt]erraform|OpenTofu|tofu[.:]|vertex .?[\"']|Transformer|graph (?:walk|transform)|dag/walk|eval tree|statemgr"
+    r"|GRPCProvider|backend/local|tf_req_id|plugin (?:process )?exited|provider(?:\.stdio)?: |applying the planned"
+)
+
+# Each sign, with a piece of a log that only it recognises.
+SIGNS = {
+    rf"{_HEADER}[^\n]*(?:{_WORDS})": "2026/01/02 03:04:05 [TRACE] dag/walk: visiting",
+    r"^ *(?:│|\|) (?:Error|Warning): ": "│ Error: no room",
+    r"\A\s*Error: ": "Error: no room",
+    r"^ *on \S+\.(?:tf|tofu)(?:\.json)? line \d|^ *with [a-z]\S*\.\S+,$": "  on main.tf line 1:",
+    r"^ *Error:? [^\n]*(?:[Tt]erraform|[Pp]rovider|[Pp]lugin|state lock|applying plan|rpc error)": "$\nError: provider",
+    r"goroutine \d+ [^\n]*\[[a-z][^\n]*\]:|\A\s*(?:panic|fatal error): ": "goroutine 1 [running]:",
+    r"! (?:TERRAFORM|OPENTOFU) CRASH !|Stack trace from the terraform": "Stack trace from the terraform-provider-a",
+    r"failed to respond to the\s+plugin": "and failed to respond to the plugin",
+    r"^ *(?:Apply|Destroy) complete! Res|^ *Plan: \d+ to |^ *No changes\. [YI]": "Plan: 1 to add",
+    r"^ *(?:Terraform|OpenTofu) (?:has been succ|will perform|used the selected)": "Terraform will perform",
+    r"^ *(?:Initializing (?:the backend|provider plugins)\.\.\.|Success! The configuration)": "Initializing the backend...",
+    r"^ *[a-z]\S*\.\S+: (?:Creating|Modifying|Destroying|Reading|Refreshing state|Still \w+)\.\.\.": "a_b.c: Creating...",
+    r"^ *(?:\^C)?Interrupt received\.": "Interrupt received.",
+}
+
+_SCANNER = Scanner(list(SIGNS))
+
+
+def shows_terraform(lines: bytes) -> bool:
+    return _SCANNER.finds(lines)

@@ -1,0 +1,75 @@
+"""What the log has shown of one run so far. Rules add to it; `verdict` draws the conclusions."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tflogs.enrich.addresses import Resource
+from tflogs.enrich.errors import Error, Errors
+from tflogs.enrich.plugins import Plugins
+from tflogs.enrich.record import Record
+from tflogs.enrich.spans import Spans
+from tflogs.enrich.traces import Traces
+
+
+class LostCall(NamedTuple):
+    """A sign that a call to a plugin got no answer."""
+
+    record: Record
+    phase: str | None
+    resource: Resource | None
+    rpc: str | None
+    proves_death: bool
+    by_adjacency: bool = False  # the resource was only the next node to finish
+
+
+class Sighting(NamedTuple):
+    record: Record
+    phase: str | None
+    resource: Resource | None = None
+
+
+@dataclass
+class Run:
+    tool: str | None = None
+    tool_version: str | None = None
+    start: Record | None = None  # the version line
+    command: str | None = None
+    exit_code: int | None = None
+    phase: str | None = None
+    phases: list[str] = field(default_factory=list)
+    phase_of_fragment: str | None = None  # the walk that was under way when the log begins
+    walks_reached: set[str] = field(default_factory=set)  # also at INFO, which names no walk
+
+    plugins: Plugins = field(default_factory=Plugins)
+    spans: Spans = field(default_factory=Spans)
+    errors: Errors = field(default_factory=Errors)
+    traces: Traces = field(default_factory=Traces)
+    lost_calls: list[LostCall] = field(default_factory=list)
+    panicked_types: set[str] = field(default_factory=set)  # resource types whose call was unwound by a panic
+    banner: Sighting | None = None
+    banner_is_old: bool = False  # up to 0.14 it is printed for a provider's panic too
+    core_panic: Sighting | None = None
+    interrupt: Record | None = None
+
+    said_failed: bool = False
+    said_planned: bool = False
+    said_complete: bool = False
+    # Steps that one process takes only once.
+    once: set[str] = field(default_factory=set)
+    interleaved: bool = False
+    visits_nodes: bool = False
+
+    # What the next record may continue.
+    failing: tuple[Error, Record] | None = None  # a 0.x error that did not name its node
+    quoting_seq: int = -2  # the last record of an error that quotes another program's output
+    heredoc_seq: int = -2
+
+    def set_phase(self, phase: str) -> None:
+        self.phase = phase
+        self.walks_reached.add(phase)
+        if phase not in self.phases:
+            self.phases.append(phase)
+
+    def do_once(self, step: str) -> None:
+        self.interleaved |= step in self.once
+        self.once.add(step)

@@ -1,0 +1,65 @@
+"""Names a crash, so that one bug has one name across runs, builds and versions."""
+
+import re
+from typing import NamedTuple
+
+from tflogs.enrich.stacks import Frame, Stack
+
+# Raise this with any change that gives a stored crash another signature.
+VERSION = 1
+
+
+class PanicClass(NamedTuple):
+    pattern: str
+    example: str
+
+
+PANIC_CLASSES = {
+    "nil-pointer": PanicClass(
+        "nil pointer dereference", "runtime error: invalid memory address or nil pointer dereference"
+    ),
+    "index": PanicClass("index out of range", "runtime error: index out of range [3] with length 2"),
+    "slice-bounds": PanicClass("slice bounds out of range", "runtime error: slice bounds out of range [:9]"),
+    "type-assertion": PanicClass("^interface conversion", "interface conversion: interface {} is nil, not string"),
+    "makeslice": PanicClass("makeslice: ", "runtime error: makeslice: len out of range"),
+    "nil-map": PanicClass("entry in nil map", "assignment to entry in nil map"),
+    "concurrent-map": PanicClass("^concurrent map ", "concurrent map read and map write"),
+    "out-of-memory": PanicClass("out of memory|cannot allocate memory", "runtime: out of memory"),
+    "stack-overflow": PanicClass("^stack overflow", "stack overflow"),
+}
+
+# A message of the provider's own is known by its opening words; what follows them tends to be data.
+_OPENING_WORDS = re.compile(r"(?:[A-Za-z][a-z'-]*+,?(?: |$|(?=[:.]))|[A-Z][A-Za-z]++ ){1,5}")
+# Large providers repeat a function's name in each service's package. Other package names change as code moves.
+_SERVICE = re.compile(r"/services?/([\w-]+)")
+
+
+def signature(culprit: str | None, stack: Stack | None, own: Frame | None, ending: str | None) -> str:
+    """`ending` tells how a process without a trace went, such as `signal: killed`."""
+    if stack is None:
+        return f"v{VERSION}:{culprit or 'unknown'}:{_slug(ending or 'no-trace')}"
+    frame = own or next((frame for frame in stack.frames if not frame.is_go), None)
+    if _class(stack.message) == "stack-overflow" and own:
+        # Where in its cycle a recursion runs out of stack is chance.
+        frame = min((one for one in stack.frames[:40] if one.package == own.package), key=_name, default=own)
+    place = f":{_name(frame)}" if frame else ""
+    return f"v{VERSION}:{culprit or 'unknown'}:{_class(stack.message) or stack.kind or 'unknown'}{place}"
+
+
+def _class(message: str | None) -> str | None:
+    if not message:
+        return None
+    for name, panic_class in PANIC_CLASSES.items():
+        if re.search(panic_class.pattern, message):
+            return name
+    words = _OPENING_WORDS.match(message.removeprefix("runtime error: "))
+    return _slug(words[0]) if words else None
+
+
+def _name(frame: Frame) -> str:
+    service = _SERVICE.search(frame.package)
+    return f"{service[1]}.{frame.function}" if service else frame.function
+
+
+def _slug(text: str) -> str:
+    return "-".join(re.findall(r"[a-z0-9]+", text.lower())[:8])

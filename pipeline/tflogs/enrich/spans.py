@@ -1,0 +1,105 @@
+"""Times the walks, resource operations and plugin calls of one run."""
+
+from dataclasses import dataclass
+
+from tflogs.enrich.addresses import Provider, Resource
+from tflogs.enrich.plugins import provider_columns
+from tflogs.enrich.record import Record
+from tflogs.tables import Row
+
+
+@dataclass(slots=True)
+class Span:
+    kind: str
+    name: str
+    start: Record
+    phase: str | None
+    provider: Provider | None = None
+    resource_type: str | None = None
+    action: str | None = None
+    request_id: str | None = None
+    ends_in_log: bool = False  # at TRACE, where the node's own end is more exact than the console's
+
+
+class Spans:
+    """A span becomes a row as soon as it ends, so a long run keeps only what is in flight."""
+
+    def __init__(self) -> None:
+        self.rows: list[Row] = []
+        self.resources: dict[str, Span] = {}
+        self.calls: dict[str, Span] = {}
+        self._walk: Span | None = None
+        self._timed_by_log = False
+
+    def start_walk(self, record: Record, phase: str) -> None:
+        self.end_walk(record.seen_at)
+        self._walk = Span("walk", phase, record, phase)
+
+    def end_walk(self, now: int | None) -> None:
+        for span in self.resources.values():
+            self._add(span, None)
+        self.resources.clear()
+        if self._walk:
+            self._add(self._walk, now and (now - self._walk.start.seen_at) / 1000)
+            self._walk = None
+
+    def enter_node(self, record: Record, resource: Resource, phase: str | None, provider: Provider | None) -> None:
+        self._timed_by_log = True
+        span = Span("resource", resource.address, record, phase, provider, resource.type, ends_in_log=True)
+        self.resources.setdefault(resource.address, span)
+
+    def leave_node(self, record: Record, resource: Resource) -> None:
+        if span := self.resources.pop(resource.address, None):
+            self._add(span, (record.seen_at - span.start.seen_at) / 1000 if span.start.timed else None)
+
+    def start_action(
+        self, record: Record, resource: Resource, action: str, phase: str | None, provider: Provider | None
+    ) -> None:
+        span = self.resources.get(resource.address)
+        if span is None and record.console and self._timed_by_log:
+            return  # the console can lag behind the log
+        if span and not span.ends_in_log and span.action != action:  # a replacement: two operations, one address
+            self._add(self.resources.pop(resource.address), None)
+            span = None
+        if span is None:
+            span = self.resources[resource.address] = Span(
+                "resource", resource.address, record, phase, provider, resource.type
+            )
+        if not span.start.timed and record.timed:
+            span.start = record
+        span.action = action
+
+    def end_action(self, resource: Resource, duration_ms: float) -> None:
+        span = self.resources.get(resource.address)
+        if span and not span.ends_in_log:
+            self._add(self.resources.pop(resource.address), duration_ms)
+
+    def start_call(self, span: Span) -> None:
+        self.calls[span.request_id or ""] = span
+
+    def end_call(self, record: Record, request_id: str, duration_ms: float | None) -> None:
+        if span := self.calls.pop(request_id, None):
+            self._add(span, (record.seen_at - span.start.seen_at) / 1000 if duration_ms is None else duration_ms)
+
+    def finish(self, now: int | None) -> None:
+        """`now` is None if the log stops before the run does."""
+        self.end_walk(now)
+        for span in self.calls.values():
+            self._add(span, None)
+
+    def _add(self, span: Span, duration_ms: float | None) -> None:
+        self.rows.append(
+            {
+                "kind": span.kind,
+                "name": span.name,
+                "started_at": span.start.time,
+                "duration_ms": duration_ms and max(duration_ms, 0),  # timestamps are not monotonic
+                "action": span.action,
+                "phase": span.phase,
+                **provider_columns(span.provider),
+                "resource_type": span.resource_type,
+                "tf_req_id": span.request_id,
+                "log_line": span.start.line,
+                "seen_at": span.start.seen_at,
+            }
+        )

@@ -1,0 +1,140 @@
+"""Turns a finished run into rows: how it ended, and whether it may enter a crash rate."""
+
+import re
+from dataclasses import dataclass
+
+from tflogs.enrich.crashes import Death, crash_row, find_deaths
+from tflogs.enrich.headers import LEVELS
+from tflogs.enrich.plugins import provider_columns
+from tflogs.enrich.run import Run
+from tflogs.tables import Row
+
+_LAST_WALKS = {
+    "plan": {"plan", "plan_destroy"},
+    "apply": {"apply", "destroy"},
+    "destroy": {"apply", "destroy"},
+    "refresh": {"refresh", "plan"},
+    "validate": {"validate"},
+    "import": {"import"},
+}
+# With `-detailed-exitcode`, 2 means that there are changes.
+_EXIT_CODES_OF_SUCCESS = (0, 2)
+_CRASH_LOG = re.compile(r"(?:^|[\\/])crash(?:\.\d+)?\.log(?:\.gz|\.zst)?$")
+
+UNCOUNTED_REASONS = {
+    "no_run_start": "The log lacks the run's version line: a paste, console text, `TF_LOG=ERROR` or "
+    "`TF_LOG_PROVIDER` alone. Healthy runs leave no such log, or cannot be told apart in it.",
+    "log_level": "The level hides the starts and exits of plugins: `TF_LOG_CORE` alone, or `INFO` before 1.6 or so.",
+    "interleaved": "Several processes wrote to one file at once.",
+    "crash_log": "The file is a `crash.log`, which only a crash leaves behind.",
+    "unattributed_crash": "A provider died, and the log does not show which.",
+}
+
+
+@dataclass
+class Extent:
+    """What is measured over all records of a run."""
+
+    run_id: str
+    first_line: int
+    seen_at: int
+    started_at: int | None = None
+    ended_at: int | None = None
+    last_seen_at: int = 0
+    level: int = len(LEVELS)
+
+
+class Verdict:
+    def __init__(self, run: Run, extent: Extent, above: Run | None) -> None:
+        """`above` holds the console text above the version line, which counts only if the log shows no end."""
+        self.run, self.extent = run, extent
+        self._witness, self._deaths = run, find_deaths(run)
+        self.outcome = _outcome(run, self._deaths)
+        self.left_open = not run.plugins.all_exited or self.outcome == "incomplete"
+        if self.outcome == "incomplete" and above and (deaths := find_deaths(above)):
+            self._witness, self._deaths, self.outcome = above, deaths, "crashed"
+        self._crashes = [crash_row(self._witness, death, self._deaths) for death in self._deaths]
+        run.spans.finish(None if self.outcome == "incomplete" else extent.last_seen_at)
+
+    def rows(self, path: str) -> dict[str, list[Row]]:
+        run, extent = self.run, self.extent
+        reason = self._uncounted_reason(path)
+        crashed = {death.provider for death in self._deaths}
+        providers = dict.fromkeys([*run.plugins.providers(), *filter(None, (one.provider for one in self._deaths))])
+        self._add_error_for_crash()
+        return {
+            "runs": [self._run_row(reason)],
+            "provider_runs": [
+                {
+                    **provider_columns(one),
+                    "crashed": int(one in crashed),
+                    "counted": not reason,
+                    "seen_at": extent.seen_at,
+                }
+                for one in providers
+            ],
+            "crashes": self._crashes,
+            "errors": run.errors.rows(run.plugins, crashed=bool(crashed), interrupted=bool(run.interrupt)),
+            "plugins": run.plugins.rows(),
+            "spans": run.spans.rows,
+        }
+
+    def _add_error_for_crash(self) -> None:
+        """A crash that no error line reports is still the reason why its run failed."""
+        if self._deaths and not self.run.lost_calls:
+            first, crash = self._deaths[0], self._crashes[0]
+            summary = f"The {crash.get('provider') or first.component or 'Terraform'} process crashed"
+            self.run.errors.add(first.first, summary, crash["message"] or "", None, crash["phase"])
+
+    def _run_row(self, reason: str | None) -> Row:
+        run, extent = self.run, self.extent
+        core_stacks = (death.trace.stack for death in self._deaths if death.trace and death.component == "core")
+        return {
+            "first_line": extent.first_line,
+            "started_at": run.start.time if run.start else extent.started_at,
+            "ended_at": extent.ended_at,
+            "tool": run.tool or next((stack.tool for stack in core_stacks), None),
+            "tool_version": run.tool_version,
+            "command": run.command,
+            "outcome": self.outcome,
+            "phases": run.phases,
+            "exit_code": run.exit_code,
+            "log_level": LEVELS[extent.level] if extent.level < len(LEVELS) else None,
+            "uncounted_reason": reason,
+            "seen_at": extent.seen_at,
+        }
+
+    def _uncounted_reason(self, path: str) -> str | None:
+        run, plugins = self.run, self.run.plugins
+        if run.interleaved:
+            return "interleaved"
+        if not run.start or self._witness is not run:
+            return "no_run_start"
+        if (run.tool_version or "").startswith("0.") and self._deaths and _CRASH_LOG.search(path):
+            return "crash_log"
+        shows_plugins = any(process.start for process in plugins.processes) or (
+            plugins.shows_exits and plugins.launches
+        )
+        if not shows_plugins and (plugins.speakers or plugins.launches or self._deaths and not run.core_panic):
+            return "log_level"
+        if any(death.component != "core" and not death.provider for death in self._deaths):
+            return "unattributed_crash"
+        return None
+
+
+def _outcome(run: Run, deaths: list[Death]) -> str:
+    if deaths:
+        return "crashed"
+    if run.interrupt:
+        return "interrupted"
+    # A provider's error can be one that Terraform tolerates, as in a `check` block.
+    if (
+        run.said_failed
+        or run.exit_code not in (None, *_EXIT_CODES_OF_SUCCESS)
+        or (run.errors and not run.said_complete)
+    ):
+        return "failed"
+    if run.said_complete or run.exit_code is not None or (run.said_planned and run.command in ("plan", None)):
+        return "ok"
+    reached_last_walk = run.walks_reached & _LAST_WALKS.get(run.command or "", set())
+    return "ok" if reached_last_walk and run.plugins.all_exited else "incomplete"

@@ -1,0 +1,55 @@
+"""Hashes of a log's beginnings, taken while it is read.
+
+They are of the original bytes, so they stay valid when redaction rules or settings change.
+"""
+
+import xxhash
+
+from tflogs.store.catalog import Catalog
+
+FIRST_MARK = 32
+
+
+def hash_of(data: bytes) -> int:
+    return _signed(xxhash.xxh3_64_intdigest(data))
+
+
+def mark_offset(index: int) -> int:
+    return FIRST_MARK << index
+
+
+class Marker:
+    """Marks the log at each doubling of its length, and wherever a stored log that starts like it ends."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._hash = xxhash.xxh3_64()
+        self._doublings: list[int] = []
+        self._stops = [FIRST_MARK]  # descending; the first is the next doubling
+        self.size = 0
+        self.prefixes: dict[int, int] = {}
+
+    @property
+    def marks(self) -> list[int]:
+        return [*self._doublings, _signed(self._hash.intdigest())]
+
+    def update(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            count = self._stops[-1] - self.size
+            self._hash.update(rest[:count])
+            self.size += min(count, len(rest))
+            rest = rest[count:]
+            if self.size == self._stops[-1]:
+                self._stop()
+
+    def _stop(self) -> None:
+        mark = self.prefixes[self._stops.pop()] = _signed(self._hash.intdigest())
+        if not self._stops:
+            self._doublings.append(mark)
+            ends = self._catalog.sizes(mark, range(self.size + 1, 2 * self.size))
+            self._stops = [2 * self.size, *sorted(ends, reverse=True)]
+
+
+def _signed(unsigned: int) -> int:
+    return unsigned - (1 << 63)

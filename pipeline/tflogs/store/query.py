@@ -1,0 +1,81 @@
+"""DuckDB over one snapshot of the tables."""
+
+import glob
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import duckdb
+import pyarrow as pa
+
+from tflogs.failures import TflogsError
+from tflogs.store.commits import Snapshot
+from tflogs.store.folder import Folder
+from tflogs.tables import TABLES, Table
+
+_ROWS_AT_ONCE = 10_000
+
+
+class Period(NamedTuple):
+    """From `since` up to, and not including, `until`. Both are in UTC."""
+
+    since: datetime | None = None
+    until: datetime | None = None
+
+    def condition(self, column: str) -> str:
+        bounds = ((">=", self.since), ("<", self.until))
+        return (
+            " and ".join(f"{column} {sign} timestamptz '{time.isoformat()}'" for sign, time in bounds if time) or "true"
+        )
+
+
+class Database:
+    """Each table is a view, which is set up when a query first names it."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._snapshot = Snapshot(folder)
+        self._connection = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
+        self._connection.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
+        self._views: set[str] = set()
+
+    def read(self, query: str, parameters: Mapping[str, Any] | None = None) -> pa.Table:
+        with _as_user_error():
+            return self._execute(query, parameters).to_arrow_table()
+
+    def stream(self, query: str, parameters: Mapping[str, Any] | None = None) -> pa.RecordBatchReader:
+        """For a result that may not fit in memory."""
+        with _as_user_error():
+            reader = self._execute(query, parameters).to_arrow_reader(_ROWS_AT_ONCE)
+        return pa.RecordBatchReader.from_batches(reader.schema, _batches(reader))
+
+    def _execute(self, query: str, parameters: Mapping[str, Any] | None) -> duckdb.DuckDBPyConnection:
+        named = set(re.findall(r"\w+", query.lower()))
+        lists_tables = named & {"show", "describe", "information_schema", "duckdb_views", "duckdb_columns"}
+        for name in (TABLES.keys() if lists_tables else TABLES.keys() & named) - self._views:
+            self._create_view(TABLES[name])
+        return self._connection.execute(query, parameters)
+
+    def _create_view(self, table: Table) -> None:
+        folder = self._snapshot.folder.root / table.name
+        paths = [glob.escape(str(folder / file.path)) for file in self._snapshot.files(table)]
+        connection = self._connection
+        if paths:
+            connection.read_parquet(paths, hive_partitioning=False).create_view(table.name)
+        else:
+            connection.from_arrow(table.schema.empty_table()).create_view(table.name)
+        self._views.add(table.name)
+
+
+def _batches(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    with _as_user_error():
+        yield from reader
+
+
+@contextmanager
+def _as_user_error() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        raise TflogsError(str(error)) from error

@@ -1,0 +1,132 @@
+"""Writes rows as Parquet files, one day to a file, in a scratch folder from which they are published."""
+
+import uuid
+from collections.abc import Iterator
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from tflogs.store.commits import Head
+from tflogs.store.folder import PARTITION, DataFile, Folder
+from tflogs.tables import KEYWORD, TIME, Row, Table
+
+_ROW_GROUP_BYTES = 16 << 20
+_MOST_PENDING_ROWS = 5000
+_MOST_OPEN_FILES = 16
+_MICROSECONDS_A_DAY = 86_400_000_000
+_RISING_COLUMNS = ("seq", "line", "log_line")
+
+
+class TableWriter:
+    def __init__(self, table: Table, scratch: Path) -> None:
+        self._table, self._scratch = table, scratch
+        self._rows: list[Row] = []
+        self._buffer: list[pa.Table] = []
+        self._buffered_bytes = 0
+        self._open: dict[int, tuple[Path, pq.ParquetWriter]] = {}
+        self._finished: list[tuple[Path, int]] = []
+
+    def add_rows(self, rows: list[Row]) -> None:
+        self._rows += rows
+        if len(self._rows) >= _MOST_PENDING_ROWS:
+            self._convert_rows()
+
+    def add(self, rows: pa.Table) -> None:
+        self._buffer.append(rows)
+        self._buffered_bytes += rows.get_total_buffer_size()
+        if self._buffered_bytes >= _ROW_GROUP_BYTES:
+            self._flush()
+
+    def add_all_but(self, source_ids: list[str], head: Head, days: set[str]) -> list[DataFile]:
+        """Copy the other rows of each file that holds rows of those sources, and return those files."""
+        unwanted = pa.array(source_ids, pa.string())
+        replaced = []
+        for file in head.files(self._table):
+            if file.day.isoformat() not in days:
+                continue
+            with pq.ParquetFile(head.folder.root / self._table.name / file.path) as parquet:
+                if pc.any(pc.is_in(parquet.read(["source_id"])["source_id"], unwanted)).as_py():
+                    replaced.append(file)
+                    for group in map(parquet.read_row_group, range(parquet.num_row_groups)):
+                        kept = group.filter(pc.invert(pc.is_in(group["source_id"], unwanted)))
+                        self.add(kept.cast(self._table.schema))
+        return replaced
+
+    def publish(self, folder: Folder) -> list[DataFile]:
+        self._convert_rows()
+        self._flush()
+        self.close()
+        published = []
+        for path, day in self._finished:
+            file = DataFile(
+                f"{PARTITION}={day_name(day)}/{path.name}", path.stat().st_size, pq.read_metadata(path).num_rows
+            )
+            folder.publish(path, f"{self._table.name}/{file.path}")
+            published.append(file)
+        self._finished.clear()
+        return published
+
+    def close(self) -> None:
+        for day, (path, writer) in self._open.items():
+            writer.close()
+            self._finished.append((path, day))
+        self._open.clear()
+
+    def _convert_rows(self) -> None:
+        rows, self._rows = self._rows, []
+        if rows:
+            self.add(self._table.from_rows(rows))
+
+    def _flush(self) -> None:
+        if self._buffer:
+            rows, self._buffer, self._buffered_bytes = pa.concat_tables(self._buffer), [], 0
+            for day, part in _by_day(rows):
+                self._writer(day).write_table(part)
+
+    def _writer(self, day: int) -> pq.ParquetWriter:
+        if day not in self._open:
+            if len(self._open) == _MOST_OPEN_FILES:
+                self.close()
+            path = self._scratch / f"{uuid.uuid4().hex}.parquet"
+            columns = self._table.columns
+            rising = [one.name for one in columns if one.type is TIME or one.name in _RISING_COLUMNS]
+            writer = pq.ParquetWriter(
+                path,
+                self._table.schema,
+                compression="zstd",
+                use_dictionary=[one.name for one in columns if one.type is KEYWORD or one.name == "pid"],
+                column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
+                write_statistics=[one.name for one in columns if one.name in ("run_id", "seen_at")],
+                store_schema=False,
+            )
+            self._open[day] = path, writer
+        return self._open[day][1]
+
+
+def day_numbers(rows: pa.Table) -> NDArray[np.int64]:
+    days: NDArray[np.int64] = rows["seen_at"].cast(pa.int64()).to_numpy() // _MICROSECONDS_A_DAY
+    return days
+
+
+def day_of(microseconds: int) -> int:
+    return microseconds // _MICROSECONDS_A_DAY
+
+
+def day_name(day: int) -> str:
+    return date.fromordinal(date(1970, 1, 1).toordinal() + day).isoformat()
+
+
+def _by_day(rows: pa.Table) -> Iterator[tuple[int, pa.Table]]:
+    days = day_numbers(rows)
+    distinct = pc.unique(pa.array(days)).to_pylist()
+    if len(distinct) == 1:
+        yield distinct[0], rows
+        return
+    rows = rows.combine_chunks()
+    for day in distinct:
+        yield day, rows.take(np.flatnonzero(days == day))
