@@ -78,6 +78,20 @@ _ERROR_CLASS = Column(
 _LABELS = Column("labels", LABELS, "The labels given with `--label`.")
 _PATH = Column("source", KEYWORD, "The file's path.")
 
+# Where a run happened. Each is filled from the label of its name.
+IDENTITY = (
+    Column("repository", KEYWORD, "The repository, such as `acme/network`."),
+    Column("stack", KEYWORD, "The root module and workspace."),
+    Column("ci_system", KEYWORD, "The CI system."),
+    Column("commit", KEYWORD, "The commit that was checked out."),
+    Column("branch", KEYWORD, "Its branch."),
+    Column("pipeline", KEYWORD, "The id of the pipeline or workflow run."),
+    Column("job", KEYWORD, "The job's name."),
+    Column("attempt", KEYWORD, "Which try of the job this was, from 1."),
+    Column("job_url", KEYWORD, "The job's page."),
+    Column("runner", KEYWORD, "The machine or agent that ran it."),
+)
+
 RUNS = Table(
     "runs",
     "Terraform invocation; a fragment is a run too",
@@ -93,8 +107,7 @@ RUNS = Table(
         Column("outcome", KEYWORD, "The first that holds of `crashed`, `interrupted`, `failed`, `ok`, `incomplete`."),
         Column("phases", KEYWORDS, "The graph walks, in order."),
         Column("exit_code", INTEGER, "The tool's exit code."),
-        Column("repository", KEYWORD, "The label `repository`."),
-        Column("stack", KEYWORD, "The label `stack`: the root module and workspace."),
+        *IDENTITY,
         _LABELS,
         Column("log_level", KEYWORD, "The most verbose level among its records."),
         Column("uncounted_reason", KEYWORD, "Why the run is outside the crash rates; null if it is in them."),

@@ -40,7 +40,7 @@ labels = option(
     multiple=True,
     callback=_labels,
     metavar="KEY=VALUE",
-    help="Store this with each run; repeatable. The keys repository and stack also fill those columns.",
+    help="Store this with each run; repeatable. A key such as repository or stack also fills that column.",
 )
 
 

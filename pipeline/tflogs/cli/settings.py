@@ -1,7 +1,7 @@
 """Where an option's value comes from: the command line, else `TFLOGS_<NAME>`, else `tflogs.toml`."""
 
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,7 +25,7 @@ def option(flag: str, *names: str, **attributes: Any) -> Callable[[F], F]:
     return click.option(flag, *names, envvar=variable, show_envvar=True, **attributes)
 
 
-def load_defaults(path: Path, commands: dict[str, click.Command]) -> dict[str, dict[str, Any]]:
+def load_defaults(path: Path, commands: Mapping[str, click.Command]) -> dict[str, dict[str, Any]]:
     """A top-level key holds for each command with that option, and a key under `[command]` for that one."""
     try:
         settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))

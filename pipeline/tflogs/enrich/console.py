@@ -108,6 +108,7 @@ class _Stretch:
             self._name_plugin(plugin[1])
         elif traces.on_console and self._continues_trace(text):
             traces.on_console.add(self.record, line)
+            self.record.binary = traces.on_console.binary
         elif run.quoting_seq != self.record.seq and (HEAD.match(text) or (_GOROUTINE.match(text) and not self.error)):
             self._end_error()
             if run.quoting_seq == self.record.seq:

@@ -1,11 +1,11 @@
-"""Decides which processes of a finished run died. One death leaves several signs, and most signs also have innocent causes."""
+"""Decides which processes of a run died. One death leaves several signs, and most signs have innocent causes too."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
 from tflogs.enrich.addresses import Provider, Resource, could_own, provider_of
-from tflogs.enrich.plugins import Process, provider_columns
+from tflogs.enrich.plugins import STATUS_OF_A_GO_CRASH, Process, provider_columns
 from tflogs.enrich.record import Record
 from tflogs.enrich.run import LostCall, Run
 from tflogs.enrich.signature import signature
@@ -17,7 +17,6 @@ T = TypeVar("T")
 # When a job is cancelled, a plugin's exit can be logged before the interrupt that caused it.
 _CANCELLATION_RACE_MICROSECONDS = 5_000_000
 _SIGNALS_FROM_OUTSIDE = tuple(f"signal: {name}" for name in ("killed", "terminated", "quit", "hangup", "interrupt"))
-_STATUS_OF_A_GO_CRASH = "exit status 2"
 
 
 @dataclass
@@ -76,7 +75,7 @@ def _was_stopped(run: Run, process: Process) -> bool:
         return True
     if process.exit_error == "signal: killed" and not run.lost_calls and run.errors.has_class("plugin_start"):
         return True
-    return process.exit is not None and process.exit_error != _STATUS_OF_A_GO_CRASH and _cancelled_by(run, process.exit)
+    return process.exit is not None and process.exit_error != STATUS_OF_A_GO_CRASH and _cancelled_by(run, process.exit)
 
 
 def _cancelled_by(run: Run, record: Record) -> bool:
@@ -86,7 +85,7 @@ def _cancelled_by(run: Run, record: Record) -> bool:
 
 
 def _ended_process(run: Run, trace: Trace, processes: list[Process]) -> bool:
-    """Whether a relayed trace with no failed exit was its plugin's end, and not a script's output or a recovered panic."""
+    """Whether a relayed trace with no failed exit ended its plugin, and is no script's output or recovered panic."""
     candidates = [
         one for one in processes if _began_before(one, trace) and not (one.exit and one.exit.seq < trace.first.seq)
     ]
@@ -125,7 +124,7 @@ def _deaths_of_unnamed_provider(run: Run) -> list[Death]:
         provider = named[0] if len(named) == 1 else Provider(name) if name else None
         return [Death("provider", traces[0].first, traces[0].phase, provider, trace=traces[0])]
     # A plugin that is not given the time to stop loses its calls too.
-    if not lost or run.banner and not run.banner_is_old:
+    if not lost or (run.banner and not run.banner_is_old):
         return []
     running = [
         one for one in run.plugins.processes if not one.exit or one.exit.seq > lost.record.seq or not one.status_known
@@ -180,7 +179,7 @@ def crash_row(run: Run, death: Death, deaths: list[Death]) -> Row:
 def _kind_without_trace(run: Run, death: Death, ending: str | None) -> str | None:
     if death.component == "core" and (run.core_panic or run.banner) and not death.process:
         return "panic"
-    if ending is None or ending == _STATUS_OF_A_GO_CRASH:
+    if ending is None or ending == STATUS_OF_A_GO_CRASH:
         return None  # a panic, a fatal error and SIGQUIT all end so
     return "killed" if ending in _SIGNALS_FROM_OUTSIDE else "exit"
 

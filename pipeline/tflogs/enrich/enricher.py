@@ -20,9 +20,9 @@ from tflogs.enrich.records import RecordSplitter
 from tflogs.enrich.run import Run
 from tflogs.enrich.timeline import Timeline, run_bounds
 from tflogs.enrich.verdict import Extent, Verdict
-from tflogs.tables import Row
+from tflogs.tables import IDENTITY, Row
 
-# Runs that stop short are held, in case a later one shows that processes wrote side by side. This many rarely do.
+# The last run is held, and those that stop short, in case a later one shows that processes wrote side by side.
 _MOST_HELD_RUNS = 32
 _OVERHEARD_AT_ONCE = 256
 
@@ -147,7 +147,7 @@ class Enricher:
         if run.interleaved:
             for verdict in self._held:
                 verdict.run.interleaved = True
-        self._release(keep=_MOST_HELD_RUNS if self._held[-1].left_open else 0)
+        self._release(keep=_MOST_HELD_RUNS if self._held[-1].left_open else 1)
 
     def _release(self, keep: int) -> None:
         source = self._source
@@ -157,8 +157,7 @@ class Enricher:
             tables["runs"][0].update(
                 source=source.path,
                 labels=sorted(source.labels.items()),
-                repository=source.labels.get("repository"),
-                stack=source.labels.get("stack"),
+                **{column.name: source.labels.get(column.name) for column in IDENTITY},
             )
             self._emit(verdict.extent, tables)
 
@@ -182,9 +181,9 @@ def _rows_to_read(records: pa.RecordBatch, markers: Markers, runs: Ints) -> Ints
 
 def _measure(extent: Extent, records: pa.RecordBatch, start: int, end: int) -> None:
     times, seen_at, levels = (records[name].to_numpy()[start:end] for name in ("time", "seen_at", "level"))
-    times = times[times != NONE]
+    times = times[(times != NONE) & (levels >= 0)]
     if len(times):
         extent.started_at = extent.started_at or int(times[0])
         extent.ended_at = max(extent.ended_at or 0, int(times.max()))
-    extent.last_seen_at = max(extent.last_seen_at, int(seen_at.max()))
+    extent.last_seen_at = max(extent.last_seen_at, int(seen_at.max(initial=0, where=levels >= 0)))
     extent.level = int(levels.min(initial=extent.level, where=levels >= 0))

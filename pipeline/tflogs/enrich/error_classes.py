@@ -19,7 +19,8 @@ def _status(codes: str) -> str:
 # Matched without regard to case.
 ERROR_CLASSES = {
     "crash": ErrorClass(
-        r"^plugin did not respond|(?:plugin|process) crashed|^rpc error: code = unavailable desc = transport is closing",
+        r"^plugin did not respond|(?:plugin|process) crashed"
+        r"|^rpc error: code = unavailable desc = transport is closing",
         ("Plugin did not respond",),
     ),
     "state_lock": ErrorClass(
@@ -43,8 +44,9 @@ ERROR_CLASSES = {
     ),
     "configuration": ErrorClass(
         r"^(?:unsupported|missing required|missing (?:name|map|item|newline|attribute|resource)|reference to"
-        r"|invalid (?!(?:\w+ )?(?:cred|token|grant|client|auth|api key))|incorrect (?:attribute|condition)|duplicate (?:\w+ )*"
-        r"(?:definition|declaration|configuration)|no value for required|error in function call|cycle:|conflicting conf"
+        r"|invalid (?!(?:\w+ )?(?:cred|token|grant|client|auth|api key))|incorrect (?:attribute|condition)"
+        r"|duplicate (?:\w+ ){0,3}(?:definition|declaration|configuration)|no value for required"
+        r"|error in function call|cycle:|conflicting conf"
         r"|argument or block|unclosed|(?:too many|insufficient) \w+ blocks|module not installed|no configuration files"
         r"|inconsistent (?:dependency lock|conditional)|backend (?:initialization required|configuration changed)"
         r"|variables? not allowed|resource (?:pre|post)condition|instance cannot be destroyed|output refers to"
@@ -60,9 +62,11 @@ ERROR_CLASSES = {
         ("VpcLimitExceeded: The maximum number of VPCs has been reached", "Error 403: Quota 'CPUS' exceeded"),
     ),
     "auth": ErrorClass(
-        r"unauthori[sz]ed|unauthenticated|access ?denied|forbidden|not authori[sz]ed|auth(?:orization|entication)? ?fail"
+        r"unauthori[sz]ed|unauthenticated|access ?denied|forbidden|not authori[sz]ed"
+        r"|auth(?:orization|entication)? ?fail"
         r"|permission_?denied|(?:expired|invalid\w*?) ?token|invalid[_ ](?:grant|client|api key)|signaturedoesnotmatch"
-        rf"|(?:valid|bad|default|find|get|refresh\w*) (?:cached )?credential|aadsts\d|token (?:has |is )?expired|{_status('40[13]')}",
+        rf"|(?:valid|bad|default|find|get|refresh\w*) (?:cached )?credential|aadsts\d"
+        rf"|token (?:has |is )?expired|{_status('40[13]')}",
         ("StatusCode: 403, api error AccessDenied", "No valid credential sources found", "ExpiredToken"),
     ),
     "network": ErrorClass(

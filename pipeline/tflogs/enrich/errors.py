@@ -19,6 +19,7 @@ class Error:
     phase: str | None
     binary: str | None
     resources: dict[Resource, None] = field(default_factory=dict)
+    lost_call: bool = False
 
     @property
     def error_class(self) -> str:
@@ -51,10 +52,10 @@ class Errors:
             resources = [one for one in error.resources if one.is_instance] or list(error.resources)
             error_class = error.error_class
             # A call that is lost looks the same whether its plugin died or the job was cancelled.
-            if error_class == "crash" and not crashed:
-                error_class = "cancelled" if interrupted else "other"
-            elif error_class == "cancelled" and crashed and not interrupted:
+            if error.lost_call and crashed:
                 error_class = "crash"
+            elif error_class == "crash" and not crashed:
+                error_class = "cancelled" if interrupted else "other"
             owners = {plugins.owner(resource.type) for resource in resources}
             provider = owners.pop() if len(owners) == 1 else None
             rows.append(

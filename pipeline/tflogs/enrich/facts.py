@@ -6,7 +6,7 @@ from collections.abc import Callable
 from tflogs.enrich.addresses import ADDRESS, Resource, resource_of
 from tflogs.enrich.errors import Error
 from tflogs.enrich.fields import parse_fields, unquote
-from tflogs.enrich.plugins import provider_at
+from tflogs.enrich.plugins import STATUS_OF_A_GO_CRASH, provider_at
 from tflogs.enrich.record import Record
 from tflogs.enrich.run import LostCall, Run, Sighting
 from tflogs.enrich.spans import Span
@@ -163,6 +163,8 @@ def plugin_exited(run: Run, record: Record, match: Match) -> None:
     run.plugins.shows_exits |= " id=" in f" {match['fields']}"
     if path:
         run.plugins.exit(record, path, pid, error, run.phase)
+    if error == STATUS_OF_A_GO_CRASH:
+        record.error_class = "crash"
 
 
 def plugin_exited_long_ago(run: Run, record: Record, match: Match) -> None:
@@ -279,6 +281,7 @@ def report_error(run: Run, record: Record, summary: str, detail: str, resource: 
         record.error_class = "cancelled"
     if _QUOTES_OUTPUT.search(summary) or _QUOTES_OUTPUT.search(detail):
         run.quoting_seq = record.seq
+    error.lost_call = summary.startswith(tuple(LOST_CALLS))
     _note_if_lost(run, record, summary, resource)
     return error
 

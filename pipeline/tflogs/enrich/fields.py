@@ -70,7 +70,8 @@ def _value_starts(text: Text, signs: Ints, key_ends: NDArray[np.uint64], key: st
     spaced = f" {key}".encode()
     tail = spaced[-8:]
     found = signs[key_ends >> np.uint64(64 - 8 * len(tail)) == np.uint64(int.from_bytes(tail, "little"))]
-    return found[text.starts_with(found - len(spaced), spaced)] + 1 if len(found) else found
+    starts: Ints = found[text.starts_with(found - len(spaced), spaced)] + 1 if len(found) else found
+    return starts
 
 
 def _ends_message(text: Text, starts: Ints, message_ends: Ints, field: Field) -> Flags:

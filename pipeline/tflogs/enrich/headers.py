@@ -84,7 +84,8 @@ def read_headers(text: Text, starts: Ints) -> Headers:
 def _read_shape(text: Text, shape: Shape, rows: Ints, windows: NDArray[np.uint8], headers: Headers) -> None:
     level, ends = _read_levels(text, headers.ends[rows] + len(shape.layout))
     if shape.needs_level and (level < 0).any():
-        rows, windows, ends, level = (values[level >= 0] for values in (rows, windows, ends, level))
+        kept = level >= 0
+        rows, windows, ends, level = rows[kept], windows[kept], ends[kept], level[kept]
     headers.found[rows] = True
     headers.one_line[rows] = shape.one_line
     headers.level[rows], headers.ends[rows] = level, ends

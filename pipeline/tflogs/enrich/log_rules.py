@@ -43,7 +43,8 @@ RULES = (
     # The run
     Rule(CORE, "(?:Terraform|OpenTofu) version: ", VERSION_LINE.pattern, facts.tool_started,
          "OpenTofu version: 1.9.1"),
-    Rule(CORE, "CLI (?:command )?args: ", r"CLI (?P<which>(?:command )?args): \[\]string\{(?P<words>.*)", facts.arguments,
+    Rule(CORE, "CLI (?:command )?args: ", r"CLI (?P<which>(?:command )?args): \[\]string\{(?P<words>.*)",
+         facts.arguments,
          'CLI command args: []string{"apply", "-auto-approve"}'),
     Rule(CORE, "backend/local: starting", r"backend/local: starting \w+ operation", facts.operation_started,
          "backend/local: starting Apply operation"),
@@ -100,7 +101,8 @@ RULES = (
          'Provider "null" produced an invalid plan for null_resource.a, but we are tolerating it'),
 
     # Plugin calls
-    Rule(CORE, r"GRPCProvider\)\.", r'plugin6?\.\(\*GRPCProvider\)\.(?P<rpc>\w+): error="rpc error: code = (?:Unav|Canc)',
+    Rule(CORE, r"GRPCProvider\)\.",
+         r'plugin6?\.\(\*GRPCProvider\)\.(?P<rpc>\w+): error="rpc error: code = (?:Unav|Canc)',
          facts.call_lost,
          'plugin6.(*GRPCProvider).ReadResource: error="rpc error: code = Unavailable desc = EOF"'),
     Rule(CORE, r"GRPCProvider(?:\.v6)?: [A-Z]", r"GRPCProvider(?:\.v6)?: (?P<rpc>[A-Z]\w+)", facts.call_sent,

@@ -8,6 +8,7 @@ from tflogs.enrich.addresses import Provider, binary_of, could_own, provider_of
 from tflogs.enrich.record import Record
 from tflogs.tables import Row
 
+STATUS_OF_A_GO_CRASH = "exit status 2"
 # How a plugin ends when Terraform kills it, on Unix and on Windows.
 _ENDS_OF_A_KILL = ("signal: killed", "exit status 1")
 
@@ -85,7 +86,7 @@ class Plugins:
             self._end(process, record, pid, error, phase)
         # The last lines of a process that died can follow its exit line.
         sole = process if not live else live[0] if len(live) == 1 and not error else None
-        self._announce(record, process, sole and sole.pid)
+        self._announce(record, process, sole.pid if sole else None)
 
     def _end(self, process: Process, record: Record, pid: int | None, error: str | None, phase: str | None) -> None:
         process.exit, process.exit_error, process.exit_phase = record, error, phase
@@ -99,7 +100,7 @@ class Plugins:
 
     def _is_cut_short(self, path: str, pid: int | None) -> bool:
         return any(
-            (one.path != path and one.path.startswith(path))
+            (one.path != path and (one.path.startswith(path) or path.startswith(f"{one.path} ")))
             or (one.path == path and one.pid != pid and str(one.pid).startswith(str(pid)))
             for one in self.processes
         )

@@ -20,8 +20,11 @@ SIGNS = {
     r"failed to respond to the\s+plugin": "and failed to respond to the plugin",
     r"^ *(?:Apply|Destroy) complete! Res|^ *Plan: \d+ to |^ *No changes\. [YI]": "Plan: 1 to add",
     r"^ *(?:Terraform|OpenTofu) (?:has been succ|will perform|used the selected)": "Terraform will perform",
-    r"^ *(?:Initializing (?:the backend|provider plugins)\.\.\.|Success! The configuration)": "Initializing the backend...",
-    r"^ *[a-z]\S*\.\S+: (?:Creating|Modifying|Destroying|Reading|Refreshing state|Still \w+)\.\.\.": "a_b.c: Creating...",
+    r"^ *Initializing (?:the backend|provider plugins)\.\.\.": "Initializing the backend...",
+    r"^ *Success! The configuration is valid": "Success! The configuration is valid.",
+    r"^ *[a-z]\S*\.\S+: (?:Creating|Modifying|Destroying|Reading|Refreshing state|Still \w+)\.\.\.": (
+        "null_resource.a: Creating..."
+    ),
     r"^ *(?:\^C)?Interrupt received\.": "Interrupt received.",
 }
 

@@ -38,6 +38,8 @@ def signature(culprit: str | None, stack: Stack | None, own: Frame | None, endin
     """`ending` tells how a process without a trace went, such as `signal: killed`."""
     if stack is None:
         return f"v{VERSION}:{culprit or 'unknown'}:{_slug(ending or 'no-trace')}"
+    if stack.kind == "killed":
+        return f"v{VERSION}:{culprit or 'unknown'}:signal-{_slug((stack.message or '').partition(':')[2])}"
     frame = own or next((frame for frame in stack.frames if not frame.is_go), None)
     if _class(stack.message) == "stack-overflow" and own:
         # Where in its cycle a recursion runs out of stack is chance.

@@ -109,13 +109,13 @@ def read_stack(trace: str) -> Stack:
     panics = [index for index, frame in enumerate(frames) if frame.function == "panic" and frame.is_go]
     handlers = frames[: panics[-1]] if panics else frames
     printed = any(frame.package == "runtime/debug" for frame in handlers)
-    exits = any("PanicHandler" in frame.function for frame in handlers)
+    exits = any("panichandler" in frame.function.lower() for frame in handlers)
     if _FRAME.match(first_line) or first_line.startswith("[signal "):
         message = ""
     return Stack(
         kind or ("panic" if panics or exits else None),
         message or None,
-        frames[panics[-1] + 1 :] if panics else frames,
+        [one for one in frames[panics[-1] + 1 if panics else 0 :] if not one.package.endswith("/internal/logging")],
         recovered=printed and not exits,
     )
 

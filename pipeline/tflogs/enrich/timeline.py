@@ -87,7 +87,9 @@ class Timeline:
         return runs
 
     def _observe_clocks(self, records: pa.RecordBatch, runs: Ints) -> None:
-        clock, zone = records["clock"].to_numpy(), records["zone"].to_numpy()
+        # A time with no level may be that of the text above a log.
+        clock = np.where(records["level"].to_numpy() >= 0, records["clock"].to_numpy(), NONE)
+        zone = records["zone"].to_numpy()
         sizes = np.diff(contents(records["message"])[1]) + _BYTES_PER_RECORD
         for start, end in pairwise(run_bounds(runs)):
             run_clock = self._clocks.setdefault(int(runs[start]), _RunClock())

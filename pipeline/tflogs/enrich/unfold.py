@@ -82,7 +82,7 @@ def _as_text(line: re.Match[bytes]) -> bytes:
                 header += fields.pop("@module") + ": "
             if fields:
                 message += ": " + " ".join([f"{key}={_field_text(value)}" for key, value in fields.items()])
-        text = header + message
+        text: str = header + message
     except (msgspec.DecodeError, RecursionError, KeyError, TypeError, AttributeError, ValueError):
         return line[0]  # not a record after all, or a cut one: it stays as console text
     if not text.isprintable():
@@ -91,7 +91,7 @@ def _as_text(line: re.Match[bytes]) -> bytes:
 
 
 def _in_microseconds(time: str) -> str:
-    if len(time) in (27, 32) and time[19] == ".":
+    if time[26:27] in ("Z", "+", "-"):
         return time
     parts = _JSON_TIME.fullmatch(time)
     if not parts:

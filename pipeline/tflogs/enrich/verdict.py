@@ -24,7 +24,8 @@ _CRASH_LOG = re.compile(r"(?:^|[\\/])crash(?:\.\d+)?\.log(?:\.gz|\.zst)?$")
 UNCOUNTED_REASONS = {
     "no_run_start": "The log lacks the run's version line: a paste, console text, `TF_LOG=ERROR` or "
     "`TF_LOG_PROVIDER` alone. Healthy runs leave no such log, or cannot be told apart in it.",
-    "log_level": "The level hides the starts and exits of plugins: `TF_LOG_CORE` alone, or `INFO` before 1.6 or so.",
+    "log_level": "The level hides the starts and exits of plugins: `TF_LOG_CORE` alone, or `INFO` in versions that "
+    "log no exit there.",
     "interleaved": "Several processes wrote to one file at once.",
     "crash_log": "The file is a `crash.log`, which only a crash leaves behind.",
     "unattributed_crash": "A provider died, and the log does not show which.",
@@ -115,7 +116,7 @@ class Verdict:
         shows_plugins = any(process.start for process in plugins.processes) or (
             plugins.shows_exits and plugins.launches
         )
-        if not shows_plugins and (plugins.speakers or plugins.launches or self._deaths and not run.core_panic):
+        if not shows_plugins and (plugins.speakers or plugins.launches or (self._deaths and not run.core_panic)):
             return "log_level"
         if any(death.component != "core" and not death.provider for death in self._deaths):
             return "unattributed_crash"

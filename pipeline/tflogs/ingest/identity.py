@@ -1,9 +1,9 @@
 """Decides whether a log is new, stored already, or a stored one that has grown."""
 
 import sys
+from bisect import bisect
 from collections.abc import Callable
 from itertools import zip_longest
-from os.path import commonprefix
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,7 +54,7 @@ def _starts_with(longer: Path, shorter: Path) -> bool:
         if not part:
             break
         if not whole.startswith(part):
-            same = len(commonprefix([part, whole]))
+            same = bisect(range(len(part)), False, key=lambda end: not whole.startswith(part[: end + 1]))
             rest = part[same:] + next(pairs, (b"", b""))[0]
             altered = whole[same : same + 1] == b"[" or rest.startswith((b"[", "\ufffd".encode()))
             return b"\n" not in rest and altered

@@ -25,7 +25,7 @@ _SHARE_OF_CAPTURE = 0.4
 
 @dataclass
 class Summary:
-    # Logs that were `new`, `grown`, `known` or `empty`; `bytes`, `runs`, `uncounted` runs and `crashes` of the first two.
+    # Logs that were `new`, `grown`, `known` or `empty`; the `bytes`, `runs`, `uncounted` runs and `crashes` stored.
     counts: Counter[str] = field(default_factory=Counter)
     failures: list[tuple[str, str]] = field(default_factory=list)  # path and cause
 
@@ -35,7 +35,7 @@ def ingest(
     folder: Folder,
     policy: Policy,
     labels: Mapping[str, str],
-    on_progress: Callable[[float], None] = lambda _bytes_done: None,
+    on_progress: Callable[[float], object] = lambda _bytes_done: None,
 ) -> Summary:
     # A label is redacted with its key, which may say that the value is a secret.
     labels = {key: redact_text(f"{key}={value}", policy).partition("=")[2] for key, value in labels.items()}
@@ -55,7 +55,7 @@ class _Ingester:
         policy: Policy,
         labels: dict[str, str],
         scratch: Path,
-        on_progress: Callable[[float], None],
+        on_progress: Callable[[float], object],
     ) -> None:
         self._folder, self._policy, self._labels, self._scratch = folder, policy, labels, scratch
         self._on_progress = on_progress

@@ -7,9 +7,9 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
-from io import BufferedIOBase, BufferedReader
+from io import BufferedIOBase, BufferedReader, RawIOBase
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, cast
 
@@ -38,7 +38,7 @@ def find_inputs(paths: Iterable[str], store: Path) -> Iterator[Input]:
     """What cannot be listed is returned too, as an input that fails when it is opened."""
     for path in paths:
         if path == STDIN:
-            yield Input(STDIN, 0, lambda: nullcontext(cast(BufferedReader, sys.stdin.buffer)))
+            yield Input(STDIN, 0, _open_stdin)
         elif Path(path).is_dir():
             yield from _in_folder(Path(path).absolute(), store)
         else:
@@ -73,6 +73,16 @@ def _named_cause() -> Iterator[None]:
         raise BadInputError(f"the archive cannot be unpacked: {error}") from None
 
 
+@contextmanager
+def _open_stdin() -> Iterator[BufferedIOBase]:
+    # A pipe may deliver its first bytes one by one; this second buffer waits until it can peek at enough of them.
+    stream = BufferedReader(cast(RawIOBase, sys.stdin.buffer))
+    try:
+        yield stream
+    finally:
+        stream.detach()
+
+
 def _failing(path: str | Path, error: Exception) -> Input:
     def fail() -> AbstractContextManager[BufferedIOBase]:
         raise error
@@ -98,7 +108,7 @@ def _in_file(path: Path) -> list[Input]:
             with path.open("rb") as file:
                 if file.read(len(_ZIP)) == _ZIP:
                     return _in_zip(path)
-        return [Input(os.path.normpath(path), path.stat().st_size if path.is_file() else 0, partial(path.open, "rb"))]
+        return [Input(os.path.normpath(path), path.stat().st_size if path.is_file() else 0, lambda: path.open("rb"))]
     except (OSError, zipfile.BadZipFile) as error:
         return [_failing(path, error)]
 

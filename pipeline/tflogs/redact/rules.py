@@ -79,7 +79,7 @@ SECRET_RULES = {
             "Error: refreshing the token: connection refused",
         ),
         # Not a resource address, and not the last word of a sentence.
-        unless_after=r"(?:\.[\w-]*|[\w,] [A-Za-z]*|[\w,] \w+_\w*)",
+        unless_after=r"(?:(?:\.|terraform-provider-)[\w-]*|[\w,] [A-Za-z]*|[\w,] \w+_\w*)",
     ),
     "secret named in a sentence": Rule(
         SECRET_KEY,
@@ -204,7 +204,7 @@ SECRET_RULES = {
     "base64 of a PEM file": Rule("LS0tLS1CRUdJTi", r"([\w+/=]{20,}+)", ("LS0tLS1CRUdJTi«BQUklWQVRFIEtFWS0tLS0t»",)),
 }
 
-_TO_END_OF_STRING = rf"((?:(?!\\n-{{20}})(?:[^\"\\\n]++|\\.))++)"
+_TO_END_OF_STRING = r"((?:(?!\\n-{20})(?:[^\"\\\n]++|\\.))++)"
 
 BODY_RULES = {
     "body in a field": Rule(

@@ -39,7 +39,7 @@ BODY_KEY = r"(?i)(?:request|response|req|res|resp)[._]?body"
 _API_ERROR_CODE = re.compile(
     rb'(?:Code(?:>|\\u003e)|(?:__type|[cC]ode|status)\\*": ?\\*"(?:[\w.]{0,80}#)?|omitted, error )'
     # Only words: a key called "code" can hold a secret too.
-    rb'((?:[A-Z]{1,4}[a-z]{2,20}(?:ID)?\.?){1,8}|[A-Z]{2,20}(?:_[A-Z]{2,20}){1,6})[<"\\\]]'
+    rb'((?:[A-Z]{1,4}[a-z]{1,20}(?:ID)?\.?){1,8}|[A-Z]{2,20}(?:_[A-Z]{2,20}){1,6})[<"\\\]]'
 )
 
 

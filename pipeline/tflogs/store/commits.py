@@ -40,7 +40,7 @@ class Head:
         self.number = _batch_number(self._sources)
         if _batch_number(folder.delta(RUNS)) < self.number:
             # If this is a later batch, its writer has finished ours, and a commit from this head will be overtaken.
-            _apply(folder, msgspec.json.decode(self._sources.history(1)[0][_APP], type=_Batch))
+            _apply(folder, msgspec.json.decode(next(iter(self._sources.history(1)))[_APP], type=_Batch))
 
     def files(self, table: Table) -> list[DataFile]:
         return data_files(self._sources if table is SOURCES else self.folder.delta(table))
@@ -102,5 +102,5 @@ def _commit(delta: DeltaTable, table: Table, batch: _Batch, metadata: dict[str, 
     delta.create_write_transaction(actions, "append", delta_schema(table), PARTITION, commit_properties=properties)
 
 
-def _partition(file: DataFile) -> dict[str, str]:
+def _partition(file: DataFile) -> dict[str, str | None]:
     return {PARTITION: file.day.isoformat()}

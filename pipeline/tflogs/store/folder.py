@@ -51,9 +51,7 @@ class Folder:
         except msgspec.DecodeError as error:
             raise TflogsError(f"{folder.root / _MARKER}: {error}") from None
         if found > FORMAT_VERSION:
-            raise TflogsError(
-                f"{location}: the store has format {found}, and this tflogs reads up to {FORMAT_VERSION}; upgrade tflogs"
-            )
+            raise TflogsError(f"{location}: the store has format {found}, newer than {FORMAT_VERSION}; upgrade tflogs")
         return folder
 
     @classmethod

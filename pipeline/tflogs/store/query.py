@@ -47,15 +47,16 @@ class Database:
     def stream(self, query: str, parameters: Mapping[str, Any] | None = None) -> pa.RecordBatchReader:
         """For a result that may not fit in memory."""
         with _as_user_error():
-            reader = self._execute(query, parameters).to_arrow_reader(_ROWS_AT_ONCE)
+            reader: pa.RecordBatchReader = self._execute(query, parameters).to_arrow_reader(_ROWS_AT_ONCE)
         return pa.RecordBatchReader.from_batches(reader.schema, _batches(reader))
 
-    def _execute(self, query: str, parameters: Mapping[str, Any] | None) -> duckdb.DuckDBPyConnection:
+    def _execute(self, query: str, parameters: Mapping[str, Any] | None) -> duckdb.DuckDBPyRelation:
         named = set(re.findall(r"\w+", query.lower()))
         lists_tables = named & {"show", "describe", "information_schema", "duckdb_views", "duckdb_columns"}
         for name in (TABLES.keys() if lists_tables else TABLES.keys() & named) - self._views:
             self._create_view(TABLES[name])
-        return self._connection.execute(query, parameters)
+        result = self._connection.sql(query, params=parameters or None)
+        return self._connection.sql("select true as done") if result is None else result
 
     def _create_view(self, table: Table) -> None:
         folder = self._snapshot.folder.root / table.name

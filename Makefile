@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
+
+.PHONY: demo test lint generate lock
+
+demo: .venv/installed
+	rm -rf demo
+	$(BIN)/tflogs ingest examples/logs --store demo/store --label repository=examples
+	@echo
+	$(BIN)/tflogs rates --store demo/store
+	@echo
+	$(BIN)/tflogs crashes --store demo/store
+
+test: lint
+	$(BIN)/pytest -q -n auto
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+# The files that derive from declarations in the code.
+generate: .venv/installed-dev
+	$(BIN)/python -m harness.generate
+
+lock:
+	uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
+		pyproject.toml --output-file requirements.lock
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml requirements.lock | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+.venv/installed-dev: pyproject.toml requirements.lock | $(BIN)/python
+	$(INSTALL) '.[dev]'
+	touch $@ .venv/installed

@@ -1,0 +1,1 @@
+"""Real programs for tests, benchmarks and recordings. Nothing here ships with tflogs."""

@@ -1,0 +1,39 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from harness.conda import UnavailableError
+from tests.support import EXAMPLES, tflogs
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+for name in [name for name in os.environ if name.startswith("TFLOGS_") and name != "TFLOGS_TEST_TOOLS"]:
+    del os.environ[name]
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", CHECKPOINT_DISABLE="1")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A program that cannot be installed skips its tests on a laptop, and fails them in CI."""
+    report = yield
+    if call.excinfo and call.excinfo.errisinstance(UnavailableError) and not os.environ.get("CI"):
+        report.outcome, report.longrepr = "skipped", (str(item.path), 0, str(call.excinfo.value))
+    return report
+
+
+@pytest.fixture
+def store(tmp_path):
+    """Where a new store can go."""
+    return tmp_path / "store"
+
+
+@pytest.fixture(scope="session")
+def example_store(tmp_path_factory):
+    """All example logs, for tests that only read."""
+    path = tmp_path_factory.mktemp("examples") / "store"
+    tflogs("ingest", EXAMPLES, "--store", path, "--label", "repository=examples", "--label", "team=platform")
+    return path

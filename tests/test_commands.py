@@ -1,0 +1,145 @@
+"""The commands that read a store, their formats and settings, and the Python API."""
+
+import csv
+import io
+from datetime import date
+from itertools import pairwise
+
+import pytest
+
+import tflogs as api
+from tests import written as w
+from tests.support import pick, query, rows, tflogs
+from tflogs.analysis.versions import sort_key
+
+
+def run(day=2, crashed=False, **provider):
+    ending = w.exited(error="exit status 2" if crashed else None, **provider)
+    return (w.begin() + w.walk() + w.started(**provider) + ending).replace("2026-03-02", f"2026-03-{day:02}")
+
+
+@pytest.fixture(scope="module")
+def fleet(tmp_path_factory):
+    store = tmp_path_factory.mktemp("fleet") / "store"
+    logs = {
+        "a": run(version="2.10.0", crashed=True) + run(version="2.10.0") * 8 + run(version="2.9.0"),
+        "b": run(day=9, version="2.10.0") + run(namespace="fork", version="2.9.0"),
+        "c": w.exited(error="exit status 2", version="2.10.0"),
+    }
+    for name, log in logs.items():
+        tflogs("ingest", "-", "--store", store, "--label", f"repository={name}", "--label", "s=x", stdin=log)
+    return store
+
+
+def test_rates(fleet):
+    found = rows("rates", "--store", fleet)
+    assert pick(found, "provider_namespace", "provider_version", "runs", "crashed_runs", "crashes_outside_rate") == [
+        ("corp", "2.9.0", 1, 0, 0),
+        ("corp", "2.10.0", 10, 1, 1),
+        ("fork", "2.9.0", 1, 0, 0),
+    ]
+    # Wilson's interval for 1 in 10, worked out by its formula with z = 1.96.
+    assert pick(found, "rate", "rate_low", "rate_high")[1] == pytest.approx((0.1, 0.017876, 0.404150), abs=1e-5)
+    assert "1.8% to 40.4%" in tflogs("rates", "--store", fleet).stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "column", "expected"),
+    [
+        (["--by", "repository"], "repository", [("a", 1), ("a", 9), ("b", 1), ("c", 0), ("b", 1)]),
+        (["--by", "provider,week"], "week", [("2026-W10", 10), ("2026-W11", 1), ("2026-W10", 1)]),
+        (["--by", "provider", "--by", "label:s"], "label:s", [("x", 11), ("x", 1)]),
+        (["--since", "2026-03-03"], "provider_version", [("2.10.0", 1)]),
+        (["--since", "2026-W11", "--until", "2026-03-09T11:00+01:00"], "provider_version", []),
+    ],
+)
+def test_rates_are_split_and_bounded(fleet, arguments, column, expected):
+    assert pick(rows("rates", "--store", fleet, *arguments), column, "runs") == expected
+
+
+@pytest.mark.parametrize("arguments", [["--by", "colour"], ["--since", "yesterday"], ["--format", "xml"]])
+def test_wrong_usage_names_the_value(fleet, arguments):
+    assert arguments[1] in tflogs("rates", "--store", fleet, *arguments, status=2).stderr
+
+
+def test_versions_sort_as_versions():
+    ordered = ["0.9.0", "2.9", "2.9.1", "2.10.0-rc2", "2.10.0-rc10", "2.10.0", "2.100.0", "dev", None]
+    assert all(sort_key(older) < sort_key(newer) for older, newer in pairwise(ordered))
+
+
+def test_crashes_has_one_row_per_signature(example_store):
+    found = rows("crashes", "--store", example_store)
+    assert pick(found[:2], "signature", "runs", "versions") == [
+        ("v1:random:makeslice:(*idResource).Create", 3, ["3.7.2"]),
+        ("v1:random:makeslice:CreateID", 2, ["2.3.0", "3.1.0"]),
+    ]
+    assert sum(pick(found, "crashes")) == query(example_store, "select count(*) n from crashes")[0]["n"]
+
+
+def test_search_takes_its_text_literally(example_store):
+    found = rows("search", "(*SHUFFLEResource).Create(", "--store", example_store)
+    assert pick(found, "provider", "phase") == [("random", "apply")]
+    assert rows("search", "%' or '1'='1", "--store", example_store) == []
+    limited = tflogs("search", "plugin", "--store", example_store, "--limit", 2)
+    assert (len(limited.stdout.splitlines()), "more than these 2" in limited.stderr) == (2, True)
+    assert len(rows("search", "plugin", "--store", example_store, "--limit", 0)) > 100
+
+
+def test_sql_prints_every_type_as_json_and_names_its_errors(example_store):
+    sql = (
+        "select sum(2) s, 'nan'::double n, timestamptz '2026-03-02 10:00+01' t, any_value(labels) l, 1 a, 2 a from runs"
+    )
+    assert query(example_store, sql + " where source like '%core.log'") == [
+        {
+            "s": 2,
+            "n": None,
+            "t": "2026-03-02T09:00:00Z",
+            "l": {"repository": "examples", "team": "platform"},
+            "a": 1,
+            "a_": 2,
+        }
+    ]
+    assert "nowhere" in tflogs("sql", "select * from nowhere", "--store", example_store, status=1).stderr
+    assert "provider_runs" in pick(query(example_store, "show tables"), "name")
+
+
+def test_log_text_stays_text(example_store):
+    sql = "select '=cmd()' a, -1 b, chr(27) || '[2J' || chr(155) c"
+    output = tflogs("sql", sql, "--store", example_store, "--format", "csv").stdout
+    assert list(csv.reader(io.StringIO(output)))[1] == ["'=cmd()", "-1", r"\x1b[2J\x9b"]
+    assert r"\x1b[2J\x9b" in tflogs("sql", sql, "--store", example_store).stdout
+
+
+def test_a_flag_beats_the_environment_which_beats_the_settings_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    settings = 'store = "a"\nredact = ["acme"]\nformat = "json"\n[ingest]\nlabel = { team = "x y" }\n'
+    (tmp_path / "tflogs.toml").write_text("\ufeff" + settings)
+    assert tflogs("ingest", "-", stdin=run()).stdout.startswith("[")
+    assert query("a", "select labels from runs") == [{"labels": {"team": "x y"}}]
+    assert rows("search", "acme") == []
+    monkeypatch.setenv("TFLOGS_STORE", "b")
+    tflogs("ingest", "-", stdin=run())
+    tflogs("ingest", "-", "--store", "c", stdin=run())
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "b", "c", "tflogs.toml"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("redcat = []", "redcat"), ("store = ", "line 1"), ("[sql]\nby = 1", "[sql]")]
+)
+def test_a_bad_settings_file_is_named(tmp_path, text, cause):
+    (tmp_path / "my.toml").write_text(text + "\n")
+    error = tflogs("--config", tmp_path / "my.toml", "rates", status=2).stderr
+    assert "my.toml" in error
+    assert cause in error
+
+
+def test_python_api(fleet):
+    store = api.Store(fleet)
+    assert store.rates()["runs"].tolist() == pick(rows("rates", "--store", fleet), "runs")
+    assert store.rates(by="provider", since=date(2026, 3, 3))["runs"].tolist() == [1]
+    assert store.crashes()["runs"].tolist() == [2]
+    events = store.table("events", until="2026-03-03")
+    assert (str(events["pid"].dtype), str(events["time"].dt.tz)) == ("Int64", "UTC")
+    assert store.table("runs")["labels"][0]["s"] == "x"
+    with pytest.raises(api.TflogsError, match="no table 'run'"):
+        store.table("run")

@@ -1,0 +1,164 @@
+"""Which processes died, and what is said of them."""
+
+import pytest
+
+from tests import written as w
+from tests.support import EXAMPLE_NAMES, enrich, example, pick
+
+APPLYING = w.begin() + w.walk() + w.started()
+BANNER = "!" * 27 + " TERRAFORM CRASH " + "!" * 28 + "\n"
+CORE = "github.com/hashicorp/terraform/internal"
+SDK = "github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema.(*Resource).create"
+INTERRUPT = "terraform: Stop called, initiating interrupt sequence"
+
+
+@pytest.mark.parametrize("name", EXAMPLE_NAMES)
+def test_recorded_runs_end_as_they_were_made_to(name):
+    tables = enrich(example(name))
+    assert set(pick(tables["runs"], "outcome")) == {name.partition("-")[0]}
+    assert len(tables["crashes"]) == name.startswith("crashed")
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("random-3.7.2", ("provider", "panic", "3.7.2", "apply", "random_id.suffix", "(*idResource).Create", 136)),
+        ("random-3.7.2-json", ("provider", "panic", "3.7.2", "apply", "random_id.suffix", "(*idResource).Create", 136)),
+        ("random-3.7.2-no-log", ("provider", "panic", "3.7.2", None, "random_id.suffix", "(*idResource).Create", 136)),
+        ("terraform-0.12", ("provider", "panic", "2.3.0", "apply", "random_id.suffix", "CreateID", 74)),
+        ("provider-killed", ("provider", "killed", "2.5.3", "apply", "local_file.out", None, None)),
+        ("core", ("core", "panic", None, "validate", "data.terraform_remote_state.shared", "getBackend", 184)),
+    ],
+)
+def test_recorded_crash(name, expected):
+    crashes = enrich(example(f"crashed-{name}"))["crashes"]
+    assert pick(crashes, "component", "kind", "provider_version", "phase", "resource", "function", "line") == [expected]
+
+
+NOT_CRASHES = {
+    "slow to exit": w.record("provider: plugin failed to exit gracefully", "WARN") + w.exited(error="signal: killed"),
+    "cancelled, notice first": w.record(INTERRUPT, "WARN") + w.exited(error="signal: terminated") + w.lost(),
+    "cancelled, notice last": w.exited(error="signal: terminated") + w.lost() + w.record(INTERRUPT, at="00:00.050"),
+    "a script's panic, relayed": w.relayed(w.trace()) + w.exited(),
+    "a panic in a heredoc": "Outputs:\n\nbody = <<EOT\n"
+    + BANNER
+    + w.trace(f"{CORE}/a.b")
+    + "Error: x\nEOT\n"
+    + w.exited(),
+    "a panic in a box": w.box("Script failed", w.trace()) + w.exited(),
+    "a panic in an error without colour": "Error: local-exec failed\n\nOutput: \n"
+    + w.trace(f"{CORE}/a.b")
+    + w.exited(),
+    "a nested Terraform": "".join(
+        f"null_resource.a (local-exec): {line}\n" for line in (w.begin() + w.exited(9, "exit status 2")).splitlines()
+    ),
+    "a quoted record": w.record(f'output="{w.exited(9, "exit status 2")[:-1].replace(chr(34), "")}"') + w.exited(),
+    "a provider that echoes the core": w.relayed('vertex "a_b.c" error: Plugin did not respond') + w.exited(),
+    "a plugin that never answered": w.exited(error="signal: killed") + w.box("Failed to load plugin schemas"),
+}
+
+
+@pytest.mark.parametrize("case", NOT_CRASHES)
+def test_not_a_crash(case):
+    tables = enrich(APPLYING + NOT_CRASHES[case])
+    assert tables["crashes"] == []
+    assert pick(tables["provider_runs"], "provider", "crashed", "counted") == [("acme", 0, True)]
+    assert "crash" not in pick(tables["errors"], "error_class")
+
+
+def test_a_kill_long_before_an_interrupt_is_a_crash():
+    log = APPLYING + w.exited(error="signal: killed") + w.lost() + w.record(INTERRUPT, at="09:00.000")
+    assert pick(enrich(log)["crashes"], "kind", "signature") == [("killed", "v1:acme:signal-killed")]
+
+
+def test_a_crash_belongs_to_the_process_that_died():
+    others = w.started(42) + w.started(43, name="other")
+    death = w.relayed(w.trace()) + w.exited(42, "exit status 2") + w.lost('module.a["x.y"].acme_box.a[0]')
+    tables = enrich(APPLYING + others + death + w.exited(41) + w.exited(43, name="other"))
+    assert pick(tables["crashes"], "pid", "rpc", "resource") == [
+        (42, "ApplyResourceChange", 'module.a["x.y"].acme_box.a[0]')
+    ]
+    assert pick(tables["provider_runs"], "provider", "crashed") == [("acme", 1), ("other", 0)]
+
+
+def test_two_aliases_that_die_are_two_crashes_and_one_crashed_run():
+    second = w.relayed(w.trace("example.com/terraform-provider-acme/box.readBox")) + w.exited(42, "exit status 2")
+    tables = enrich(APPLYING + w.started(42) + w.relayed(w.trace()) + w.exited(41, "exit status 2") + second)
+    assert pick(tables["crashes"], "pid", "function") == [(41, "createBox"), (42, "readBox")]
+    assert pick(tables["provider_runs"], "crashed") == [1]
+
+
+def test_of_several_lost_resources_none_is_guessed():
+    log = (
+        APPLYING + w.relayed(w.trace()) + w.exited(error="exit status 2") + w.lost("acme_box.a") + w.lost("acme_box.b")
+    )
+    assert pick(enrich(log)["crashes"], "resource", "resource_type") == [(None, "acme_box")]
+
+
+@pytest.mark.parametrize(
+    ("error", "kind"), [("exit status 1", "exit"), ("signal: segmentation fault", "exit"), ("exit status 2", None)]
+)
+def test_kind_of_a_death_without_a_trace(error, kind):
+    assert pick(enrich(APPLYING + w.exited(error=error))["crashes"], "kind", "message") == [(kind, error)]
+
+
+@pytest.mark.parametrize(
+    ("frames", "function"),
+    [
+        (["math/rand.(*Rand).Intn", "main.pick", SDK], "pick"),
+        (
+            [
+                "example.com/terraform-provider-acme/vendor/example.com/api.Get",
+                "example.com/terraform-provider-acme/a.b",
+            ],
+            "b",
+        ),
+        (["example.com/acme-plugin/box.Create.func1", SDK], "Create.func1"),
+        (["acme/box.Map[...]", SDK], "Map[...]"),
+        (["example.com/terraform-provider-acme/a.recover", "panic", "example.com/terraform-provider-acme/a.b"], "b"),
+        ([SDK], None),
+    ],
+)
+def test_innermost_own_frame(frames, function):
+    log = APPLYING + w.relayed(w.trace(*frames)) + w.exited(error="exit status 2")
+    assert pick(enrich(log)["crashes"], "function") == [function]
+
+
+def test_signature_tells_bugs_apart_and_ignores_data():
+    def signature(package, message):
+        trace = w.trace(f"example.com/terraform-provider-acme/{package}.create", message=f"panic: {message}")
+        return enrich(w.relayed(trace))["crashes"][0]["signature"]
+
+    assert signature("box", 'Invalid address: "a1"') == signature("internal/box", 'Invalid address: "b2"')
+    assert signature("box", "Invalid address: a") != signature("box", "value is null")
+    assert signature("service/ec2", "value is null") != signature("service/rds", "value is null")
+
+
+def test_a_trace_alone_is_a_crash_of_the_provider_that_its_frames_name():
+    tables = enrich(w.trace())
+    assert pick(tables["crashes"], "provider", "provider_version", "function") == [("acme", None, "createBox")]
+    assert pick(tables["provider_runs"], "crashed", "counted") == [(1, False)]
+    assert enrich(w.trace("main.main"))["crashes"] == []
+
+
+def test_records_between_the_frames_of_a_core_panic():
+    head, _, frames = w.trace(f"{CORE}/terraform.walk", message="value is null").partition("[running]:\n")
+    log = APPLYING + BANNER + head + "[running]:\n" + w.record("provider: plugin exited") + frames
+    assert pick(enrich(log)["crashes"], "component", "kind", "function") == [("core", "panic", "walk")]
+
+
+def test_a_goroutine_dump_is_one_crash_with_a_bounded_trace():
+    others = "goroutine 9 [running]:\nexample.com/terraform-provider-acme/a.idle()\n\t/src/a.go:1 +0x1\n\n" * 2000
+    log = APPLYING + w.relayed(w.trace(message="fatal error: out of memory") + others) + w.exited(error="exit status 2")
+    [crash] = enrich(log)["crashes"]
+    assert (crash["kind"], crash["function"]) == ("fatal", "createBox")
+    assert len(crash["trace"]) < 100_000
+
+
+def test_a_log_cut_anywhere_in_its_last_line_invents_no_provider_and_loses_no_crash():
+    before, last = APPLYING + w.relayed(w.trace()), w.exited(error="exit status 2")
+    for line in (last, w.relayed("more")):
+        for length in range(len(line)):
+            tables = enrich(before + line[:length])
+            assert pick(tables["provider_runs"], "provider", "provider_version", "crashed") == [("acme", "1.2.3", 1)]
+            assert pick(tables["plugins"], "pid") == [41]

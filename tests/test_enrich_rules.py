@@ -1,0 +1,86 @@
+"""Runs the example of every rule that knows Terraform's wording."""
+
+import re
+
+import pytest
+
+from tests import written as w
+from tests.support import enrich, pick
+from tflogs.enrich import console_rules, enricher, log_rules, markers
+from tflogs.enrich.error_classes import ERROR_CLASSES, classify, fingerprint
+from tflogs.enrich.fields import FIELDS
+from tflogs.enrich.headers import SHAPES
+from tflogs.enrich.recognise import SIGNS, shows_terraform
+from tflogs.enrich.signature import PANIC_CLASSES
+
+
+@pytest.mark.parametrize("rule", log_rules.RULES, ids=lambda rule: rule.example[:50])
+def test_log_rule_is_the_one_that_its_example_reaches(rule, monkeypatch):
+    reached = []
+
+    def spy(record, candidates):
+        found = markers.first_match(record, candidates)
+        reached.append(found and found[0])
+        return found
+
+    monkeypatch.setattr(enricher, "first_match", spy)
+    enrich(w.record(rule.example))
+    assert reached == [rule]
+
+
+@pytest.mark.parametrize("rule", console_rules.RULES, ids=lambda rule: rule.example[:50])
+def test_console_rule_is_the_first_to_match_its_example_and_ends_a_record(rule):
+    assert next(one for one in console_rules.RULES if re.match(one.pattern, rule.example)) is rule
+    assert pick(enrich(w.record("a") + rule.example)["events"], "message") == ["a", rule.example]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [(name, text) for name, entry in ERROR_CLASSES.items() for text in entry.examples]
+)
+def test_error_class(name, text):
+    assert classify(text) == name
+
+
+def test_class_comes_from_the_detail_if_the_summary_has_none_and_never_from_a_name():
+    assert classify("Client Error", "got status\ncode 429") == "throttling"
+    assert classify('creating Queue (quota-alerts) in "timeout": no reason') == "other"
+
+
+def test_fingerprint_ignores_ids_and_numbers_but_not_words():
+    text = "creating EC2 Instance ({}): StatusCode: 400, RequestID: {}, waited {}s for subnet-{}"
+    assert fingerprint(text.format("web", "abcDEF", 5, "0a1")) == fingerprint(text.format("db", "9f-1", 300, "77b"))
+    assert fingerprint(text) != fingerprint(text.replace("EC2", "S3"))
+    assert fingerprint("creating Role: denied") != fingerprint("deleting Role: denied")
+
+
+@pytest.mark.parametrize("name", PANIC_CLASSES)
+def test_panic_class(name):
+    [crash] = enrich(w.relayed(w.trace(message=f"panic: {PANIC_CLASSES[name].example}")))["crashes"]
+    assert crash["signature"] == f"v1:acme:{name}:createBox"
+
+
+@pytest.mark.parametrize(
+    ("name", "key"), [(name, key) for name, field in FIELDS.items() for key in field.keys if name != "tf_provider_addr"]
+)
+@pytest.mark.parametrize("layout", ["text: {}={}", 'text: a=1 {}="{}" b=2', "text:\n  body=\n  | x\n   {}={}"])
+def test_field(name, key, layout):
+    value = FIELDS[name].example
+    log = w.record(layout.format(key, value)) + w.record("x" * 600) + w.record(f"text: not_{key}={value}")
+    assert pick(enrich(log)["events"], name) == [int(value) if FIELDS[name].is_number else value, None, None]
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_header_shape(shape):
+    date = b"2026/03/02 10:11:12".replace(b"/", shape.layout[4:5]).replace(b" ", shape.layout[10:11])
+    [event] = enrich(date + shape.layout[19:] + b"[WARN ] text")["events"]
+    assert (event["seen_at"].isoformat(), event["level"], event["message"]) == (
+        "2026-03-02T10:11:12+00:00",
+        "WARN",
+        "text",
+    )
+
+
+@pytest.mark.parametrize(("sign", "text"), SIGNS.items())
+def test_sign_of_a_log(sign, text):
+    assert re.search(sign, text, re.MULTILINE)
+    assert shows_terraform(text.encode())

@@ -1,0 +1,121 @@
+"""What `ingest` takes, what it refuses, and that a log counts once."""
+
+import gzip
+import random
+import zipfile
+
+import pytest
+
+from tests import written as w
+from tests.support import contents, example, pick, query, rows, tflogs
+from tflogs.ingest.zstd import zstd
+
+CRASHED, HEALTHY = example("crashed-random-3.7.2"), example("ok-plan-then-apply")
+
+
+def write(folder, files):
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+    return folder
+
+
+def zipped(path, files):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return path
+
+
+def outcomes(store):
+    return sorted(pick(query(store, "select outcome from runs"), "outcome"))
+
+
+def listing(store):
+    return {path: path.stat().st_mtime_ns for path in store.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, zstd.compress])
+def test_standard_input(store, pack):
+    tflogs("ingest", "-", "--store", store, stdin=pack(CRASHED))
+    assert query(store, "select source, outcome from runs") == [{"source": "-", "outcome": "crashed"}]
+
+
+def test_a_log_counts_once_under_any_name_and_in_any_archive(tmp_path, store):
+    logs = write(tmp_path / "logs", {"a.log": CRASHED, "b/c.gz": gzip.compress(CRASHED), "d": zstd.compress(CRASHED)})
+    zipped(logs / "e.zip", {"job.txt": CRASHED, "inner.gz": gzip.compress(CRASHED)})
+    assert pick(rows("ingest", logs, "--store", store), "new", "known") == [(1, 4)]
+    before = listing(store)
+    assert "Nothing new" in tflogs("ingest", logs, "--store", store, "--redact", "Terraform", "--label", "a=b").stdout
+    assert listing(store) == before
+    assert outcomes(store) == ["crashed"]
+
+
+def test_a_ci_archive_counts_each_job_once_and_passes_over_other_jobs(tmp_path, store):
+    job = b"Set up job\n" + CRASHED
+    files = {"0_deploy.txt": job, "deploy/1_Set up job.txt": b"Set up job\n", "deploy/2_Apply.txt": CRASHED}
+    tflogs("ingest", zipped(tmp_path / "logs.zip", files | {"1_lint.txt": b"all fine\n"}), "--store", store)
+    assert pick(query(store, "select source from runs"), "source") == [f"{tmp_path}/logs.zip/0_deploy.txt"]
+
+
+@pytest.mark.parametrize("length", [70, 4096, len(CRASHED) - 2000, len(CRASHED) + 900])
+def test_a_grown_file_gives_the_tables_of_the_whole(tmp_path, store, length):
+    whole = CRASHED + HEALTHY
+    write(tmp_path / "logs", {"job.log": whole[:length], "other.log": example("failed-random-3.6.3")})
+    tflogs("ingest", tmp_path / "logs", "--store", store)
+    write(tmp_path / "logs", {"job.log": whole})
+    assert pick(rows("ingest", tmp_path / "logs", "--store", store), "grown", "known") == [(1, 1)]
+    tflogs("ingest", tmp_path / "logs", "--store", tmp_path / "fresh")
+    assert contents(store) == contents(tmp_path / "fresh")
+
+
+@pytest.mark.parametrize("names", ["ab", "ba"])
+@pytest.mark.parametrize("together", [True, False])
+def test_a_part_and_its_whole_count_once_in_any_order(tmp_path, store, names, together):
+    log = example("ok-secret-variable") + example("ok-secret-variable").replace(b"3.7.2", b"3.7.3")
+    write(tmp_path, {"a": log[: log.rindex(b"not-a-real-one") + 4], "b": log})
+    for batch in [names] if together else names:
+        tflogs("ingest", *(tmp_path / name for name in batch), "--store", store)
+    assert outcomes(store) == ["ok", "ok"]
+
+
+def test_logs_that_only_start_alike_are_two_even_at_one_path(tmp_path, store):
+    for ending in (b"one", b"other", b"third\n", b"x\n" * 50):
+        tflogs("ingest", write(tmp_path, {"job.log": CRASHED + ending}) / "job.log", "--store", store)
+    assert query(store, "select count(distinct run_id) n from crashes") == [{"n": 4}]
+
+
+BAD_FILES = {
+    "cut.gz": (gzip.compress(HEALTHY)[:-200], "cut short"),
+    "cut.zst": (zstd.compress(HEALTHY)[:-200], "cut short"),
+    "cut.zip": (b"PK\x03\x04" + HEALTHY, "cut short or damaged"),
+    "program": (b"\x7fELF" + bytes(500) + HEALTHY, "binary"),
+    "noise": (random.Random(1).randbytes(9000), "binary"),
+    "zeros": (bytes(9000), "binary"),
+    "no-bom.log": (HEALTHY.decode().encode("utf-16-le"), "byte order mark"),
+    "notes.md": (b"# Terraform\n\nRun terraform apply.\n", "not a Terraform or OpenTofu log"),
+    "server.log": (b"2026/03/02 10:00:00 [INFO] listening on :80\n" * 9, "not a Terraform or OpenTofu log"),
+}
+
+
+@pytest.mark.parametrize("name", BAD_FILES)
+def test_a_bad_file_is_named_with_its_cause_and_the_others_are_stored(tmp_path, store, name):
+    logs = write(tmp_path / "logs", {name: BAD_FILES[name][0], "z.log": CRASHED})
+    [message] = tflogs("ingest", logs, "--store", store, status=1).stderr.splitlines()
+    assert f"{logs / name}: " in message
+    assert BAD_FILES[name][1] in message
+    assert outcomes(store) == ["crashed"]
+
+
+def test_a_missing_file_and_an_archive_without_logs_are_named(tmp_path, store):
+    archive = zipped(tmp_path / "a.zip", {"notes.txt": b"hello"})
+    errors = tflogs("ingest", tmp_path / "gone.log", archive, "--store", store, status=1).stderr
+    assert "gone.log: No such file" in errors
+    assert "a.zip: no Terraform or OpenTofu log" in errors
+
+
+def test_fragments_are_runs_and_an_empty_file_is_no_error(tmp_path):
+    write(tmp_path, {"box": w.box("No room").encode(), "trace": w.trace().encode(), "empty": b"", ".git/x": b"\0"})
+    for _twice in range(2):  # the second time, the store lies in the folder
+        tflogs("ingest", tmp_path, "--store", tmp_path / "store")
+    assert outcomes(tmp_path / "store") == ["crashed", "failed"]
