@@ -1,8 +1,10 @@
 import os
+import uuid
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from harness import s3
 from harness.conda import UnavailableError
 from tests.support import EXAMPLES, tflogs
 
@@ -29,6 +31,20 @@ def pytest_runtest_makereport(item, call):
 def store(tmp_path):
     """Where a new store can go."""
     return tmp_path / "store"
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    with s3.server(tmp_path_factory.mktemp("s3")) as environment:
+        yield environment
+
+
+@pytest.fixture
+def s3_store(s3_server, monkeypatch):
+    """Where a new store can go on a real S3 server, with the environment set to reach it."""
+    for name, value in s3_server.items():
+        monkeypatch.setenv(name, value)
+    return f"s3://{s3.BUCKET}/{uuid.uuid4().hex}"
 
 
 @pytest.fixture(scope="session")

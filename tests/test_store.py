@@ -27,7 +27,7 @@ def deadly(step):
             os.kill(os.getpid(), signal.SIGKILL)
         return step(*arguments, **options)
     return wrapper
-for owner, name in ((DeltaTable, "create_write_transaction"), (Folder, "publish"), (Folder, "_create")):
+for owner, name in ((DeltaTable, "create_write_transaction"), (Folder, "publish"), (Folder, "create_delta")):
     setattr(owner, name, deadly(getattr(owner, name)))
 main(sys.argv[2:])
 """
@@ -37,7 +37,7 @@ def killed_at(step, *arguments):
     return subprocess.run([sys.executable, "-c", KILLED_AT_STEP, str(step), *arguments], capture_output=True).returncode
 
 
-@pytest.mark.parametrize("step", [3, 10, 17, 18, 19, 21, 24, 25])
+@pytest.mark.parametrize("step", [3, 9, 10, 17, 18, 19, 21, 24, 25])
 def test_a_kill_while_replacing_leaves_old_or_new_tables_and_the_same_command_finishes(tmp_path, store, step):
     log, whole = tmp_path / "job.log", example("failed-random-3.6.3") + example("crashed-random-3.7.2")
     before = None
@@ -65,7 +65,7 @@ def test_ingests_at_once_lose_nothing_and_repeat_nothing(store, example_store):
 @pytest.mark.parametrize(
     ("ours", "theirs"), [("whole", "part"), ("part", "whole"), ("whole", "whole"), ("whole", "other")]
 )
-@pytest.mark.parametrize(("owner", "moment"), [(ingester._Ingester, "_catch_up"), (Head, "commit")])
+@pytest.mark.parametrize(("owner", "moment"), [(ingester._Committer, "_commit"), (Head, "commit")])
 def test_a_writer_that_is_overtaken_counts_each_log_once(tmp_path, store, monkeypatch, ours, theirs, owner, moment):
     whole = example("crashed-random-3.7.2")
     for name, data in {"whole": whole, "part": whole[:9000], "other": example("ok-random-3.1.0-1")}.items():

@@ -25,7 +25,7 @@ class Store:
 
     def __init__(self, location: str | os.PathLike[str] | None = None) -> None:
         """`location` defaults to `TFLOGS_STORE`, else to `./tflogs-store`."""
-        self._folder = Folder.open(location or os.environ.get("TFLOGS_STORE") or "tflogs-store")
+        self._folder = Folder.existing(location or os.environ.get("TFLOGS_STORE") or "tflogs-store")
 
     def table(self, name: str, *, since: Moment | None = None, until: Moment | None = None) -> pd.DataFrame:
         """The rows of one table, by `seen_at`."""

@@ -43,10 +43,10 @@ def ingest(
     from tflogs.store.folder import Folder
 
     policy = Policy(keep_http_bodies, redact)
-    folder = Folder.open_or_create(store)
-    inputs = list(find_inputs(paths, folder.root))
+    folder = Folder.existing_or_new(store)
+    inputs = list(find_inputs(paths, folder.location))
     with tqdm(total=sum(one.size for one in inputs), unit="B", unit_scale=True, leave=False, disable=None) as bar:
-        summary = ingester.ingest(inputs, folder, policy, labels, lambda done: bar.update(int(done) - bar.n))
+        summary = ingester.ingest(inputs, folder, policy, labels, progress=bar.update)
     for path, cause in summary.failures:
         note(f"tflogs: {path}: {cause}")
     counts = summary.counts + Counter(failed=len(summary.failures))

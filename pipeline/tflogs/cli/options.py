@@ -24,7 +24,9 @@ def _labels(_context: click.Context, _parameter: click.Parameter, pairs: tuple[s
     return dict(pair.split("=", 1) for pair in pairs)
 
 
-store = option("--store", default="tflogs-store", show_default=True, metavar="FOLDER", help="Where the tables are.")
+store = option(
+    "--store", default="tflogs-store", show_default=True, metavar="URI", help="A folder or s3://bucket/prefix."
+)
 output_format = option(
     "--format",
     "output_format",

@@ -19,7 +19,7 @@ def _database(store: str) -> "Database":
     from tflogs.store.folder import Folder
     from tflogs.store.query import Database
 
-    return Database(Folder.open(store))
+    return Database(Folder.existing(store))
 
 
 @click.command()

@@ -1,7 +1,7 @@
 """The state machine over one log: lines go in as they come, and rows come out as soon as they are certain."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
@@ -32,6 +32,8 @@ class Source(NamedTuple):
     path: str
     labels: Mapping[str, str]
     received_at: int  # microseconds since the epoch
+    erased_runs: Collection[str] = ()  # these give no rows
+    first_line: int = 1
 
 
 @dataclass
@@ -47,7 +49,7 @@ class Enricher:
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._splitter = RecordSplitter()
+        self._splitter = RecordSplitter(source.first_line)
         self._timeline = Timeline(source.received_at)
         self._partial_line = b""
         self._run_number = 0
@@ -56,6 +58,7 @@ class Enricher:
         self._extent: Extent | None = None
         self._held: list[Verdict] = []
         self._output = Enriched()
+        self.events = 0  # the `seq` of the next event
 
     def feed(self, text: bytes) -> Enriched:
         end = text.rfind(b"\n") + 1
@@ -97,7 +100,11 @@ class Enricher:
                 self._note_scene(scenes, row)
                 heard = row + 1
             self._overhear(markers, heard, end)
-        self._output.events.append(build_events(records, scenes, marked, self._source.id))
+        events = build_events(records, scenes, marked, self._source.id)
+        if erased := self._source.erased_runs:
+            events = events.filter(pc.invert(pc.is_in(events["run_id"], pa.array(erased))))
+        self._output.events.append(events)
+        self.events += len(records)
         if self._extent:
             self._emit(self._extent, {"spans": self._run.spans.rows})
             self._run.spans.rows = []
@@ -162,6 +169,8 @@ class Enricher:
             self._emit(verdict.extent, tables)
 
     def _emit(self, extent: Extent, tables: dict[str, list[Row]]) -> None:
+        if extent.run_id in self._source.erased_runs:
+            return
         for name, rows in tables.items():
             for row in rows:
                 row["run_id"], row["source_id"] = extent.run_id, self._source.id

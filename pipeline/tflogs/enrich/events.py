@@ -41,6 +41,7 @@ def build_events(records: pa.RecordBatch, scenes: list[Scene], marked: dict[int,
         "resource": _tags(marked, "resource", pa.string(), count),
         "error_class": _tags(marked, "error_class", pa.string(), count),
         "rpc": pc.coalesce(fields["rpc"], _tags(marked, "rpc", pa.string(), count)),
+        "stream": pa.repeat("log", count),
         "source_id": pa.repeat(source_id, count),
     }
     return pa.Table.from_arrays([columns[name] for name in EVENTS.schema.names], schema=EVENTS.schema)

@@ -18,9 +18,9 @@ _NOTICES = tuple(notice.encode() for notice in NOTICES)
 class RecordSplitter:
     """Takes whole lines. The last record is kept until the next one starts, since more lines may belong to it."""
 
-    def __init__(self) -> None:
+    def __init__(self, first_line: int) -> None:
         self._kept = b""
-        self._kept_line = 1
+        self._kept_line = first_line
         self._lines_dropped = 0  # from the end of a kept record that is over the limit
         self._next_seq = 0
 

@@ -22,6 +22,7 @@ _EXIT_CODES_OF_SUCCESS = (0, 2)
 _CRASH_LOG = re.compile(r"(?:^|[\\/])crash(?:\.\d+)?\.log(?:\.gz|\.zst)?$")
 
 UNCOUNTED_REASONS = {
+    "open": "The run is still being received, and its rows are provisional: a cancellation first looks like a crash.",
     "no_run_start": "The log lacks the run's version line: a paste, console text, `TF_LOG=ERROR` or "
     "`TF_LOG_PROVIDER` alone. Healthy runs leave no such log, or cannot be told apart in it.",
     "log_level": "The level hides the starts and exits of plugins: `TF_LOG_CORE` alone, or `INFO` in versions that "

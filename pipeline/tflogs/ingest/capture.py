@@ -8,11 +8,12 @@ from pathlib import Path
 
 from tflogs.enrich.recognise import shows_terraform
 from tflogs.failures import BadInputError
-from tflogs.ingest.inputs import CHUNK_BYTES, Input, read_chunks
-from tflogs.ingest.marks import Marker, hash_of
-from tflogs.ingest.zstd import zstd
+from tflogs.ingest.inputs import Input, read_chunks
+from tflogs.marks import Marker, hash_of
 from tflogs.redact.redactor import Policy, Redactor, redact_text
 from tflogs.store.catalog import Catalog
+from tflogs.store.kinship import Log
+from tflogs.store.raw import raw_writer
 
 # No log has this much text above it.
 MOST_UNRECOGNISED_BYTES = 64 << 20
@@ -23,13 +24,8 @@ class UnrelatedFileError(BadInputError):
     """The file can be read, and is no log."""
 
 
-@dataclass
-class Capture:
-    path: str
-    raw: Path
-    size: int
-    marks: list[int]
-    prefixes: dict[int, int]  # the hash of its first n bytes, for each n that was the size of a stored log like it
+@dataclass(kw_only=True)
+class Capture(Log):
     first_line_hash: int
     text_size: int
 
@@ -38,7 +34,7 @@ def capture(
     source: Input, policy: Policy, catalog: Catalog, scratch: Path, report: Callable[[float], None]
 ) -> Capture | None:
     """None for an empty file, which is what a healthy run leaves at `TF_LOG=ERROR`."""
-    marker, redactor = Marker(catalog), Redactor(policy)
+    marker, redactor = Marker(catalog.sizes), Redactor(policy)
     raw = scratch / f"{uuid.uuid4().hex}.log.zst"
     head, recognised, blank, text_size = b"", False, True, 0
 
@@ -53,7 +49,7 @@ def capture(
         yield redactor.finish()
 
     try:
-        with zstd.ZstdFile(raw, "wb", level=1) as file:
+        with raw_writer(raw) as file:
             for lines in redacted():
                 recognised = recognised or shows_terraform(lines)
                 blank = blank and not lines.strip()
@@ -69,14 +65,15 @@ def capture(
     if blank:
         raw.unlink()
         return None
-    path = redact_text(source.name, policy)
-    return Capture(path, raw, marker.size, marker.marks, marker.prefixes, hash_of(head.partition(b"\n")[0]), text_size)
-
-
-def read_raw(raw: Path) -> Iterator[bytes]:
-    with zstd.ZstdFile(raw) as file:
-        while chunk := file.read(4 * CHUNK_BYTES):
-            yield chunk
+    return Capture(
+        path=redact_text(source.name, policy),
+        raw=raw,
+        size=marker.size,
+        marks=marker.marks,
+        prefixes=marker.prefixes,
+        first_line_hash=hash_of(head.partition(b"\n")[0]),
+        text_size=text_size,
+    )
 
 
 def _is_utf16(head: bytes) -> bool:

@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple, cast
 
 from tflogs.failures import BadInputError
-from tflogs.ingest.zstd import zstd
+from tflogs.zstd import zstd
 
 STDIN = "-"
 CHUNK_BYTES = 1 << 20
@@ -34,7 +34,7 @@ class Input(NamedTuple):
     archive: str | None = None
 
 
-def find_inputs(paths: Iterable[str], store: Path) -> Iterator[Input]:
+def find_inputs(paths: Iterable[str], store: str) -> Iterator[Input]:
     """What cannot be listed is returned too, as an input that fails when it is opened."""
     for path in paths:
         if path == STDIN:
@@ -90,11 +90,11 @@ def _failing(path: str | Path, error: Exception) -> Input:
     return Input(str(path), 0, fail)
 
 
-def _in_folder(folder: Path, store: Path) -> Iterator[Input]:
+def _in_folder(folder: Path, store: str) -> Iterator[Input]:
     files: list[str] = []
     errors: list[OSError] = []
     for parent, folders, names in os.walk(folder, onerror=errors.append):
-        folders[:] = [name for name in folders if name[0] != "." and Path(parent, name).resolve() != store]
+        folders[:] = [name for name in folders if name[0] != "." and str(Path(parent, name).resolve()) != store]
         files += (Path(parent, name).as_posix() for name in names if name[0] != ".")
     yield from (_failing(error.filename, error) for error in errors)
     for file in map(Path, _without_step_logs(sorted(files))):

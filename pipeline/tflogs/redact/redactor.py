@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 
 import msgspec
@@ -77,6 +77,11 @@ def redact_text(text: str, policy: Policy) -> str:
     """Redact a short value that is stored beside a log, such as its path."""
     redactor = Redactor(policy)
     return (redactor.feed(text.encode(errors="replace")) + redactor.finish()).decode()
+
+
+def redact_labels(labels: Mapping[str, str], policy: Policy) -> dict[str, str]:
+    """A value is redacted after its key, which may say that it is a secret."""
+    return {key: redact_text(f"{key}={value}", policy).partition("=")[2] for key, value in labels.items()}
 
 
 @cache

@@ -36,17 +36,17 @@ class Head:
 
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
-        self._sources = folder.delta(SOURCES)
+        self._sources = folder.delta(SOURCES.name)
         self.number = _batch_number(self._sources)
-        if _batch_number(folder.delta(RUNS)) < self.number:
+        if _batch_number(folder.delta(RUNS.name)) < self.number:
             # If this is a later batch, its writer has finished ours, and a commit from this head will be overtaken.
             _apply(folder, msgspec.json.decode(next(iter(self._sources.history(1)))[_APP], type=_Batch))
 
     def files(self, table: Table) -> list[DataFile]:
-        return data_files(self._sources if table is SOURCES else self.folder.delta(table))
+        return data_files(self._sources if table is SOURCES else self.folder.delta(table.name))
 
     def is_current(self) -> bool:
-        return _batch_number(self.folder.delta(SOURCES)) == self.number
+        return _batch_number(self.folder.delta(SOURCES.name)) == self.number
 
     def commit(self, changes: dict[str, Change]) -> None:
         batch = _Batch(self.number + 1, changes)
@@ -64,11 +64,11 @@ class Snapshot:
 
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
-        self._runs = folder.delta(RUNS)
+        self._runs = folder.delta(RUNS.name)
         self.number = _batch_number(self._runs)
 
     def files(self, table: Table) -> list[DataFile]:
-        delta = self._runs if table is RUNS else self.folder.delta(table)
+        delta = self._runs if table is RUNS else self.folder.delta(table.name)
         while _batch_number(delta) > self.number:
             delta.load_as_version(delta.version() - 1)
         return data_files(delta)
@@ -82,12 +82,12 @@ def _apply(folder: Folder, batch: _Batch) -> None:
     for table in ENRICHED:
         if table.name not in batch.changes and table is not RUNS:
             continue
-        delta = folder.delta(table)
+        delta = folder.delta(table.name)
         try:
             if _batch_number(delta) < batch.number:
                 _commit(delta, table, batch, None)
         except CommitFailedError:
-            if _batch_number(folder.delta(table)) < batch.number:
+            if _batch_number(folder.delta(table.name)) < batch.number:
                 raise
 
 
@@ -103,4 +103,4 @@ def _commit(delta: DeltaTable, table: Table, batch: _Batch, metadata: dict[str, 
 
 
 def _partition(file: DataFile) -> dict[str, str | None]:
-    return {PARTITION: file.day.isoformat()}
+    return {PARTITION: file.day}

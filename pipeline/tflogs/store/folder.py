@@ -1,23 +1,24 @@
-"""The store's folder: its format version, its Delta tables, and how a finished file gets in."""
+"""A store: its format version, and its Delta tables."""
 
 import os
-import shutil
-import uuid
 from contextlib import suppress
-from datetime import UTC, date, datetime
-from pathlib import Path
+from datetime import UTC, datetime
 from typing import Self
 
 import msgspec
 import pyarrow as pa
+import pyarrow.parquet as pq
 from deltalake import CommitProperties, DeltaTable
 from deltalake.exceptions import DeltaError
 
-from tflogs.failures import TflogsError, UsageError
+from tflogs.failures import TflogsError
+from tflogs.store.files import Files, s3_endpoint
 from tflogs.tables import TABLES, Table
 
 FORMAT_VERSION = 1
 PARTITION = "day"
+# Starts the name of a file whose rows are provisional. They are replaced each time more of their log arrives.
+LIVE = "live-"
 _MARKER = "tflogs-store.json"
 
 
@@ -31,73 +32,70 @@ class DataFile(msgspec.Struct, frozen=True):
     rows: int
 
     @property
-    def day(self) -> date:
-        return date.fromisoformat(self.path.partition("/")[0].removeprefix(f"{PARTITION}="))
+    def day(self) -> str:
+        return self.path.partition("/")[0].removeprefix(f"{PARTITION}=")
+
+    @property
+    def is_live(self) -> bool:
+        return self.path.partition("/")[2].startswith(LIVE)
 
 
-class Folder:
-    def __init__(self, location: str | os.PathLike[str]) -> None:
-        if "://" in str(location):
-            raise UsageError(f"{location}: a store must be a folder")
-        self.root = Path(location).expanduser().resolve()
-
+class Folder(Files):
     @classmethod
-    def open(cls, location: str | os.PathLike[str]) -> Self:
+    def existing(cls, location: str | os.PathLike[str]) -> Self:
         folder = cls(location)
-        try:
-            found = msgspec.json.decode((folder.root / _MARKER).read_bytes(), type=_Marker).format
-        except FileNotFoundError:
-            raise TflogsError(f"{location}: no store here; `tflogs ingest` makes one") from None
-        except msgspec.DecodeError as error:
-            raise TflogsError(f"{folder.root / _MARKER}: {error}") from None
-        if found > FORMAT_VERSION:
-            raise TflogsError(f"{location}: the store has format {found}, newer than {FORMAT_VERSION}; upgrade tflogs")
+        if not folder._has_marker():
+            raise TflogsError(f"{location}: no store here; `tflogs ingest` makes one")
         return folder
 
     @classmethod
-    def open_or_create(cls, location: str | os.PathLike[str]) -> Self:
+    def existing_or_new(cls, location: str | os.PathLike[str]) -> Self:
         folder = cls(location)
-        if not (folder.root / _MARKER).exists():
+        if not folder._has_marker():
             for table in TABLES.values():
-                folder._create(table)
-            draft = folder.root / f".{uuid.uuid4().hex}"
-            draft.write_bytes(msgspec.json.encode(_Marker(FORMAT_VERSION)))
-            folder.publish(draft, _MARKER)
-        return cls.open(location)
+                folder.create_delta(table.name, delta_schema(table), PARTITION)
+            folder.write(_MARKER, msgspec.json.encode(_Marker(FORMAT_VERSION)))
+        return folder
 
-    def _create(self, table: Table) -> None:
-        path = self.root / table.name
-        path.mkdir(parents=True, exist_ok=True)
+    def _has_marker(self) -> bool:
+        try:
+            found = msgspec.json.decode(self.read(_MARKER), type=_Marker).format
+        except FileNotFoundError:
+            return False
+        except msgspec.DecodeError as error:
+            raise TflogsError(f"{self.location}/{_MARKER}: {error}") from None
+        if found > FORMAT_VERSION:
+            raise TflogsError(
+                f"{self.location}: the store has format {found}, newer than {FORMAT_VERSION}; upgrade tflogs"
+            )
+        return True
+
+    def create_delta(self, name: str, schema: pa.Schema, partition: str | None = None) -> DeltaTable:
+        if self.is_local:
+            self.filesystem.create_dir(self.path(name))
         with suppress(DeltaError):  # another writer got there first; any other failure shows when the table is opened
             DeltaTable.create(
-                path,
-                delta_schema(table),
+                f"{self.location}/{name}",
+                schema,
                 mode="ignore",
-                partition_by=PARTITION,
-                description=f"One row per {table.row}",
+                partition_by=partition,
+                storage_options=self._delta_options(),
                 commit_properties=CommitProperties(max_commit_retries=0),
             )
-        self.delta(table)
+        return self.delta(name)
 
-    def delta(self, table: Table) -> DeltaTable:
+    def delta(self, name: str) -> DeltaTable:
         try:
-            return DeltaTable(self.root / table.name)
+            return DeltaTable(f"{self.location}/{name}", storage_options=self._delta_options())
         except DeltaError as error:
-            raise TflogsError(f"{self.root / table.name}: cannot open the table: {error}") from error
+            raise TflogsError(f"{self.location}/{name}: cannot open the table: {error}") from error
 
-    def publish(self, finished: Path, name: str) -> None:
-        """Move a file in, so that it is durable and never seen in part."""
-        target = self.root / name
-        target.parent.mkdir(parents=True, exist_ok=True)
-        hidden = target.with_name(f".{uuid.uuid4().hex}")
-        shutil.move(finished, hidden)
-        with hidden.open("rb+") as file:
-            os.fsync(file.fileno())
-        hidden.replace(target)
+    def _delta_options(self) -> dict[str, str] | None:
+        endpoint = None if self.is_local else s3_endpoint()
+        return {"AWS_ENDPOINT_URL": endpoint, "AWS_ALLOW_HTTP": "true"} if endpoint else None
 
-    def withdraw(self, name: str, destination: Path) -> None:
-        """Take back a published file that no commit refers to."""
-        shutil.move(self.root / name, destination)
+    def parquet(self, table: Table, file: DataFile) -> pq.ParquetFile:
+        return pq.ParquetFile(self.path(f"{table.name}/{file.path}"), filesystem=self.filesystem)
 
 
 def delta_schema(table: Table) -> pa.Schema:

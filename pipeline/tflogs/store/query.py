@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ import pyarrow as pa
 from tflogs.failures import TflogsError
 from tflogs.store.commits import Snapshot
 from tflogs.store.folder import Folder
-from tflogs.tables import TABLES, Table
+from tflogs.tables import EVENTS, TABLES, Table
 
 _ROWS_AT_ONCE = 10_000
 
@@ -34,8 +34,10 @@ class Period(NamedTuple):
 class Database:
     """Each table is a view, which is set up when a query first names it."""
 
-    def __init__(self, folder: Folder) -> None:
-        self._snapshot = Snapshot(folder)
+    def __init__(self, folder: Folder, event_days: Container[str] | None = None) -> None:
+        """`event_days` leaves the events of other days unread, for a caller that knows where to look."""
+        self.snapshot = Snapshot(folder)
+        self._event_days = event_days
         self._connection = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
         self._connection.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
         self._views: set[str] = set()
@@ -59,13 +61,18 @@ class Database:
         return self._connection.sql("select true as done") if result is None else result
 
     def _create_view(self, table: Table) -> None:
-        folder = self._snapshot.folder.root / table.name
-        paths = [glob.escape(str(folder / file.path)) for file in self._snapshot.files(table)]
-        connection = self._connection
-        if paths:
-            connection.read_parquet(paths, hive_partitioning=False).create_view(table.name)
-        else:
-            connection.from_arrow(table.schema.empty_table()).create_view(table.name)
+        folder, days = self.snapshot.folder, self._event_days if table is EVENTS else None
+        files = [file for file in self.snapshot.files(table) if days is None or file.day in days]
+        paths = [folder.path(f"{table.name}/{file.path}") for file in files]
+        if not paths:
+            relation = self._connection.from_arrow(table.schema.empty_table())
+        elif folder.is_local:
+            relation = self._connection.read_parquet(list(map(glob.escape, paths)), hive_partitioning=False)
+        else:  # DuckDB's own S3 reader is an extension that it would have to download
+            from pyarrow import dataset
+
+            relation = self._connection.from_arrow(dataset.dataset(paths, table.schema, filesystem=folder.filesystem))
+        relation.create_view(table.name)
         self._views.add(table.name)
 
 

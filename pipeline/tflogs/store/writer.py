@@ -2,29 +2,27 @@
 
 import uuid
 from collections.abc import Iterator
-from datetime import date
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
-from tflogs.store.commits import Head
-from tflogs.store.folder import PARTITION, DataFile, Folder
+from tflogs.store.days import day_name, days_of
+from tflogs.store.folder import LIVE, PARTITION, DataFile, Folder
 from tflogs.tables import KEYWORD, TIME, Row, Table
 
 _ROW_GROUP_BYTES = 16 << 20
 _MOST_PENDING_ROWS = 5000
 _MOST_OPEN_FILES = 16
-_MICROSECONDS_A_DAY = 86_400_000_000
 _RISING_COLUMNS = ("seq", "line", "log_line")
 
 
 class TableWriter:
-    def __init__(self, table: Table, scratch: Path) -> None:
+    def __init__(self, table: Table, scratch: Path, *, live: bool = False) -> None:
         self._table, self._scratch = table, scratch
+        self._prefix = LIVE if live else ""
         self._rows: list[Row] = []
         self._buffer: list[pa.Table] = []
         self._buffered_bytes = 0
@@ -41,21 +39,6 @@ class TableWriter:
         self._buffered_bytes += rows.get_total_buffer_size()
         if self._buffered_bytes >= _ROW_GROUP_BYTES:
             self._flush()
-
-    def add_all_but(self, source_ids: list[str], head: Head, days: set[str]) -> list[DataFile]:
-        """Copy the other rows of each file that holds rows of those sources, and return those files."""
-        unwanted = pa.array(source_ids, pa.string())
-        replaced = []
-        for file in head.files(self._table):
-            if file.day.isoformat() not in days:
-                continue
-            with pq.ParquetFile(head.folder.root / self._table.name / file.path) as parquet:
-                if pc.any(pc.is_in(parquet.read(["source_id"])["source_id"], unwanted)).as_py():
-                    replaced.append(file)
-                    for group in map(parquet.read_row_group, range(parquet.num_row_groups)):
-                        kept = group.filter(pc.invert(pc.is_in(group["source_id"], unwanted)))
-                        self.add(kept.cast(self._table.schema))
-        return replaced
 
     def publish(self, folder: Folder) -> list[DataFile]:
         self._convert_rows()
@@ -92,7 +75,7 @@ class TableWriter:
         if day not in self._open:
             if len(self._open) == _MOST_OPEN_FILES:
                 self.close()
-            path = self._scratch / f"{uuid.uuid4().hex}.parquet"
+            path = self._scratch / f"{self._prefix}{uuid.uuid4().hex}.parquet"
             columns = self._table.columns
             rising = [one.name for one in columns if one.type is TIME or one.name in _RISING_COLUMNS]
             writer = pq.ParquetWriter(
@@ -108,25 +91,12 @@ class TableWriter:
         return self._open[day][1]
 
 
-def day_numbers(rows: pa.Table) -> NDArray[np.int64]:
-    days: NDArray[np.int64] = rows["seen_at"].cast(pa.int64()).to_numpy() // _MICROSECONDS_A_DAY
-    return days
-
-
-def day_of(microseconds: int) -> int:
-    return microseconds // _MICROSECONDS_A_DAY
-
-
-def day_name(day: int) -> str:
-    return date.fromordinal(date(1970, 1, 1).toordinal() + day).isoformat()
-
-
 def _by_day(rows: pa.Table) -> Iterator[tuple[int, pa.Table]]:
-    days = day_numbers(rows)
-    distinct = pc.unique(pa.array(days)).to_pylist()
+    days = days_of(rows)
+    distinct = pc.unique(days).to_pylist()
     if len(distinct) == 1:
         yield distinct[0], rows
         return
-    rows = rows.combine_chunks()
+    rows, numbers = rows.combine_chunks(), days.to_numpy()
     for day in distinct:
-        yield day, rows.take(np.flatnonzero(days == day))
+        yield day, rows.take(np.flatnonzero(numbers == day))

@@ -3,9 +3,9 @@
 They are of the original bytes, so they stay valid when redaction rules or settings change.
 """
 
-import xxhash
+from collections.abc import Callable, Iterable
 
-from tflogs.store.catalog import Catalog
+import xxhash
 
 FIRST_MARK = 32
 
@@ -21,8 +21,8 @@ def mark_offset(index: int) -> int:
 class Marker:
     """Marks the log at each doubling of its length, and wherever a stored log that starts like it ends."""
 
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+    def __init__(self, stored_sizes: Callable[[int, range], Iterable[int]] = lambda _mark, _within: ()) -> None:
+        self._stored_sizes = stored_sizes
         self._hash = xxhash.xxh3_64()
         self._doublings: list[int] = []
         self._stops = [FIRST_MARK]  # descending; the first is the next doubling
@@ -47,7 +47,7 @@ class Marker:
         mark = self.prefixes[self._stops.pop()] = _signed(self._hash.intdigest())
         if not self._stops:
             self._doublings.append(mark)
-            ends = self._catalog.sizes(mark, range(self.size + 1, 2 * self.size))
+            ends = self._stored_sizes(mark, range(self.size + 1, 2 * self.size))
             self._stops = [2 * self.size, *sorted(ends, reverse=True)]
 
 

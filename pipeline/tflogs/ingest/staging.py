@@ -1,0 +1,191 @@
+"""Captures and enriches some inputs, and publishes their files. A worker does this; only the client commits."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import msgspec
+import xxhash
+
+from tflogs.enrich.enricher import Enriched, Enricher, Source
+from tflogs.failures import BadInputError
+from tflogs.ingest.capture import Capture, UnrelatedFileError, capture
+from tflogs.ingest.inputs import Input
+from tflogs.redact.redactor import Policy
+from tflogs.store.batch import Batch, Draft
+from tflogs.store.catalog import Catalog
+from tflogs.store.folder import now
+from tflogs.store.kinship import find_kin
+from tflogs.store.raw import blank_lines, new_raw_name, read_raw
+from tflogs.store.sources import StoredSource
+
+Progress = Callable[[float], object]  # is told how many more bytes of the inputs are done
+_SHARE_OF_CAPTURE = 0.4
+
+
+@dataclass
+class Summary:
+    # Logs that were `new`, `grown`, `known` or `empty`; the `bytes`, `runs`, `uncounted` runs and `crashes` stored.
+    counts: Counter[str] = field(default_factory=Counter)
+    failures: list[tuple[str, str]] = field(default_factory=list)  # path and cause
+    archives_with_logs: set[str] = field(default_factory=set)
+
+    def extend(self, other: "Summary") -> None:
+        self.counts += other.counts
+        self.failures += other.failures
+        self.archives_with_logs |= other.archives_with_logs
+
+
+@dataclass
+class Staged:
+    number: int  # of the batch on which it builds
+    batch: Batch = field(default_factory=Batch)
+    logs: list[tuple[Capture, list[StoredSource] | None]] = field(default_factory=list)  # each with what it replaces
+    counts: Counter[str] = field(default_factory=Counter)  # these hold once the batch is committed
+    summary: Summary = field(default_factory=Summary)  # and this holds in any case
+    deferred: list[Capture] = field(default_factory=list)  # they replace a log of this very batch
+
+
+def replaced_by(log: Capture, catalog: Catalog) -> list[StoredSource] | None:
+    """The stored sources that the log's text starts with; None if there is nothing new in it."""
+    same, longer, parts = find_kin(log, catalog)
+    if longer or any(source.first_line == 1 for source in same) or any(part.state == "erased" for part in parts):
+        return None
+    return parts + same
+
+
+class Stager:
+    def __init__(self, catalog: Catalog, labels: Mapping[str, str], scratch: Path) -> None:
+        self._catalog, self._folder, self._labels, self._scratch = catalog, catalog.folder, labels, scratch
+        self._draft = Draft(scratch)
+        self._claimed: set[str] = set()
+        self.staged = Staged(catalog.number)
+
+    def read(self, inputs: Sequence[Input], policy: Policy, progress: Progress) -> None:
+        summary = self.staged.summary
+        for source in inputs:
+            report = _shares_to_bytes(progress, source.size)
+            try:
+                log = capture(source, policy, self._catalog, self._scratch, report(0, _SHARE_OF_CAPTURE))
+            except BadInputError as error:
+                # Most steps of a CI job have nothing to do with Terraform.
+                if not (source.archive and isinstance(error, UnrelatedFileError)):
+                    summary.failures.append((source.name, str(error)))
+                    summary.archives_with_logs.add(source.archive or "")
+            else:
+                summary.archives_with_logs.add(source.archive or "")
+                if log:
+                    self.stage(log, report(_SHARE_OF_CAPTURE, 1))
+                else:
+                    summary.counts["empty"] += 1
+            report(1, 1)(1)
+
+    def stage(self, log: Capture, report: Callable[[float], None] = lambda _share: None) -> None:
+        kin = replaced_by(log, self._catalog)
+        # What `tflogs run` sent stays as it is, since it has the stderr and exit status that no file shows.
+        wrapped = [source for source in kin or () if source.is_wrapped]
+        parts = [source for source in kin or () if not source.is_wrapped]
+        if kin is None or (wrapped and not self._leave_out(wrapped, log)):
+            self.staged.summary.counts["known"] += 1
+            log.raw.unlink() if isinstance(log.raw, Path) else self._folder.delete(log.raw)
+        elif any(part.source_id in self._claimed for part in parts):
+            self._publish_raw(log, now())
+            self.staged.deferred.append(log)
+        else:
+            self._enrich(log, parts, report)
+            self.staged.logs.append((log, kin))
+
+    def _leave_out(self, wrapped: list[StoredSource], log: Capture) -> bool:
+        """Blank their lines in the log, and tell whether any other is left."""
+        earlier, log.raw = log.raw, self._scratch / f"{log.marks[-1]}.{now()}.zst"
+        is_left = blank_lines(self._folder, earlier, log.raw, [source.lines for source in wrapped])
+        earlier.unlink() if isinstance(earlier, Path) else self._folder.delete(earlier)
+        return is_left
+
+    def _enrich(self, log: Capture, parts: list[StoredSource], report: Callable[[float], None]) -> None:
+        source = self._successor(log, parts)
+        enricher = Enricher(Source(source.source_id, log.path, source.labels, source.seen_at, source.erased_runs))
+        done = 0
+        for text in read_raw(self._folder, log.raw):
+            done += len(text)
+            if done != log.text_size:
+                self._add(source, enricher.feed(text))
+                text = b""
+            report(done / log.text_size)
+        self._add(source, enricher.finish(text))
+        source = msgspec.structs.replace(source, raw=self._publish_raw(log, source.seen_at), events=enricher.events)
+        for part in parts:
+            self._draft.clear(part)
+            if part.source_id != source.source_id:
+                self._draft.set_source(part.as_duplicate())
+        self._catalog.add(self._draft.set_source(source))
+        self._claimed.update([source.source_id, *(part.source_id for part in parts)])
+        self.staged.counts.update({"grown" if parts else "new": 1, "bytes": log.size})
+
+    def _successor(self, log: Capture, parts: list[StoredSource]) -> StoredSource:
+        """A grown file keeps its id. A collector's id is left to the collector, which may send more."""
+        earlier = next((part for part in parts if not part.shipment), None)
+        source_id = earlier.source_id if earlier else self._new_id(log)
+        return StoredSource(
+            source_id=source_id,
+            source=log.path,
+            labels={**(parts[0].labels if parts else {}), **self._labels},
+            size=log.size,
+            marks=log.marks,
+            seen_at=parts[0].seen_at if parts else now(),
+            erased_runs=[f"{source_id}-{run.rpartition('-')[2]}" for part in parts for run in part.erased_runs],
+            generation=earlier.generation + 1 if earlier else 1,
+            batch=earlier.batch if earlier else 0,
+        )
+
+    def _new_id(self, log: Capture) -> str:
+        """From the path and the first line, so that it is the same however much of the file was there at first."""
+        source_id = xxhash.xxh3_64_hexdigest(f"{log.path}\n{log.first_line_hash}".encode())
+        while self._catalog.has_id(source_id):
+            source_id = xxhash.xxh3_64_hexdigest(f"{source_id}\n{log.marks[-1]}".encode())
+        return source_id
+
+    def _publish_raw(self, log: Capture, received_at: int) -> str:
+        if isinstance(log.raw, Path):
+            name = new_raw_name(received_at)
+            self._folder.publish(log.raw, name)
+            log.raw = name
+        return log.raw
+
+    def _add(self, source: StoredSource, enriched: Enriched) -> None:
+        self._draft.add_rows(source.source_id, enriched.events, enriched.rows)
+        runs = enriched.rows["runs"]
+        uncounted = sum(bool(run["uncounted_reason"]) for run in runs)
+        self.staged.counts.update(runs=len(runs), uncounted=uncounted, crashes=len(enriched.rows["crashes"]))
+
+    @classmethod
+    @contextmanager
+    def open(cls, catalog: Catalog, labels: Mapping[str, str]) -> Iterator["Stager"]:
+        """When the block ends, `staged` is complete and its files are in the store."""
+        catalog.refresh()
+        with TemporaryDirectory(prefix="tflogs-") as scratch:
+            stager = cls(catalog, labels, Path(scratch))
+            try:
+                yield stager
+                stager.staged.batch = stager._draft.publish(catalog.folder)
+            finally:
+                stager._draft.discard()
+
+
+def _shares_to_bytes(progress: Progress, size: int) -> Callable[[float, float], Callable[[float], None]]:
+    """Gives each step of one input a function to report its own share with."""
+    reported = 0.0
+
+    def step(start: float, end: float) -> Callable[[float], None]:
+        def report(share: float) -> None:
+            nonlocal reported
+            done = size * (start + min(share, 1) * (end - start))
+            progress(done - reported)
+            reported = done
+
+        return report
+
+    return step

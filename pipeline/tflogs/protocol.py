@@ -1,0 +1,81 @@
+"""A chunk of a log, in the one form that it has in the spool, on the wire and in the store. See docs/protocol.md."""
+
+import io
+from typing import Annotated
+
+import msgspec
+
+from tflogs.failures import BadInputError
+from tflogs.zstd import zstd
+
+VERSION = 1
+CHUNKS_PATH = f"/v{VERSION}/chunks"
+MEDIA_TYPE = "application/vnd.tflogs.chunk+zstd"
+# A collector reads 4 MiB at a time, and may add a held line of as much; masks can be longer than what they hide.
+MAX_BODY_BYTES = 16 << 20
+MAX_TEXT_BYTES = 64 << 20
+_MAX_HEADER_BYTES = 256 << 10
+_MAX_WINDOW_LOG = 24
+
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 53)]
+_Text = Annotated[str, msgspec.Meta(max_length=4096)]
+_Mark = Annotated[int, msgspec.Meta(ge=-(1 << 63), lt=1 << 63)]
+
+
+class TooLargeError(BadInputError):
+    """A chunk is over a limit."""
+
+
+class Process(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What `tflogs run` saw of the process that wrote a log. Nothing is set until that has ended."""
+
+    exit_code: Annotated[int, msgspec.Meta(ge=0, le=255)] | None = None
+    signal: Annotated[str, msgspec.Meta(pattern=r"\ASIG[A-Z0-9+]{1,12}\Z")] | None = None
+    interrupted: bool = False  # it was asked to stop
+
+
+class Header(msgspec.Struct, frozen=True, omit_defaults=True):
+    source_id: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{16,32}\Z")]
+    number: Annotated[int, msgspec.Meta(ge=0, lt=10**9)]
+    path: _Text
+    # The original file up to the end of this chunk.
+    size: _Count
+    marks: Annotated[list[_Mark], msgspec.Meta(min_length=1, max_length=64)]
+    labels: Annotated[dict[_Text, _Text], msgspec.Meta(max_length=100)] = {}
+    first_line: _Count = 1  # above 1 if the file held other logs before this one began
+    # The text is three parts in a row. The first two are whole lines.
+    log_bytes: _Count = 0
+    stderr_bytes: _Count = 0
+    # The rest is the log's unfinished end. It stands only if no later chunk comes.
+    last: bool = False
+    process: Process | None = None
+
+
+class Chunk(msgspec.Struct, frozen=True):
+    header: Header
+    log: bytes = b""
+    stderr: bytes = b""
+    tail: bytes = b""
+
+
+def pack(chunk: Chunk) -> bytes:
+    header = msgspec.structs.replace(chunk.header, log_bytes=len(chunk.log), stderr_bytes=len(chunk.stderr))
+    return zstd.compress(b"".join([msgspec.json.encode(header), b"\n", chunk.log, chunk.stderr, chunk.tail]), level=1)
+
+
+def unpack(body: bytes) -> Chunk:
+    try:
+        options: dict[int, int] = {zstd.DecompressionParameter.window_log_max: _MAX_WINDOW_LOG}
+        with zstd.ZstdFile(io.BytesIO(body), options=options) as file:
+            header = msgspec.json.decode(file.readline(_MAX_HEADER_BYTES), type=Header)
+            if header.log_bytes + header.stderr_bytes > MAX_TEXT_BYTES:
+                raise TooLargeError(f"a chunk's text is limited to {MAX_TEXT_BYTES} bytes")
+            log, stderr = file.read(header.log_bytes), file.read(header.stderr_bytes)
+            tail = file.read(MAX_BODY_BYTES + 1)
+    except (zstd.ZstdError, EOFError, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise BadInputError(f"not a chunk: {error}") from None
+    if len(tail) > MAX_BODY_BYTES:
+        raise TooLargeError(f"a log's unfinished end is limited to {MAX_BODY_BYTES} bytes")
+    if (len(log), len(stderr)) != (header.log_bytes, header.stderr_bytes):
+        raise BadInputError("not a chunk: its text is shorter than its header says")
+    return Chunk(header, log, stderr, tail)

@@ -1,0 +1,44 @@
+"""A small document that all processes of a store share, and that only one of them can change at a time."""
+
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+import msgspec
+import pyarrow as pa
+from deltalake import CommitProperties
+from deltalake.exceptions import CommitFailedError
+
+from tflogs.store.folder import Folder
+
+T = TypeVar("T", bound=msgspec.Struct)
+
+# The document is the metadata of the latest commit to a Delta table without rows, which lends it atomic commits.
+_SCHEMA = pa.schema([("unused", pa.bool_())])
+_KEY = "document"
+
+
+class Ledger(Generic[T]):
+    """Every field of `kind` needs a default, which is its value until the first change."""
+
+    def __init__(self, folder: Folder, name: str, kind: type[T]) -> None:
+        self._delta = folder.create_delta(f"ledgers/{name}", _SCHEMA)
+        self._kind = kind
+
+    def read(self) -> T:
+        self._delta.update_incremental()
+        return msgspec.json.decode(next(iter(self._delta.history(1))).get(_KEY, "{}"), type=self._kind)
+
+    def update(self, change: Callable[[T], T | None]) -> T | None:
+        """Store what `change` makes of the document, unless that is None. It is called again after a lost race."""
+        while (document := change(self.read())) is not None:
+            version = self._delta.version()
+            properties = CommitProperties({_KEY: msgspec.json.encode(document).decode()}, max_commit_retries=0)
+            try:
+                self._delta.create_write_transaction([], "append", _SCHEMA, commit_properties=properties)
+            except CommitFailedError:
+                self._delta.update_incremental()
+                if self._delta.version() == version:
+                    raise
+            else:
+                break
+        return document

@@ -1,0 +1,47 @@
+"""The redacted text of stored logs, from which the tables can be rebuilt."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from tflogs.store.days import day_name, day_of
+from tflogs.store.files import Files
+from tflogs.zstd import zstd
+
+_CHUNK_BYTES = 4 << 20
+
+
+def new_raw_name(received_at: int) -> str:
+    return f"raw/{day_name(day_of(received_at))}/{uuid.uuid4().hex}.log.zst"
+
+
+def raw_writer(path: Path) -> zstd.ZstdFile:
+    return zstd.ZstdFile(path, "wb", level=1)
+
+
+@contextmanager
+def open_raw(files: Files, raw: str | Path) -> Iterator[zstd.ZstdFile]:
+    """`raw` is a name in the store, or the path of a file that is not published yet."""
+    with raw.open("rb") if isinstance(raw, Path) else files.open(raw) as packed, zstd.ZstdFile(packed) as file:
+        yield file
+
+
+def read_raw(files: Files, raw: str | Path) -> Iterator[bytes]:
+    with open_raw(files, raw) as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            yield chunk
+
+
+def blank_lines(files: Files, raw: str | Path, copy: Path, blanked: Sequence[range]) -> bool:
+    """Write a copy in which the lines with those numbers are empty, and tell whether it has any text."""
+    spans = sorted(blanked, key=lambda span: span.start, reverse=True)
+    has_text = False
+    with open_raw(files, raw) as file, raw_writer(copy) as writer:
+        for number, line in enumerate(file, 1):
+            while spans and spans[-1].stop <= number:
+                spans.pop()
+            kept = b"\n" if spans and number in spans[-1] else line
+            has_text = has_text or not kept.isspace()
+            writer.write(kept)
+    return has_text

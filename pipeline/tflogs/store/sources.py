@@ -1,0 +1,81 @@
+"""A row of `sources`: the store's account of one log."""
+
+from typing import Literal
+
+import msgspec
+import pyarrow as pa
+
+from tflogs.protocol import Process
+from tflogs.tables import SOURCES, Row
+
+# open: more is expected, and some of its rows are provisional.
+# duplicate: another source holds all of its text, so it has no rows.
+# erased: it has neither rows nor text, and is remembered so that it stays out.
+State = Literal["open", "closed", "duplicate", "erased"]
+
+
+class Shipment(msgspec.Struct, frozen=True):
+    """What has arrived of a log that a collector sends."""
+
+    chunks: int = 0
+    packed_chunks: int = 0  # so many of them are in `raw` and `stderr`; each of the others is still a file
+    packed_bytes: int = 0  # how much of `raw` they fill; an unfinished end follows
+    first_line: int = 1
+    lines: int = 0
+    process: Process | None = None
+    finished: bool = False  # the collector has said so
+    heard_at: int = 0
+
+
+class StoredSource(msgspec.Struct, frozen=True, kw_only=True):
+    """The columns are explained in `tables.SOURCES`."""
+
+    source_id: str
+    source: str
+    labels: dict[str, str]
+    size: int
+    marks: list[int]
+    seen_at: int
+    state: State = "closed"
+    raw: str | None = None
+    stderr: str | None = None
+    shipment: Shipment | None = None
+    days: list[str] = []
+    events: int = 0
+    erased_runs: list[str] = []
+    generation: int = 1
+    batch: int = 0
+
+    @property
+    def has_rows(self) -> bool:
+        return self.state in ("open", "closed")
+
+    @property
+    def first_line(self) -> int:
+        return self.shipment.first_line if self.shipment else 1
+
+    @property
+    def lines(self) -> range:
+        """The lines of the original file that a collector sent."""
+        return range(self.first_line, self.first_line + (self.shipment.lines if self.shipment else 0))
+
+    @property
+    def is_wrapped(self) -> bool:
+        """Whether it is the whole log of one process under `tflogs run`."""
+        return bool(self.shipment and self.shipment.process and self.shipment.finished)
+
+    def as_duplicate(self) -> "StoredSource":
+        return msgspec.structs.replace(self, state="duplicate", events=0, generation=self.generation + 1)
+
+    def as_row(self) -> Row:
+        shipment = self.shipment and msgspec.json.encode(self.shipment).decode()
+        return msgspec.structs.asdict(self) | {"labels": sorted(self.labels.items()), "shipment": shipment}
+
+
+def as_sources(rows: pa.Table) -> list[StoredSource]:
+    """`rows` has the schema of `sources`."""
+    rows = rows.set_column(SOURCES.schema.get_field_index("seen_at"), "seen_at", rows["seen_at"].cast(pa.int64()))
+    return [
+        StoredSource(**row | {"shipment": row["shipment"] and msgspec.json.decode(row["shipment"], type=Shipment)})
+        for row in rows.to_pylist(maps_as_pydicts="strict")
+    ]
