@@ -13,7 +13,7 @@ demo: .venv/installed
 	$(BIN)/tflogs crashes --store demo/store
 
 test: lint
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist loadgroup
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

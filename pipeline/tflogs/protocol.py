@@ -1,7 +1,7 @@
 """A chunk of a log, in the one form that it has in the spool, on the wire and in the store. See docs/protocol.md."""
 
 import io
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -10,8 +10,9 @@ from tflogs.zstd import zstd
 
 VERSION = 1
 CHUNKS_PATH = f"/v{VERSION}/chunks"
+CAUSE_PATH = f"/v{VERSION}/cause"
 MEDIA_TYPE = "application/vnd.tflogs.chunk+zstd"
-# A collector reads 4 MiB at a time, and may add a held line of as much; masks can be longer than what they hide.
+# A collector reads 2 MiB at a time, and may add a held line of 4 MiB; masks can be longer than what they hide.
 MAX_BODY_BYTES = 16 << 20
 MAX_TEXT_BYTES = 64 << 20
 _MAX_HEADER_BYTES = 256 << 10
@@ -27,8 +28,11 @@ class TooLargeError(BadInputError):
 
 
 class Process(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What `tflogs run` saw of the process that wrote a log. Nothing is set until that has ended."""
+    """What `tflogs run` saw of the process that wrote a log."""
 
+    tool: Literal["terraform", "opentofu"] | None = None
+    command: Annotated[str, msgspec.Meta(pattern=r"\A[a-z0-9.-]{1,40}\Z")] | None = None
+    # These are set once it has ended.
     exit_code: Annotated[int, msgspec.Meta(ge=0, le=255)] | None = None
     signal: Annotated[str, msgspec.Meta(pattern=r"\ASIG[A-Z0-9+]{1,12}\Z")] | None = None
     interrupted: bool = False  # it was asked to stop

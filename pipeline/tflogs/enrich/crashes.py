@@ -17,6 +17,8 @@ T = TypeVar("T")
 # When a job is cancelled, a plugin's exit can be logged before the interrupt that caused it.
 _CANCELLATION_RACE_MICROSECONDS = 5_000_000
 _SIGNALS_FROM_OUTSIDE = tuple(f"signal: {name}" for name in ("killed", "terminated", "quit", "hangup", "interrupt"))
+SIGNALS_TO_STOP = ("SIGINT", "SIGTERM", "SIGHUP", "SIGPIPE")
+_EXIT_CODE_OF_A_CORE_PANIC = 11
 
 
 @dataclass
@@ -142,6 +144,12 @@ def _death_of_core(run: Run, *, explained: bool) -> list[Death]:
         return [Death("core", run.core_panic.record, run.core_panic.phase, trace=trace)]
     if trace:
         return [Death("core", trace.first, trace.phase, trace=trace)]
+    if (
+        run.last
+        and not run.banner
+        and (run.exit_code == _EXIT_CODE_OF_A_CORE_PANIC or (run.signal and not run.interrupt))
+    ):
+        return [Death("core", run.last, run.phase)]
     bare = [trace for trace in run.traces.all if not trace.binary and trace.text]
     # The old banner answers to any `panic:` on stderr, a script's included.
     if not run.banner or explained or any(trace.stack.frames and not trace.stack.component for trace in bare):
@@ -155,6 +163,12 @@ def crash_row(run: Run, death: Death, deaths: list[Death]) -> Row:
     stack = trace.stack if trace else None
     own = stack.own_frame(death.component) if stack else None
     ending = death.process.exit_error if death.process else None
+    if death.first is run.last:
+        ending = (
+            f"signal: {'killed' if run.signal == 'SIGKILL' else run.signal}"
+            if run.signal
+            else f"exit status {run.exit_code}"
+        )
     rpc, resources = _lost_work(run, death, deaths)
     return {
         "signature": signature(death.provider.name if death.provider else death.component, stack, own, ending),
@@ -177,7 +191,8 @@ def crash_row(run: Run, death: Death, deaths: list[Death]) -> Row:
 
 
 def _kind_without_trace(run: Run, death: Death, ending: str | None) -> str | None:
-    if death.component == "core" and (run.core_panic or run.banner) and not death.process:
+    panicked = run.core_panic or run.banner or run.exit_code == _EXIT_CODE_OF_A_CORE_PANIC
+    if death.component == "core" and panicked and not death.process:
         return "panic"
     if ending is None or ending == STATUS_OF_A_GO_CRASH:
         return None  # a panic, a fatal error and SIGQUIT all end so

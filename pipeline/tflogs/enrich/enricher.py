@@ -1,7 +1,8 @@
 """The state machine over one log: lines go in as they come, and rows come out as soon as they are certain."""
 
+import pickle
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
@@ -13,6 +14,7 @@ import pyarrow.compute as pc
 from tflogs.enrich import facts
 from tflogs.enrich.buffers import NONE, Ints, flags
 from tflogs.enrich.console import read_console
+from tflogs.enrich.crashes import SIGNALS_TO_STOP
 from tflogs.enrich.events import Scene, build_events
 from tflogs.enrich.markers import Markers, first_match
 from tflogs.enrich.record import Record
@@ -20,6 +22,7 @@ from tflogs.enrich.records import RecordSplitter
 from tflogs.enrich.run import Run
 from tflogs.enrich.timeline import Timeline, run_bounds
 from tflogs.enrich.verdict import Extent, Verdict
+from tflogs.protocol import Process
 from tflogs.tables import IDENTITY, Row
 
 # The last run is held, and those that stop short, in case a later one shows that processes wrote side by side.
@@ -52,6 +55,7 @@ class Enricher:
         self._splitter = RecordSplitter(source.first_line)
         self._timeline = Timeline(source.received_at)
         self._partial_line = b""
+        self._stream = "log"
         self._run_number = 0
         self._run = Run()
         self._above: Run | None = None
@@ -69,7 +73,42 @@ class Enricher:
         return self._take_output()
 
     def finish(self, text: bytes = b"") -> Enriched:
-        self._read(self._timeline.feed(self._splitter.feed(self._partial_line + text, last=True), last=True))
+        self._end_stream(text)
+        return self._close()
+
+    def finish_process(self, process: Process, stderr: Iterable[bytes]) -> Iterator[Enriched]:
+        """In place of `finish`, for a log whose process `tflogs run` watched."""
+        self._end_stream()
+        self._splitter, self._stream = RecordSplitter(1, self.events), "stderr"
+        # A script that ran Terraform several times has one stderr and exit status for all of those runs.
+        own_run = self._run if self._run_number > 1 else None
+        self._run = Run() if own_run else self._run
+        run_number = self._run_number
+        yield from map(self.feed, stderr)
+        self._end_stream()
+        if own_run and self._run_number == run_number:
+            self._above, self._run = self._run, own_run
+        elif self._run_number <= 1:
+            source = self._source
+            self._extent = self._extent or Extent(f"{source.id}-1", source.first_line, source.received_at)
+            _note_process(self._run, process, self._extent, self.events)
+        yield self._close()
+
+    def provisional(self, *, quiet: bool) -> Enriched:
+        """The rows still to come, were the log to end here. Its last run is open, unless it is over and all is quiet."""
+        fork: Enricher = pickle.loads(pickle.dumps(self))
+        fork._end_stream()
+        fork._close_run()
+        if fork._held:
+            fork._held[-1].is_open = not (quiet and fork._held[-1].is_certain)
+        fork._release(keep=0)
+        return fork._output
+
+    def _end_stream(self, text: bytes = b"") -> None:
+        text, self._partial_line = self._partial_line + text, b""
+        self._read(self._timeline.feed(self._splitter.feed(text, last=True), last=True))
+
+    def _close(self) -> Enriched:
         self._close_run()
         self._release(keep=0)
         return self._take_output()
@@ -100,7 +139,7 @@ class Enricher:
                 self._note_scene(scenes, row)
                 heard = row + 1
             self._overhear(markers, heard, end)
-        events = build_events(records, scenes, marked, self._source.id)
+        events = build_events(records, scenes, marked, self._source.id, self._stream)
         if erased := self._source.erased_runs:
             events = events.filter(pc.invert(pc.is_in(events["run_id"], pa.array(erased))))
         self._output.events.append(events)
@@ -175,6 +214,15 @@ class Enricher:
             for row in rows:
                 row["run_id"], row["source_id"] = extent.run_id, self._source.id
             self._output.rows[name] += rows
+
+
+def _note_process(run: Run, process: Process, extent: Extent, seq: int) -> None:
+    run.tool, run.command = run.tool or process.tool, run.command or process.command
+    run.exit_code, run.signal = process.exit_code, process.signal
+    seen_at = extent.last_seen_at or extent.seen_at
+    run.last = Record(seq, extent.first_line, None, seen_at, False, True, None, "", unterminated=False)
+    if process.interrupted or process.signal in SIGNALS_TO_STOP:
+        run.interrupt = run.interrupt or run.last
 
 
 def _rows_to_read(records: pa.RecordBatch, markers: Markers, runs: Ints) -> Ints:

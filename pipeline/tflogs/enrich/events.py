@@ -23,7 +23,9 @@ class Scene(NamedTuple):
     speakers: dict[str, Speaker]
 
 
-def build_events(records: pa.RecordBatch, scenes: list[Scene], marked: dict[int, Record], source_id: str) -> pa.Table:
+def build_events(
+    records: pa.RecordBatch, scenes: list[Scene], marked: dict[int, Record], source_id: str, stream: str
+) -> pa.Table:
     count = len(records)
     scene_of_row = np.repeat(np.arange(len(scenes)), np.diff([*(scene.row for scene in scenes), count]))
     picks = pa.array(scene_of_row)
@@ -41,7 +43,7 @@ def build_events(records: pa.RecordBatch, scenes: list[Scene], marked: dict[int,
         "resource": _tags(marked, "resource", pa.string(), count),
         "error_class": _tags(marked, "error_class", pa.string(), count),
         "rpc": pc.coalesce(fields["rpc"], _tags(marked, "rpc", pa.string(), count)),
-        "stream": pa.repeat("log", count),
+        "stream": pa.repeat(stream, count),
         "source_id": pa.repeat(source_id, count),
     }
     return pa.Table.from_arrays([columns[name] for name in EVENTS.schema.names], schema=EVENTS.schema)

@@ -18,11 +18,11 @@ _NOTICES = tuple(notice.encode() for notice in NOTICES)
 class RecordSplitter:
     """Takes whole lines. The last record is kept until the next one starts, since more lines may belong to it."""
 
-    def __init__(self, first_line: int) -> None:
+    def __init__(self, first_line: int, first_seq: int = 0) -> None:
         self._kept = b""
         self._kept_line = first_line
         self._lines_dropped = 0  # from the end of a kept record that is over the limit
-        self._next_seq = 0
+        self._next_seq = first_seq
 
     def feed(self, lines: bytes, *, last: bool = False) -> pa.RecordBatch | None:
         unfolded = unfold(lines)

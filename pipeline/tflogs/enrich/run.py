@@ -35,6 +35,8 @@ class Run:
     start: Record | None = None  # the version line
     command: str | None = None
     exit_code: int | None = None
+    signal: str | None = None
+    last: Record | None = None  # stands for the end of the process, if `tflogs run` saw that
     phase: str | None = None
     phases: list[str] = field(default_factory=list)
     phase_of_fragment: str | None = None  # the walk that was under way when the log begins

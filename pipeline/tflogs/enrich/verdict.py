@@ -17,8 +17,6 @@ _LAST_WALKS = {
     "validate": {"validate"},
     "import": {"import"},
 }
-# With `-detailed-exitcode`, 2 means that there are changes.
-_EXIT_CODES_OF_SUCCESS = (0, 2)
 _CRASH_LOG = re.compile(r"(?:^|[\\/])crash(?:\.\d+)?\.log(?:\.gz|\.zst)?$")
 
 UNCOUNTED_REASONS = {
@@ -55,8 +53,14 @@ class Verdict:
         self.left_open = not run.plugins.all_exited or self.outcome == "incomplete"
         if self.outcome == "incomplete" and above and (deaths := find_deaths(above)):
             self._witness, self._deaths, self.outcome = above, deaths, "crashed"
+        self.is_open = False
         self._crashes = [crash_row(self._witness, death, self._deaths) for death in self._deaths]
         run.spans.finish(None if self.outcome == "incomplete" else extent.last_seen_at)
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether the log looks whole, and no interrupt that is still to come could take a crash back."""
+        return not self.left_open and all(death.trace for death in self._deaths)
 
     def rows(self, path: str) -> dict[str, list[Row]]:
         run, extent = self.run, self.extent
@@ -101,6 +105,7 @@ class Verdict:
             "outcome": self.outcome,
             "phases": run.phases,
             "exit_code": run.exit_code,
+            "signal": run.signal,
             "log_level": LEVELS[extent.level] if extent.level < len(LEVELS) else None,
             "uncounted_reason": reason,
             "seen_at": extent.seen_at,
@@ -108,6 +113,8 @@ class Verdict:
 
     def _uncounted_reason(self, path: str) -> str | None:
         run, plugins = self.run, self.run.plugins
+        if self.is_open:
+            return "open"
         if run.interleaved:
             return "interleaved"
         if not run.start or self._witness is not run:
@@ -129,14 +136,12 @@ def _outcome(run: Run, deaths: list[Death]) -> str:
         return "crashed"
     if run.interrupt:
         return "interrupted"
+    # With `plan -detailed-exitcode`, 2 means that there are changes.
+    succeeded = run.exit_code == 0 or (run.exit_code == 2 and run.command in ("plan", None))
     # A provider's error can be one that Terraform tolerates, as in a `check` block.
-    if (
-        run.said_failed
-        or run.exit_code not in (None, *_EXIT_CODES_OF_SUCCESS)
-        or (run.errors and not run.said_complete)
-    ):
+    if run.said_failed or (run.exit_code and not succeeded) or (run.errors and not (run.said_complete or succeeded)):
         return "failed"
-    if run.said_complete or run.exit_code is not None or (run.said_planned and run.command in ("plan", None)):
+    if run.said_complete or succeeded or (run.said_planned and run.command in ("plan", None)):
         return "ok"
     reached_last_walk = run.walks_reached & _LAST_WALKS.get(run.command or "", set())
     return "ok" if reached_last_walk and run.plugins.all_exited else "incomplete"

@@ -1,0 +1,1 @@
+"""The runner side: wraps Terraform or tails files, redacts, spools and ships."""

@@ -1,0 +1,1 @@
+"""Chunks come in and are made durable; enrichment follows them into the tables."""

@@ -1,0 +1,30 @@
+"""Enriches a stored source again, from its raw text."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from tflogs.enrich.enricher import Enriched, Enricher, Source
+from tflogs.store.files import Files
+from tflogs.store.raw import read_raw
+from tflogs.store.sources import StoredSource
+
+
+def enricher_for(source: StoredSource) -> Enricher:
+    return Enricher(
+        Source(source.source_id, source.source, source.labels, source.seen_at, source.erased_runs, source.first_line)
+    )
+
+
+def replay(
+    files: Files, source: StoredSource, enricher: Enricher, raw: str | Path, stderr: str | Path | None
+) -> Iterator[Enriched]:
+    """`raw` and `stderr` are the source's own, or newer copies of them. Afterwards `enricher.events` is final."""
+    yield from map(enricher.feed, read_raw(files, raw))
+    yield from finish(files, source, enricher, stderr)
+
+
+def finish(files: Files, source: StoredSource, enricher: Enricher, stderr: str | Path | None) -> Iterator[Enriched]:
+    if source.shipment and source.shipment.process:
+        yield from enricher.finish_process(source.shipment.process, read_raw(files, stderr) if stderr else ())
+    else:
+        yield enricher.finish()
