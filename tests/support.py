@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import sys
 from collections import defaultdict
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from click.testing import CliRunner
 
+from harness.service import COMMAND as COMMAND
 from tflogs.cli.main import main
 from tflogs.enrich.enricher import Enricher, Source
 from tflogs.redact.redactor import Policy, Redactor
@@ -18,8 +18,6 @@ from tflogs.tables import ENRICHED, TABLES
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples" / "logs"
 EXAMPLE_NAMES = sorted(path.name.partition(".log")[0] for path in EXAMPLES.iterdir())
-# For a test that needs a process of its own.
-COMMAND = [str(Path(sys.executable).with_name("tflogs"))]
 RECEIVED_AT = 1_800_000_000_000_000
 
 

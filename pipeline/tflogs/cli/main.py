@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from tflogs.cli import ingest, queries, settings
+from tflogs.cli import ingest, queries, runner, serve, settings
 from tflogs.cli.terminal import note
 from tflogs.failures import TflogsError, UsageError
 
@@ -35,4 +35,13 @@ class _Commands(click.Group):
 def main(context: click.Context, config: Path | None) -> None:
     """Crash rates per provider and version, from Terraform and OpenTofu logs."""
     if config or settings.DEFAULT_FILE.exists():
-        context.default_map = settings.load_defaults(config or settings.DEFAULT_FILE, main.commands)
+        try:
+            context.default_map = settings.load_defaults(config or settings.DEFAULT_FILE, main.commands)
+        except UsageError as error:
+            if context.invoked_subcommand != runner.run.name:
+                raise
+            context.meta[runner.BAD_SETTINGS] = error
+
+
+for command in (runner.run, runner.collect, serve.serve):
+    main.add_command(command)

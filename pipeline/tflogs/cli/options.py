@@ -52,15 +52,17 @@ def period(command: F) -> F:
     return since(until(command))
 
 
+redaction_patterns = option(
+    "--redact",
+    type=LinesType(),
+    multiple=True,
+    metavar="PATTERN",
+    help="Also mask this RE2 pattern, or only its groups if it has any; repeatable.",
+)
+
+
 def redaction(command: F) -> F:
-    patterns = option(
-        "--redact",
-        type=LinesType(),
-        multiple=True,
-        metavar="PATTERN",
-        help="Also mask this RE2 pattern, or only its groups if it has any; repeatable.",
-    )
     bodies = option(
         "--keep-http-bodies", is_flag=True, help="Store HTTP bodies. They can hold secrets that no rule knows."
     )
-    return patterns(bodies(command))
+    return redaction_patterns(bodies(command))

@@ -95,7 +95,7 @@ class Enricher:
         yield self._close()
 
     def provisional(self, *, quiet: bool) -> Enriched:
-        """The rows still to come, were the log to end here. Its last run is open, unless it is over and all is quiet."""
+        """The rows still to come, were the log to end here. Its last run is open, unless it is over and `quiet`."""
         fork: Enricher = pickle.loads(pickle.dumps(self))
         fork._end_stream()
         fork._close_run()

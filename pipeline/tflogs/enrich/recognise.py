@@ -2,6 +2,9 @@
 
 from tflogs.scan import Scanner
 
+# No log has this much text above it.
+MOST_UNRECOGNISED_BYTES = 64 << 20
+
 _HEADER = r'(?:\d\d:\d\d:\d\d\S* \[[A-Z ]+\] |"@message":")'
 _WORDS = (
     r"[Tt]erraform|OpenTofu|tofu[.:]|vertex .?[\"']|Transformer|graph (?:walk|transform)|dag/walk|eval tree|statemgr"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tflogs.enrich.recognise import shows_terraform
+from tflogs.enrich.recognise import MOST_UNRECOGNISED_BYTES, shows_terraform
 from tflogs.failures import BadInputError
 from tflogs.ingest.inputs import Input, read_chunks
 from tflogs.marks import Marker, hash_of
@@ -15,8 +15,6 @@ from tflogs.store.catalog import Catalog
 from tflogs.store.kinship import Log
 from tflogs.store.raw import raw_writer
 
-# No log has this much text above it.
-MOST_UNRECOGNISED_BYTES = 64 << 20
 _HEAD_BYTES = 1024
 
 

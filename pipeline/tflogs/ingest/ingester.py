@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tflogs.ingest.capture import Capture
-from tflogs.ingest.inputs import Input
+from tflogs.ingest.inputs import Input, is_spool
 from tflogs.ingest.staging import Progress, Staged, Stager, Summary, replaced_by
 from tflogs.redact.redactor import Policy, redact_labels
 from tflogs.store.batch import Batch, ConflictError
@@ -43,8 +43,13 @@ def ingest(
     progress: Progress = lambda _bytes: None,
 ) -> Summary:
     labels = redact_labels(labels, policy)
-    tasks = [Task(share, policy, labels) for share in _shares(inputs, workers.shares if workers else 1)]
+    logs, spools = [one for one in inputs if not is_spool(one)], [one for one in inputs if is_spool(one)]
+    tasks = [Task(share, policy, labels) for share in _shares(logs, workers.shares if workers else 1)]
     committer = _Committer(Catalog(folder), labels)
+    if spools:  # first, since a job's spool knows more than its log file
+        from tflogs.ingest.spools import ingest_spools
+
+        committer.summary.extend(ingest_spools(spools, folder, policy, labels))
     if workers:
         for task, staged in zip(tasks, workers.stage_all(tasks, folder), strict=True):
             progress(sum(source.size for source in task.inputs))

@@ -13,6 +13,7 @@ from io import BufferedIOBase, BufferedReader, RawIOBase
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, cast
 
+from tflogs.collect import spool
 from tflogs.failures import BadInputError
 from tflogs.zstd import zstd
 
@@ -43,6 +44,10 @@ def find_inputs(paths: Iterable[str], store: str) -> Iterator[Input]:
             yield from _in_folder(Path(path).absolute(), store)
         else:
             yield from _in_file(Path(path).absolute())
+
+
+def is_spool(source: Input) -> bool:
+    return source.name.rpartition("/")[2].removesuffix("-journal") == spool.FILE_NAME
 
 
 def read_chunks(source: Input) -> Iterator[tuple[bytes, float]]:

@@ -10,11 +10,12 @@ from tempfile import TemporaryDirectory
 import msgspec
 import xxhash
 
-from tflogs.enrich.enricher import Enriched, Enricher, Source
+from tflogs.enrich.enricher import Enriched
 from tflogs.failures import BadInputError
 from tflogs.ingest.capture import Capture, UnrelatedFileError, capture
 from tflogs.ingest.inputs import Input
 from tflogs.redact.redactor import Policy
+from tflogs.replay import enricher_for
 from tflogs.store.batch import Batch, Draft
 from tflogs.store.catalog import Catalog
 from tflogs.store.folder import now
@@ -107,7 +108,7 @@ class Stager:
 
     def _enrich(self, log: Capture, parts: list[StoredSource], report: Callable[[float], None]) -> None:
         source = self._successor(log, parts)
-        enricher = Enricher(Source(source.source_id, log.path, source.labels, source.seen_at, source.erased_runs))
+        enricher = enricher_for(source)
         done = 0
         for text in read_raw(self._folder, log.raw):
             done += len(text)
@@ -129,17 +130,17 @@ class Stager:
         """A grown file keeps its id. A collector's id is left to the collector, which may send more."""
         earlier = next((part for part in parts if not part.shipment), None)
         source_id = earlier.source_id if earlier else self._new_id(log)
-        return StoredSource(
+        source = StoredSource(
             source_id=source_id,
             source=log.path,
             labels={**(parts[0].labels if parts else {}), **self._labels},
             size=log.size,
             marks=log.marks,
             seen_at=parts[0].seen_at if parts else now(),
-            erased_runs=[f"{source_id}-{run.rpartition('-')[2]}" for part in parts for run in part.erased_runs],
             generation=earlier.generation + 1 if earlier else 1,
             batch=earlier.batch if earlier else 0,
         )
+        return msgspec.structs.replace(source, erased_runs=source.erased_runs_after(parts))
 
     def _new_id(self, log: Capture) -> str:
         """From the path and the first line, so that it is the same however much of the file was there at first."""

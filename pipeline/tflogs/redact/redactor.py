@@ -54,6 +54,10 @@ class Redactor:
     def finish(self) -> bytes:
         return self._mask(self._undresser.finish(self._assembler.finish()))
 
+    def continue_from(self, earlier: "Redactor") -> None:
+        """Stay inside any key or body that another file ended in."""
+        self._blocks, self._dumps = earlier._blocks, earlier._dumps
+
     def _mask(self, lines: bytes) -> bytes:
         if not lines:
             return lines
@@ -75,8 +79,12 @@ class Redactor:
 
 def redact_text(text: str, policy: Policy) -> str:
     """Redact a short value that is stored beside a log, such as its path."""
+    return redact_bytes(text.encode(errors="replace"), policy).decode()
+
+
+def redact_bytes(data: bytes, policy: Policy) -> bytes:
     redactor = Redactor(policy)
-    return (redactor.feed(text.encode(errors="replace")) + redactor.finish()).decode()
+    return redactor.feed(data) + redactor.finish() if data else data
 
 
 def redact_labels(labels: Mapping[str, str], policy: Policy) -> dict[str, str]:

@@ -25,6 +25,7 @@ class Shipment(msgspec.Struct, frozen=True):
     process: Process | None = None
     finished: bool = False  # the collector has said so
     heard_at: int = 0
+    quiet: bool = False  # its provisional rows were made after a pause
 
 
 class StoredSource(msgspec.Struct, frozen=True, kw_only=True):
@@ -60,9 +61,18 @@ class StoredSource(msgspec.Struct, frozen=True, kw_only=True):
         return range(self.first_line, self.first_line + (self.shipment.lines if self.shipment else 0))
 
     @property
+    def has_process(self) -> bool:
+        return bool(self.shipment and self.shipment.process)
+
+    @property
     def is_wrapped(self) -> bool:
         """Whether it is the whole log of one process under `tflogs run`."""
         return bool(self.shipment and self.shipment.process and self.shipment.finished)
+
+    def erased_runs_after(self, parts: "list[StoredSource]") -> list[str]:
+        """Its erased runs once it stands for those sources too, whose runs are its own first ones."""
+        inherited = (f"{self.source_id}-{run.rpartition('-')[2]}" for part in parts for run in part.erased_runs)
+        return sorted({*self.erased_runs, *inherited})
 
     def as_duplicate(self) -> "StoredSource":
         return msgspec.structs.replace(self, state="duplicate", events=0, generation=self.generation + 1)

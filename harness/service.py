@@ -1,0 +1,34 @@
+"""A real `tflogs serve` on loopback."""
+
+import os
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness.servers import free_port, running
+
+COMMAND = [str(Path(sys.executable).with_name("tflogs"))]
+
+
+class Service:
+    """It can be started again after it was stopped or killed, on the same port."""
+
+    def __init__(self, folder, store, *arguments, environment=None):
+        self.store, self.port = store, free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.log = folder / f"serve-{self.port}.log"
+        self.command = [*COMMAND, "serve", "--listen", f"127.0.0.1:{self.port}", "--store", store, *arguments]
+        self.environment = environment or {}
+
+    @contextmanager
+    def running(self):
+        self.log.write_text("")
+        environment = os.environ | self.environment
+        with running(self.command, self.log, lambda: "listening" in self.log.read_text(), env=environment) as process:
+            self.process = process
+            yield self
+
+    def stop(self):
+        """All that was acknowledged is in the tables when this returns."""
+        self.process.terminate()
+        assert self.process.wait(60) == 0, self.log.read_text()

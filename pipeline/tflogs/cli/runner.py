@@ -1,0 +1,183 @@
+"""`tflogs run` and `tflogs collect`, the commands for a CI runner."""
+
+import os
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+from click.core import ParameterSource
+
+from tflogs.cli import options
+from tflogs.cli.settings import F, option
+from tflogs.cli.terminal import note, printable
+from tflogs.failures import TflogsError
+
+if TYPE_CHECKING:
+    from tflogs.collect.job import Report
+    from tflogs.collect.shipper import Sink
+    from tflogs.collect.worker import Plan
+    from tflogs.protocol import Chunk
+    from tflogs.redact.redactor import Policy
+
+BAD_SETTINGS = "tflogs.bad_settings"
+
+
+class _Settings(NamedTuple):
+    server: str | None
+    store: str
+    token: str | None
+    ca_file: Path | None
+    state: Path | None
+    spool_size: float
+    labels: dict[str, str]
+    redact: tuple[str, ...]
+    keep_http_bodies: bool
+
+    @property
+    def state_folder(self) -> Path:
+        return (
+            (self.state or Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state", "tflogs")).expanduser().absolute()
+        )
+
+    def policy(self) -> "Policy":
+        from tflogs.redact.redactor import Policy
+
+        return Policy(self.keep_http_bodies, self.redact)
+
+    def sink_opener(self, *, adopt: bool) -> "Callable[[], Sink]":
+        if self.server:
+            from tflogs.collect.server import Server
+
+            server = Server(self.server, self.token, self.ca_file)
+            return lambda: server
+        if not find_spec("deltalake"):
+            raise TflogsError("this install has only the collector, which needs --server")
+
+        def open_store() -> "Sink":
+            from tflogs.receive.local import LocalReceiver
+
+            return LocalReceiver(self.store, self.policy(), adopt=adopt)
+
+        return open_store
+
+
+def _runner_options(command: F) -> F:
+    for decorate in reversed(
+        [
+            option("--server", metavar="URL", help="Send to this `tflogs serve`. Without it, write to --store."),
+            options.store,
+            option("--token", help="The server's token. Prefer the variable: a flag shows in the process list."),
+            option("--ca-file", type=Path, metavar="FILE", help="Trust this private CA's certificate."),
+            option("--state", type=Path, metavar="DIR", help="Where the spool is.  [default: ~/.local/state/tflogs]"),
+            option(
+                "--spool-size",
+                type=click.FloatRange(0, min_open=True),
+                default=512,
+                show_default=True,
+                metavar="MB",
+                help="The most that waits there, compressed.",
+            ),
+            options.labels,
+            options.redaction,
+        ]
+    ):
+        command = decorate(command)
+    return command
+
+
+def _settings(context: click.Context, values: dict[str, Any]) -> _Settings:
+    """A flag beats a setting, so `--store` on the command line wins over `TFLOGS_SERVER`."""
+    server_flag, store_flag = (
+        context.get_parameter_source(name) is ParameterSource.COMMANDLINE for name in ("server", "store")
+    )
+    if server_flag and store_flag:
+        raise click.UsageError("give --server or --store, not both")
+    return _Settings(**values)._replace(server=None) if store_flag else _Settings(**values)
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+@_runner_options
+@click.pass_context
+def run(context: click.Context, /, command: tuple[str, ...], **values: Any) -> None:
+    """Run Terraform, OpenTofu or a script that calls them, and ship their logs.
+
+    The command's input, output, signals and exit status pass through. If shipping fails, the job gets one warning and
+    ends at most 10 s late.
+
+    \b
+    Example:
+      tflogs run --server https://tflogs.example -- terraform apply -auto-approve
+    """
+    from tflogs.collect.job import run_job
+    from tflogs.collect.supervisor import run_plainly
+
+    if problem := context.meta.get(BAD_SETTINGS):  # its redaction rules may be among what could not be read
+        note(f"tflogs: warning: the job runs without tflogs: {problem}")
+        run_plainly(command, os.environ)
+    settings = _settings(context, values)
+    run_job(command, lambda: _plan(settings), _tell)
+
+
+def _plan(settings: _Settings) -> "Plan":
+    from tflogs.collect.worker import Plan
+
+    def explain(excerpt: "Chunk") -> list[str]:
+        if settings.server:
+            from tflogs.collect.server import Server
+
+            return Server(settings.server, settings.token, settings.ca_file).cause(excerpt)
+        from tflogs.cli.serve import explain_excerpt
+
+        return explain_excerpt(excerpt)
+
+    sink = settings.sink_opener(adopt=False)
+    return Plan(settings.state_folder, settings.spool_size, settings.policy(), settings.labels, sink, explain)
+
+
+def _tell(report: "Report") -> None:
+    # One line each, after a prefix, so that no log text can pose as a command to the CI system.
+    causes = [printable(" ".join(cause.split())).replace("##", "# #") for cause in report.causes]
+    for cause in causes:
+        note(f"tflogs: {cause}")
+    if report.warning:
+        note(f"tflogs: warning: {' '.join(report.warning.split())}")
+    if causes and (summary := os.environ.get("GITHUB_STEP_SUMMARY")):
+        with Path(summary).open("a", encoding="utf-8") as file:
+            file.write("\n### tflogs found a crash\n\n" + "".join(f"    {cause}\n" for cause in causes) + "\n")
+
+
+@click.command()
+@click.argument("patterns", metavar="[GLOB]...", nargs=-1)
+@_runner_options
+@option("--once", is_flag=True, help="Send all that is there as finished, and exit: 1 if something stays behind.")
+@click.pass_context
+def collect(context: click.Context, /, patterns: tuple[str, ...], once: bool, **values: Any) -> None:
+    """Tail log files, and ship them.
+
+    Quote each GLOB, so that files made later are found; ** matches any folders. With no GLOB, only what waits in the
+    spool is sent.
+
+    \b
+    Example:
+      tflogs collect '/builds/**/terraform.log*' --server https://tflogs.example
+    """
+    from contextlib import closing
+
+    from tflogs.collect import daemon
+    from tflogs.collect.spool import Spool
+    from tflogs.collect.tail import Setup
+    from tflogs.redact.redactor import redact_labels
+
+    settings = _settings(context, values)
+    if not patterns and not once:
+        raise click.UsageError("give a GLOB, or --once to send what waits in the spool")
+    policy, open_sink = settings.policy(), settings.sink_opener(adopt=True)
+    paths = [Path(pattern).expanduser().absolute() for pattern in patterns]
+    globs = [str(path / "**" / "*" if path.is_dir() else path) for path in paths]
+    with closing(Spool(settings.state_folder, settings.spool_size)) as spool:
+        setup = Setup(spool, policy, redact_labels(settings.labels, policy))
+        if not daemon.collect(globs, setup, open_sink, lambda message: note(f"tflogs: {message}"), once=once):
+            raise SystemExit(1)

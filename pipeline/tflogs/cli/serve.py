@@ -1,0 +1,108 @@
+"""`tflogs serve`."""
+
+import logging
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tflogs.cli import options
+from tflogs.cli.settings import option
+
+if TYPE_CHECKING:
+    from tflogs.protocol import Chunk
+
+
+def _tokens(_context: click.Context, _parameter: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    return [token for value in values for token in re.split(r"[\s,]+", value) if token]
+
+
+@click.command()
+@option(
+    "--listen",
+    default="127.0.0.1:8642",
+    show_default=True,
+    metavar="HOST:PORT",
+    help="Other than loopback needs a token.",
+)
+@options.store
+@option(
+    "--token",
+    "tokens",
+    multiple=True,
+    callback=_tokens,
+    help="Lets collectors send. Give several, with commas, to rotate.",
+)
+@option(
+    "--check-token", "check_tokens", multiple=True, callback=_tokens, help="Lets `tflogs check` ask, and nothing else."
+)
+@option(
+    "--tls-cert",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Serve HTTPS with this certificate chain.",
+)
+@option(
+    "--tls-key",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Its key, unless that is in the same file.",
+)
+@option(
+    "--idle-timeout",
+    type=click.FloatRange(0, min_open=True),
+    default=900,
+    show_default=True,
+    metavar="SECONDS",
+    help="Close a log as it stands when its runner has been silent for so long.",
+)
+@options.redaction_patterns
+def serve(
+    listen: str,
+    store: str,
+    tokens: list[str],
+    check_tokens: list[str],
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    idle_timeout: float,
+    redact: tuple[str, ...],
+) -> None:
+    """Receive logs from runners, and enrich them as they come.
+
+    On SIGTERM it commits all that was acknowledged, and exits.
+
+    \b
+    Example:
+      TFLOGS_TOKEN=... tflogs serve --listen 0.0.0.0:8642 --store /var/lib/tflogs
+    """
+    from tflogs.receive import service
+    from tflogs.receive.app import Receiver
+    from tflogs.redact.redactor import Policy
+    from tflogs.store.folder import Folder
+
+    if tls_key and not tls_cert:
+        raise click.UsageError("--tls-key needs --tls-cert")
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("tflogs").setLevel(logging.INFO)
+    # Whether bodies are kept is each collector's choice.
+    policy = Policy(keep_http_bodies=True, patterns=redact)
+    with service.listen(listen, has_token=bool(tokens)) as listener:
+        folder = Folder.existing_or_new(store)
+        enrichment = service.Enrichment(folder, idle_timeout)
+        receiver = Receiver(
+            folder,
+            policy,
+            tokens,
+            check_tokens,
+            enrichment.metrics,
+            backlog=lambda: enrichment.follower.backlog,
+            is_healthy=lambda: enrichment.is_healthy,
+            explain=explain_excerpt,
+            regressions=lambda: b"[]",
+        )
+        enrichment.start()
+        service.serve_until_signalled(receiver.app(), listener, service.Tls(tls_cert, tls_key) if tls_cert else None)
+    enrichment.stop()
+
+
+def explain_excerpt(excerpt: "Chunk") -> list[str]:
+    return []

@@ -1,0 +1,151 @@
+"""Where a run happens: the CI job, from its variables, and the stack, from the working folder."""
+
+import re
+import string
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+
+class System(NamedTuple):
+    sign: str  # the variable that is set there
+    # For each column of `runs`, templates of which the first counts whose variables are all set.
+    columns: Mapping[str, Sequence[str]]
+    first_attempt: int = 1
+
+
+# Only these variables are read: others, such as GitLab's CI_REPOSITORY_URL, hold tokens.
+SYSTEMS = {
+    "github_actions": System(
+        "GITHUB_ACTIONS",
+        {
+            "repository": ["$GITHUB_REPOSITORY"],
+            "commit": ["$GITHUB_SHA"],
+            "branch": ["$GITHUB_HEAD_REF", "$GITHUB_REF_NAME"],
+            "pipeline": ["$GITHUB_RUN_ID"],
+            "job": ["$GITHUB_JOB"],
+            "attempt": ["$GITHUB_RUN_ATTEMPT"],
+            "job_url": [
+                "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID/attempts/$GITHUB_RUN_ATTEMPT",
+                "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID",
+            ],
+            "runner": ["$RUNNER_NAME"],
+        },
+    ),
+    "gitlab": System(
+        "GITLAB_CI",
+        {
+            "repository": ["$CI_PROJECT_PATH"],
+            "commit": ["$CI_COMMIT_SHA"],
+            "branch": ["$CI_COMMIT_REF_NAME"],
+            "pipeline": ["$CI_PIPELINE_ID"],
+            "job": ["$CI_JOB_NAME"],
+            "attempt": ["$CI_JOB_RETRY_COUNT"],
+            "job_url": ["$CI_JOB_URL"],
+            "runner": ["$CI_RUNNER_DESCRIPTION", "$CI_RUNNER_ID"],
+        },
+        first_attempt=0,
+    ),
+    "azure_pipelines": System(
+        "TF_BUILD",
+        {
+            "repository": ["$BUILD_REPOSITORY_URI", "$BUILD_REPOSITORY_NAME"],
+            "commit": ["$SYSTEM_PULLREQUEST_SOURCECOMMITID", "$BUILD_SOURCEVERSION"],
+            "branch": ["$SYSTEM_PULLREQUEST_SOURCEBRANCH", "$BUILD_SOURCEBRANCH"],
+            "pipeline": ["$BUILD_BUILDID"],
+            "job": ["$SYSTEM_JOBDISPLAYNAME"],
+            "attempt": ["$SYSTEM_JOBATTEMPT"],
+            "job_url": [
+                "$SYSTEM_TEAMFOUNDATIONSERVERURI$SYSTEM_TEAMPROJECTID/_build/results"
+                "?buildId=$BUILD_BUILDID&view=logs&j=$SYSTEM_JOBID"
+            ],
+            "runner": ["$AGENT_NAME"],
+        },
+    ),
+    "circleci": System(
+        "CIRCLECI",
+        {
+            "repository": ["$CIRCLE_REPOSITORY_URL", "$CIRCLE_PROJECT_USERNAME/$CIRCLE_PROJECT_REPONAME"],
+            "commit": ["$CIRCLE_SHA1"],
+            "branch": ["$CIRCLE_BRANCH"],
+            "pipeline": ["$CIRCLE_WORKFLOW_ID"],
+            "job": ["$CIRCLE_JOB"],
+            "job_url": ["$CIRCLE_BUILD_URL"],
+        },
+    ),
+    "buildkite": System(
+        "BUILDKITE",
+        {
+            "repository": ["$BUILDKITE_REPO"],
+            "commit": ["$BUILDKITE_COMMIT"],
+            "branch": ["$BUILDKITE_BRANCH"],
+            "pipeline": ["$BUILDKITE_BUILD_ID"],
+            "job": ["$BUILDKITE_LABEL", "$BUILDKITE_JOB_ID"],
+            "attempt": ["$BUILDKITE_RETRY_COUNT"],
+            "job_url": ["$BUILDKITE_BUILD_URL#$BUILDKITE_JOB_ID", "$BUILDKITE_BUILD_URL"],
+            "runner": ["$BUILDKITE_AGENT_NAME"],
+        },
+        first_attempt=0,
+    ),
+    "atlantis": System(
+        "ATLANTIS_TERRAFORM_VERSION",
+        {
+            "repository": ["$BASE_REPO_OWNER/$BASE_REPO_NAME"],
+            "commit": ["$HEAD_COMMIT"],
+            "branch": ["$HEAD_BRANCH_NAME"],
+            "pipeline": ["$PULL_NUM"],
+            "job": ["$PROJECT_NAME", "$REPO_REL_DIR"],
+            "job_url": ["$PULL_URL"],
+        },
+    ),
+    "jenkins": System(
+        "JENKINS_URL",
+        {
+            "repository": ["$GIT_URL"],
+            "commit": ["$GIT_COMMIT"],
+            "branch": ["$BRANCH_NAME", "$GIT_BRANCH"],
+            "pipeline": ["$BUILD_TAG", "$JOB_NAME#$BUILD_NUMBER"],
+            "job": ["$STAGE_NAME", "$JOB_NAME"],
+            "job_url": ["$BUILD_URL"],
+            "runner": ["$NODE_NAME"],
+        },
+    ),
+}
+
+# All of a clone URL but the repository's path. That drops any credentials too.
+_AROUND_PATH = re.compile(r"^(?:\w+://(?:[^/]*@)?[^/]+/|[^/@]+@[^/:]+:/?)|\.git/?$|/_git(?=/)")
+_CHECKOUTS = ("GITHUB_WORKSPACE", "CI_PROJECT_DIR", "BUILD_SOURCESDIRECTORY", "BUILDKITE_BUILD_CHECKOUT_PATH")
+
+
+def job_identity(environment: Mapping[str, str]) -> dict[str, str]:
+    known = {name: value for name, value in environment.items() if value}
+    name, system = next(((name, system) for name, system in SYSTEMS.items() if system.sign in known), ("", None))
+    if system is None:
+        return {}
+    identity = {"ci_system": name}
+    for column, templates in system.columns.items():
+        usable = (one for one in map(string.Template, templates) if known.keys() >= set(one.get_identifiers()))
+        if template := next(usable, None):
+            identity[column] = template.substitute(known)
+    if "repository" in identity:
+        identity["repository"] = _AROUND_PATH.sub("", identity["repository"])
+    if "branch" in identity:
+        identity["branch"] = identity["branch"].removeprefix("refs/heads/").removeprefix("origin/")
+    if identity.get("attempt", "").isdecimal():
+        identity["attempt"] = str(int(identity["attempt"]) - system.first_attempt + 1)
+    return identity
+
+
+def stack(arguments: Sequence[str], folder: Path, environment: Mapping[str, str]) -> str:
+    """The root module's folder within its repository, then `:workspace` unless that is the default one."""
+    folder = (folder / next((one.partition("=")[2] for one in arguments if one.startswith("-chdir=")), "")).resolve()
+    selected = folder / environment.get("TF_DATA_DIR", ".terraform") / "environment"
+    workspace = environment.get("TF_WORKSPACE") or (
+        selected.read_text(errors="replace").strip() if selected.is_file() else ""
+    )
+    # Terragrunt runs Terraform in a copy below the unit's own folder.
+    folder = Path(str(folder).partition("/.terragrunt-cache/")[0])
+    checkouts = {Path(environment[name]).resolve() for name in _CHECKOUTS if environment.get(name)}
+    root = next((one for one in (folder, *folder.parents) if one in checkouts or (one / ".git").exists()), None)
+    name = str(folder.relative_to(root) if root else folder)
+    return name if workspace in ("", "default") else f"{name}:{workspace}"

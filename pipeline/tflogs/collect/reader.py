@@ -1,0 +1,81 @@
+"""Reads a growing file, and notices when it is no longer the file that was being read."""
+
+import ctypes
+import os
+from collections.abc import Iterator
+
+from tflogs.collect.spool import Signature
+from tflogs.marks import Marker
+from tflogs.redact.redactor import Policy, Redactor
+
+READ_BYTES = 2 << 20
+# The bytes at the start and before the offset are compared at each read. They hold timestamps.
+_REMEMBERED_BYTES = 512
+_PUNCH_HOLE_AND_KEEP_SIZE = 3
+
+
+class RewrittenError(Exception):
+    """The file was truncated or overwritten."""
+
+
+def signature_of(status: os.stat_result) -> Signature:
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+
+
+class Position:
+    """How a file begins, up to some offset."""
+
+    def __init__(self) -> None:
+        self.marker = Marker()
+        self.lines = 0
+
+    def advance(self, descriptor: int, end: int) -> Iterator[bytes]:
+        while data := os.pread(descriptor, max(min(READ_BYTES, end - self.marker.size), 0), self.marker.size):
+            self.marker.update(data)
+            yield data
+
+    def skip(self, descriptor: int, end: int) -> None:
+        self.lines += sum(data.count(b"\n") for data in self.advance(descriptor, end))
+
+
+class Reader:
+    """The redactor's state may hold half a secret, so it is never saved. Reading from the start restores it."""
+
+    def __init__(self, descriptor: int, policy: Policy) -> None:
+        self.descriptor = descriptor
+        self.position = Position()
+        self.redactor = Redactor(policy)
+        self.head = self._recent = b""
+        self._freed = False
+
+    @property
+    def offset(self) -> int:
+        return self.position.marker.size
+
+    def read(self, end: int | None = None) -> bytes | None:
+        """The next whole, redacted lines; None if the file has no more bytes."""
+        wanted = READ_BYTES if end is None else min(READ_BYTES, end - self.offset)
+        # One read, so that no truncation can come between the comparison and the new bytes.
+        data = os.pread(self.descriptor, len(self._recent) + wanted, self.offset - len(self._recent))
+        if not data.startswith(self._recent) or not (
+            self._freed or os.pread(self.descriptor, len(self.head), 0) == self.head
+        ):
+            raise RewrittenError
+        new = data[len(self._recent) :]
+        if not new:
+            return None
+        if self.offset == len(self.head):
+            self.head += new[: _REMEMBERED_BYTES - len(self.head)]
+        self._recent = data[-_REMEMBERED_BYTES:]
+        self.position.marker.update(new)
+        return self.redactor.feed(new)
+
+    def start_over(self) -> None:
+        self.position, self.head, self._recent, self._freed = Position(), b"", b"", False
+
+    def free_read_part(self) -> None:
+        """Give the disk blocks back while the writer carries on. Only Linux can."""
+        length = (self.offset - _REMEMBERED_BYTES) // READ_BYTES * READ_BYTES
+        if length > 0 and (fallocate := getattr(ctypes.CDLL(None), "fallocate", None)):
+            self._freed = True
+            fallocate(self.descriptor, _PUNCH_HOLE_AND_KEEP_SIZE, ctypes.c_int64(0), ctypes.c_int64(length))

@@ -1,0 +1,74 @@
+"""The collector's side of the protocol."""
+
+from pathlib import Path
+
+import msgspec
+import urllib3
+
+from tflogs import protocol
+from tflogs.collect.shipper import RefusedError, UnavailableError
+from tflogs.failures import UsageError
+
+# These are about the chunk. Any other refusal, of the token or the address say, holds for all chunks.
+_FAULTS_OF_THE_CHUNK = (400, 413, 415, 422)
+_LONGEST_ANSWER = 64 << 10
+
+
+class _Answer(msgspec.Struct):
+    error: str = ""
+    sentences: list[str] = []
+
+
+class Server:
+    def __init__(self, url: str, token: str | None, ca_file: Path | None) -> None:
+        if not url.startswith(("http://", "https://")) or "@" in url:
+            raise UsageError("--server takes an http:// or https:// URL, with no user or password in it")
+        self._url = url.rstrip("/")
+        headers = {"Content-Type": protocol.MEDIA_TYPE} | (
+            {"Authorization": f"Bearer {token.strip()}"} if token else {}
+        )
+        timeout = urllib3.Timeout(connect=5, read=60)
+        # One more try at once, for a kept connection that the server has closed. The shipper does the backing off.
+        retries = urllib3.Retry(1, connect=0, redirect=0, allowed_methods=None, respect_retry_after_header=False)
+        self._pool = urllib3.PoolManager(
+            headers=headers, timeout=timeout, retries=retries, ca_certs=ca_file and str(ca_file)
+        )
+
+    def send(self, body: bytes) -> None:
+        self._post(protocol.CHUNKS_PATH, body, expected=204)
+
+    def cause(self, chunk: protocol.Chunk) -> list[str]:
+        return self._post(protocol.CAUSE_PATH, protocol.pack(chunk), expected=200).sentences
+
+    def idle(self) -> None:
+        pass
+
+    def flush(self) -> None:
+        pass
+
+    def _post(self, path: str, body: bytes, expected: int) -> _Answer:
+        """Only the expected status counts: a proxy's sign-in page is a 200 too."""
+        try:
+            response = self._pool.request("POST", self._url + path, body=body, redirect=False, preload_content=False)
+            text = response.read(_LONGEST_ANSWER)
+            response.release_conn() if len(text) < _LONGEST_ANSWER else response.close()
+        except (urllib3.exceptions.HTTPError, ValueError) as error:
+            raise UnavailableError(f"cannot reach {self._url}: {_root_cause(error)}") from None
+        try:
+            answer = msgspec.json.decode(text, type=_Answer)
+        except msgspec.DecodeError:
+            answer = _Answer()
+        if response.status == expected:
+            return answer
+        message = f"{self._url} answered {response.status}: {answer.error[:200] or response.reason}"
+        if response.status in _FAULTS_OF_THE_CHUNK:
+            raise RefusedError(message)
+        wait = response.headers.get("Retry-After", "")
+        raise UnavailableError(message, float(wait) if wait.isdecimal() else 0)
+
+
+def _root_cause(error: BaseException) -> str:
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    # The message of a refused header would quote the token.
+    return "the token cannot be sent in a header" if type(error) is ValueError else str(error)

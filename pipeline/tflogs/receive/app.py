@@ -1,0 +1,159 @@
+"""The HTTP routes. A receiver keeps no state: it checks a chunk, makes it durable, and says so."""
+
+import errno
+import hmac
+import logging
+import shutil
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+import anyio
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.applications import Starlette
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import Route
+
+from tflogs import protocol
+from tflogs.failures import BadInputError
+from tflogs.protocol import Chunk, TooLargeError
+from tflogs.receive.follower import Backlog
+from tflogs.receive.inbox import Inbox
+from tflogs.receive.metrics import Metrics
+from tflogs.redact.redactor import Policy
+from tflogs.store.folder import Folder
+
+T = TypeVar("T")
+
+MAX_BYTES_IN_FLIGHT = 128 << 20
+MAX_BACKLOG_BYTES = 1 << 30
+_SECONDS_FOR_A_BODY = 60
+_RETRY_AFTER = {"Retry-After": "5"}
+# Unpacking a chunk is what takes memory.
+_THREADS = 4
+# Chunks are refused while there is still room to commit those that were acknowledged.
+_RESERVED_BYTES, _RESERVED_SHARE = 256 << 20, 0.05
+
+log = logging.getLogger(__name__)
+
+
+class _RefusalError(Exception):
+    def __init__(self, status: int, reason: str, message: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.status, self.reason, self.headers = status, reason, headers
+
+
+@dataclass
+class Receiver:
+    folder: Folder
+    policy: Policy
+    tokens: Collection[str]  # none: anyone who can connect may send
+    check_tokens: Collection[str]
+    metrics: Metrics
+    backlog: Callable[[], Backlog]
+    is_healthy: Callable[[], bool]
+    explain: Callable[[Chunk], list[str]]
+    regressions: Callable[[], bytes]
+
+    def __post_init__(self) -> None:
+        self._inbox = Inbox(self.folder)
+        self._bytes_in_flight = 0
+        self._threads = anyio.CapacityLimiter(_THREADS)
+
+    def app(self) -> Starlette:
+        routes = [
+            Route(protocol.CHUNKS_PATH, self._chunk, methods=["POST"]),
+            Route(protocol.CAUSE_PATH, self._cause, methods=["POST"]),
+            Route(f"/v{protocol.VERSION}/regressions", self._regressions),
+            Route("/healthz", self._health),
+            Route("/metrics", self._metrics),
+        ]
+        return Starlette(routes=routes, exception_handlers={_RefusalError: self._refuse})
+
+    async def _chunk(self, request: Request) -> Response:
+        _authorize(request, self.tokens)
+        if self.backlog().bytes > MAX_BACKLOG_BYTES:
+            raise _RefusalError(503, "backlog", "enrichment is behind", _RETRY_AFTER)
+        await self._with_chunk(request, self._store)
+        return Response(status_code=204)
+
+    async def _cause(self, request: Request) -> Response:
+        _authorize(request, self.tokens)
+        return JSONResponse({"sentences": await self._with_chunk(request, self.explain)})
+
+    def _regressions(self, request: Request) -> Response:
+        if self.tokens or self.check_tokens:
+            _authorize(request, self.check_tokens or [""])
+        return Response(self.regressions(), media_type="application/json")
+
+    async def _health(self, _request: Request) -> Response:
+        return (
+            PlainTextResponse("ok\n") if self.is_healthy() else PlainTextResponse("the store cannot be written\n", 503)
+        )
+
+    async def _metrics(self, _request: Request) -> Response:
+        return Response(generate_latest(self.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    async def _refuse(self, _request: Request, refusal: Exception) -> Response:
+        assert isinstance(refusal, _RefusalError)
+        self.metrics.refusals.labels(refusal.reason).inc()
+        return JSONResponse({"error": str(refusal)}, refusal.status, refusal.headers)
+
+    async def _with_chunk(self, request: Request, use: Callable[[Chunk], T]) -> T:
+        # A browser cannot send this type to another site unasked, so no web page can write to a server on loopback.
+        if request.headers.get("content-type") != protocol.MEDIA_TYPE:
+            raise _RefusalError(415, "malformed", f"the content type must be {protocol.MEDIA_TYPE}")
+        try:
+            async with self._body(request) as body:
+                return await anyio.to_thread.run_sync(lambda: use(protocol.unpack(body)), limiter=self._threads)
+        except TooLargeError as error:
+            raise _RefusalError(413, "too_large", str(error)) from None
+        except BadInputError as error:
+            raise _RefusalError(400, "malformed", str(error)) from None
+        except (TimeoutError, ClientDisconnect):
+            raise _RefusalError(408, "malformed", "the body did not arrive in time") from None
+
+    @asynccontextmanager
+    async def _body(self, request: Request) -> AsyncIterator[bytes]:
+        too_large = TooLargeError(f"a body is limited to {protocol.MAX_BODY_BYTES} bytes")
+        if int(request.headers.get("content-length", 0)) > protocol.MAX_BODY_BYTES:
+            raise too_large
+        parts, size = [], 0
+        try:
+            with anyio.fail_after(_SECONDS_FOR_A_BODY):
+                async for part in request.stream():
+                    parts.append(part)
+                    size += len(part)
+                    self._bytes_in_flight += len(part)
+                    if size > protocol.MAX_BODY_BYTES:
+                        raise too_large
+                    if self._bytes_in_flight > MAX_BYTES_IN_FLIGHT:
+                        raise _RefusalError(429, "busy", "too many chunks at once", _RETRY_AFTER)
+            parts = [b"".join(parts)]
+            yield parts[0]
+        finally:
+            self._bytes_in_flight -= size
+
+    def _store(self, chunk: Chunk) -> None:
+        try:
+            if self.folder.is_local:
+                total, _used, free = shutil.disk_usage(self.folder.location)
+                if free < min(_RESERVED_BYTES, total * _RESERVED_SHARE):
+                    raise OSError(errno.ENOSPC, "nearly no space left")
+            self._inbox.accept(chunk, self.policy)
+        except OSError as error:
+            log.error("cannot store a chunk: %s", error)
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise _RefusalError(503, "disk_full", "the server's disk is full", _RETRY_AFTER) from None
+            raise _RefusalError(503, "store_failed", "the store cannot be written", _RETRY_AFTER) from None
+        self.metrics.chunks.inc()
+        self.metrics.bytes.inc(len(chunk.log) + len(chunk.stderr) + len(chunk.tail))
+
+
+def _authorize(request: Request, tokens: Collection[str]) -> None:
+    scheme, _, given = request.headers.get("authorization", "").partition(" ")
+    fits = [hmac.compare_digest(given.encode(), token.encode()) for token in tokens]
+    if tokens and not (scheme.lower() == "bearer" and given and any(fits)):
+        raise _RefusalError(401, "unauthorized", "the token is missing or wrong", {"WWW-Authenticate": "Bearer"})

@@ -1,0 +1,99 @@
+"""One source's next step: the chunks that have come for it, joined to the text that it had."""
+
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from tflogs.protocol import Chunk
+from tflogs.receive.inbox import Inbox
+from tflogs.store.folder import Folder, now
+from tflogs.store.raw import raw_writer, read_raw
+from tflogs.store.sources import Shipment, StoredSource
+
+# One source must not hold up the others, nor fill the memory.
+_MOST_BYTES_A_STEP = 32 << 20
+
+
+class Packed(NamedTuple):
+    raw: Path
+    stderr: Path | None
+    whole_bytes: int
+    lines: int
+
+
+class Arrival:
+    def __init__(self, folder: Folder, source_id: str, stored: StoredSource | None, numbers: range) -> None:
+        self._folder, self._inbox = folder, Inbox(folder)
+        self.source_id, self.stored = source_id, stored
+        self.before = (stored and stored.shipment) or Shipment()
+        self.chunks: list[Chunk] = []
+        size = 0
+        for number in numbers:
+            self.chunks.append(chunk := self._inbox.read(source_id, number, committed=False))
+            size += len(chunk.log) + len(chunk.stderr)
+            if size > _MOST_BYTES_A_STEP:
+                break
+        self.is_last = bool(self.chunks) and len(self.chunks) == len(numbers) and self.chunks[-1].header.last
+
+    def source(self) -> StoredSource:
+        """The source as its latest chunk describes it."""
+        if not self.chunks:
+            assert self.stored
+            return self.stored
+        header = self.chunks[-1].header
+        shipment = msgspec.structs.replace(
+            self.before,
+            chunks=header.number + 1,
+            first_line=max(header.first_line, 1),
+            process=header.process,
+            finished=self.is_last,
+            heard_at=now(),
+            quiet=False,
+        )
+        earlier = self.stored or StoredSource(
+            source_id=self.source_id, source="", labels={}, size=0, marks=[], seen_at=now()
+        )
+        return msgspec.structs.replace(
+            earlier, source=header.path, labels=header.labels, size=header.size, marks=header.marks, shipment=shipment
+        )
+
+    def earlier_log(self) -> Iterator[bytes]:
+        yield from self._packed_log()
+        yield from (chunk.log for chunk in self._kept_chunks())
+
+    def new_log(self) -> bytes:
+        return b"".join(chunk.log for chunk in self.chunks)
+
+    @property
+    def tail(self) -> bytes:
+        return self.chunks[-1].tail if self.is_last else b""
+
+    def pack(self, scratch: Path) -> Packed:
+        """All the source's text, as one file for each stream."""
+        raw, stderr = (scratch / uuid.uuid4().hex for _stream in range(2))
+        size = lines = stderr_size = 0
+        with raw_writer(raw) as log_file, raw_writer(stderr) as stderr_file:
+            for text in self._packed_log():
+                size, lines = size + log_file.write(text), lines + text.count(b"\n")
+            if self.stored and self.stored.stderr:
+                stderr_size = sum(map(stderr_file.write, read_raw(self._folder, self.stored.stderr)))
+            for chunks in (self._kept_chunks(), self.chunks):
+                for chunk in chunks:
+                    size, lines = size + log_file.write(chunk.log), lines + chunk.log.count(b"\n")
+                    stderr_size += stderr_file.write(chunk.stderr)
+            log_file.write(self.tail)
+        return Packed(raw, stderr if stderr_size else None, size, lines + len(self.tail.splitlines()))
+
+    def _packed_log(self) -> Iterator[bytes]:
+        left = self.before.packed_bytes
+        if left and self.stored and self.stored.raw:
+            for text in read_raw(self._folder, self.stored.raw):
+                yield text[:left]
+                left = max(left - len(text), 0)
+
+    def _kept_chunks(self) -> Iterator[Chunk]:
+        for number in range(self.before.packed_chunks, self.before.chunks):
+            yield self._inbox.read(self.source_id, number, committed=True)

@@ -1,0 +1,62 @@
+"""Where chunks wait. A chunk is acknowledged once it is in `inbox/`, and moves to `chunks/` once it is committed.
+
+A chunk's name follows from its source and number, so any number of receivers can store it, any number of times.
+"""
+
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import PurePosixPath
+
+import msgspec
+
+from tflogs.protocol import Chunk, pack, unpack
+from tflogs.redact.redactor import Policy, redact_bytes, redact_labels, redact_text
+from tflogs.store.files import Entry, Files
+
+
+class Inbox:
+    def __init__(self, files: Files) -> None:
+        self._files = files
+
+    def accept(self, chunk: Chunk, policy: Policy) -> None:
+        """Collectors redact too. This pass adds the receiver's own rules, and makes the text clean whoever sent it."""
+        header = msgspec.structs.replace(
+            chunk.header, path=redact_text(chunk.header.path, policy), labels=redact_labels(chunk.header.labels, policy)
+        )
+        clean = Chunk(header, *(redact_bytes(text, policy) for text in (chunk.log, chunk.stderr, chunk.tail)))
+        self._files.write(_waiting(header.source_id, header.number), pack(clean))
+
+    def waiting(self) -> dict[str, dict[int, Entry]]:
+        """The chunks of each source by their numbers, with the source that has waited longest first."""
+        found: defaultdict[str, dict[int, Entry]] = defaultdict(dict)
+        for entry in sorted(self._files.list("inbox"), key=lambda entry: entry.modified_at):
+            source_id, _, number = PurePosixPath(entry.name).stem.partition("-")
+            if source_id.isalnum() and number.isdecimal():
+                found[source_id][int(number)] = entry
+        return found
+
+    def read(self, source_id: str, number: int, *, committed: bool) -> Chunk:
+        """A kill may have come between a commit and the move that follows it."""
+        places = [_waiting(source_id, number), _kept(source_id, number)]
+        try:
+            return unpack(self._files.read(places[committed]))
+        except FileNotFoundError:
+            return unpack(self._files.read(places[not committed]))
+
+    def keep(self, source_id: str, number: int) -> None:
+        with suppress(FileNotFoundError):  # another follower has moved it
+            self._files.move(_waiting(source_id, number), _kept(source_id, number))
+
+    def drop(self, source_id: str, number: int) -> None:
+        self._files.delete(_waiting(source_id, number))
+
+    def drop_kept(self, source_id: str) -> None:
+        self._files.delete_folder(f"chunks/{source_id}")
+
+
+def _waiting(source_id: str, number: int) -> str:
+    return f"inbox/{source_id}-{number:09}.zst"
+
+
+def _kept(source_id: str, number: int) -> str:
+    return f"chunks/{source_id}/{number:09}.zst"

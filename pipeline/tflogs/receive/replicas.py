@@ -1,0 +1,47 @@
+"""Shares the sources out among the servers of one store, so that each is enriched by one of them."""
+
+import time
+import uuid
+from collections.abc import Callable
+from pathlib import PurePosixPath
+
+import xxhash
+
+from tflogs.store.files import Files
+
+HEARTBEAT_SECONDS = 2
+# After so long without a heartbeat, a server's sources pass to the others.
+_PRESUMED_DEAD_SECONDS = 8
+_FORGOTTEN_SECONDS = 3600
+
+
+class Replica:
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self._name = f"followers/{uuid.uuid4().hex}"
+
+    def beat(self) -> None:
+        self._files.write(self._name, b"")
+
+    def leave(self) -> None:
+        self._files.delete(self._name)
+
+    def share(self) -> Callable[[str], bool]:
+        """Tells whether a source is this server's. When a server comes or goes, only its own share moves."""
+        beats = {entry.name: entry.modified_at for entry in self._files.list("followers")}
+        # The store's clock, which this server's own heartbeat shows.
+        now = beats.get(self._name, time.time())
+        for name in [name for name, beat in beats.items() if now - beat > _FORGOTTEN_SECONDS]:
+            self._files.delete(name)
+        alive = {self._name, *(name for name, beat in beats.items() if _is_alive(name, now - beat))}
+        return lambda source_id: (
+            max(alive, key=lambda name: xxhash.xxh3_64_digest(f"{name}{source_id}".encode())) == self._name
+        )
+
+
+def any_server_follows(files: Files) -> bool:
+    return any(_is_alive(entry.name, time.time() - entry.modified_at) for entry in files.list("followers"))
+
+
+def _is_alive(name: str, silence: float) -> bool:
+    return silence < _PRESUMED_DEAD_SECONDS and not PurePosixPath(name).name.startswith(".")

@@ -1,0 +1,273 @@
+"""The server: what it takes, what it refuses, and how the tables follow."""
+
+import errno
+import itertools
+import random
+import subprocess
+
+import msgspec
+import pytest
+import trustme
+import urllib3
+
+from harness import chaos
+from harness.chaos import comparable
+from harness.servers import eventually
+from harness.service import Service
+from tests import written as w
+from tests.support import COMMAND, EXAMPLES, example, pick, query, rows, stored_bytes, tflogs
+from tflogs import protocol
+from tflogs.marks import Marker
+from tflogs.protocol import Chunk, Header, Process, pack
+from tflogs.receive import app, follower
+from tflogs.receive.follower import Backlog, Follower
+from tflogs.receive.inbox import Inbox
+from tflogs.receive.metrics import Metrics
+from tflogs.redact.redactor import Policy
+from tflogs.store.folder import Folder
+from tflogs.zstd import zstd
+
+LOG = example("crashed-random-3.7.2")
+
+
+def chunks_of(log, source_id="a" * 16, lines=40, **header):
+    parts, marker, chunks = log.splitlines(keepends=True), Marker(), []
+    for number, start in enumerate(range(0, len(parts), lines)):
+        marker.update(text := b"".join(parts[start : start + lines]))
+        last = start + lines >= len(parts)
+        chunks.append(Chunk(Header(source_id, number, "job.log", marker.size, marker.marks, last=last, **header), text))
+    return chunks
+
+
+@pytest.fixture
+def folder(store):
+    return Folder.existing_or_new(store)
+
+
+@pytest.fixture(scope="module")
+def expected(tmp_path_factory):
+    store = tmp_path_factory.mktemp("expected")
+    tflogs("ingest", "-", "--store", store, stdin=LOG)
+    return comparable(store)
+
+
+def deliver(folder, *chunks):
+    for chunk in chunks:
+        Inbox(folder).accept(chunk, Policy())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_repeated_and_reordered_chunks_and_changing_followers_give_the_tables_of_ingest(folder, store, expected, seed):
+    dice = random.Random(seed)
+    followers, chunks = [Follower(folder), Follower(folder)], chunks_of(LOG) * 2
+    dice.shuffle(chunks) if seed else None
+    for chunk in chunks:
+        deliver(folder, chunk)
+        dice.choice(followers).drain()
+    assert comparable(store) == expected
+    assert folder.list("inbox") == folder.list("chunks", recursive=True) == []
+
+
+def test_an_open_run_is_queryable_to_its_last_line_and_enters_no_rate(folder, store):
+    cancelled = w.begin() + w.walk() + w.started() + w.exited(error="signal: terminated")
+    first, last = chunks_of((cancelled + w.record("terraform: Stop called, initiating interrupt")).encode(), lines=6)
+    deliver(folder, first)
+    following = Follower(folder)
+    following.drain()
+    assert len(query(store, "from events")) == 6
+    assert pick(query(store, "from runs"), "outcome", "uncounted_reason") == [("crashed", "open")]
+    assert pick(query(store, "from provider_runs"), "counted") == [False]
+    deliver(folder, last)
+    following.drain()
+    assert (len(query(store, "from events")), query(store, "from crashes")) == (7, [])
+    assert pick(rows("rates", "--store", store), "runs", "crashed_runs") == [(1, 0)]
+
+
+@pytest.mark.parametrize(("process", "reason"), [(None, None), (Process(), "open")])
+def test_a_run_that_looks_over_counts_after_a_pause_unless_its_process_is_watched(
+    folder, store, monkeypatch, process, reason
+):
+    monkeypatch.setattr(follower, "QUIET_SECONDS", 0)
+    [chunk] = chunks_of(LOG, lines=999, process=process)
+    deliver(folder, Chunk(msgspec.structs.replace(chunk.header, last=False), chunk.log))
+    Follower(folder).drain()
+    assert pick(query(store, "from runs"), "uncounted_reason") == [reason]
+
+
+def test_the_run_of_a_vanished_runner_is_incomplete_until_the_rest_arrives(folder, store, expected):
+    chunks = chunks_of(LOG)
+    deliver(folder, *chunks[:2])
+    Follower(folder, idle_seconds=0).drain()
+    assert pick(query(store, "from runs"), "outcome", "uncounted_reason") == [("incomplete", None)]
+    deliver(folder, *chunks[1:])
+    Follower(folder).drain()
+    assert comparable(store) == expected
+
+
+@pytest.mark.parametrize("rest_arrives", [False, True])
+def test_an_artifact_ingested_while_its_log_is_arriving_counts_once(folder, store, expected, rest_arrives):
+    chunks, following = chunks_of(LOG), Follower(folder)
+    deliver(folder, *chunks[:2])
+    following.drain()
+    tflogs("ingest", "-", "--store", store, stdin=LOG)
+    deliver(folder, *chunks[2:] if rest_arrives else ())
+    following.drain(close=True)
+    assert comparable(store) == expected
+
+
+def test_a_source_that_cannot_be_enriched_blocks_no_other(folder, store, expected):
+    folder.write(f"inbox/{'b' * 16}-000000000.zst", b"damaged")
+    deliver(folder, *chunks_of(LOG))
+    Follower(folder).drain()
+    assert comparable(store) == expected
+    assert len(folder.list("inbox")) == 1
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    place = tmp_path_factory.mktemp("service")
+    tokens = {"TFLOGS_TOKEN": "old new", "TFLOGS_CHECK_TOKEN": "ask"}
+    with Service(place, place / "store", "--redact", "ticket-[0-9]+", environment=tokens).running() as service:
+        yield service
+
+
+def post(service, body, token="new", media_type=protocol.MEDIA_TYPE):
+    headers = {"Content-Type": media_type, "Authorization": f"Bearer {token}"}
+    return urllib3.request("POST", service.url + protocol.CHUNKS_PATH, body=body, headers=headers, retries=False)
+
+
+def with_header(**changes):
+    header = msgspec.to_builtins(chunks_of(LOG)[0].header) | changes
+    return zstd.compress(msgspec.json.encode(header) + b"\n")
+
+
+REFUSED = {
+    "no token": (401, with_header(), {"token": ""}),
+    "the token for asking": (401, with_header(), {"token": "ask"}),
+    "a form from a browser": (415, with_header(), {"media_type": "text/plain"}),
+    "not zstd": (400, b"hello", {}),
+    "cut": (400, with_header()[:-5], {}),
+    "a path as the id": (400, with_header(source_id="../../" + "a" * 16), {}),
+    "a line break in the id": (400, with_header(source_id="a" * 16 + "\n"), {}),
+    "too little text": (400, with_header(log_bytes=5), {}),
+    "deep JSON": (400, zstd.compress(b'{"x":' + b"[" * 200_000), {}),
+    "a bomb": (413, with_header() + zstd.compress(bytes(100 << 20)), {}),
+    "an announced bomb": (413, with_header(log_bytes=1 << 40), {}),
+    "a large body": (413, bytes(protocol.MAX_BODY_BYTES + 1), {}),
+}
+
+
+@pytest.mark.xdist_group("service")
+@pytest.mark.parametrize("case", REFUSED)
+def test_refusal(service, case):
+    status, body, options = REFUSED[case]
+    response = post(service, body, **options)
+    assert (response.status, bool(response.json()["error"])) == (status, True)
+
+
+@pytest.mark.xdist_group("service")
+def test_each_token_writes_and_reads_nothing_and_the_server_redacts_too(service):
+    for chunk, token in zip(chunks_of(LOG + b"ticket-4711 password=hidden\n"), itertools.cycle(["old", "new"])):
+        assert post(service, pack(chunk), token).status == 204
+    eventually(lambda: query(service.store, "from runs where uncounted_reason is null"))
+    assert not any(secret in stored_bytes(service.store / "raw") for secret in (b"4711", b"hidden"))
+    for token, status in {"new": 401, "ask": 200}.items():
+        headers = {"Authorization": f"Bearer {token}"}
+        assert urllib3.request("GET", f"{service.url}/v1/regressions", headers=headers).status == status
+    assert urllib3.request("GET", f"{service.url}/healthz").status == 200
+    metrics = urllib3.request("GET", f"{service.url}/metrics").data.decode()
+    assert all(
+        line in metrics for line in ("tflogs_chunks_received_total 5", "tflogs_lag_seconds ", 'reason="disk_full"} 0')
+    )
+
+
+@pytest.mark.parametrize(("trouble", "status"), [("disk", 503), ("backlog", 503), ("busy", 429)])
+def test_a_server_in_trouble_asks_for_another_try(folder, monkeypatch, trouble, status):
+    def no_space(*_arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    if trouble == "disk":
+        monkeypatch.setattr(Folder, "write", no_space)
+    elif trouble == "busy":
+        monkeypatch.setattr(app, "MAX_BYTES_IN_FLIGHT", 10)
+    backlog = Backlog(bytes=app.MAX_BACKLOG_BYTES + (trouble == "backlog"))
+    receiver = app.Receiver(folder, Policy(), (), (), Metrics(Backlog), lambda: backlog, bool, list, bytes)
+    sent, headers = [], [(b"content-type", protocol.MEDIA_TYPE.encode())]
+
+    async def receive():
+        return {"type": "http.request", "body": with_header()}
+
+    async def send(message):
+        sent.append(message)
+
+    app.anyio.run(
+        receiver.app(),
+        {"type": "http", "method": "POST", "path": protocol.CHUNKS_PATH, "headers": headers},
+        receive,
+        send,
+    )
+    assert (sent[0]["status"], dict(sent[0]["headers"])[b"retry-after"]) == (status, b"5")
+    assert folder.list("inbox") == []
+
+
+def test_another_address_than_loopback_needs_a_token(store):
+    assert "needs a token" in tflogs("serve", "--listen", "0.0.0.0:0", "--store", store, status=2).stderr
+
+
+def test_tls_with_a_private_ca(tmp_path, store):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "server.pem")
+    with Service(tmp_path, store, "--tls-cert", tmp_path / "server.pem").running() as service:
+        collect = ["collect", EXAMPLES / "crashed-core.log", "--once", "--state", tmp_path / "state"]
+        collect += ["--server", service.url.replace("http", "https")]
+        assert "CERTIFICATE_VERIFY_FAILED" in tflogs(*collect, status=1).stderr
+        tflogs(*collect, "--ca-file", tmp_path / "ca.pem")
+        service.stop()
+    assert pick(query(store, "from runs"), "outcome") == ["crashed"]
+
+
+def test_a_stopping_server_commits_what_a_killed_one_acknowledged(tmp_path, store, expected):
+    service = Service(tmp_path, store)
+    with service.running():
+        assert {post(service, pack(chunk)).status for chunk in chunks_of(LOG)} == {204}
+    with service.running():
+        service.stop()
+    assert comparable(store) == expected
+
+
+def test_two_replicas_on_s3_with_one_killed_lose_and_repeat_nothing(tmp_path, s3_store, store):
+    logs = [
+        example(name)
+        for name in ("crashed-random-3.7.2", "ok-plan-then-apply", "failed-random-3.6.3", "ok-trace-console")
+    ]
+    sources = [chunks_of(log, str(index) * 16, lines=log.count(b"\n") // 6) for index, log in enumerate(logs)]
+    chunks = [chunk for turn in itertools.zip_longest(*sources) for chunk in turn if chunk]
+    with Service(tmp_path, s3_store).running() as first, Service(tmp_path, s3_store).running() as second:
+        for index, chunk in enumerate(chunks[:15]):
+            assert post([first, second][index % 3 % 2], pack(chunk)).status == 204
+        eventually(lambda: len(query(s3_store, "select distinct source_id from events")) == 4)
+        assert post(first, pack(chunks[15])).status == 204
+        first.process.kill()
+        assert {post(second, pack(chunk)).status for chunk in chunks[16:] + chunks[:3]} == {204}
+        eventually(lambda: not query(s3_store, "from sources where state = 'open'"))
+    for log in logs:
+        tflogs("ingest", "-", "--store", store, stdin=log)
+    assert comparable(s3_store) == comparable(store)
+
+
+def test_kills_and_rotations_lose_and_repeat_nothing(tmp_path):
+    """`python -m harness.chaos` is the long form."""
+    found, wanted = chaos.run(tmp_path, seed=1, kills=8)
+    assert found == wanted
+
+
+def test_a_second_collector_on_one_state_folder_is_refused(tmp_path, store):
+    arguments = ["collect", EXAMPLES / "crashed-core.log", "--state", tmp_path / "state", "--store", store]
+    with subprocess.Popen([*COMMAND, *arguments]) as daemon:
+        try:
+            eventually(lambda: (store / "tflogs-store.json").exists() and query(store, "from crashes"))
+            assert "another collector" in tflogs(*arguments, "--once", status=1).stderr
+        finally:
+            daemon.terminate()
+    assert daemon.returncode == 0

@@ -1,0 +1,95 @@
+"""Real Terraform under `tflogs run`, through a real `tflogs serve`."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+from harness import terraform as tf
+from harness.servers import eventually
+from harness.service import Service
+from tests.support import COMMAND, pick, query, rows, tflogs
+
+pytestmark = pytest.mark.xdist_group("run_terraform")
+APPLY = ["terraform", "apply", "-auto-approve"]
+RANDOM = {"random": "3.7.2"}
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("service")
+    with Service(folder, folder / "store", environment={"TFLOGS_TOKEN": "old,new"}).running() as service:
+        yield service
+
+
+def project(folder, configuration, providers=RANDOM):
+    return tf.Project(folder, "terraform==1.9.8", providers, configuration)
+
+
+def start(service, project, command, **environment):
+    wrapper = [*COMMAND, "run", "--server", service.url, "--label", f"repository={project.folder}", "--"]
+    environment = project.environment | {"TFLOGS_TOKEN": "new"} | environment
+    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True, "process_group": 0}
+    return subprocess.Popen([*wrapper, *command], cwd=project.folder, env=environment, **options)
+
+
+def finished(service, project, count=1):
+    sql = f"""
+        select outcome, exit_code, stack, component, kind, c.provider, function, resource, crashed, counted
+        from runs left join crashes c using (run_id) left join provider_runs using (run_id)
+        where repository = '{project.folder}' and uncounted_reason is distinct from 'open' order by stack, outcome
+    """
+    return eventually(lambda: len(found := query(service.store, sql)) >= count and found)
+
+
+@pytest.mark.parametrize(
+    ("configuration", "expected"),
+    [
+        (tf.HEALTHY, ("ok", 0, None, None, 0, True)),
+        (tf.FAILING, ("failed", 1, None, None, 0, True)),
+        (tf.PANICKING, ("crashed", 1, "provider", "(*idResource).Create", 1, True)),
+        (tf.CORE_PANICKING, ("crashed", 11, "core", "getBackend", None, None)),
+    ],
+    ids=["healthy", "failed", "provider panic", "core panic"],
+)
+def test_a_run_gives_its_rows(service, tmp_path, configuration, expected):
+    stack = project(tmp_path, configuration)
+    with start(service, stack, APPLY) as job:
+        stderr = job.stderr.read()
+    assert job.returncode == expected[1]
+    assert "tflogs: warning" not in stderr
+    assert pick(finished(service, stack), "outcome", "exit_code", "component", "function", "crashed", "counted") == [
+        expected
+    ]
+
+
+@pytest.mark.parametrize("victim", ["provider", "job"])
+def test_a_killed_provider_is_a_crash_and_a_cancelled_job_is_none(service, tmp_path, victim):
+    stack, log = project(tmp_path, tf.BLOCKING, {"local": "2.5.3"}), tmp_path / "own.log"
+    log.touch()
+    with start(service, stack, APPLY, TF_LOG_PATH="own.log") as job:
+        provider = tf.wait_for_blocked_provider(log.read_text)
+        live = f"select counted from events join runs using (run_id) join provider_runs using (run_id) where repository = '{tmp_path}' and message like '%applying the planned%'"
+        assert eventually(lambda: query(service.store, live)) == [{"counted": False}]
+        os.kill(*((provider, signal.SIGKILL) if victim == "provider" else (-job.pid, signal.SIGTERM)))
+        assert "Two interrupts" not in job.stderr.read()
+    expected = ("crashed", "killed", "local_file.out", 1) if victim == "provider" else ("interrupted", None, None, 0)
+    assert pick(finished(service, stack), "outcome", "kind", "resource", "crashed") == [expected]
+    assert pick(rows("ingest", log, "--store", service.store), "new", "known") == [(0, 1)]
+
+
+@pytest.mark.parametrize("own_log", [False, True])
+def test_three_processes_at_once_are_three_runs(service, tmp_path, own_log):
+    stacks = [
+        project(tmp_path / name, one) for name, one in {"a": tf.HEALTHY, "b": tf.PANICKING, "c": tf.FAILING}.items()
+    ]
+    script = "for stack in a b c; do terraform -chdir=../$stack apply -auto-approve & done; wait"
+    log = tmp_path / "own.log"
+    with start(service, stacks[0], ["sh", "-c", script], **({"TF_LOG_PATH": str(log)} if own_log else {})) as job:
+        job.stderr.read()
+    expected = [(f"{tmp_path}/a", "ok", 0, 0), (f"{tmp_path}/b", "crashed", 1, 1), (f"{tmp_path}/c", "failed", 1, 0)]
+    assert pick(finished(service, stacks[0], 3), "stack", "outcome", "exit_code", "crashed") == expected
+    if own_log:
+        assert log.read_text().count("Terraform version: ") == 3
+        assert "Nothing new" in tflogs("ingest", log, "--store", service.store).stdout
