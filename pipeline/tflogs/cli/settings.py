@@ -31,18 +31,46 @@ def load_defaults(path: Path, commands: Mapping[str, click.Command]) -> dict[str
         settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise UsageError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
-    options = {name: _options(command) for name, command in commands.items()}
-    shared = {key: value for key, value in settings.items() if key not in commands}
-    _check(path, shared, {key for keys in options.values() for key in keys}, "")
-    defaults = {}
-    for name, known in options.items():
-        own = settings.get(name, {})
+    return _defaults(path, commands, settings, {}, ())
+
+
+def _defaults(
+    path: Path,
+    commands: Mapping[str, click.Command],
+    settings: dict[str, Any],
+    inherited: dict[str, Any],
+    groups: tuple[str, ...],
+) -> dict[str, dict[str, Any]]:
+    """The same within a group: `[dashboards]` holds for its commands, and `[dashboards.push]` for that one."""
+    known = {key for command in commands.values() for key in _keys(command)}
+    # A name can be both a command and an option, and then only a table means the command.
+    sections = {
+        name: value
+        for name, value in settings.items()
+        if name in commands and (isinstance(value, dict) or _key(name) not in known)
+    }
+    shared = {key: value for key, value in settings.items() if key not in sections}
+    _check(path, shared, known, f" under [{'.'.join(groups)}]" if groups else "")
+    shared = inherited | shared
+    defaults: dict[str, dict[str, Any]] = {}
+    for name, command in commands.items():
+        own, section = sections.get(name, {}), ".".join((*groups, name))
         if not isinstance(own, dict):
-            raise UsageError(f"{path}: {name!r} is a command; write its settings under [{name}]")
-        _check(path, own, set(known), f" under [{name}]")
-        chosen = {known[_key(key)]: value for key, value in (shared | own).items() if _key(key) in known}
+            raise UsageError(f"{path}: {name!r} is a command; write its settings under [{section}]")
+        if isinstance(command, click.Group):
+            defaults[name] = _defaults(path, command.commands, own, shared, (*groups, name))
+            continue
+        options = _options(command)
+        _check(path, own, set(options), f" under [{section}]")
+        chosen = {options[_key(key)]: value for key, value in (shared | own).items() if _key(key) in options}
         defaults[name] = {str(option.name): _as_arguments(option, value) for option, value in chosen.items()}
     return defaults
+
+
+def _keys(command: click.Command) -> set[str]:
+    if isinstance(command, click.Group):
+        return {key for member in command.commands.values() for key in _keys(member)}
+    return set(_options(command))
 
 
 def _key(flag: str) -> str:
