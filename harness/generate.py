@@ -5,9 +5,11 @@ from pathlib import Path
 
 from tflogs import tables
 from tflogs.enrich.verdict import UNCOUNTED_REASONS
+from tflogs.search import mappings
+from tflogs.search.dashboards.objects import ndjson
 
 ROOT = Path(__file__).parent.parent
-FOLDERS = ("schemas",)
+FOLDERS = ("schemas", "dashboards")
 
 JSON_TYPES = {
     tables.KEYWORD: {"type": ["string", "null"]},
@@ -49,11 +51,18 @@ def json_schema(table):
     return json.dumps(schema, indent=2) + "\n"
 
 
+def index_templates():
+    templates = dict([mappings.shared_settings("tflogs")]) | mappings.templates("tflogs")
+    return {f"schemas/opensearch/{name}.json": json.dumps(body, indent=2) + "\n" for name, body in templates.items()}
+
+
 def generated():
     """Each file's content, by its path in the repository."""
     return {
         "schemas/README.md": column_reference(),
         **{f"schemas/{table.name}.schema.json": json_schema(table) for table in tables.ENRICHED},
+        **index_templates(),
+        "dashboards/tflogs.ndjson": ndjson("tflogs"),
     }
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from tflogs.cli import ingest, queries, settings
+from tflogs.cli import ingest, opensearch, queries, settings
 from tflogs.cli.terminal import note
 from tflogs.failures import TflogsError, UsageError
 
@@ -36,3 +36,7 @@ def main(context: click.Context, config: Path | None) -> None:
     """Crash rates per provider and version, from Terraform and OpenTofu logs."""
     if config or settings.DEFAULT_FILE.exists():
         context.default_map = settings.load_defaults(config or settings.DEFAULT_FILE, main.commands)
+
+
+main.add_command(opensearch.index)
+main.add_command(opensearch.dashboards)

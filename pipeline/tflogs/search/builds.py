@@ -1,0 +1,150 @@
+"""A build is one whole set of indices. Readers see the live build, through aliases.
+
+    tflogs.events.b2.2026-03     an index: prefix, table, build and period
+    tflogs.events.b2.2026-03.w   its alias for writes, which fail once the index is gone instead of making a new one
+    tflogs.state.b2.all          the build's cursor
+    tflogs-events, tflogs.live   aliases of the live build's events and of its cursor
+
+No index has a dash after the prefix. So `tflogs-events*` matches only the alias, and one request moves all readers.
+"""
+
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from opensearchpy import OpenSearch, RequestError
+
+from tflogs.search import mappings
+from tflogs.search.client import Json, whole
+from tflogs.tables import ENRICHED, EVENTS, SPANS, Table
+
+# The period of a table with one index, and of rows whose time is absurd: a log must not make an index per century.
+ALL = "all"
+_PLAUSIBLE = ("2015", "2050")
+_PERIOD_LENGTHS = {EVENTS.name: len("2026-03"), SPANS.name: len("2026")}
+_STATE_INDEX = {"settings": {"number_of_shards": 1, "auto_expand_replicas": "0-1"}, "mappings": {"enabled": False}}
+
+
+class Part(NamedTuple):
+    """One index of a build."""
+
+    table: str
+    period: str = ALL
+
+
+STATE = Part("state")
+# These exist from the start, so that each pattern matches an index.
+BASE_PARTS = frozenset(Part(table.name) for table in ENRICHED)
+
+
+def part_of(table: Table, day: str) -> Part:
+    length = _PERIOD_LENGTHS.get(table.name)
+    return Part(table.name, day[:length] if length and _PLAUSIBLE[0] <= day < _PLAUSIBLE[1] else ALL)
+
+
+def pattern(prefix: str, table: str) -> str:
+    return f"{prefix}-{table}*"
+
+
+@dataclass
+class Build:
+    client: OpenSearch
+    prefix: str
+    number: int
+    aliases: dict[Part, set[str]] = field(default_factory=dict)  # of each index that exists
+
+    @property
+    def is_live(self) -> bool:
+        return self._reader(STATE) in self.aliases.get(STATE, ())
+
+    @property
+    def is_read(self) -> bool:
+        return any(self._reader(part) in names for part, names in self.aliases.items())
+
+    @property
+    def lacks_aliases(self) -> bool:
+        return any(not self._all_aliases(part) <= names for part, names in self.aliases.items())
+
+    @property
+    def everything(self) -> str:
+        return f"{self.prefix}.*.b{self.number}.*"
+
+    def index(self, part: Part) -> str:
+        return f"{self.prefix}.{part.table}.b{self.number}.{part.period}"
+
+    def writer(self, part: Part) -> str:
+        return f"{self.index(part)}.w"
+
+    def _reader(self, part: Part) -> str:
+        return f"{self.prefix}.live" if part == STATE else f"{self.prefix}-{part.table}"
+
+    def _all_aliases(self, part: Part) -> set[str]:
+        return {self.writer(part), self._reader(part)}
+
+    def look_again(self) -> None:
+        found = [build for build in find_builds(self.client, self.prefix) if build.number == self.number]
+        self.aliases = found[0].aliases if found else {}
+
+    def create(self, parts: set[Part]) -> None:
+        if not (missing := sorted(parts - self.aliases.keys())):
+            return
+        self._put_templates({part.table for part in missing})
+        for part in missing:
+            body = {**(_STATE_INDEX if part == STATE else {}), "aliases": {self.writer(part): {}}}
+            try:
+                self.client.indices.create(index=self.index(part), body=body)
+            except RequestError as error:
+                if error.error != "resource_already_exists_exception":
+                    raise
+            self.aliases[part] = {self.writer(part)}
+        if self.is_live:
+            self.publish()
+
+    def _put_templates(self, tables: set[str]) -> None:
+        name, settings = mappings.shared_settings(self.prefix)
+        if not self.client.cluster.exists_component_template(name=name):
+            self.client.cluster.put_component_template(name=name, body=settings)
+        for name, template in mappings.templates(self.prefix).items():
+            if name.partition(".")[2] in tables:
+                self.client.indices.put_index_template(name=name, body=template)
+
+    def extend_mappings(self) -> None:
+        for table in ENRICHED:
+            indices = f"{self.prefix}.{table.name}.b{self.number}.*"
+            self.client.indices.put_mapping(index=indices, body=mappings.mapping(table))
+
+    def publish(self, replacing: "list[Build] | tuple[()]" = ()) -> None:
+        """One atomic step. It names the cursor's index, so it fails for a build that has been replaced."""
+        wanted = {part: self._all_aliases(part) for part in (STATE, *self.aliases)}
+        actions: list[Json] = [
+            {"add": {"index": self.index(part), "aliases": sorted(names)}} for part, names in wanted.items()
+        ]
+        actions += [{"remove_index": {"index": old.index(part)}} for old in replacing for part in old.aliases]
+        self.client.indices.update_aliases(body={"actions": actions})
+        self.aliases = wanted
+
+    def delete(self, part: Part) -> None:
+        self.client.indices.delete(index=self.index(part), ignore_unavailable=True)
+        del self.aliases[part]
+
+    def refresh(self) -> None:
+        whole(self.client.indices.refresh(index=self.everything))
+
+    def delete_documents(self, query: Json, table: str = "*") -> None:
+        """Sees only what was written before the last `refresh`."""
+        indices = f"{self.prefix}.{table}.b{self.number}.*"
+        whole(self.client.delete_by_query(index=indices, body={"query": query}, conflicts="proceed", refresh=True))
+
+
+def find_builds(client: OpenSearch, prefix: str) -> list[Build]:
+    """The oldest first."""
+    builds: dict[int, Build] = {}
+    for index, found in client.indices.get_alias(index=f"{prefix}.*", expand_wildcards="all").items():
+        if name := re.fullmatch(rf"{prefix}\.([a-z_]+)\.b(\d+)\.(all|[\d-]+)", index):
+            build = builds.setdefault(int(name[2]), Build(client, prefix, int(name[2])))
+            build.aliases[Part(name[1], name[3])] = set(found["aliases"])
+    return [builds[number] for number in sorted(builds)]
+
+
+def live_build(builds: list[Build]) -> Build | None:
+    return next((build for build in builds if build.is_live), None)

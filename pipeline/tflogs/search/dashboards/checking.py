@@ -1,0 +1,54 @@
+"""Tells whether each panel can be shown on a cluster."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from typing import NamedTuple
+
+from opensearchpy import OpenSearch, RequestError
+
+from tflogs.search.client import Json, UnavailableError, connected, describe, whole
+from tflogs.search.dashboards.objects import DAYS_SHOWN, saved_objects
+from tflogs.search.dashboards.requests import Request, panel_requests
+from tflogs.search.settings import Cluster
+
+
+class Result(NamedTuple):
+    panel: str
+    rows: int | None  # in the period with which the dashboards open
+    problem: str | None = None
+
+
+def check_panels(cluster: Cluster) -> list[Result]:
+    now = datetime.now(UTC)
+    since, until = (time.isoformat(timespec="seconds") for time in (now - timedelta(days=DAYS_SHOWN), now))
+    with connected(cluster) as client:
+        capabilities = cache(lambda indices: client.field_caps(index=indices, fields="*", include_unmapped=True))
+        requests = panel_requests(saved_objects(cluster.prefix), since, until)
+        return [_check(client, request, capabilities(request.indices)) for request in requests]
+
+
+def _check(client: OpenSearch, request: Request, capabilities: Json) -> Result:
+    """A search of no index, or of an unknown field, succeeds and finds nothing."""
+    if not capabilities["indices"]:
+        return Result(request.panel, None, f"no index matches {request.indices}; `tflogs index` makes them")
+    if problems := list(_field_problems(request, capabilities["fields"])):
+        return Result(request.panel, None, "; ".join(problems))
+    try:
+        return Result(request.panel, len(request.rows(whole(client.search(index=request.indices, body=request.body)))))
+    except RequestError as error:
+        return Result(request.panel, None, describe(error.info["error"] if isinstance(error.info, dict) else error))
+    except UnavailableError as error:
+        return Result(request.panel, None, str(error))
+
+
+def _field_problems(request: Request, found: Json) -> Iterator[str]:
+    for name, listed in sorted(request.fields.items()):
+        kinds = found.get(name, {"unmapped": {}})
+        if not listed:
+            yield f"the index pattern does not list {name}"
+        elif others := sorted(kinds.keys() - set(listed["esTypes"])):
+            where = ", ".join(kinds[others[0]].get("indices", [request.indices]))
+            yield f"{name} is {others[0]} in {where}, and should be {listed['esTypes'][0]}"
+        elif name in request.aggregated and not all(kind["aggregatable"] for kind in kinds.values()):
+            yield f"{name} cannot be aggregated"

@@ -1,0 +1,170 @@
+"""The five dashboards. Their ids are in users' bookmarks, and must stay."""
+
+from tflogs.search.dashboards.parts import Chart, Controls, Dashboard, Dates, Listing, Metric, Terms
+
+# As in `tflogs rates`: a run counts once for a version, and once for a provider.
+_VERSION_RATE = "counted:true and once_per_version:true"
+_PROVIDER_RATE = "counted:true and once_per_provider:true"
+# The rows of a run that is still arriving are provisional: a cancellation first looks like a crash.
+_FINAL = "not uncounted_reason:open"
+
+_RUNS, _RATE = Metric("Runs"), Metric("Crash rate", "avg", "crashed")
+_RATE_FIGURES = [_RATE, Metric("Crashed runs", "sum", "crashed_runs"), _RUNS]
+_RUNS_HIT = Metric("Runs", "cardinality", "run_id")
+_LAST_SEEN = Metric("Last seen", "max", "seen_at")
+_SPREAD = [_RUNS_HIT, Metric("Repositories", "cardinality", "repository")]
+_DURATIONS = [Metric("Mean ms", "avg", "duration_ms"), Metric("Longest ms", "max", "duration_ms"), Metric("Timed")]
+
+_PROVIDER = Terms("Provider", "provider", missing="none")
+_NAMED_PROVIDER = Terms("Provider", "provider_name", size=1000, by="Runs")
+_RELEASE = Terms("Version", "release", size=1000, by="version_sort")
+_VERSION = Terms("Version", "provider_version", by="version_sort", missing="unknown")
+_DAY, _WEEK = Dates("Day", "d"), Dates("Week", "w")
+_BUSIEST_BY_WEEK = (Terms("Provider", "provider_name", size=10, by="_count"), _WEEK)
+
+
+def _crashes_by(id: str, label: str, field: str) -> Chart:
+    buckets = (Terms(label, field, missing="unknown"),)
+    return Chart(f"crashes-by-{id}", f"Crashes by {label}", "table", "crashes", _FINAL, [Metric("Crashes")], buckets)
+
+
+def _slowest(id: str, title: str, kind: str, what: Terms) -> Chart:
+    query = f"kind:{kind} and duration_ms:*"
+    return Chart(id, title, "table", "spans", query, _DURATIONS, (what, _PROVIDER, _VERSION))
+
+
+# fmt: off
+RATES = Dashboard(
+    "rates", "Crash rates",
+    "Crashed runs over runs, as `tflogs rates` counts them. A rate over few runs says little. "
+    "Click a version for its crashes.",
+    [
+        (5, [
+            Controls("rate-filters", "Filters", "provider_runs",
+                     {"Provider": "provider_name", "Repository": "repository", "Command": "command"}),
+        ]),
+        (20, [
+            Chart("rate-by-version", "Crash rate by provider and version", "table", "provider_runs", _VERSION_RATE,
+                  _RATE_FIGURES, (_NAMED_PROVIDER, _RELEASE)),
+            Chart("rate-by-provider", "Crash rate by provider", "table", "provider_runs", _PROVIDER_RATE,
+                  _RATE_FIGURES, (_NAMED_PROVIDER._replace(by="Crash rate"),)),
+        ]),
+        (14, [
+            Chart("rate-by-week", "Crash rate by week, for the ten most used providers", "line", "provider_runs",
+                  _PROVIDER_RATE, [_RATE], _BUSIEST_BY_WEEK),
+            Chart("runs-by-week", "Runs behind those rates", "line", "provider_runs", _PROVIDER_RATE,
+                  [_RUNS], _BUSIEST_BY_WEEK),
+        ]),
+        (16, [
+            Chart("rate-by-tool", "Crash rate by provider and Terraform version", "table", "provider_runs",
+                  _PROVIDER_RATE, _RATE_FIGURES,
+                  (_NAMED_PROVIDER, Terms("Tool", "tool", by="Runs", missing="unknown"),
+                   Terms("Tool version", "tool_version", by="tool_version_sort", missing="unknown"))),
+            Chart("outside-rate", "Crashes outside the rate", "table", "provider_runs",
+                  f"counted:false and crashed:1 and once_per_version:true and {_FINAL}",
+                  [_RUNS], (_NAMED_PROVIDER, _RELEASE)),
+        ]),
+    ],
+)
+
+TRIAGE = Dashboard(
+    "triage", "Crash triage",
+    "One signature is one bug. In the list of crashes, click a run, its CI job, or the log lines around the crash.",
+    [
+        (14, [
+            Chart("signatures", "Signatures", "table", "crashes", _FINAL,
+                  [*_SPREAD, Metric("First seen", "min", "seen_at"), _LAST_SEEN],
+                  (Terms("Signature", "signature", size=500),)),
+        ]),
+        (18, [
+            Listing("crashes", "Crashes", "crashes", _FINAL,
+                    "context run_id job_url repository release signature resource message"),
+        ]),
+        (14, [
+            Chart("signature-versions", "Versions hit", "table", "crashes", _FINAL, _SPREAD,
+                  (Terms("Signature", "signature", size=500), _VERSION)),
+        ]),
+        (12, [
+            _crashes_by("phase", "phase", "phase"),
+            _crashes_by("rpc", "RPC", "rpc"),
+            _crashes_by("resource-type", "resource type", "resource_type"),
+        ]),
+    ],
+)
+
+RUN = Dashboard(
+    "run", "One run",
+    'Click a run anywhere, or search for `run_id:"…"`. A link from a crash shows only the events around it; '
+    "shorten the search to the run for all of them.",
+    [
+        (7, [
+            Listing("run-summary", "Run", "runs", "",
+                    "run_id job_url repository stack tool tool_version command outcome exit_code source"),
+        ]),
+        (26, [
+            Listing("run-events", "Events in order", "events", "",
+                    "line level provider pid phase resource message", "seq asc"),
+        ]),
+        (12, [
+            Listing("run-errors", "Errors", "errors", "", "error_class summary resource provider", "log_line asc"),
+            Listing("run-plugins", "Plugin processes", "plugins", "",
+                    "pid provider provider_version phase ended_at exit_error", "pid asc"),
+        ]),
+        (12, [
+            Listing("run-walks", "Walks", "spans", "kind:walk", "name duration_ms log_line", "log_line asc"),
+            Listing("run-resources", "Slowest resources", "spans", "kind:resource and duration_ms:*",
+                    "name action duration_ms provider", "duration_ms desc"),
+        ]),
+    ],
+)
+
+ERRORS = Dashboard(
+    "errors", "Errors and slowness",
+    "Each distinct error counts once in a run. Durations need a log at DEBUG or TRACE.",
+    [
+        (15, [
+            Chart("error-classes", "Error classes", "table", "errors", _FINAL, _SPREAD,
+                  (Terms("Class", "error_class"), _PROVIDER)),
+            Chart("errors-by-day", "Errors by day", "histogram", "errors", _FINAL, [Metric("Errors")],
+                  (_DAY, Terms("Class", "error_class"))),
+        ]),
+        (15, [
+            Chart("throttling", "Throttling", "table", "events", "error_class:throttling or http_status:429",
+                  [Metric("Events"), _RUNS_HIT], (_PROVIDER, _VERSION)),
+            Listing("latest-errors", "Latest errors", "errors", _FINAL, "run_id repository error_class summary"),
+        ]),
+        (18, [
+            _slowest("slow-resource-types", "Slowest resource types", "resource",
+                     Terms("Resource type", "resource_type")),
+            _slowest("slow-rpcs", "Slowest RPCs", "rpc", Terms("RPC", "name")),
+        ]),
+    ],
+)
+
+COVERAGE = Dashboard(
+    "coverage", "Coverage",
+    "What the rates cannot see. `log_level` and `no_run_start` mostly mean that `TF_LOG` is below DEBUG.",
+    [
+        (15, [
+            Chart("runs-by-day", "Runs received", "histogram", "runs", "", [_RUNS],
+                  (_DAY, Terms("Outcome", "outcome"))),
+            Chart("uncounted", "Runs outside the rates", "table", "runs", f"uncounted_reason:* and {_FINAL}", [_RUNS],
+                  (Terms("Reason", "uncounted_reason"),)),
+        ]),
+        (15, [
+            Chart("hidden", "Runs whose log level hides crashes or healthy runs", "table", "runs",
+                  "uncounted_reason:log_level or uncounted_reason:no_run_start", [_RUNS, _LAST_SEEN],
+                  (Terms("Repository", "repository", missing="unknown"),
+                   Terms("Level", "log_level", missing="none"))),
+            Chart("quiet-runners", "Runners, the longest silent first", "table", "runs", "", [_LAST_SEEN, _RUNS],
+                  (Terms("Runner", "runner", ascending=True),)),
+        ]),
+        (15, [
+            Listing("incomplete", "Incomplete runs", "runs", f"outcome:incomplete and {_FINAL}",
+                    "run_id job_url repository runner command phases source"),
+        ]),
+    ],
+)
+# fmt: on
+
+DASHBOARDS = (RATES, TRIAGE, RUN, ERRORS, COVERAGE)

@@ -1,0 +1,118 @@
+"""Turns rows into documents."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from itertools import islice
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tflogs.enrich.fields import parse_fields
+from tflogs.search.client import Json
+from tflogs.search.mappings import SORT_KEYS, run_columns
+from tflogs.search.reading import namespace_of
+from tflogs.tables import CRASHES, EVENTS, LABELS, PROVIDER_RUNS, RUNS, TEXT, TIME, Table, Type
+
+# Highlighting a longer text fails the whole search.
+_MOST_TEXT_CHARS = 999_999
+# A flat object indexes key and value as one term, and has no setting to skip one that is too long.
+_MOST_FIELDS, _MOST_FIELD_CHARS = 100, 1024
+_ROWS_AT_ONCE = 2000
+_LINES_BEFORE, _LINES_AFTER = 50, 150
+_VERSION = re.compile(r"(\d{1,9})(?:\.(\d{1,9}))?(?:\.(\d{1,9}))?(?:-([a-z])\D*(\d{0,9}))?", re.ASCII)
+
+
+@lru_cache(4096)
+def version_number(version: str) -> int:
+    """Rises with the version, and is exact in the double that aggregations compute with. 0 for what is no version."""
+    parts = _VERSION.match(version.lower())
+    if not parts:
+        return 0
+    major, minor, patch, count = (min(int(part or 0), 8999) for part in parts.group(1, 2, 3, 5))
+    stage = (ord(parts[4]) - ord("a")) * 300 + min(count, 299) if parts[4] else 9999
+    return ((major * 10_000 + minor) * 10_000 + patch) * 10_000 + stage
+
+
+def plain_rows(table: Table, rows: pa.Table) -> Iterator[Json]:
+    """With JSON's types, and without nulls."""
+    for part in rows.to_batches(_ROWS_AT_ONCE):
+        filled = [column for column in table.columns if part[column.name].null_count < len(part)]
+        names = [column.name for column in filled]
+        for values in zip(*(_values(column.type, part[column.name]) for column in filled), strict=True):
+            yield {name: value for name, value in zip(names, values, strict=False) if value is not None}
+
+
+def _values(kind: Type, array: pa.Array) -> Iterable[object]:
+    if kind is LABELS:
+        return (_flat(pairs or ()) or None for pairs in array.to_pylist())
+    if kind is TIME:
+        array = pc.binary_replace_slice(array.cast(pa.timestamp("us")).cast(pa.string()), 10, 11, "T")
+        array = pc.binary_join_element_wise(array, "Z", "")
+    elif kind is TEXT and pc.max(pc.binary_length(array)).as_py() > _MOST_TEXT_CHARS:
+        array = pc.utf8_slice_codeunits(array, 0, _MOST_TEXT_CHARS // 2)  # Java counts some characters twice
+    values: list[object] = array.to_pylist()
+    return values
+
+
+def _flat(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """OpenSearch reads a dot in a key as a path, and rejects a path with an empty step."""
+    return {
+        key[:_MOST_FIELD_CHARS]: value[:_MOST_FIELD_CHARS]
+        for key, value in islice(pairs, _MOST_FIELDS)
+        if ".." not in f".{key[:_MOST_FIELD_CHARS]}."
+    }
+
+
+def facts_of_run(table: Table, run: Json) -> Json:
+    """What a document of that table repeats of its run."""
+    facts = {name: run[name] for name in run_columns(table) if name in run}
+    if "tool_version" in run:
+        facts[SORT_KEYS["tool_version"]] = version_number(run["tool_version"])
+    return facts
+
+
+def documents(
+    table: Table, rows: Iterable[Json], runs: Mapping[str, Json], namespaces: Mapping[str, str]
+) -> Iterator[Json]:
+    """For `provider_runs`, the rows must be all that their runs have."""
+    facts = lru_cache(1024)(lambda run_id: facts_of_run(table, runs.get(run_id, {})))
+    if table is PROVIDER_RUNS:
+        rows = _with_rate_fields([_with_release(row, namespaces) for row in rows])
+    for row in rows:
+        row |= facts(row["run_id"])
+        if table is not RUNS and "provider" in row:
+            row[SORT_KEYS["provider_version"]] = version_number(row.get("provider_version", ""))
+        if table is EVENTS:
+            if "level" in row and "=" in (text := row.get("message", "")) and (found := parse_fields(text)):
+                row["fields"] = _flat(found.items()) or None
+        elif table is CRASHES:
+            _with_release(row, namespaces)["context"] = _context(row)
+        yield row
+
+
+def _with_release(row: Json, namespaces: Mapping[str, str]) -> Json:
+    if provider := row.get("provider"):
+        namespace = namespace_of(row.get("provider_source")) or namespaces.get(provider)
+        row["provider_name"] = f"{namespace}/{provider}" if namespace else provider
+        # It goes into the query of a link, where a quote would end it.
+        row["release"] = re.sub(r"""['"!\\]""", "_", f"{row['provider_name']} {row.get('provider_version', 'unknown')}")
+    return row
+
+
+def _with_rate_fields(rows: list[Json]) -> list[Json]:
+    """A rate counts a run once, though it may have used two versions, or one version from two registries."""
+    for flag, name in (("once_per_version", "release"), ("once_per_provider", "provider_name")):
+        seen = set()
+        for row in sorted(rows, key=lambda row: (-row["crashed"], row.get("release", ""))):
+            key = row["run_id"], row["counted"], row.get(name)
+            row[flag], row["crashed_runs"] = key not in seen, row["crashed"]
+            seen.add(key)
+    return rows
+
+
+def _context(crash: Json) -> str:
+    query = f'run_id:"{crash["run_id"]}"'
+    if not (line := crash.get("log_line")):
+        return query
+    return f"{query} and (not seq:* or (line >= {max(line - _LINES_BEFORE, 0)} and line <= {line + _LINES_AFTER}))"

@@ -1,0 +1,107 @@
+"""The fields of each table's documents, and the index templates that declare them."""
+
+import string
+
+from tflogs import tables
+from tflogs.search.client import Json
+from tflogs.tables import BOOLEAN, ENRICHED, EVENTS, INTEGER, KEYWORD, LABELS, RUNS, Column, Table
+
+# Dashboards cannot join, so each document has these of its run.
+OF_THE_RUN = ("repository", "stack", "job_url", "tool", "tool_version", "command")
+# Would change with the run's end, and with it every event of the run.
+_NOT_ON_EVENTS = ("uncounted_reason",)
+
+_RELEASE = (
+    Column("provider_name", KEYWORD, "Namespace and name, as in `tflogs rates`."),
+    Column("release", KEYWORD, "`provider_name` and version."),
+)
+_DERIVED = {
+    "events": (Column("fields", LABELS, "The `key=value` fields of the message."),),
+    "crashes": (*_RELEASE, Column("context", KEYWORD, "A query for the run, with only the events around the crash.")),
+    "provider_runs": (
+        *_RELEASE,
+        Column("crashed_runs", INTEGER, "`crashed` again, to be summed: that field is shown as a percentage."),
+        Column("once_per_version", BOOLEAN, "True for one row of a run and `release`: a crashed one, if any."),
+        Column("once_per_provider", BOOLEAN, "The same for a run and `provider_name`."),
+    ),
+}
+SORT_KEYS = {"provider_version": "version_sort", "tool_version": "tool_version_sort"}
+_BATCH = Column("batch", INTEGER, "The batch of the store from which the document was written.")
+
+_ECS = {
+    "@timestamp": "seen_at",
+    "error.stack_trace": "trace",
+    "error.type": "error_class",
+    "event.sequence": "seq",
+    "host.name": "runner",
+    "http.request.method": "http_method",
+    "http.response.status_code": "http_status",
+    "log.file.path": "source",
+    "log.level": "level",
+    "log.logger": "logger",
+    "process.exit_code": "exit_code",
+    "process.pid": "pid",
+    "url.full": "http_url",
+}
+
+# A longer term would reject its document: Lucene takes 32,766 bytes, and a character has up to four.
+_KEYWORD: Json = {"type": "keyword", "ignore_above": 8191}
+_TYPES: dict[tables.Type, Json] = {
+    KEYWORD: _KEYWORD,
+    tables.KEYWORDS: _KEYWORD,
+    tables.TEXT: {"type": "text", "analyzer": "code", "norms": False},
+    INTEGER: {"type": "long"},
+    tables.NUMBER: {"type": "double"},
+    BOOLEAN: {"type": "boolean"},
+    tables.TIME: {"type": "date"},
+    LABELS: {"type": "flat_object"},
+}
+# The standard analyzer reads `box.createBox` as one word, so that neither part would be found.
+_SEPARATORS = ["whitespace", "symbol", *(sign.replace("\\", "\\\\") for sign in string.punctuation if sign != "_")]
+_ANALYSIS = {
+    "tokenizer": {"code": {"type": "char_group", "tokenize_on_chars": _SEPARATORS}},
+    "analyzer": {"code": {"type": "custom", "tokenizer": "code", "filter": ["lowercase"]}},
+}
+_SEARCHED_KEYWORDS = ("run_id", "resource", "resources", "name", "tf_req_id", "function", "signature", "repository")
+
+
+def run_columns(table: Table) -> tuple[str, ...]:
+    return () if table is RUNS else OF_THE_RUN if table is EVENTS else OF_THE_RUN + _NOT_ON_EVENTS
+
+
+def fields(table: Table) -> list[Column]:
+    own = [*table.columns, *(column for column in RUNS.columns if column.name in run_columns(table))]
+    keys = [
+        Column(SORT_KEYS[one.name], INTEGER, f"Sorts as `{one.name}` does.") for one in own if one.name in SORT_KEYS
+    ]
+    return [*own, *keys, *_DERIVED.get(table.name, ()), _BATCH]
+
+
+def aliases(table: Table) -> dict[str, str]:
+    names = {column.name for column in fields(table)}
+    return {alias: name for alias, name in _ECS.items() if name in names}
+
+
+def mapping(table: Table) -> Json:
+    properties = {column.name: _TYPES[column.type] for column in fields(table)}
+    properties |= {alias: {"type": "alias", "path": name} for alias, name in aliases(table).items()}
+    return {"dynamic": "strict", "properties": properties}
+
+
+def shared_settings(prefix: str) -> tuple[str, Json]:
+    """The component template that is the operator's to change."""
+    return f"{prefix}.settings", {"template": {"settings": {"number_of_shards": 1, "auto_expand_replicas": "0-1"}}}
+
+
+def templates(prefix: str) -> dict[str, Json]:
+    return {f"{prefix}.{table.name}": _template(table, prefix) for table in ENRICHED}
+
+
+def _template(table: Table, prefix: str) -> Json:
+    searched = [one.name for one in fields(table) if one.type is tables.TEXT or one.name in _SEARCHED_KEYWORDS]
+    return {
+        "index_patterns": [f"{prefix}.{table.name}.*"],
+        "priority": 200,
+        "composed_of": [shared_settings(prefix)[0]],
+        "template": {"settings": {"analysis": _ANALYSIS, "query.default_field": searched}, "mappings": mapping(table)},
+    }

@@ -1,0 +1,60 @@
+"""Drops old events from a cluster, for good."""
+
+from datetime import date
+from typing import NamedTuple
+
+from tflogs.search.builds import ALL, Build, Part, find_builds, live_build
+from tflogs.search.client import Json, connected, whole
+from tflogs.search.cursor import Claimant, Lease
+from tflogs.search.patience import patiently
+from tflogs.search.settings import Cluster
+from tflogs.tables import EVENTS
+
+
+class Dropped(NamedTuple):
+    events: int
+    indices: list[str]  # those that go as a whole
+
+
+def drop_events(cluster: Cluster, before: date, *, dry_run: bool = False, wait_seconds: float = 60) -> Dropped:
+    """Events of earlier days (UTC) go, and neither the indexer nor a rebuild sends them again."""
+    claimant, day = Claimant(), before.isoformat()
+
+    def attempt() -> Dropped:
+        with connected(cluster) as client:
+            live = live_build(find_builds(client, cluster.prefix))
+            if live is None:
+                return Dropped(0, [])
+            indices = f"{cluster.prefix}.{EVENTS.name}.b{live.number}.*"
+            count = whole(client.count(index=indices, body={"query": _before(day)}))["count"]
+            dropped = Dropped(count, sorted(map(live.index, _expired(live, day))))
+            if not dry_run:
+                with claimant.lease(live) as lease:
+                    apply_retention(lease, day)
+            return dropped
+
+    return patiently(attempt, wait_seconds)
+
+
+def apply_retention(lease: Lease, day: str) -> None:
+    """The cursor changes first, so that no indexer takes the missing indices for lost."""
+    build, cursor = lease.build, lease.cursor
+    expired = _expired(build, day)
+    gone = {part for part in cursor.parts if _is_expired(part, day)}
+    lease.update(events_since=max(day, cursor.events_since), parts=cursor.parts - gone, refill=cursor.refill - gone)
+    for part in expired:
+        build.delete(part)
+    build.refresh()
+    build.delete_documents(_before(day), EVENTS.name)
+
+
+def _is_expired(part: Part, day: str) -> bool:
+    return part.table == EVENTS.name and part.period != ALL and part.period < day[: len(part.period)]
+
+
+def _expired(build: Build, day: str) -> list[Part]:
+    return [part for part in build.aliases if _is_expired(part, day)]
+
+
+def _before(day: str) -> Json:
+    return {"range": {"seen_at": {"lt": f"{day}T00:00:00Z"}}}
