@@ -28,6 +28,12 @@ class UnavailableError(TflogsError):
 
 
 class _Serializer(opensearchpy.JSONSerializer):
+    def loads(self, s: str) -> Any:
+        try:
+            return msgspec.json.decode(s)
+        except msgspec.DecodeError:  # an error message may quote half of a character, which only `json` takes
+            return super().loads(s)
+
     def dumps(self, data: Any) -> Any:
         return data if isinstance(data, str | bytes) else msgspec.json.encode(data).decode()
 

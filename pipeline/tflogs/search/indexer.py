@@ -11,12 +11,13 @@ from opensearchpy import OpenSearch
 
 from tflogs.failures import TflogsError, UsageError
 from tflogs.search.builds import BASE_PARTS, STATE, Build, Part, find_builds, live_build, part_of
+from tflogs.search.bulk import Tally
 from tflogs.search.client import UnavailableError, connected
 from tflogs.search.cursor import Claimant, Cursor, Lease, create_cursor, read_cursor
 from tflogs.search.mappings import mapping
 from tflogs.search.reading import Reader, Source
 from tflogs.search.retention import apply_retention
-from tflogs.search.sending import Sender, Tally
+from tflogs.search.sending import Sender
 from tflogs.search.settings import LEVELS, Cluster
 from tflogs.store.folder import Folder
 from tflogs.tables import CRASHES, ENRICHED, PROVIDER_RUNS, TABLES
@@ -120,7 +121,7 @@ class Indexer:
         self._prepare(lease)
         in_hand, takeovers = self._in_hand.get(build.number, (set(), 0))
         doubted = in_hand if takeovers != lease.cursor.takeovers else set()
-        sender = Sender(lease, reader, self.tally, self._carry_on)
+        sender = Sender(lease, reader, self.tally, lambda: self._carry_on(lease))
         sources = reader.sources(after=lease.cursor.batch, also=doubted)
         for share in _shares(sources):
             self._take_in_hand(lease, share, doubted)
@@ -160,7 +161,8 @@ class Indexer:
         if cursor.mappings != _MAPPINGS or not cursor.parts >= BASE_PARTS:
             lease.update(parts=cursor.parts | BASE_PARTS, mappings=_MAPPINGS)
 
-    def _carry_on(self) -> None:
+    def _carry_on(self, lease: Lease) -> None:
+        lease.check()
         if self._stop.is_set():
             raise StoppedError("stopped")
 

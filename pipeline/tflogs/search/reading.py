@@ -1,10 +1,12 @@
 """Reads the rows of a few sources out of a large store. Files never change, so what each one holds is remembered."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -13,6 +15,10 @@ from tflogs.store.folder import DataFile, Folder
 from tflogs.tables import EVENTS, PROVIDER_RUNS, RUNS, SOURCES, Table
 
 _REMEMBERED_FILES = 20_000
+# Below this many rows, reading a file whole costs less than looking first.
+_FEW_ROWS = 2000
+
+_Contents = dict[str, int]  # the sources in a row group; for events, with their last `seq` there
 
 
 class Source(NamedTuple):
@@ -34,7 +40,7 @@ class Reader:
         self._folder = folder
         self._last_batch = lru_cache(_REMEMBERED_FILES)(self._read_last_batch)
         self._providers = lru_cache(_REMEMBERED_FILES)(self._read_providers)
-        self._contents = lru_cache(_REMEMBERED_FILES)(self._read_contents)
+        self._contents = lru_cache(_REMEMBERED_FILES)(lambda _table, _file: list[_Contents]())
         self.advance()
 
     def advance(self) -> None:
@@ -69,17 +75,19 @@ class Reader:
         self, table: Table, first_seqs: Mapping[str, int], is_wanted: Callable[[str], bool]
     ) -> Iterator[tuple[str, pa.Table]]:
         """The rows of those sources on the wanted days, with their day. Events start at each source's `seq`."""
-        ids, firsts = pa.array(first_seqs.keys(), pa.string()), pa.array(first_seqs.values(), pa.int64())
-
-        def chosen(rows: pa.Table) -> pa.Table:
-            first = firsts.take(pc.index_in(rows["source_id"], ids))
-            return rows.filter(pc.greater_equal(rows["seq"], first) if table is EVENTS else first.is_valid())
-
         for file in (file for file in self._files(table) if is_wanted(file.day)):
-            if groups := sorted(set(chosen(self._contents(table, file))["group"].to_pylist())):
-                with self._folder.parquet(table, file) as parquet:
-                    for group in groups:
-                        yield file.day, chosen(parquet.read_row_group(group, use_threads=False))
+            groups = self._contents(table.name, file)
+            if groups and not any(_wanted(table, contents, first_seqs) for contents in groups):
+                continue
+            with self._folder.parquet(table, file) as parquet:
+                read = partial(parquet.read_row_group, use_threads=False)
+                numbers = range(parquet.num_row_groups)
+                whole = list(map(read, numbers)) if file.rows < _FEW_ROWS else []
+                if not groups:
+                    groups += [_contents_of(rows) for rows in whole or (read(n, ["source_id", "seq"]) for n in numbers)]
+                for number, contents in enumerate(groups):
+                    if wanted := _wanted(table, contents, first_seqs):
+                        yield file.day, _chosen(whole[number] if whole else read(number), contents, wanted)
 
     def _columns(self, table: Table, file: DataFile, *names: str) -> pa.Table:
         with self._folder.parquet(table, file) as parquet:
@@ -93,12 +101,24 @@ class Reader:
         pairs = set(zip(*rows.to_pydict().values(), strict=True))
         return {(provider, namespace_of(address)) for provider, address in pairs}
 
-    def _read_contents(self, table: Table, file: DataFile) -> pa.Table:
-        """The sources in each row group; for events, with their last `seq` there."""
-        names, parts = ["source_id", "seq"] if table is EVENTS else ["source_id"], []
-        with self._folder.parquet(table, file) as parquet:
-            for group in range(parquet.num_row_groups):
-                rows = parquet.read_row_group(group, names, use_threads=False).group_by("source_id", use_threads=False)
-                found = rows.aggregate([(name, "max") for name in names[1:]]).rename_columns(names)
-                parts.append(found.append_column("group", pa.repeat(group, len(found))))
-        return pa.concat_tables(parts)
+
+def _contents_of(rows: pa.Table) -> _Contents:
+    ids = rows["source_id"].combine_chunks().dictionary_encode()
+    last = np.zeros(len(ids.dictionary), np.int64)
+    if "seq" in rows.column_names:
+        np.maximum.at(last, ids.indices.to_numpy(), rows["seq"].to_numpy())
+    return dict(zip(map(sys.intern, ids.dictionary.to_pylist()), last.tolist(), strict=True))
+
+
+def _wanted(table: Table, contents: _Contents, first_seqs: Mapping[str, int]) -> dict[str, int]:
+    firsts = {id: first_seqs[id] if table is EVENTS else 0 for id in contents.keys() & first_seqs.keys()}
+    return {id: first for id, first in firsts.items() if first <= contents[id]}
+
+
+def _chosen(rows: pa.Table, contents: _Contents, wanted: dict[str, int]) -> pa.Table:
+    if len(wanted) == len(contents) and not any(wanted.values()):
+        return rows
+    places = pc.index_in(rows["source_id"], pa.array(wanted.keys(), pa.string()))
+    if not any(wanted.values()):
+        return rows.filter(places.is_valid())
+    return rows.filter(pc.greater_equal(rows["seq"], pa.array(wanted.values(), pa.int64()).take(places)))

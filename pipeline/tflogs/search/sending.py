@@ -7,17 +7,16 @@ last the source's receipt says how far its events are final.
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, field
-from itertools import groupby
-from typing import NamedTuple
+from itertools import chain, groupby
+from operator import itemgetter
 
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
-from opensearchpy.helpers import streaming_bulk
 
 from tflogs.search.builds import STATE, Part, part_of
+from tflogs.search.bulk import Tally, Write, write_all
 from tflogs.search.client import Json, UnavailableError, describe
 from tflogs.search.cursor import Lease
 from tflogs.search.documents import documents, facts_of_run, plain_rows
@@ -25,24 +24,9 @@ from tflogs.search.reading import Reader, Source
 from tflogs.search.settings import LEVELS
 from tflogs.tables import ENRICHED, EVENTS, RUNS, Table
 
-# Some managed clusters take no more than 10 MB.
-_BULK = {"chunk_size": 2000, "max_chunk_bytes": 4 << 20, "filter_path": "items.*._id,items.*.status,items.*.error"}
-RETRIES_AFTER_429 = {"max_retries": 4, "initial_backoff": 0.5}
 # A query may have 1,024 clauses.
 _SOURCES_PER_QUERY = 200
-_REJECTIONS_KEPT = 20
-
-
-class Rejection(NamedTuple):
-    id: str
-    reason: str
-
-
-@dataclass
-class Tally:
-    sent: int = 0
-    rejected: int = 0
-    rejections: list[Rejection] = field(default_factory=list)  # the first few since the list was emptied
+_ROWS_AT_ONCE = 2000
 
 
 class _Receipt(msgspec.Struct, frozen=True):
@@ -55,7 +39,7 @@ class _Receipt(msgspec.Struct, frozen=True):
 
 class Sender:
     def __init__(self, lease: Lease, reader: Reader, tally: Tally, carry_on: Callable[[], None]) -> None:
-        """`carry_on` is called often, and may raise."""
+        """`carry_on` is called before each write, and may raise."""
         self._lease, self._build, self._reader = lease, lease.build, reader
         self._tally, self._carry_on = tally, carry_on
 
@@ -82,8 +66,8 @@ class Sender:
         }
         self._send_again(sources, runs, changed & runs.keys())
         self._remove_outdated(settled)
-        self._bulk(
-            self._action(STATE, f"source:{id}", _Receipt(batch, generation, events, digests[id]))
+        self._write(
+            (self._build.writer(STATE), f"source:{id}", _Receipt(batch, generation, events, digests[id]))
             for id, batch, generation, events, _days in sources
         )
 
@@ -102,7 +86,7 @@ class Sender:
 
     def _runs(self, sources: list[Source]) -> dict[str, Json]:
         found = self._reader.rows(RUNS, {source.source_id: 0 for source in sources}, _days(sources).__contains__)
-        return {run["run_id"]: run for _day, rows in found for run in plain_rows(RUNS, rows)}
+        return {run["run_id"]: run for _part, rows in _joined(RUNS, found) for run in plain_rows(RUNS, rows)}
 
     def _send(
         self, sources: list[Source], runs: dict[str, Json], first_seqs: dict[str, int], takes: Callable[[Part], bool]
@@ -110,62 +94,42 @@ class Sender:
         days = _days(sources)
         for table in ENRICHED:
             wanted = {day for day in days if takes(part_of(table, day))}
-            self._bulk(self._actions(table, self._rows(table, first_seqs, wanted), runs))
+            self._tally.sent += self._write(self._writes(table, self._rows(table, first_seqs, wanted), runs))
 
     def _send_again(self, sources: list[Source], runs: dict[str, Json], run_ids: set[str]) -> None:
         if run_ids:
             of_runs = pc.field("run_id").isin(list(run_ids))
             found = self._rows(EVENTS, {runs[id]["source_id"]: 0 for id in run_ids}, _days(sources))
-            self._bulk(self._actions(EVENTS, ((day, rows.filter(of_runs)) for day, rows in found), runs))
+            found = ((part, rows.filter(of_runs)) for part, rows in found)
+            self._tally.sent += self._write(self._writes(EVENTS, found, runs))
 
-    def _rows(self, table: Table, first_seqs: dict[str, int], days: set[str]) -> Iterator[tuple[str, pa.Table]]:
+    def _rows(self, table: Table, first_seqs: dict[str, int], days: set[str]) -> Iterator[tuple[Part, pa.Table]]:
         cursor = self._lease.cursor
         since = cursor.events_since if table is EVENTS else ""
-        below = pa.array(levels_below(cursor.level), pa.string())
-        for day, rows in self._reader.rows(table, first_seqs, lambda day: day in days and day >= since):
-            yield day, rows.filter(pc.invert(pc.is_in(rows["level"], below))) if table is EVENTS else rows
+        below = pa.array(levels_below(cursor.level) if table is EVENTS else (), pa.string())
+        found = self._reader.rows(table, first_seqs, lambda day: day in days and day >= since)
+        for part, rows in _joined(table, found):
+            kept = rows.filter(pc.invert(pc.is_in(rows["level"], below))) if len(below) else rows
+            if len(kept) and part not in self._lease.cursor.parts:
+                self._build.create({part})
+                self._lease.update(parts=self._lease.cursor.parts | {part})
+            yield part, kept
 
-    def _actions(
-        self, table: Table, found: Iterable[tuple[str, pa.Table]], runs: dict[str, Json]
-    ) -> Iterator[tuple[Json, object]]:
-        places: Counter[tuple[Part, str]] = Counter()
-        for part, pieces in groupby(found, lambda piece: part_of(table, piece[0])):
-            rows = (row for _day, piece in pieces for row in plain_rows(table, piece))
+    def _writes(self, table: Table, found: Iterable[tuple[Part, pa.Table]], runs: dict[str, Json]) -> Iterator[Write]:
+        places: Counter[tuple[str, str]] = Counter()
+        for part, pieces in groupby(found, itemgetter(0)):
+            alias, batch = self._build.writer(part), self._reader.batch
+            rows = chain.from_iterable(plain_rows(table, piece) for _part, piece in pieces)
             for document in documents(table, rows, runs, self._lease.cursor.namespaces):
-                if part not in self._lease.cursor.parts:
-                    self._build.create({part})
-                    self._lease.update(parts=self._lease.cursor.parts | {part})
-                document["batch"] = self._reader.batch
+                document["batch"] = batch
                 if table is EVENTS:
-                    id = f"{document['source_id']}:{document['seq']}"
+                    yield alias, f"{document['source_id']}:{document['seq']}", document
                 else:  # a source's rows are always sent together, so their order does not matter
-                    places[part, document["run_id"]] += 1
-                    id = f"{document['run_id']}:{table.name}:{places[part, document['run_id']]}"
-                self._tally.sent += 1
-                yield self._action(part, id, document)
+                    places[key := (alias, document["run_id"])] += 1
+                    yield alias, f"{document['run_id']}:{table.name}:{places[key]}", document
 
-    def _action(self, part: Part, id: str, document: object) -> tuple[Json, object]:
-        self._carry_on()
-        self._lease.check()
-        index, batch = self._build.writer(part), self._reader.batch
-        return {"index": {"_index": index, "_id": id, "version": batch, "version_type": "external_gte"}}, document
-
-    def _bulk(self, actions: Iterable[tuple[Json, object]]) -> None:
-        options: Json = {
-            "raise_on_error": False,
-            "yield_ok": False,
-            "require_alias": True,
-            **_BULK,
-            **RETRIES_AFTER_429,
-        }
-        for _ok, item in streaming_bulk(self._build.client, actions, expand_action_callback=lambda one: one, **options):
-            status, reason = item["index"]["status"], describe(item["index"].get("error"))
-            if status == 400 and not reason.startswith("index_closed_exception"):
-                self._tally.rejected += 1
-                if len(self._tally.rejections) < _REJECTIONS_KEPT:
-                    self._tally.rejections.append(Rejection(item["index"]["_id"], reason[:500]))
-            elif status != 409:  # a newer version is there
-                raise UnavailableError(f"OpenSearch takes no documents: HTTP {status}: {reason[:500]}")
+    def _write(self, writes: Iterable[Write]) -> int:
+        return write_all(self._build.client, writes, self._reader.batch, self._tally, self._carry_on)
 
     def _remove_outdated(self, settled: dict[str, int]) -> None:
         self._build.refresh()
@@ -180,6 +144,21 @@ class Sender:
             self._build.delete_documents(
                 {"bool": {"filter": [{"terms": {"source_id": share}}, older], "must_not": final}}
             )
+
+
+def _joined(table: Table, found: Iterable[tuple[str, pa.Table]]) -> Iterator[tuple[Part, pa.Table]]:
+    """Most files hold few rows, and each piece has a cost of its own."""
+    for part, of_part in groupby(found, lambda piece: part_of(table, piece[0])):
+        pieces: list[pa.Table] = []
+        count = 0
+        for _day, rows in of_part:
+            pieces.append(rows)
+            count += len(rows)
+            if count >= _ROWS_AT_ONCE:
+                yield part, pa.concat_tables(pieces).combine_chunks()
+                pieces, count = [], 0
+        if pieces:
+            yield part, pa.concat_tables(pieces).combine_chunks()
 
 
 def levels_below(floor: str) -> tuple[str, ...]:
