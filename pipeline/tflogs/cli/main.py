@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from tflogs.cli import ingest, queries, runner, serve, settings
+from tflogs.cli import ingest, opensearch, queries, runner, serve, settings
 from tflogs.cli.terminal import note
 from tflogs.failures import TflogsError, UsageError
 
@@ -43,5 +43,5 @@ def main(context: click.Context, config: Path | None) -> None:
             context.meta[runner.BAD_SETTINGS] = error
 
 
-for command in (runner.run, runner.collect, serve.serve):
+for command in (runner.run, runner.collect, serve.serve, opensearch.index, opensearch.dashboards):
     main.add_command(command)

@@ -1,0 +1,169 @@
+"""Brings the documents of some sources level with one snapshot of the store.
+
+Each document has a fixed id, and the snapshot's batch as its version: a repeat changes nothing, and a late write cannot
+undo a newer one. The documents that a source should have are written first. Then those with an older batch go, and
+last the source's receipt says how far its events are final.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import chain, groupby
+from operator import itemgetter
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+
+from tflogs.search.builds import STATE, Part, part_of
+from tflogs.search.bulk import Tally, Write, write_all
+from tflogs.search.client import Json, UnavailableError, describe
+from tflogs.search.cursor import Lease
+from tflogs.search.documents import documents, facts_of_run, plain_rows
+from tflogs.search.reading import Reader, Source
+from tflogs.search.settings import LEVELS
+from tflogs.tables import ENRICHED, EVENTS, RUNS, Table
+
+# A query may have 1,024 clauses.
+_SOURCES_PER_QUERY = 200
+_ROWS_AT_ONCE = 2000
+
+
+class _Receipt(msgspec.Struct, frozen=True):
+    batch: int = 0
+    generation: int = 0
+    events: int = 0
+    # A digest of what each run's events repeat of it. An open run may show its command after its first events.
+    runs: dict[str, str] = {}
+
+
+class Sender:
+    def __init__(self, lease: Lease, reader: Reader, tally: Tally, carry_on: Callable[[], None]) -> None:
+        """`carry_on` is called before each write, and may raise."""
+        self._lease, self._build, self._reader = lease, lease.build, reader
+        self._tally, self._carry_on = tally, carry_on
+
+    def update(self, sources: list[Source], doubted: Collection[str]) -> None:
+        """The receipts of the doubted sources are not believed."""
+        receipts = self._receipts(sources, doubted)
+        sources = [source for source in sources if receipts[source.source_id].batch < source.batch]
+        if not sources:
+            return
+        runs = self._runs(sources)
+        digests: dict[str, dict[str, str]] = {source.source_id: {} for source in sources}
+        for run_id, run in runs.items():
+            digests[run["source_id"]][run_id] = xxhash.xxh3_64_hexdigest(msgspec.json.encode(facts_of_run(EVENTS, run)))
+        kept = {
+            one.source_id: receipts[one.source_id]
+            if receipts[one.source_id].generation == one.generation
+            else _Receipt()
+            for one in sources
+        }
+        settled = {id: receipt.events for id, receipt in kept.items()}
+        self._send(sources, runs, settled, lambda _part: True)
+        changed = {
+            run for id, old in kept.items() for run, digest in old.runs.items() if digests[id].get(run) != digest
+        }
+        self._send_again(sources, runs, changed & runs.keys())
+        self._remove_outdated(settled)
+        self._write(
+            (self._build.writer(STATE), f"source:{id}", _Receipt(batch, generation, events, digests[id]))
+            for id, batch, generation, events, _days in sources
+        )
+
+    def refill(self, sources: list[Source], parts: Collection[Part]) -> None:
+        self._send(sources, self._runs(sources), {source.source_id: 0 for source in sources}, parts.__contains__)
+
+    def _receipts(self, sources: list[Source], doubted: Collection[str]) -> dict[str, _Receipt]:
+        ids = [source.source_id for source in sources]
+        found = self._build.client.mget(index=self._build.index(STATE), body={"ids": [f"source:{id}" for id in ids]})
+        if failed := [document["error"] for document in found["docs"] if "error" in document]:
+            raise UnavailableError(f"cannot read the cursor: {describe(failed[0])}")
+        return {
+            id: msgspec.convert({} if id in doubted else document.get("_source", {}), _Receipt)
+            for id, document in zip(ids, found["docs"], strict=True)
+        }
+
+    def _runs(self, sources: list[Source]) -> dict[str, Json]:
+        found = self._reader.rows(RUNS, {source.source_id: 0 for source in sources}, _days(sources).__contains__)
+        return {run["run_id"]: run for _part, rows in _joined(RUNS, found) for run in plain_rows(RUNS, rows)}
+
+    def _send(
+        self, sources: list[Source], runs: dict[str, Json], first_seqs: dict[str, int], takes: Callable[[Part], bool]
+    ) -> None:
+        days = _days(sources)
+        for table in ENRICHED:
+            wanted = {day for day in days if takes(part_of(table, day))}
+            self._tally.sent += self._write(self._writes(table, self._rows(table, first_seqs, wanted), runs))
+
+    def _send_again(self, sources: list[Source], runs: dict[str, Json], run_ids: set[str]) -> None:
+        if run_ids:
+            of_runs = pc.field("run_id").isin(list(run_ids))
+            found = self._rows(EVENTS, {runs[id]["source_id"]: 0 for id in run_ids}, _days(sources))
+            found = ((part, rows.filter(of_runs)) for part, rows in found)
+            self._tally.sent += self._write(self._writes(EVENTS, found, runs))
+
+    def _rows(self, table: Table, first_seqs: dict[str, int], days: set[str]) -> Iterator[tuple[Part, pa.Table]]:
+        cursor = self._lease.cursor
+        since = cursor.events_since if table is EVENTS else ""
+        below = pa.array(levels_below(cursor.level) if table is EVENTS else (), pa.string())
+        found = self._reader.rows(table, first_seqs, lambda day: day in days and day >= since)
+        for part, rows in _joined(table, found):
+            kept = rows.filter(pc.invert(pc.is_in(rows["level"], below))) if len(below) else rows
+            if len(kept) and part not in self._lease.cursor.parts:
+                self._build.create({part})
+                self._lease.update(parts=self._lease.cursor.parts | {part})
+            yield part, kept
+
+    def _writes(self, table: Table, found: Iterable[tuple[Part, pa.Table]], runs: dict[str, Json]) -> Iterator[Write]:
+        places: Counter[tuple[str, str]] = Counter()
+        for part, pieces in groupby(found, itemgetter(0)):
+            alias, batch = self._build.writer(part), self._reader.batch
+            rows = chain.from_iterable(plain_rows(table, piece) for _part, piece in pieces)
+            for document in documents(table, rows, runs, self._lease.cursor.namespaces):
+                document["batch"] = batch
+                if table is EVENTS:
+                    yield alias, f"{document['source_id']}:{document['seq']}", document
+                else:  # a source's rows are always sent together, so their order does not matter
+                    places[key := (alias, document["run_id"])] += 1
+                    yield alias, f"{document['run_id']}:{table.name}:{places[key]}", document
+
+    def _write(self, writes: Iterable[Write]) -> int:
+        return write_all(self._build.client, writes, self._reader.batch, self._tally, self._carry_on)
+
+    def _remove_outdated(self, settled: dict[str, int]) -> None:
+        self._build.refresh()
+        ids, older = sorted(settled, key=settled.__getitem__), {"range": {"batch": {"lt": self._reader.batch}}}
+        for start in range(0, len(ids), _SOURCES_PER_QUERY):
+            share = ids[start : start + _SOURCES_PER_QUERY]
+            final = [
+                {"bool": {"filter": [{"term": {"source_id": id}}, {"range": {"seq": {"lt": settled[id]}}}]}}
+                for id in share
+                if settled[id]
+            ]
+            self._build.delete_documents(
+                {"bool": {"filter": [{"terms": {"source_id": share}}, older], "must_not": final}}
+            )
+
+
+def _joined(table: Table, found: Iterable[tuple[str, pa.Table]]) -> Iterator[tuple[Part, pa.Table]]:
+    """Most files hold few rows, and each piece has a cost of its own."""
+    for part, of_part in groupby(found, lambda piece: part_of(table, piece[0])):
+        pieces: list[pa.Table] = []
+        count = 0
+        for _day, rows in of_part:
+            pieces.append(rows)
+            count += len(rows)
+            if count >= _ROWS_AT_ONCE:
+                yield part, pa.concat_tables(pieces).combine_chunks()
+                pieces, count = [], 0
+        if pieces:
+            yield part, pa.concat_tables(pieces).combine_chunks()
+
+
+def levels_below(floor: str) -> tuple[str, ...]:
+    return LEVELS[: LEVELS.index(floor)]
+
+
+def _days(sources: list[Source]) -> set[str]:
+    return {day for source in sources for day in source.days}
