@@ -6,8 +6,10 @@ from collections.abc import Sequence
 import pandas as pd
 import pyarrow as pa
 
-from tflogs.analysis import crashes, rates
+from tflogs.analysis import crashes, events, rates
 from tflogs.analysis.periods import Moment, parse_moment
+from tflogs.analysis.regressions.evidence import Evidence
+from tflogs.analysis.triage import Triage
 from tflogs.failures import UsageError
 from tflogs.store.folder import Folder
 from tflogs.store.query import Database, Period
@@ -46,7 +48,18 @@ class Store:
 
     def crashes(self, *, since: Moment | None = None, until: Moment | None = None) -> pd.DataFrame:
         """What `tflogs crashes` prints."""
-        return _frame(crashes.crashes(Database(self._folder), _period(since, until)))
+        return _frame(crashes.crashes(Database(self._folder), _period(since, until), Triage()))
+
+    def regressions(self, *, since: Moment | None = None, until: Moment | None = None) -> pd.DataFrame:
+        """What `tflogs regressions --format json` prints."""
+        from tflogs.analysis.regressions import findings  # late, since scipy.stats is slow to load
+
+        rows = findings.regressions(Evidence(Database(self._folder), _period(since, until)), Triage())
+        return _frame(pa.Table.from_pylist(rows, findings.VERSIONS))
+
+    def events(self, run_id: str) -> pd.DataFrame:
+        """The events of one run, in order. Only the days of its log are read."""
+        return _frame(events.of_run(self._folder, run_id))
 
 
 def _period(since: Moment | None, until: Moment | None) -> Period:

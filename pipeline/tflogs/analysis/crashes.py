@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from tflogs.analysis.triage import Triage
 from tflogs.analysis.versions import sort_key
 from tflogs.store.query import Database, Period
 
@@ -20,13 +21,18 @@ select signature,
     arg_max(message, (c.seen_at, run_id)) as message,
     arg_max(run_id, (c.seen_at, run_id)) as last_run_id
 from crashes c join runs r using (run_id)
-where {period}
+where {period} and r.uncounted_reason is distinct from 'open'
 group by signature
 order by runs desc, last_seen desc, signature
 """
 
 
-def crashes(database: Database, period: Period) -> pa.Table:
+def crashes(database: Database, period: Period, triage: Triage) -> pa.Table:
     table = database.read(_QUERY.format(period=period.condition("c.seen_at")))
     versions = [sorted(versions, key=sort_key) for versions in table["versions"].to_pylist()]
-    return table.set_column(table.column_names.index("versions"), "versions", pa.array(versions, pa.list_(pa.string())))
+    table = table.set_column(
+        table.column_names.index("versions"), "versions", pa.array(versions, pa.list_(pa.string()))
+    )
+    signatures = table["signature"].to_pylist()
+    table = table.append_column("muted", pa.array([one in triage.muted for one in signatures], pa.bool_()))
+    return table.append_column("ticket", pa.array(map(triage.tickets.get, signatures), pa.string()))

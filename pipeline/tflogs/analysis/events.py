@@ -1,7 +1,9 @@
-"""Finds events by their text."""
+"""Finds events by their text, or by their run."""
 
 import pyarrow as pa
 
+from tflogs.failures import TflogsError
+from tflogs.store.folder import Folder
 from tflogs.store.query import Database, Period
 
 _QUERY = """
@@ -19,3 +21,17 @@ order by e.seen_at, e.source_id, e.seq
 def search(database: Database, text: str, period: Period, limit: int | None) -> pa.RecordBatchReader:
     """The earliest events that hold the text, whatever its case. No character in it is special."""
     return database.stream(_QUERY.format(period=period.condition("seen_at")), {"text": text, "limit": limit})
+
+
+def around_run(folder: Folder, run_id: str) -> Database:
+    """The store, without the events of days on which the run's log has none."""
+    query = "select unnest(days) from sources where source_id = $source"
+    days = Database(folder).read(query, {"source": run_id.rpartition("-")[0]})[0].to_pylist()
+    database = Database(folder, event_days=days)
+    if not days or not len(database.read("select 1 from runs where run_id = $run", {"run": run_id})):
+        raise TflogsError(f"{folder.location}: no run {run_id!r}")
+    return database
+
+
+def of_run(folder: Folder, run_id: str) -> pa.Table:
+    return around_run(folder, run_id).read("select * from events where run_id = $run order by seq", {"run": run_id})

@@ -1,12 +1,13 @@
 """Crash rates per provider and version."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Mapping, Sequence
+from math import sqrt
+from statistics import NormalDist
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.stats import binomtest
 
+from tflogs.analysis.relations import SETTLED, USES
 from tflogs.analysis.versions import sort_key
 from tflogs.failures import UsageError
 from tflogs.store.query import Database, Period
@@ -19,26 +20,22 @@ DIMENSIONS = {
     **{name: f"r.{name}" for name in ("repository", "stack", "command", "tool", "tool_version")},
 }
 _LABEL = "label:"
+_Z = NormalDist().inv_cdf(0.975)
 
-# The registries of Terraform and OpenTofu serve one provider under one namespace, so the host is left out. Old and
-# console logs show no namespace; they join the provider of that name if the store knows only one.
 _QUERY = """
-with named as (select *, nullif(split_part(provider_source, '/', 2), '') as namespace from provider_runs),
-sole as (select provider, min(namespace) as namespace from named group by 1 having count(distinct namespace) = 1),
-uses as (
-    select p.provider, {version} as provider_version, coalesce(p.namespace, sole.namespace) as provider_namespace,
-        {dimensions} p.run_id, p.counted, max(p.crashed) as crashed
-    from named p left join sole using (provider) {join}
-    where {period}
+with uses as (
+    select p.provider, {version} as provider_version, p.provider_namespace, {dimensions} p.run_id, p.counted,
+        max(p.crashed) as crashed
+    from {uses} p {join}
+    where {period} and (p.counted or (p.crashed = 1 and p.{settled}))
     group by all
 )
 select * exclude (run_id, counted, crashed),
     count(*) filter (counted) as runs,
     count(*) filter (counted and crashed = 1) as crashed_runs,
-    count(*) filter (not counted and crashed = 1) as crashes_outside_rate
+    count(*) filter (not counted) as crashes_outside_rate
 from uses
 group by all
-having runs + crashes_outside_rate > 0
 """
 
 
@@ -50,16 +47,30 @@ def rates(database: Database, period: Period, by: Sequence[str] = ()) -> pa.Tabl
     }
     if unknown := [name for name in splits if name not in DIMENSIONS and not name.startswith(_LABEL)]:
         raise UsageError(f"cannot split by {unknown[0]!r}; use provider, {', '.join(DIMENSIONS)} or label:KEY")
-    expressions = [DIMENSIONS.get(name, f"r.labels[$label{index}]") for index, name in enumerate(splits)]
+    expressions = {name: DIMENSIONS.get(name, f"r.labels[$label{index}]") for index, name in enumerate(splits)}
+    joins_versions = {"provider", "provider_version", "version"} & set(by) == {"provider"}
+    return split_rates(database, period, expressions, labels, joins_versions=joins_versions)
+
+
+def split_rates(
+    database: Database,
+    period: Period,
+    splits: Mapping[str, str],
+    parameters: Mapping[str, str] | None = None,
+    *,
+    joins_versions: bool = False,
+) -> pa.Table:
+    """`splits` has the name and the SQL of each further column to split by."""
     query = _QUERY.format(
-        version="null::varchar"
-        if {"provider", "provider_version", "version"} & set(by) == {"provider"}
-        else "p.provider_version",
-        dimensions="".join(f"{expression} as split{index}, " for index, expression in enumerate(expressions)),
-        join="join runs r using (run_id)" if any(one.startswith("r.") for one in expressions) else "",
+        version="null::varchar" if joins_versions else "p.provider_version",
+        dimensions="".join(f"{expression} as split{index}, " for index, expression in enumerate(splits.values())),
+        uses=USES,
+        join="join runs r using (run_id)" if any(one.startswith("r.") for one in splits.values()) else "",
         period=period.condition("p.seen_at"),
+        settled=SETTLED,
     )
-    table = database.read(query, labels).rename_columns({f"split{index}": name for index, name in enumerate(splits)})
+    names = {f"split{index}": name for index, name in enumerate(splits)}
+    table = database.read(query, parameters).rename_columns(names)
     intervals = list(map(_rate, table["crashed_runs"].to_pylist(), table["runs"].to_pylist()))
     for index, name in enumerate(("rate", "rate_low", "rate_high")):
         table = table.append_column(name, pa.array([interval[index] for interval in intervals], pa.float64()))
@@ -70,17 +81,18 @@ def rates(database: Database, period: Period, by: Sequence[str] = ()) -> pa.Tabl
 
 def crashes_without_provider(database: Database, period: Period) -> int:
     """Crashes of the core, and of a provider that the log does not name. No row of the rates shows them."""
-    query = f"select count(*) from crashes where provider is null and {period.condition('seen_at')}"
+    query = f"select count(*) from crashes where provider is null and {period.condition('seen_at')} and {SETTLED}"
     count: int = database.read(query)[0][0].as_py()
     return count
 
 
-@cache
 def _rate(crashed: int, runs: int) -> tuple[float | None, float | None, float | None]:
+    """With Wilson's interval, by its formula: scipy.stats takes longer to load than the query takes to run."""
     if not runs:
         return None, None, None
-    low, high = binomtest(crashed, runs).proportion_ci(0.95, method="wilson")
-    return crashed / runs, float(low), float(high)
+    centre, spread = crashed + _Z**2 / 2, _Z * sqrt(crashed * (runs - crashed) / runs + _Z**2 / 4)
+    low, high = ((centre + side * spread) / (runs + _Z**2) for side in (-1, 1))
+    return crashed / runs, low if crashed else 0.0, high if crashed < runs else 1.0
 
 
 def _sorted(table: pa.Table, names: list[str]) -> pa.Table:

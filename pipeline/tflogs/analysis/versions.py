@@ -12,3 +12,12 @@ def sort_key(version: str | None) -> str:
         return f"~{version or '~'}"
     release = parts[1] + ".0" * (2 - parts[1].count("."))
     return re.sub(r"\d+", lambda number: number[0].zfill(10), f"{release} {parts[2] or '~'}")
+
+
+def is_version(version: str | None) -> bool:
+    """Not so for a local build such as `dev`, which has no place in the order."""
+    return bool(_VERSION.match(version or ""))
+
+
+def is_prerelease(version: str) -> bool:
+    return "-" in version.partition("+")[0]

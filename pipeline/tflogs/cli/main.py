@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from tflogs.cli import ingest, queries, settings
+from tflogs.cli import check, ingest, queries, regressions, settings
 from tflogs.cli.terminal import note
 from tflogs.failures import TflogsError, UsageError
 
@@ -26,7 +26,15 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[ingest.ingest, queries.rates, queries.crashes, queries.sql, queries.search],
+    commands=[
+        ingest.ingest,
+        queries.rates,
+        queries.crashes,
+        queries.sql,
+        queries.search,
+        regressions.regressions,
+        check.check,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @settings.option("--config", type=Path, metavar="FILE", help="The settings file.  [default: ./tflogs.toml, if present]")

@@ -1,28 +1,33 @@
 """Prints rows as a table, JSON or CSV. Log text stays text in a terminal and in a spreadsheet."""
 
 import csv
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
-import pyarrow as pa
-from tabulate import tabulate
 
-from tflogs.cli.terminal import printable
+from tflogs.text import printable, spreadsheet_text
 
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 _encode = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
 
 
-def print_rows(rows: pa.Table | pa.RecordBatchReader, output_format: str) -> None:
+def print_rows(rows: "pa.Table | pa.RecordBatchReader", output_format: str) -> None:
     names = _distinct(rows.schema.names)
-    batches = rows.to_batches() if isinstance(rows, pa.Table) else rows
+    batches = rows.to_batches() if hasattr(rows, "to_batches") else rows
     records = (record for batch in batches for record in batch.rename_columns(names).to_pylist(maps_as_pydicts="lossy"))
+    print_records(names, records, output_format)
+
+
+def print_records(names: Sequence[str], rows: Iterable[dict[str, Any]], output_format: str) -> None:
+    """Prints those keys of each row. JSON and CSV need nothing that a light install lacks."""
+    records = ({name: row[name] for name in names} for row in rows)
     if output_format == "json":
         _print_json(records)
     elif output_format == "csv":
@@ -35,6 +40,8 @@ def print_rows(rows: pa.Table | pa.RecordBatchReader, output_format: str) -> Non
 
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[Any]], figures: Iterable[str] = ()) -> None:
     """Numbers, and the columns named in `figures`, are set flush right."""
+    from tabulate import tabulate
+
     numeric = [
         heading in figures or any(type(row[index]) in (int, float, Decimal) for row in rows)
         for index, heading in enumerate(headings)
@@ -68,8 +75,7 @@ def _text(value: Any) -> str:
 
 
 def _csv_cell(value: Any) -> str:
-    text = printable(_text(value))
-    return f"'{text}" if _FORMULA.match(text) and not isinstance(value, int | float | Decimal | timedelta) else text
+    return _text(value) if isinstance(value, int | float | Decimal | timedelta) else spreadsheet_text(_text(value))
 
 
 def _distinct(names: list[str]) -> list[str]:

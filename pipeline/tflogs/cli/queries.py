@@ -8,6 +8,8 @@ import click
 from tflogs.cli import options
 from tflogs.cli.settings import option
 from tflogs.cli.terminal import counted, note, printable
+from tflogs.cli.triage import triage_options
+from tflogs.text import percent
 
 if TYPE_CHECKING:
     from tflogs.store.query import Database
@@ -68,8 +70,8 @@ def _print_rates(rows: list[dict[str, Any]], splits: list[str]) -> None:
         [
             "/".join(filter(None, (row["provider_namespace"], row["provider"]))),
             *(row[name] for name in ("provider_version", *splits, "runs", "crashed_runs")),
-            f"{row['rate']:.1%}" if row["runs"] else "",
-            f"{row['rate_low']:.1%} to {row['rate_high']:.1%}" if row["runs"] else "",
+            percent(row["rate"]) if row["runs"] else "",
+            f"{percent(row['rate_low'])} to {percent(row['rate_high'])}" if row["runs"] else "",
             row["crashes_outside_rate"],
         ]
         for row in rows
@@ -80,8 +82,16 @@ def _print_rates(rows: list[dict[str, Any]], splits: list[str]) -> None:
 @click.command()
 @options.store
 @options.period
+@triage_options
 @options.output_format
-def crashes(store: str, since: datetime | None, until: datetime | None, output_format: str) -> None:
+def crashes(
+    store: str,
+    since: datetime | None,
+    until: datetime | None,
+    muted: tuple[str, ...],
+    tickets: dict[str, str],
+    output_format: str,
+) -> None:
     """Print one row per crash signature, the most frequent first.
 
     \b
@@ -89,20 +99,37 @@ def crashes(store: str, since: datetime | None, until: datetime | None, output_f
       tflogs crashes --since 7d
     """
     from tflogs.analysis import crashes as analysis
+    from tflogs.analysis.triage import Triage
     from tflogs.cli.output import print_rows, print_table
     from tflogs.store.query import Period
 
-    table = analysis.crashes(_database(store), Period(since, until))
+    database = _database(store)
+    table = analysis.crashes(database, Period(since, until), Triage.of(database.snapshot.folder, muted, tickets))
     if output_format != "table":
         print_rows(table, output_format)
     elif not len(table):
         click.echo("No crash in this period.")
     else:
         cells = [
-            [row["signature"], row["runs"], row["versions"], row["first_seen"].date(), row["last_seen"].date()]
+            [
+                row["signature"],
+                row["runs"],
+                row["versions"],
+                row["first_seen"].date(),
+                row["last_seen"].date(),
+                " ".join(filter(None, ("muted" * row["muted"], row["ticket"]))),
+            ]
             for row in table.to_pylist()
         ]
-        print_table(["signature", "runs", "versions", "first seen", "last seen"], cells)
+        headings = [
+            "signature",
+            "runs",
+            "versions",
+            "first seen",
+            "last seen",
+            *["known"] * any(row[-1] for row in cells),
+        ]
+        print_table(headings, [row[: len(headings)] for row in cells])
 
 
 @click.command()

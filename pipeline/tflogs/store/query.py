@@ -2,9 +2,11 @@
 
 import glob
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import duckdb
@@ -31,13 +33,10 @@ class Period(NamedTuple):
         )
 
 
-class Database:
+class Queries(ABC):
     """Each table is a view, which is set up when a query first names it."""
 
-    def __init__(self, folder: Folder, event_days: Container[str] | None = None) -> None:
-        """`event_days` leaves the events of other days unread, for a caller that knows where to look."""
-        self.snapshot = Snapshot(folder)
-        self._event_days = event_days
+    def __init__(self) -> None:
         self._connection = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
         self._connection.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
         self._views: set[str] = set()
@@ -56,24 +55,47 @@ class Database:
         named = set(re.findall(r"\w+", query.lower()))
         lists_tables = named & {"show", "describe", "information_schema", "duckdb_views", "duckdb_columns"}
         for name in (TABLES.keys() if lists_tables else TABLES.keys() & named) - self._views:
-            self._create_view(TABLES[name])
+            self._relation(TABLES[name]).create_view(name)
+            self._views.add(name)
         result = self._connection.sql(query, params=parameters or None)
         return self._connection.sql("select true as done") if result is None else result
 
-    def _create_view(self, table: Table) -> None:
+    @abstractmethod
+    def _relation(self, table: Table) -> duckdb.DuckDBPyRelation: ...
+
+    def _local(self, table: Table, paths: list[str]) -> duckdb.DuckDBPyRelation:
+        if not paths:
+            return self._connection.from_arrow(pa.Table.from_batches([], table.schema))
+        return self._connection.read_parquet(list(map(glob.escape, paths)), hive_partitioning=False)
+
+
+class Database(Queries):
+    def __init__(self, folder: Folder, event_days: Container[str] | None = None) -> None:
+        """`event_days` leaves the events of other days unread, for a caller that knows where to look."""
+        super().__init__()
+        self.snapshot = Snapshot(folder)
+        self._event_days = event_days
+
+    def _relation(self, table: Table) -> duckdb.DuckDBPyRelation:
         folder, days = self.snapshot.folder, self._event_days if table is EVENTS else None
         files = [file for file in self.snapshot.files(table) if days is None or file.day in days]
         paths = [folder.path(f"{table.name}/{file.path}") for file in files]
-        if not paths:
-            relation = self._connection.from_arrow(table.schema.empty_table())
-        elif folder.is_local:
-            relation = self._connection.read_parquet(list(map(glob.escape, paths)), hive_partitioning=False)
-        else:  # DuckDB's own S3 reader is an extension that it would have to download
-            from pyarrow import dataset
+        if folder.is_local or not paths:
+            return self._local(table, paths)
+        from pyarrow import dataset  # DuckDB's own S3 reader is an extension that it would have to download
 
-            relation = self._connection.from_arrow(dataset.dataset(paths, table.schema, filesystem=folder.filesystem))
-        relation.create_view(table.name)
-        self._views.add(table.name)
+        return self._connection.from_arrow(dataset.dataset(paths, table.schema, filesystem=folder.filesystem))
+
+
+class LooseTables(Queries):
+    """Tables that belong to no store, each as `<name>.parquet` in a local folder."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self._folder = folder
+
+    def _relation(self, table: Table) -> duckdb.DuckDBPyRelation:
+        return self._local(table, list(map(str, self._folder.glob(f"{table.name}.parquet"))))
 
 
 def _batches(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:

@@ -1,0 +1,91 @@
+"""Holds a lock file's versions against the fleet's regressions. This needs none of the heavy libraries."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import urllib3
+
+from tflogs.failures import BadInputError, TflogsError, UsageError
+
+REGRESSIONS_PATH = "/v1/regressions"
+_MOST_LOCK_BYTES = 8 << 20
+# Terraform writes this file itself, in a small part of HCL: blocks that hold strings and lists of strings.
+_COMMENT = re.compile(r'("[^"\n]*")|(?:#|//)[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_BLOCK = re.compile(r'^[ \t]*provider[ \t]+"([^"\n]+)"\s*\{([^{}]*)\}', re.MULTILINE)
+_VERSION = re.compile(r'\bversion\s*=\s*"([^"\n]+)"')
+
+
+class Pin(NamedTuple):
+    line: int
+    namespace: str
+    provider: str
+    version: str
+
+
+class Advisory(msgspec.Struct):
+    """What any runner may learn of a regression. It names no repository."""
+
+    provider: str
+    provider_namespace: str | None
+    provider_version: str
+    recommended_version: str | None
+    runs: int
+    crashed_runs: int
+    rate: float
+    baseline_versions: list[str]
+    baseline_runs: int
+    baseline_crashed_runs: int
+    baseline_rate: float
+    tickets: list[str]
+
+    def concerns(self, pin: Pin) -> bool:
+        """Old logs show no namespace."""
+        namespace = (self.provider_namespace or pin.namespace).lower()
+        return (namespace, self.provider.lower(), self.provider_version) == pin[1:]
+
+
+def advisories(findings: Iterable[dict[str, Any]]) -> list[Advisory]:
+    return [msgspec.convert(finding, Advisory) for finding in findings if not finding["muted"]]
+
+
+def read_pins(path: Path) -> list[Pin]:
+    with path.open("rb") as file:
+        data = file.read(_MOST_LOCK_BYTES + 1)
+    if len(data) > _MOST_LOCK_BYTES:
+        raise BadInputError(f"{path}: not a lock file: it is over {_MOST_LOCK_BYTES >> 20} MiB")
+    text = _COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), data.decode("utf-8-sig", "replace"))
+    pins = []
+    for block in _BLOCK.finditer(text):
+        address, version = block[1].lower().split("/"), _VERSION.search(text, *block.span(2))
+        line = text.count("\n", 0, version.start() if version else block.start(1)) + 1
+        if len(address) != 3 or not version:
+            raise BadInputError(f"{path}:{line}: not a lock file: a provider needs a full address and a version")
+        pins.append(Pin(line, address[1], address[2], version[1]))
+    if rest := _BLOCK.sub("", text).strip():
+        line = text.count("\n", 0, text.rfind(rest.splitlines()[0])) + 1
+        raise BadInputError(f"{path}:{line}: not a lock file: only provider blocks are expected")
+    return pins
+
+
+def fetch_advisories(server: str, token: str | None, ca_file: str | None) -> list[Advisory]:
+    if not re.match(r"https?://[^@/]+(/|$)", server):
+        raise UsageError("--server must be an http:// or https:// URL without a password")
+    if token and not re.fullmatch(r"[!-~]+", token):
+        raise UsageError("TFLOGS_TOKEN holds a space or a character that no token has")
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    retries = urllib3.Retry(2, backoff_factor=0.5, status_forcelist=(502, 503, 504), respect_retry_after_header=False)
+    try:
+        with urllib3.PoolManager(ca_certs=ca_file, timeout=urllib3.Timeout(connect=5, read=60)) as pool:
+            url = server.rstrip("/") + REGRESSIONS_PATH
+            reply = pool.request("GET", url, headers=headers, retries=retries, redirect=False)
+        if reply.status != 200:
+            hint = "; check TFLOGS_TOKEN" if reply.status in (401, 403) else ""
+            raise TflogsError(f"{server}: the server answered {reply.status}{hint}")
+        return msgspec.json.decode(reply.data, type=list[Advisory])
+    except urllib3.exceptions.HTTPError as error:
+        raise TflogsError(f"{server}: {getattr(error, 'reason', error)}") from None
+    except msgspec.DecodeError as error:
+        raise TflogsError(f"{server}: not the answer of a tflogs server: {error}") from None

@@ -1,0 +1,1 @@
+"""Finds provider versions that crash more than the earlier ones. docs/regressions.md gives the method."""

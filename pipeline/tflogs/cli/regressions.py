@@ -1,0 +1,96 @@
+"""`tflogs regressions`."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tflogs.analysis.regressions import wording
+from tflogs.cli import options
+from tflogs.cli.settings import option
+from tflogs.cli.triage import triage_options
+from tflogs.text import counted, listed, one_line
+
+if TYPE_CHECKING:
+    from tflogs.analysis.regressions.evidence import Evidence
+
+_MOST_REMARKS = 10
+
+
+@click.command()
+@options.store
+@options.period
+@option(
+    "--show",
+    type=click.Choice(["findings", "versions", "signatures", "pipelines"]),
+    default="findings",
+    show_default=True,
+    help="List the regressions, every version's verdict, each crash's versions, or the pipelines that keep crashing.",
+)
+@triage_options
+@options.output_format
+def regressions(
+    store: str,
+    since: datetime | None,
+    until: datetime | None,
+    show: str,
+    muted: tuple[str, ...],
+    tickets: dict[str, str],
+    output_format: str,
+) -> None:
+    """Find provider versions that crash more than the earlier ones, and name the version to pin.
+
+    \b
+    Example:
+      tflogs regressions --since 90d
+    """
+    from tflogs.analysis.regressions.evidence import Evidence
+    from tflogs.analysis.regressions.findings import SIGNATURES, VERSIONS, judge, signature_histories
+    from tflogs.analysis.triage import Triage
+    from tflogs.cli.output import print_records, print_rows
+    from tflogs.store.folder import Folder
+    from tflogs.store.query import Database, Period
+
+    folder = Folder.existing(store)
+    evidence = Evidence(Database(folder), Period(since, until))
+    if show == "pipelines":
+        print_rows(evidence.stuck_pipelines(), output_format)
+    elif show == "signatures":
+        print_records(SIGNATURES.names, signature_histories(evidence), output_format)
+    else:
+        versions = judge(evidence, Triage.of(folder, muted, tickets))
+        findings = [row for row in versions if row["verdict"] == "regression"]
+        if output_format != "table":
+            print_records(VERSIONS.names, versions if show == "versions" else findings, output_format)
+        elif show == "versions":
+            names = ["provider", "provider_version", "verdict", "runs", "crashed_runs", "baseline_version"]
+            print_records(names, versions, output_format)
+        else:
+            _print_findings(findings, len(versions))
+            _print_remarks(versions, evidence)
+
+
+def _print_findings(findings: list[dict[str, Any]], versions: int) -> None:
+    if not findings:
+        click.echo(f"No regression among {counted(versions, 'provider version')}.")
+    for index, finding in enumerate(findings):
+        click.echo("\n" * bool(index) + one_line(wording.advice(finding)) + " (muted)" * finding["muted"])
+        chance = f"Fisher's exact test: p = {finding['p_value']:.2g}, adjusted {finding['q_value']:.2g}"
+        for line in (wording.comparison(finding), *wording.details(finding), chance):
+            click.echo(f"  {one_line(line, 1000)}")
+
+
+def _print_remarks(versions: list[dict[str, Any]], evidence: "Evidence") -> None:
+    from tflogs.analysis.regressions.findings import signature_histories
+
+    thin = [wording.release_name(row) for row in versions if row["verdict"] == "too little data"]
+    remarks = {
+        "Worth watching, and not proven": [wording.comparison(row) for row in versions if row["verdict"] == "suspect"],
+        "Fixed or back": [wording.history(row) for row in signature_histories(evidence) if row["fixed_in"]],
+        "Stuck pipelines, each counted once": list(map(wording.streak, evidence.stuck_pipelines().to_pylist())),
+        "Too little data": [listed(thin, _MOST_REMARKS)] if thin else [],
+    }
+    for heading, lines in remarks.items():
+        if lines:
+            more = [f"and {len(lines) - _MOST_REMARKS:,} more; see --show"] * (len(lines) > _MOST_REMARKS)
+            click.echo("\n  ".join([f"\n{heading}:", *(one_line(line, 1000) for line in lines[:_MOST_REMARKS]), *more]))
