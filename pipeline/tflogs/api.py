@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from tflogs.analysis import crashes, events, rates
+from tflogs.analysis.frames import frame
 from tflogs.analysis.periods import Moment, parse_moment
 from tflogs.analysis.regressions.evidence import Evidence
 from tflogs.analysis.triage import Triage
@@ -14,9 +15,6 @@ from tflogs.failures import UsageError
 from tflogs.store.folder import Folder
 from tflogs.store.query import Database, Period
 from tflogs.tables import ENRICHED
-
-# Without these, one null would turn a column of pids into floats.
-_NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 
 
 class Store:
@@ -38,34 +36,29 @@ class Store:
 
     def sql(self, query: str) -> pd.DataFrame:
         """The result of a DuckDB query over the tables."""
-        return _frame(Database(self._folder).read(query))
+        return frame(Database(self._folder).read(query))
 
     def rates(
         self, *, since: Moment | None = None, until: Moment | None = None, by: str | Sequence[str] = ()
     ) -> pd.DataFrame:
         """What `tflogs rates` prints."""
-        return _frame(rates.rates(Database(self._folder), _period(since, until), [by] if isinstance(by, str) else by))
+        return frame(rates.rates(Database(self._folder), _period(since, until), [by] if isinstance(by, str) else by))
 
     def crashes(self, *, since: Moment | None = None, until: Moment | None = None) -> pd.DataFrame:
         """What `tflogs crashes` prints."""
-        return _frame(crashes.crashes(Database(self._folder), _period(since, until), Triage()))
+        return frame(crashes.crashes(Database(self._folder), _period(since, until), Triage()))
 
     def regressions(self, *, since: Moment | None = None, until: Moment | None = None) -> pd.DataFrame:
         """What `tflogs regressions --format json` prints."""
         from tflogs.analysis.regressions import findings  # late, since scipy.stats is slow to load
 
         rows = findings.regressions(Evidence(Database(self._folder), _period(since, until)), Triage())
-        return _frame(pa.Table.from_pylist(rows, findings.VERSIONS))
+        return frame(pa.Table.from_pylist(rows, findings.VERSIONS))
 
     def events(self, run_id: str) -> pd.DataFrame:
         """The events of one run, in order. Only the days of its log are read."""
-        return _frame(events.of_run(self._folder, run_id))
+        return frame(events.of_run(self._folder, run_id))
 
 
 def _period(since: Moment | None, until: Moment | None) -> Period:
     return Period(*(None if moment is None else parse_moment(moment) for moment in (since, until)))
-
-
-def _frame(table: pa.Table) -> pd.DataFrame:
-    frame: pd.DataFrame = table.to_pandas(types_mapper=_NULLABLE.get, maps_as_pydicts="strict")
-    return frame

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from tflogs.cli import check, ingest, queries, regressions, settings
+from tflogs.cli import check, explain, ingest, queries, regressions, report, schedule, settings
 from tflogs.cli.terminal import note
 from tflogs.failures import TflogsError, UsageError
 
@@ -33,7 +33,10 @@ class _Commands(click.Group):
         queries.sql,
         queries.search,
         regressions.regressions,
+        report.report,
+        schedule.schedule,
         check.check,
+        explain.explain,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -25,17 +25,28 @@ _TEXT, _COUNT, _SHARE, _NAMES = pa.string(), pa.int64(), pa.float64(), pa.list_(
 VERSIONS = pa.schema(
     {
         **dict.fromkeys(["provider", "provider_version", "verdict", "recommended_version", "baseline_version"], _TEXT),
-        **{"runs": _COUNT, "crashed_runs": _COUNT, "rate": _SHARE},
-        **{"baseline_runs": _COUNT, "baseline_crashed_runs": _COUNT, "baseline_rate": _SHARE},
-        **{"independent_runs": _COUNT, "independent_crashed_runs": _COUNT, "p_value": _SHARE, "q_value": _SHARE},
+        "runs": _COUNT,
+        "crashed_runs": _COUNT,
+        "rate": _SHARE,
+        "baseline_runs": _COUNT,
+        "baseline_crashed_runs": _COUNT,
+        "baseline_rate": _SHARE,
+        "independent_runs": _COUNT,
+        "independent_crashed_runs": _COUNT,
+        "p_value": _SHARE,
+        "q_value": _SHARE,
         **dict.fromkeys(["baseline_versions", "new_signatures", "returned_signatures", "repositories"], _NAMES),
-        **{"muted": pa.bool_(), "tickets": _NAMES, "provider_namespace": _TEXT},
+        "muted": pa.bool_(),
+        "tickets": _NAMES,
+        "provider_namespace": _TEXT,
     }
 )
 SIGNATURES = pa.schema(
     {
         **dict.fromkeys(["signature", "provider", "status", "fixed_in", "returned_in"], _TEXT),
-        **{"versions": _NAMES, "free_versions": _NAMES, "provider_namespace": _TEXT},
+        "versions": _NAMES,
+        "free_versions": _NAMES,
+        "provider_namespace": _TEXT,
     }
 )
 

@@ -51,6 +51,9 @@ def history(row: _Row) -> str:
     )
 
 
+def place(row: _Row) -> str:
+    return " ".join(filter(None, (row["repository"], row["stack"]))) or "runs without labels"
+
+
 def streak(row: _Row) -> str:
-    place = " ".join(filter(None, (row["repository"], row["stack"]))) or "an unlabelled pipeline"
-    return f"{release_name(row)} crashed {counted(row['crashed_runs'], 'time')} in a row in {place}."
+    return f"{release_name(row)} crashed {counted(row['crashed_runs'], 'time')} in a row in {place(row)}."

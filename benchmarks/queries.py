@@ -1,0 +1,115 @@
+"""Times the reading commands, as whole processes, on a made-up store: python -m benchmarks.queries FOLDER
+
+The store is built on the first call and kept for the next.
+"""
+
+import argparse
+import random
+import resource
+import statistics
+import subprocess
+import sys
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+import tflogs
+from harness.synthetic import Run, store_runs
+from tflogs.tables import EVENTS
+
+START = datetime(2026, 1, 5, tzinfo=UTC)
+DAYS, STACKS, PROVIDERS, EVENTS_A_RUN = 182, 5000, 20, 2000
+
+
+def made_up_run(rng, day):
+    """Each stack has two providers, and takes up their fortnightly releases after a delay of its own."""
+    stack = rng.randrange(STACKS)
+    minor = max(day - stack % 21, 0) // 14
+    first = stack % PROVIDERS
+    is_regression = (first, minor) == (3, 11)
+    return Run(
+        START + timedelta(days=day + rng.random() * 0.99),
+        {f"cloud{first}": f"5.{minor}.0", "random": f"3.{minor // 4}.0"},
+        "regressed"
+        if is_regression and rng.random() < 0.1
+        else f"bug{rng.randrange(5)}"
+        if rng.random() < 0.01
+        else None,
+        {"repository": f"acme/repository-{stack // 10}", "stack": f"stacks/{stack}"},
+        rng.choice(["plan", "plan", "apply"]),
+        error_class=rng.choice(["auth", "timeout", "conflict"]) if rng.random() < 0.08 else None,
+        resources={f"acme_box.b{number}": rng.expovariate(0.1) for number in range(3)},
+    )
+
+
+def build(store, runs, events):
+    """The runs of the last days have events, as after `prune`."""
+    rng = random.Random(1)
+    messages = pa.array(f'vertex "acme_box.b{rng.getrandbits(40):x}": visit complete {"." * 60}' for _ in range(99_999))
+    daily = runs // DAYS + 1
+    days_with_events = -(-events // EVENTS_A_RUN // daily)
+    runs_left, events_left = runs, events
+
+    def events_of(run, source_id):
+        nonlocal events_left
+        if (run.at - START).days < DAYS - days_with_events - 1 or events_left <= 0:
+            return []
+        events_left -= EVENTS_A_RUN
+        same = {"run_id": f"{source_id}-1", "source_id": source_id, "seen_at": run.at, "time": run.at, "level": "TRACE"}
+        columns = {one.name: pa.repeat(pa.scalar(same.get(one.name), one.type), EVENTS_A_RUN) for one in EVENTS.schema}
+        numbers, text = np.arange(EVENTS_A_RUN), messages.slice(rng.randrange(90_000), EVENTS_A_RUN)
+        return [pa.table(columns | {"seq": numbers, "line": numbers + 1, "message": text.take(numbers)}, EVENTS.schema)]
+
+    for week in range(0, DAYS, 7):
+        days = [day for day in range(week, week + 7) for _ in range(daily)][:runs_left]
+        runs_left -= len(days)
+        store_runs(store, (made_up_run(rng, day) for day in days), lambda: f"{rng.getrandbits(64):016x}", events_of)
+
+
+def measure(command, repeats):
+    """The median seconds on the clock, and of the processor."""
+    samples = []
+    for _ in range(repeats):
+        before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        took, after = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
+        samples.append((took, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime))
+    return [statistics.median(column) for column in zip(*samples, strict=True)]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--runs", type=int, default=1_000_000)
+    parser.add_argument("--events", type=int, default=50_000_000)
+    parser.add_argument("--repeats", type=int, default=5)
+    arguments = parser.parse_args()
+    location = arguments.folder / "store"
+    if not location.exists():
+        build(location, arguments.runs, arguments.events)
+    store = tflogs.Store(location)
+    runs, events, run_id = store.sql(
+        "select (select count(*) from runs), count(*), arg_max(run_id, seen_at) from events"
+    ).iloc[0]
+    print(f"{runs:,} runs, {events:,} events; regressions: {store.regressions()['provider_version'].tolist()}")
+    commands = {
+        "start-up (sql 'select 1')": ["sql", "select 1"],
+        "rates": ["rates"],
+        "regressions": ["regressions"],
+        "report": ["report", "--week", "2026-W26", "--out", arguments.folder / "report"],
+        "one run's events (sql)": ["sql", f"select * from events where run_id = '{run_id}'", "--format", "json"],
+        "explain RUN_ID": ["explain", run_id],
+    }
+    for name, command in commands.items():
+        wall, processor = measure([sys.executable, "-m", "tflogs", *command, "--store", location], arguments.repeats)
+        print(f"{name:28} {wall:6.2f} s, {processor:6.2f} s of processor")
+    started = time.perf_counter()
+    count = len(store.events(run_id))
+    print(f"{'Store.events, in process':28} {time.perf_counter() - started:6.2f} s for {count:,} events")
+
+
+if __name__ == "__main__":
+    main()

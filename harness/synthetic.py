@@ -1,0 +1,90 @@
+"""Writes made-up runs straight into tables, for fleets that are too large or too many to write as logs."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyarrow.parquet as pq
+
+from tflogs.store.batch import Draft
+from tflogs.store.catalog import Catalog
+from tflogs.store.folder import Folder
+from tflogs.store.sources import StoredSource
+from tflogs.tables import TABLES
+
+
+@dataclass(slots=True)
+class Run:
+    at: datetime
+    versions: dict[str, str]  # by provider
+    crash: str | None = None  # the function in which the first provider died
+    labels: dict[str, str] = field(default_factory=dict)
+    command: str = "apply"
+    uncounted_reason: str | None = None
+    error_class: str | None = None
+    seconds: float = 60
+    resources: dict[str, float] = field(default_factory=dict)  # seconds by address
+
+    def rows(self, source_id):
+        seen_at = int(self.at.timestamp() * 1e6)
+        key = {"run_id": f"{source_id}-1", "source_id": source_id, "seen_at": seen_at}
+        uses = [
+            {**key, "provider": name, "provider_version": version, "provider_source": f"example.com/corp/{name}"}
+            for name, version in self.versions.items()
+        ]
+        run = {
+            **key,
+            **self.labels,
+            "source": f"{source_id}.log",
+            "first_line": 1,
+            "command": self.command,
+            "outcome": "crashed" if self.crash else "failed" if self.error_class else "ok",
+            "started_at": seen_at,
+            "ended_at": seen_at + int(self.seconds * 1e6),
+            "phases": [],
+            "uncounted_reason": self.uncounted_reason,
+        }
+        signature = f"v1:{uses[0]['provider']}:index:{self.crash}"
+        crash = {
+            "component": "provider",
+            "kind": "panic",
+            "signature": signature,
+            "function": self.crash,
+            "log_line": 1,
+        }
+        span = {"kind": "resource", "action": "create", "resource_type": "acme_box", "started_at": seen_at}
+        return {
+            "runs": [run],
+            "provider_runs": [
+                {**use, "crashed": int(bool(self.crash) and not index), "counted": not self.uncounted_reason}
+                for index, use in enumerate(uses)
+            ],
+            "crashes": [{**uses[0], **crash, "message": f"panic in {self.crash}"}] if self.crash else [],
+            "errors": [{**key, "error_class": self.error_class, "summary": "no"}] if self.error_class else [],
+            "spans": [
+                {**key, **span, "name": name, "duration_ms": took * 1000} for name, took in self.resources.items()
+            ],
+        }
+
+
+def store_runs(location, runs, new_id, events=lambda run, source_id: ()):
+    """One batch, with a log for each run."""
+    folder = Folder.existing_or_new(location)
+    with TemporaryDirectory() as scratch:
+        draft = Draft(Path(scratch))
+        for run in runs:
+            source_id = new_id()
+            rows = run.rows(source_id)
+            draft.add_rows(source_id, events(run, source_id), rows)
+            seen_at = rows["runs"][0]["seen_at"]
+            draft.set_source(StoredSource(source_id=source_id, source="", labels={}, size=0, marks=[], seen_at=seen_at))
+        draft.publish(folder).commit(Catalog(folder))
+
+
+def write_loose(folder, runs):
+    """The tables that regressions are found from, as `LooseTables` reads them."""
+    rows = [run.rows(f"{number:08}") for number, run in enumerate(runs)]
+    for name in ("runs", "provider_runs", "crashes"):
+        table = TABLES[name].from_rows([row for tables in rows for row in tables[name]])
+        pq.write_table(table, folder / f"{name}.parquet")

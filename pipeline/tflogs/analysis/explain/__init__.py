@@ -1,0 +1,1 @@
+"""Tells what happened in one run."""

@@ -1,0 +1,50 @@
+"""Enriches logs without a store. The tables go to scratch files, so that memory does not grow with the log."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyarrow.parquet as pq
+
+from tflogs.enrich.enricher import Enriched, Enricher, Source
+from tflogs.enrich.recognise import shows_terraform
+from tflogs.failures import BadInputError
+from tflogs.redact.redactor import Policy, Redactor, redact_text
+from tflogs.store.folder import now
+from tflogs.store.query import LooseTables
+from tflogs.tables import ENRICHED, EVENTS, TABLES
+
+_MOST_UNRECOGNISED_BYTES = 64 << 20
+
+
+@contextmanager
+def loose_tables(path: str, chunks: Iterable[bytes], policy: Policy) -> Iterator[LooseTables]:
+    with TemporaryDirectory(prefix="tflogs-") as scratch:
+        with ExitStack() as stack:
+            writers = {
+                table.name: stack.enter_context(pq.ParquetWriter(Path(scratch, f"{table.name}.parquet"), table.schema))
+                for table in ENRICHED
+            }
+            for output in _enrich(Source("file", redact_text(path, policy), {}, now()), chunks, policy):
+                for events in output.events:
+                    writers[EVENTS.name].write_table(events)
+                for name, rows in output.rows.items():
+                    if rows:
+                        writers[name].write_table(TABLES[name].from_rows(rows))
+        yield LooseTables(Path(scratch))
+
+
+def _enrich(source: Source, chunks: Iterable[bytes], policy: Policy) -> Iterator[Enriched]:
+    redactor, enricher = Redactor(policy), Enricher(source)
+    recognised, size = False, 0
+    for chunk in chunks:
+        lines, size = redactor.feed(chunk), size + len(chunk)
+        recognised = recognised or shows_terraform(lines)
+        if not recognised and size > _MOST_UNRECOGNISED_BYTES:
+            break
+        yield enricher.feed(lines)
+    lines = redactor.finish()
+    if not (recognised or shows_terraform(lines)):
+        raise BadInputError("not a Terraform or OpenTofu log" if size else "the file is empty")
+    yield enricher.finish(lines)

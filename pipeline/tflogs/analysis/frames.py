@@ -1,0 +1,20 @@
+"""Between Arrow, pandas and plain values, with types and nulls kept."""
+
+import pandas as pd
+import pyarrow as pa
+
+from tflogs.tables import Row
+
+# Without these, one null would turn a column of pids into floats.
+_NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+
+
+def frame(table: pa.Table) -> pd.DataFrame:
+    converted: pd.DataFrame = table.to_pandas(types_mapper=_NULLABLE.get, maps_as_pydicts="strict")
+    return converted
+
+
+def records(rows: pd.DataFrame) -> list[Row]:
+    """Each null is None, and each list a list."""
+    converted: list[Row] = pa.Table.from_pandas(rows, preserve_index=False).to_pylist()
+    return converted

@@ -1,0 +1,29 @@
+"""Renders the HTML pages. Every value is escaped, and a page may run no script and load nothing."""
+
+from functools import cache
+
+import jinja2
+
+from tflogs import text
+from tflogs.analysis.regressions import wording
+
+
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("tflogs.analysis"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: "" if value is None else text.printable(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        percent=text.percent, duration=text.duration, counted=text.counted, listed=text.listed, number="{:,}".format
+    )
+    environment.globals.update(wording=wording)
+    return environment

@@ -1,0 +1,106 @@
+"""The files of a report: the page, its summary in Markdown, and its tables as CSV."""
+
+import csv
+import io
+from datetime import UTC, datetime
+from typing import Any
+
+from tflogs.analysis.frames import records
+from tflogs.analysis.pages import render
+from tflogs.analysis.regressions.wording import release_name
+from tflogs.analysis.report.actions import actions, release_key
+from tflogs.analysis.report.charts import trend_charts
+from tflogs.analysis.report.figures import gather
+from tflogs.analysis.report.week import Week
+from tflogs.analysis.triage import Triage
+from tflogs.enrich.verdict import UNCOUNTED_REASONS
+from tflogs.store.query import Database
+from tflogs.tables import Row
+from tflogs.text import counted, duration, markdown_text, percent, spreadsheet_text
+
+PAGE = "index.html"
+_MOST_SUMMARY_RATES = 10
+_NOTHING_TO_DO = "Nothing to do: no regression in use, no new crash and no stuck pipeline."
+
+
+class Report:
+    def __init__(self, database: Database, week: Week, triage: Triage) -> None:
+        self.week = week
+        self.title = f"Terraform provider crashes, {week.name}"
+        self._figures = gather(database, week, triage)
+        self._tables = {name: records(table) for name, table in self._figures.tables.items()}
+        self._actions = [] if self._figures.is_empty else actions(self._tables)
+        self._is_partial = week.start <= datetime.now(UTC) < week.end
+
+    def files(self) -> dict[str, bytes]:
+        """The page comes last, so that whoever finds it finds the rest."""
+        tables = {f"{name}.csv": _csv(list(self._figures.tables[name]), rows) for name, rows in self._tables.items()}
+        return {
+            name: text.encode() for name, text in {**tables, "summary.md": self._markdown(), PAGE: self._page()}.items()
+        }
+
+    def overview(self) -> str:
+        totals = self._tables["totals"][0]
+        partial = " The week is not over." * self._is_partial
+        if self._figures.is_empty:
+            return f"No runs were recorded in this week. If some were expected, check the collectors.{partial}"
+        return (
+            f"{totals['crashed_runs']:,} of {counted(totals['runs'], 'run')} crashed, "
+            f"which cost {duration(totals['seconds_lost'])} of CI time.{partial}"
+        )
+
+    def lines(self) -> list[str]:
+        """The summary as plain text."""
+        todo = [line for one in self._actions for line in (f"• {one.title}", *(f"    {more}" for more in one.details))]
+        return [self.overview(), *(todo or [_NOTHING_TO_DO] * (not self._figures.is_empty))]
+
+    def _page(self) -> str:
+        return render(
+            "report.html",
+            **self._tables,
+            title=self.title,
+            week=self.week,
+            is_partial=self._is_partial,
+            overview=self.overview(),
+            actions=self._actions,
+            nothing_to_do=_NOTHING_TO_DO,
+            charts=[] if self._figures.is_empty else trend_charts(self._figures),
+            verdicts={release_key(row): row["verdict"] for row in self._tables["versions"]},
+            release_key=release_key,
+            reasons={name: meaning.replace("`", "") for name, meaning in UNCOUNTED_REASONS.items()},
+        )
+
+    def _markdown(self) -> str:
+        lines = [
+            f"# {self.title}",
+            "",
+            f"{self.week.monday} to {self.week.sunday}, {self.week.zone}. {self.overview()}",
+        ]
+        if not self._figures.is_empty:
+            lines += ["", "## What to do", "", *[_NOTHING_TO_DO] * (not self._actions)]
+        for action in self._actions:
+            lines += [f"- **{markdown_text(action.title)}**", *(f"  - {markdown_text(one)}" for one in action.details)]
+        if crashing := [row for row in self._tables["rates"] if row["crashed_runs"]]:
+            lines += ["", "## Versions with the most crashes", ""]
+            lines += ["| provider | runs | crashed | rate | 95% interval | last week |", "| --- |" + " ---: |" * 5]
+            lines += map(_rate_line, sorted(crashing, key=lambda row: -row["crashed_runs"])[:_MOST_SUMMARY_RATES])
+        return "\n".join(lines) + "\n"
+
+
+def _rate_line(row: Row) -> str:
+    interval = f"{percent(row['rate_low'])} to {percent(row['rate_high'])}"
+    last = "" if row["last_week_rate"] is None else percent(row["last_week_rate"])
+    cells = [release_name(row), f"{row['runs']:,}", f"{row['crashed_runs']:,}", percent(row["rate"]), interval, last]
+    return f"| {' | '.join(map(markdown_text, cells))} |"
+
+
+def _csv(columns: list[str], rows: list[Row]) -> str:
+    out = io.StringIO()
+    csv.writer(out, lineterminator="\n").writerows([columns, *(map(_cell, row.values()) for row in rows)])
+    return out.getvalue()
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, str | list):
+        return spreadsheet_text(value if isinstance(value, str) else ", ".join(value))
+    return value.isoformat() if isinstance(value, datetime) else value

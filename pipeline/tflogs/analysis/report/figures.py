@@ -1,0 +1,129 @@
+"""The tables of one week's report, all from one snapshot. DuckDB reduces the rows, and pandas relates the weeks."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+import pyarrow as pa
+
+from tflogs.analysis.crashes import crashes
+from tflogs.analysis.frames import frame, records
+from tflogs.analysis.rates import split_rates
+from tflogs.analysis.regressions.evidence import Evidence
+from tflogs.analysis.regressions.findings import SIGNATURES, VERSIONS, judge, signature_histories
+from tflogs.analysis.relations import SETTLED
+from tflogs.analysis.report.week import Week
+from tflogs.analysis.triage import Triage
+from tflogs.store.query import Database, Period
+
+TREND_WEEKS = 8
+RELEASE = ["provider", "provider_namespace", "provider_version"]
+_SLOWEST = 100
+
+_TOTALS = """
+select count(*) as runs,
+    count(*) filter (uncounted_reason is null) as counted_runs,
+    count(*) filter (outcome = 'crashed') as crashed_runs,
+    count(*) filter (outcome = 'failed') as failed_runs,
+    count(distinct repository) as repositories,
+    count(*) filter (repository is null) as runs_without_repository,
+    coalesce(sum(epoch(ended_at - started_at)), 0) as seconds,
+    coalesce(sum(epoch(ended_at - started_at)) filter (outcome = 'crashed'), 0) as seconds_lost,
+    count(*) filter (outcome = 'crashed' and (ended_at - started_at) is null) as untimed_crashed_runs
+from runs where {within}
+"""
+_REPOSITORIES = """
+select repository, count(*) as runs, count(*) filter (outcome = 'crashed') as crashed_runs,
+    coalesce(sum(epoch(ended_at - started_at)) filter (outcome = 'crashed'), 0) as seconds_lost
+from runs where {within} group by all order by seconds_lost desc, crashed_runs desc, repository
+"""
+_UNCOUNTED = """
+select uncounted_reason, count(*) as runs from runs where {within} and uncounted_reason is not null
+group by all order by runs desc, uncounted_reason
+"""
+_ERRORS = """
+select error_class, count(distinct run_id) as runs, arg_max(summary, (seen_at, run_id, log_line)) as latest_summary
+from errors where {within} group by all order by runs desc, error_class
+"""
+_RESOURCES = f"""
+select r.repository, r.stack, s.name as resource, s.action, count(*) as operations,
+    median(duration_ms) / 1000 as median_seconds, max(duration_ms) / 1000 as longest_seconds,
+    sum(duration_ms) / 1000 as seconds
+from (from spans where {{within}} and kind = 'resource' and duration_ms is not null) s join runs r using (run_id)
+group by all order by median_seconds desc, repository, stack, resource, action limit {_SLOWEST}
+"""
+
+
+@dataclass
+class Figures:
+    week: Week
+    tables: dict[str, pd.DataFrame]  # by the names of their CSV files
+
+    @property
+    def is_empty(self) -> bool:
+        return not records(self.tables["totals"])[0]["runs"]
+
+
+def gather(database: Database, week: Week, triage: Triage) -> Figures:
+    """Nothing that happened after the week enters its report."""
+
+    def read(query: str, which: Week = week) -> pd.DataFrame:
+        return frame(database.read(query.format(within=f"{_period(which).condition('seen_at')} and {SETTLED}")))
+
+    def with_last_week(query: str, key: str) -> pd.DataFrame:
+        last = read(query, week - 1)[[key, "runs"]].rename(columns={"runs": "last_week_runs"})
+        both = read(query).merge(last, on=key, how="outer").fillna({"runs": 0, "last_week_runs": 0})
+        return both.sort_values("runs", ascending=False, kind="stable")
+
+    trends = _trends(database, week)
+    tables = {
+        "totals": pd.concat([read(_TOTALS, one).assign(week=one.name) for one in (week, week - 1)], ignore_index=True),
+        "rates": _with_change(trends, week),
+        "trends": trends,
+        **_judgements(database, week, triage),
+        "signatures": _signatures(database, week, triage),
+        "error_classes": with_last_week(_ERRORS, "error_class"),
+        "slowest_resources": read(_RESOURCES),
+        "repositories": with_last_week(_REPOSITORIES, "repository").fillna({"crashed_runs": 0, "seconds_lost": 0}),
+        "uncounted": read(_UNCOUNTED),
+    }
+    return Figures(week, tables)
+
+
+def _period(week: Week) -> Period:
+    return Period(week.start, week.end)
+
+
+def _trends(database: Database, week: Week) -> pd.DataFrame:
+    weeks = [week - back for back in range(TREND_WEEKS)]
+    cases = " ".join(f"when {Period(one.start).condition('p.seen_at')} then '{one.name}'" for one in weeks)
+    return frame(split_rates(database, Period(weeks[-1].start, week.end), {"week": f"case {cases} end"}))
+
+
+def _with_change(trends: pd.DataFrame, week: Week) -> pd.DataFrame:
+    figures = ["runs", "crashed_runs", "rate"]
+    last = trends.loc[trends["week"] == (week - 1).name, [*RELEASE, *figures]]
+    last = last.rename(columns={name: f"last_week_{name}" for name in figures})
+    rates = trends[trends["week"] == week.name].merge(last, on=RELEASE, how="left")
+    return rates.assign(change=rates["rate"] - rates["last_week_rate"])
+
+
+def _judgements(database: Database, week: Week, triage: Triage) -> dict[str, pd.DataFrame]:
+    evidence = Evidence(database, Period(until=week.end))
+    versions = frame(pa.Table.from_pylist(judge(evidence, triage), VERSIONS))
+    streaks = frame(evidence.stuck_pipelines())
+    return {
+        "versions": versions,
+        "regressions": versions[versions["verdict"] == "regression"],
+        "signature_histories": frame(pa.Table.from_pylist(signature_histories(evidence), SIGNATURES)),
+        "stuck_pipelines": streaks[streaks["last_seen"] >= week.start],
+    }
+
+
+def _signatures(database: Database, week: Week, triage: Triage) -> pd.DataFrame:
+    ever = frame(crashes(database, Period(until=week.end), triage))[["signature", "first_seen"]]
+    last = frame(crashes(database, _period(week - 1), triage))[["signature", "runs"]]
+    now = frame(crashes(database, _period(week), triage)).drop(columns="first_seen")
+    both = now.merge(ever, on="signature").merge(
+        last.rename(columns={"runs": "last_week_runs"}), on="signature", how="left"
+    )
+    return both.fillna({"last_week_runs": 0}).assign(new=both["first_seen"] >= week.start)

@@ -1,0 +1,148 @@
+"""`tflogs explain`."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.core import ParameterSource
+
+from tflogs.cli import options
+from tflogs.cli.settings import option
+from tflogs.cli.terminal import note
+from tflogs.cli.triage import triage_options
+from tflogs.failures import BadInputError, UsageError
+from tflogs.text import one_line
+
+if TYPE_CHECKING:
+    from tflogs.analysis.explain.story import Story
+    from tflogs.redact.redactor import Policy
+    from tflogs.store.folder import Folder
+
+_RUN_ID = re.compile(r"[0-9a-f]{8,}-\d+")
+_STDOUT = "-"
+_RUN_COLUMNS = ("run_id", "source", "first_line", "tool", "tool_version", "command", "outcome")
+_COLUMNS = (*_RUN_COLUMNS, "cause", "crashes", "errors", "in_flight", "last_lines", "walks", "slowest", "fleet")
+
+
+def _output_file(flag: str, name: str, what: str) -> Any:
+    return option(
+        flag, name, is_flag=False, flag_value=_STDOUT, metavar="[FILE]", help=f"Write {what} to FILE, or print it."
+    )
+
+
+@click.command()
+@click.argument("target", metavar="FILE|RUN_ID")
+@options.store
+@_output_file("--html", "html_file", "the timeline as an HTML page")
+@_output_file("--issue", "issue_file", "a bug report for the provider's maintainers")
+@option("--most-runs", type=click.IntRange(0), default=10, show_default=True, help="Of one file; 0 for all.")
+@options.redaction
+@triage_options
+@options.output_format
+def explain(
+    target: str,
+    store: str,
+    html_file: str | None,
+    issue_file: str | None,
+    most_runs: int,
+    redact: tuple[str, ...],
+    keep_http_bodies: bool,
+    muted: tuple[str, ...],
+    tickets: dict[str, str],
+    output_format: str,
+) -> None:
+    """Tell how a run ended, why, and where its time went.
+
+    A file needs no store. If there is one, it adds what the fleet has seen of the same crash.
+
+    \b
+    Example:
+      tflogs explain terraform.log --html timeline.html --issue bug.md
+    """
+    from tflogs.analysis.events import around_run
+    from tflogs.analysis.explain.story import story
+    from tflogs.redact.redactor import Policy
+    from tflogs.store.folder import Folder
+
+    _check_outputs(target, html_file, issue_file)
+    is_run = bool(_RUN_ID.fullmatch(target)) and not Path(target).exists()
+    is_named = click.get_current_context().get_parameter_source("store") is not ParameterSource.DEFAULT
+    folder = Folder.existing(store) if is_run or is_named or Path(store).is_dir() else None
+    if folder and is_run:
+        stories = [story(around_run(folder, target), target)]
+    else:
+        stories = _stories_of_file(target, Policy(keep_http_bodies, redact), most_runs)
+    if folder and any(one.crashes for one in stories):
+        _add_fleet(stories, folder, muted, tickets)
+    if _STDOUT not in (html_file, issue_file):
+        _print(stories, output_format, is_run)
+    _write_documents(stories, html_file, issue_file)
+
+
+def _check_outputs(target: str, *files: str | None) -> None:
+    places = [Path(name).resolve() for name in files if name]
+    if len(set(places)) < len(places) or (target != "-" and Path(target).resolve() in places):
+        raise UsageError("the log, --html and --issue each need a file of their own")
+
+
+def _stories_of_file(path: str, policy: "Policy", most: int) -> list["Story"]:
+    from tflogs.analysis.explain.loose import loose_tables
+    from tflogs.analysis.explain.story import chosen_runs, story
+    from tflogs.ingest.inputs import find_inputs, read_chunks
+
+    inputs = [] if Path(path).is_dir() else list(find_inputs([path], ""))
+    if len(inputs) != 1:
+        raise UsageError(f"{path}: explain takes one log; ingest a folder or an archive, and give a run's id")
+    try:
+        with loose_tables(path, (chunk for chunk, _share in read_chunks(inputs[0])), policy) as tables:
+            run_ids, total = chosen_runs(tables, most or None)
+            stories = [story(tables, run_id) for run_id in run_ids]
+    except BadInputError as error:
+        raise BadInputError(f"{path}: {error}") from None
+    if total > len(stories):
+        note(f"These are {len(stories)} of {total:,} runs, chosen crashes first; --most-runs 0 explains all.")
+    return stories
+
+
+def _add_fleet(stories: list["Story"], folder: "Folder", muted: tuple[str, ...], tickets: dict[str, str]) -> None:
+    from tflogs.analysis.explain.fleet import Fleet
+    from tflogs.analysis.triage import Triage
+    from tflogs.store.query import Database
+
+    fleet = Fleet(Database(folder), Triage.of(folder, muted, tickets))
+    for one in stories:
+        one.fleet = fleet.remarks(one.crashes)
+
+
+def _print(stories: list["Story"], output_format: str, has_ids: bool) -> None:
+    from tflogs.cli.output import print_records
+
+    if output_format != "table":
+        print_records(_COLUMNS, (_record(one, has_ids) for one in stories), output_format)
+        return
+    for index, one in enumerate(stories):
+        place = one_line(f"{one.run['source']}:{one.run['first_line']}", 1000)
+        click.echo("\n" * bool(index) + "\n  ".join([f"{place}: {one.headline}", *one.cause]))
+        for heading, lines in one.sections().items():
+            click.echo("\n  ".join([f"\n{heading}:", *lines]))
+
+
+def _record(one: "Story", has_id: bool) -> dict[str, Any]:
+    inner = ("total", "run_id", "source_id", "seen_at")
+    tables = {
+        name: [{key: value for key, value in row.items() if key not in inner} for row in getattr(one, name)]
+        for name in ("crashes", "errors", "in_flight", "last_lines", "walks", "slowest")
+    }
+    return one.run | tables | {"run_id": one.run["run_id"] if has_id else None, "cause": one.cause, "fleet": one.fleet}
+
+
+def _write_documents(stories: list["Story"], html_file: str | None, issue_file: str | None) -> None:
+    from tflogs.analysis.explain.issue import bug_reports
+    from tflogs.analysis.explain.timeline import page
+
+    for name, make in ((html_file, page), (issue_file, bug_reports)):
+        if name:
+            document = make(stories).encode()
+            with click.open_file(name, "wb") as file:
+                file.write(document)

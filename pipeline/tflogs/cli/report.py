@@ -1,0 +1,54 @@
+"""`tflogs report`."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+import click
+
+from tflogs.cli import options
+from tflogs.cli.settings import option
+from tflogs.cli.triage import triage_options
+from tflogs.text import printable
+
+timezone = option(
+    "--timezone", default="UTC", show_default=True, metavar="ZONE", help="Where weeks begin, such as Europe/Berlin."
+)
+
+
+@click.command()
+@options.store
+@option(
+    "--week",
+    metavar="WEEK",
+    help="An ISO week such as 2026-W52, or latest for that of the newest run.  [default: the last whole week]",
+)
+@timezone
+@option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="Write the files here.")
+@triage_options
+def report(
+    store: str, week: str | None, timezone: str, out: Path, muted: tuple[str, ...], tickets: dict[str, str]
+) -> None:
+    """Write one week's report: index.html, summary.md, and the tables as CSV.
+
+    \b
+    Example:
+      tflogs report --week 2026-W52 --timezone Europe/Berlin --out report
+    """
+    from tflogs.analysis.report.documents import PAGE, Report
+    from tflogs.analysis.report.week import Week, parse_zone
+    from tflogs.analysis.triage import Triage
+    from tflogs.store.folder import Folder
+    from tflogs.store.query import Database
+
+    zone, now = parse_zone(timezone), datetime.now(UTC)
+    chosen = Week.named(week, zone) if week and week != "latest" else Week.around(now, zone) - 1
+    folder = Folder.existing(store)
+    database = Database(folder)
+    if week == "latest":
+        chosen = Week.around(database.read("select max(seen_at) from runs")[0][0].as_py() or now, zone)
+    made = Report(database, chosen, Triage.of(folder, muted, tickets))
+    files = made.files()
+    out.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        (out / name).write_bytes(content)
+    click.echo(printable(f"{chosen.name}: {made.overview()}\nWrote {out / PAGE}"))
