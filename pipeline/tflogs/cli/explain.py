@@ -1,6 +1,7 @@
 """`tflogs explain`."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,7 @@ import click
 from click.core import ParameterSource
 
 from tflogs.cli import options
-from tflogs.cli.settings import option
+from tflogs.cli.settings import F, option
 from tflogs.cli.terminal import note
 from tflogs.cli.triage import triage_options
 from tflogs.failures import BadInputError, UsageError
@@ -25,7 +26,7 @@ _RUN_COLUMNS = ("run_id", "source", "first_line", "tool", "tool_version", "comma
 _COLUMNS = (*_RUN_COLUMNS, "cause", "crashes", "errors", "in_flight", "last_lines", "walks", "slowest", "fleet")
 
 
-def _output_file(flag: str, name: str, what: str) -> Any:
+def _output_file(flag: str, name: str, what: str) -> Callable[[F], F]:
     return option(
         flag, name, is_flag=False, flag_value=_STDOUT, metavar="[FILE]", help=f"Write {what} to FILE, or print it."
     )

@@ -14,15 +14,15 @@ _MOST_BARS = 300
 _NOTABLE_SILENCE_SECONDS = 30
 
 _OF_RUN = "run_id = $run"
-# A crash that shows only on stderr has a line of that stream, and all of the log came before it.
 _LAST_EVENTS = f"""
-select line, level, message[:400] as message from events
-where {_OF_RUN} and stream is distinct from 'stderr' and trim(message) <> '' and ($line is null or line < $line)
+select line, level, message from events
+where {_OF_RUN} and stream is distinct from 'stderr' and ($line is null or line < $line) and trim(message) <> ''
 order by seq desc limit {_LAST_LINES}
 """
-_IS_ON_STDERR = f"""
-select 1 from events where {_OF_RUN} and stream = 'stderr' and line <= $line and contains(message, $message)
-    and not exists (from events where {_OF_RUN} and stream <> 'stderr' and line <= $line and contains(message, $message))
+_STREAMS_THAT_SHOW = f"""
+select distinct stream from events
+where {_OF_RUN} and line <= $line and $line <= line + len(string_split(message, chr(10)))
+    and contains(message, $message)
 """
 _SILENCE = f"""
 select line, epoch(lead(time) over (order by seq) - time) as seconds from events
@@ -78,8 +78,9 @@ class Story:
             return provisional + cause(self.crashes, tool_name(run))
         if run["outcome"] == "ok":
             return [*provisional, "The run succeeded."]
+        code = f" with exit code {run['exit_code']}" if run["exit_code"] else ""
         opening = {
-            "failed": f"No process crashed. The run failed{f' with exit code {code}' if (code := run['exit_code']) else ''}.",
+            "failed": f"No process crashed. The run failed{code}.",
             "interrupted": "No process crashed. The run was asked to stop, as when its job is cancelled.",
         }.get(run["outcome"], "The log stops before the run ends: it hangs, is still going, was killed, or was cut.")
         signal = [f"It was ended by {run['signal']}."] if run["signal"] else []
@@ -87,7 +88,7 @@ class Story:
 
     def sections(self) -> dict[str, list[str]]:
         """The lines that follow the cause, by heading."""
-        last = [f"{one['line']:>6}  {one['level'] or '':5} {one_line(one['message'], 160)}" for one in self.last_lines]
+        last = [f"{one['line']:>6}  {one['level'] or '':5} {one['message']}" for one in self.last_lines]
         others = [error for error in self.errors if error["error_class"] != "crash"] if self.crashes else []
         sections = {
             "Last lines before the crash" if self.crashes else "Last lines": last,
@@ -101,12 +102,11 @@ class Story:
     def _unfinished(self, span: Row) -> str:
         start, end = span["started_at"], self.run["ended_at"]
         lasted = f", for {duration((end - start).total_seconds())}" if start and end and end > start else ""
-        what = span["action"] or (span["kind"] == "rpc" and span["resource_type"])
-        return one_line(f"{span['name']}{f' ({what})' if what else ''}, since line {span['log_line']}{lasted}")
+        return one_line(f"{span_label(span)}, since line {span['log_line']}{lasted}")
 
     def _time(self) -> list[str]:
         def timed(spans: list[Row]) -> str:
-            return listed([f"{one_line(one['name'])} {duration(one['duration_ms'] / 1000)}" for one in spans], 12)
+            return listed([f"{one_line(span_label(one))} {duration(one['duration_ms'] / 1000)}" for one in spans], 12)
 
         walks, silence = [walk for walk in self.walks if walk["duration_ms"]], self.silence
         lines = [f"Walks: {timed(walks)}"] if walks else []
@@ -137,8 +137,8 @@ def story(tables: Queries, run_id: str) -> Story:
     stops_short = run["outcome"] in ("incomplete", "interrupted")
     shows_lines = bool(crashes) or run["outcome"] == "incomplete"
     line = crashes[0]["log_line"] if crashes else None
-    if line and rows(_IS_ON_STDERR, line=line, message=crashes[0]["message"]):
-        line = None
+    if line and rows(_STREAMS_THAT_SHOW, line=line, message=crashes[0]["message"]) == [{"stream": "stderr"}]:
+        line = None  # it counts within stderr, and all of the log came before the crash
     return Story(
         run=run,
         crashes=crashes,
@@ -148,9 +148,27 @@ def story(tables: Queries, run_id: str) -> Story:
         resources=rows(_RESOURCES),
         slowest=rows(_SLOWEST_RESOURCES),
         walks=rows(f"select * from spans where {_OF_RUN} and kind = 'walk' order by log_line limit {_MOST_BARS}"),
-        last_lines=rows(_LAST_EVENTS, line=line)[::-1] if shows_lines else [],
+        last_lines=_last_lines(rows(_LAST_EVENTS, line=line), line) if shows_lines else [],
         silence=next(iter(rows(_SILENCE)), None),
     )
+
+
+def _last_lines(latest_first: list[Row], before: int | None) -> list[Row]:
+    """A record shows as its first line, and a stretch of console text as all of its lines."""
+    lines = [
+        {"line": number, "level": event["level"], "message": one_line(text, 160)}
+        for event in reversed(latest_first)
+        for number, text in enumerate(event["message"].split("\n")[: 1 if event["level"] else None], event["line"])
+        if text.strip() and (before is None or number < before)
+    ]
+    return lines[-_LAST_LINES:]
+
+
+def span_label(span: Row) -> str:
+    what = (
+        span["resource_type"] if span["kind"] == "rpc" else span["kind"] != "walk" and (span["action"] or span["phase"])
+    )
+    return f"{span['name']} ({what})" if what else span["name"]
 
 
 def _is_open(run: Row) -> bool:
@@ -159,7 +177,8 @@ def _is_open(run: Row) -> bool:
 
 def _error(error: Row) -> str:
     hit = f" on {listed(error['resources'], 3)}" if error["resources"] else ""
-    return one_line(f"Error ({error['error_class']}){hit}, at line {error['log_line']}: {error['summary']}", 500)
+    text = " – ".join(filter(None, (error["summary"], error["detail"])))
+    return one_line(f"Error ({error['error_class']}){hit}, at line {error['log_line']}: {text}", 400)
 
 
 def _with_rest(lines: list[str], rows: list[Row]) -> list[str]:

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from tflogs.analysis.explain.story import Story
+from tflogs.analysis.explain.story import Story, span_label
 from tflogs.analysis.pages import render
 from tflogs.tables import Row
 
@@ -58,9 +58,8 @@ def _lane(title: str, bars: list[Bar], rows: list[Row]) -> Lane:
 
 def _span(span: Row, died: bool = False) -> Bar:
     start, took = span["started_at"], span["duration_ms"]
-    what = span["kind"] == "resource" and (span["action"] or span["phase"])
     end = None if took is None else start + timedelta(milliseconds=took)
-    return Bar(f"{span['name']} ({what})" if what else span["name"], start, end, died)
+    return Bar(span_label(span), start, end, died)
 
 
 def _process(plugin: Row) -> str:

@@ -34,7 +34,9 @@ class Report:
 
     def files(self) -> dict[str, bytes]:
         """The page comes last, so that whoever finds it finds the rest."""
-        tables = {f"{name}.csv": _csv(list(self._figures.tables[name]), rows) for name, rows in self._tables.items()}
+        tables = {
+            f"{name}.csv": _csv(list(self._figures.tables[name].columns), rows) for name, rows in self._tables.items()
+        }
         return {
             name: text.encode() for name, text in {**tables, "summary.md": self._markdown(), PAGE: self._page()}.items()
         }
@@ -66,6 +68,7 @@ class Report:
             nothing_to_do=_NOTHING_TO_DO,
             charts=[] if self._figures.is_empty else trend_charts(self._figures),
             verdicts={release_key(row): row["verdict"] for row in self._tables["versions"]},
+            stuck=set(map(release_key, self._tables["stuck_pipelines"])),
             release_key=release_key,
             reasons={name: meaning.replace("`", "") for name, meaning in UNCOUNTED_REASONS.items()},
         )

@@ -1,4 +1,4 @@
-"""The scheduled jobs. Each works out from the shared state what is left to do, so any replica can run it at any time."""
+"""The scheduled jobs. Each works out from the shared state what is left to do, so any replica can run it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,0 +1,97 @@
+"""`tflogs check`, against a store and against a server."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from harness.servers import free_port
+from tests.analysis.servers import http_server
+from tests.analysis.support import NEW_BUG
+from tests.support import pick, rows, tflogs
+from tflogs.analysis.pins import REGRESSIONS_PATH
+from tflogs.analysis.regressions.feed import Feed
+from tflogs.store.folder import Folder
+
+LOCK = """# This file is maintained automatically by "terraform init".
+/* provider "registry.terraform.io/corp/dns" { version = "2.10.0" } */
+
+provider "registry.opentofu.org/corp/dns" {
+  # version = "2.9.0"
+  version     = "2.10.0"
+  constraints = "~> 2.9"
+  hashes = [
+    "h1:a//b/*c=",
+  ]
+}
+
+provider "registry.terraform.io/fork/dns" {
+  version = "2.10.0"
+}
+"""
+
+
+@pytest.fixture
+def lock(tmp_path, monkeypatch):
+    monkeypatch.delenv("GITHUB_ACTIONS", raising=False)
+    path = tmp_path / ".terraform.lock.hcl"
+    path.write_text(LOCK, encoding="utf-8-sig", newline="\r\n")
+    return path
+
+
+@pytest.fixture(scope="module")
+def answer(fleet):
+    feed = Feed(Folder(fleet))
+
+    def answer(request, _body):
+        if request.headers["Authorization"] != "Bearer s3cret":
+            return 401, b""
+        return (200, feed.json()) if request.path == REGRESSIONS_PATH else (200, b"<html>")
+
+    assert b"team-" not in feed.json()
+    return answer
+
+
+def test_a_pinned_regression_is_a_warning_unless_strict(fleet, lock):
+    [line] = tflogs("check", lock, "--store", fleet).stdout.splitlines()
+    assert line.startswith(f"{lock}:6: warning: corp/dns 2.10.0 crashed in 15.0% of its runs")
+    assert line.endswith("Pin corp/dns to 2.9.0.")
+    tflogs("check", lock, "--store", fleet, "--strict", status=1)
+    for key in (NEW_BUG, "dns@2.10.0"):
+        assert rows("check", lock, "--store", fleet, "--strict", "--mute", key) == []
+    lock.write_text(LOCK.replace("2.10.0", "2.9.0"))
+    assert "No known regression among 2" in tflogs("check", lock, "--store", fleet, "--strict").stdout
+
+
+def test_on_github_it_is_an_annotation(fleet, lock, monkeypatch):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    output = tflogs("check", lock, "--store", fleet).stdout
+    assert output.startswith(f"::warning file={lock},line=6,")
+    assert "15.0%25 of" in output
+
+
+@pytest.mark.parametrize("text", ['provider "aws" {\n}', LOCK[:-4], 'resource "a" "b" {}', "\0\1"])
+def test_another_kind_of_file_never_passes(fleet, lock, text):
+    lock.write_text(text)
+    assert f"{lock}:" in tflogs("check", lock, "--store", fleet, status=1).stderr
+
+
+def test_a_light_install_asks_the_server_over_tls(answer, lock, tls):
+    light = "import sys; sys.modules.update(dict.fromkeys(sys.argv.pop(1).split())); import tflogs.__main__"
+    absent = "pyarrow pandas duckdb deltalake numpy scipy jinja2 matplotlib apscheduler tabulate"
+    with http_server(answer, tls[0]) as url:
+        arguments = ["check", lock, "--server", url, "--format", "json"]
+        command = [sys.executable, "-c", light, absent, *arguments, "--ca-file", tls[1]]
+        output = subprocess.check_output(command, env={**os.environ, "TFLOGS_TOKEN": "s3cret"})
+        assert pick(json.loads(output), "line", "recommended_version") == [(6, "2.9.0")]
+        assert "CERTIFICATE_VERIFY_FAILED" in tflogs(*arguments, status=1).stderr
+
+
+def test_a_server_that_cannot_answer_is_no_all_clear(answer, lock, monkeypatch):
+    with http_server(answer) as url:
+        assert "401; check TFLOGS_TOKEN" in tflogs("check", lock, "--server", url, status=1).stderr
+        monkeypatch.setenv("TFLOGS_TOKEN", "s3cret")
+        assert "not the answer of" in tflogs("check", lock, "--server", f"{url}/wiki", status=1).stderr
+    assert "refused" in tflogs("check", lock, "--server", f"http://127.0.0.1:{free_port()}", status=1).stderr

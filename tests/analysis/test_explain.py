@@ -1,0 +1,121 @@
+"""`tflogs explain`."""
+
+import gzip
+
+import pytest
+from markdown_it import MarkdownIt
+
+import tflogs as api
+from tests import written as w
+from tests.analysis.support import HOSTILE, crash_log
+from tests.support import EXAMPLES, example, pick, query, rows, tflogs
+from tflogs.analysis.explain.cause import cause
+
+
+@pytest.fixture(autouse=True)
+def _no_store_here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def explain(log, *arguments, **options):
+    return tflogs("explain", "-", *arguments, stdin=log, **options).stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("crashed-random-3.7.2-json", "panicked in the apply walk during ApplyResourceChange on random_id.suffix."),
+        ("crashed-random-3.7.2", "It died in (*idResource).Create (resource_id.go:136)."),
+        ("crashed-core", "Terraform itself panicked in the validate walk"),
+        ("crashed-provider-killed", "Provider local 2.5.3 (pid 5900) was killed"),
+        ("failed-random-3.7.2", "Error (other) on random_integer.port, at line 101: Create Random Integer Error"),
+        ("interrupted-job-cancelled", "No process crashed. The run was asked to stop"),
+        ("ok-trace-console", "Slowest resources: "),
+    ],
+)
+def test_the_cause_of_a_recorded_run(name, expected, tmp_path):
+    assert expected in explain(gzip.compress(example(name)))
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_last_lines_end_where_the_crash_begins():
+    assert "     6  DEBUG about to\n\n" in explain(crash_log()) + "\n"
+
+
+def test_a_hang_shows_what_is_in_flight_and_the_silence():
+    log = w.begin() + w.walk() + w.started()
+    log += "".join(
+        w.record(f"Starting apply for acme_box.{name}", "INFO")
+        + w.record(f"acme_box.{name}: applying the planned Create change")
+        for name in "ab"
+    )
+    log += "acme_box.a: Creation complete after 2s [id=1]\n" + w.record("still waiting", at="20:00.000")
+    text = explain(log)
+    assert "incomplete after 20 min 0 s" in text
+    assert "Still in flight:\n  acme_box.b (create), since line 9, for 20 min 0 s\n\n" in text
+    assert "Longest silence: 20 min 0 s after line 9" in text
+
+
+def test_of_many_runs_the_crashes_come_first():
+    healthy = w.begin() + w.walk() + w.started() + w.exited()
+    result = tflogs("explain", "-", "--most-runs", 2, stdin=crash_log() + healthy * 5)
+    assert (result.stdout.count(": crashed"), result.stdout.count(": ok")) == (1, 1)
+    assert "2 of 6 runs" in result.stderr
+
+
+def test_a_stored_run_reads_as_its_file_does_with_the_fleet_added(example_store):
+    [run_id] = pick(
+        query(example_store, "select run_id from runs where source like '%crashed-random-3.7.2.log'"), "run_id"
+    )
+    [stored], [loose] = (
+        rows("explain", run_id, "--store", example_store),
+        rows("explain", EXAMPLES / "crashed-random-3.7.2.log"),
+    )
+    assert stored | {"run_id": None, "fleet": []} == loose
+    assert "has hit 3 runs of 1 repository" in stored["fleet"][0]
+    assert "no run 'abcdef12-1'" in tflogs("explain", "abcdef12-1", "--store", example_store, status=1).stderr
+    seqs = pick(query(example_store, f"select seq from events where run_id = '{run_id}' order by 1"), "seq")
+    assert api.Store(example_store).events(run_id)["seq"].tolist() == seqs != []
+
+
+def test_the_fleet_names_the_versions_that_are_free_of_a_crash(fleet):
+    [run] = query(fleet, "select min(run_id) as id from crashes where function = 'newBug'")
+    assert "Free of it: corp/dns 2.9.0." in tflogs("explain", run["id"], "--store", fleet).stdout
+
+
+def test_a_bug_report_names_nothing_private():
+    report = explain(crash_log("panic: bad password=hunter2hunter2 of tenant-77"), "--redact", r"tenant-\d+", "--issue")
+    assert report.startswith("# Provider acme 1.2.3 crashes in createBox\n")
+    assert "goroutine 7 [running]" in report
+    assert [private for private in ("hunter2", "tenant-77", "acme_box.a", "about to") if private in report] == []
+    assert (
+        "nothing crashed" in tflogs("explain", EXAMPLES / "ok-random-3.6.3-1.log", "--issue", "a.md", status=1).stderr
+    )
+
+
+def test_log_text_stays_text():
+    log = crash_log(f"panic: {HOSTILE}\u202e\n```\n# heading")
+    text = explain(log)
+    assert "<script>" in text
+    assert not {"\x1b", "\u202e"} & set(text)
+    page = MarkdownIt().render(explain(log, "--issue"))
+    assert (page.count("<h1>"), "<script" in page, "<a " in page, "&lt;script" in page) == (1, False, False, True)
+
+
+@pytest.mark.parametrize(
+    ("content", "why"), [(b"", "empty"), (b"hello\n", "not a Terraform"), (b"\x1f\x8b\x08", "cut short")]
+)
+def test_what_is_no_log_is_named(tmp_path, content, why):
+    (tmp_path / "a.log").write_bytes(content)
+    error = tflogs("explain", "a.log", status=1).stderr
+    assert "a.log: " in error
+    assert why in error
+    tflogs("explain", "a.log", "--html", "./a.log", status=2)
+
+
+def test_a_cause_needs_no_particular_column():
+    assert cause([{"component": "provider"}] * 2) == ["A provider that the log does not name died."]
+    assert cause([{"component": "core", "kind": "panic", "message": "a\n::error::b"}], "OpenTofu") == [
+        "OpenTofu itself panicked.",
+        "Message: a ::error::b",
+    ]

@@ -1,0 +1,208 @@
+"""The weekly report's figures, and its pages in a browser."""
+
+import csv
+import subprocess
+import sys
+from datetime import datetime, timedelta
+
+import pytest
+from markdown_it import MarkdownIt
+
+from harness import browser as browsers
+from harness.synthetic import Run
+from tests.analysis.support import HOSTILE, NEW_BUG, crash_log, put, regressed, retries, runs_of
+from tests.support import EXAMPLES, ROOT, pick, query, tflogs
+
+# Weeks 11 and 10 of 2026 in New York, where the clocks go forward between them.
+WEEK = "seen_at >= '2026-03-09 04:00Z' and seen_at < '2026-03-16 04:00Z'"
+LAST_WEEK = "seen_at >= '2026-03-02 05:00Z' and seen_at < '2026-03-09 04:00Z'"
+CLOSED = "run_id in (select run_id from runs where coalesce(uncounted_reason, '') <> 'open')"
+LOST = "coalesce(sum(date_diff('second', started_at, ended_at)) filter (outcome = 'crashed'), 0) as seconds_lost"
+THIS_AND_LAST = f"count(*) filter ({WEEK}) as runs, count(*) filter ({LAST_WEEK}) as last_week_runs"
+SAME_AS = {
+    "totals": f"""select count(*) as runs, count(*) - count(uncounted_reason) as counted_runs,
+        countif(outcome = 'crashed') as crashed_runs, countif(outcome = 'failed') as failed_runs,
+        count(distinct repository) as repositories, sum(date_diff('second', started_at, ended_at)) as seconds, {LOST}
+        from runs where ({WEEK} or {LAST_WEEK}) and {CLOSED} group by {WEEK}""",
+    "rates": f"""select provider, provider_version, count(*) filter (counted and {WEEK}) as runs,
+        sum(crashed) filter (counted and {WEEK}) as crashed_runs, avg(crashed) filter (counted and {WEEK}) as rate,
+        rate - avg(crashed) filter (counted and {LAST_WEEK}) as change,
+        countif(crashed = 1 and not counted and {WEEK}) as crashes_outside_rate
+        from provider_runs where {CLOSED} group by all having runs > 0""",
+    "trends": """select provider, provider_version, strftime(timezone('America/New_York', seen_at), '%G-W%V') as week,
+        count(*) as runs, avg(crashed) as rate from provider_runs where counted group by all""",
+    "regressions": """select count(*) as runs, sum(crashed) as crashed_runs, avg(crashed) as rate
+        from provider_runs where counted and provider_version = '2.10.0'""",
+    "signatures": f"""select signature, {THIS_AND_LAST}, min(seen_at) >= '2026-03-09 04:00Z' as new
+        from crashes where {CLOSED} group by all having runs > 0""",
+    "error_classes": f"select error_class, {THIS_AND_LAST} from errors group by all",
+    "slowest_resources": f"""select repository, stack, name as resource, count(*) as operations,
+        median(duration_ms) / 1000 as median_seconds, max(duration_ms) / 1000 as longest_seconds
+        from (from spans where {WEEK}) join runs using (run_id)
+        group by all order by median_seconds desc, repository, stack, resource limit 100""",
+    "repositories": f"select repository, count(*) as runs, {LOST} from runs where {WEEK} and {CLOSED} group by all",
+    "uncounted": f"""select uncounted_reason, count(*) as runs from runs where {WEEK} and uncounted_reason <> 'open'
+        group by all""",
+}
+
+
+def write(store, out, week="2026-W11", *more):
+    tflogs("report", "--store", store, "--week", week, "--out", out, *more)
+    return out
+
+
+def table(report, name):
+    with (report / f"{name}.csv").open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def comparable(rows, columns):
+    def cell(value):
+        try:
+            return f"{float(value):.9f}" if not isinstance(value, bool) else str(value)
+        except (TypeError, ValueError):
+            return value or ""
+
+    return sorted([cell(row[name]) for name in columns] for row in rows)
+
+
+@pytest.fixture(scope="module")
+def report(fleet, tmp_path_factory):
+    return write(fleet, tmp_path_factory.mktemp("report"), "2026-W11", "--timezone", "America/New_York")
+
+
+@pytest.fixture(scope="module")
+def hostile(tmp_path_factory):
+    """A report and a timeline in which all that a log or a label can fill is markup."""
+    folder, runs = tmp_path_factory.mktemp("hostile"), regressed() + retries("2.10.0")
+    for run in runs:
+        run.versions = {HOSTILE: version + "+" + HOSTILE for version in run.versions.values()}
+        run.labels = {key: HOSTILE + value for key, value in run.labels.items()}
+        run.crash, run.error_class, run.resources = run.crash and HOSTILE + run.crash, HOSTILE, {HOSTILE + "x" * 200: 5}
+    tflogs("explain", "-", "--html", folder / "timeline.html", stdin=crash_log(f"panic: {HOSTILE}"))
+    return write(put(folder / "store", runs), folder)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with browsers.chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(params=[browsers.DESKTOP, browsers.PHONE])
+def visit(browser, request):
+    """Opens a page, which must load nothing, raise no error and fit the width."""
+    page, trouble = browser.new_page(viewport={"width": request.param, "height": 800}), []
+    page.on("console", lambda message: trouble.append(message.text))
+    page.on("request", lambda one: one.url.startswith(("file:", "data:")) or trouble.append(one.url))
+
+    def visit(path):
+        page.goto(path.as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") <= request.param
+        assert (trouble, page.locator("script").count()) == ([], 0)
+        return page
+
+    yield visit
+    page.close()
+
+
+@pytest.mark.parametrize("name", SAME_AS)
+def test_each_table_equals_its_query(fleet, report, name):
+    expected = query(fleet, SAME_AS[name])
+    assert comparable(table(report, name), expected[0]) == comparable(expected, expected[0])
+
+
+@pytest.mark.parametrize(
+    ("week", "zone", "start", "end"),
+    [
+        ("2026-W53", "UTC", "2026-12-28T00:00Z", "2027-01-04T00:00Z"),
+        ("2026-W01", "Pacific/Auckland", "2025-12-28T11:00Z", "2026-01-04T11:00Z"),
+        ("2026-W13", "Europe/Berlin", "2026-03-22T23:00Z", "2026-03-29T22:00Z"),
+        ("2026-W43", "Europe/Berlin", "2026-10-18T22:00Z", "2026-10-25T23:00Z"),
+    ],
+)
+def test_a_week_ends_at_local_midnight(store, tmp_path, week, zone, start, end):
+    start, end, tick = datetime.fromisoformat(start), datetime.fromisoformat(end), timedelta(milliseconds=1)
+    times = {"1.0.0": start - tick, "1.1.0": start, "1.2.0": end - tick, "1.3.0": end}
+    put(store, [Run(time, {"dns": version}) for version, time in times.items()])
+    report = write(store, tmp_path / "out", week, "--timezone", zone)
+    assert pick(table(report, "rates"), "provider_version", "week") == [("1.1.0", week), ("1.2.0", week)]
+    assert pick(table(report, "totals"), "runs") == ["2", "1"]
+    assert "Nothing to do" in (report / "summary.md").read_text()
+
+
+@pytest.mark.parametrize("week", ["2026-W12", "2020-W01"])
+def test_an_empty_week_says_so(fleet, tmp_path, week):
+    write(fleet, tmp_path, week)
+    for name in ("index.html", "summary.md"):
+        assert "No runs were recorded" in (tmp_path / name).read_text()
+        assert "What to do" not in (tmp_path / name).read_text()
+
+
+def test_a_week_of_fragments_has_a_report(store, tmp_path):
+    tflogs("ingest", EXAMPLES / "crashed-random-3.7.2-no-log.log", "--store", store)
+    page = (write(store, tmp_path / "out", "latest") / "index.html").read_text()
+    assert "The rates rest on 0 of 1 run" in page
+    assert "1 crashed run without times" in page
+
+
+def test_later_weeks_and_mutes_are_no_call_to_act(fleet, tmp_path):
+    assert "Pin " not in (write(fleet, tmp_path, "2026-W10") / "summary.md").read_text()
+    assert "Pin " not in (write(fleet, tmp_path, "2026-W11", "--mute", NEW_BUG) / "summary.md").read_text()
+    assert pick(table(tmp_path, "regressions"), "muted", "crashed_runs") == [("True", "30")]
+
+
+def test_a_crash_that_is_fixed_calls_for_the_upgrade(store, tmp_path):
+    put(store, runs_of("1.0.0", 200, ["a"] * 20) + runs_of("1.1.0", 200))
+    assert "Upgrade corp/dns to 1.1.0." in (write(store, tmp_path / "out", "2026-W10") / "summary.md").read_text()
+
+
+@pytest.mark.parametrize("wrong", [["--week", "2025-W53"], ["--week", "soon"], ["--timezone", "Europe"]])
+def test_wrong_usage_names_the_value(fleet, tmp_path, wrong):
+    assert wrong[1] in tflogs("report", "--store", fleet, "--out", tmp_path, *wrong, status=2).stderr
+
+
+def test_the_page_leads_with_what_to_do_and_shows_the_tables(visit, report):
+    page = visit(report / "index.html")
+    assert page.locator(".card h3").first.inner_text() == "Pin corp/dns to 2.9.0."
+    shown = [row.locator("td").all_text_contents()[1:4] for row in page.locator("#rates tbody tr").all()]
+    rates = pick(table(report, "rates"), "runs", "crashed_runs", "rate")
+    assert shown == [[runs, crashed, f"{float(rate):.1%}"] for runs, crashed, rate in rates]
+    assert page.locator(".tile b").all_inner_texts()[:3] == list(
+        pick(table(report, "totals"), "runs", "crashed_runs", "failed_runs")[0]
+    )
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0 && image.width > 280)") == [True] * 2
+    page.emulate_media(media="print")
+    assert page.locator("#rates thead").is_visible()
+
+
+def test_the_timeline_draws_each_bar_in_its_place(visit, tmp_path):
+    tflogs("explain", EXAMPLES / "crashed-random-3.7.2-json.log.gz", "--html", tmp_path / "run.html")
+    page = visit(tmp_path / "run.html")
+    assert page.locator("h3").all_inner_texts() == ["Walks", "Plugin processes", "Resources"]
+    walk = page.locator(".lane", has=page.get_by_text("apply", exact=True)).locator("i").bounding_box()
+    process, resource = (bar.bounding_box() for bar in page.locator(".lane.bad i").all())
+    assert walk["x"] < process["x"] < resource["x"] < process["x"] + process["width"] <= walk["x"] + walk["width"]
+
+
+@pytest.mark.parametrize("name", ["index.html", "timeline.html"])
+def test_log_text_stays_text_in_a_page(visit, hostile, name):
+    page = visit(hostile / name)
+    assert "<script>alert(1)</script><!channel>" in page.inner_text("body")
+    assert "\x1b" not in page.content()
+
+
+def test_log_text_stays_text_in_the_other_files(hostile):
+    summary = (hostile / "summary.md").read_text()
+    rendered = MarkdownIt().render(summary)
+    assert "&lt;script&gt;" in rendered
+    assert [sign for sign in ("<script", "<a ", "<code", "@here", "\x1b") if sign in rendered] == []
+    cells = [cell for path in hostile.glob("*.csv") for row in table(hostile, path.stem) for cell in row.values()]
+    assert any(cell.startswith("'=cmd()") for cell in cells)
+    assert [cell for cell in cells if cell.startswith("=") or "\x1b" in cell] == []
+    assert "\x1b" not in tflogs("regressions", "--store", hostile / "store").stdout
+
+
+def test_the_analysts_example_runs(fleet):
+    output = subprocess.check_output([sys.executable, ROOT / "examples" / "upgrade_lag.py", fleet], text=True)
+    assert "2.10.0" in output

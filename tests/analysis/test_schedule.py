@@ -1,0 +1,207 @@
+"""Reports and alerts reach real servers, once each."""
+
+import json
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+from aiosmtpd.smtp import AuthResult
+
+from harness.servers import eventually
+from harness.synthetic import Run
+from tests.analysis.servers import http_server, smtp_server
+from tests.analysis.support import HOSTILE, MONDAY, NEW_BUG, put, regressed, runs_of
+from tests.support import COMMAND, EXAMPLES, tflogs
+from tflogs.analysis.schedule.channels import Mail, Webhook
+from tflogs.analysis.schedule.duties import Duties, Plan
+from tflogs.store.folder import Folder
+from tflogs.store.ledger import Ledger
+from tflogs.store.signatures import LEDGER, Renames
+
+
+class Chat:
+    """A webhook's receiver, and a schedule that is started anew for each call."""
+
+    def __init__(self, store):
+        self.store, self.posts, self.status, self.url = store, [], 200, None
+        self.now = MONDAY + timedelta(weeks=1, hours=12)
+
+    def answer(self, _request, body):
+        if self.status == 200:
+            self.posts.append(json.loads(body)["text"])
+        return self.status, b"ok"
+
+    def duties(self, channels=None, **plan):
+        plan = Plan(ZoneInfo("Europe/Berlin"), 0, time(8), 60, channels or [Webhook(f"{self.url}/s3cret")], **plan)
+        return Duties(Folder.existing_or_new(self.store), plan, lambda: self.now)
+
+    def after(self, wait=timedelta(minutes=1), **plan):
+        """The new posts."""
+        self.now, before = self.now + wait, len(self.posts)
+        self.duties(**plan).all()
+        return self.posts[before:]
+
+    def crash(self, function, age=timedelta(0), **more):
+        put(self.store, [Run(self.now - age, {"dns": "1.0.0"}, function, **more)])
+
+
+def subjects(posts):
+    return [post.partition("\n")[0].removeprefix("Terraform provider crashes, ") for post in posts]
+
+
+@pytest.fixture
+def chat(store):
+    chat = Chat(store)
+    with http_server(chat.answer) as chat.url:
+        yield chat
+
+
+def test_each_week_is_reported_once_at_local_time_and_missed_ones_are_made_up(chat):
+    put(chat.store, regressed())
+    assert subjects(chat.after()) == ["2026-W10"]
+    chat.now = datetime(2026, 3, 16, 6, 58, tzinfo=UTC)
+    assert chat.after() == []
+    [post] = chat.after(report_url="https://example.com/r/")
+    assert "• Pin corp/dns to 2.9.0." in post
+    assert post.endswith("https://example.com/r/2026-W11/index.html")
+    assert "Pin corp/dns" in (chat.store / "reports/2026-W11/index.html").read_text()
+    assert subjects(chat.after(timedelta(weeks=2))) == ["2026-W12", "2026-W13"]
+    assert chat.after() == []
+
+
+def test_a_new_signature_is_told_once(chat):
+    chat.crash("there before the start")
+    chat.after()
+    chat.crash("fresh")
+    [post] = chat.after()
+    assert post.startswith("tflogs: 1 new crash\n• New crash: v1:dns:index:fresh\n")
+    chat.crash("fresh")
+    chat.crash("there before the start")
+    assert chat.after() == []
+
+
+def test_history_open_runs_mutes_and_new_names_are_no_news(chat):
+    chat.crash("known")
+    chat.after()
+    put(chat.store, regressed(start=MONDAY - timedelta(weeks=1)))  # it reaches up to half a day ago
+    chat.crash("backfilled", age=timedelta(days=3))
+    chat.crash("open", uncounted_reason="open")
+    chat.crash("muted")
+    renames = Renames(renamed={"v1:dns:index:known": ["v1:dns:index:renamed"]})
+    Ledger(Folder(chat.store), LEDGER, Renames).update(lambda _: renames)
+    chat.crash("renamed")
+    tflogs("ingest", EXAMPLES / "crashed-random-3.7.2-no-log.log", "--store", chat.store)  # it has no times
+    assert chat.after(muted=["v1:dns:index:muted"]) == []
+    chat.crash("open")
+    assert subjects(chat.after()) == ["tflogs: 1 new crash"]
+
+
+def test_a_regression_that_arose_while_the_service_was_down_is_told_once(chat):
+    put(chat.store, runs_of("2.9.0", 200))
+    chat.after()
+    put(chat.store, runs_of("2.10.0", 100, ["newBug"] * 20, start=chat.now, hours=24))
+    [post] = chat.after(timedelta(days=4), tickets={NEW_BUG: "https://example.com/7"})
+    assert post.startswith("tflogs: 1 provider regression and 1 new crash\n• Pin corp/dns to 2.9.0.")
+    assert "Ticket: https://example.com/7" in post
+    put(chat.store, runs_of("2.10.0", 10, ["newBug"] * 5, start=chat.now, hours=1))
+    assert chat.after() == []
+
+
+def test_a_failed_delivery_is_retried_and_the_others_are_not_repeated(chat, caplog):
+    with smtp_server() as box:
+        mails = [Mail(f"smtp://127.0.0.1:{box.port}", None, "t@example.com", f"{one}@example.com") for one in "ab"]
+        channels = [Webhook(f"{chat.url}/s3cret"), *mails]
+        chat.status, box.refused = 500, {"a@example.com"}
+        assert (chat.after(channels=channels), [mail["To"] for mail in box.mails]) == ([], ["b@example.com"])
+        chat.status, box.refused = 200, set()
+        assert chat.after(timedelta(seconds=5), channels=channels) == []
+        assert subjects(chat.after(channels=channels) + chat.after(channels=channels)) == ["2026-W10"]
+    assert [mail["To"] for mail in box.mails] == ["b@example.com", "a@example.com"]
+    assert "answered 500" in caplog.text
+    assert "s3cret" not in caplog.text + "".join(path.read_text() for path in chat.store.glob("ledgers/**/*.json"))
+
+
+def test_a_message_outlives_the_replica_that_died_sending_it(chat):
+    dying = Webhook(f"{chat.url}/s3cret")
+    dying.send = lambda *_: exit()
+    with pytest.raises(SystemExit):
+        chat.after(channels=[dying])
+    assert chat.after() == []
+    assert subjects(chat.after(timedelta(minutes=5))) == ["2026-W10"]
+
+
+def test_replicas_on_s3_send_everything_once(chat, s3_store):
+    chat.store = s3_store
+    chat.duties().alert()
+    chat.crash("fresh")
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(Duties.all, [chat.duties() for _ in range(3)]))
+    assert sorted(subjects(chat.posts)) == ["2026-W10", "tflogs: 1 new crash"]
+
+
+def test_log_text_stays_text_in_a_post(chat):
+    chat.after()
+    chat.crash(HOSTILE)
+    [post] = chat.after()
+    assert "&lt;!channel&gt;" in post
+    assert [sign for sign in ("<", "@here", "](", "\x1b") if sign in post] == []
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:aiosmtpd", "ignore::ResourceWarning")
+@pytest.mark.parametrize("scheme", ["smtp+starttls", "smtps"])
+def test_the_report_is_mailed_over_tls_with_a_login(store, tls, monkeypatch, scheme):
+    def login(_server, _session, _envelope, _mechanism, given):
+        return AuthResult(success=(given.login, given.password) == (b"me@example.com", b"s3cret"), handled=False)
+
+    security = (
+        {"ssl_context": tls[0], "auth_require_tls": False}
+        if scheme == "smtps"
+        else {"tls_context": tls[0], "auth_required": True}
+    )
+    monkeypatch.setenv("TFLOGS_SMTP_PASSWORD", "s3cret")
+    with smtp_server(authenticator=login, **security) as box:
+        mail = [
+            "--smtp",
+            f"{scheme}://me%40example.com@127.0.0.1:{box.port}",
+            "--mail-from",
+            "t@example.com",
+            "--mail-to",
+            "a@example.com",
+        ]
+        untrusting = tflogs("schedule", "--once", "--store", put(store / "a", runs_of("1.0.0", 1)), *mail, status=1)
+        assert ("1 message not sent" in untrusting.stderr, box.mails) == (True, [])
+        monkeypatch.setenv("SSL_CERT_FILE", str(tls[1]))
+        tflogs("schedule", "--once", "--store", put(store / "b", runs_of("1.0.0", 1)), *mail)
+    [sent] = box.mails
+    assert "No runs were recorded" in sent.get_body(["plain"]).get_content()
+    assert next(sent.iter_attachments()).get_content().startswith("<!doctype html>")
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        ["--report-at", "someday"],
+        ["--webhook", "ftp://127.0.0.1/s3cret"],
+        ["--mail-to", "a@example.com"],
+        ["--smtp", "smtp://me:s3cret@127.0.0.1", "--mail-from", "t@example.com", "--mail-to", "a@example.com"],
+        ["--smtp", "smtp://127.0.0.1", "--mail-from", "t@example.com\nBcc: b", "--mail-to", "a@example.com"],
+    ],
+)
+def test_wrong_settings_are_refused_at_the_start(store, wrong):
+    assert "s3cret" not in tflogs("schedule", "--store", store, *wrong, status=2).stderr
+
+
+def test_the_service_alerts_by_itself_and_stops_when_asked(chat):
+    chat.now = datetime.now(UTC)
+    chat.crash(None)
+    command = [*COMMAND, "schedule", "--store", chat.store, "--webhook", chat.url, "--alert-seconds", "0.2"]
+    with subprocess.Popen(command) as service:
+        try:
+            eventually(lambda: chat.posts)
+            chat.crash("fresh")
+            eventually(lambda: "tflogs: 1 new crash" in subjects(chat.posts))
+        finally:
+            service.terminate()
+        assert service.wait(60) == 0
