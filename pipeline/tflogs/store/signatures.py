@@ -1,0 +1,35 @@
+"""What `reprocess` has made of crash signatures, so that a crash keeps its mute, its ticket and its alert."""
+
+import msgspec
+
+from tflogs.failures import TflogsError
+from tflogs.store.folder import Folder
+from tflogs.store.ledger import Ledger
+
+LEDGER = "signatures"
+FORMAT_VERSION = 1
+
+
+class Renames(msgspec.Struct):
+    format: int = FORMAT_VERSION
+    # Each old signature with its successors. There are several if its crashes were told apart.
+    renamed: dict[str, list[str]] = {}
+
+    def names(self, signature: str) -> set[str]:
+        """The signature and all of its later names."""
+        found, waiting = {signature}, [signature]
+        while waiting:
+            later = set(self.renamed.get(waiting.pop(), ())) - found
+            found |= later
+            waiting += later
+        return found
+
+
+def read_renames(folder: Folder) -> Renames:
+    """Opening a ledger creates it, so this looks first: a reader may have no right to write."""
+    if not folder.list(f"ledgers/{LEDGER}/_delta_log"):
+        return Renames()
+    renames = Ledger(folder, LEDGER, Renames).read()
+    if renames.format > FORMAT_VERSION:
+        raise TflogsError(f"{folder.location}: its signatures have format {renames.format}; upgrade tflogs")
+    return renames
