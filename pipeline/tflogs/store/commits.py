@@ -20,6 +20,7 @@ _APP = "tflogs"
 class Change(msgspec.Struct):
     add: list[DataFile] = []
     remove: list[DataFile] = []
+    data_change: bool = True  # false if the same rows only move to other files
 
 
 class _Batch(msgspec.Struct):
@@ -93,11 +94,12 @@ def _apply(folder: Folder, batch: _Batch) -> None:
 
 def _commit(delta: DeltaTable, table: Table, batch: _Batch, metadata: dict[str, str] | None) -> None:
     change, milliseconds = batch.changes.get(table.name, Change()), now() // 1000
+    is_new = change.data_change
     actions: list[AddAction | RemoveAction] = [
-        AddAction(file.path, file.size, _partition(file), milliseconds, True, f'{{"numRecords":{file.rows}}}')
+        AddAction(file.path, file.size, _partition(file), milliseconds, is_new, f'{{"numRecords":{file.rows}}}')
         for file in change.add
     ]
-    actions += [RemoveAction(file.path, True, milliseconds, file.size, _partition(file)) for file in change.remove]
+    actions += [RemoveAction(file.path, is_new, milliseconds, file.size, _partition(file)) for file in change.remove]
     properties = CommitProperties(metadata, max_commit_retries=0, app_transactions=[Transaction(_APP, batch.number)])
     delta.create_write_transaction(actions, "append", delta_schema(table), PARTITION, commit_properties=properties)
 

@@ -20,6 +20,9 @@ PARTITION = "day"
 # Starts the name of a file whose rows are provisional. They are replaced each time more of their log arrives.
 LIVE = "live-"
 _MARKER = "tflogs-store.json"
+# A server commits every few seconds. Opening a table reads each commit since the last checkpoint, and a checkpoint
+# repeats each removal that it still remembers.
+_DELTA_PROPERTIES = {"delta.checkpointInterval": "10", "delta.deletedFileRetentionDuration": "interval 1 minute"}
 
 
 class _Marker(msgspec.Struct):
@@ -79,6 +82,7 @@ class Folder(Files):
                 schema,
                 mode="ignore",
                 partition_by=partition,
+                configuration=_DELTA_PROPERTIES,
                 storage_options=self._delta_options(),
                 commit_properties=CommitProperties(max_commit_retries=0),
             )
