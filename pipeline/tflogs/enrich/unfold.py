@@ -33,11 +33,11 @@ _CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f]")
 
 
 def unfold(lines: bytes) -> bytes:
-    lines = _break_joined_lines(lines)
+    lines = break_joined_lines(lines)
     return _JSON_LINE.sub(_as_text, lines) if b'{"@' in lines else lines
 
 
-def _break_joined_lines(lines: bytes) -> bytes:
+def break_joined_lines(lines: bytes) -> bytes:
     """Streams cut into each other, pastes lose their line breaks, and tools put a name before each line."""
     parts: list[bytes] = []
     copied = line_end = 0

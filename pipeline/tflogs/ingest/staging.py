@@ -12,6 +12,7 @@ import xxhash
 
 from tflogs.enrich.enricher import Enriched, Enricher, Source
 from tflogs.failures import BadInputError
+from tflogs.ingest.blanking import without_runs
 from tflogs.ingest.capture import Capture, UnrelatedFileError, capture
 from tflogs.ingest.inputs import Input
 from tflogs.redact.redactor import Policy
@@ -19,7 +20,7 @@ from tflogs.store.batch import Batch, Draft
 from tflogs.store.catalog import Catalog
 from tflogs.store.folder import now
 from tflogs.store.kinship import find_kin
-from tflogs.store.raw import blank_lines, new_raw_name, read_raw
+from tflogs.store.raw import blank_lines, new_raw_name, raw_writer, read_raw
 from tflogs.store.sources import StoredSource
 
 Progress = Callable[[float], object]  # is told how many more bytes of the inputs are done
@@ -116,6 +117,8 @@ class Stager:
                 text = b""
             report(done / log.text_size)
         self._add(source, enricher.finish(text))
+        if source.erased_runs:
+            self._blank_erased_runs(source, log)
         source = msgspec.structs.replace(source, raw=self._publish_raw(log, source.seen_at), events=enricher.events)
         for part in parts:
             self._draft.clear(part)
@@ -124,6 +127,12 @@ class Stager:
         self._catalog.add(self._draft.set_source(source))
         self._claimed.update([source.source_id, *(part.source_id for part in parts)])
         self.staged.counts.update({"grown" if parts else "new": 1, "bytes": log.size})
+
+    def _blank_erased_runs(self, source: StoredSource, log: Capture) -> None:
+        earlier, log.raw = log.raw, self._scratch / f"{log.marks[-1]}.{now()}.zst"
+        with raw_writer(log.raw) as file:
+            log.text_size = sum(map(file.write, without_runs(self._folder, earlier, source.erased_runs)))
+        earlier.unlink() if isinstance(earlier, Path) else self._folder.delete(earlier)
 
     def _successor(self, log: Capture, parts: list[StoredSource]) -> StoredSource:
         """A grown file keeps its id. A collector's id is left to the collector, which may send more."""

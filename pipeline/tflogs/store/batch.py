@@ -14,6 +14,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tflogs.failures import TflogsError
 from tflogs.store.catalog import Catalog
 from tflogs.store.commits import Change, Head, OvertakenError
 from tflogs.store.days import day_name, day_of, days_of
@@ -46,6 +47,7 @@ class Batch:
 
     def commit(self, catalog: Catalog, still_holds: Callable[[], bool] = lambda: True) -> None:
         """`still_holds` can ask more of `catalog`, which is brought up to date before each try."""
+        self._check_files(catalog.folder)
         while True:
             head = catalog.refresh()
             stored = {source.source_id: source for source in catalog.by_id(self.sources)}
@@ -64,6 +66,13 @@ class Batch:
             else:
                 self.sources = {id: _in_batch(source, head.number + 1) for id, source in self.sources.items()}
                 return
+
+    def _check_files(self, folder: Folder) -> None:
+        """Upkeep takes files that wait too long for those of a killed writer. The first raw text is the oldest."""
+        new_raw = [source.raw for source in self.sources.values() if source.raw and not source.batch]
+        names = [*new_raw[:1], *(f"{name}/{file.path}" for name, files in self.files.items() for file in files)]
+        if not all(info.is_file for info in folder.filesystem.get_file_info(list(map(folder.path, names)))):
+            raise TflogsError(f"{folder.location}: upkeep deleted files before they were committed; raise its --grace")
 
     def _replacements(self, head: Head, stored: list[StoredSource], scratch: Path) -> dict[str, Change]:
         """The new rows of `sources`, and each file that holds outdated rows, written again without them."""

@@ -38,8 +38,8 @@ class Head:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
         self._sources = folder.delta(SOURCES.name)
-        self.number = _batch_number(self._sources)
-        if _batch_number(folder.delta(RUNS.name)) < self.number:
+        self.number = batch_number(self._sources)
+        if batch_number(folder.delta(RUNS.name)) < self.number:
             # If this is a later batch, its writer has finished ours, and a commit from this head will be overtaken.
             _apply(folder, msgspec.json.decode(next(iter(self._sources.history(1)))[_APP], type=_Batch))
 
@@ -47,7 +47,7 @@ class Head:
         return data_files(self._sources if table is SOURCES else self.folder.delta(table.name))
 
     def is_current(self) -> bool:
-        return _batch_number(self.folder.delta(SOURCES.name)) == self.number
+        return batch_number(self.folder.delta(SOURCES.name)) == self.number
 
     def commit(self, changes: dict[str, Change]) -> None:
         batch = _Batch(self.number + 1, changes)
@@ -66,16 +66,16 @@ class Snapshot:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
         self._runs = folder.delta(RUNS.name)
-        self.number = _batch_number(self._runs)
+        self.number = batch_number(self._runs)
 
     def files(self, table: Table) -> list[DataFile]:
         delta = self._runs if table is RUNS else self.folder.delta(table.name)
-        while _batch_number(delta) > self.number:
+        while batch_number(delta) > self.number:
             delta.load_as_version(delta.version() - 1)
         return data_files(delta)
 
 
-def _batch_number(delta: DeltaTable) -> int:
+def batch_number(delta: DeltaTable) -> int:
     return delta.transaction_version(_APP) or 0
 
 
@@ -85,10 +85,10 @@ def _apply(folder: Folder, batch: _Batch) -> None:
             continue
         delta = folder.delta(table.name)
         try:
-            if _batch_number(delta) < batch.number:
+            if batch_number(delta) < batch.number:
                 _commit(delta, table, batch, None)
         except CommitFailedError:
-            if _batch_number(folder.delta(table.name)) < batch.number:
+            if batch_number(folder.delta(table.name)) < batch.number:
                 raise
 
 

@@ -12,7 +12,7 @@ from tflogs.marks import mark_offset
 from tflogs.store.catalog import Catalog
 from tflogs.store.files import Files
 from tflogs.store.raw import open_raw
-from tflogs.store.sources import StoredSource
+from tflogs.store.sources import StoredSource, erased_name
 
 # If more stored logs than this share half of a log, then starting alike is simply what these logs do.
 _MOST_COMPARED = 8
@@ -52,9 +52,10 @@ def find_kin(log: Log, catalog: Catalog, but: str | None = None) -> Kin:
 def _holds(files: Files, stored: StoredSource, log: Log) -> bool:
     if stored.first_line > 1:
         return False
-    if stored.raw is None:  # its text is pruned or erased, and the marks vouch for half of it
-        return stored.state != "open" and stored.source == log.path
-    return _starts_with(files, stored.raw, log.raw, skipped_lines=log.first_line - 1)
+    is_whole = stored.raw and not stored.erased_runs
+    if not is_whole and stored.state != "open" and stored.source in (log.path, erased_name(log.path)):
+        return True  # its text is pruned or erased, and the marks vouch for half of it
+    return stored.raw is not None and _starts_with(files, stored.raw, log.raw, skipped_lines=log.first_line - 1)
 
 
 def _parts(log: Log, catalog: Catalog) -> Iterator[StoredSource]:

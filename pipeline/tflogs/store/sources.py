@@ -4,6 +4,7 @@ from typing import Literal
 
 import msgspec
 import pyarrow as pa
+import xxhash
 
 from tflogs.protocol import Process
 from tflogs.tables import SOURCES, Row
@@ -12,6 +13,7 @@ from tflogs.tables import SOURCES, Row
 # duplicate: another source holds all of its text, so it has no rows.
 # erased: it has neither rows nor text, and is remembered so that it stays out.
 State = Literal["open", "closed", "duplicate", "erased"]
+_ERASED = "erased:"
 
 
 class Shipment(msgspec.Struct, frozen=True):
@@ -70,6 +72,11 @@ class StoredSource(msgspec.Struct, frozen=True, kw_only=True):
     def as_row(self) -> Row:
         shipment = self.shipment and msgspec.json.encode(self.shipment).decode()
         return msgspec.structs.asdict(self) | {"labels": sorted(self.labels.items()), "shipment": shipment}
+
+
+def erased_name(name: str) -> str:
+    """Stands for a path or label that is erased, so that it can be recognised and not read."""
+    return name if name.startswith(_ERASED) else _ERASED + xxhash.xxh3_64_hexdigest(name.encode())
 
 
 def as_sources(rows: pa.Table) -> list[StoredSource]:

@@ -1,0 +1,152 @@
+"""Takes runs out of the store for good. The marks of their logs stay, so that they are not stored again."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tflogs.failures import TflogsError
+from tflogs.store.batch import ConflictError
+from tflogs.store.commits import Head, Snapshot
+from tflogs.store.folder import Folder
+from tflogs.store.sources import StoredSource, as_sources, erased_name
+from tflogs.tables import RUNS, SOURCES
+from tflogs.upkeep.purge import purge
+from tflogs.upkeep.revision import Revision, unless_changed
+from tflogs.upkeep.rows import is_among, read_rows, read_sources
+from tflogs.upkeep.text import UNREADABLE, blanked
+
+_REPOSITORY = "repository"
+
+
+@dataclass
+class _Erasure:
+    whole: list[StoredSource] = field(default_factory=list)  # they become `erased`
+    partial: list[StoredSource] = field(default_factory=list)  # with the new ids among `erased_runs`
+    run_ids: list[str] = field(default_factory=list)
+
+
+def erase(
+    folder: Folder, run_ids: Collection[str], repositories: Collection[str], *, dry_run: bool = False
+) -> list[str]:
+    """Return the ids of the runs that go: those asked for, and those whose text cannot be told from theirs."""
+    while True:
+        state = Snapshot(folder) if dry_run else Head(folder)
+        erasure = _choose(state, set(run_ids), repositories)
+        if not dry_run:
+            try:
+                _commit(state, erasure)
+            except ConflictError:
+                continue
+            purge(folder)
+        return sorted(erasure.run_ids)
+
+
+def _choose(state: Head | Snapshot, run_ids: set[str], repositories: Collection[str]) -> _Erasure:
+    folder = state.folder
+    named = read_sources(folder, state.files(SOURCES), is_among("source_id", map(_source_id, run_ids)))
+    of_repositories = {source.source_id: source for name in repositories for source in _of_repository(state, name)}
+    sources = {source.source_id: source for source in named} | of_repositories
+    runs = _runs(state, sources.values())
+    for run_id in sorted(run_ids):
+        source = sources.get(_source_id(run_id))
+        if not source or not (run_id in runs[source.source_id] or run_id in source.erased_runs or _is_live(source)):
+            raise TflogsError(f"{folder.location}: no run {run_id!r}")
+    erasure = _Erasure()
+    for source in (source for source in sources.values() if source.state != "erased"):
+        reasons = runs[source.source_id]
+        doomed = run_ids & reasons.keys()
+        if any(reasons[run_id] == "interleaved" for run_id in doomed):
+            doomed |= {run_id for run_id, reason in reasons.items() if reason == "interleaved"}
+        if source.source_id in of_repositories or _is_indivisible(folder, source, doomed == reasons.keys()):
+            erasure.whole.append(source)
+            erasure.run_ids += reasons
+        elif doomed:
+            source = msgspec.structs.replace(source, erased_runs=sorted({*source.erased_runs, *doomed}))
+            erasure.partial.append(_nameless(source) if doomed == reasons.keys() else source)
+            erasure.run_ids += doomed
+    return erasure
+
+
+def _is_live(source: StoredSource) -> bool:
+    """Its runs may be ahead of the tables, or gone from them."""
+    return source.state in ("open", "erased")
+
+
+def _is_indivisible(folder: Folder, source: StoredSource, loses_all_runs: bool) -> bool:
+    """Chunks belong to the receiver, and stderr has no runs."""
+    return bool(
+        source.shipment
+        and (loses_all_runs or source.state == "open" or source.stderr or folder.list(f"chunks/{source.source_id}"))
+    )
+
+
+def _source_id(run_id: str) -> str:
+    return run_id.rpartition("-")[0]
+
+
+def _of_repository(state: Head | Snapshot, name: str) -> list[StoredSource]:
+    names, found = pa.array([name, erased_name(name)]), []
+    for rows in read_rows(state.folder, SOURCES, state.files(SOURCES)):
+        found += as_sources(rows.filter(pc.is_in(pc.map_lookup(rows["labels"], _REPOSITORY, "first"), names)))
+    if not found:
+        raise TflogsError(f"{state.folder.location}: no log of the repository {name!r}")
+    return found
+
+
+def _runs(state: Head | Snapshot, sources: Collection[StoredSource]) -> defaultdict[str, dict[str, str | None]]:
+    """For each source, its runs, each with the reason why it is not counted."""
+    days = {day for source in sources for day in source.days}
+    files = (file for file in state.files(RUNS) if file.day in days)
+    runs: defaultdict[str, dict[str, str | None]] = defaultdict(dict)
+    for rows in read_rows(state.folder, RUNS, files, is_among("source_id", (one.source_id for one in sources))):
+        for run in rows.select(["source_id", "run_id", "uncounted_reason"]).to_pylist():
+            runs[run["source_id"]][run["run_id"]] = run["uncounted_reason"]
+    return runs
+
+
+def _commit(state: Head | Snapshot, erasure: _Erasure) -> None:
+    whole = {source.source_id for source in erasure.whole}
+    partial = [_without_text(state.folder, source) for source in erasure.partial]
+    partial += _duplicates(state, [*erasure.whole, *erasure.partial])
+    if not (whole or partial):
+        return
+    revise_partial = unless_changed(partial)
+
+    def revise(stored: StoredSource) -> StoredSource:
+        """An open source changes with each chunk, and goes whatever it has become."""
+        if stored.source_id not in whole:
+            return revise_partial(stored)
+        return msgspec.structs.replace(_nameless(stored), state="erased", events=0, generation=stored.generation + 1)
+
+    unwanted = is_among("source_id", whole) | is_among("run_id", erasure.run_ids)
+    Revision(state.folder, [*erasure.whole, *partial], revise, unwanted).commit()
+
+
+def _without_text(folder: Folder, source: StoredSource) -> StoredSource:
+    """The new generation tells followers that events are gone."""
+    source = msgspec.structs.replace(source, generation=source.generation + 1)
+    try:
+        return blanked(folder, source)
+    except UNREADABLE:
+        return msgspec.structs.replace(source, raw=None)
+
+
+def _nameless(source: StoredSource) -> StoredSource:
+    labels = {key: erased_name(value) for key, value in source.labels.items() if key == _REPOSITORY}
+    return msgspec.structs.replace(source, source=erased_name(source.source), labels=labels, raw=None, stderr=None)
+
+
+def _duplicates(state: Head | Snapshot, sources: list[StoredSource]) -> list[StoredSource]:
+    """The duplicates that start like those sources, without their text. They have no rows, so a wrong guess is cheap."""
+    beginnings = {tuple(source.marks[:count]) for source in sources for count in range(len(source.marks))}
+    ids = {source.source_id for source in sources}
+    return [
+        # An erased run makes `purge` look for the rows that it had before it became a duplicate.
+        msgspec.structs.replace(_nameless(source), erased_runs=source.erased_runs or [f"{source.source_id}-0"])
+        for source in read_sources(state.folder, state.files(SOURCES), pc.field("state") == "duplicate")
+        if tuple(source.marks[:-1]) in beginnings and source.source_id not in ids
+    ]

@@ -1,0 +1,97 @@
+"""Deletes the files that nothing refers to, once no reader or writer can need them.
+
+A reader needs the tables as they were at most one grace period ago, and a writer commits a file within one grace period
+of publishing it. So a file that is older than two, and was in no table one ago, was never committed or long removed.
+"""
+
+import math
+import re
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import timedelta
+from itertools import chain
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import fs
+
+from tflogs.store.commits import Head
+from tflogs.store.files import Entry
+from tflogs.store.folder import DataFile, Folder, data_files
+from tflogs.tables import SOURCES, TABLES, Table
+
+# Names as tflogs makes them. Whatever else someone keeps in the store is not ours to delete.
+_OURS = re.compile(
+    r"(?:raw/|\w+/day=)[\d-]+/(?:\.[0-9a-f]{32}|(?:live-)?[0-9a-f]{32}\.parquet|[0-9a-f]{32}\.log\.zst)"
+)
+_LOG_ENTRY = re.compile(r".*/(\d{20})\.(json|checkpoint\.parquet)")
+
+
+def sweep(folder: Folder, grace: timedelta) -> Counter[str]:
+    """Return how many files were `deleted`, and the `bytes` that they held."""
+    cutoff = time.time() - grace.total_seconds() if grace else math.inf  # the clocks of S3 and this machine may differ
+    head = Head(folder)
+    deleted: list[int] = []
+    for table in TABLES.values():
+        delta = folder.delta(table.name)
+        if not grace:
+            delta.create_checkpoint()
+        log = _Log(folder, table, cutoff)
+        if log.version is None:
+            continue
+        delta.load_as_version(log.version)
+        present, earlier = head.files(table), data_files(delta)
+        # Raw text goes first: an erasure finds replaced text through the old rows of `sources`.
+        raw = unused_raw(folder, present, earlier) if table is SOURCES else ()
+        unused = chain(raw, unused_data(folder, table, [*present, *earlier]))
+        old = (entry for entry in unused if entry.modified_at <= cutoff - grace.total_seconds())
+        for entry in chain(old, log.superseded()):
+            folder.delete(entry.name)
+            deleted.append(entry.size)
+    return Counter(deleted=len(deleted), bytes=sum(deleted))
+
+
+def unused_data(folder: Folder, table: Table, needed: Iterable[DataFile]) -> Iterator[Entry]:
+    names = {f"{table.name}/{file.path}" for file in needed}
+    entries = folder.list(table.name, recursive=True)
+    return (entry for entry in entries if entry.name not in names and _OURS.fullmatch(entry.name))
+
+
+def unused_raw(folder: Folder, present: list[DataFile], earlier: Iterable[DataFile] = ()) -> Iterator[Entry]:
+    """The raw text that none of those files of `sources` names. The earlier ones may be gone."""
+    chunks = [names for file in present for names in _raw_names(folder, file)]
+    for file in set(earlier).difference(present):
+        with suppress(FileNotFoundError):
+            chunks += _raw_names(folder, file)
+    named = pa.chunked_array(chunks, pa.string())
+    days = folder.filesystem.get_file_info(fs.FileSelector(folder.path("raw"), allow_not_found=True))
+    for day in (f"raw/{info.base_name}" for info in days if not info.is_file):
+        names = set(named.filter(pc.starts_with(named, day)).to_pylist())
+        yield from (entry for entry in folder.list(day) if entry.name not in names and _OURS.fullmatch(entry.name))
+
+
+def _raw_names(folder: Folder, file: DataFile) -> list[pa.Array]:
+    with folder.parquet(SOURCES, file) as parquet:
+        return [chunk for column in parquet.read(["raw", "stderr"]).columns for chunk in column.chunks]
+
+
+class _Log:
+    """A table's Delta log, as it was at one time."""
+
+    def __init__(self, folder: Folder, table: Table, cutoff: float) -> None:
+        self._entries = [
+            (int(match[1]), match[2] == "json", entry)
+            for entry in folder.list(f"{table.name}/_delta_log")
+            if (match := _LOG_ENTRY.fullmatch(entry.name))
+        ]
+        old = [(version, is_commit) for version, is_commit, entry in self._entries if entry.modified_at <= cutoff]
+        # A sweep that was killed leaves commits without the checkpoint on which they build.
+        first = min(version for version, is_commit, _entry in self._entries if not is_commit or version == 0)
+        self.version = max((version for version, is_commit in old if is_commit and version >= first), default=None)
+        self._checkpoint = max((version for version, is_commit in old if not is_commit), default=0)
+
+    def superseded(self) -> list[Entry]:
+        """Opening a table lists its log, so a long one slows every query and commit."""
+        return [entry for version, _is_commit, entry in self._entries if version < self._checkpoint]
