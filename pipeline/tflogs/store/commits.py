@@ -20,6 +20,7 @@ _APP = "tflogs"
 class Change(msgspec.Struct):
     add: list[DataFile] = []
     remove: list[DataFile] = []
+    data_change: bool = True  # false if the same rows only move to other files
 
 
 class _Batch(msgspec.Struct):
@@ -37,8 +38,8 @@ class Head:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
         self._sources = folder.delta(SOURCES.name)
-        self.number = _batch_number(self._sources)
-        if _batch_number(folder.delta(RUNS.name)) < self.number:
+        self.number = batch_number(self._sources)
+        if batch_number(folder.delta(RUNS.name)) < self.number:
             # If this is a later batch, its writer has finished ours, and a commit from this head will be overtaken.
             _apply(folder, msgspec.json.decode(next(iter(self._sources.history(1)))[_APP], type=_Batch))
 
@@ -46,7 +47,7 @@ class Head:
         return data_files(self._sources if table is SOURCES else self.folder.delta(table.name))
 
     def is_current(self) -> bool:
-        return _batch_number(self.folder.delta(SOURCES.name)) == self.number
+        return batch_number(self.folder.delta(SOURCES.name)) == self.number
 
     def commit(self, changes: dict[str, Change]) -> None:
         batch = _Batch(self.number + 1, changes)
@@ -65,16 +66,16 @@ class Snapshot:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
         self._runs = folder.delta(RUNS.name)
-        self.number = _batch_number(self._runs)
+        self.number = batch_number(self._runs)
 
     def files(self, table: Table) -> list[DataFile]:
         delta = self._runs if table is RUNS else self.folder.delta(table.name)
-        while _batch_number(delta) > self.number:
+        while batch_number(delta) > self.number:
             delta.load_as_version(delta.version() - 1)
         return data_files(delta)
 
 
-def _batch_number(delta: DeltaTable) -> int:
+def batch_number(delta: DeltaTable) -> int:
     return delta.transaction_version(_APP) or 0
 
 
@@ -84,20 +85,21 @@ def _apply(folder: Folder, batch: _Batch) -> None:
             continue
         delta = folder.delta(table.name)
         try:
-            if _batch_number(delta) < batch.number:
+            if batch_number(delta) < batch.number:
                 _commit(delta, table, batch, None)
         except CommitFailedError:
-            if _batch_number(folder.delta(table.name)) < batch.number:
+            if batch_number(folder.delta(table.name)) < batch.number:
                 raise
 
 
 def _commit(delta: DeltaTable, table: Table, batch: _Batch, metadata: dict[str, str] | None) -> None:
     change, milliseconds = batch.changes.get(table.name, Change()), now() // 1000
+    is_new = change.data_change
     actions: list[AddAction | RemoveAction] = [
-        AddAction(file.path, file.size, _partition(file), milliseconds, True, f'{{"numRecords":{file.rows}}}')
+        AddAction(file.path, file.size, _partition(file), milliseconds, is_new, f'{{"numRecords":{file.rows}}}')
         for file in change.add
     ]
-    actions += [RemoveAction(file.path, True, milliseconds, file.size, _partition(file)) for file in change.remove]
+    actions += [RemoveAction(file.path, is_new, milliseconds, file.size, _partition(file)) for file in change.remove]
     properties = CommitProperties(metadata, max_commit_retries=0, app_transactions=[Transaction(_APP, batch.number)])
     delta.create_write_transaction(actions, "append", delta_schema(table), PARTITION, commit_properties=properties)
 
