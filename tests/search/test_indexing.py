@@ -198,7 +198,9 @@ def test_no_log_can_break_the_mappings(indices, store):
         "nul \0 bell \a",
     ]
     labels = {"a": 1, "a.b": 2, "..": 3, "repository": "🙂" * 9000, "long": "x" * 40_000}
-    ingest(store, healthy() + "".join(map(record, lines)), healthy(day="9999-12-31", version="99999999999.0.0"), **labels)
+    ingest(
+        store, healthy() + "".join(map(record, lines)), healthy(day="9999-12-31", version="99999999999.0.0"), **labels
+    )
     indices.index()
     indices.assert_level()
     assert indices.count("events", {"term": {"fields.key7": "x"}}) == 1

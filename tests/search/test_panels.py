@@ -207,7 +207,9 @@ def test_index_patterns_list_the_fields_of_the_cluster(fleet):
     for pattern in (one["attributes"] for one in OBJECTS if one["type"] == "index-pattern"):
         found = fleet.client.field_caps(index=pattern["title"], fields="*")["fields"]
         kinds = {name: kind for name, of_name in found.items() for kind in of_name.values()}
-        real = {name: kind for name, kind in kinds.items() if not re.search(r"(^|\.)_", name) and kind["type"] != "object"}
+        real = {
+            name: kind for name, kind in kinds.items() if not re.search(r"(^|\.)_", name) and kind["type"] != "object"
+        }
         listed = {one["name"]: one for one in json.loads(pattern["fields"])}
         assert {name: one["esTypes"] for name, one in listed.items()} == {n: [k["type"]] for n, k in real.items()}
         assert all(real[name]["aggregatable"] for name, one in listed.items() if one["aggregatable"])

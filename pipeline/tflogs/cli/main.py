@@ -5,7 +5,19 @@ from typing import Any
 
 import click
 
-from tflogs.cli import check, explain, ingest, opensearch, queries, regressions, report, runner, schedule, serve, settings
+from tflogs.cli import (
+    check,
+    explain,
+    ingest,
+    opensearch,
+    queries,
+    regressions,
+    report,
+    runner,
+    schedule,
+    serve,
+    settings,
+)
 from tflogs.cli.terminal import note
 from tflogs.failures import TflogsError, UsageError
 

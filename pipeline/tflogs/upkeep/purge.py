@@ -33,11 +33,13 @@ def purge(folder: Folder) -> None:
     is_touched = (pc.field("state") == "erased") | (pc.list_value_length(pc.field("erased_runs")) > 0)
     touched = {source.source_id: source for source in read_sources(folder, present[SOURCES.name], is_touched)}
     unused = {table: list(unused_data(folder, table, present[table.name])) for table in TABLES.values()}
-    files = {table: [_data_file(one.name) for one in found if not _is_draft(one.name)] for table, found in unused.items()}
+    files = {
+        table: [_data_file(one.name) for one in found if not _is_draft(one.name)] for table, found in unused.items()
+    }
     loose_raw = {entry.name for entry in unused_raw(folder, present[SOURCES.name])}
     _delete_drafts(folder, [*loose_raw, *(entry.name for found in unused.values() for entry in found)])
     for source_id in {entry.name.split("/")[1] for entry in folder.list("chunks", recursive=True)} & touched.keys():
-        if touched[source_id].state == "erased" or not touched[source_id].raw and touched[source_id].state != "open":
+        if touched[source_id].state == "erased" or (not touched[source_id].raw and touched[source_id].state != "open"):
             folder.delete_folder(f"chunks/{source_id}")
     for table in ENRICHED:
         _delete_erased_rows(folder, table, files[table], touched.values())

@@ -46,7 +46,9 @@ class Task(NamedTuple):
     policy: Policy
 
     def stage(self, folder: Folder) -> Staged:
-        with Rebuild.open(folder, self.share, lambda one: redacted(folder, blanked(folder, one), self.policy)) as rebuild:
+        with Rebuild.open(
+            folder, self.share, lambda one: redacted(folder, blanked(folder, one), self.policy)
+        ) as rebuild:
             changed = {place.source_id for place in rebuild.differences}
             batch = Batch(dict(rebuild.publish(changed)), cleared={id: rebuild.stored[id].days for id in changed})
             renamed = _renames(rebuild.stored_rows(CRASHES, changed), rebuild.rebuilt_rows(CRASHES, changed))

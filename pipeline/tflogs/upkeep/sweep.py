@@ -23,9 +23,7 @@ from tflogs.store.folder import DataFile, Folder, data_files
 from tflogs.tables import SOURCES, TABLES, Table
 
 # Names as tflogs makes them. Whatever else someone keeps in the store is not ours to delete.
-_OURS = re.compile(
-    r"(?:raw/|\w+/day=)[\d-]+/(?:\.[0-9a-f]{32}|(?:live-)?[0-9a-f]{32}\.parquet|[0-9a-f]{32}\.log\.zst)"
-)
+_OURS = re.compile(r"(?:raw/|\w+/day=)[\d-]+/(?:\.[0-9a-f]{32}|(?:live-)?[0-9a-f]{32}\.parquet|[0-9a-f]{32}\.log\.zst)")
 _LOG_ENTRY = re.compile(r".*/(\d{20})\.(json|checkpoint\.parquet)")
 
 
