@@ -16,6 +16,8 @@ settings.load_profile("seeded")
 for name in [name for name in os.environ if name.startswith("TFLOGS_") and name != "TFLOGS_TEST_TOOLS"]:
     del os.environ[name]
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", CHECKPOINT_DISABLE="1")
+# Most tests call commands in this process, which has used deltalake and so cannot fork workers.
+os.environ["TFLOGS_JOBS"] = "1"
 
 
 @pytest.hookimpl(wrapper=True)

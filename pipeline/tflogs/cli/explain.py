@@ -90,7 +90,8 @@ def _check_outputs(target: str, *files: str | None) -> None:
 def _stories_of_file(path: str, policy: "Policy", most: int) -> list["Story"]:
     from tflogs.analysis.explain.loose import loose_tables
     from tflogs.analysis.explain.story import chosen_runs, story
-    from tflogs.ingest.inputs import find_inputs, read_chunks
+    from tflogs.ingest.finding import find_inputs
+    from tflogs.ingest.inputs import read_chunks
 
     inputs = [] if Path(path).is_dir() else list(find_inputs([path], ""))
     if len(inputs) != 1:

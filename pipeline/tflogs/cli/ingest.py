@@ -15,6 +15,7 @@ _COUNTS = ("new", "grown", "known", "empty", "failed", "bytes", "runs", "uncount
 @options.store
 @options.labels
 @options.redaction
+@options.workers
 @options.output_format
 def ingest(
     paths: tuple[str, ...],
@@ -22,12 +23,15 @@ def ingest(
     labels: dict[str, str],
     redact: tuple[str, ...],
     keep_http_bodies: bool,
+    jobs: int | None,
+    scheduler: str | None,
     output_format: str,
 ) -> None:
     """Redact, enrich and store logs.
 
-    PATHS are files, folders or - for standard input: plain, gzip, zstd or zip. A log that is stored already is
-    skipped, and one that has grown is replaced. If a file is no log, the others are stored and the exit status is 1.
+    PATHS are files, folders, s3://bucket/prefix or - for standard input: plain, gzip, zstd or zip. A log that is
+    stored already is skipped, and one that has grown is replaced. If a file is no log, the others are stored and the
+    exit status is 1.
 
     \b
     Example:
@@ -38,15 +42,18 @@ def ingest(
 
     from tflogs.cli.output import print_rows
     from tflogs.ingest import ingester
-    from tflogs.ingest.inputs import find_inputs
+    from tflogs.ingest.finding import find_inputs
     from tflogs.redact.redactor import Policy
     from tflogs.store.folder import Folder
+    from tflogs.workers import default_jobs, open_workers
 
     policy = Policy(keep_http_bodies, redact)
-    folder = Folder.existing_or_new(store)
-    inputs = list(find_inputs(paths, folder.location))
-    with tqdm(total=sum(one.size for one in inputs), unit="B", unit_scale=True, leave=False, disable=None) as bar:
-        summary = ingester.ingest(inputs, folder, policy, labels, progress=bar.update)
+    inputs = list(find_inputs(paths, store))
+    with (
+        open_workers(scheduler, min(jobs or default_jobs(), ingester.useful_processes(inputs))) as workers,
+        tqdm(total=sum(one.size for one in inputs), unit="B", unit_scale=True, leave=False, disable=None) as bar,
+    ):
+        summary = ingester.ingest(inputs, Folder.existing_or_new(store), policy, labels, workers, bar.update)
     for path, cause in summary.failures:
         note(f"tflogs: {path}: {cause}")
     counts = summary.counts + Counter(failed=len(summary.failures))

@@ -1,7 +1,10 @@
 """Shares inputs out as tasks, and commits what they stage."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
+from uuid import UUID, uuid4
 
 from tflogs.ingest.capture import Capture
 from tflogs.ingest.inputs import Input, is_spool
@@ -10,28 +13,41 @@ from tflogs.redact.redactor import Policy, redact_labels
 from tflogs.store.batch import Batch, ConflictError
 from tflogs.store.catalog import Catalog
 from tflogs.store.folder import Folder
+from tflogs.workers import Workers
 
 # A commit has a fixed cost, and a kill loses the work of one batch.
 _MOST_LOGS_IN_BATCH = 2000
 _MOST_BYTES_IN_BATCH = 2 << 30
 # The work for one file, beyond its bytes, is about that for so many bytes.
-BYTES_PER_FILE = 400_000
+_BYTES_PER_FILE = 400_000
+_PACKING = 20  # logs shrink about so many times
+# Less work is not worth a task of its own, with its own small files. More would leave the progress bar standing.
+_LEAST_WORK_IN_TASK, _MOST_WORK_IN_TASK = 16 << 20, 512 << 20
 
 
 class Task(NamedTuple):
     inputs: Sequence[Input]
     policy: Policy
     labels: Mapping[str, str]
+    job: UUID
 
-    def stage(self, catalog: Catalog, progress: Progress = lambda _bytes: None) -> Staged:
+    def stage(self, folder: Folder) -> Staged:
+        return self.stage_with(_workers_catalog(folder.location, self.job, threading.get_ident()))
+
+    def stage_with(self, catalog: Catalog, progress: Progress = lambda _bytes: None) -> Staged:
         with Stager.open(catalog, self.labels) as stager:
             stager.read(self.inputs, self.policy, progress)
         return stager.staged
 
 
-class Workers(NamedTuple):
-    shares: int  # how many tasks keep them busy
-    stage_all: Callable[[list[Task], Folder], Iterable[Staged]]  # in the order of the tasks
+@lru_cache(maxsize=8)
+def _workers_catalog(location: str, _job: UUID, _thread: int) -> Catalog:
+    """A large store's catalog is read once for all the tasks that a worker gets."""
+    return Catalog(Folder(location))
+
+
+def useful_processes(inputs: Sequence[Input]) -> int:
+    return min(len(inputs), sum(map(_work, inputs)) // _LEAST_WORK_IN_TASK)
 
 
 def ingest(
@@ -44,20 +60,21 @@ def ingest(
 ) -> Summary:
     labels = redact_labels(labels, policy)
     logs, spools = [one for one in inputs if not is_spool(one)], [one for one in inputs if is_spool(one)]
-    tasks = [Task(share, policy, labels) for share in _shares(logs, workers.shares if workers else 1)]
-    committer = _Committer(Catalog(folder), labels)
+    committer, job = _Committer(Catalog(folder), labels), uuid4()
     if spools:  # first, since a job's spool knows more than its log file
         from tflogs.ingest.spools import ingest_spools
 
         committer.summary.extend(ingest_spools(spools, folder, policy, labels))
     if workers:
+        shared, logs = [one for one in logs if not one.is_stream], [one for one in logs if one.is_stream]
+        each = min(sum(map(_work, shared)) / workers.shares, _MOST_WORK_IN_TASK)
+        tasks = [Task(share, policy, labels, job) for share in _shares(shared, each)]
         for task, staged in zip(tasks, workers.stage_all(tasks, folder), strict=True):
             progress(sum(source.size for source in task.inputs))
             committer.add(staged)
-    else:
-        for task in tasks:
-            committer.add(task.stage(committer.catalog, progress))
-            committer.commit()
+    for share in _shares(logs, _MOST_BYTES_IN_BATCH):
+        committer.commit()
+        committer.add(Task(share, policy, labels, job).stage_with(committer.catalog, progress))
     committer.commit()
     summary = committer.summary
     for archive in dict.fromkeys(source.archive for source in inputs):
@@ -66,11 +83,13 @@ def ingest(
     return summary
 
 
-def _shares(inputs: Sequence[Input], count: int) -> Iterator[Sequence[Input]]:
-    work = [source.size + BYTES_PER_FILE for source in inputs]
-    each = min(sum(work) / count, _MOST_BYTES_IN_BATCH)
+def _work(source: Input) -> int:
+    return source.size * (_PACKING if source.name.endswith((".gz", ".zst")) else 1) + _BYTES_PER_FILE
+
+
+def _shares(inputs: Sequence[Input], each: float) -> Iterator[Sequence[Input]]:
     start = filled = 0
-    for index, amount in enumerate(work):
+    for index, amount in enumerate(map(_work, inputs)):
         if index > start and (filled + amount / 2 > each or index - start == _MOST_LOGS_IN_BATCH):
             yield inputs[start:index]
             start, filled = index, 0
