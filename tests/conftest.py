@@ -1,4 +1,5 @@
 import os
+import socket
 import uuid
 
 import pytest
@@ -33,6 +34,14 @@ def pytest_runtest_makereport(item, call):
 def store(tmp_path):
     """Where a new store can go."""
     return tmp_path / "store"
+
+
+@pytest.fixture
+def nowhere():
+    """The URL of a server that is down: the port is held, and nothing listens on it."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
 
 
 @pytest.fixture(scope="session")

@@ -111,7 +111,7 @@ def test_a_deleted_file_is_read_to_its_end_even_if_its_writer_goes_on(runner, mo
 
 @pytest.mark.parametrize("killed", [False, True])
 def test_a_reused_inode_and_path_with_the_same_beginning_is_another_log(runner, killed):
-    other = ONE[:9000] + ONE[9000:].replace(b"suffix", b"prefix") + b"more\n"
+    other = ONE[:9000] + ONE[9000:].replace(b"2026-", b"2027-") + b"more\n"
     runner.write(ONE)
     runner.turn()
     if killed:
@@ -178,10 +178,10 @@ def test_a_file_that_is_no_log_is_named_and_not_sent(runner):
     assert pick(query(runner.store, "select outcome from runs"), "outcome") == ["crashed"]
 
 
-def test_a_full_spool_holds_the_reading_back_and_loses_nothing(runner, monkeypatch):
+def test_a_full_spool_holds_the_reading_back_and_loses_nothing(runner, monkeypatch, nowhere):
     monkeypatch.setattr("tflogs.collect.reader.READ_BYTES", 4096)
     runner.write(ONE)
-    runner.once("--server", "http://127.0.0.1:1", "--spool-size", 0.002, status=1)
+    runner.once("--server", nowhere, "--spool-size", 0.002, status=1)
     assert sum(len(runner.spool.body(*key)) for key in runner.spool.waiting()) < 4000
     runner.once("--store", runner.store, "--spool-size", 0.002)
     assert runner.has_stored(ONE)

@@ -17,12 +17,14 @@ from harness.service import Service
 from tests import written as w
 from tests.support import COMMAND, EXAMPLES, example, pick, query, rows, stored_bytes, tflogs
 from tflogs import protocol
+from tflogs.failures import UsageError
 from tflogs.marks import Marker
 from tflogs.protocol import Chunk, Header, Process, pack
 from tflogs.receive import app, follower
 from tflogs.receive.follower import Backlog, Follower
 from tflogs.receive.inbox import Inbox
 from tflogs.receive.metrics import Metrics
+from tflogs.receive.service import address
 from tflogs.redact.redactor import Policy
 from tflogs.store.folder import Folder
 from tflogs.zstd import zstd
@@ -210,8 +212,11 @@ def test_a_server_in_trouble_asks_for_another_try(folder, monkeypatch, trouble, 
     assert folder.list("inbox") == []
 
 
-def test_another_address_than_loopback_needs_a_token(store):
-    assert "needs a token" in tflogs("serve", "--listen", "0.0.0.0:0", "--store", store, status=2).stderr
+def test_another_address_than_loopback_needs_a_token():
+    assert address("127.0.0.1:80", has_token=False).place == ("127.0.0.1", 80)
+    assert address("0.0.0.0:80", has_token=True).place == ("0.0.0.0", 80)
+    with pytest.raises(UsageError, match="needs a token"):
+        address("0.0.0.0:80", has_token=False)
 
 
 def test_tls_with_a_private_ca(tmp_path, store):

@@ -8,7 +8,7 @@ import textwrap
 
 import pytest
 
-from harness.servers import eventually, free_port
+from harness.servers import eventually
 from tests.support import COMMAND, EXAMPLES, pick, query, stored_bytes, tflogs
 from tflogs.collect.ci import SYSTEMS, job_identity, stack
 from tflogs.collect.environment import secret_values
@@ -18,7 +18,7 @@ HEALTHY, CRASHED = EXAMPLES / "ok-random-3.6.3-1.log", EXAMPLES / "crashed-rando
 
 
 class Job:
-    def __init__(self, folder):
+    def __init__(self, folder, nowhere):
         self.folder, self.store, self.state, self.scratch = folder, folder / "store", folder / "state", folder / "tmp"
         self.scratch.mkdir()
         (folder / "bin").mkdir()
@@ -28,7 +28,7 @@ class Job:
             "HOME": str(folder),
         }
         self.to_store = ["--store", self.store]
-        self.to_nowhere = ["--server", f"http://127.0.0.1:{free_port()}"]
+        self.to_nowhere = ["--server", nowhere]
 
     def terraform(self, script, interpreter="/bin/sh"):
         (self.folder / "bin/terraform").write_text(f"#!{interpreter}\n{textwrap.dedent(script)}\n")
@@ -56,8 +56,8 @@ class Job:
 
 
 @pytest.fixture
-def job(tmp_path):
-    return Job(tmp_path)
+def job(tmp_path, nowhere):
+    return Job(tmp_path, nowhere)
 
 
 @pytest.mark.parametrize(

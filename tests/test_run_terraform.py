@@ -70,7 +70,10 @@ def test_a_killed_provider_is_a_crash_and_a_cancelled_job_is_none(service, tmp_p
     log.touch()
     with start(service, stack, APPLY, TF_LOG_PATH="own.log") as job:
         provider = tf.wait_for_blocked_provider(log.read_text)
-        live = f"select counted from events join runs using (run_id) join provider_runs using (run_id) where repository = '{tmp_path}' and message like '%applying the planned%'"
+        live = f"""
+            select counted from events join runs using (run_id) join provider_runs using (run_id)
+            where repository = '{tmp_path}' and message like '%applying the planned%'
+        """
         assert eventually(lambda: query(service.store, live)) == [{"counted": False}]
         os.kill(*((provider, signal.SIGKILL) if victim == "provider" else (-job.pid, signal.SIGTERM)))
         assert "Two interrupts" not in job.stderr.read()

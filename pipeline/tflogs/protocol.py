@@ -20,7 +20,7 @@ _MAX_WINDOW_LOG = 24
 
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 53)]
 _Text = Annotated[str, msgspec.Meta(max_length=4096)]
-_Mark = Annotated[int, msgspec.Meta(ge=-(1 << 63), lt=1 << 63)]
+_Mark = Annotated[int, msgspec.Meta(ge=-(1 << 63), le=(1 << 63) - 1)]
 
 
 class TooLargeError(BadInputError):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import closing, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -52,7 +53,7 @@ class _Settings(NamedTuple):
 
             server = Server(self.server, self.token, self.ca_file)
             return lambda: server
-        if not find_spec("deltalake"):
+        if not _is_full_install():
             raise TflogsError("this install has only the collector, which needs --server")
 
         def open_store() -> "Sink":
@@ -61,6 +62,10 @@ class _Settings(NamedTuple):
             return LocalReceiver(self.store, self.policy(), adopt=adopt)
 
         return open_store
+
+
+def _is_full_install() -> bool:
+    return find_spec("deltalake") is not None
 
 
 def _runner_options(command: F) -> F:
@@ -128,8 +133,11 @@ def _plan(settings: _Settings) -> "Plan":
         if settings.server:
             from tflogs.collect.server import Server
 
-            return Server(settings.server, settings.token, settings.ca_file).cause(excerpt)
-        from tflogs.cli.serve import explain_excerpt
+            with suppress(TflogsError):
+                return Server(settings.server, settings.token, settings.ca_file).cause(excerpt)
+        if not _is_full_install():
+            return []
+        from tflogs.analysis.explain.excerpt import explain_excerpt
 
         return explain_excerpt(excerpt)
 
@@ -164,8 +172,6 @@ def collect(context: click.Context, /, patterns: tuple[str, ...], once: bool, **
     Example:
       tflogs collect '/builds/**/terraform.log*' --server https://tflogs.example
     """
-    from contextlib import closing
-
     from tflogs.collect import daemon
     from tflogs.collect.spool import Spool
     from tflogs.collect.tail import Setup

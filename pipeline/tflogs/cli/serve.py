@@ -2,16 +2,20 @@
 
 import logging
 import re
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from tflogs.cli import options
+from tflogs.cli.opensearch import cluster_options
+from tflogs.cli.schedule import schedule_options
 from tflogs.cli.settings import option
+from tflogs.search.settings import Cluster
 
 if TYPE_CHECKING:
-    from tflogs.protocol import Chunk
+    from tflogs.analysis.schedule.duties import Plan
 
 
 def _tokens(_context: click.Context, _parameter: click.Parameter, values: tuple[str, ...]) -> list[str]:
@@ -56,6 +60,8 @@ def _tokens(_context: click.Context, _parameter: click.Parameter, values: tuple[
     help="Close a log as it stands when its runner has been silent for so long.",
 )
 @options.redaction_patterns
+@cluster_options(help="Keep this cluster level with the store.")
+@schedule_options
 def serve(
     listen: str,
     store: str,
@@ -65,8 +71,10 @@ def serve(
     tls_key: Path | None,
     idle_timeout: float,
     redact: tuple[str, ...],
+    cluster: Cluster | None,
+    plan: "Plan",
 ) -> None:
-    """Receive logs from runners, and enrich them as they come.
+    """Receive logs from runners, enrich and index them as they come, and run the schedule.
 
     On SIGTERM it commits all that was acknowledged, and exits.
 
@@ -74,6 +82,10 @@ def serve(
     Example:
       TFLOGS_TOKEN=... tflogs serve --listen 0.0.0.0:8642 --store /var/lib/tflogs
     """
+    from tflogs.analysis.explain.excerpt import explain_excerpt
+    from tflogs.analysis.regressions.feed import Feed
+    from tflogs.analysis.schedule import duties
+    from tflogs.cli.companions import indexing
     from tflogs.receive import service
     from tflogs.receive.app import Receiver
     from tflogs.redact.redactor import Policy
@@ -85,7 +97,9 @@ def serve(
     logging.getLogger("tflogs").setLevel(logging.INFO)
     # Whether bodies are kept is each collector's choice.
     policy = Policy(keep_http_bodies=True, patterns=redact)
-    with service.listen(listen, has_token=bool(tokens)) as listener:
+    address = service.address(listen, has_token=bool(tokens))
+    tls = service.Tls(tls_cert, tls_key) if tls_cert else None
+    with service.listen(address) as listener, ExitStack() as companions:
         folder = Folder.existing_or_new(store)
         enrichment = service.Enrichment(folder, idle_timeout)
         receiver = Receiver(
@@ -97,12 +111,10 @@ def serve(
             backlog=lambda: enrichment.follower.backlog,
             is_healthy=lambda: enrichment.is_healthy,
             explain=explain_excerpt,
-            regressions=lambda: b"[]",
+            regressions=Feed(folder, plan.muted, plan.tickets).json,
         )
-        enrichment.start()
-        service.serve_until_signalled(receiver.app(), listener, service.Tls(tls_cert, tls_key) if tls_cert else None)
-    enrichment.stop()
-
-
-def explain_excerpt(excerpt: "Chunk") -> list[str]:
-    return []
+        server = service.http_server(receiver.app(), tls)
+        if cluster:
+            companions.enter_context(indexing(folder, cluster, enrichment.metrics))
+        companions.callback(duties.start(folder, plan).shutdown)
+        service.serve_until_signalled(server, listener, enrichment)

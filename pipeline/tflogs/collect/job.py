@@ -114,14 +114,18 @@ def _work(job: Path, make_plan: "Callable[[], Plan]", job_is_over: int, answer: 
             os.write(answer, json.dumps(report).encode() + b"\n")
 
     try:
+        from concurrent.futures import ThreadPoolExecutor
+
         from tflogs.collect.worker import Worker
 
         worker = Worker(job, make_plan())
         ended_at = worker.follow(job_is_over)
         shutil.rmtree(job, ignore_errors=True)
+        causes = ThreadPoolExecutor(1).submit(worker.causes)
         warning = worker.deliver(ended_at + _SECONDS_FOR_SENDING - time.monotonic())
         say(Report(warning))
-        say(Report(warning, worker.causes()))
+        if not causes.exception():
+            say(Report(warning, causes.result()))
     except Exception as error:
         say(Report(f"the log is not shipped: {error}"))
         select.select([job_is_over], [], [])

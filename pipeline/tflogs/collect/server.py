@@ -12,6 +12,9 @@ from tflogs.failures import UsageError
 # These are about the chunk. Any other refusal, of the token or the address say, holds for all chunks.
 _FAULTS_OF_THE_CHUNK = (400, 413, 415, 422)
 _LONGEST_ANSWER = 64 << 10
+_TIMEOUT = urllib3.Timeout(connect=5, read=60)
+# A job waits for this one.
+_TIMEOUT_FOR_A_CAUSE = urllib3.Timeout(total=2)
 
 
 class _Answer(msgspec.Struct):
@@ -27,18 +30,15 @@ class Server:
         headers = {"Content-Type": protocol.MEDIA_TYPE} | (
             {"Authorization": f"Bearer {token.strip()}"} if token else {}
         )
-        timeout = urllib3.Timeout(connect=5, read=60)
         # One more try at once, for a kept connection that the server has closed. The shipper does the backing off.
         retries = urllib3.Retry(1, connect=0, redirect=0, allowed_methods=None, respect_retry_after_header=False)
-        self._pool = urllib3.PoolManager(
-            headers=headers, timeout=timeout, retries=retries, ca_certs=ca_file and str(ca_file)
-        )
+        self._pool = urllib3.PoolManager(headers=headers, retries=retries, ca_certs=ca_file and str(ca_file))
 
     def send(self, body: bytes) -> None:
-        self._post(protocol.CHUNKS_PATH, body, expected=204)
+        self._post(protocol.CHUNKS_PATH, body, _TIMEOUT, expected=204)
 
     def cause(self, chunk: protocol.Chunk) -> list[str]:
-        return self._post(protocol.CAUSE_PATH, protocol.pack(chunk), expected=200).sentences
+        return self._post(protocol.CAUSE_PATH, protocol.pack(chunk), _TIMEOUT_FOR_A_CAUSE, expected=200).sentences
 
     def idle(self) -> None:
         pass
@@ -46,10 +46,12 @@ class Server:
     def flush(self) -> None:
         pass
 
-    def _post(self, path: str, body: bytes, expected: int) -> _Answer:
+    def _post(self, path: str, body: bytes, timeout: urllib3.Timeout, expected: int) -> _Answer:
         """Only the expected status counts: a proxy's sign-in page is a 200 too."""
         try:
-            response = self._pool.request("POST", self._url + path, body=body, redirect=False, preload_content=False)
+            response = self._pool.request(
+                "POST", self._url + path, body=body, timeout=timeout, redirect=False, preload_content=False
+            )
             text = response.read(_LONGEST_ANSWER)
             response.release_conn() if len(text) < _LONGEST_ANSWER else response.close()
         except (urllib3.exceptions.HTTPError, ValueError) as error:

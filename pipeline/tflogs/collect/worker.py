@@ -4,7 +4,6 @@ import select
 import shutil
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,9 +65,7 @@ class Worker:
         return problem and f"{problem}; `tflogs collect --once --state {self._plan.state}` delivers what is left"
 
     def causes(self) -> list[str]:
-        with suppress(TflogsError):
-            return [sentence for excerpt in self._crashed[:_MOST_EXPLAINED] for sentence in self._plan.explain(excerpt)]
-        return []
+        return [sentence for excerpt in self._crashed for sentence in self._plan.explain(excerpt)]
 
     def _turn(self, *, is_last: bool = False) -> None:
         self._discover()

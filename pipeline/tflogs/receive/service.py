@@ -2,14 +2,14 @@
 
 import ipaddress
 import logging
+import os
 import signal
 import socket
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import uvicorn
 from starlette.applications import Starlette
@@ -23,6 +23,8 @@ from tflogs.store.folder import Folder
 # Each commit adds a few files, and rows are queryable about this long after their chunk.
 _SECONDS_BETWEEN_COMMITS = 3
 _SECONDS_FOR_OPEN_REQUESTS = 5
+# After the last commit, so long is left to whatever else the process does, such as a report or a slow cluster.
+_SECONDS_FOR_THE_REST = 5
 
 log = logging.getLogger(__name__)
 
@@ -32,20 +34,30 @@ class Tls(NamedTuple):
     key: Path | None
 
 
-def listen(address: str, *, has_token: bool) -> socket.socket:
-    host, _, port = address.rpartition(":")
+class Address(NamedTuple):
+    text: str
+    family: socket.AddressFamily
+    place: tuple[Any, ...]
+
+
+def address(text: str, *, has_token: bool) -> Address:
+    host, _, port = text.rpartition(":")
     try:
         family, _, _, _, place = socket.getaddrinfo(
             host.strip("[]") or "127.0.0.1", int(port), type=socket.SOCK_STREAM
         )[0]
     except (ValueError, OverflowError, socket.gaierror):
-        raise UsageError(f"--listen {address}: not a HOST:PORT of this machine") from None
+        raise UsageError(f"--listen {text}: not a HOST:PORT of this machine") from None
     if not has_token and not ipaddress.ip_address(place[0]).is_loopback:
-        raise UsageError(f"--listen {address}: an address other than loopback needs a token; set TFLOGS_TOKEN")
+        raise UsageError(f"--listen {text}: an address other than loopback needs a token; set TFLOGS_TOKEN")
+    return Address(text, family, place)
+
+
+def listen(at: Address) -> socket.socket:
     try:
-        return socket.create_server(place, family=family, backlog=1024)
+        return socket.create_server(at.place, family=at.family, backlog=1024)
     except OSError as error:
-        raise TflogsError(f"--listen {address}: {error.strerror}") from None
+        raise TflogsError(f"--listen {at.text}: {error.strerror}") from None
 
 
 class Enrichment:
@@ -93,7 +105,7 @@ class Enrichment:
         return True
 
 
-def serve_until_signalled(app: Starlette, listener: socket.socket, tls: Tls | None) -> None:
+def http_server(app: Starlette, tls: Tls | None) -> uvicorn.Server:
     config = uvicorn.Config(
         app,
         log_config=None,
@@ -111,11 +123,18 @@ def serve_until_signalled(app: Starlette, listener: socket.socket, tls: Tls | No
         raise TflogsError(
             f"{tls.certificate if tls else 'serve'}: cannot load the certificate and key: {error}"
         ) from None
-    server = uvicorn.Server(config)
+    return uvicorn.Server(config)
+
+
+def serve_until_signalled(server: uvicorn.Server, listener: socket.socket, enrichment: Enrichment) -> None:
     # uvicorn raises the signal again once it has stopped, which must not end the process before the last commit.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, server.handle_exit)
     host, port = listener.getsockname()[:2]
-    log.info("listening on %s://%s:%s", "https" if tls else "http", host, port)
-    with suppress(KeyboardInterrupt):
-        server.run([listener])
+    enrichment.start()
+    log.info("listening on %s://%s:%s", "https" if server.config.is_ssl else "http", host, port)
+    server.run([listener])
+    enrichment.stop()
+    deadline = threading.Timer(_SECONDS_FOR_THE_REST, os._exit, [0])
+    deadline.daemon = True
+    deadline.start()

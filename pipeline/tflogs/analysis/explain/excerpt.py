@@ -1,0 +1,13 @@
+"""Why a process under `tflogs run` crashed, from the end of its log and stderr. No store is involved."""
+
+from tflogs.analysis.explain.cause import cause, tool_name
+from tflogs.enrich.enricher import Enricher, Source
+from tflogs.protocol import Chunk, Process
+
+
+def explain_excerpt(excerpt: Chunk) -> list[str]:
+    enricher = Enricher(Source(excerpt.header.source_id, excerpt.header.path, {}, 0))
+    outputs = [enricher.feed(excerpt.log + excerpt.tail).rows]
+    outputs += (one.rows for one in enricher.finish_process(excerpt.header.process or Process(), [excerpt.stderr]))
+    runs, crashes = ([row for rows in outputs for row in rows[table]] for table in ("runs", "crashes"))
+    return cause(crashes, tool_name(runs[-1])) if crashes else []
