@@ -77,7 +77,7 @@ def store_runs(location, runs, new_id, events=lambda run, source_id: ()):
             source_id = new_id()
             rows = run.rows(source_id)
             draft.add_rows(source_id, events(run, source_id), rows)
-            seen_at = rows["runs"][0]["seen_at"]
+            seen_at = rows["runs"][0]["ended_at"]
             draft.set_source(StoredSource(source_id=source_id, source="", labels={}, size=0, marks=[], seen_at=seen_at))
         draft.publish(folder).commit(Catalog(folder))
 
