@@ -5,6 +5,8 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import urllib3
+
 from harness.servers import free_port, running
 
 COMMAND = [str(Path(sys.executable).with_name("tflogs"))]
@@ -27,6 +29,10 @@ class Service:
         with running(self.command, self.log, lambda: "listening" in self.log.read_text(), env=environment) as process:
             self.process = process
             yield self
+
+    def metrics(self):
+        lines = urllib3.request("GET", f"{self.url}/metrics").data.decode().splitlines()
+        return {name: float(value) for name, value in (line.split() for line in lines if not line.startswith("#"))}
 
     def stop(self):
         """All that was acknowledged is in the tables when this returns."""
