@@ -63,7 +63,9 @@ def main():
         start, started, lags = threading.Barrier(options.runners), time.monotonic(), []
 
         def ship(number):
-            runner(Path(tempfile.mkdtemp(dir=scratch)), service.url, b"job %d\n" % number + text, options.seconds, start)
+            runner(
+                Path(tempfile.mkdtemp(dir=scratch)), service.url, b"job %d\n" % number + text, options.seconds, start
+            )
 
         def is_done():
             metrics = service.metrics()

@@ -1,26 +1,47 @@
 """Kills a collector and its server at random moments while logs are written and rotated, and compares with `ingest`.
 
-python -m harness.chaos [KILLS [SEED]]
+Each log holds a private key and an HTTP body, and its writer pauses inside both.
+
+python -m harness.chaos [--kills 50] [--seed 1]
 """
 
+import argparse
 import gzip
+import itertools
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
+from harness.relay import relay
+from harness.servers import answers
 from harness.service import COMMAND, Service
+from tflogs.collect.spool import Spool
 from tflogs.store.folder import Folder
 from tflogs.store.query import Database
 from tflogs.tables import ENRICHED
+from tflogs.zstd import zstd
 
 EXAMPLES = Path(__file__).parent.parent / "examples" / "logs"
 WRITERS = 3
+SECRET = b"Planted0Secret"
+KEY = b"-----BEGIN PRIVATE KEY-----\n" + (SECRET + b"\n") * 9 + b"-----END PRIVATE KEY-----\n"
+BODY = b"HTTP/1.1 200 OK\nContent-Type: text/plain\n\n" + (SECRET + b"\n") * 9
+
+
+class Result(NamedTuple):
+    found: dict[str, Counter]
+    wanted: dict[str, Counter]
+    # For the spool, the traffic and the store: all the text that was seen there.
+    texts: dict[str, bytes]
 
 
 def comparable(store):
@@ -40,69 +61,122 @@ def comparable(store):
     }
 
 
-def write_logs(path, dice):
+def write_logs(path, dice, minutes):
     """Appends one piece at each step. Between logs, and now and then inside one, the file is rotated."""
-    examples = [one for one in sorted(EXAMPLES.iterdir()) if "no-log" not in one.name and "0.12" not in one.name]
-    for generation in range(10**6):
-        example = dice.choice(examples)
+    examples = [one for one in sorted(EXAMPLES.glob("*.log")) if "no-log" not in one.name]
+    examples += EXAMPLES.glob("*json.log.gz")
+    generations = itertools.count()
+    while True:
+        example = dice.choice(sorted(examples))
         log = gzip.decompress(example.read_bytes()) if example.suffix == ".gz" else example.read_bytes()
-        # Another year makes it another run.
-        log = log.replace(b"2026-", b"%d-" % dice.randrange(1980, 2200))
-        cuts = sorted(dice.sample(range(500, len(log) - 2000), 4))
-        for start, end in zip([0, *cuts], [*cuts, len(log)], strict=True):
+        # Another minute makes it another run.
+        log = re.sub(rb"T\d\d:\d\d:", b"T%02d:%02d:" % divmod(next(minutes) % 1440, 60), log)
+        first, second, rest = (line + b"\n" for line in log.rstrip(b"\n").split(b"\n", 2))
+        head, in_key, in_body = first + KEY + second + BODY, len(first), len(first + KEY + second)
+        log = head + rest
+        cuts = [in_key + dice.randrange(len(KEY)), in_body + dice.randrange(len(BODY))]
+        cuts += sorted(dice.sample(range(len(head) + 2000, len(log) - 4000), 2))
+        for start, end in itertools.pairwise([0, *cuts, len(log)]):
             with path.open("ab") as file:
                 file.write(log[start:end])
             yield end == len(log)
-        rotation = dice.choice(["none", "rename", "copy"])
-        if rotation == "rename":
-            path.rename(f"{path}.{generation}")
-        elif rotation == "copy":
-            shutil.copy(path, f"{path}.{generation}")
-            time.sleep(dice.uniform(0, 0.1))
-            os.truncate(path, 0)
+            if end == len(log) or (end == cuts[2] and dice.random() < 0.2):
+                rotate(path, f"{path}.{next(generations)}", dice)
+
+
+def rotate(path, new_name, dice):
+    how = dice.choice(["not at all", "rename", "copy"])
+    if how == "rename":
+        path.rename(new_name)
+    elif how == "copy":
+        shutil.copy(path, new_name)
+        time.sleep(dice.uniform(0, 0.1))
+        os.truncate(path, 0)
+
+
+def spooled(state):
+    with closing(Spool(state)) as spool:
+        return b"".join(zstd.decompress(body) for key in spool.waiting() if (body := spool.body(*key)))
+
+
+def kill_again_and_again(commands, kills, dice, write, is_at_work, after_kill, output):
+    processes = [subprocess.Popen(command, stderr=output) for command in commands]
+    try:
+        for _kill in range(kills):
+            victim, lets_start, seconds = dice.randrange(2), dice.random() < 0.8, dice.uniform(0, 3.5)
+            given_up_at = time.monotonic() + 120
+            while lets_start and not is_at_work() and time.monotonic() < given_up_at:
+                write()
+            deadline = time.monotonic() + seconds
+            while time.monotonic() < deadline:
+                write()
+            assert processes[victim].poll() is None, Path(output.name).read_text()
+            processes[victim].kill()
+            processes[victim].wait()
+            after_kill()
+            processes[victim] = subprocess.Popen(commands[victim], stderr=output)
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
 
 
 def run(folder, seed, kills):
-    """Return the tables that were shipped, and those that `ingest` makes of the files."""
-    dice, logs = random.Random(seed), folder / "logs"
+    logs, state, service = folder / "logs", folder / "state", Service(folder, folder / "store")
     logs.mkdir()
-    service = Service(folder, folder / "store")
-    collect = [*COMMAND, "collect", f"{logs}/*", "--state", folder / "state", "--server", service.url]
-    writers = [write_logs(logs / f"job-{index}.log", dice) for index in range(WRITERS)]
-    with service.log.open("ab") as output:
+    dice, minutes, spools, sent = random.Random(f"writers {seed}"), itertools.count(), [], 0
+    writers = [write_logs(logs / f"job-{index}.log", dice, minutes) for index in range(WRITERS)]
+
+    def write():
+        next(dice.choice(writers))
+        time.sleep(dice.uniform(0, 0.3))
+
+    def after_kill():
+        nonlocal sent
+        spools.append(spooled(state))
+        sent = len(tap.bodies)
+
+    with relay(service.url) as tap, (folder / "output").open("ab") as output:
+        collect = [*COMMAND, "collect", f"{logs}/*", "--state", state, "--server", tap.url]
+
+        def is_at_work():
+            return len(tap.bodies) > sent and answers(f"{service.url}/healthz")
+
         commands = [collect, service.command]
-        processes = [subprocess.Popen(command, stderr=output) for command in commands]
-        try:
-            for _kill in range(kills):
-                deadline = time.monotonic() + dice.uniform(0.2, 3)
-                while time.monotonic() < deadline:
-                    next(dice.choice(writers))
-                    time.sleep(dice.uniform(0, 0.2))
-                victim = dice.randrange(2)
-                assert processes[victim].poll() is None, service.log.read_text()
-                processes[victim].kill()
-                processes[victim].wait()
-                processes[victim] = subprocess.Popen(commands[victim], stderr=output)
-        finally:
-            for process in processes:
-                process.kill()
-                process.wait()
-    assert "Traceback" not in service.log.read_text(), service.log.read_text()
-    for writer in writers:
-        while not next(writer):
-            pass
-    with service.running():
-        subprocess.run([*collect, "--once"], check=True)
-        service.stop()
+        kill_again_and_again(commands, kills, random.Random(seed), write, is_at_work, after_kill, output)
+        assert "Traceback" not in (said := (folder / "output").read_text()), said
+        for writer in writers:
+            while not next(writer):
+                pass
+        with service.running():
+            subprocess.run([*collect, "--once"], check=True)
+            service.stop()
     subprocess.run([*COMMAND, "ingest", logs, "--store", folder / "expected"], check=True, stdout=subprocess.DEVNULL)
-    return comparable(folder / "store"), comparable(folder / "expected")
+    found = comparable(service.store)
+    stored = b"".join(zstd.decompress(path.read_bytes()) for path in service.store.rglob("*.zst"))
+    texts = {
+        "spool": b"".join(spools),
+        "traffic": b"".join(map(zstd.decompress, tap.bodies)),
+        "store": stored + repr(found).encode(),
+    }
+    return Result(found, comparable(folder / "expected"), texts)
 
 
-if __name__ == "__main__":
-    kills, seed = [*map(int, sys.argv[1:]), *(50, 1)[len(sys.argv) - 1 :]]
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="work in this empty folder, and leave it as it is")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        found, wanted = run(Path(scratch), seed, kills)
+        found, wanted, texts = run(options.keep or Path(scratch), options.seed, options.kills)
     for name in wanted:
         lost, repeated = (wanted[name] - found[name]).total(), (found[name] - wanted[name]).total()
         print(f"{name}: {wanted[name].total()} rows, {lost} lost, {repeated} too many")
-    sys.exit(found != wanted)
+    for place, text in texts.items():
+        print(f"{place}: {text.count(b'BEGIN PRIVATE KEY')} keys, {text.count(SECRET)} secrets")
+    sys.exit(found != wanted or any(SECRET in text for text in texts.values()))
+
+
+if __name__ == "__main__":
+    main()

@@ -216,6 +216,17 @@ def test_a_refused_chunk_is_reported_and_blocks_no_other_file(runner, server):
     assert +server.taken == {"b.log": 2}
 
 
+def test_a_proxy_is_used_but_not_for_loopback(runner, server, nowhere, monkeypatch):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    server.answer = lambda _chunk: 204
+    for name, proxy, url in (("a.log", server.url, "http://tflogs.invalid"), ("b.log", nowhere, server.url)):
+        monkeypatch.setenv("http_proxy", proxy)
+        runner.write(ONE + name.encode(), runner.logs / name)
+        runner.once("--server", url)
+    assert server.taken == {"a.log": 2, "b.log": 2}
+
+
 @pytest.mark.parametrize("status", [401, 503, 200, 302])
 def test_until_a_chunk_is_acknowledged_it_stays_in_the_spool(runner, server, status):
     runner.write(ONE)

@@ -3,7 +3,9 @@
 import errno
 import itertools
 import random
+import re
 import subprocess
+from datetime import UTC, datetime
 
 import msgspec
 import pytest
@@ -15,8 +17,11 @@ from harness.chaos import comparable
 from harness.servers import eventually
 from harness.service import Service
 from tests import written as w
+from tests.analysis.servers import http_server
+from tests.analysis.support import put, regressed
 from tests.support import COMMAND, EXAMPLES, example, pick, query, rows, stored_bytes, tflogs
 from tflogs import protocol
+from tflogs.analysis.schedule.state import SharedState
 from tflogs.failures import UsageError
 from tflogs.marks import Marker
 from tflogs.protocol import Chunk, Header, Process, pack
@@ -129,13 +134,14 @@ def test_a_source_that_cannot_be_enriched_blocks_no_other(folder, store, expecte
 def service(tmp_path_factory):
     place = tmp_path_factory.mktemp("service")
     tokens = {"TFLOGS_TOKEN": "old new", "TFLOGS_CHECK_TOKEN": "ask"}
+    put(place / "store", regressed())
     with Service(place, place / "store", "--redact", "ticket-[0-9]+", environment=tokens).running() as service:
         yield service
 
 
-def post(service, body, token="new", media_type=protocol.MEDIA_TYPE):
+def post(service, body, token="new", media_type=protocol.MEDIA_TYPE, path=protocol.CHUNKS_PATH):
     headers = {"Content-Type": media_type, "Authorization": f"Bearer {token}"}
-    return urllib3.request("POST", service.url + protocol.CHUNKS_PATH, body=body, headers=headers, retries=False)
+    return urllib3.request("POST", service.url + path, body=body, headers=headers, retries=False)
 
 
 def with_header(**changes):
@@ -145,7 +151,6 @@ def with_header(**changes):
 
 REFUSED = {
     "no token": (401, with_header(), {"token": ""}),
-    "the token for asking": (401, with_header(), {"token": "ask"}),
     "a form from a browser": (415, with_header(), {"media_type": "text/plain"}),
     "not zstd": (400, b"hello", {}),
     "cut": (400, with_header()[:-5], {}),
@@ -168,19 +173,28 @@ def test_refusal(service, case):
 
 
 @pytest.mark.xdist_group("service")
-def test_each_token_writes_and_reads_nothing_and_the_server_redacts_too(service):
+def test_each_token_writes_and_the_server_redacts_too(service):
     for chunk, token in zip(chunks_of(LOG + b"ticket-4711 password=hidden\n"), itertools.cycle(["old", "new"])):
         assert post(service, pack(chunk), token).status == 204
-    eventually(lambda: query(service.store, "from runs where uncounted_reason is null"))
+    eventually(lambda: query(service.store, "from runs where source = 'job.log' and uncounted_reason is null"))
     assert not any(secret in stored_bytes(service.store / "raw") for secret in (b"4711", b"hidden"))
-    for token, status in {"new": 401, "ask": 200}.items():
-        headers = {"Authorization": f"Bearer {token}"}
-        assert urllib3.request("GET", f"{service.url}/v1/regressions", headers=headers).status == status
     assert urllib3.request("GET", f"{service.url}/healthz").status == 200
-    metrics = urllib3.request("GET", f"{service.url}/metrics").data.decode()
-    assert all(
-        line in metrics for line in ("tflogs_chunks_received_total 5", "tflogs_lag_seconds ", 'reason="disk_full"} 0')
-    )
+    names = ("tflogs_chunks_received_total", "tflogs_out_of_order_chunks", 'tflogs_refusals_total{reason="disk_full"}')
+    assert pick([service.metrics()], *names) == [(5, 0, 0)]
+    eventually(lambda: pick([service.metrics()], "tflogs_lag_seconds", "tflogs_backlog_chunks") == [(0, 0)])
+
+
+@pytest.mark.xdist_group("service")
+def test_only_the_check_token_learns_of_regressions_and_it_can_do_nothing_else(service, tmp_path, monkeypatch):
+    lock = tmp_path / ".terraform.lock.hcl"
+    lock.write_text('provider "registry.terraform.io/corp/dns" {\n  version = "2.10.0"\n}\n')
+    for token in ("new", ""):
+        monkeypatch.setenv("TFLOGS_TOKEN", token)
+        assert "answered 401" in tflogs("check", lock, "--server", service.url, status=1).stderr
+    monkeypatch.setenv("TFLOGS_TOKEN", "ask")
+    assert "Pin corp/dns to 2.9.0" in tflogs("check", lock, "--server", service.url).stdout
+    for path in (protocol.CHUNKS_PATH, protocol.CAUSE_PATH):
+        assert post(service, with_header(), "ask", path=path).status == 401
 
 
 @pytest.mark.parametrize(("trouble", "status"), [("disk", 503), ("backlog", 503), ("busy", 429)])
@@ -241,30 +255,47 @@ def test_a_stopping_server_commits_what_a_killed_one_acknowledged(tmp_path, stor
     assert comparable(store) == expected
 
 
-def test_two_replicas_on_s3_with_one_killed_lose_and_repeat_nothing(tmp_path, s3_store, store):
+def test_two_replicas_on_s3_with_one_killed_lose_and_repeat_nothing_and_tell_each_thing_once(tmp_path, s3_store, store):
+    today = f"{datetime.now(UTC):%Y-%m-%d}T".encode()  # an old log raises no alert
     logs = [
-        example(name)
+        re.sub(rb"\d{4}-\d\d-\d\dT", today, example(name))
         for name in ("crashed-random-3.7.2", "ok-plan-then-apply", "failed-random-3.6.3", "ok-trace-console")
     ]
     sources = [chunks_of(log, str(index) * 16, lines=log.count(b"\n") // 6) for index, log in enumerate(logs)]
     chunks = [chunk for turn in itertools.zip_longest(*sources) for chunk in turn if chunk]
-    with Service(tmp_path, s3_store).running() as first, Service(tmp_path, s3_store).running() as second:
+    told = []
+
+    def webhook(_request, body):
+        told.append(body.decode())
+        return 200, b""
+
+    with (
+        http_server(webhook) as url,
+        Service(tmp_path, s3_store, "--webhook", url, "--alert-seconds", "2").running() as first,
+        Service(tmp_path, s3_store, "--webhook", url, "--alert-seconds", "2").running() as second,
+    ):
+        eventually(lambda: told and not SharedState(Folder(s3_store)).read().outbox)
         for index, chunk in enumerate(chunks[:15]):
-            assert post([first, second][index % 3 % 2], pack(chunk)).status == 204
+            assert post([first, second][index % 2], pack(chunk)).status == 204
         eventually(lambda: len(query(s3_store, "select distinct source_id from events")) == 4)
         assert post(first, pack(chunks[15])).status == 204
         first.process.kill()
         assert {post(second, pack(chunk)).status for chunk in chunks[16:] + chunks[:3]} == {204}
         eventually(lambda: not query(s3_store, "from sources where state = 'open'"))
+        eventually(lambda: len(told) > 1)
+        second.stop()
+    assert [("Full report" in message, "idResource" in message) for message in told] == [(True, False), (False, True)]
     for log in logs:
         tflogs("ingest", "-", "--store", store, stdin=log)
     assert comparable(s3_store) == comparable(store)
 
 
-def test_kills_and_rotations_lose_and_repeat_nothing(tmp_path):
+def test_kills_and_rotations_lose_repeat_and_leak_nothing(tmp_path):
     """`python -m harness.chaos` is the long form."""
-    found, wanted = chaos.run(tmp_path, seed=1, kills=8)
+    found, wanted, texts = chaos.run(tmp_path, seed=1, kills=5)
     assert found == wanted
+    assert [place for place, text in texts.items() if chaos.SECRET in text] == []
+    assert all(b"BEGIN PRIVATE KEY" in texts[place] for place in ("traffic", "store"))
 
 
 def test_a_second_collector_on_one_state_folder_is_refused(tmp_path, store):

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import textwrap
@@ -112,6 +113,25 @@ def test_with_the_server_down_the_job_gets_one_warning_and_the_spool_is_delivere
         tflogs("ingest", job.state, job.folder / "own.log", *job.to_store)
     assert job.runs("outcome", "exit_code") == [("crashed", 1)]
     assert query(job.store, "select count(*) n from events") == [{"n": CRASHED.read_text().count("Z [")}]
+
+
+@pytest.mark.parametrize("where", ["to_store", "to_nowhere"])
+def test_without_a_server_to_ask_the_cause_of_a_crash_is_told_all_the_same(job, where):
+    job.terraform(f'cat {CRASHED} >> "$TF_LOG_PATH"; exit 1')
+    _, stderr, _ = job.run(getattr(job, where), "terraform", "apply", GITHUB_STEP_SUMMARY="summary.md")
+    assert stderr.startswith(b"tflogs: Provider random 3.1.0 (pid ")
+    assert "    Provider random 3.1.0 (pid " in (job.folder / "summary.md").read_text()
+
+
+def test_a_server_that_never_answers_holds_the_job_up_for_less_than_ten_seconds(job):
+    job.terraform(f'cat {CRASHED} >> "$TF_LOG_PATH"; echo; exit 1')
+    with (
+        socket.create_server(("127.0.0.1", 0)) as mute,
+        job.start(["--server", f"http://127.0.0.1:{mute.getsockname()[1]}"], "terraform") as process,
+    ):
+        process.stdout.readline()
+        _, stderr = process.communicate(timeout=10)
+    assert (process.returncode, stderr.count(b"tflogs: warning:"), len(job.spooled())) == (1, 1, 2)
 
 
 def test_a_log_file_that_the_job_began_without_tflogs_counts_each_run_once(job):

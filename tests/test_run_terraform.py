@@ -7,9 +7,11 @@ import subprocess
 import pytest
 
 from harness import terraform as tf
+from harness.relay import relay
 from harness.servers import eventually
 from harness.service import Service
 from tests.support import COMMAND, pick, query, rows, tflogs
+from tflogs.protocol import CAUSE_PATH
 
 pytestmark = pytest.mark.xdist_group("run_terraform")
 APPLY = ["terraform", "apply", "-auto-approve"]
@@ -27,8 +29,8 @@ def project(folder, configuration, providers=RANDOM):
     return tf.Project(folder, "terraform==1.9.8", providers, configuration)
 
 
-def start(service, project, command, **environment):
-    wrapper = [*COMMAND, "run", "--server", service.url, "--label", f"repository={project.folder}", "--"]
+def start(service, project, command, url=None, **environment):
+    wrapper = [*COMMAND, "run", "--server", url or service.url, "--label", f"repository={project.folder}", "--"]
     environment = project.environment | {"TFLOGS_TOKEN": "new"} | environment
     options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True, "process_group": 0}
     return subprocess.Popen([*wrapper, *command], cwd=project.folder, env=environment, **options)
@@ -55,8 +57,17 @@ def finished(service, project, count=1):
 )
 def test_a_run_gives_its_rows(service, tmp_path, configuration, expected):
     stack = project(tmp_path, configuration)
-    with start(service, stack, APPLY) as job:
-        stderr = job.stderr.read()
+    summary = tmp_path / "summary.md"
+    summary.touch()
+    with relay(service.url) as tap:
+        with start(service, stack, APPLY, url=tap.url, GITHUB_STEP_SUMMARY=str(summary)) as job:
+            stderr = job.stderr.read()
+        asked = tap.answered.count((CAUSE_PATH, 200))
+    told = [line for line in stderr.splitlines() if line.startswith("tflogs:")]
+    if function := expected[3]:
+        assert (asked, function in told[-1], function in summary.read_text()) == (1, True, True)
+    else:
+        assert (asked, told, summary.read_text()) == (0, [], "")
     assert job.returncode == expected[1]
     assert "tflogs: warning" not in stderr
     assert pick(finished(service, stack), "outcome", "exit_code", "component", "function", "crashed", "counted") == [

@@ -12,7 +12,7 @@ VERSION = 1
 CHUNKS_PATH = f"/v{VERSION}/chunks"
 CAUSE_PATH = f"/v{VERSION}/cause"
 MEDIA_TYPE = "application/vnd.tflogs.chunk+zstd"
-# A collector reads 2 MiB at a time, and may add a held line of 4 MiB; masks can be longer than what they hide.
+# A collector reads 1 MiB at a time, and may add a held line of 4 MiB; masks can be longer than what they hide.
 MAX_BODY_BYTES = 16 << 20
 MAX_TEXT_BYTES = 64 << 20
 _MAX_HEADER_BYTES = 256 << 10

@@ -8,7 +8,7 @@ from tflogs.collect.spool import Signature
 from tflogs.marks import Marker
 from tflogs.redact.redactor import Policy, Redactor
 
-READ_BYTES = 2 << 20
+READ_BYTES = 1 << 20
 # The bytes at the start and before the offset are compared at each read. They hold timestamps.
 _REMEMBERED_BYTES = 512
 _PUNCH_HOLE_AND_KEEP_SIZE = 3

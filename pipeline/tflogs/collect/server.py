@@ -1,6 +1,9 @@
 """The collector's side of the protocol."""
 
 from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import msgspec
 import urllib3
@@ -32,7 +35,7 @@ class Server:
         )
         # One more try at once, for a kept connection that the server has closed. The shipper does the backing off.
         retries = urllib3.Retry(1, connect=0, redirect=0, allowed_methods=None, respect_retry_after_header=False)
-        self._pool = urllib3.PoolManager(headers=headers, retries=retries, ca_certs=ca_file and str(ca_file))
+        self._pool = _pool_for(url, headers=headers, retries=retries, ca_certs=ca_file and str(ca_file))
 
     def send(self, body: bytes) -> None:
         self._post(protocol.CHUNKS_PATH, body, _TIMEOUT, expected=204)
@@ -67,6 +70,17 @@ class Server:
             raise RefusedError(message)
         wait = response.headers.get("Retry-After", "")
         raise UnavailableError(message, float(wait) if wait.isdecimal() else 0)
+
+
+def _pool_for(url: str, **options: Any) -> urllib3.PoolManager:
+    """Follows HTTPS_PROXY, HTTP_PROXY and NO_PROXY, but not for loopback, as Terraform does."""
+    scheme, host = urlsplit(url).scheme, urlsplit(url).hostname or ""
+    address = getproxies().get(scheme)
+    if not address or host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(host):
+        return urllib3.PoolManager(**options)
+    proxy = urllib3.util.parse_url(address if "://" in address else f"http://{address}")
+    login = urllib3.make_headers(proxy_basic_auth=proxy.auth and unquote(proxy.auth))
+    return urllib3.ProxyManager(proxy._replace(auth=None).url, proxy_headers=login, **options)
 
 
 def _root_cause(error: BaseException) -> str:

@@ -1,6 +1,6 @@
 """Tells a Terraform log, or a piece of one, from a file that is plainly something else."""
 
-from tflogs.scan import Scanner
+import re2
 
 # No log has this much text above it.
 MOST_UNRECOGNISED_BYTES = 64 << 20
@@ -31,8 +31,9 @@ SIGNS = {
     r"^ *(?:\^C)?Interrupt received\.": "Interrupt received.",
 }
 
-_SCANNER = Scanner(list(SIGNS))
+# Not Hyperscan: a log shows itself in its first lines, and compiling these would take a quarter of a second.
+_ANY_SIGN = re2.compile(("(?m)" + "|".join(SIGNS)).encode())
 
 
 def shows_terraform(lines: bytes) -> bool:
-    return _SCANNER.finds(lines)
+    return _ANY_SIGN.search(lines) is not None
