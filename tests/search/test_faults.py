@@ -3,6 +3,7 @@
 import subprocess
 import threading
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,7 +11,8 @@ from harness.servers import eventually, free_port
 from tests.search.support import Arriving, crashed, erase, healthy, ingest
 from tests.support import COMMAND, query, tflogs
 from tests.written import record
-from tflogs.search import bulk, cursor, indexer, mappings, sending
+from tflogs.search import bulk, cursor, indexer, mappings, patience, sending
+from tflogs.search.client import UnavailableError
 from tflogs.search.following import follow
 from tflogs.search.indexer import Indexer
 from tflogs.search.settings import Cluster
@@ -63,12 +65,37 @@ def test_a_restart_in_the_middle_loses_nothing(indices, store, server, monkeypat
         sent = indices.index("--wait", 300)
     finally:
         restart.join()
-    eventually(lambda: indices.client.cluster.health()["status"] == "green")
+    eventually(lambda: indices.client.cluster.health(index=f"{indices.prefix}.*")["status"] == "green")
     indices.assert_level()
     assert sent < 1.5 * sum(indices.counts().values())  # the first two logs were not sent again
 
 
-@pytest.mark.usefixtures("both_versions")
+def test_a_cluster_that_hangs_delays_indexing_and_not_ingestion(indices, store, server, monkeypatch):
+    ingest(store, healthy())
+    indices.index()
+    with following(indices.folder, indices.cluster) as statuses:
+        with server.frozen(), monkeypatch.context() as impatient:
+            impatient.setattr("tflogs.search.client._TIMEOUT_SECONDS", 0.2)
+            ingest(store, crashed())
+            assert "timed out" in indices.run(status=1).stderr
+        eventually(lambda: indices.counts() == indices.stored_counts() and not statuses[-1].error)
+
+
+def test_the_wait_starts_again_after_progress(monkeypatch):
+    clock, done = [0.0], []
+    monkeypatch.setattr(patience, "time", SimpleNamespace(monotonic=lambda: sum(clock), sleep=clock.append))
+
+    def attempt():
+        if len(done) < 5:
+            done.append("an hour's work")
+            clock.append(3600)
+        raise UnavailableError("crowded")
+
+    with pytest.raises(UnavailableError):
+        patience.patiently(attempt, 120, lambda: len(done))
+    assert sum(clock) == 5 * 3600 + 4 + 120
+
+
 def test_a_full_disk_or_a_closed_index_delays_and_a_rejection_blocks_nothing(indices, store):
     ingest(store, healthy())
     indices.index()

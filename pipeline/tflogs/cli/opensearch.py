@@ -90,7 +90,7 @@ def index(store: str, cluster: Cluster, rebuild: bool, wait: int, output_format:
     indexer = Indexer(Folder.existing(store), cluster)
     tally = indexer.tally
     try:
-        patiently(lambda: indexer.catch_up(rebuild=rebuild), wait)
+        patiently(lambda: indexer.catch_up(rebuild=rebuild), wait, lambda: tally.logs)
     finally:
         for rejection in tally.rejections:
             note(f"tflogs: OpenSearch rejected the document {rejection.id}: {rejection.reason}")

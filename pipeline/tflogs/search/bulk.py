@@ -25,6 +25,7 @@ class Rejection(NamedTuple):
 
 @dataclass
 class Tally:
+    logs: int = 0  # done for good: a later try does not send them again
     sent: int = 0
     rejected: int = 0
     rejections: list[Rejection] = field(default_factory=list)  # the first few since the list was emptied

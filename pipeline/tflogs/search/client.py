@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -68,6 +69,12 @@ def connected(cluster: Cluster) -> Iterator[OpenSearch]:
 def _login(cluster: Cluster) -> Any:
     if not cluster.aws_region:
         return (cluster.user, cluster.password) if cluster.user else None
+    return opensearchpy.Urllib3AWSV4SignerAuth(_aws_credentials(), cluster.aws_region)
+
+
+@cache
+def _aws_credentials() -> Any:
+    """They renew themselves. A follower connects each second, and must not ask AWS for new ones each time."""
     from botocore.exceptions import BotoCoreError
     from botocore.session import Session
 
@@ -77,7 +84,7 @@ def _login(cluster: Cluster) -> Any:
         raise TflogsError(f"cannot sign for AWS: {error}") from error
     if credentials is None:
         raise TflogsError("cannot sign for AWS: the usual AWS settings give no credentials")
-    return opensearchpy.Urllib3AWSV4SignerAuth(credentials, cluster.aws_region)
+    return credentials
 
 
 def _explained(cluster: Cluster, error: opensearchpy.TransportError) -> TflogsError:

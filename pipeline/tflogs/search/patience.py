@@ -23,23 +23,24 @@ def pauses() -> Iterator[float]:
         pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
 
 
-def patiently(attempt: Callable[[], T], seconds: float) -> T:
-    """Gives up when failures have lasted so long. Another indexer's turn is no failure, however long it takes."""
-    waited, waits, has_told = 0.0, pauses(), False
+def patiently(attempt: Callable[[], T], seconds: float, progress: Callable[[], int] = lambda: 0) -> T:
+    """Gives up when tries have failed so long with no rise in `progress`. Another indexer's turn is no failure."""
+    deadline, waits, has_told = None, pauses(), False
     while True:
-        started = time.monotonic()
+        before = progress()
         try:
             return attempt()
         except BusyError as error:
             if not has_told:
                 logger.warning("%s; waiting", error)
-            has_told = True
+            deadline, has_told = None, True
             time.sleep(_BUSY_SECONDS)
         except UnavailableError as error:
-            if waited >= seconds:
+            now = time.monotonic()
+            if deadline is None or progress() > before:
+                deadline, waits = now + seconds, pauses()
+            if now >= deadline:
                 raise
-            pause = min(next(waits), seconds - waited)
+            pause = min(next(waits), deadline - now)
             logger.warning("%s; trying again in %.0f s", error, pause)
-            # The first failure may end hours of good work, which was no wait.
-            waited += pause + (time.monotonic() - started if waited else 0)
             time.sleep(pause)

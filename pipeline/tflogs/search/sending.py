@@ -66,7 +66,7 @@ class Sender:
         }
         self._send_again(sources, runs, changed & runs.keys())
         self._remove_outdated(settled)
-        self._write(
+        self._tally.logs += self._write(
             (self._build.writer(STATE), f"source:{id}", _Receipt(batch, generation, events, digests[id]))
             for id, batch, generation, events, _days in sources
         )
