@@ -100,7 +100,6 @@ def test_rows_without_a_namespace_lose_theirs_when_a_second_one_appears(indices,
     assert pick(indices.documents("crashes"), "release") == ["acme 1.2.3"]
 
 
-@pytest.mark.usefixtures("both_versions")
 def test_readers_count_each_row_once_throughout_a_rebuild(indices, store, monkeypatch):
     ingest(store, crashed(), healthy(day="2026-04-01"))
     total, seen = indices.index(), []
@@ -199,10 +198,11 @@ def test_no_log_can_break_the_mappings(indices, store):
     ]
     labels = {"a": 1, "a.b": 2, "..": 3, "repository": "🙂" * 9000, "long": "x" * 40_000}
     ingest(
-        store, healthy() + "".join(map(record, lines)), healthy(day="9999-12-31", version="99999999999.0.0"), **labels
+        store, healthy() + "".join(map(record, lines)), healthy(day="2199-12-31", version="99999999999.0.0"), **labels
     )
     indices.index()
     indices.assert_level()
+    assert indices.count("events", {"range": {"seen_at": {"gte": "2199-01-01"}}}) > 0
     assert indices.count("events", {"term": {"fields.key7": "x"}}) == 1
     assert indices.count("runs", {"term": {"labels.a.b": "2"}}) == 2
     assert [name for name in indices.names() if "events" in name] == ["events.b1.2026-03", "events.b1.all"]

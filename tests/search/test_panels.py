@@ -50,7 +50,8 @@ GROUPED = {
     "slow-rpcs": f"name, {TIMES} and kind = 'rpc'",
     "runs-by-day": f"{DAY}, outcome, count(*) from runs",
     "uncounted": "uncounted_reason, count(*) from runs where uncounted_reason <> 'open'",
-    "hidden": f"repository, log_level, count(*), {LAST} from runs where uncounted_reason in ('log_level', 'no_run_start')",
+    "hidden": f"repository, log_level, count(*), {LAST} from runs "
+    "where uncounted_reason in ('log_level', 'no_run_start')",
     "quiet-runners": f"runner, {LAST}, count(*) from runs where runner is not null",
 }
 # Of a saved search, the rows; its columns are taken from the file.
@@ -106,7 +107,7 @@ def test_panels_equal_sql(fleet):
         stored = [name for name in columns if name not in ("context", "release")]
         found = [[row[columns.index(name)] for name in stored] for row in shown(fleet, panel)]
         assert_same(found, query(fleet.store, f"select {', '.join(stored)} from {source}"), panel)
-    [run] = pick(query(fleet.store, "select run_id from runs where source like '%/failed-random-3.7.2.log'"), "run_id")
+    [run] = pick(query(fleet.store, "from runs where source like '%/crashed-random-3.7.2-json.log.gz'"), "run_id")
     for panel, source in OF_ONE_RUN.items():
         sql = f"select {', '.join(requests()[panel].columns)} from {source.format(run=f'run_id = {run!r}')}"
         expected = query(fleet.store, sql)
@@ -181,14 +182,14 @@ def test_links_lead_from_a_rate_to_the_lines_around_a_panic(fleet):
 MANUAL = [
     r"regexp_matches(message, '\brandom_pet\W+name\b') or resource = 'random_pet.name'",
     "tf_req_id = '3c9cedc5-ce3d-8dbe-41ca-718aeca20000'",
-    "contains(message, 'box.createBox(')",
+    "contains(message, 'createBox')",
     "level in ('WARN', 'ERROR') and run_id in (select run_id from runs where repository = 'acme/network')",
     "http_status >= 400",
     "contains(message, ' aws.region=eu-west-1')",
     "contains(message, 'index out of range') and component = 'provider'",
     "provider = 'acme' and provider_version in ('5.10.0', '5.100.0')",
     "exit_error = 'signal: killed'",
-    "kind = 'resource' and duration_ms is null",
+    "kind = 'rpc' and duration_ms is null",
     "labels['team'] = 'platform' and outcome <> 'ok'",
 ]
 
@@ -202,15 +203,31 @@ def test_the_queries_of_the_manual(fleet):
         assert fleet.count(table, Query(search).dsl) == expected["n"] > 0, search
 
 
+def test_an_address_an_id_or_a_function_is_found_with_no_field_named(fleet):
+    for table, column in (
+        *(("events", column) for column in ("resource", "tf_req_id")),
+        *(("crashes", column) for column in ("resource", "function")),
+        ("errors", "resource"),
+        ("spans", "tf_req_id"),
+    ):
+        sql = f"select {column} as value, count(*) as n from {table} where value is not null group by all order by all"
+        found = query(fleet.store, sql)
+        for row in (found[0], found[-1], max(found, key=lambda row: len(row["value"]))):
+            typed, exact = Query(json.dumps(row["value"])).dsl, {"term": {column: row["value"]}}
+            assert fleet.count(table, {"bool": {"filter": [typed, exact]}}) == row["n"], row
+            assert fleet.count(table, typed) < fleet.count(table), row
+
+
 @pytest.mark.usefixtures("both_versions")
 def test_index_patterns_list_the_fields_of_the_cluster(fleet):
     for pattern in (one["attributes"] for one in OBJECTS if one["type"] == "index-pattern"):
         found = fleet.client.field_caps(index=pattern["title"], fields="*")["fields"]
         kinds = {name: kind for name, of_name in found.items() for kind in of_name.values()}
-        real = {
-            name: kind for name, kind in kinds.items() if not re.search(r"(^|\.)_", name) and kind["type"] != "object"
-        }
+        # 2.19 lists the inside of a flat object too.
+        own = (name for name in kinds if not re.search(r"^_|^(fields|labels)\.", name))
+        real = {name: kinds[name] for name in own if kinds[name]["type"] != "object"}
         listed = {one["name"]: one for one in json.loads(pattern["fields"])}
+        assert listed.pop("_source")["type"] == "_source"
         assert {name: one["esTypes"] for name, one in listed.items()} == {n: [k["type"]] for n, k in real.items()}
         assert all(real[name]["aggregatable"] for name, one in listed.items() if one["aggregatable"])
     assert not any(pick(rows("dashboards", "check", *fleet.options), "problem"))

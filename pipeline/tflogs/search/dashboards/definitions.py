@@ -120,7 +120,8 @@ RUN = Dashboard(
 
 ERRORS = Dashboard(
     "errors", "Errors and slowness",
-    "Each distinct error counts once in a run. Durations need a log at DEBUG or TRACE.",
+    "Each distinct error counts once in a run. Times of RPCs need `TF_LOG=TRACE`, and times of resources "
+    "need that or the console's output.",
     [
         (15, [
             Chart("error-classes", "Error classes", "table", "errors", _FINAL, _SPREAD,

@@ -18,6 +18,9 @@ _GRID_WIDTH = 48
 _MIGRATIONS = {"index-pattern": "7.6.0", "search": "7.9.3", "visualization": "7.10.0", "dashboard": "7.9.3"}
 _INDEX_REFERENCE = "kibanaSavedObjectMeta.searchSourceJSON.index"
 _FIELD_TYPES = {"keyword": "string", "text": "string", "long": "number", "double": "number", "flat_object": "unknown"}
+# Discover lays out a whole document only if the pattern lists this, and it is in no mapping.
+_SOURCE_FIELD: Json = {"name": "_source", "type": "_source", "esTypes": ["_source"], "count": 0, "scripted": False}
+_SOURCE_FIELD |= dict.fromkeys(("searchable", "aggregatable", "readFromDocValues"), False)
 # Above this, a count of distinct values is an estimate. It is the most that OpenSearch allows.
 _EXACT_UP_TO = 40_000
 
@@ -71,7 +74,7 @@ def _index_pattern(prefix: str, table: tables.Table) -> Json:
     attributes = {
         "title": pattern(prefix, table.name),
         "timeFieldName": _TIME_FIELD,
-        "fields": json.dumps(fields),
+        "fields": json.dumps([_SOURCE_FIELD, *fields]),
         "fieldFormatMap": json.dumps({name: shown for name, shown in _formats(prefix).items() if name in kinds}),
     }
     return _object("index-pattern", _pattern_id(prefix, table.name), attributes, [])
