@@ -61,6 +61,11 @@ def job(tmp_path, nowhere):
     return Job(tmp_path, nowhere)
 
 
+def test_a_shim_keeps_variables_that_a_shell_would_drop(job):
+    job.terraform("import os; print(os.environ['TF_VAR_my-name'])", sys.executable)
+    assert job.run(job.to_store, "env", "TF_VAR_my-name=kept", "terraform") == (b"kept\n", b"", 0)
+
+
 @pytest.mark.parametrize(
     "command", [["terraform", "plan"], ["sh", "-c", "terraform plan"]], ids=["directly", "in a script"]
 )

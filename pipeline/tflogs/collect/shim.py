@@ -10,22 +10,29 @@ from typing import NoReturn
 from tflogs.collect.recording import TOOLS, Watched
 from tflogs.collect.supervisor import exit_like, run_plainly
 
-# Without `site`, Python starts in a third of the time.
-_LOAD = "import sys; sys.path.append(sys.argv.pop(1)); from tflogs.collect.shim import main; main(sys.argv[1:])"
-# How a self-contained build, which has no Python to call, is told to be a shim.
+# How a self-contained build, which has no Python to call, is told to run a shim's script.
 FROZEN_FLAG = "--as-shim"
+_LONGEST_SHEBANG = 127
 
 
 def install_shims(job: Path, path: str) -> str:
     """Return the new PATH. A tool that is not installed gets no shim, so a script that looks for it is not misled."""
     folder = job / "bin"
     folder.mkdir()
-    packages = str(Path(__file__).parents[2])
-    start = [FROZEN_FLAG] if getattr(sys, "frozen", False) else ["-I", "-S", "-c", _LOAD, packages]
+    load = f"import sys; sys.path.append({str(Path(__file__).parents[2])!a}); from tflogs.collect.shim import main"
     for tool in (tool for tool in TOOLS if shutil.which(tool, path=path)):
-        (folder / tool).write_text(f'#!/bin/sh\nexec {shlex.join([sys.executable, *start, str(job), tool])} "$@"\n')
+        (folder / tool).write_text(f"{_header()}\n{load}\nmain([{str(job)!a}, {tool!a}, *sys.argv[1:]])\n", "utf-8")
         (folder / tool).chmod(0o700)
     return f"{folder}{os.pathsep}{path}"
+
+
+def _header() -> str:
+    """No shell if the interpreter's path fits a `#!` line: dash drops variables with names like TF_VAR_my-name."""
+    flag = FROZEN_FLAG if getattr(sys, "frozen", False) else "-IS"  # without `site`, it starts in a third of the time
+    direct = f"#!{sys.executable} {flag}"
+    if len(direct.split()) == 2 and len(direct.encode()) <= _LONGEST_SHEBANG:
+        return direct
+    return f"#!/bin/sh\n'''exec' {shlex.quote(sys.executable)} {flag} \"$0\" \"$@\"\n'''"
 
 
 def main(arguments: list[str]) -> NoReturn:
