@@ -8,6 +8,7 @@ import click
 
 from tflogs.analysis.regressions import wording
 from tflogs.cli import options
+from tflogs.cli.install import require_full_package
 from tflogs.cli.settings import option
 from tflogs.cli.triage import triage_options
 from tflogs.text import counted, one_line
@@ -49,6 +50,7 @@ def check(
     if server:
         known = fetch_advisories(server, os.environ.get("TFLOGS_TOKEN", "").strip(), ca_file)
     else:
+        require_full_package("`check` without --server")
         known = _from_store(store, muted, tickets)
     warnings = [
         {"file": str(path), "line": pin.line, **msgspec.structs.asdict(advisory)}

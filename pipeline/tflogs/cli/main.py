@@ -9,6 +9,7 @@ from tflogs.cli import (
     check,
     explain,
     ingest,
+    install,
     opensearch,
     queries,
     regressions,
@@ -53,10 +54,19 @@ class _Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @settings.option("--config", type=Path, metavar="FILE", help="The settings file.  [default: ./tflogs.toml, if present]")
-@click.version_option(package_name="tflogs")
+@click.option(
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=install.print_version,
+    help="Show the version.",
+)
 @click.pass_context
 def main(context: click.Context, config: Path | None) -> None:
     """Crash rates per provider and version, from Terraform and OpenTofu logs."""
+    if context.invoked_subcommand not in install.COLLECTOR_COMMANDS:
+        install.require_full_package(f"`{context.invoked_subcommand}`")
     if config or settings.DEFAULT_FILE.exists():
         try:
             context.default_map = settings.load_defaults(config or settings.DEFAULT_FILE, main.commands)

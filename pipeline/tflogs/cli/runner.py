@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 from contextlib import closing, suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,6 +10,7 @@ import click
 from click.core import ParameterSource
 
 from tflogs.cli import options
+from tflogs.cli.install import is_full_package, require_full_package
 from tflogs.cli.settings import F, option
 from tflogs.cli.terminal import note, printable
 from tflogs.failures import TflogsError
@@ -53,8 +53,7 @@ class _Settings(NamedTuple):
 
             server = Server(self.server, self.token, self.ca_file)
             return lambda: server
-        if not _is_full_install():
-            raise TflogsError("this install has only the collector, which needs --server")
+        require_full_package("writing to a store instead of --server")
 
         def open_store() -> "Sink":
             from tflogs.receive.local import LocalReceiver
@@ -62,10 +61,6 @@ class _Settings(NamedTuple):
             return LocalReceiver(self.store, self.policy(), adopt=adopt)
 
         return open_store
-
-
-def _is_full_install() -> bool:
-    return find_spec("deltalake") is not None
 
 
 def _runner_options(command: F) -> F:
@@ -135,7 +130,7 @@ def _plan(settings: _Settings) -> "Plan":
 
             with suppress(TflogsError):
                 return Server(settings.server, settings.token, settings.ca_file).cause(excerpt)
-        if not _is_full_install():
+        if not is_full_package():
             return []
         from tflogs.analysis.explain.excerpt import explain_excerpt
 

@@ -1,0 +1,27 @@
+"""What differs between the full package and the collector, which has the same source and fewer libraries."""
+
+from importlib.util import find_spec
+
+import click
+
+from tflogs.failures import TflogsError
+
+COLLECTOR_COMMANDS = ("run", "collect", "check")
+
+
+def is_full_package() -> bool:
+    return find_spec("deltalake") is not None
+
+
+def require_full_package(what: str) -> None:
+    if not is_full_package():
+        raise TflogsError(f"{what} needs the full package; this is the collector, for run, collect and check --server")
+
+
+def print_version(context: click.Context, _parameter: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import distributions
+
+        build = next(one for name in ("tflogs", "tflogs-collector") for one in distributions(name=name))
+        click.echo(f"{build.name}, version {build.version}")
+        context.exit()
