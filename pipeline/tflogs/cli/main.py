@@ -18,6 +18,7 @@ from tflogs.cli import (
     schedule,
     serve,
     settings,
+    upkeep,
 )
 from tflogs.cli.terminal import note
 from tflogs.failures import TflogsError, UsageError
@@ -50,6 +51,10 @@ class _Commands(click.Group):
         schedule.schedule,
         check.check,
         explain.explain,
+        upkeep.compact,
+        upkeep.prune,
+        upkeep.reprocess,
+        upkeep.verify,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

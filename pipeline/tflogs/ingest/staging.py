@@ -10,9 +10,9 @@ from tempfile import TemporaryDirectory
 import msgspec
 import xxhash
 
+from tflogs.blanking import without_runs
 from tflogs.enrich.enricher import Enriched
 from tflogs.failures import BadInputError
-from tflogs.ingest.blanking import without_runs
 from tflogs.ingest.capture import Capture, UnrelatedFileError, capture
 from tflogs.ingest.inputs import Input
 from tflogs.redact.redactor import Policy
@@ -54,7 +54,8 @@ class Staged:
 def replaced_by(log: Capture, catalog: Catalog) -> list[StoredSource] | None:
     """The stored sources that the log's text starts with; None if there is nothing new in it."""
     same, longer, parts = find_kin(log, catalog)
-    if longer or any(source.first_line == 1 for source in same) or any(part.state == "erased" for part in parts):
+    is_barred = any(source.bars(first_line=1) and not source.is_wrapped for source in parts + same)
+    if longer or is_barred or any(source.first_line == 1 for source in same):
         return None
     return parts + same
 

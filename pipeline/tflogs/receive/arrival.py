@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import msgspec
 
+from tflogs.blanking import without_runs
 from tflogs.protocol import Chunk
 from tflogs.receive.inbox import Inbox
 from tflogs.store.folder import Folder, now
-from tflogs.store.raw import raw_writer, read_raw
+from tflogs.store.raw import raw_writer, read_raw, same_place
 from tflogs.store.sources import Shipment, StoredSource
 
 # One source must not hold up the others, nor fill the memory.
@@ -22,6 +23,13 @@ class Packed(NamedTuple):
     stderr: Path | None
     whole_bytes: int
     lines: int
+
+    def without(self, folder: Folder, run_ids: list[str]) -> "Packed":
+        if not run_ids:
+            return self
+        with raw_writer(copy := self.raw.with_suffix(".blanked")) as file:
+            file.writelines(without_runs(folder, self.raw, run_ids))
+        return self._replace(raw=copy, whole_bytes=same_place(folder, self.raw, self.whole_bytes, copy))
 
 
 class Arrival:

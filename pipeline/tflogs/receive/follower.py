@@ -73,6 +73,8 @@ class Follower:
         """Make one commit. Return False if there was nothing to do."""
         waiting = self._inbox.waiting()
         self._catalog.refresh()
+        if self._pass_on(waiting):
+            return True
         work = [one for one in self._find_work(waiting, owns, close) if self._may_try(one.source_id)]
         if work:
             with TemporaryDirectory(prefix="tflogs-") as scratch:
@@ -83,6 +85,11 @@ class Follower:
                 finally:
                     step.draft.discard()
         return bool(work)
+
+    def _pass_on(self, waiting: dict[str, dict[int, Entry]]) -> bool:
+        """A file that grows after its text was pruned goes on as another source, and its earlier runs stay."""
+        sealed = (source for source in self._catalog.by_id(waiting) if source.is_sealed)
+        return bool(sum(self._inbox.pass_on(one, number) for one in sealed for number in waiting[one.source_id]))
 
     def _find_work(
         self, waiting: dict[str, dict[int, Entry]], owns: Callable[[str], bool], close: bool
@@ -132,7 +139,7 @@ class Follower:
                 continue
             try:
                 arrival = Arrival(self._folder, source_id, stored, numbers)
-                if close or arrival.is_last:
+                if close or arrival.is_last or step.may_repeat_erased(arrival):
                     step.close(arrival)
                 else:
                     step.advance(arrival, quiet=not numbers)

@@ -8,10 +8,12 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 
 import msgspec
+import xxhash
 
 from tflogs.protocol import Chunk, pack, unpack
 from tflogs.redact.redactor import Policy, redact_bytes, redact_labels, redact_text
 from tflogs.store.files import Entry, Files
+from tflogs.store.sources import StoredSource
 
 
 class Inbox:
@@ -46,6 +48,21 @@ class Inbox:
     def keep(self, source_id: str, number: int) -> None:
         with suppress(FileNotFoundError):  # another follower has moved it
             self._files.move(_waiting(source_id, number), _kept(source_id, number))
+
+    def pass_on(self, source: StoredSource, number: int) -> bool:
+        """Make it a chunk of the source that follows this one in its file, unless this one has it."""
+        assert source.shipment
+        if (new_number := number - source.shipment.chunks) < 0:
+            return False
+        with suppress(FileNotFoundError):  # another follower has done it
+            chunk = self.read(source.source_id, number, committed=False)
+            new_id = xxhash.xxh3_128_hexdigest(source.source_id.encode())
+            header = msgspec.structs.replace(
+                chunk.header, source_id=new_id, number=new_number, first_line=source.lines.stop
+            )
+            self._files.write(_waiting(new_id, new_number), pack(msgspec.structs.replace(chunk, header=header)))
+            self.drop(source.source_id, number)
+        return True
 
     def drop(self, source_id: str, number: int) -> None:
         self._files.delete(_waiting(source_id, number))

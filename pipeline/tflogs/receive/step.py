@@ -30,6 +30,8 @@ class Standing(NamedTuple):
 
     is_duplicate: bool
     supersedes: list[StoredSource]
+    erased_runs: list[str]
+    is_erased: bool = False
 
 
 class Step:
@@ -51,6 +53,12 @@ class Step:
         self._set(msgspec.structs.replace(source, state="open", events=enricher.events, shipment=shipment))
         self.advanced[source.source_id] = enricher
 
+    def may_repeat_erased(self, arrival: Arrival) -> bool:
+        """Only closing compares a log with the stored ones, and an erased run must not show until then."""
+        source, size = arrival.source(), arrival.stored.size if arrival.stored else 0
+        others = self._catalog.erasures_like(source.marks) if not source.has_process else []
+        return any(other.source_id != source.source_id and size <= other.size for other in others)
+
     def close(self, arrival: Arrival) -> None:
         """Does nothing if this batch already changes a source that the closing one supersedes."""
         source, packed = arrival.source(), arrival.pack(self._scratch)
@@ -61,12 +69,11 @@ class Step:
         if any(other.source_id in self.claimed for other in standing.supersedes):
             return
         assert source.shipment
+        packed = packed.without(self._folder, standing.erased_runs)
         shipment = msgspec.structs.replace(
             source.shipment, packed_chunks=source.shipment.chunks, packed_bytes=packed.whole_bytes, lines=packed.lines
         )
-        source = msgspec.structs.replace(
-            source, shipment=shipment, erased_runs=source.erased_runs_after(standing.supersedes)
-        )
+        source = msgspec.structs.replace(source, shipment=shipment, erased_runs=standing.erased_runs)
         if standing.is_duplicate:
             self._feeds.pop(source.source_id, None)
             self.draft.clear(source)
@@ -80,19 +87,20 @@ class Step:
             self.draft.clear(other)
             self._set(other.as_duplicate())
         # The text of a duplicate is kept, as the log may yet grow apart from the other, but not if that was erased.
-        if standing.is_duplicate and _meets_erased(log, self._catalog):
+        if standing.is_erased:
             self._set(msgspec.structs.replace(source, state="erased", source="", labels={}, raw=None, stderr=None))
             return
-        log.raw = self._publish(packed.raw, source)
+        raw = self._publish(packed.raw, source)
+        log.raw = log.raw if source.erased_runs else raw
         stderr = self._publish(packed.stderr, source) if packed.stderr else None
-        self._catalog.add(self._set(msgspec.structs.replace(source, raw=log.raw, stderr=stderr)))
+        self._catalog.add(self._set(msgspec.structs.replace(source, raw=raw, stderr=stderr)))
         self._closed.append((log, source, standing))
 
     def still_holds(self) -> bool:
         """Whether no other writer has meanwhile stored a log that one of the closing sources repeats."""
         for log, source, standing in self._closed:
             now = _standing(log, source, self._catalog)
-            if not standing.is_duplicate and now != standing:
+            if now != standing and (not standing.is_duplicate or now.is_erased or now.erased_runs):
                 return False
         return True
 
@@ -134,13 +142,11 @@ def _standing(log: Log, source: StoredSource, catalog: Catalog) -> Standing:
         return [one for one in sources if one.state != "open" and not (one.has_process and source.has_process)]
 
     same, longer, parts = map(rivals, find_kin(log, catalog, but=source.source_id))
-    if longer or any(other.state == "erased" for other in same + parts):
-        return Standing(True, [])
+    kin = same + longer + parts
+    # Stderr has no runs, so it cannot be stored without the erased ones.
+    if any(other.bars(source.first_line) or (other.has_erasure and source.has_process) for other in kin):
+        return Standing(True, [], [], is_erased=True)
     covering = [other for other in same if other.first_line <= source.first_line]
-    if covering and not (source.has_process and source.first_line == 1):
-        return Standing(True, [])
-    return Standing(False, parts + same)
-
-
-def _meets_erased(log: Log, catalog: Catalog) -> bool:
-    return any(other.state == "erased" for kin in find_kin(log, catalog) for other in kin)
+    if longer or (covering and not (source.has_process and source.first_line == 1)):
+        return Standing(True, [], source.erased_runs_after(kin))
+    return Standing(False, parts + same, source.erased_runs_after(kin))

@@ -14,7 +14,6 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tflogs.failures import TflogsError
 from tflogs.store.catalog import Catalog
 from tflogs.store.commits import Change, Head, OvertakenError
 from tflogs.store.days import day_name, day_of, days_of
@@ -68,11 +67,10 @@ class Batch:
                 return
 
     def _check_files(self, folder: Folder) -> None:
-        """Upkeep takes files that wait too long for those of a killed writer. The first raw text is the oldest."""
+        """The first raw text is the oldest."""
         new_raw = [source.raw for source in self.sources.values() if source.raw and not source.batch]
         names = [*new_raw[:1], *(f"{name}/{file.path}" for name, files in self.files.items() for file in files)]
-        if not all(info.is_file for info in folder.filesystem.get_file_info(list(map(folder.path, names)))):
-            raise TflogsError(f"{folder.location}: upkeep deleted files before they were committed; raise its --grace")
+        folder.check_unswept(names)
 
     def _replacements(self, head: Head, stored: list[StoredSource], scratch: Path) -> dict[str, Change]:
         """The new rows of `sources`, and each file that holds outdated rows, written again without them."""

@@ -1,5 +1,6 @@
 """Finds stored logs by their ids, and by the hashes of their beginnings."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tflogs.marks import mark_offset
 from tflogs.store.commits import Head
 from tflogs.store.folder import DataFile, Folder
 from tflogs.store.sources import StoredSource, as_sources
@@ -26,6 +28,10 @@ class _Segment:
         order = np.argsort(marks, kind="stable")
         self._marks, self._owners = marks[order], pc.list_parent_indices(self.table["marks"]).to_numpy()[order]
         self.sizes = self.table["size"].to_numpy()
+        has_erasure = pc.or_(
+            pc.equal(self.table["state"], "erased"), pc.list_value_length(self.table["erased_runs"]).cast(pa.bool_())
+        )
+        self.erasures = set(pc.indices_nonzero(has_erasure).to_pylist())
         self.rows_by_id = {source_id: row for row, source_id in enumerate(self.table["source_id"].to_pylist())}
 
     def rows(self, mark: int, within: range) -> NDArray[np.int64]:
@@ -95,6 +101,15 @@ class Catalog:
     def open_sources(self) -> list[StoredSource]:
         parts = (part for segment in self._segments for file, part in segment.parts.items() if file.is_live)
         return [source for part in parts for source in as_sources(part)]
+
+    def erasures_like(self, marks: list[int]) -> list[StoredSource]:
+        """The sources with something erased that share half of the shorter of the two with a log of those marks."""
+        found = []
+        for segment in (segment for segment in self._segments if segment.erasures):
+            for index, mark in enumerate(marks[:-1]):
+                sizes = range(mark_offset(index), mark_offset(index + 1) if index < len(marks) - 2 else sys.maxsize)
+                found += segment.sources(segment.erasures.intersection(segment.rows(mark, sizes).tolist()))
+        return [source for source in found if source.state != "duplicate"]
 
     def sizes(self, mark: int, within: range) -> set[int]:
         """The sizes in that range of the sources that have the mark."""

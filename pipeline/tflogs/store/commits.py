@@ -11,6 +11,7 @@ from deltalake import CommitProperties, DeltaTable, Transaction
 from deltalake.exceptions import CommitFailedError
 from deltalake.transaction import AddAction, RemoveAction
 
+from tflogs.failures import TflogsError
 from tflogs.store.folder import PARTITION, DataFile, Folder, data_files, delta_schema, now
 from tflogs.tables import ENRICHED, RUNS, SOURCES, Table
 
@@ -39,7 +40,10 @@ class Head:
         self.folder = folder
         self._sources = folder.delta(SOURCES.name)
         self.number = batch_number(self._sources)
-        if batch_number(folder.delta(RUNS.name)) < self.number:
+        applied = batch_number(folder.delta(RUNS.name))
+        if applied < self.number - 1 or (applied > self.number and self.is_current()):
+            raise TflogsError(f"{folder.location}: its tables were copied at different times; restore a whole backup")
+        if applied < self.number:
             # If this is a later batch, its writer has finished ours, and a commit from this head will be overtaken.
             _apply(folder, msgspec.json.decode(next(iter(self._sources.history(1)))[_APP], type=_Batch))
 

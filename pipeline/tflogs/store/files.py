@@ -3,6 +3,8 @@
 import os
 import shutil
 import uuid
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +15,7 @@ from pyarrow import fs
 from tflogs.failures import UsageError
 
 S3 = "s3://"
+_REQUESTS_AT_ONCE = 16
 
 
 class Entry(NamedTuple):
@@ -92,6 +95,11 @@ class Files:
     def delete(self, name: str) -> None:
         with suppress(FileNotFoundError):
             self.filesystem.delete_file(self.path(name))
+
+    def delete_all(self, names: Iterable[str]) -> None:
+        with ThreadPoolExecutor(1 if self.is_local else _REQUESTS_AT_ONCE) as pool:
+            for _done in pool.map(self.delete, names):
+                pass
 
     def delete_folder(self, name: str) -> None:
         with suppress(FileNotFoundError):

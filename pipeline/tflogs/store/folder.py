@@ -1,6 +1,7 @@
 """A store: its format version, and its Delta tables."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Self
@@ -97,6 +98,11 @@ class Folder(Files):
     def _delta_options(self) -> dict[str, str] | None:
         endpoint = None if self.is_local else s3_endpoint()
         return {"AWS_ENDPOINT_URL": endpoint, "AWS_ALLOW_HTTP": "true"} if endpoint else None
+
+    def check_unswept(self, names: Iterable[str]) -> None:
+        """Upkeep takes files that wait too long for their commit for those of a killed writer."""
+        if not all(info.is_file for info in self.filesystem.get_file_info(list(map(self.path, names)))):
+            raise TflogsError(f"{self.location}: upkeep deleted files before they were committed; raise its --grace")
 
     def parquet(self, table: Table, file: DataFile) -> pq.ParquetFile:
         return pq.ParquetFile(self.path(f"{table.name}/{file.path}"), filesystem=self.filesystem)

@@ -1,5 +1,6 @@
 """Decides whether a log is new, stored already, or a stored one that has grown."""
 
+import re
 import sys
 from bisect import bisect
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from tflogs.store.sources import StoredSource, erased_name
 # If more stored logs than this share half of a log, then starting alike is simply what these logs do.
 _MOST_COMPARED = 8
 _COMPARED_AT_ONCE = 1 << 20
+_MILLISECOND = re.compile(rb"\d\d:\d\d:\d\d\.\d{3}")
 
 
 @dataclass(kw_only=True)
@@ -52,10 +54,19 @@ def find_kin(log: Log, catalog: Catalog, but: str | None = None) -> Kin:
 def _holds(files: Files, stored: StoredSource, log: Log) -> bool:
     if stored.first_line > 1:
         return False
-    is_whole = stored.raw and not stored.erased_runs
-    if not is_whole and stored.state != "open" and stored.source in (log.path, erased_name(log.path)):
-        return True  # its text is pruned or erased, and the marks vouch for half of it
+    if _marks_vouch(files, stored, log, shared_bytes=mark_offset(len(log.marks) - 2)):
+        return True
     return stored.raw is not None and _starts_with(files, stored.raw, log.raw, skipped_lines=log.first_line - 1)
+
+
+def _marks_vouch(files: Files, stored: StoredSource, log: Log, shared_bytes: int) -> bool:
+    """If text is pruned or erased, half the shorter log must do: with one path, or a time that only one run has."""
+    if stored.state == "open" or (stored.raw and not stored.erased_runs):
+        return False
+    if stored.source in (log.path, erased_name(log.path)):
+        return True
+    with open_raw(files, log.raw) as file:
+        return bool(_MILLISECOND.search(file.read(min(shared_bytes, _COMPARED_AT_ONCE))))
 
 
 def _parts(log: Log, catalog: Catalog) -> Iterator[StoredSource]:
@@ -69,7 +80,9 @@ def _parts(log: Log, catalog: Catalog) -> Iterator[StoredSource]:
         sizes = range(mark_offset(index), min(mark_offset(index + 1), log.size))
         for size in sorted(catalog.sizes(mark, sizes) - log.prefixes.keys())[-_MOST_COMPARED:]:
             for stored in catalog.latest(mark, range(size, size + 1), _MOST_COMPARED):
-                if stored.raw and _starts_with(catalog.folder, log.raw, stored.raw, stored.first_line - 1):
+                if _marks_vouch(catalog.folder, stored, log, shared_bytes=sizes.start) or (
+                    stored.raw and _starts_with(catalog.folder, log.raw, stored.raw, stored.first_line - 1)
+                ):
                     yield stored
 
 

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 from tflogs.store.days import day_name, day_of
@@ -31,6 +32,16 @@ def read_raw(files: Files, raw: str | Path) -> Iterator[bytes]:
     with open_raw(files, raw) as file:
         while chunk := file.read(_CHUNK_BYTES):
             yield chunk
+
+
+def same_place(files: Files, old: str | Path, offset: int, new: str | Path) -> int:
+    """Where in a line-for-line copy the line starts that starts at `offset` in the old text."""
+    lines = 0
+    for chunk in read_raw(files, old):
+        lines += chunk.count(b"\n", 0, max(offset, 0))
+        offset -= len(chunk)
+    with open_raw(files, new) as file:
+        return sum(map(len, islice(file, lines)))
 
 
 def blank_lines(files: Files, raw: str | Path, copy: Path, blanked: Sequence[range]) -> bool:

@@ -71,6 +71,19 @@ class StoredSource(msgspec.Struct, frozen=True, kw_only=True):
         """Whether it is the whole log of one process under `tflogs run`."""
         return bool(self.shipment and self.shipment.process and self.shipment.finished)
 
+    @property
+    def has_erasure(self) -> bool:
+        return self.state == "erased" or bool(self.erased_runs)
+
+    @property
+    def is_sealed(self) -> bool:
+        """Its text is pruned, so its rows could not be made again with more of it."""
+        return bool(self.shipment and self.shipment.packed_bytes and not self.raw and self.state != "erased")
+
+    def bars(self, first_line: int) -> bool:
+        """Whether a copy from that line on must stay out altogether: only from the same line do runs count alike."""
+        return self.state == "erased" or (self.has_erasure and self.first_line != first_line)
+
     def erased_runs_after(self, parts: "list[StoredSource]") -> list[str]:
         """Its erased runs once it stands for those sources too, whose runs are its own first ones."""
         inherited = (f"{self.source_id}-{run.rpartition('-')[2]}" for part in parts for run in part.erased_runs)

@@ -50,6 +50,9 @@ def compact(folder: Folder) -> Counter[str]:
                 counts += _commit(folder, waiting)
                 waiting = []
     counts += _commit(folder, waiting)
+    if counts["merged"]:
+        for table in TABLES.values():  # else each reader would first hear of every old file, and then of its removal
+            folder.delta(table.name).create_checkpoint()
     if failure:
         raise TflogsError(f"{failure}; run `tflogs verify`")
     return counts
@@ -86,7 +89,8 @@ def _sorted(folder: Folder, table: Table, files: list[DataFile]) -> Iterator[pa.
         query = f"select * from read_parquet(?, hive_partitioning = false) order by {_order(table)}"
         settings = {"memory_limit": _SORT_MEMORY, "threads": "1", "temp_directory": f"{scratch}/spill"}
         with duckdb.connect(config={**settings, "autoinstall_known_extensions": False}) as connection:
-            for batch in connection.execute(query, [list(map(str, paths))]).to_arrow_reader(_ROWS_AT_ONCE):
+            rows: pa.RecordBatchReader = connection.execute(query, [list(map(str, paths))]).to_arrow_reader(_ROWS_AT_ONCE)
+            for batch in rows:
                 yield pa.table(batch).cast(table.schema)
 
 

@@ -1,25 +1,33 @@
 """Takes runs out of the store for good. The marks of their logs stay, so that they are not stored again."""
 
+import re
+import time
 from collections import defaultdict
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import date, timedelta
 
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tflogs.analysis.schedule.duties import REPORTS
 from tflogs.failures import TflogsError
+from tflogs.receive.follower import Follower
 from tflogs.store.batch import ConflictError
 from tflogs.store.commits import Head, Snapshot
 from tflogs.store.folder import Folder
 from tflogs.store.sources import StoredSource, as_sources, erased_name
-from tflogs.tables import RUNS, SOURCES
+from tflogs.tables import ENRICHED, RUNS, SOURCES
 from tflogs.upkeep.purge import purge
 from tflogs.upkeep.revision import Revision, unless_changed
 from tflogs.upkeep.rows import is_among, read_rows, read_sources
 from tflogs.upkeep.text import UNREADABLE, blanked
 
 _REPOSITORY = "repository"
+# In place of the grace period: for the queries and commits that are under way.
+_SECONDS_BEFORE_PURGE = 5
 
 
 @dataclass
@@ -27,22 +35,44 @@ class _Erasure:
     whole: list[StoredSource] = field(default_factory=list)  # they become `erased`
     partial: list[StoredSource] = field(default_factory=list)  # with the new ids among `erased_runs`
     run_ids: list[str] = field(default_factory=list)
+    first_day: str | None = None  # of all that was named, whether or not it is gone already
 
 
 def erase(
-    folder: Folder, run_ids: Collection[str], repositories: Collection[str], *, dry_run: bool = False
-) -> list[str]:
-    """Return the ids of the runs that go: those asked for, and those whose text cannot be told from theirs."""
+    folder: Folder, run_ids: Collection[str], repositories: Collection[str], grace: timedelta, *, dry_run: bool = False
+) -> tuple[list[str], list[str]]:
+    """Return the runs that go, with those whose text cannot be told from theirs, and the reports that go."""
+    if dry_run:
+        erasure = _choose(Snapshot(folder), set(run_ids), repositories)
+        return sorted(erasure.run_ids), _reports(folder, erasure.first_day)
+    if folder.list("inbox"):  # what is acknowledged is stored, and may belong to the repository
+        Follower(folder).drain_present()
     while True:
-        state = Snapshot(folder) if dry_run else Head(folder)
-        erasure = _choose(state, set(run_ids), repositories)
-        if not dry_run:
-            try:
-                _commit(state, erasure)
-            except ConflictError:
-                continue
-            purge(folder)
-        return sorted(erasure.run_ids)
+        head = Head(folder)
+        erasure = _choose(head, set(run_ids), repositories)
+        if still_open := {source.source_id for source in erasure.partial if source.state == "open"}:
+            # Closing makes one text of the chunks. The next chunk opens the source again.
+            Follower(folder).step(still_open.__contains__, close=True)
+            if head.is_current():
+                raise TflogsError(f"{folder.location}: cannot close the log {min(still_open)}, so nothing is erased")
+            continue
+        with suppress(ConflictError):
+            _commit(head, erasure)
+            break
+    time.sleep(min(grace.total_seconds(), _SECONDS_BEFORE_PURGE))
+    purge(folder)
+    for report in (reports := _reports(folder, erasure.first_day)):
+        folder.delete_folder(report)
+    return sorted(erasure.run_ids), reports
+
+
+def _reports(folder: Folder, first_day: str | None) -> list[str]:
+    """The weekly reports that may quote a log of that day. Their weeks are those of an unknown time zone."""
+    if not first_day:
+        return []
+    first = f"{REPORTS}/{date.fromisoformat(first_day) - timedelta(days=1):%G-W%V}"
+    found = {entry.name.rpartition("/")[0] for entry in folder.list(REPORTS, recursive=True)}
+    return sorted(name for name in found if re.fullmatch(rf"{REPORTS}/\d{{4}}-W\d\d", name) and name >= first)
 
 
 def _choose(state: Head | Snapshot, run_ids: set[str], repositories: Collection[str]) -> _Erasure:
@@ -53,15 +83,18 @@ def _choose(state: Head | Snapshot, run_ids: set[str], repositories: Collection[
     runs = _runs(state, sources.values())
     for run_id in sorted(run_ids):
         source = sources.get(_source_id(run_id))
-        if not source or not (run_id in runs[source.source_id] or run_id in source.erased_runs or _is_live(source)):
+        if not source or not (
+            run_id in runs[source.source_id] or run_id in source.erased_runs or source.state == "erased"
+        ):
             raise TflogsError(f"{folder.location}: no run {run_id!r}")
-    erasure = _Erasure()
+    erasure = _Erasure(first_day=min((day for source in sources.values() for day in source.days), default=None))
     for source in (source for source in sources.values() if source.state != "erased"):
         reasons = runs[source.source_id]
         doomed = run_ids & reasons.keys()
         if any(reasons[run_id] == "interleaved" for run_id in doomed):
             doomed |= {run_id for run_id, reason in reasons.items() if reason == "interleaved"}
-        if source.source_id in of_repositories or _is_indivisible(folder, source, doomed == reasons.keys()):
+        # The stderr of a process has no runs.
+        if source.source_id in of_repositories or (doomed and source.has_process):
             erasure.whole.append(source)
             erasure.run_ids += reasons
         elif doomed:
@@ -69,19 +102,6 @@ def _choose(state: Head | Snapshot, run_ids: set[str], repositories: Collection[
             erasure.partial.append(_nameless(source) if doomed == reasons.keys() else source)
             erasure.run_ids += doomed
     return erasure
-
-
-def _is_live(source: StoredSource) -> bool:
-    """Its runs may be ahead of the tables, or gone from them."""
-    return source.state in ("open", "erased")
-
-
-def _is_indivisible(folder: Folder, source: StoredSource, loses_all_runs: bool) -> bool:
-    """Chunks belong to the receiver, and stderr has no runs."""
-    return bool(
-        source.shipment
-        and (loses_all_runs or source.state == "open" or source.stderr or folder.list(f"chunks/{source.source_id}"))
-    )
 
 
 def _source_id(run_id: str) -> str:
@@ -120,9 +140,9 @@ def _commit(state: Head | Snapshot, erasure: _Erasure) -> None:
         """An open source changes with each chunk, and goes whatever it has become."""
         if stored.source_id not in whole:
             return revise_partial(stored)
-        return msgspec.structs.replace(_nameless(stored), state="erased", events=0, generation=stored.generation + 1)
+        return msgspec.structs.replace(_nameless(stored).as_duplicate(), state="erased", raw=None, stderr=None)
 
-    unwanted = is_among("source_id", whole) | is_among("run_id", erasure.run_ids)
+    unwanted = dict.fromkeys(ENRICHED, is_among("source_id", whole) | is_among("run_id", erasure.run_ids))
     Revision(state.folder, [*erasure.whole, *partial], revise, unwanted).commit()
 
 
@@ -137,16 +157,18 @@ def _without_text(folder: Folder, source: StoredSource) -> StoredSource:
 
 def _nameless(source: StoredSource) -> StoredSource:
     labels = {key: erased_name(value) for key, value in source.labels.items() if key == _REPOSITORY}
-    return msgspec.structs.replace(source, source=erased_name(source.source), labels=labels, raw=None, stderr=None)
+    return msgspec.structs.replace(source, source=erased_name(source.source), labels=labels)
 
 
 def _duplicates(state: Head | Snapshot, sources: list[StoredSource]) -> list[StoredSource]:
-    """The duplicates that start like those sources, without their text. They have no rows, so a wrong guess is cheap."""
+    """The duplicates that start like those sources, without their text. Having no rows, they are cheap to lose."""
     beginnings = {tuple(source.marks[:count]) for source in sources for count in range(len(source.marks))}
     ids = {source.source_id for source in sources}
     return [
         # An erased run makes `purge` look for the rows that it had before it became a duplicate.
-        msgspec.structs.replace(_nameless(source), erased_runs=source.erased_runs or [f"{source.source_id}-0"])
+        msgspec.structs.replace(
+            _nameless(source), raw=None, stderr=None, erased_runs=source.erased_runs or [f"{source.source_id}-0"]
+        )
         for source in read_sources(state.folder, state.files(SOURCES), pc.field("state") == "duplicate")
         if tuple(source.marks[:-1]) in beginnings and source.source_id not in ids
     ]

@@ -11,12 +11,11 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tflogs.enrich.enricher import Enriched, Enricher, Source
+from tflogs.replay import enricher_for, replay
 from tflogs.store.batch import Draft
 from tflogs.store.commits import Snapshot
 from tflogs.store.folder import DataFile, Folder
 from tflogs.store.query import Period
-from tflogs.store.raw import read_raw
 from tflogs.store.sources import StoredSource
 from tflogs.tables import ENRICHED, EVENTS, SOURCES, TABLES, Table
 from tflogs.upkeep.retention import events_from
@@ -24,7 +23,7 @@ from tflogs.upkeep.rows import is_among, read_rows, read_sources, write_rows
 from tflogs.upkeep.text import UNREADABLE
 
 # A commit has a fixed cost, and a kill loses the work of one batch.
-MOST_SOURCES_IN_SHARE = 2000
+_MOST_SOURCES_IN_SHARE = 2000
 _MOST_BYTES_IN_SHARE = 2 << 30
 
 Files = Mapping[str, list[DataFile]]
@@ -50,16 +49,16 @@ class Digest(NamedTuple):
 
 
 def shares(folder: Folder, period: Period, count: int = 1) -> list[Share]:
-    """The sources that are not open and were received in the period, in at least `count` shares if there are so many."""
+    """The closed sources that were received in the period, in at least `count` shares if they suffice."""
     chosen = pc.field("state").isin(["closed", "duplicate"])
     chosen &= pc.field("seen_at") >= period.since if period.since else pc.scalar(True)
     chosen &= pc.field("seen_at") < period.until if period.until else pc.scalar(True)
     found = [
-        (file.day, source.source_id, source.size)
+        (file.day, source.source_id, source.size if source.raw else 0)
         for file in Snapshot(folder).files(SOURCES)
         for source in read_sources(folder, [file], chosen)
     ]
-    most_sources = min(MOST_SOURCES_IN_SHARE, -(-len(found) // count))
+    most_sources = min(_MOST_SOURCES_IN_SHARE, -(-len(found) // count))
     result: list[Share] = []
     for day, source_id, size in sorted(found):  # the order of compacted files, so that a commit replaces few
         if not result or len(result[-1].source_ids) == most_sources or result[-1].size >= _MOST_BYTES_IN_SHARE:
@@ -100,6 +99,10 @@ class Rebuild:
                 draft.discard()
             rebuild._compare()
             yield rebuild
+
+    @property
+    def pruned(self) -> list[str]:
+        return [id for id, source in self.stored.items() if source.has_rows and not source.raw]
 
     def stored_rows(self, table: Table, source_ids: Collection[str]) -> Iterator[pa.Table]:
         files = self._files_of(table, source_ids)
@@ -145,17 +148,10 @@ class Rebuild:
 
 def _replay(folder: Folder, source: StoredSource, draft: Draft) -> int:
     """Add the source's rows, and return the `seq` that its next event would have."""
-
-    def add(enriched: Enriched) -> None:
-        draft.add_rows(source.source_id, enriched.events, enriched.rows)
-
     assert source.raw
-    enricher = Enricher(
-        Source(source.source_id, source.source, source.labels, source.seen_at, source.erased_runs, source.first_line)
-    )
-    for text in read_raw(folder, source.raw):
-        add(enricher.feed(text))
-    add(enricher.finish())
+    enricher = enricher_for(source)
+    for enriched in replay(folder, source, enricher, source.raw, source.stderr):
+        draft.add_rows(source.source_id, enriched.events, enriched.rows)
     return enricher.events
 
 

@@ -1,4 +1,4 @@
-"""Rebuilds the tables from raw text, with today's rules and redaction. A source that comes out the same is left alone."""
+"""Rebuilds the tables from raw text, with today's rules and redaction. What comes out the same is left alone."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
@@ -8,6 +8,8 @@ from typing import NamedTuple
 import msgspec
 import pyarrow as pa
 
+from tflogs.enrich.signature import signature
+from tflogs.enrich.stacks import read_stack
 from tflogs.redact.redactor import Policy
 from tflogs.store.batch import Batch, ConflictError
 from tflogs.store.commits import Change, Head
@@ -15,17 +17,18 @@ from tflogs.store.folder import Folder
 from tflogs.store.ledger import Ledger
 from tflogs.store.query import Period
 from tflogs.store.signatures import LEDGER, Renames, read_renames
-from tflogs.tables import CRASHES, EVENTS
+from tflogs.tables import CRASHES, ENRICHED, EVENTS, SOURCES, Row
 from tflogs.upkeep.rebuild import Rebuild, Share, shares
 from tflogs.upkeep.retention import events_from
 from tflogs.upkeep.revision import Changes, Revision, unless_changed
-from tflogs.upkeep.rows import is_among
+from tflogs.upkeep.rows import is_among, write_rows
 from tflogs.upkeep.text import blanked, redacted
+from tflogs.workers import Workers
 
 
 @dataclass
 class Summary:
-    # Logs that `changed`, came out the `same`, or were `pruned` and stay as they are.
+    # Logs that `changed`, came out the `same`, or stay as they are because they are `pruned` or `open`.
     counts: Counter[str] = field(default_factory=Counter)
     failures: list[tuple[str, str]] = field(default_factory=list)  # path and cause
     renamed: set[tuple[str, str]] = field(default_factory=set)  # signatures, old and new
@@ -39,6 +42,7 @@ class Summary:
 class Staged(NamedTuple):
     batch: Batch
     summary: Summary
+    signed_again: set[str]  # the sources whose crashes alone are replaced
 
 
 class Task(NamedTuple):
@@ -52,6 +56,7 @@ class Task(NamedTuple):
             changed = {place.source_id for place in rebuild.differences}
             batch = Batch(dict(rebuild.publish(changed)), cleared={id: rebuild.stored[id].days for id in changed})
             renamed = _renames(rebuild.stored_rows(CRASHES, changed), rebuild.rebuilt_rows(CRASHES, changed))
+            old_crashes = [row for rows in rebuild.stored_rows(CRASHES, rebuild.pruned) for row in rows.to_pylist()]
         for id, source in rebuild.rebuilt.items():
             stored = rebuild.stored[id]
             if id in changed:
@@ -59,20 +64,24 @@ class Task(NamedTuple):
             elif (source := msgspec.structs.replace(source, events=stored.events, days=stored.days)) != stored:
                 batch.sources[id] = source
         counts = Counter(
-            changed=len(batch.sources),
-            same=len(rebuild.rebuilt) - len(batch.sources),
-            pruned=sum(source.has_rows and not source.raw for source in rebuild.stored.values()),
+            changed=len(batch.sources), same=len(rebuild.rebuilt) - len(batch.sources), pruned=len(rebuild.pruned)
         )
+        crashes = [crash | {"signature": _signature_of(crash)} for crash in old_crashes]
+        pairs = [(old, new) for old, new in zip(old_crashes, crashes, strict=True) if old != new]
+        renamed.update((old["signature"], new["signature"]) for old, new in pairs)
+        if signed_again := {new["source_id"] for _old, new in pairs}:
+            rows = CRASHES.from_rows([crash for crash in crashes if crash["source_id"] in signed_again])
+            batch.files[CRASHES.name] += write_rows(folder, CRASHES, [rows])
+            batch.sources |= {id: rebuild.stored[id] for id in signed_again}
         failures = [(source.source, f"its raw text is {cause}") for source, cause in rebuild.unreadable]
-        return Staged(batch, Summary(counts, failures, renamed))
+        return Staged(batch, Summary(counts, failures, renamed), signed_again)
 
 
-class Workers(NamedTuple):
-    shares: int  # how many tasks keep them busy
-    stage_all: Callable[[list[Task], Folder], Iterable[Staged]]  # in the order of the tasks
-
-
-_THIS_PROCESS = Workers(1, lambda tasks, folder: (task.stage(folder) for task in tasks))
+def _signature_of(crash: Row) -> str:
+    """A crash whose log is pruned still has its trace, so one bug keeps one name throughout its history."""
+    stack = read_stack(crash["trace"]) if crash["trace"] else None
+    own = stack.own_frame(crash["component"]) if stack else None
+    return signature(crash["provider"] or crash["component"], stack, own, crash["message"])
 
 
 def reprocess(
@@ -83,10 +92,11 @@ def reprocess(
     progress: Callable[[float], object] = lambda _share: None,
 ) -> Summary:
     """`progress` is told what further share of the whole is done."""
-    workers = workers or _THIS_PROCESS
-    Head(folder)  # finishes the batch of a killed run, which the tasks would not see
+    workers = workers or Workers(1, map)
+    head = Head(folder)  # it finishes the batch of a killed run, which the tasks would not see
+    still_open = sum(file.rows for file in head.files(SOURCES) if file.is_live)
     tasks = [Task(share, policy) for share in shares(folder, period, workers.shares)]
-    total, summary = sum(task.share.size for task in tasks) or 1, Summary()
+    total, summary = sum(task.share.size for task in tasks) or 1, Summary(Counter(open=still_open))
     for task, staged in zip(tasks, workers.stage_all(tasks, folder), strict=True):
         while not _commit(folder, staged):
             staged = task.stage(folder)
@@ -109,7 +119,8 @@ def _commit(folder: Folder, staged: Staged) -> bool:
 
     _record(folder, staged.summary.renamed)
     sources = batch.sources.values()
-    unwanted = is_among("source_id", batch.cleared)
+    unwanted = dict.fromkeys(ENRICHED if batch.cleared else (), is_among("source_id", batch.cleared))
+    unwanted[CRASHES] = is_among("source_id", {*batch.cleared, *staged.signed_again})
     try:
         Revision(folder, sources, unless_changed(sources), unwanted, batch.files, check_pruning).commit()
     except ConflictError:

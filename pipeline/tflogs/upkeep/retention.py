@@ -1,9 +1,7 @@
 """Drops old raw text and old events. The small tables stay, so that rates reach back years."""
 
-from collections import Counter
-from datetime import UTC, datetime, timedelta
+from datetime import date, datetime
 from itertools import groupby
-from typing import NamedTuple
 
 import msgspec
 import pyarrow.compute as pc
@@ -23,13 +21,6 @@ _FORMAT_VERSION = 1
 _MOST_SOURCES_IN_BATCH = 50_000
 
 
-class Retention(NamedTuple):
-    """How long to keep each; None is for ever."""
-
-    raw: timedelta | None = None
-    events: timedelta | None = None
-
-
 class _Horizon(msgspec.Struct):
     format: int = _FORMAT_VERSION
     events_from: str = ""
@@ -45,20 +36,9 @@ def events_from(folder: Folder) -> str:
     return horizon.events_from
 
 
-def prune(folder: Folder, retention: Retention, *, dry_run: bool = False) -> Counter[str]:
-    """Return the number of `logs` that lose their raw text, and of `events` that go."""
-    now = datetime.now(UTC)
-    counts: Counter[str] = Counter()
-    if retention.events is not None:
-        files = _prune_events(folder, (now - retention.events).date().isoformat(), dry_run)
-        counts["events"] = sum(file.rows for file in files)
-    if retention.raw is not None:
-        counts["logs"] = _prune_raw(folder, now - retention.raw, dry_run)
-    return counts
-
-
-def _prune_events(folder: Folder, first_day: str, dry_run: bool) -> list[DataFile]:
-    """Whole days go, so no file is written. `sources` stays as it is, so nothing is indexed again."""
+def prune_events(folder: Folder, before: date, *, dry_run: bool = False) -> int:
+    """Return how many go. Whole days go, so no file is written, and `sources` stays, so nothing is indexed again."""
+    first_day = before.isoformat()
 
     def expired(state: Head | Snapshot) -> list[DataFile]:
         return [file for file in state.files(EVENTS) if file.day < first_day and not file.is_live]
@@ -68,10 +48,12 @@ def _prune_events(folder: Folder, first_day: str, dry_run: bool) -> list[DataFil
             Ledger(folder, _LEDGER, _Horizon).update(lambda old: _Horizon(events_from=max(old.events_from, first_day)))
         return {EVENTS.name: Change(remove=files)}
 
-    return expired(Snapshot(folder)) if dry_run else commit(folder, plan).get(EVENTS.name, Change()).remove
+    files = expired(Snapshot(folder)) if dry_run else commit(folder, plan).get(EVENTS.name, Change()).remove
+    return sum(file.rows for file in files)
 
 
-def _prune_raw(folder: Folder, before: datetime, dry_run: bool) -> int:
+def prune_raw(folder: Folder, before: datetime, *, dry_run: bool = False) -> int:
+    """Return how many logs lose their text: those of which nothing has arrived since."""
     has_text = pc.field("raw").is_valid() | pc.field("stderr").is_valid()
     expired = has_text & (pc.field("seen_at") < before) & (pc.field("state") != "open")
     files = (Snapshot if dry_run else Head)(folder).files(SOURCES)
@@ -80,12 +62,16 @@ def _prune_raw(folder: Folder, before: datetime, dry_run: bool) -> int:
     old_files = (file for file in files if file.day <= before.date().isoformat())
     try:
         for _day, of_day in groupby(old_files, lambda file: file.day):
-            waiting += read_sources(folder, of_day, expired)
+            waiting += (one for one in read_sources(folder, of_day, expired) if _heard_at(one) < before.timestamp())
             if len(waiting) >= _MOST_SOURCES_IN_BATCH:
                 count, waiting = count + _drop_text(folder, waiting, dry_run), []
         return count + _drop_text(folder, waiting, dry_run)
     except ConflictError:
-        return count + _prune_raw(folder, before, dry_run)
+        return count + prune_raw(folder, before, dry_run=dry_run)
+
+
+def _heard_at(source: StoredSource) -> float:
+    return (source.shipment.heard_at if source.shipment else source.seen_at) / 1e6
 
 
 def _drop_text(folder: Folder, sources: list[StoredSource], dry_run: bool) -> int:

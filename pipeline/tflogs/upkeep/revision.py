@@ -16,7 +16,7 @@ from tflogs.store.commits import Change, Head, OvertakenError
 from tflogs.store.days import day_name, day_of
 from tflogs.store.folder import DataFile, Folder
 from tflogs.store.sources import StoredSource
-from tflogs.tables import ENRICHED, SOURCES, TABLES, Table
+from tflogs.tables import SOURCES, TABLES, Table
 from tflogs.upkeep.rows import delete_files, holds, is_among, read_rows, read_sources, write_rows
 
 Changes = dict[str, Change]
@@ -32,6 +32,7 @@ def commit(folder: Folder, plan: Callable[[Head], Changes]) -> Changes:
             if head.is_current():
                 raise
             continue
+        folder.check_unswept(f"{name}/{file.path}" for name, change in changes.items() for file in change.add)
         with suppress(OvertakenError):
             if changes:
                 head.commit(changes)
@@ -57,7 +58,8 @@ class Revision:
     folder: Folder
     sources: Collection[StoredSource]
     revise: Callable[[StoredSource], StoredSource]  # from the row at the time of the commit; may raise ConflictError
-    unwanted: pc.Expression | None = None  # the rows to take out, by `source_id` and `run_id`
+    # The rows to take out of each table, by `source_id` and `run_id`.
+    unwanted: Mapping[Table, pc.Expression] = field(default_factory=dict)
     added: Mapping[str, list[DataFile]] = field(default_factory=dict)
     check: Callable[[Changes], None] = lambda _changes: None  # may raise ConflictError
     # For each file that was looked at, its copies without the outdated rows; None if it has no such row.
@@ -84,12 +86,13 @@ class Revision:
         if len(stored) != len(self.sources):
             raise ConflictError
         rows = [msgspec.structs.replace(self.revise(source), batch=head.number + 1).as_row() for source in stored]
-        if self.unwanted is not None:
-            days = {day for source in stored for day in source.days}
-            changes |= {table.name: self._without(head, table, days, self.unwanted) for table in ENRICHED}
+        days = {day for source in stored for day in source.days}
+        changes |= {table.name: self._without(head, table, days, ids) for table, ids in self.unwanted.items()}
         for name, files in self.added.items():
             changes.setdefault(name, Change()).add.extend(files)
         self.check(changes)
+        new_text = {row[stream] for row in rows for stream in ("raw", "stderr")} - {None}
+        self.folder.check_unswept(new_text.difference(*((source.raw, source.stderr) for source in stored)))
         files = write_rows(self.folder, SOURCES, [SOURCES.from_rows(rows)])
         self._written += ((SOURCES.name, file) for file in files)
         changes[SOURCES.name].add += files

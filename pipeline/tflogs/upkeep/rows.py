@@ -53,5 +53,4 @@ def write_rows(folder: Folder, table: Table, parts: Iterable[pa.Table], *, live:
 
 
 def delete_files(folder: Folder, table: Table, files: Iterable[DataFile]) -> None:
-    for file in files:
-        folder.delete(f"{table.name}/{file.path}")
+    folder.delete_all(f"{table.name}/{file.path}" for file in files)

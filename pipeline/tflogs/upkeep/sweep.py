@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import timedelta
-from itertools import chain
+from pathlib import PurePosixPath
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,9 +21,11 @@ from tflogs.store.commits import Head
 from tflogs.store.files import Entry
 from tflogs.store.folder import DataFile, Folder, data_files
 from tflogs.tables import SOURCES, TABLES, Table
+from tflogs.upkeep.rows import is_among, read_sources
 
 # Names as tflogs makes them. Whatever else someone keeps in the store is not ours to delete.
-_OURS = re.compile(r"(?:raw/|\w+/day=)[\d-]+/(?:\.[0-9a-f]{32}|(?:live-)?[0-9a-f]{32}\.parquet|[0-9a-f]{32}\.log\.zst)")
+_OURS = re.compile(r"(?:raw/|\w+/day=)[\d-]+/(?:\.[0-9a-f]{32}|(?:live-)?[0-9a-f]{32}\.(?:parquet|log\.zst))")
+_DRAFT = re.compile(r".*/\.[0-9a-f]{32}")
 _LOG_ENTRY = re.compile(r".*/(\d{20})\.(json|checkpoint\.parquet)")
 
 
@@ -31,24 +33,43 @@ def sweep(folder: Folder, grace: timedelta) -> Counter[str]:
     """Return how many files were `deleted`, and the `bytes` that they held."""
     cutoff = time.time() - grace.total_seconds() if grace else math.inf  # the clocks of S3 and this machine may differ
     head = Head(folder)
-    deleted: list[int] = []
+    counts: Counter[str] = Counter()
+
+    def delete(entries: Iterable[Entry], written_before: float = cutoff - grace.total_seconds()) -> None:
+        old = [entry for entry in entries if entry.modified_at <= written_before]
+        folder.delete_all(entry.name for entry in old)
+        counts.update(deleted=len(old), bytes=sum(entry.size for entry in old))
+
+    delete(spent_chunks(folder, head.files(SOURCES)))
+    delete(entry for entry in folder.list("inbox") if _DRAFT.fullmatch(entry.name))
     for table in TABLES.values():
         delta = folder.delta(table.name)
         if not grace:
             delta.create_checkpoint()
-        log = _Log(folder, table, cutoff)
+        log = DeltaLog(folder, table.name, cutoff)
         if log.version is None:
             continue
         delta.load_as_version(log.version)
         present, earlier = head.files(table), data_files(delta)
-        # Raw text goes first: an erasure finds replaced text through the old rows of `sources`.
-        raw = unused_raw(folder, present, earlier) if table is SOURCES else ()
-        unused = chain(raw, unused_data(folder, table, [*present, *earlier]))
-        old = (entry for entry in unused if entry.modified_at <= cutoff - grace.total_seconds())
-        for entry in chain(old, log.superseded()):
-            folder.delete(entry.name)
-            deleted.append(entry.size)
-    return Counter(deleted=len(deleted), bytes=sum(deleted))
+        if table is SOURCES:  # raw text goes first: an erasure finds replaced text through the old rows
+            delete(unused_raw(folder, present, earlier))
+        delete(unused_data(folder, table, [*present, *earlier]))
+        counts += log.trim()
+    return counts
+
+
+def spent_chunks(folder: Folder, source_files: list[DataFile]) -> Iterator[Entry]:
+    """The chunks that are packed or erased. The follower deletes them, unless it is killed first."""
+    chunks = [(PurePosixPath(entry.name), entry) for entry in folder.list("chunks", recursive=True)]
+    ids = is_among("source_id", {path.parent.name for path, _entry in chunks})
+    spent = {
+        source.source_id: math.inf if source.state == "erased" else source.shipment.packed_chunks
+        for source in read_sources(folder, source_files if chunks else (), ids)
+        if source.shipment
+    }
+    return (
+        entry for path, entry in chunks if path.stem.isdecimal() and int(path.stem) < spent.get(path.parent.name, 0)
+    )
 
 
 def unused_data(folder: Folder, table: Table, needed: Iterable[DataFile]) -> Iterator[Entry]:
@@ -75,13 +96,14 @@ def _raw_names(folder: Folder, file: DataFile) -> list[pa.Array]:
         return [chunk for column in parquet.read(["raw", "stderr"]).columns for chunk in column.chunks]
 
 
-class _Log:
+class DeltaLog:
     """A table's Delta log, as it was at one time."""
 
-    def __init__(self, folder: Folder, table: Table, cutoff: float) -> None:
+    def __init__(self, folder: Folder, table: str, cutoff: float) -> None:
+        self._folder = folder
         self._entries = [
             (int(match[1]), match[2] == "json", entry)
-            for entry in folder.list(f"{table.name}/_delta_log")
+            for entry in folder.list(f"{table}/_delta_log")
             if (match := _LOG_ENTRY.fullmatch(entry.name))
         ]
         old = [(version, is_commit) for version, is_commit, entry in self._entries if entry.modified_at <= cutoff]
@@ -90,6 +112,10 @@ class _Log:
         self.version = max((version for version, is_commit in old if is_commit and version >= first), default=None)
         self._checkpoint = max((version for version, is_commit in old if not is_commit), default=0)
 
-    def superseded(self) -> list[Entry]:
+    def trim(self) -> Counter[str]:
         """Opening a table lists its log, so a long one slows every query and commit."""
-        return [entry for version, _is_commit, entry in self._entries if version < self._checkpoint]
+        superseded = [one for one in self._entries if one[0] < self._checkpoint]
+        starts = {entry.name for version, is_commit, entry in superseded if not is_commit or version == 0}
+        self._folder.delete_all(starts)
+        self._folder.delete_all(entry.name for *_, entry in superseded if entry.name not in starts)
+        return Counter(deleted=len(superseded), bytes=sum(entry.size for *_, entry in superseded))

@@ -1,17 +1,16 @@
 """Writes a source's raw text again, line for line."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import msgspec
 import xxhash
 
-from tflogs.ingest.blanking import without_runs
+from tflogs.blanking import without_runs
 from tflogs.redact.redactor import Policy, Redactor, redact_labels, redact_text
 from tflogs.store.folder import Folder
-from tflogs.store.raw import new_raw_name, open_raw, raw_writer, read_raw
+from tflogs.store.raw import new_raw_name, raw_writer, read_raw, same_place
 from tflogs.store.sources import StoredSource
 from tflogs.zstd import zstd
 
@@ -46,7 +45,7 @@ def _with_raw(folder: Folder, source: StoredSource, text: Iterable[bytes]) -> St
     assert source.raw
     raw, shipment = _publish(folder, source.raw, text, source.seen_at), source.shipment
     if shipment and raw != source.raw:
-        packed = _same_place(folder, source.raw, shipment.packed_bytes, raw)
+        packed = same_place(folder, source.raw, shipment.packed_bytes, raw)
         shipment = msgspec.structs.replace(shipment, packed_bytes=packed)
     return msgspec.structs.replace(source, raw=raw, shipment=shipment)
 
@@ -64,13 +63,3 @@ def _publish(folder: Folder, name: str, text: Iterable[bytes], received_at: int)
         if new.digest() != old.digest():
             folder.publish(path, name := new_raw_name(received_at))
     return name
-
-
-def _same_place(folder: Folder, old: str, offset: int, new: str) -> int:
-    """Where in the new text the line starts that starts at `offset` in the old one."""
-    lines = 0
-    for chunk in read_raw(folder, old):
-        lines += chunk.count(b"\n", 0, max(offset, 0))
-        offset -= len(chunk)
-    with open_raw(folder, new) as file:
-        return sum(map(len, islice(file, lines)))

@@ -1,18 +1,21 @@
-"""Compares the tables with their files and with the raw text, and names the command that mends each difference."""
+"""Compares the tables with their files, the raw text and OpenSearch, and names the command that mends a difference."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from datetime import date
 from itertools import groupby
 from typing import NamedTuple
 
 import msgspec
 import pyarrow as pa
 
+from tflogs.search.settings import Cluster
 from tflogs.store.commits import Change, Snapshot, batch_number
 from tflogs.store.folder import DataFile, Folder
 from tflogs.store.query import Period
 from tflogs.tables import ENRICHED, RUNS, SOURCES, TABLES, Table
 from tflogs.upkeep.rebuild import Rebuild, shares
+from tflogs.upkeep.retention import events_from
 from tflogs.upkeep.revision import Revision, commit, unless_changed
 
 _RESTORE = "restore a backup"
@@ -27,9 +30,9 @@ class Finding(NamedTuple):
 
 
 def verify(
-    folder: Folder, period: Period, progress: Callable[[float], object] = lambda _share: None
+    folder: Folder, period: Period, cluster: Cluster | None, progress: Callable[[float], object] = lambda _share: None
 ) -> tuple[Counter[str], list[Finding]]:
-    """Writes nothing. Also returns how many logs were `compared`, and how many were `pruned` and could not be."""
+    """Changes no store. Also returns how many logs were `compared`, were `pruned`, or are `waiting` for the indexer."""
     counts: Counter[str] = Counter()
     findings = list(_torn_tables(folder)) or [
         Finding(f"{table.name}/{file.path}", problem, "copy it from a backup" if table is SOURCES else _DROP)
@@ -43,8 +46,16 @@ def verify(
         with Rebuild.open(folder, share) as rebuild:
             findings += _differences(rebuild)
         counts["compared"] += sum(source.has_rows for source in rebuild.rebuilt.values())
-        counts["pruned"] += sum(source.has_rows and not source.raw for source in rebuild.stored.values())
+        counts["pruned"] += len(rebuild.pruned)
         progress(share.size / total)
+    if cluster:
+        from tflogs.search.audit import compare
+
+        first_day = events_from(folder)
+        differences, counts["waiting"] = compare(
+            folder, cluster, events_since=date.fromisoformat(first_day) if first_day else None
+        )
+        findings += (Finding("OpenSearch", problem, remedy) for _table, problem, remedy in differences)
     return counts, findings
 
 

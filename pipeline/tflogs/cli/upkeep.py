@@ -1,0 +1,305 @@
+"""`tflogs compact`, `prune`, `reprocess` and `verify`."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tflogs.cli import options
+from tflogs.cli.opensearch import cluster_options
+from tflogs.cli.output import print_records
+from tflogs.cli.settings import F, option
+from tflogs.cli.terminal import counted, note, printable
+from tflogs.failures import UsageError
+from tflogs.search.settings import Cluster
+from tflogs.text import listed
+
+if TYPE_CHECKING:
+    from tflogs.store.folder import Folder
+    from tflogs.upkeep.prune import Retention
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "y": 366 * 86_400}
+_LONGEST = timedelta(days=366 * 100)
+_LEAST_GRACE_BESIDE_A_SERVER = timedelta(seconds=10)
+_SECONDS_FOR_OPENSEARCH = 120
+
+
+def _duration(_context: click.Context, _parameter: click.Parameter, text: str | None) -> timedelta | None:
+    if text in (None, "never", "forever"):
+        return None
+    parts = re.fullmatch(r"(\d{1,6})([smhdwy])", "0s" if text == "0" else str(text))
+    if not parts or (seconds := int(parts[1]) * _SECONDS[parts[2]]) > _LONGEST.total_seconds():
+        raise click.BadParameter(f"{text!r} is no duration; write it like 90s, 5m, 12h, 30d, 8w or 2y")
+    return timedelta(seconds=seconds)
+
+
+def _finite_duration(context: click.Context, parameter: click.Parameter, text: str) -> timedelta:
+    duration = _duration(context, parameter, text)
+    return _LONGEST if duration is None else duration
+
+
+def duration_option(flag: str, default: str, help: str) -> Callable[[F], F]:
+    return option(flag, default=default, show_default=True, callback=_duration, metavar="DURATION", help=help)
+
+
+grace_option = option(
+    "--grace",
+    default="1h",
+    show_default=True,
+    callback=_finite_duration,
+    metavar="DURATION",
+    help="Keep replaced files so long for readers and writers under way. 0 is for a store that nothing else uses.",
+)
+RETENTION_OPTIONS: tuple[Callable[[Any], Any], ...] = (
+    duration_option("--keep-raw", "forever", "Drop the raw text of logs that arrived longer ago."),
+    duration_option("--keep-events", "forever", "Drop older events from the store."),
+    duration_option("--keep-indexed", "forever", "Drop older events from OpenSearch."),
+)
+
+
+def _retention_options(command: F) -> F:
+    for add in reversed(RETENTION_OPTIONS):
+        command = add(command)
+    return command
+
+
+def checked_retention(cluster: Cluster | None, *durations: timedelta | None) -> "Retention":
+    from tflogs.upkeep.prune import Retention
+
+    retention = Retention(*durations)
+    if retention.indexed is not None and not cluster:
+        raise UsageError("--keep-indexed needs --opensearch")
+    return retention
+
+
+def check_grace_beside_a_server(grace: timedelta) -> None:
+    if grace < _LEAST_GRACE_BESIDE_A_SERVER:
+        raise UsageError(f"beside a server, --grace must be at least {_LEAST_GRACE_BESIDE_A_SERVER.seconds}s")
+
+
+def _open(store: str, grace: timedelta) -> "Folder":
+    from tflogs.receive.replicas import any_server_follows
+    from tflogs.store.folder import Folder
+
+    folder = Folder.existing(store)
+    if any_server_follows(folder):
+        check_grace_beside_a_server(grace)
+    return folder
+
+
+@click.command()
+@options.store
+@grace_option
+@options.output_format
+def compact(store: str, grace: timedelta, output_format: str) -> None:
+    """Merge small files, and delete those whose grace period is over.
+
+    \b
+    Example:
+      tflogs compact --store /var/lib/tflogs
+    """
+    from tflogs.upkeep.compact import compact
+    from tflogs.upkeep.sweep import sweep
+
+    folder = _open(store, grace)
+    counts = compact(folder) + sweep(folder, grace)
+    merged = f"Merged {counted(counts['merged'], 'file')} into {counts['written']:,}."
+    sentences = [merged if counts["merged"] else "Nothing to merge.", _deleted(counts)]
+    _print(output_format, sentences, counts, "merged", "written", "deleted", "bytes")
+
+
+@click.command()
+@options.store
+@_retention_options
+@click.option("--erase-run", "run_ids", multiple=True, metavar="RUN_ID", help="Erase this run for good; repeatable.")
+@click.option("--erase-repository", "repositories", multiple=True, metavar="NAME", help="And all runs of this one.")
+@option("--dry-run", is_flag=True, help="Say what would go, and change nothing.")
+@grace_option
+@cluster_options(level=False, help="Prune this cluster too.")
+@options.output_format
+def prune(
+    store: str,
+    keep_raw: timedelta | None,
+    keep_events: timedelta | None,
+    keep_indexed: timedelta | None,
+    run_ids: tuple[str, ...],
+    repositories: tuple[str, ...],
+    dry_run: bool,
+    grace: timedelta,
+    cluster: Cluster | None,
+    output_format: str,
+) -> None:
+    """Drop old raw text and events, or erase runs.
+
+    Retention leaves the other tables, so rates and crashes reach back as far as before. An erased run goes from all
+    tables and from the raw text at once, and is not stored again.
+
+    \b
+    Examples:
+      tflogs prune --keep-raw 90d --keep-events 30d --dry-run
+      tflogs prune --erase-run 5f0c2a9e71b4d683-2 --opensearch https://search.example:9200
+    """
+    from tflogs.upkeep.erase import erase
+    from tflogs.upkeep.prune import prune
+    from tflogs.upkeep.sweep import sweep
+
+    retention = checked_retention(cluster, keep_raw, keep_events, keep_indexed)
+    folder = _open(store, grace)
+    sentences, runs, reports = [], list[str](), list[str]()
+    if run_ids or repositories:
+        runs, reports = erase(folder, run_ids, repositories, grace, dry_run=dry_run)
+        sentences.append(f"{'Would erase' if dry_run else 'Erased'} {counted(len(runs), 'run')}")
+        sentences[-1] += f": {listed(runs, 10)}." if runs else "."
+        if reports:
+            sentences.append(f"Reports that may quote them {'would go' if dry_run else 'went'} too: {listed(reports)}.")
+        if not dry_run:
+            _index(folder, cluster)
+    counts = prune(folder, retention, cluster, dry_run=dry_run)
+    if retention.is_set:
+        parts = [f"the raw text of {counted(counts['logs'], 'log')}", f"{counted(counts['events'], 'event')}"]
+        parts.append(f"{counted(counts['indexed'], 'event')} in OpenSearch")
+        chosen = [part for part, duration in zip(parts, retention, strict=True) if duration is not None]
+        sentences.append(f"{'Would drop' if dry_run else 'Dropped'} {', '.join(chosen)}.")
+    if not sentences:
+        sentences.append("No retention is set, so all is kept; see --keep-raw and --keep-events.")
+    if not dry_run:
+        counts += sweep(folder, grace)
+    figures = {name: counts[name] for name in ("logs", "events", "indexed", "deleted", "bytes")}
+    figures_and_runs = {**figures, "erased_runs": runs, "reports": reports}
+    _print(output_format, [*sentences, _deleted(counts)], figures_and_runs, *figures_and_runs)
+
+
+@click.command()
+@options.store
+@options.period
+@options.redaction_patterns
+@option("--drop-http-bodies", is_flag=True, help="Also take out the HTTP bodies that were stored on request.")
+@option("--drop-damaged", is_flag=True, help="First give up the files that `tflogs verify` finds missing or damaged.")
+@options.workers
+@cluster_options(level=False, help="Bring this cluster level afterwards.")
+@options.output_format
+def reprocess(
+    store: str,
+    since: datetime | None,
+    until: datetime | None,
+    redact: tuple[str, ...],
+    drop_http_bodies: bool,
+    drop_damaged: bool,
+    jobs: int | None,
+    scheduler: str | None,
+    cluster: Cluster | None,
+    output_format: str,
+) -> None:
+    """Rebuild the tables from raw text, with today's rules, signatures and redaction.
+
+    --since and --until choose logs by when they arrived. Runs whose raw text is pruned stay.
+
+    \b
+    Example:
+      tflogs reprocess --since 30d --redact 'acme_[0-9a-f]{32}'
+    """
+    from tflogs.redact.redactor import Policy
+    from tflogs.store.folder import Folder
+    from tflogs.store.query import Period
+    from tflogs.upkeep import verify
+    from tflogs.upkeep.reprocess import reprocess
+    from tflogs.workers import default_jobs, open_workers
+
+    policy, period = Policy(not drop_http_bodies, redact), Period(since, until)
+    with open_workers(scheduler, jobs or default_jobs()) as workers, _progress() as progress:
+        folder = Folder.existing(store)
+        dropped = verify.drop_damaged(folder, period) if drop_damaged else 0
+        summary = reprocess(folder, policy, period, workers, progress)
+    for path, cause in summary.failures:
+        note(f"tflogs: {path}: {cause}; see `tflogs verify`")
+    if cluster:
+        _index(folder, cluster)
+    counts = summary.counts + Counter(renamed=len(summary.renamed), dropped=dropped, failed=len(summary.failures))
+    sentences = [f"Reprocessed {counted(counts['changed'] + counts['same'], 'log')}; {counts['changed']:,} changed."]
+    sentences += _remarks(
+        counts,
+        pruned=("Kept {} without raw text.", "log"),
+        open=("Left {} that had not ended.", "log"),
+        renamed=("Renamed {}.", "signature"),
+        dropped=("Gave up {}.", "damaged file"),
+    )
+    _print(output_format, sentences, counts, "changed", "same", "pruned", "open", "renamed", "dropped", "failed")
+    if summary.failures:
+        raise SystemExit(1)
+
+
+@click.command()
+@options.store
+@options.period
+@cluster_options(level=False, help="Compare this cluster too.")
+@options.output_format
+def verify(
+    store: str, since: datetime | None, until: datetime | None, cluster: Cluster | None, output_format: str
+) -> None:
+    """Compare raw text, tables and OpenSearch, and say what mends each difference.
+
+    --since and --until choose logs by when they arrived. The exit status is 1 if anything differs.
+
+    \b
+    Example:
+      tflogs verify --since 7d --opensearch https://search.example:9200
+    """
+    from tflogs.store.folder import Folder
+    from tflogs.store.query import Period
+    from tflogs.upkeep.verify import Finding, verify
+
+    with _progress() as progress:
+        counts, findings = verify(Folder.existing(store), Period(since, until), cluster, progress)
+    if output_format != "table":
+        print_records(Finding._fields, [finding._asdict() for finding in findings], output_format)
+    else:
+        for finding in findings:
+            click.echo(printable(f"{finding.subject}: {finding.problem}\n  Mend: {finding.mend}"))
+        agreed = f"{counted(counts['compared'], 'log')} and the tables{' and OpenSearch' * bool(cluster)} agree."
+        remarks = _remarks(
+            counts,
+            pruned=("Skipped {} without raw text.", "log"),
+            waiting=("OpenSearch has yet to get {}; `tflogs index` sends them.", "changed log"),
+        )
+        click.echo(" ".join([f"{counted(len(findings), 'difference')}." if findings else agreed, *remarks]))
+    if findings:
+        raise SystemExit(1)
+
+
+def _index(folder: "Folder", cluster: Cluster | None) -> None:
+    if not cluster:
+        note("tflogs: if OpenSearch has these runs, they stay there until `tflogs index` or a server's indexer runs")
+        return
+    from tflogs.search.indexer import Indexer
+    from tflogs.search.patience import patiently
+
+    patiently(Indexer(folder, cluster).catch_up, _SECONDS_FOR_OPENSEARCH)
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[float], object]]:
+    from tqdm import tqdm
+
+    with tqdm(total=100, bar_format="{l_bar}{bar}| {elapsed}<{remaining}", leave=False, disable=None) as bar:
+        yield lambda share: bar.update(min(share * 100, 100 - bar.n))
+
+
+def _remarks(counts: Counter[str], **wordings: tuple[str, str]) -> list[str]:
+    return [text.format(counted(counts[name], noun)) for name, (text, noun) in wordings.items() if counts[name]]
+
+
+def _deleted(counts: Counter[str]) -> str:
+    return f"Deleted {counted(counts['deleted'], 'unused file')} ({counts['bytes'] / 1e6:,.1f} MB)." * bool(
+        counts["deleted"]
+    )
+
+
+def _print(output_format: str, sentences: Sequence[str], figures: dict[str, Any], *names: str) -> None:
+    if output_format == "table":
+        click.echo(printable(" ".join(filter(None, sentences))))
+    else:
+        print_records(names, [figures], output_format)
