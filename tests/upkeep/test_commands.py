@@ -133,9 +133,10 @@ def test_a_pruned_log_counts_once_when_it_comes_again(store):
 
 
 def test_a_tailed_file_that_grows_after_its_text_was_pruned_keeps_its_runs(store):
-    first, *rest = tailed(job(1) + job(2) + job(3), lines=job(1).count("\n"))
-    for number, chunk in enumerate([first, *rest], 1):
-        ship(store, [first, replace(chunk, header=replace(chunk.header, last=True))])
+    chunks = tailed(job(1) + job(2) + job(3), lines=job(1).count("\n"))
+    chunks = [replace(chunk, header=replace(chunk.header, last=True)) for chunk in chunks]
+    for number in (1, 2, 3):
+        ship(store, chunks[:number])
         assert jobs(store) == list(range(1, number + 1))
         assert do("prune", store, "--keep-raw", "0", "--grace", "0")["logs"] == 1
     assert pick(query(store, "from runs order by started_at"), "first_line") == [1, 8, 15]

@@ -89,7 +89,9 @@ def _sorted(folder: Folder, table: Table, files: list[DataFile]) -> Iterator[pa.
         query = f"select * from read_parquet(?, hive_partitioning = false) order by {_order(table)}"
         settings = {"memory_limit": _SORT_MEMORY, "threads": "1", "temp_directory": f"{scratch}/spill"}
         with duckdb.connect(config={**settings, "autoinstall_known_extensions": False}) as connection:
-            rows: pa.RecordBatchReader = connection.execute(query, [list(map(str, paths))]).to_arrow_reader(_ROWS_AT_ONCE)
+            rows: pa.RecordBatchReader = connection.sql(query, params=[list(map(str, paths))]).to_arrow_reader(
+                _ROWS_AT_ONCE
+            )
             for batch in rows:
                 yield pa.table(batch).cast(table.schema)
 
