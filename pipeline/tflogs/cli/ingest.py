@@ -6,6 +6,7 @@ import click
 
 from tflogs.cli import options
 from tflogs.cli.terminal import counted, note
+from tflogs.cli.tuning import tune_for_streaming
 
 _COUNTS = ("new", "grown", "known", "empty", "failed", "bytes", "runs", "uncounted", "crashes")
 
@@ -37,6 +38,7 @@ def ingest(
     Example:
       tflogs ingest logs/ --label repository=acme/network
     """
+    tune_for_streaming()
     import pyarrow as pa
     from tqdm import tqdm
 

@@ -1,0 +1,34 @@
+"""Sets a process up to stream logs through numpy and Arrow. It must come before either is imported."""
+
+import ctypes
+import gc
+import os
+import platform
+import sys
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_REUSED_BYTES = 32 << 20
+
+
+def tune_for_streaming() -> None:
+    if "pyarrow" in sys.modules:
+        return
+    gc.set_threshold(50_000)  # records are many and short-lived, and form no cycles
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads spin at the start, and are never used
+    if platform.libc_ver()[0] == "glibc":
+        # Else each chunk's buffers go back to the kernel, which clears them again for the next chunk.
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+        for parameter in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(parameter, _REUSED_BYTES)
+    import pyarrow as pa
+
+    # Arrow imports pandas for its first array, which takes 0.3 s and 40 MB. If that fails, it waits until it is needed.
+    sys.meta_path.insert(0, finder := _WithoutPandas())
+    pa.array([0]).to_numpy()
+    sys.meta_path.remove(finder)
+
+
+class _WithoutPandas:
+    def find_spec(self, name: str, _path: object, _target: object = None, /) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
