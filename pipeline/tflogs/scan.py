@@ -3,11 +3,13 @@
 Rule tables use it to pick the few places that deserve a look from Python.
 """
 
+import re
 import threading
 from collections.abc import Sequence
 from functools import cached_property
 
 import hyperscan
+import re2
 
 
 class Scanner:
@@ -34,7 +36,7 @@ class Scanner:
         scratch: hyperscan.Scratch = self._per_thread.scratch
         return scratch
 
-    def hits(self, text: bytes) -> list[tuple[int, int]]:
+    def hits(self, text: bytes | memoryview) -> list[tuple[int, int]]:
         """Return (end offset, index of the pattern) for each match, in order."""
         found: list[tuple[int, int]] = []
         add = found.append
@@ -48,3 +50,12 @@ class Scanner:
         except hyperscan.ScanTerminated:
             return True
         return False
+
+
+def within_lines(pattern: str) -> "re.Pattern[bytes]":
+    """An RE2 pattern that matches no line break, and takes `^` and `$` for the ends of a line."""
+    options = re2.Options()
+    options.log_errors = False
+    options.never_nl = True
+    compiled: re.Pattern[bytes] = re2.compile(b"(?m)" + pattern.encode(), options)
+    return compiled

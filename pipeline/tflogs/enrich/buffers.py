@@ -1,6 +1,6 @@
 """Looks at many places of one block of text at once, so that no Python runs per line."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,71 +13,109 @@ Flags = NDArray[np.bool_]
 NONE = np.iinfo(np.int64).min
 # The widest look beyond either end of the text.
 MARGIN = 512
+_BLANK = bytes(MARGIN)
+_EIGHT_BYTES = np.dtype("<u8")
 
 
 class Text:
-    def __init__(self, *parts: bytes | memoryview) -> None:
-        self._padded = np.frombuffer(bytearray().join([bytes(MARGIN), *parts, bytes(MARGIN)]), np.uint8)
-        self.bytes = self._padded[MARGIN:-MARGIN]
+    """Offsets count from the start of `bytes`."""
+
+    def __init__(self, padded: NDArray[np.uint8]) -> None:
+        self._padded = padded
+        self.bytes = padded[MARGIN:-MARGIN]
+
+    @classmethod
+    def joining(cls, *parts: bytes | memoryview) -> Self:
+        return cls(np.frombuffer(bytearray().join([_BLANK, *parts, _BLANK]), np.uint8))
+
+    @classmethod
+    def of(cls, strings: pa.StringArray) -> tuple[Self, Ints]:
+        """All the strings, and where each starts and the last one ends. Those from `slices` need no copy."""
+        bounds, data = offsets(strings), np.frombuffer(strings.buffers()[2], np.uint8)
+        start, end = int(bounds[0]), int(bounds[-1])
+        has_margins = start >= MARGIN and end + MARGIN <= len(data)
+        text = cls(data[start - MARGIN : end + MARGIN]) if has_margins else cls.joining(data[start:end].data)
+        return text, bounds - start
 
     def find_all(self, byte: int) -> Ints:
-        return np.flatnonzero(self.bytes == byte)
+        return (self.bytes == byte).nonzero()[0]
 
     def at(self, starts: Ints) -> NDArray[np.uint8]:
-        return self._padded[starts + MARGIN]
+        return self._padded[MARGIN:].take(starts)
 
-    def _items(self, starts: Ints, dtype: np.dtype[Any]) -> NDArray[Any]:
-        at_every_byte = np.ndarray(len(self._padded) - dtype.itemsize + 1, dtype, self._padded.data, strides=(1,))
+    def items(self, starts: Ints, dtype: np.dtype[Any]) -> NDArray[Any]:
+        at_every_byte = np.ndarray(len(self._padded) - dtype.itemsize + 1, dtype, self._padded, strides=(1,))
         return at_every_byte[starts + MARGIN]
 
     def eight_bytes(self, starts: Ints) -> NDArray[np.uint64]:
         """The eight bytes at each start as one number, for `has_prefix`."""
-        return self._items(starts, np.dtype("<u8"))
+        return self.items(starts, _EIGHT_BYTES)
 
     def windows(self, starts: Ints, width: int) -> NDArray[np.uint8]:
-        return self._items(starts, np.dtype(f"V{width}")).view(np.uint8).reshape(-1, width)
+        return self.items(starts, np.dtype((np.void, width))).view(np.uint8).reshape(-1, width)
 
     def starts_with(self, starts: Ints, literal: bytes) -> Flags:
-        found = has_prefix(self.eight_bytes(starts), literal[:8])
-        if len(literal) > 8:
-            found[found] = self.starts_with(starts[found] + 8, literal[8:])
+        found: Flags = self.items(starts, np.dtype((np.bytes_, len(literal)))) == literal
         return found
 
     def word_ends(self, starts: Ints, longest: int) -> Ints:
         """Where the white space after each start begins; the start itself if the word is longer than `longest`."""
-        ends: Ints = starts + (self.windows(starts, longest + 1) <= ord(" ")).argmax(axis=1)
+        spaces = np.packbits(self.windows(starts, 64) <= ord(" "), bitorder="little").view(_EIGHT_BYTES)
+        lengths = np.bitwise_count(~spaces & spaces - 1).astype(np.int64)  # the zeros below the lowest one
+        if longest >= 64 and len(longer := (lengths == 64).nonzero()[0]):
+            lengths[longer] = (self.windows(starts[longer], longest + 1) <= ord(" ")).argmax(axis=1)
+        ends: Ints = starts + lengths * (lengths <= longest)
         return ends
 
     def slices(self, starts: Ints, ends: Ints) -> pa.StringArray:
         """The text between each start and end, which must not fall inside a character."""
-        bounds = np.empty(2 * len(starts) + 1, np.int32)
-        bounds[0:-1:2], bounds[1::2], bounds[-1] = starts, ends, len(self.bytes)
-        with_gaps = pa.StringArray.from_buffers(2 * len(starts), pa.py_buffer(bounds), pa.py_buffer(self.bytes))
-        return with_gaps.take(pa.array(np.arange(0, 2 * len(starts), 2)))
+        picks = np.arange(0, 2 * len(starts) + 3, 2)
+        return self._pieces(starts, ends).take(as_arrow(picks)).slice(1, len(starts))
+
+    def slices_at(self, rows: Ints, length: int, starts: Ints, ends: Ints) -> pa.StringArray:
+        """The same, as those rows of an array of that length, which is null elsewhere."""
+        return take_to(self._pieces(starts, ends), np.arange(2, 2 * len(rows) + 2, 2), rows, length)
+
+    def _pieces(self, starts: Ints, ends: Ints) -> pa.StringArray:
+        """With no copy: a margin, the slices and a margin, each but the last followed by the gap to the next."""
+        bounds = np.empty(2 * len(starts) + 4, np.int32)
+        bounds[:2], bounds[-2:] = (-MARGIN, 0), (len(self.bytes), len(self.bytes) + MARGIN)
+        bounds[2:-2:2], bounds[3:-2:2] = starts, ends
+        bounds += MARGIN
+        return pa.Array.from_buffers(pa.string(), len(bounds) - 1, [None, *map(pa.py_buffer, (bounds, self._padded))])
 
 
 def has_prefix(eight_bytes: NDArray[np.uint64], prefix: bytes) -> Flags:
-    mask = np.uint64((1 << 8 * len(prefix)) - 1)
-    found: Flags = eight_bytes & mask == np.uint64(int.from_bytes(prefix, "little"))
+    found: Flags = eight_bytes & (1 << 8 * len(prefix)) - 1 == int.from_bytes(prefix, "little")
     return found
 
 
-def contents(strings: pa.StringArray) -> tuple[memoryview, Ints]:
-    """The bytes of all strings, and the offsets in them at which each string starts and the last one ends."""
-    _, offsets, data = strings.buffers()
-    bounds = np.frombuffer(offsets, np.int32)[strings.offset : strings.offset + len(strings) + 1].astype(np.int64)
-    return memoryview(data or b"")[bounds[0] : bounds[-1]], bounds - bounds[0]
+def offsets(strings: pa.StringArray) -> Ints:
+    """Where in their buffer each string starts and the last one ends."""
+    return np.frombuffer(strings.buffers()[1], np.int32, len(strings) + 1, 4 * strings.offset).astype(np.int64)
+
+
+def as_arrow(values: Ints, valid: Flags | None = None, arrow_type: pa.DataType | None = None) -> pa.Array:
+    """With no copy; `pa.array` would read a mask one flag at a time."""
+    bitmap = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    return pa.Array.from_buffers(arrow_type or pa.int64(), len(values), [bitmap, pa.py_buffer(values)])
 
 
 def scatter(values: pa.Array, rows: Ints, length: int) -> pa.Array:
     """An array of that length with the values at those rows, and null elsewhere."""
-    if not len(rows):
+    if values.null_count == len(values):
         return pa.nulls(length, values.type)
-    picks = np.full(length, -1)
-    picks[rows] = np.arange(len(rows))
-    return values.take(pa.array(picks, mask=picks < 0))
+    return take_to(values, np.arange(len(rows)), rows, length)
+
+
+def take_to(values: pa.Array, picks: Ints, rows: Ints, length: int) -> pa.Array:
+    """The same, with the picked values."""
+    picks_by_row, valid = np.zeros(length, np.int64), np.zeros(length, bool)
+    picks_by_row[rows], valid[rows] = picks, True
+    return values.take(as_arrow(picks_by_row, valid))
 
 
 def flags(booleans: pa.BooleanArray) -> Flags:
-    result: Flags = booleans.to_numpy(zero_copy_only=False)
-    return result
+    """There must be no nulls among them."""
+    bits = np.frombuffer(booleans.buffers()[1] or b"", np.uint8)
+    return np.unpackbits(bits, count=booleans.offset + len(booleans), bitorder="little")[booleans.offset :].view(bool)

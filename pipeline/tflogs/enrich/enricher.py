@@ -2,7 +2,7 @@
 
 import pickle
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
@@ -12,10 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tflogs.enrich import facts
-from tflogs.enrich.buffers import NONE, Ints, flags
+from tflogs.enrich.buffers import NONE, Ints, Text, flags, offsets
 from tflogs.enrich.console import read_console
 from tflogs.enrich.crashes import SIGNALS_TO_STOP
 from tflogs.enrich.events import Scene, build_events
+from tflogs.enrich.fields import FieldReader
 from tflogs.enrich.markers import Markers, first_match
 from tflogs.enrich.record import Record
 from tflogs.enrich.records import RecordSplitter
@@ -120,7 +121,8 @@ class Enricher:
     def _read(self, records: pa.RecordBatch | None) -> None:
         if records is None:
             return
-        markers = Markers(records)
+        text, message_bounds = Text.of(records["message"])
+        markers = Markers(records, text, message_bounds)
         runs = records["run"].to_numpy()
         bounds = run_bounds(runs)
         rows = _rows_to_read(records, markers, runs)
@@ -134,12 +136,13 @@ class Enricher:
             self._note_scene(scenes, start)
             heard = start
             for row in rows[np.searchsorted(rows, start) : np.searchsorted(rows, end)].tolist():
-                self._overhear(markers, heard, row)
-                self._apply_rules(marked[row], markers.candidates.get(row, []))
+                if self._run.traces.listening:
+                    self._overhear(markers, heard, row)
+                self._apply_rules(marked[row], markers.candidates.get(row, ()))
                 self._note_scene(scenes, row)
                 heard = row + 1
             self._overhear(markers, heard, end)
-        events = build_events(records, scenes, marked, self._source.id, self._stream)
+        events = build_events(records, FieldReader(text, message_bounds), scenes, marked, self._source.id, self._stream)
         if erased := self._source.erased_runs:
             events = events.filter(pc.invert(pc.is_in(events["run_id"], pa.array(erased))))
         self._output.events.append(events)
@@ -148,12 +151,12 @@ class Enricher:
             self._emit(self._extent, {"spans": self._run.spans.rows})
             self._run.spans.rows = []
 
-    def _apply_rules(self, record: Record, candidates: list[int]) -> None:
+    def _apply_rules(self, record: Record, candidates: Sequence[int]) -> None:
         if record.console:
             self._run.traces.overhear(record)
             read_console(self._run, record)
             return
-        if record.logger and record.message and (binary := record.relayed_from):
+        if (binary := record.relayed_from) and record.message:
             self._run.plugins.mention(binary)
         if found := first_match(record, candidates):
             rule, match = found
@@ -227,11 +230,12 @@ def _note_process(run: Run, process: Process, extent: Extent, seq: int) -> None:
 
 def _rows_to_read(records: pa.RecordBatch, markers: Markers, runs: Ints) -> Ints:
     """Rule candidates, console text, and the first words of each plugin in each run."""
-    loggers = records["logger"].dictionary_encode()
-    spoken = np.flatnonzero(flags(pc.and_(loggers.is_valid(), pc.not_equal(records["message"], ""))))
-    voices = runs[spoken] * len(loggers.dictionary) + loggers.indices.fill_null(0).to_numpy()[spoken]
-    to_read = flags(records["console"]).copy()
-    to_read[spoken[np.unique(voices, return_index=True)[1]]] = True
+    loggers = records["logger"].dictionary_encode(null_encoding="encode")
+    spoken = np.flatnonzero(flags(records["logger"].is_valid()) & (np.diff(offsets(records["message"])) > 0))
+    voices = runs[spoken] * len(loggers.dictionary) + loggers.indices.to_numpy()[spoken]
+    turns = np.flatnonzero(np.diff(voices, prepend=-1))
+    to_read = flags(records["console"])
+    to_read[spoken[turns[np.unique(voices[turns], return_index=True)[1]]]] = True
     to_read[np.fromiter(markers.candidates, np.int64, len(markers.candidates))] = True
     return np.flatnonzero(to_read)
 

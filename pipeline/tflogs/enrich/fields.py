@@ -7,9 +7,8 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from tflogs.enrich.buffers import MARGIN, Flags, Ints, Text, contents, scatter
+from tflogs.enrich.buffers import MARGIN, Flags, Ints, Text
 
 
 class Field(NamedTuple):
@@ -32,55 +31,50 @@ FIELDS = {
     "api_operation": Field(("rpc.method",), "CreateVpc", longest=95),
 }
 
-_BY_LAST_BYTES = np.zeros(1 << 16, bool)
-_BY_LAST_BYTES[[int.from_bytes(key[-2:].encode(), "little") for field in FIELDS.values() for key in field.keys]] = True
+_LAST_TWO = np.dtype("<u2")
+_ENDINGS = sorted({key[-2:] for field in FIELDS.values() for key in field.keys})
+# Sorts out the many `=` that follow none of the keys. 0 stands for those.
+_ENDING_OF = np.zeros(1 << 16, np.uint8)
+_ENDING_OF[np.frombuffer("".join(_ENDINGS).encode(), _LAST_TWO)] = range(1, len(_ENDINGS) + 1)
 
 
-def extract_fields(messages: pa.StringArray, rows: Ints) -> dict[str, pa.Array]:
-    """One array for each of FIELDS. Only those rows are log records; console text has no fields."""
-    data, bounds = contents(messages)
-    text = Text(data)
-    signs = text.find_all(ord("="))
-    key_ends = text.eight_bytes(signs - 8)
-    likely = _BY_LAST_BYTES[key_ends >> np.uint64(48)]
-    signs, key_ends = signs[likely], key_ends[likely]
-    is_record = np.zeros(len(messages), bool)
-    is_record[rows] = True
-    columns = {}
-    for name, field in FIELDS.items():
-        starts = np.sort(np.concatenate([_value_starts(text, signs, key_ends, key) for key in field.keys]))
-        owners = np.searchsorted(bounds, starts - 1, side="right") - 1
-        starts, owners = starts[is_record[owners]], owners[is_record[owners]]
+class FieldReader:
+    def __init__(self, text: Text, bounds: Ints) -> None:
+        """`bounds` are where each message starts, and the last one ends."""
+        self._text, self._bounds = text, bounds
+        signs = text.find_all(ord("="))
+        endings = _ENDING_OF.take(text.items(signs - 2, _LAST_TWO))
+        self._signs = {ending: signs.compress(endings == number) for number, ending in enumerate(_ENDINGS, 1)}
+
+    def column(self, name: str, wanted: Flags) -> pa.Array:
+        """The field's value in each wanted message, and null elsewhere."""
+        text, bounds, field = self._text, self._bounds, FIELDS[name]
+        starts = self._value_starts(field) if wanted.any() else bounds[:0]
         if not len(starts):
-            columns[name] = pa.nulls(len(messages), pa.int64() if field.is_number else pa.string())
-            continue
-        ends = np.minimum(text.word_ends(starts, field.longest), bounds[owners + 1])
-        ends = np.where(
-            (ends == starts) & _ends_message(text, starts, bounds[owners + 1], field), bounds[owners + 1], ends
-        )
-        in_quotes = (text.at(starts) == ord('"')) & (text.at(ends - 1) == ord('"')) & (ends - starts >= 2)
+            return pa.nulls(len(wanted), pa.int64() if field.is_number else pa.string())
+        owners = bounds.searchsorted(starts) - 1
+        # Nothing separates a message from the next, so the last value in one seems to run on.
+        message_ends, first = bounds.take(owners + 1), text.at(starts)
+        ends = text.word_ends(starts, field.longest)
+        is_last = (ends == starts) & (message_ends - starts <= field.longest) & (first > ord(" "))
+        ends = np.where(is_last, message_ends, np.minimum(ends, message_ends))
+        in_quotes = (first == ord('"')) & (text.at(ends - 1) == ord('"')) & (ends - starts >= 2)
         starts, ends = starts + in_quotes, ends - in_quotes
-        whole = (ends > starts) & (text.at(starts) != ord('"'))
-        values = text.slices(starts[whole], ends[whole])
-        columns[name] = scatter(_numbers(values) if field.is_number else values, owners[whole], len(messages))
-    return columns
+        whole = wanted.take(owners) & (ends > starts) & (text.at(starts) != ord('"'))
+        values = text.slices_at(owners[whole], len(wanted), starts[whole], ends[whole])
+        return _numbers(values) if field.is_number else values
 
-
-def _value_starts(text: Text, signs: Ints, key_ends: NDArray[np.uint64], key: str) -> Ints:
-    spaced = f" {key}".encode()
-    tail = spaced[-8:]
-    found = signs[key_ends >> np.uint64(64 - 8 * len(tail)) == np.uint64(int.from_bytes(tail, "little"))]
-    starts: Ints = found[text.starts_with(found - len(spaced), spaced)] + 1 if len(found) else found
-    return starts
-
-
-def _ends_message(text: Text, starts: Ints, message_ends: Ints, field: Field) -> Flags:
-    """Nothing separates a message from the next, so the last value in one seems to run on."""
-    return (message_ends - starts <= field.longest) & (text.at(starts) > ord(" "))
+    def _value_starts(self, field: Field) -> Ints:
+        found = [np.empty(0, np.int64)]
+        for key in field.keys:
+            if len(signs := self._signs[key[-2:]]):
+                found.append(signs.compress(self._text.starts_with(signs - len(key) - 1, f" {key}".encode())) + 1)
+        return found[-1] if len(found) <= 2 else np.sort(np.concatenate(found), kind="stable")
 
 
 def _numbers(values: pa.StringArray) -> pa.Array:
-    return pc.if_else(pc.match_substring_regex(values, r"^\d{1,9}$"), values, None).cast(pa.int64())
+    is_number = pc.and_(pc.ascii_is_decimal(values), pc.less(pc.binary_length(values), 10))
+    return pc.if_else(is_number, values, None).cast(pa.int64())
 
 
 _PAIR = re.compile(r'(?<!\S)([\w@.]{1,80})=(?:("(?:[^"\\\n]++|\\.)*+")|((?:\n *\|.*)++)|(\S*+))')

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tflogs.enrich.buffers import NONE, Flags, Ints, Text, has_prefix, scatter
+from tflogs.enrich.buffers import NONE, Flags, Ints, Text, has_prefix, take_to
 
 
 class Shape(NamedTuple):
@@ -41,11 +41,11 @@ _LOGGER = re.compile(
     r"((?:provider|plugin|provisioner)(?:\.stdio)?):|((?:provider|plugin)(?:\.|: )terraform[\w.+-]*):?"
 )
 _LONGEST_LOGGER = 127
-_SHAPE_OF_BYTE = bytes.maketrans(b"123456789+", b"000000000-")
 _WIDTH = 40
 _SECOND = 1_000_000
 # The years that every reader of the tables can hold; pandas' nanoseconds end in 2262.
 _YEARS = range(1970, 2262)
+_FIRST_OF_MONTH = np.arange(len(_YEARS) * 12).astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
 
 
 class Headers(NamedTuple):
@@ -69,16 +69,22 @@ def read_headers(text: Text, starts: Ints) -> Headers:
     )
     rows = np.flatnonzero((text.at(starts + 13) == ord(":")) & (text.at(starts) - ord("0") < 10))
     windows = text.windows(starts[rows], _WIDTH)
-    layouts = Text(windows.tobytes().translate(_SHAPE_OF_BYTE))
-    left = np.arange(len(rows))
+    layouts, left = _layouts(windows), len(rows)
     for shape in SHAPES:
-        if not len(left):
+        if not left:
             break
-        fits = layouts.starts_with(left * _WIDTH, shape.layout)
-        if fits.any():
-            _read_shape(text, shape, rows[left[fits]], windows[left[fits]], headers)
-            left = left[~fits]
+        fits = (np.ndarray(len(rows), f"S{len(shape.layout)}", layouts, strides=(_WIDTH,)) == shape.layout).nonzero()[0]
+        if len(fits):
+            _read_shape(text, shape, rows[fits], windows.take(fits, axis=0), headers)
+            left -= len(fits)
     return headers
+
+
+def _layouts(windows: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """With `0` for each digit, and `-` for `+`."""
+    digits = windows - ord("0")
+    layouts: NDArray[np.uint8] = windows - digits * (digits < 10) + np.uint8(2) * (windows == ord("+"))
+    return layouts
 
 
 def _read_shape(text: Text, shape: Shape, rows: Ints, windows: NDArray[np.uint8], headers: Headers) -> None:
@@ -96,24 +102,25 @@ def _read_levels(text: Text, starts: Ints) -> tuple[Ints, Ints]:
     level, ends = np.full(len(starts), -1), starts.copy()
     tags = text.eight_bytes(starts)
     for tag, name in _LEVEL_TAGS.items():
-        rows = np.flatnonzero(has_prefix(tags, tag))
-        level[rows] = LEVELS.index(name)
-        ends[rows] += len(tag)
+        rows = has_prefix(tags, tag).nonzero()[0]
+        level[rows], ends[rows] = LEVELS.index(name), starts[rows] + len(tag)
     for _padding in range(2):
         ends += (level >= 0) & (text.at(ends) == ord(" "))
     return level, ends
 
 
 def _read_times(layout: bytes, windows: NDArray[np.uint8]) -> tuple[Ints, Ints | int]:
+    digits = np.subtract(windows[:, : len(layout)].T, ord("0"), dtype=np.int32, order="C")
+
     def number(start: int, end: int) -> Ints:
-        value = np.zeros(len(windows), np.int64)
-        for column in range(start, end):
-            value = value * 10 + (windows[:, column] - ord("0"))
+        value: Ints = digits[start]
+        for column in range(start + 1, end):
+            value = value * 10 + digits[column]
         return value
 
     year, month, day = number(0, 4), number(5, 7), number(8, 10)
     hour, minute, second = number(11, 13), number(14, 16), number(17, 19)
-    first_of_month = ((year - 1970) * 12 + month - 1).astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
+    first_of_month = _FIRST_OF_MONTH.take((year - _YEARS.start) * 12 + month - 1, mode="clip")
     clock = ((((first_of_month + day - 1) * 24 + hour) * 60 + minute) * 60 + second) * _SECOND
     fraction, _, zone = layout[19:-1].rstrip(b"Z").partition(b"-")
     if fraction:
@@ -124,7 +131,7 @@ def _read_times(layout: bytes, windows: NDArray[np.uint8]) -> tuple[Ints, Ints |
         return clock, 0 if b"Z" in layout else NONE
     sign, end = 19 + len(fraction), len(layout) - 1
     minutes = number(sign + 1, sign + 3) * 60 + number(end - 2, end)
-    return clock, np.where(windows[:, sign] == ord("-"), -minutes, minutes) * 60 * _SECOND
+    return clock, np.where(windows[:, sign] == ord("-"), -minutes, minutes).astype(np.int64) * 60 * _SECOND
 
 
 def read_loggers(text: Text, starts: Ints, in_record: Flags) -> tuple[pa.StringArray, Ints]:
@@ -140,4 +147,4 @@ def read_loggers(text: Text, starts: Ints, in_record: Flags) -> tuple[pa.StringA
     named = np.array([bool(match) for match in matches], bool)[words.indices.to_numpy()]
     messages = starts.copy()
     messages[rows[named]] = (ends + (text.at(ends) == ord(" ")))[named]
-    return scatter(loggers.take(words.indices), rows, len(starts)), messages
+    return take_to(loggers, words.indices.to_numpy(), rows, len(starts)), messages

@@ -1,10 +1,11 @@
 """One record, as the rules see it."""
 
-from dataclasses import dataclass
+from functools import lru_cache
+
+import msgspec
 
 
-@dataclass(slots=True)
-class Record:
+class Record(msgspec.Struct, gc=False):
     seq: int
     line: int
     time: int | None  # microseconds since the epoch
@@ -14,6 +15,7 @@ class Record:
     logger: str | None
     message: str
     unterminated: bool  # the file ends in this line, which may therefore be cut
+    relayed_from: str | None = None  # the plugin binary that wrote it
 
     # The tags that rules give to its event.
     resource: str | None = None
@@ -22,12 +24,8 @@ class Record:
     binary: str | None = None
     pid: int | None = None
 
-    @property
-    def relayed_from(self) -> str | None:
-        """The plugin binary that wrote it."""
-        return binary_in_logger(self.logger)
 
-
+@lru_cache(maxsize=1024)
 def binary_in_logger(logger: str | None) -> str | None:
     binary = logger.partition(".")[2] if logger else ""
     return binary if binary.startswith("terraform") else None

@@ -1,18 +1,22 @@
 """Cuts lines into records: a header line with its continuation lines, or a stretch of console text."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from tflogs.enrich.buffers import Flags, Ints, Text, flags
+from tflogs.enrich.buffers import Flags, Ints, Text
 from tflogs.enrich.console_rules import OPENS_STRETCH, SHOWS_CONSOLE
 from tflogs.enrich.headers import Headers, read_headers, read_loggers
 from tflogs.enrich.log_rules import MOST_NOTICES, NOTICES
 from tflogs.enrich.unfold import INNER_BREAK, SOFT_BREAK, UI_LOGGER, unfold
+from tflogs.scan import within_lines
 
 # Real records reach 1.2 MB.
 MAX_RECORD_BYTES = 2 << 20
 _NOTICES = tuple(notice.encode() for notice in NOTICES)
+_SHOWS_CONSOLE = within_lines(SHOWS_CONSOLE)
+_OPENS_STRETCH = re.compile(OPENS_STRETCH.encode()).match
 
 
 class RecordSplitter:
@@ -26,7 +30,7 @@ class RecordSplitter:
 
     def feed(self, lines: bytes, *, last: bool = False) -> pa.RecordBatch | None:
         unfolded = unfold(lines)
-        text = Text(self._kept, unfolded)
+        text = Text.joining(self._kept, unfolded)
         if not len(text.bytes):
             return None
         starts, ends, numbers = self._lines(text, soft_breaks=SOFT_BREAK in unfolded or SOFT_BREAK in self._kept)
@@ -93,14 +97,16 @@ class RecordSplitter:
 
 def _first_lines(text: Text, starts: Ints, ends: Ints, headers: Headers) -> Ints:
     bare = np.flatnonzero(~headers.found & (ends > starts))
-    lines = text.slices(starts[bare], ends[bare])
-    shows_console = flags(pc.match_substring_regex(lines, SHOWS_CONSOLE))
-    console_rows = bare[shows_console]
+    lines, bounds = Text.of(text.slices(starts[bare], np.minimum(ends[bare] + 1, len(text.bytes))))
+    lines.bytes[bounds[1:][ends[bare] < len(text.bytes)] - 1] = ord("\n")  # some end in a soft break
+    console_rows = bare[bounds.searchsorted([match.start() for match in _SHOWS_CONSOLE.finditer(lines.bytes.tobytes())])]
     opens: Flags = headers.found.copy()
-    opens[console_rows] = flags(pc.match_substring_regex(lines.filter(shows_console), OPENS_STRETCH))
+    spans = zip(starts[console_rows].tolist(), ends[console_rows].tolist(), strict=True)
+    opens[console_rows] = [bool(_OPENS_STRETCH(text.bytes.data[start:end])) for start, end in spans]
     # Other console text opens a stretch only straight after a log record, and any text does after a JSON record.
-    telling = np.union1d(np.flatnonzero(headers.found), console_rows) if len(console_rows) else console_rows
-    opens[telling[1:][headers.found[telling[:-1]]]] = True
+    if len(console_rows):
+        telling = np.sort(np.append(np.flatnonzero(headers.found), console_rows), kind="stable")
+        opens[telling[1:][headers.found[telling[:-1]]]] = True
     if headers.one_line.any():
         written = np.flatnonzero(ends > starts)
         opens[written[1:][headers.one_line[written[:-1]]]] = True

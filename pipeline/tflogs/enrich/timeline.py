@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tflogs.enrich.buffers import NONE, Flags, Ints, contents, flags
+from tflogs.enrich.buffers import NONE, Flags, Ints, flags, offsets
 from tflogs.enrich.log_rules import MOST_NOTICES, NOTICES, VERSION_LINE
 
 # Up to 0.14 the core writes local times, and the first plugin's lines tell the zone. Records wait for that, or for
@@ -90,7 +90,7 @@ class Timeline:
         # A time with no level may be that of the text above a log.
         clock = np.where(records["level"].to_numpy() >= 0, records["clock"].to_numpy(), NONE)
         zone = records["zone"].to_numpy()
-        sizes = np.diff(contents(records["message"])[1]) + _BYTES_PER_RECORD
+        sizes = np.diff(offsets(records["message"])) + _BYTES_PER_RECORD
         for start, end in pairwise(run_bounds(runs)):
             run_clock = self._clocks.setdefault(int(runs[start]), _RunClock())
             if not run_clock.settled:

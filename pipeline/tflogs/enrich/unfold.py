@@ -15,6 +15,7 @@ UI_LOGGER = b"(ui) "  # opens the message of a record of `-json` output, which i
 _HEADER = r"\d\d\d\d[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:\.\d\d\d(?:Z|[-+]\d\d\d\d))? \["
 _LEVEL = r"(?:TRACE|DEBUG|INFO|WARN|ERR)"
 _MID_LINE = Scanner([rf"[^\n]{_HEADER}{_LEVEL}", r'[^\n]\{"@(?:level|caller)":"'])
+_ANY_JSON = Scanner([r'\{"@'])
 _RECORD_START = re.compile(rf'{_HEADER}{_LEVEL}|\{{"@(?:level|caller)":"'.encode())
 # A relayed line may have a header of its own, which starts no record.
 _RELAY = re.compile(rb"(?:(?:provider|plugin)(?:\.|: )terraform[\w.+-]*:(?: \S+ \(internal\))?) +$")
@@ -34,7 +35,7 @@ _CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f]")
 
 def unfold(lines: bytes) -> bytes:
     lines = break_joined_lines(lines)
-    return _JSON_LINE.sub(_as_text, lines) if b'{"@' in lines else lines
+    return _JSON_LINE.sub(_as_text, lines) if _ANY_JSON.finds(lines) else lines
 
 
 def break_joined_lines(lines: bytes) -> bytes:

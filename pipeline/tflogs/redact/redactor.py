@@ -15,7 +15,7 @@ from tflogs.redact.dumps import DUMP_STARTS, DumpReader
 from tflogs.redact.lines import LineAssembler
 from tflogs.redact.rules import BODY_RULES, SECRET_RULES, Rule
 from tflogs.redact.syntax import Span, groups, inside_quotes, secret_mask
-from tflogs.scan import Scanner
+from tflogs.scan import Scanner, within_lines
 
 _TABLES = (SECRET_RULES, BODY_RULES, SECRET_BLOCKS, BODY_BLOCKS, DUMP_STARTS)
 _TRIGGERS = list(dict.fromkeys(entry.trigger for table in _TABLES for entry in table.values()))
@@ -99,11 +99,8 @@ def _compile(pattern: str) -> re.Pattern[bytes]:
 
 @cache
 def _compile_user_pattern(pattern: str) -> "re.Pattern[bytes]":
-    options = re2.Options()
-    options.log_errors = False
-    options.never_nl = True  # a match over a line break would depend on where the input was cut
     try:
-        compiled: re.Pattern[bytes] = re2.compile(b"(?m)" + pattern.encode(), options)
+        compiled = within_lines(pattern)  # a match over a line break would depend on where the input was cut
     except re2.error as error:
         raise UsageError(f"redaction pattern {pattern!r}: {error.args[0].decode()}") from None
     if compiled.search(b""):
