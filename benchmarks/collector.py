@@ -11,10 +11,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harness import terraform as tf
+from harness.chaos import EXAMPLES
 from harness.processes import cpu_seconds, peak_megabytes
 from harness.servers import eventually
 from harness.service import COMMAND, Service
-from harness.chaos import EXAMPLES
 
 IDLE_FILES = 100
 

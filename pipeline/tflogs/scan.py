@@ -7,6 +7,7 @@ import re
 import threading
 from collections.abc import Sequence
 from functools import cached_property
+from typing import cast
 
 import hyperscan
 import re2
@@ -40,7 +41,8 @@ class Scanner:
         """Return (end offset, index of the pattern) for each match, in order."""
         found: list[tuple[int, int]] = []
         add = found.append
-        self._database.scan(text, lambda index, _start, end, _flags, _context: add((end, index)), scratch=self._scratch)
+        block = cast(bytes, text)  # any buffer will do
+        self._database.scan(block, lambda index, _from, end, _flags, _context: add((end, index)), scratch=self._scratch)
         found.sort()
         return found
 

@@ -38,7 +38,7 @@ class Text:
         return text, bounds - start
 
     def find_all(self, byte: int) -> Ints:
-        return (self.bytes == byte).nonzero()[0]
+        return np.flatnonzero(self.bytes == byte)
 
     def at(self, starts: Ints) -> NDArray[np.uint8]:
         return self._padded[MARGIN:].take(starts)

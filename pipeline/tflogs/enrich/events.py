@@ -25,7 +25,13 @@ class Scene(NamedTuple):
 
 
 _LEVELS = pa.array(LEVELS)
-_TAGS = {"resource": pa.string(), "rpc": pa.string(), "error_class": pa.string(), "binary": pa.string(), "pid": pa.int64()}
+_TAGS = {
+    "resource": pa.string(),
+    "rpc": pa.string(),
+    "error_class": pa.string(),
+    "binary": pa.string(),
+    "pid": pa.int64(),
+}
 
 
 def build_events(

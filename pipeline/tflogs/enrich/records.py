@@ -8,8 +8,9 @@ import pyarrow as pa
 from tflogs.enrich.buffers import Flags, Ints, Text
 from tflogs.enrich.console_rules import OPENS_STRETCH, SHOWS_CONSOLE
 from tflogs.enrich.headers import Headers, read_headers, read_loggers
+from tflogs.enrich.json_records import INNER_BREAK, UI_LOGGER
 from tflogs.enrich.log_rules import MOST_NOTICES, NOTICES
-from tflogs.enrich.unfold import INNER_BREAK, SOFT_BREAK, UI_LOGGER, unfold
+from tflogs.enrich.unfold import SOFT_BREAK, unfold
 from tflogs.scan import within_lines
 
 # Real records reach 1.2 MB.
@@ -99,7 +100,9 @@ def _first_lines(text: Text, starts: Ints, ends: Ints, headers: Headers) -> Ints
     bare = np.flatnonzero(~headers.found & (ends > starts))
     lines, bounds = Text.of(text.slices(starts[bare], np.minimum(ends[bare] + 1, len(text.bytes))))
     lines.bytes[bounds[1:][ends[bare] < len(text.bytes)] - 1] = ord("\n")  # some end in a soft break
-    console_rows = bare[bounds.searchsorted([match.start() for match in _SHOWS_CONSOLE.finditer(lines.bytes.tobytes())])]
+    console_rows = bare[
+        bounds.searchsorted([match.start() for match in _SHOWS_CONSOLE.finditer(lines.bytes.tobytes())])
+    ]
     opens: Flags = headers.found.copy()
     spans = zip(starts[console_rows].tolist(), ends[console_rows].tolist(), strict=True)
     opens[console_rows] = [bool(_OPENS_STRETCH(text.bytes.data[start:end])) for start, end in spans]

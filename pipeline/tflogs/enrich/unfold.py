@@ -1,16 +1,12 @@
 """Rewrites JSON records and run-together lines, so that each record starts a line and has a text header."""
 
 import re
-from typing import Any
 
-import msgspec
-
+from tflogs.enrich.json_records import as_text
 from tflogs.scan import Scanner
 
-# Clean text holds no control characters, which leaves these two free.
+# Clean text holds no control characters, which leaves this one free.
 SOFT_BREAK = b"\r"  # starts a record without starting a line of the file
-INNER_BREAK = b"\x1f"  # a line break inside a JSON record
-UI_LOGGER = b"(ui) "  # opens the message of a record of `-json` output, which is console text with a time
 
 _HEADER = r"\d\d\d\d[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:\.\d\d\d(?:Z|[-+]\d\d\d\d))? \["
 _LEVEL = r"(?:TRACE|DEBUG|INFO|WARN|ERR)"
@@ -24,18 +20,13 @@ _QUOTING = re.compile(r'\s*(?:│|\| |\{"@)|.{0,500}?(?: \(\w+-exec\): |Output: 
 _QUOTE = re.compile(rb'\\.|(")')
 _LONGEST_RELAY = 200
 
-_decode = msgspec.json.Decoder(dict[str, Any]).decode
-_encode = msgspec.json.Encoder().encode
-_needs_quotes = re.compile(r'[\s"\x00-\x1f]').search
-_JSON_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)")
-_JSON_LEVELS = {level: f" [{level.upper()}] " for level in ("trace", "debug", "info", "warn", "error")}
-_JSON_LINE = re.compile(rb'(?:^|(?<=\r))\{"@[^\r\n]*', re.MULTILINE)
-_CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f]")
-
 
 def unfold(lines: bytes) -> bytes:
     lines = break_joined_lines(lines)
-    return _JSON_LINE.sub(_as_text, lines) if _ANY_JSON.finds(lines) else lines
+    if not _ANY_JSON.finds(lines):
+        return lines
+    parts = lines.split(SOFT_BREAK) if SOFT_BREAK in lines else [lines]
+    return SOFT_BREAK.join([b"\n".join(as_text(part.split(b"\n"))) for part in parts])
 
 
 def break_joined_lines(lines: bytes) -> bytes:
@@ -68,44 +59,3 @@ def _cuts(lines: bytes, start: int, end: int) -> list[int]:
             if record[0].startswith(b"{"):
                 break
     return cuts
-
-
-def _as_text(line: re.Match[bytes]) -> bytes:
-    try:
-        fields = _decode(line[0])
-        time, level, message = fields.pop("@timestamp"), _JSON_LEVELS[fields.pop("@level")], fields.pop("@message")
-        header = _in_microseconds(time) + level
-        module = fields.get("@module", "")
-        if module.endswith(".ui"):
-            message = UI_LOGGER.decode() + message + _diagnostic_text(fields.get("diagnostic", {}))
-        else:
-            if module.startswith(("provider", "plugin", "provisioner")):
-                header += fields.pop("@module") + ": "
-            if fields:
-                message += ": " + " ".join([f"{key}={_field_text(value)}" for key, value in fields.items()])
-        text: str = header + message
-    except (msgspec.DecodeError, RecursionError, KeyError, TypeError, AttributeError, ValueError):
-        return line[0]  # not a record after all, or a cut one: it stays as console text
-    if not text.isprintable():
-        text = _CONTROLS.sub("", text)
-    return text.encode().replace(b"\n", INNER_BREAK)
-
-
-def _in_microseconds(time: str) -> str:
-    if time[26:27] in ("Z", "+", "-"):
-        return time
-    parts = _JSON_TIME.fullmatch(time)
-    if not parts:
-        raise ValueError(time)
-    return time[:19] + (parts[1] or ".").ljust(7, "0")[:7] + parts[2]
-
-
-def _field_text(value: object) -> str:
-    if isinstance(value, str) and value and not _needs_quotes(value):
-        return value
-    return _encode(value).decode()
-
-
-def _diagnostic_text(diagnostic: dict[str, Any]) -> str:
-    address, detail = diagnostic.get("address"), diagnostic.get("detail")
-    return (f"\n\n  with {address}," if address else "") + (f"\n\n{detail}" if detail else "")

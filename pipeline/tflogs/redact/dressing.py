@@ -47,9 +47,8 @@ _GITLAB_JOINT = re.compile(rf"\n{_GITLAB}\+".encode())
 _MOST_HELD_BYTES = 4 << 20
 
 _ANY_CONTROL = Scanner([r"[\x00-\x08\x0b-\x1f]", r"\xef\xbb\xbf"])
-_MAYBE_PREFIX = Scanner(
-    [r"\.\d{7}Z", r"Z [0-9a-f][0-9a-f][OE]", r"##\[", "section_[se]", r"\dZ\]", r"^\d\d:\d\d:\d\d"],
-)
+# Each prefix has one of these, and Terraform's own lines have none. As one pattern, it scans twice as fast.
+_MAYBE_PREFIX = Scanner([r"^(?:\d\d:\d|\[\d\d\d\d-|##\[|section_)|\d{6}Z(?: |$)"])
 
 
 class Undresser:

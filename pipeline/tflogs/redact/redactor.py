@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
+from functools import cache, lru_cache
 
 import msgspec
 import re2
@@ -114,13 +114,16 @@ def _find(rule: Rule, lines: bytes, trigger_ends: list[int]) -> Iterator[Span]:
     for end in trigger_ends:
         if end < resume or not (match := match_at(lines, end)):
             continue
-        if rule.unless_after:
-            before = lines[max(0, end - _CONTEXT_BYTES) : end].rpartition(b"\n")[2]
-            if _compile(rule.unless_after + r"\Z").search(before):
-                continue
+        if rule.unless_after and _ends_like(lines[max(0, end - _CONTEXT_BYTES) : end], rule.unless_after):
+            continue
         resume = match.end()
         for start, stop in groups(match):
             yield start, stop, rule.mask(lines[start:stop])
+
+
+@lru_cache(maxsize=4096)
+def _ends_like(before: bytes, pattern: str) -> bool:
+    return bool(_compile(pattern + r"\Z").search(before.rpartition(b"\n")[2]))
 
 
 def _find_user_secrets(pattern: "re.Pattern[bytes]", lines: bytes) -> Iterator[Span]:
@@ -141,7 +144,7 @@ def _replace(lines: bytes, spans: Iterable[Span]) -> bytes:
         if end <= position:
             continue
         # A mask that swallowed a closing quote would cost the whole JSON record.
-        if in_json and (string := _JSON_STRING.match(lines, start, end)):
+        if in_json and lines.find(b'"', start, end) >= 0 and (string := _JSON_STRING.match(lines, start, end)):
             end = string.end()
         if start >= position:
             parts += (lines[position:start], mask)
