@@ -113,7 +113,7 @@ def delta_schema(table: Table) -> pa.Schema:
 
 
 def data_files(delta: DeltaTable) -> list[DataFile]:
-    actions = pa.table(delta.get_add_actions())
+    actions = pa.RecordBatchReader.from_stream(delta.get_add_actions()).read_all()  # `pa.table` would load pandas
     columns = (actions[name].to_pylist() for name in ("path", "size_bytes", "num_records"))
     return sorted(map(DataFile, *columns), key=lambda file: file.path)
 
