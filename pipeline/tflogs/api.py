@@ -42,7 +42,8 @@ class Store:
         self, *, since: Moment | None = None, until: Moment | None = None, by: str | Sequence[str] = ()
     ) -> pd.DataFrame:
         """What `tflogs rates` prints."""
-        return frame(rates.rates(Database(self._folder), _period(since, until), [by] if isinstance(by, str) else by))
+        found = rates.rates(Database(self._folder), _period(since, until), [by] if isinstance(by, str) else by)
+        return frame(found.table())
 
     def crashes(self, *, since: Moment | None = None, until: Moment | None = None) -> pd.DataFrame:
         """What `tflogs crashes` prints."""

@@ -4,6 +4,7 @@ import pytest
 from scipy.stats import binomtest, fisher_exact
 
 import tflogs as api
+from benchmarks import regressions as simulation
 from harness.synthetic import write_loose
 from tests.analysis.support import BOTH, NEW_BUG, put, regressed, retries, runs_of
 from tests.support import pick, rows, tflogs
@@ -45,7 +46,8 @@ def test_a_finding_has_its_evidence(fleet):
         (200, 30, 0.15, 220, 2 / 220)
     ]
     assert finding["new_signatures"] == [NEW_BUG]
-    hit = "select distinct repository from runs join provider_runs using (run_id) where provider_version = '2.10.0' and crashed = 1 and counted"
+    hit = """select distinct repository from runs join provider_runs using (run_id)
+        where provider_version = '2.10.0' and crashed = 1 and counted"""
     assert sorted(finding["repositories"]) == sorted(pick(rows("sql", hit, "--store", fleet), "repository"))
     before, after = rows("regressions", "--store", fleet, "--show", "versions")[:2]
     table = [
@@ -94,6 +96,11 @@ def test_a_retried_pipeline_is_no_regression(findings, keys, healthy):
 def test_nor_is_one_that_crashes_for_days(findings, keys):
     stuck = retries("1.1.0", 30, keys=keys, minutes=180)
     assert findings(runs_of("1.0.0", 200, keys=keys), runs_of("1.1.0", 200, week=1, keys=keys), stuck) == []
+
+
+def test_of_simulated_fleets_few_raise_a_false_alarm_and_most_show_their_rise():
+    assert simulation.false_alarms(1000, BOTH) <= simulation.MOST_FALSE_ALARMS
+    assert simulation.power(200, BOTH) >= simulation.LEAST_POWER
 
 
 def test_a_healthy_plan_does_not_end_a_streak(evidence):

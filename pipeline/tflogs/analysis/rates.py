@@ -3,14 +3,15 @@
 from collections.abc import Mapping, Sequence
 from math import sqrt
 from statistics import NormalDist
+from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from tflogs.analysis.relations import SETTLED, USES
+from tflogs.analysis.relations import SETTLED, with_namespace
 from tflogs.analysis.versions import sort_key
 from tflogs.failures import UsageError
 from tflogs.store.query import Database, Period
+from tflogs.tables import Row
 
 # What a rate can be split by, as SQL over `provider_runs p` and `runs r`.
 DIMENSIONS = {
@@ -20,26 +21,46 @@ DIMENSIONS = {
     **{name: f"r.{name}" for name in ("repository", "stack", "command", "tool", "tool_version")},
 }
 _LABEL = "label:"
+_SHARES = ("rate", "rate_low", "rate_high")
 _Z = NormalDist().inv_cdf(0.975)
 
-_QUERY = """
-with uses as (
-    select p.provider, {version} as provider_version, p.provider_namespace, {dimensions} p.run_id, p.counted,
-        max(p.crashed) as crashed
-    from {uses} p {join}
-    where {period} and (p.counted or (p.crashed = 1 and p.{settled}))
-    group by all
+# A run that is still open is never counted, so only the few crashes outside the rate need the look at `runs`.
+_USES = f"""(
+    from provider_runs where {{period}} and counted
+    union all
+    from provider_runs where {{period}} and not counted and crashed = 1 and {SETTLED}
+)"""
+# A run that starts two versions of a provider is one run of that provider.
+_ANY_VERSION = f"""(
+    select run_id, seen_at, provider, any_value(provider_source) as provider_source, null::varchar as provider_version,
+        counted, max(crashed) as crashed
+    from {with_namespace(_USES)} group by run_id, seen_at, provider, provider_namespace, counted
+)"""
+_QUERY = f"""
+with totals as (
+    select p.provider, p.provider_source, p.provider_version, {{dimensions}} p.counted, p.crashed, count(*) as uses
+    from {{uses}} p {{join}} group by all
 )
-select * exclude (run_id, counted, crashed),
-    count(*) filter (counted) as runs,
-    count(*) filter (counted and crashed = 1) as crashed_runs,
-    count(*) filter (not counted) as crashes_outside_rate
-from uses
+select * exclude (provider_source, counted, crashed, uses),
+    sum(uses * counted::int)::bigint as runs,
+    sum(uses * counted::int * crashed)::bigint as crashed_runs,
+    sum(uses * (not counted)::int)::bigint as crashes_outside_rate
+from {with_namespace("totals")}
 group by all
 """
 
 
-def rates(database: Database, period: Period, by: Sequence[str] = ()) -> pa.Table:
+class Rates(NamedTuple):
+    """Plain rows, since making an Arrow table of them loads pandas, which takes as long as the query."""
+
+    schema: pa.Schema
+    rows: list[Row]
+
+    def table(self) -> pa.Table:
+        return pa.Table.from_pylist(self.rows, self.schema)
+
+
+def rates(database: Database, period: Period, by: Sequence[str] = ()) -> Rates:
     """`by` splits each version's row further; `provider` instead joins all versions of a provider."""
     splits = [name for name in dict.fromkeys(by) if name not in ("provider", "provider_version", "version")]
     labels = {
@@ -59,24 +80,22 @@ def split_rates(
     parameters: Mapping[str, str] | None = None,
     *,
     joins_versions: bool = False,
-) -> pa.Table:
+) -> Rates:
     """`splits` has the name and the SQL of each further column to split by."""
     query = _QUERY.format(
-        version="null::varchar" if joins_versions else "p.provider_version",
         dimensions="".join(f"{expression} as split{index}, " for index, expression in enumerate(splits.values())),
-        uses=USES,
+        uses=(_ANY_VERSION if joins_versions else _USES).format(period=period.condition("seen_at")),
         join="join runs r using (run_id)" if any(one.startswith("r.") for one in splits.values()) else "",
-        period=period.condition("p.seen_at"),
-        settled=SETTLED,
     )
     names = {f"split{index}": name for index, name in enumerate(splits)}
     table = database.read(query, parameters).rename_columns(names)
-    intervals = list(map(_rate, table["crashed_runs"].to_pylist(), table["runs"].to_pylist()))
-    for index, name in enumerate(("rate", "rate_low", "rate_high")):
-        table = table.append_column(name, pa.array([interval[index] for interval in intervals], pa.float64()))
-    figures = ["runs", "crashed_runs", "rate", "rate_low", "rate_high", "crashes_outside_rate"]
-    ordered = _sorted(table, ["provider", "provider_namespace", "provider_version", *splits])
-    return ordered.select(["provider", "provider_version", *splits, *figures, "provider_namespace"])
+    rows = [row | dict(zip(_SHARES, _rate(row["crashed_runs"], row["runs"]), strict=True)) for row in table.to_pylist()]
+    order = ["provider", "provider_namespace", "provider_version", *splits]
+    rows.sort(key=lambda row: [_place(name, row[name]) for name in order])
+    types = {field.name: field.type for field in table.schema} | dict.fromkeys(_SHARES, pa.float64())
+    figures = ["runs", "crashed_runs", *_SHARES, "crashes_outside_rate"]
+    columns = ["provider", "provider_version", *splits, *figures, "provider_namespace"]
+    return Rates(pa.schema({name: types[name] for name in columns}), rows)
 
 
 def crashes_without_provider(database: Database, period: Period) -> int:
@@ -95,11 +114,5 @@ def _rate(crashed: int, runs: int) -> tuple[float | None, float | None, float | 
     return crashed / runs, low if crashed else 0.0, high if crashed < runs else 1.0
 
 
-def _sorted(table: pa.Table, names: list[str]) -> pa.Table:
-    keys = {
-        name: pa.array(map(sort_key, table[name].to_pylist()), pa.string())
-        if name.endswith("_version")
-        else table[name]
-        for name in names
-    }
-    return table.take(pc.sort_indices(pa.table(keys), [(name, "ascending") for name in names]))
+def _place(column: str, value: Any) -> tuple[bool, Any]:
+    return value is None, sort_key(value) if column.endswith("_version") else value

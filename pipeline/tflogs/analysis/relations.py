@@ -3,21 +3,26 @@
 # The rows of a run that is still arriving are provisional: a cancellation first looks like a crash.
 SETTLED = "run_id not in (select run_id from runs where uncounted_reason = 'open')"
 
-# `provider_runs` with `provider_namespace`. The registries of Terraform and OpenTofu serve one provider under one
-# namespace, so the host is left out. Old and console logs show no namespace; they join the provider of that name if
-# the store knows only one.
-USES = """(
-    with addresses as (
-        select provider, provider_source, nullif(split_part(provider_source, '/', 2), '') as namespace
-        from (select distinct provider, provider_source from provider_runs)
-    ),
-    namespaces as (
-        select provider, provider_source, coalesce(
-            namespace, case when min(namespace) over name = max(namespace) over name then min(namespace) over name end
-        ) as provider_namespace
-        from addresses window name as (partition by provider)
-    )
-    select p.*, n.provider_namespace
-    from provider_runs p join namespaces n
-        on p.provider is not distinct from n.provider and p.provider_source is not distinct from n.provider_source
-)"""
+
+def with_namespace(rows: str, known: str = "provider_runs") -> str:
+    """The rows, with `provider_namespace` added. `known` has all addresses of the store.
+
+    The registries of Terraform and OpenTofu serve one provider under one namespace, so the host is left out. Old and
+    console logs show no namespace; they join the provider of that name if the store knows only one.
+    """
+    return f"""(
+        with addresses as (
+            select provider, provider_source, nullif(split_part(provider_source, '/', 2), '') as namespace
+            from (select distinct provider, provider_source from {known})
+        ),
+        namespaces as (
+            select provider, provider_source, coalesce(
+                namespace,
+                case when min(namespace) over name = max(namespace) over name then min(namespace) over name end
+            ) as provider_namespace
+            from addresses window name as (partition by provider)
+        )
+        select p.*, n.provider_namespace
+        from {rows} p join namespaces n
+            on p.provider is not distinct from n.provider and p.provider_source is not distinct from n.provider_source
+    )"""

@@ -46,15 +46,15 @@ def rates(store: str, since: datetime | None, until: datetime | None, by: tuple[
       tflogs rates --since 30d --by week
     """
     from tflogs.analysis import rates as analysis
-    from tflogs.cli.output import print_rows
+    from tflogs.cli.output import print_records
     from tflogs.store.query import Period
 
     database, period = _database(store), Period(since, until)
-    table = analysis.rates(database, period, [name for names in by for name in names.split(",")])
+    schema, rows = analysis.rates(database, period, [name for names in by for name in names.split(",")])
     if output_format != "table":
-        print_rows(table, output_format)
+        print_records(schema.names, rows, output_format)
         return
-    _print_rates(table.to_pylist(), splits=table.column_names[2 : table.column_names.index("runs")])
+    _print_rates(rows, splits=schema.names[2 : schema.names.index("runs")])
     if others := analysis.crashes_without_provider(database, period):
         note(f"Not in this table: {counted(others, 'crash', 'crashes')} of the core or an unnamed provider.")
 

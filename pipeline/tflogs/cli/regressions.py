@@ -44,15 +44,21 @@ def regressions(
     Example:
       tflogs regressions --since 90d
     """
+    from concurrent.futures import ThreadPoolExecutor
+
     from tflogs.analysis.regressions.evidence import Evidence
-    from tflogs.analysis.regressions.findings import SIGNATURES, VERSIONS, judge, signature_histories
     from tflogs.analysis.triage import Triage
     from tflogs.cli.output import print_records, print_rows
     from tflogs.store.folder import Folder
     from tflogs.store.query import Database, Period
 
     folder = Folder.existing(store)
-    evidence = Evidence(Database(folder), Period(since, until))
+    with ThreadPoolExecutor(1) as pool:
+        gathering = pool.submit(Evidence, Database(folder), Period(since, until))
+        # scipy.stats takes as long to load as DuckDB takes to count a million runs.
+        from tflogs.analysis.regressions.findings import SIGNATURES, VERSIONS, judge, signature_histories
+
+        evidence = gathering.result()
     if show == "pipelines":
         print_rows(evidence.stuck_pipelines(), output_format)
     elif show == "signatures":

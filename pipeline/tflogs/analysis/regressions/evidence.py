@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from tflogs.analysis.relations import USES
+from tflogs.analysis.relations import with_namespace
 from tflogs.analysis.versions import is_version, sort_key
 from tflogs.store.query import Period, Queries
 
@@ -15,65 +15,81 @@ from tflogs.store.query import Period, Queries
 _RETRY_GAP = "interval 1 hour"
 _BURST = "interval 6 hours"
 
-# Whether a run is a repeat depends on the run before it, never on its own outcome, so leaving repeats out biases no
-# rate. The command is part of the key since a retried pipeline may plan well each time before its apply crashes.
+# A release has a variant for each way in which logs show its address.
+_VARIANTS = f"""
+create or replace temp table variants as
+with totals as materialized (
+    select provider, provider_source, provider_version,
+        count(*) filter (counted and {{period}}) as runs, sum(crashed) filter (counted and {{period}}) as crashes
+    from provider_runs group by all
+)
+select *, hash(provider, provider_source, provider_version) as variant,
+    hash(provider, provider_namespace, provider_version) as release
+from {with_namespace("totals", "totals")} where runs > 0
+"""
+
+# Only the runs of a release in a place where it crashed can be repeats, so only those are put in order. Whether a run
+# is a repeat depends on the run before it, never on its own outcome, so leaving repeats out biases no rate. The command
+# is part of the key since a retried pipeline may plan well each time before its apply crashes.
 _TRIALS = f"""
 create or replace temp table trials as
-with uses as (
-    select hash(p.provider, p.provider_namespace, p.provider_version) as release, hash(p.run_id) as run,
-        any_value(hash(r.repository, r.stack)) as place, any_value(hash(r.command)) as command,
-        any_value(r.stack is not null) as has_stack, min(p.seen_at) as seen_at, max(p.crashed) = 1 as crashed
-    from {USES} p join runs r using (run_id)
-    where p.counted and {{period}}
-    group by all
+with uses as materialized (
+    select release, place, command, has_stack, seen_at, run, crashed, crash_id, names
+    from (
+        select hash(provider, provider_source, provider_version) as variant, hash(run_id) as run, seen_at,
+            crashed = 1 as crashed, case when crashed = 1 then run_id end as crash_id
+        from provider_runs where counted and {{period}}
+    )
+    join (select variant, release from variants qualify sum(crashes) over (partition by release) > 0) using (variant)
+    join (
+        select hash(run_id) as run, hash(repository, stack) as place, hash(command) as command,
+            stack is not null as has_stack, case when outcome = 'crashed' then [repository, stack] end as names
+        from runs where {{period}}
+    ) using (run)
 )
 select *,
     coalesce(lag(crashed) over turn and (has_stack or seen_at - lag(seen_at) over turn < {_RETRY_GAP}), false) as repeat
-from uses window turn as (partition by hash(release, place, command) order by seen_at, run)
+from uses where hash(release, place) in (select hash(release, place) from uses where crashed)
+window turn as (partition by hash(release, place, command) order by seen_at, run)
 """
 
-_CRASHED = f"""
+_CRASHED = """
 create or replace temp table crashed_trials as
-select t.*, p.*, r.repository, r.stack, r.job_url
-from (
-    select distinct run_id, provider, provider_namespace, provider_version from {USES} where counted and crashed = 1
-) p
-join trials t on t.crashed and t.run = hash(p.run_id)
-    and t.release = hash(p.provider, p.provider_namespace, p.provider_version)
-join runs r using (run_id)
+select * exclude (crash_id, names), crash_id as run_id, names[1] as repository, names[2] as stack
+from trials join (select distinct release, provider, provider_namespace, provider_version from variants) using (release)
+where crashed
 """
 
 # The part of a version's trials that one pipeline could account for: a place, or a burst within a place that is
 # too large to be one pipeline.
 _RELEASES = f"""
 with places as (
-    select release, place, any_value(has_stack) as has_stack, count(*) as runs, count(*) filter (crashed) as crashes,
-        count(*) filter (not repeat) as trials, count(*) filter (crashed and not repeat) as failures,
-        max(seen_at) as last_used
+    select release, place, any_value(has_stack) as has_stack, count(*) filter (repeat) as repeats,
+        count(*) filter (not repeat) as trials, count(*) filter (crashed and not repeat) as failures
     from trials group by all
 ),
 bursts as (
     select release, place, max(failures) as burst from (
         select release, place,
             count(*) over (partition by release, place order by seen_at range {_BURST} preceding) as failures
-        from trials where crashed and not repeat
+        from crashed_trials where not repeat
     ) group by all
 ),
-parts as (
-    select *, has_stack or 2 * trials <= sum(trials) over (partition by release) as is_small
-    from places left join bursts using (release, place)
+releases as (
+    select release, provider, provider_namespace, provider_version, sum(runs) as runs, sum(crashes) as crashes
+    from variants group by all
 ),
-names as (
-    select *, hash(provider, provider_namespace, provider_version) as release
-    from (select distinct provider, provider_namespace, provider_version from {USES})
+parts as (
+    select *, runs - coalesce(sum(repeats) over (partition by release), 0) as all_trials
+    from releases left join places using (release) left join bursts using (release, place)
 )
-select release, provider, provider_namespace, provider_version,
-    sum(runs)::bigint as runs, sum(crashes)::bigint as crashed_runs,
-    sum(trials)::bigint as trials, sum(failures)::bigint as failures,
-    max(case when is_small then [failures, trials] else [coalesce(burst, 0), coalesce(burst, 0)] end) as worst,
-    epoch(max(last_used)) as last_used
-from parts join names using (release)
-group by all
+select release, provider, provider_namespace, provider_version, runs::bigint, crashes::bigint, all_trials::bigint,
+    coalesce(sum(failures), 0)::bigint,
+    max(
+        case when has_stack or 2 * trials <= all_trials then [failures, trials]
+        else [coalesce(burst, 0), coalesce(burst, 0)] end
+    )
+from parts group by all
 """
 
 _SIGNATURES = """
@@ -90,15 +106,18 @@ group by all order by count(*) desc, repository
 
 # A streak begins with each crash that is no repeat.
 _STREAKS = """
-select provider, provider_namespace, provider_version, repository, stack, count(*) as crashed_runs,
-    min(seen_at) as first_seen, max(seen_at) as last_seen,
-    arg_max(run_id, seen_at) as last_run_id, arg_max(job_url, seen_at) as job_url
-from (
-    select *, count(*) filter (not repeat) over (partition by release, place, command order by seen_at, run) as streak
-    from crashed_trials
+with streaks as (
+    select provider, provider_namespace, provider_version, repository, stack, count(*) as crashed_runs,
+        min(seen_at) as first_seen, max(seen_at) as last_seen, arg_max(run_id, seen_at) as last_run_id
+    from (
+        select *,
+            count(*) filter (not repeat) over (partition by release, place, command order by seen_at, run) as streak
+        from crashed_trials
+    )
+    group by provider, provider_namespace, provider_version, repository, stack, command, streak
+    having count(*) >= 5
 )
-group by provider, provider_namespace, provider_version, repository, stack, command, streak
-having count(*) >= 5
+select s.*, r.job_url from runs r join streaks s on r.run_id = s.last_run_id
 order by crashed_runs desc, last_seen desc, last_run_id
 """
 
@@ -123,7 +142,6 @@ class Release:
     total: Tally  # as `rates` has it
     trials: Tally  # without repeats
     worst: Tally  # the part of `trials` that one pipeline could account for
-    last_used: float
     signatures: dict[str, int] = field(default_factory=dict)  # with their crashes among the trials, which may be 0
     repositories: list[str] = field(default_factory=list)  # those with a crash, the worst hit first
 
@@ -133,11 +151,11 @@ class Evidence:
 
     def __init__(self, database: Queries, period: Period) -> None:
         self._database = database
-        database.read(_TRIALS.format(period=period.condition("p.seen_at")))
-        database.read(_CRASHED)
+        for step in (_VARIANTS, _TRIALS, _CRASHED):
+            database.read(step.format(period=period.condition("seen_at")))
         releases = {
-            key: Release(name, namespace, version, Tally(crashed, runs), Tally(failures, trials), Tally(*worst), used)
-            for key, name, namespace, version, runs, crashed, trials, failures, worst, used in self._rows(_RELEASES)
+            key: Release(name, namespace, version, Tally(crashed, runs), Tally(failures, trials), Tally(*worst))
+            for key, name, namespace, version, runs, crashed, trials, failures, worst in self._rows(_RELEASES)
         }
         for key, signature, failures in self._rows(_SIGNATURES):
             releases[key].signatures[signature] = failures

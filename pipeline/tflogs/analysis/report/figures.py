@@ -45,11 +45,11 @@ select error_class, count(distinct run_id) as runs, arg_max(summary, (seen_at, r
 from errors where {within} group by all order by runs desc, error_class
 """
 _RESOURCES = f"""
-select r.repository, r.stack, s.name as resource, s.action, count(*) as operations,
+select r.repository, r.stack, s.name as resource, s.action, s.phase, count(*) as operations,
     median(duration_ms) / 1000 as median_seconds, max(duration_ms) / 1000 as longest_seconds,
     sum(duration_ms) / 1000 as seconds
 from (from spans where {{within}} and kind = 'resource' and duration_ms is not null) s join runs r using (run_id)
-group by all order by median_seconds desc, repository, stack, resource, action limit {_SLOWEST}
+group by all order by median_seconds desc, repository, stack, resource, action, phase limit {_SLOWEST}
 """
 
 
@@ -96,7 +96,7 @@ def _period(week: Week) -> Period:
 def _trends(database: Database, week: Week) -> pd.DataFrame:
     weeks = [week - back for back in range(TREND_WEEKS)]
     cases = " ".join(f"when {Period(one.start).condition('p.seen_at')} then '{one.name}'" for one in weeks)
-    return frame(split_rates(database, Period(weeks[-1].start, week.end), {"week": f"case {cases} end"}))
+    return frame(split_rates(database, Period(weeks[-1].start, week.end), {"week": f"case {cases} end"}).table())
 
 
 def _with_change(trends: pd.DataFrame, week: Week) -> pd.DataFrame:
