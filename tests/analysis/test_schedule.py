@@ -20,6 +20,8 @@ from tflogs.store.folder import Folder
 from tflogs.store.ledger import Ledger
 from tflogs.store.signatures import LEDGER, Renames
 
+LONG_AGO = timedelta(weeks=4)
+
 
 class Chat:
     """A webhook's receiver, and a schedule that is started anew for each call."""
@@ -71,6 +73,12 @@ def test_each_week_is_reported_once_at_local_time_and_missed_ones_are_made_up(ch
     assert chat.after() == []
 
 
+def test_a_new_store_reports_no_week_before_its_first_run(chat):
+    chat.crash(None)
+    assert chat.after() == []
+    assert subjects(chat.after(timedelta(weeks=1))) == ["2026-W11"]
+
+
 def test_a_new_signature_is_told_once(chat):
     chat.crash("there before the start")
     chat.after()
@@ -110,6 +118,7 @@ def test_a_regression_that_arose_while_the_service_was_down_is_told_once(chat):
 
 
 def test_a_failed_delivery_is_retried_and_the_others_are_not_repeated(chat, caplog):
+    chat.crash(None, age=LONG_AGO)
     with smtp_server() as box:
         mails = [Mail(f"smtp://127.0.0.1:{box.port}", None, "t@example.com", f"{one}@example.com") for one in "ab"]
         channels = [Webhook(f"{chat.url}/s3cret"), *mails]
@@ -124,6 +133,7 @@ def test_a_failed_delivery_is_retried_and_the_others_are_not_repeated(chat, capl
 
 
 def test_a_message_outlives_the_replica_that_died_sending_it(chat):
+    chat.crash(None, age=LONG_AGO)
     dying = Webhook(f"{chat.url}/s3cret")
     dying.send = lambda *_: exit()
     with pytest.raises(SystemExit):
@@ -134,6 +144,7 @@ def test_a_message_outlives_the_replica_that_died_sending_it(chat):
 
 def test_replicas_on_s3_send_everything_once(chat, s3_store):
     chat.store = s3_store
+    chat.crash(None, age=LONG_AGO)
     chat.duties().alert()
     chat.crash("fresh")
     with ThreadPoolExecutor(3) as pool:
@@ -195,7 +206,7 @@ def test_wrong_settings_are_refused_at_the_start(store, wrong):
 
 def test_the_service_alerts_by_itself_and_stops_when_asked(chat):
     chat.now = datetime.now(UTC)
-    chat.crash(None)
+    chat.crash(None, age=LONG_AGO)
     command = [*COMMAND, "schedule", "--store", chat.store, "--webhook", chat.url, "--alert-seconds", "0.2"]
     with subprocess.Popen(command) as service:
         try:

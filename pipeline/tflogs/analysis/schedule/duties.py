@@ -16,7 +16,7 @@ from tflogs.analysis.schedule.state import SharedState, State
 from tflogs.analysis.triage import Triage
 from tflogs.store.commits import Snapshot
 from tflogs.store.folder import Folder
-from tflogs.store.query import Database
+from tflogs.store.query import Database, Period
 from tflogs.text import one_line
 
 REPORTS = "reports"
@@ -61,7 +61,14 @@ class Duties:
         now, plan = self._clock(), self._plan
         this_week = Week.around(now, plan.zone)
         due = this_week - (1 if now >= this_week.at(plan.weekday, plan.clock) else 2)
-        reported = self._state.read().reported or (due - 1).monday
+        reported = self._state.read().reported
+        if not reported:
+            # A new store has nothing to say of a week before its first run.
+            earlier = Database(self._folder).read(
+                f"from runs where {Period(until=due.end).condition('seen_at')} limit 1"
+            )
+            reported = (due - len(earlier)).monday
+            self._state.update(lambda state: None if state.reported else replace(state, reported=reported))
         for week in (due - back for back in reversed(range(_MOST_MISSED_WEEKS))):
             if week.monday > reported:
                 self._report(week)
