@@ -42,6 +42,22 @@ def test_the_last_lines_end_where_the_crash_begins():
     assert "     6  DEBUG about to\n\n" in explain(crash_log()) + "\n"
 
 
+def test_the_last_lines_leave_out_what_every_record_repeats():
+    text = explain(example("crashed-random-3.7.2-json"))
+    assert "Calling provider defined Resource Create: tf_resource_type=random_id tf_rpc=ApplyResourceChange\n" in text
+
+
+def test_a_fragment_has_no_duration():
+    log = w.record("one") + w.record("two", at="00:05.000") + w.relayed(w.trace())
+    assert explain(log).partition("\n")[0].endswith(": crashed")
+
+
+def test_a_store_that_is_missing_costs_only_the_comparison():
+    result = tflogs("explain", "-", "--store", "nowhere", stdin=crash_log())
+    assert "It died in createBox" in result.stdout
+    assert "Not compared with the fleet: nowhere: no store here" in result.stderr
+
+
 def test_a_hang_shows_what_is_in_flight_and_the_silence():
     log = w.begin() + w.walk() + w.started()
     log += "".join(

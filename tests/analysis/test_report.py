@@ -76,7 +76,7 @@ def hostile(tmp_path_factory):
     """A report and a timeline in which all that a log or a label can fill is markup."""
     folder, runs = tmp_path_factory.mktemp("hostile"), regressed() + retries("2.10.0")
     for run in runs:
-        run.versions = {HOSTILE: version + "+" + HOSTILE for version in run.versions.values()}
+        run.versions = {HOSTILE: run.versions["dns"] + "+" + HOSTILE}
         run.labels = {key: HOSTILE + value for key, value in run.labels.items()}
         run.crash, run.error_class, run.resources = run.crash and HOSTILE + run.crash, HOSTILE, {HOSTILE + "x" * 200: 5}
     tflogs("explain", "-", "--html", folder / "timeline.html", stdin=crash_log(f"panic: {HOSTILE}"))
@@ -146,6 +146,11 @@ def test_a_week_of_fragments_has_a_report(store, tmp_path):
     assert "1 crashed run without times" in page
 
 
+def test_a_log_without_times_does_not_decide_the_latest_week(store, tmp_path):
+    tflogs("ingest", EXAMPLES / "crashed-random-3.7.2-no-log.log", "--store", put(store, runs_of("1.0.0", 1)))
+    assert pick(table(write(store, tmp_path / "out", "latest"), "totals"), "week") == ["2026-W10", "2026-W09"]
+
+
 def test_later_weeks_and_mutes_are_no_call_to_act(fleet, tmp_path):
     assert "Pin " not in (write(fleet, tmp_path, "2026-W10") / "summary.md").read_text()
     assert "Pin " not in (write(fleet, tmp_path, "2026-W11", "--mute", NEW_BUG) / "summary.md").read_text()
@@ -173,7 +178,10 @@ def test_the_page_leads_with_what_to_do_and_shows_the_tables(visit, report):
     )
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0 && image.width > 280)") == [True] * 2
     page.emulate_media(media="print")
+    page.set_viewport_size({"width": browsers.PAPER, "height": 800})
     assert page.locator("#rates thead").is_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") <= browsers.PAPER
+    assert page.locator("#rates td").first.bounding_box()["height"] < 30  # on one line
 
 
 def test_the_timeline_draws_each_bar_in_its_place(visit, tmp_path):

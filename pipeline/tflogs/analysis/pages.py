@@ -12,6 +12,10 @@ def render(template: str, **values: object) -> str:
     return _environment().get_template(template).render(values)
 
 
+def _points(change: float) -> str:
+    return f"{100 * change:+.{2 if abs(change) < 0.001 else 1}f} points" if change else "none"
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -23,7 +27,12 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        percent=text.percent, duration=text.duration, counted=text.counted, listed=text.listed, number="{:,}".format
+        percent=text.percent,
+        points=_points,
+        duration=text.duration,
+        counted=text.counted,
+        listed=text.listed,
+        number="{:,}".format,
     )
     environment.globals.update(wording=wording)
     return environment

@@ -12,13 +12,12 @@ from tflogs.cli import options
 from tflogs.cli.settings import F, option
 from tflogs.cli.terminal import note
 from tflogs.cli.triage import triage_options
-from tflogs.failures import BadInputError, UsageError
+from tflogs.failures import BadInputError, TflogsError, UsageError
 from tflogs.text import one_line
 
 if TYPE_CHECKING:
     from tflogs.analysis.explain.story import Story
     from tflogs.redact.redactor import Policy
-    from tflogs.store.folder import Folder
 
 _RUN_ID = re.compile(r"[0-9a-f]{8,}-\d+")
 _STDOUT = "-"
@@ -68,14 +67,13 @@ def explain(
 
     _check_outputs(target, html_file, issue_file)
     is_run = bool(_RUN_ID.fullmatch(target)) and not Path(target).exists()
-    is_named = click.get_current_context().get_parameter_source("store") is not ParameterSource.DEFAULT
-    folder = Folder.existing(store) if is_run or is_named or Path(store).is_dir() else None
-    if folder and is_run:
-        stories = [story(around_run(folder, target), target)]
+    if is_run:
+        stories = [story(around_run(Folder.existing(store), target), target)]
     else:
         stories = _stories_of_file(target, Policy(keep_http_bodies, redact), most_runs)
-    if folder and any(one.crashes for one in stories):
-        _add_fleet(stories, folder, muted, tickets)
+    is_named = click.get_current_context().get_parameter_source("store") is not ParameterSource.DEFAULT
+    if (is_named or Path(store).is_dir()) and any(one.crashes for one in stories):
+        _add_fleet(stories, store, muted, tickets)
     if _STDOUT not in (html_file, issue_file):
         _print(stories, output_format, is_run)
     _write_documents(stories, html_file, issue_file)
@@ -107,12 +105,18 @@ def _stories_of_file(path: str, policy: "Policy", most: int) -> list["Story"]:
     return stories
 
 
-def _add_fleet(stories: list["Story"], folder: "Folder", muted: tuple[str, ...], tickets: dict[str, str]) -> None:
+def _add_fleet(stories: list["Story"], store: str, muted: tuple[str, ...], tickets: dict[str, str]) -> None:
     from tflogs.analysis.explain.fleet import Fleet
     from tflogs.analysis.triage import Triage
+    from tflogs.store.folder import Folder
     from tflogs.store.query import Database
 
-    fleet = Fleet(Database(folder), Triage.of(folder, muted, tickets))
+    try:
+        folder = Folder.existing(store)
+        fleet = Fleet(Database(folder), Triage.of(folder, muted, tickets))
+    except (TflogsError, OSError) as error:  # the run's own story needs no store
+        note(f"Not compared with the fleet: {error}")
+        return
     for one in stories:
         one.fleet = fleet.remarks(one.crashes)
 

@@ -45,7 +45,9 @@ def report(
     folder = Folder.existing(store)
     database = Database(folder)
     if week == "latest":
-        chosen = Week.around(database.read("select max(seen_at) from runs")[0][0].as_py() or now, zone)
+        # A log without times is dated by its arrival, which says nothing of when the fleet last ran.
+        newest = database.read("select coalesce(max(started_at), max(seen_at)) from runs")[0][0].as_py()
+        chosen = Week.around(newest or now, zone)
     made = Report(database, chosen, Triage.of(folder, muted, tickets))
     files = made.files()
     out.mkdir(parents=True, exist_ok=True)

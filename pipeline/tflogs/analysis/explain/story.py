@@ -1,5 +1,6 @@
 """Gathers what the tables say of one run."""
 
+import re
 from dataclasses import dataclass, field
 
 from tflogs.analysis.explain.cause import cause, tool_name
@@ -12,6 +13,10 @@ _MOST_LISTED = 10
 _SLOWEST = 5
 _MOST_BARS = 300
 _NOTABLE_SILENCE_SECONDS = 30
+# What the provider SDK adds to each record would push its own fields out of sight.
+_BOILERPLATE = re.compile(
+    r" (?:@caller|@module|tf_proto_version|tf_provider_addr|tf_req_id|tf_mux_provider|timestamp)=\S+"
+)
 
 _OF_RUN = "run_id = $run"
 _LAST_EVENTS = f"""
@@ -60,8 +65,10 @@ class Story:
 
     @property
     def seconds(self) -> float | None:
+        """A fragment does not show how long its run took."""
         start, end = self.run["started_at"], self.run["ended_at"]
-        return (end - start).total_seconds() if start and end else None
+        is_whole = start and end and self.run["uncounted_reason"] != "no_run_start"
+        return (end - start).total_seconds() if is_whole else None
 
     @property
     def headline(self) -> str:
@@ -156,7 +163,7 @@ def story(tables: Queries, run_id: str) -> Story:
 def _last_lines(latest_first: list[Row], before: int | None) -> list[Row]:
     """A record shows as its first line, and a stretch of console text as all of its lines."""
     lines = [
-        {"line": number, "level": event["level"], "message": one_line(text, 160)}
+        {"line": number, "level": event["level"], "message": one_line(_BOILERPLATE.sub("", text), 160)}
         for event in reversed(latest_first)
         for number, text in enumerate(event["message"].split("\n")[: 1 if event["level"] else None], event["line"])
         if text.strip() and (before is None or number < before)
@@ -177,7 +184,7 @@ def _is_open(run: Row) -> bool:
 
 def _error(error: Row) -> str:
     hit = f" on {listed(error['resources'], 3)}" if error["resources"] else ""
-    text = " – ".join(filter(None, (error["summary"], error["detail"])))
+    text = " — ".join(filter(None, (error["summary"], error["detail"])))
     return one_line(f"Error ({error['error_class']}){hit}, at line {error['log_line']}: {text}", 400)
 
 

@@ -16,13 +16,16 @@ def release_name(row: _Row) -> str:
     return f"{provider_name(row)} {row['provider_version'] or '(unknown version)'}"
 
 
+def baseline(finding: _Row) -> str:
+    first, *later = finding["baseline_versions"]
+    return f"{first} to {later[-1]}" if later else str(first)
+
+
 def comparison(finding: _Row) -> str:
-    versions = finding["baseline_versions"]
-    baseline = versions[0] if len(versions) == 1 else f"{versions[0]} to {versions[-1]}"
     return (
         f"{release_name(finding)} crashed in {percent(finding['rate'])} of its runs "
         f"({finding['crashed_runs']:,} of {finding['runs']:,}), against {percent(finding['baseline_rate'])} "
-        f"({finding['baseline_crashed_runs']:,} of {finding['baseline_runs']:,}) for {baseline}."
+        f"({finding['baseline_crashed_runs']:,} of {finding['baseline_runs']:,}) for {baseline(finding)}."
     )
 
 
@@ -39,7 +42,7 @@ def details(finding: _Row) -> list[str]:
         "repositories": "Repositories hit",
         "tickets": "Ticket",
     }
-    return [f"{heading}: {listed(finding[key])}" for key, heading in headings.items() if finding[key]]
+    return [f"{heading}: {listed(finding[key], 10)}" for key, heading in headings.items() if finding[key]]
 
 
 def history(row: _Row) -> str:

@@ -28,14 +28,17 @@ def actions(tables: dict[str, list[Row]]) -> list[Action]:
     told = {name for row in tables["regressions"] for name in row["new_signatures"]}
     new = [row for row in tables["signatures"] if row["new"] and not row["muted"] and row["signature"] not in told]
     return [
-        *(
-            Action(wording.advice(row), [wording.comparison(row), *wording.details(row)], urgent=True)
-            for row in pressing
-        ),
+        *(_pin(row, in_use[release_key(row)]) for row in pressing),
         *map(_stuck, tables["stuck_pipelines"][:_MOST_OF_A_KIND]),
         *map(_new_crash, new[:_MOST_OF_A_KIND]),
         *_upgrades(tables)[:_MOST_OF_A_KIND],
     ]
+
+
+def _pin(finding: Row, this_week: Row) -> Action:
+    lately = f"This week it crashed in {this_week['crashed_runs']:,} of {counted(this_week['runs'], 'run')}."
+    details = [f"{wording.comparison(finding)} {lately}", *wording.details(finding)]
+    return Action(wording.advice(finding), details, urgent=True)
 
 
 def _stuck(row: Row) -> Action:

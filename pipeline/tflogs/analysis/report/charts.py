@@ -14,10 +14,12 @@ from tflogs.analysis.regressions.wording import provider_name
 from tflogs.analysis.report.figures import TREND_WEEKS, Figures
 
 _MOST_CHARTS = 12
+_STAGGER = 0.11  # of a week
 # Okabe and Ito's colours, which stay apart for the colour-blind. The marks do so in print.
+# The version with the most crashes gets the first.
 _STYLES = (
-    ("#0072b2", "o", "●"),
     ("#d55e00", "s", "■"),
+    ("#0072b2", "o", "●"),
     ("#009e73", "^", "▲"),
     ("#cc79a7", "D", "◆"),
     ("#555555", "v", "▼"),
@@ -55,15 +57,20 @@ def _chart(rows: pd.DataFrame, weeks: list[str]) -> Chart:
     figure = Figure(figsize=(3.6, 2.0))
     figure.subplots_adjust(left=0.14, right=0.98, top=0.95, bottom=0.13)
     axes, keys = figure.subplots(), []
-    for at, (colour, marker, mark) in zip(sorted(ranked[: len(_STYLES)]), _STYLES, strict=False):
+    drawn = sorted(ranked[: len(_STYLES)])
+    for place, at in enumerate(drawn):
+        colour, marker, mark = _STYLES[ranked.index(at)]
+        # Side by side, so that no interval hides another.
+        xs = [week + _STAGGER * (place - (len(drawn) - 1) / 2) for week in range(len(weeks))]
         points = versions[at].set_index("week")[["rate", "rate_low", "rate_high"]].reindex(weeks) * 100
-        axes.plot(range(len(weeks)), points["rate"], color=colour, marker=marker, markersize=4, clip_on=False)
-        axes.fill_between(range(len(weeks)), points["rate_low"], points["rate_high"], color=colour, alpha=0.1, lw=0)
+        axes.plot(xs, points["rate"], color=colour, marker=marker, markersize=4, clip_on=False)
+        axes.vlines(xs, points["rate_low"], points["rate_high"], color=colour, alpha=0.25, lw=1.5)
         keys.append(Key(records(versions[at])[0]["provider_version"], colour, mark))
-    axes.set(xlim=(-0.4, len(weeks) - 0.6), ylim=(0, min(float(rows["rate"].max()) * 130, 100)))
+    top = min(float(rows["rate_high"].max()), 2 * float(rows["rate"].max()))
+    axes.set(xlim=(-0.4, len(weeks) - 0.6), ylim=(0, 100 * top))
     axes.set_xticks(range(len(weeks)), [week[5:] for week in weeks])
     axes.yaxis.set(major_locator=MaxNLocator(4, steps=[1, 2, 5, 10]), major_formatter="{x:g}%")
-    axes.tick_params(labelsize=8.5, length=0, colors="#566273")
+    axes.tick_params(labelsize=8.5, length=0, pad=5, colors="#566273")
     axes.grid(axis="y", color="#dce1e8")
     axes.spines[:].set_visible(False)
     drawing = io.BytesIO()

@@ -7,6 +7,7 @@ from typing import Any
 
 from tflogs.analysis.frames import records
 from tflogs.analysis.pages import render
+from tflogs.analysis.regressions.findings import ENOUGH_RUNS
 from tflogs.analysis.regressions.wording import release_name
 from tflogs.analysis.report.actions import actions, release_key
 from tflogs.analysis.report.charts import trend_charts
@@ -70,6 +71,7 @@ class Report:
             verdicts={release_key(row): row["verdict"] for row in self._tables["versions"]},
             stuck=set(map(release_key, self._tables["stuck_pipelines"])),
             release_key=release_key,
+            enough_runs=ENOUGH_RUNS,
             reasons={name: meaning.replace("`", "") for name, meaning in UNCOUNTED_REASONS.items()},
         )
 
