@@ -11,6 +11,15 @@ demo: .venv/installed
 	$(BIN)/tflogs rates --store demo/store
 	@echo
 	$(BIN)/tflogs crashes --store demo/store
+	@echo
+	$(BIN)/python examples/fleet.py demo/fleet-logs
+	for folder in demo/fleet-logs/*; do \
+		$(BIN)/tflogs ingest $$folder --store demo/fleet --label repository=$${folder##*/} || exit; \
+	done
+	@echo
+	$(BIN)/tflogs regressions --store demo/fleet
+	@echo
+	$(BIN)/tflogs report --store demo/fleet --week latest --out demo/report
 
 test: lint
 	$(BIN)/pytest -q -n auto --dist loadgroup

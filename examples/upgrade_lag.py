@@ -1,6 +1,6 @@
 """Which repositories lag behind on provider upgrades, and do they crash less for it?
 
-python examples/upgrade_lag.py demo/store
+python examples/upgrade_lag.py demo/fleet
 """
 
 import sys
