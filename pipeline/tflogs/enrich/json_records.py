@@ -15,7 +15,7 @@ _encode = msgspec.json.Encoder().encode
 _needs_quotes = re.compile(r'[\s"\x00-\x1f]').search
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)")
 _LEVELS = {level: f" [{level.upper()}] " for level in ("trace", "debug", "info", "warn", "error")}
-_BACKSLASH = ord("\\")  # only an escape can bring a control character back
+_BACKSLASH = ord("\\")  # only an escape, or the layout of a diagnostic, can bring a control character back
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n"))
 _TO_INNER_BREAK = bytes.maketrans(b"\n", INNER_BREAK)
@@ -54,7 +54,7 @@ def _as_text(line: bytes, values: _FieldValues) -> bytes:
         texts = [values[value] if type(value) is str else _encode(value).decode() for value in fields.values()]
         text += _layout(tuple(fields)) % tuple(texts)
     encoded = text.encode()
-    return _without_controls(encoded) if _BACKSLASH in line else encoded
+    return _without_controls(encoded) if _BACKSLASH in line or module.endswith(".ui") else encoded
 
 
 @lru_cache(maxsize=1024)
