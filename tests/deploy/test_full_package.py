@@ -21,7 +21,7 @@ PLAIN = {"PATH": os.defpath}
 
 
 def lend_libraries(venv, name="tflogs", extras=("",)):
-    """Links what the package declares, and no more, which spares installing 700 MB and still shows what it lacks."""
+    """Links what the package declares, and no more, which spares a large install and still shows what it lacks."""
     [packages] = venv.glob("lib/python*/site-packages")
     for requirement in map(Requirement, distribution(name).requires or ()):
         if not requirement.marker or any(requirement.marker.evaluate({"extra": extra}) for extra in extras):
