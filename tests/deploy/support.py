@@ -13,6 +13,7 @@ from harness.servers import eventually
 from tests.support import ROOT, pick, query
 
 DEPLOY = ROOT / "deploy"
+PLAIN = {"PATH": os.defpath}
 TOKEN, CHECK_TOKEN = "for-sending", "for-asking"
 # One worker builds each thing once.
 together = pytest.mark.xdist_group("deploy")

@@ -15,13 +15,12 @@ import trustme
 from harness import debian
 from harness import terraform as tf
 from harness.service import Service
-from tests.deploy.support import CHECK_TOKEN, DEPLOY, call, megabytes, project, runs_of, together
+from tests.deploy.support import CHECK_TOKEN, DEPLOY, PLAIN, call, megabytes, project, runs_of, together
 from tests.support import EXAMPLES, ROOT
 from tflogs.cli.install import COLLECTOR_COMMANDS
 from tflogs.cli.main import main
 
 pytestmark = together
-PLAIN = {"PATH": os.defpath}
 FULL = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 
 

@@ -12,12 +12,11 @@ import pytest
 from packaging.requirements import Requirement
 
 from harness.servers import free_port, running
-from tests.deploy.support import DEPLOY, TOKEN, call, together, with_path
+from tests.deploy.support import DEPLOY, PLAIN, TOKEN, call, together, with_path
 from tests.search.test_access import FILE, stub
 from tests.support import EXAMPLES, ROOT, rows
 
 pytestmark = together
-PLAIN = {"PATH": os.defpath}
 
 
 def lend_libraries(venv, name="tflogs", extras=("",)):

@@ -16,14 +16,13 @@ from harness import debian
 from harness.conda import UnavailableError
 from harness.servers import eventually, free_port, running
 from harness.service import COMMAND, Service
-from tests.deploy.support import DEPLOY, TOKEN, call, program, read_yaml, together, with_path
+from tests.deploy.support import DEPLOY, PLAIN, TOKEN, call, program, read_yaml, together, with_path
 from tests.search.test_access import FILE, stub
 from tests.support import EXAMPLES, ROOT, query, tflogs
 from tflogs.cli.main import main
 from tflogs.receive.metrics import REFUSALS
 
 pytestmark = together
-PLAIN = {"PATH": os.defpath}
 SECRETS = {"TFLOGS_TOKEN": TOKEN, "DASHBOARDS_PASSWORD": "a $ecret; it's {long}"}
 SERVER, COLLECTOR = "tflogs-server.service", "tflogs-collector@.service"
 
