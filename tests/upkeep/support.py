@@ -14,6 +14,7 @@ from tflogs.protocol import Process
 from tflogs.receive.follower import Follower
 from tflogs.receive.inbox import Inbox
 from tflogs.redact.redactor import Policy
+from tflogs.store.files import Files
 from tflogs.store.folder import Folder
 from tflogs.store.query import Database
 from tflogs.tables import ENRICHED
@@ -81,3 +82,10 @@ def do(command, store, *options):
 
 def assert_sound(store):
     assert rows("verify", "--store", store) == []
+
+
+def copy_store(source, target):
+    """File by file, as `cp -a` or `aws s3 sync` does it."""
+    source, target = Files(source), Files(target)
+    for entry in source.list("", recursive=True):
+        target.write(entry.name, source.read(entry.name))

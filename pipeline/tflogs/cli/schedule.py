@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tflogs.cli import options
+from tflogs.cli.chores import chore_options
+from tflogs.cli.opensearch import cluster_options
 from tflogs.cli.report import timezone
 from tflogs.cli.settings import LinesType, option
 from tflogs.cli.triage import triage_options
@@ -18,6 +20,7 @@ from tflogs.text import counted
 
 if TYPE_CHECKING:
     from tflogs.analysis.schedule.duties import Plan
+    from tflogs.upkeep.jobs import Chores
 
 _DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _OPTIONS = (
@@ -112,9 +115,12 @@ def _plan(given: dict[str, Any]) -> "Plan":
 @click.command()
 @options.store
 @schedule_options
-@option("--once", is_flag=True, help="Do what is due and exit; with status 1 if a message is still unsent.")
-def schedule(store: str, once: bool, plan: "Plan") -> None:
-    """Send the weekly report, and an alert for each new crash or regression.
+@options.redaction_patterns
+@cluster_options(level=False, help="The cluster to prune and verify.")
+@chore_options
+@option("--once", is_flag=True, help="Do what is due and exit; with status 1 if a message is unsent or a job failed.")
+def schedule(store: str, once: bool, plan: "Plan", chores: "Chores", **_in_chores: object) -> None:
+    """Send the weekly report and an alert for each new crash or regression, and run upkeep.
 
     Each happens once, however many of these and of `tflogs serve` share the store.
 
@@ -128,17 +134,22 @@ def schedule(store: str, once: bool, plan: "Plan") -> None:
 
     from tflogs.analysis.schedule.duties import Duties, start
     from tflogs.store.folder import Folder
+    from tflogs.upkeep.jobs import Caretaker, run_due
 
     folder = Folder.existing(store)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("tflogs").setLevel(logging.INFO)
     if once:
+        failed = run_due(folder, chores)
         if waiting := Duties(folder, plan).all():
             raise TflogsError(f"{counted(waiting, 'message')} not sent yet; a later call tries again")
+        if failed:
+            raise TflogsError(f"{' and '.join(failed)} failed")
         return
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     scheduler = start(folder, plan)
-    stop.wait()
+    with Caretaker(folder, chores):
+        stop.wait()
     scheduler.shutdown()

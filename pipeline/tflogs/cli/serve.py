@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tflogs.cli import options
+from tflogs.cli.chores import chore_options
 from tflogs.cli.opensearch import cluster_options
 from tflogs.cli.schedule import schedule_options
 from tflogs.cli.settings import option
@@ -16,6 +17,7 @@ from tflogs.search.settings import Cluster
 
 if TYPE_CHECKING:
     from tflogs.analysis.schedule.duties import Plan
+    from tflogs.upkeep.jobs import Chores
 
 
 def _tokens(_context: click.Context, _parameter: click.Parameter, values: tuple[str, ...]) -> list[str]:
@@ -62,6 +64,7 @@ def _tokens(_context: click.Context, _parameter: click.Parameter, values: tuple[
 @options.redaction_patterns
 @cluster_options(help="Keep this cluster level with the store.")
 @schedule_options
+@chore_options
 def serve(
     listen: str,
     store: str,
@@ -73,6 +76,7 @@ def serve(
     redact: tuple[str, ...],
     cluster: Cluster | None,
     plan: "Plan",
+    chores: "Chores",
 ) -> None:
     """Receive logs from runners, enrich and index them as they come, and run the schedule.
 
@@ -90,6 +94,7 @@ def serve(
     from tflogs.receive.app import Receiver
     from tflogs.redact.redactor import Policy
     from tflogs.store.folder import Folder
+    from tflogs.upkeep.jobs import Caretaker
 
     if tls_key and not tls_cert:
         raise click.UsageError("--tls-key needs --tls-cert")
@@ -117,4 +122,8 @@ def serve(
         if cluster:
             companions.enter_context(indexing(folder, cluster, enrichment.metrics))
         companions.callback(duties.start(folder, plan).shutdown)
+        overdue = companions.enter_context(Caretaker(folder, chores)).overdue_seconds
+        enrichment.metrics.gauge(
+            "upkeep_overdue_seconds", "How long ago a job of upkeep should have succeeded.", overdue
+        )
         service.serve_until_signalled(server, listener, enrichment)

@@ -1,6 +1,5 @@
 """`tflogs compact`, `prune`, `reprocess` and `verify`."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,75 +9,18 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tflogs.cli import options
+from tflogs.cli.chores import check_grace_beside_a_server, checked_retention, grace_option, retention_options
 from tflogs.cli.opensearch import cluster_options
 from tflogs.cli.output import print_records
-from tflogs.cli.settings import F, option
+from tflogs.cli.settings import option
 from tflogs.cli.terminal import counted, note, printable
-from tflogs.failures import UsageError
 from tflogs.search.settings import Cluster
 from tflogs.text import listed
 
 if TYPE_CHECKING:
     from tflogs.store.folder import Folder
-    from tflogs.upkeep.prune import Retention
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "y": 366 * 86_400}
-_LONGEST = timedelta(days=366 * 100)
-_LEAST_GRACE_BESIDE_A_SERVER = timedelta(seconds=10)
 _SECONDS_FOR_OPENSEARCH = 120
-
-
-def _duration(_context: click.Context, _parameter: click.Parameter, text: str | None) -> timedelta | None:
-    if text in (None, "never", "forever"):
-        return None
-    parts = re.fullmatch(r"(\d{1,6})([smhdwy])", "0s" if text == "0" else str(text))
-    if not parts or (seconds := int(parts[1]) * _SECONDS[parts[2]]) > _LONGEST.total_seconds():
-        raise click.BadParameter(f"{text!r} is no duration; write it like 90s, 5m, 12h, 30d, 8w or 2y")
-    return timedelta(seconds=seconds)
-
-
-def _finite_duration(context: click.Context, parameter: click.Parameter, text: str) -> timedelta:
-    duration = _duration(context, parameter, text)
-    return _LONGEST if duration is None else duration
-
-
-def duration_option(flag: str, default: str, help: str) -> Callable[[F], F]:
-    return option(flag, default=default, show_default=True, callback=_duration, metavar="DURATION", help=help)
-
-
-grace_option = option(
-    "--grace",
-    default="1h",
-    show_default=True,
-    callback=_finite_duration,
-    metavar="DURATION",
-    help="Keep replaced files so long for readers and writers under way. 0 is for a store that nothing else uses.",
-)
-RETENTION_OPTIONS: tuple[Callable[[Any], Any], ...] = (
-    duration_option("--keep-raw", "forever", "Drop the raw text of logs that arrived longer ago."),
-    duration_option("--keep-events", "forever", "Drop older events from the store."),
-    duration_option("--keep-indexed", "forever", "Drop older events from OpenSearch."),
-)
-
-
-def _retention_options(command: F) -> F:
-    for add in reversed(RETENTION_OPTIONS):
-        command = add(command)
-    return command
-
-
-def checked_retention(cluster: Cluster | None, *durations: timedelta | None) -> "Retention":
-    from tflogs.upkeep.prune import Retention
-
-    retention = Retention(*durations)
-    if retention.indexed is not None and not cluster:
-        raise UsageError("--keep-indexed needs --opensearch")
-    return retention
-
-
-def check_grace_beside_a_server(grace: timedelta) -> None:
-    if grace < _LEAST_GRACE_BESIDE_A_SERVER:
-        raise UsageError(f"beside a server, --grace must be at least {_LEAST_GRACE_BESIDE_A_SERVER.seconds}s")
 
 
 def _open(store: str, grace: timedelta) -> "Folder":
@@ -114,7 +56,7 @@ def compact(store: str, grace: timedelta, output_format: str) -> None:
 
 @click.command()
 @options.store
-@_retention_options
+@retention_options
 @click.option("--erase-run", "run_ids", multiple=True, metavar="RUN_ID", help="Erase this run for good; repeatable.")
 @click.option("--erase-repository", "repositories", multiple=True, metavar="NAME", help="And all runs of this one.")
 @option("--dry-run", is_flag=True, help="Say what would go, and change nothing.")

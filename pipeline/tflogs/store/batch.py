@@ -46,13 +46,13 @@ class Batch:
 
     def commit(self, catalog: Catalog, still_holds: Callable[[], bool] = lambda: True) -> None:
         """`still_holds` can ask more of `catalog`, which is brought up to date before each try."""
-        self._check_files(catalog.folder)
         while True:
             head = catalog.refresh()
             stored = {source.source_id: source for source in catalog.by_id(self.sources)}
             stale = any((stored[id].batch if id in stored else 0) != new.batch for id, new in self.sources.items())
             if stale or not still_holds():
                 raise ConflictError
+            self._check_files(catalog.folder)
             with TemporaryDirectory(prefix="tflogs-") as scratch:
                 changes = self._replacements(head, list(stored.values()), Path(scratch))
             added = {name: list(change.add) for name, change in changes.items()}

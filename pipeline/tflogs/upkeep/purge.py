@@ -53,12 +53,12 @@ def _delete_erased_rows(folder: Folder, table: Table, files: list[DataFile], sou
 def _outdated_rows(
     folder: Folder, files: list[DataFile], touched: dict[str, StoredSource]
 ) -> dict[DataFile, list[StoredSource]]:
-    """The files with earlier rows of those sources. A later row is that of a live writer."""
+    """The files with earlier rows of those sources. Another row is that of a live writer."""
     outdated: dict[DataFile, list[StoredSource]] = {}
     ids = is_among("source_id", touched)
     for file in files:
         with suppress(FileNotFoundError):
             for row in read_sources(folder, [file], ids):
-                if row != touched[row.source_id] and row.batch <= touched[row.source_id].batch:
+                if row.batch < touched[row.source_id].batch:
                     outdated.setdefault(file, []).append(row)
     return outdated
