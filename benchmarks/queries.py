@@ -1,14 +1,17 @@
-"""Times the reading commands, as whole processes, on a made-up store: python -m benchmarks.queries FOLDER
+"""Times the reading commands, as whole processes, on a made-up store: python -m benchmarks.queries [FOLDER]
 
-The store is built on the first call and kept for the next.
+The store takes a few minutes and 500 MB to build, and is kept for the next call. Exit status 1 means that a bound was
+missed.
 """
 
 import argparse
 import random
 import resource
+import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -82,33 +85,39 @@ def measure(command, repeats):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("folder", type=Path, nargs="?", default=Path(tempfile.gettempdir(), "tflogs-queries"))
     parser.add_argument("--runs", type=int, default=1_000_000)
     parser.add_argument("--events", type=int, default=50_000_000)
     parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
-    location = arguments.folder / "store"
+    location = arguments.folder / f"store-{arguments.runs}-{arguments.events}"
     if not location.exists():
-        build(location, arguments.runs, arguments.events)
+        unfinished = location.with_suffix(".unfinished")
+        shutil.rmtree(unfinished, ignore_errors=True)
+        build(unfinished, arguments.runs, arguments.events)
+        unfinished.rename(location)
     store = tflogs.Store(location)
     runs, events, run_id = store.sql(
         "select (select count(*) from runs), count(*), arg_max(run_id, seen_at) from events"
     ).iloc[0]
     print(f"{runs:,} runs, {events:,} events; regressions: {store.regressions()['provider_version'].tolist()}")
-    commands = {
-        "start-up (sql 'select 1')": ["sql", "select 1"],
-        "rates": ["rates"],
-        "regressions": ["regressions"],
-        "report": ["report", "--week", "2026-W26", "--out", arguments.folder / "report"],
-        "one run's events (sql)": ["sql", f"select * from events where run_id = '{run_id}'", "--format", "json"],
-        "explain RUN_ID": ["explain", run_id],
-    }
-    for name, command in commands.items():
+    commands = [
+        ("start-up (sql 'select 1')", None, ["sql", "select 1"]),
+        ("rates", 2, ["rates"]),
+        ("regressions", 2, ["regressions"]),
+        ("report", 15, ["report", "--week", "2026-W26", "--out", arguments.folder / "report"]),
+        ("one run's events (sql)", 1, ["sql", f"select * from events where run_id = '{run_id}'", "--format", "json"]),
+        ("explain RUN_ID", None, ["explain", run_id]),
+    ]
+    missed = False
+    for name, bound, command in commands:
         wall, processor = measure([sys.executable, "-m", "tflogs", *command, "--store", location], arguments.repeats)
-        print(f"{name:28} {wall:6.2f} s, {processor:6.2f} s of processor")
+        print(f"{name:28} {wall:6.2f} s, {processor:6.2f} s of processor" + f"; bound {bound} s" * bool(bound), flush=True)
+        missed |= bool(bound) and wall >= bound
     started = time.perf_counter()
     count = len(store.events(run_id))
     print(f"{'Store.events, in process':28} {time.perf_counter() - started:6.2f} s for {count:,} events")
+    raise SystemExit(missed)
 
 
 if __name__ == "__main__":

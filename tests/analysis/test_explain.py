@@ -58,15 +58,30 @@ def test_a_store_that_is_missing_costs_only_the_comparison():
     assert "Not compared with the fleet: nowhere: no store here" in result.stderr
 
 
-def test_a_hang_shows_what_is_in_flight_and_the_silence():
-    log = w.begin() + w.walk() + w.started()
-    log += "".join(
+def applying(names):
+    starts = (
         w.record(f"Starting apply for acme_box.{name}", "INFO")
         + w.record(f"acme_box.{name}: applying the planned Create change")
-        for name in "ab"
+        for name in names
     )
-    log += "acme_box.a: Creation complete after 2s [id=1]\n" + w.record("still waiting", at="20:00.000")
-    text = explain(log)
+    return w.begin() + w.walk() + w.started() + "".join(starts)
+
+
+def test_a_log_that_shows_no_ends_lists_the_latest_starts_and_says_so():
+    text = explain(applying("abcdefghijkl"))
+    assert "those in flight may have finished" in text
+    assert "Still in flight:\n  acme_box.l (create)" in text
+    assert "And 2 others." in text
+
+
+def test_a_command_that_logs_no_end_is_not_said_to_hang():
+    assert "this command does not log how it ends" in explain(w.begin().replace('"apply"', '"init"'))
+
+
+def test_a_hang_shows_what_is_in_flight_and_the_silence():
+    done = "acme_box.a: Creation complete after 2s [id=1]\n"
+    text = explain(applying("ab") + done + w.record("still waiting", at="20:00.000"))
+    assert "may have finished" not in text
     assert "incomplete after 20 min 0 s" in text
     assert "Still in flight:\n  acme_box.b (create), since line 9, for 20 min 0 s\n\n" in text
     assert "Longest silence: 20 min 0 s after line 9" in text

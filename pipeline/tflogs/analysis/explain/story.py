@@ -18,6 +18,12 @@ _BOILERPLATE = re.compile(
     r" (?:@caller|@module|tf_proto_version|tf_provider_addr|tf_req_id|tf_mux_provider|timestamp)=\S+"
 )
 
+_WALKING_COMMANDS = ("plan", "apply", "destroy", "refresh", "validate", "import", None)
+_NO_ENDS = (
+    "This log does not show when a resource is done, so those in flight may have finished. The latest come first. "
+    "TF_LOG=TRACE shows each end."
+)
+
 _OF_RUN = "run_id = $run"
 _LAST_EVENTS = f"""
 select line, level, message from events
@@ -37,8 +43,9 @@ qualify seconds >= {_NOTABLE_SILENCE_SECONDS} order by seconds desc, line limit 
 _UNFINISHED = f"""
 select *, count(*) over () as total from spans where {_OF_RUN} and duration_ms is null and kind <> 'walk'
     and phase is not distinct from $phase
-order by kind, log_line limit {_MOST_LISTED}
+order by kind, case when $shows_ends then log_line else -log_line end limit {_MOST_LISTED}
 """
+_ANY_END = f"select 1 from spans where {_OF_RUN} and kind = 'resource' and duration_ms is not null limit 1"
 _RESOURCES = f"""
 select *, count(*) over () as total from spans where {_OF_RUN} and kind = 'resource'
 order by duration_ms desc nulls first, log_line limit {_MOST_BARS}
@@ -61,6 +68,7 @@ class Story:
     walks: list[Row]
     last_lines: list[Row]  # before the first crash, or before a log stops short
     silence: Row | None  # the longest, if it is notable
+    shows_ends: bool  # of resources; below TRACE, only console text does
     fleet: list[str] = field(default_factory=list)
 
     @property
@@ -85,13 +93,9 @@ class Story:
             return provisional + cause(self.crashes, tool_name(run))
         if run["outcome"] == "ok":
             return [*provisional, "The run succeeded."]
-        code = f" with exit code {run['exit_code']}" if run["exit_code"] else ""
-        opening = {
-            "failed": f"No process crashed. The run failed{code}.",
-            "interrupted": "No process crashed. The run was asked to stop, as when its job is cancelled.",
-        }.get(run["outcome"], "The log stops before the run ends: it hangs, is still going, was killed, or was cut.")
-        signal = [f"It was ended by {run['signal']}."] if run["signal"] else []
-        return [*provisional, opening, *signal, *_with_rest(list(map(_error, self.errors)), self.errors)]
+        errors = _with_rest(list(map(_error, self.errors)), self.errors)
+        doubt = not self.shows_ends and any(span["kind"] == "resource" for span in self.in_flight)
+        return [*provisional, *_ending(run), *errors, *[_NO_ENDS] * doubt]
 
     def sections(self) -> dict[str, list[str]]:
         """The lines that follow the cause, by heading."""
@@ -146,17 +150,20 @@ def story(tables: Queries, run_id: str) -> Story:
     line = crashes[0]["log_line"] if crashes else None
     if line and rows(_STREAMS_THAT_SHOW, line=line, message=crashes[0]["message"]) == [{"stream": "stderr"}]:
         line = None  # it counts within stderr, and all of the log came before the crash
+    shows_ends = run["log_level"] == "TRACE" or bool(rows(_ANY_END))
+    last_phase = (run["phases"] or [None])[-1]
     return Story(
         run=run,
         crashes=crashes,
         errors=first("errors", "log_line", _MOST_LISTED),
-        in_flight=rows(_UNFINISHED, phase=(run["phases"] or [None])[-1]) if stops_short else [],
+        in_flight=rows(_UNFINISHED, phase=last_phase, shows_ends=shows_ends) if stops_short else [],
         plugins=first("plugins", "exit_error is null, started_at", _MOST_BARS),
         resources=rows(_RESOURCES),
         slowest=rows(_SLOWEST_RESOURCES),
         walks=rows(f"select * from spans where {_OF_RUN} and kind = 'walk' order by log_line limit {_MOST_BARS}"),
         last_lines=_last_lines(rows(_LAST_EVENTS, line=line), line) if shows_lines else [],
         silence=next(iter(rows(_SILENCE)), None),
+        shows_ends=shows_ends,
     )
 
 
@@ -180,6 +187,24 @@ def span_label(span: Row) -> str:
 
 def _is_open(run: Row) -> bool:
     return bool(run["uncounted_reason"] == "open")
+
+
+def _ending(run: Row) -> list[str]:
+    """Of a run in which nothing is seen to crash, and that is not seen to succeed."""
+    signal = [f"It was ended by {run['signal']}."] if run["signal"] else []
+    if run["outcome"] == "failed":
+        code = f" with exit code {run['exit_code']}" if run["exit_code"] else ""
+        return [f"No process crashed. The run failed{code}.", *signal]
+    if run["outcome"] == "interrupted":
+        return ["No process crashed. The run was asked to stop, as when its job is cancelled.", *signal]
+    if signal:
+        return ["The log stops before the run ends.", *signal]
+    if run["command"] not in _WALKING_COMMANDS:
+        return ["The log shows no error, but this command does not log how it ends. `tflogs run` records that."]
+    return [
+        "The log stops before the run ends: it hangs, is still going, was killed, or was cut.",
+        f"Or {tool_name(run)} itself panicked, which only its stderr shows. `tflogs run` records that.",
+    ]
 
 
 def _error(error: Row) -> str:
