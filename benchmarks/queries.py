@@ -112,7 +112,9 @@ def main():
     missed = False
     for name, bound, command in commands:
         wall, processor = measure([sys.executable, "-m", "tflogs", *command, "--store", location], arguments.repeats)
-        print(f"{name:28} {wall:6.2f} s, {processor:6.2f} s of processor" + f"; bound {bound} s" * bool(bound), flush=True)
+        print(
+            f"{name:28} {wall:6.2f} s, {processor:6.2f} s of processor" + f"; bound {bound} s" * bool(bound), flush=True
+        )
         missed |= bool(bound) and wall >= bound
     started = time.perf_counter()
     count = len(store.events(run_id))

@@ -54,7 +54,7 @@ def main(folder):
     ]
     for number, (provider, version, week, name) in enumerate(runs):
         start = first_monday + timedelta(weeks=week, days=rng.randrange(5), hours=rng.uniform(7, 19))
-        path = folder / rng.choice(REPOSITORIES) / f"job-{number}.log"
+        path = folder / rng.choice(REPOSITORIES) / f"{start:%Y%m%d-%H%M%S}-{number}.log"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(replayed(name, provider, version, start, rng.uniform(200, 600)), encoding="utf-8")
     print(f"Wrote {len(runs)} made-up logs to {folder}")

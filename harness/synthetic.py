@@ -25,12 +25,18 @@ class Run:
     error_class: str | None = None
     seconds: float = 60
     resources: dict[str, float] = field(default_factory=dict)  # seconds by address
+    registry: str | None = "example.com/corp"  # the providers' host and namespace
 
     def rows(self, source_id):
         seen_at = int(self.at.timestamp() * 1e6)
         key = {"run_id": f"{source_id}-1", "source_id": source_id, "seen_at": seen_at}
         uses = [
-            {**key, "provider": name, "provider_version": version, "provider_source": f"example.com/corp/{name}"}
+            {
+                **key,
+                "provider": name,
+                "provider_version": version,
+                "provider_source": self.registry and f"{self.registry}/{name}",
+            }
             for name, version in self.versions.items()
         ]
         run = {

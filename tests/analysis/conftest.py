@@ -22,6 +22,7 @@ def fleet(tmp_path_factory):
     outside = runs_of("2.10.0", 12, ["newBug"] * 12, week=1)
     for number, run in enumerate(outside):
         run.uncounted_reason = "open" if number < 5 else "no_run_start"
+        run.error_class, run.resources = "crash", {"acme_box.outside": 1000 + number}
     return put(tmp_path_factory.mktemp("fleet") / "store", runs + outside)
 
 

@@ -5,8 +5,8 @@ from scipy.stats import binomtest, fisher_exact
 
 import tflogs as api
 from benchmarks import regressions as simulation
-from harness.synthetic import write_loose
-from tests.analysis.support import BOTH, NEW_BUG, put, regressed, retries, runs_of
+from harness.synthetic import Run, write_loose
+from tests.analysis.support import BOTH, MONDAY, NEW_BUG, put, regressed, retries, runs_of
 from tests.support import pick, rows, tflogs
 from tflogs.analysis.regressions.evidence import Evidence
 from tflogs.analysis.regressions.findings import judge, signature_histories
@@ -114,6 +114,21 @@ def test_a_busy_fleet_without_labels_shows_its_regression(findings):
         runs_of("1.1.0", 3000, ["a"] * 300, week=1, keys=(), hours=24),
     )
     assert findings(before, after) == [("1.1.0", "1.0.0", "1.0.0")]
+
+
+def test_registries_share_a_provider_and_namespaces_do_not(store):
+    runs = regressed()
+    for number, run in enumerate(runs):
+        run.registry = ["example.com/corp", "example.org/corp", None][number % 3]
+    columns = ("provider_namespace", "runs", "crashed_runs")
+    assert pick(rows("regressions", "--store", put(store, runs)), *columns) == [("corp", 200, 30)]
+    assert pick(rows("rates", "--store", store), *columns) == [("corp", 220, 2), ("corp", 200, 30)]
+    put(store, [Run(MONDAY, {"dns": "2.10.0"}, registry="example.com/fork")])
+    assert pick(rows("rates", "--store", store, "--by", "provider"), *columns[:2]) == [
+        ("corp", 280),
+        ("fork", 1),
+        (None, 140),
+    ]
 
 
 def test_retries_in_the_baseline_hide_nothing(findings):

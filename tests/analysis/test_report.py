@@ -35,10 +35,10 @@ SAME_AS = {
         from provider_runs where counted and provider_version = '2.10.0'""",
     "signatures": f"""select signature, {THIS_AND_LAST}, min(seen_at) >= '2026-03-09 04:00Z' as new
         from crashes where {CLOSED} group by all having runs > 0""",
-    "error_classes": f"select error_class, {THIS_AND_LAST} from errors group by all",
+    "error_classes": f"select error_class, {THIS_AND_LAST} from errors where {CLOSED} group by all",
     "slowest_resources": f"""select repository, stack, name as resource, count(*) as operations,
         median(duration_ms) / 1000 as median_seconds, max(duration_ms) / 1000 as longest_seconds
-        from (from spans where {WEEK}) join runs using (run_id)
+        from (from spans where {WEEK} and {CLOSED}) join runs using (run_id)
         group by all order by median_seconds desc, repository, stack, resource limit 100""",
     "repositories": f"select repository, count(*) as runs, {LOST} from runs where {WEEK} and {CLOSED} group by all",
     "uncounted": f"""select uncounted_reason, count(*) as runs from runs where {WEEK} and uncounted_reason <> 'open'
