@@ -1,6 +1,8 @@
 """What the tests of the builds and of `deploy/` share."""
 
 import os
+import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -50,3 +52,22 @@ def runs_of(service, repository, *columns, count=1):
     sql = f"select * from runs where repository = '{repository}' and uncounted_reason is distinct from 'open'"
     found = eventually(lambda: len(runs := query(service.store, f"{sql} order by started_at")) >= count and runs)
     return pick(found, *columns)
+
+
+def stage(name):
+    """The instructions of one stage of the Dockerfile, as pairs."""
+    text = (DEPLOY / "Dockerfile").read_text().replace("\\\n", " ")
+    body = re.search(rf"^FROM \S+ AS {name}\n(.*?)(?=^FROM|\Z)", text, re.M | re.S)[1]
+    return re.findall(r"^([A-Z]+) (.*)", body, re.M)
+
+
+def copy_context(name, repository, target):
+    allowed = re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.M)
+    target.mkdir()
+    for *sources, destination in (words.split() for verb, words in stage(name) if verb == "COPY"):
+        for source in sources:
+            assert source in allowed
+            (shutil.copytree if (repository / source).is_dir() else shutil.copy)(
+                repository / source, target / destination
+            )
+    return target

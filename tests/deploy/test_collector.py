@@ -15,7 +15,18 @@ import trustme
 from harness import debian
 from harness import terraform as tf
 from harness.service import Service
-from tests.deploy.support import CHECK_TOKEN, DEPLOY, PLAIN, call, megabytes, project, runs_of, together
+from tests.deploy.support import (
+    CHECK_TOKEN,
+    DEPLOY,
+    PLAIN,
+    call,
+    copy_context,
+    megabytes,
+    project,
+    runs_of,
+    stage,
+    together,
+)
 from tests.support import EXAMPLES, ROOT
 from tflogs.cli.install import COLLECTOR_COMMANDS
 from tflogs.cli.main import main
@@ -26,11 +37,13 @@ FULL = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 
 @pytest.fixture(scope="module")
 def bundle(repository, tmp_path_factory):
-    """Moved after the build, and called through a link."""
+    """Built from what the Dockerfile copies, then moved, and called through a link."""
     if sys.platform != "linux":
         pytest.skip("the bundle is for Linux")
     folder = tmp_path_factory.mktemp("bundle")
-    call(repository / "deploy/bundle/build.sh", folder / "built", env=os.environ | {"PYTHON": sys.executable})
+    context = copy_context("bundling", repository, folder / "src")
+    script = dict(stage("bundling"))["RUN"].split()[0]
+    call(context / script, folder / "built", env=os.environ | {"PYTHON": sys.executable})
     (folder / "tflogs").symlink_to((folder / "built").rename(folder / "moved") / "tflogs")
     return folder / "tflogs"
 

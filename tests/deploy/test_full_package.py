@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import sys
 from importlib.metadata import distribution
 from pathlib import Path
@@ -12,9 +11,9 @@ import pytest
 from packaging.requirements import Requirement
 
 from harness.servers import free_port, running
-from tests.deploy.support import DEPLOY, PLAIN, TOKEN, call, together, with_path
+from tests.deploy.support import PLAIN, TOKEN, call, copy_context, stage, together, with_path
 from tests.search.test_access import FILE, stub
-from tests.support import EXAMPLES, ROOT, rows
+from tests.support import EXAMPLES, rows
 
 pytestmark = together
 
@@ -65,31 +64,6 @@ def test_it_works_outside_the_checkout(repository, example_store, tmp_path, orig
     with stub() as (url, heard):
         tflogs("dashboards", "push", "--url", url)
     assert FILE in heard[0].body
-
-
-def stage(name):
-    """The instructions of one stage of the Dockerfile, as pairs."""
-    text = (DEPLOY / "Dockerfile").read_text().replace("\\\n", " ")
-    body = re.search(rf"^FROM \S+ AS {name}\n(.*?)(?=^FROM|\Z)", text, re.M | re.S)[1]
-    return re.findall(r"^([A-Z]+) (.*)", body, re.M)
-
-
-def copy_context(name, repository, target):
-    allowed = re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.M)
-    target.mkdir()
-    for *sources, destination in (words.split() for verb, words in stage(name) if verb == "COPY"):
-        for source in sources:
-            assert source in allowed
-            (shutil.copytree if (repository / source).is_dir() else shutil.copy)(
-                repository / source, target / destination
-            )
-    return target
-
-
-def test_the_bundles_stage_has_all_that_the_build_reads(repository, tmp_path):
-    context = copy_context("bundling", repository, tmp_path / "src")
-    call(sys.executable, "-m", "pip", "wheel", "--no-deps", "-c", "requirements.lock", "deploy/collector", cwd=context)
-    assert os.access(context / dict(stage("bundling"))["RUN"].split()[0], os.X_OK)
 
 
 def test_the_images_commands_give_a_healthy_server(repository, tmp_path):
