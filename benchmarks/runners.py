@@ -1,6 +1,7 @@
 """Many runners ship growing logs to one server at once, on Linux: python -m benchmarks.runners [LOG]
 
-Each runner is a thread with the collector's own parts: a file, a watcher, a spool, a shipper and a connection.
+Each runner is a thread with a spool, a shipper and a connection of its own. The log is redacted once, beforehand,
+so that the machine's cores are left to the server.
 """
 
 import argparse
@@ -8,6 +9,7 @@ import sys
 import tempfile
 import threading
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -19,34 +21,35 @@ from harness.service import Service
 from tflogs.collect.server import Server
 from tflogs.collect.shipper import Shipper
 from tflogs.collect.spool import Spool
-from tflogs.collect.tail import Setup
-from tflogs.collect.watcher import Watcher
 from tflogs.enrich.enricher import Enricher, Source
+from tflogs.marks import Marker
+from tflogs.protocol import Chunk, Header, Process
 from tflogs.redact.redactor import Policy, redact_bytes
 from tflogs.store.folder import Folder
 from tflogs.store.query import Database
 
+JOB = Process("terraform", "apply")
+
 
 def runner(folder, url, log, seconds, start):
-    """Writes a part of the log each second."""
-    path, step = folder / "job.log", len(log) // seconds + 1
-    with closing(Spool(folder)) as spool, path.open("ab", buffering=0) as file:
-        watcher = Watcher([str(path)], Setup(spool, Policy(), {}), print)
+    """Ships a part of the log each second."""
+    lines, marker, source_id = log.splitlines(keepends=True), Marker(), uuid.uuid4().hex
+    step = len(lines) // seconds + 1
+    with closing(Spool(folder)) as spool:
         shipper = Shipper(spool, lambda: Server(url, None, None), print)
         start.wait()
-        for offset in range(0, len(log), step):
-            file.write(log[offset : offset + step])
-            watcher.turn()
+        for number, first in enumerate(range(0, len(lines), step)):
+            marker.update(text := b"".join(lines[first : first + step]))
+            last = first + step >= len(lines)
+            spool.add(Chunk(Header(source_id, number, "job", marker.size, marker.marks, last=last, process=JOB), text))
             shipper.wake()
             time.sleep(1)
-        while watcher.turn(finish=True):
-            pass
         assert not shipper.end(120)
 
 
 def events_in(log):
     enricher = Enricher(Source("s", "", {}, 0))
-    enricher.finish(redact_bytes(log, Policy()))
+    enricher.finish(log)
     return enricher.events
 
 
@@ -58,7 +61,7 @@ def main():
     parser.add_argument("--seconds", type=int, default=30, help="over which it is written")
     options = parser.parse_args()
     size, text = int(options.megabytes * 1e6), options.log.read_bytes()
-    text = (text * (size // len(text) + 1))[:size]
+    text = redact_bytes((text * (size // len(text) + 1))[:size].rpartition(b"\n")[0] + b"\n", Policy())
     with tempfile.TemporaryDirectory() as scratch, Service(Path(scratch), f"{scratch}/store").running() as service:
         start, started, lags = threading.Barrier(options.runners), time.monotonic(), []
 

@@ -63,14 +63,12 @@ def comparable(store):
 
 def write_logs(path, dice, minutes):
     """Appends one piece at each step. Between logs, and now and then inside one, the file is rotated."""
-    examples = [one for one in sorted(EXAMPLES.glob("*.log")) if "no-log" not in one.name]
-    examples += EXAMPLES.glob("*json.log.gz")
+    examples = [path.read_bytes() for path in sorted(EXAMPLES.glob("*.log")) if path.stat().st_size > 8000]
+    examples += [gzip.decompress(path.read_bytes()) for path in sorted(EXAMPLES.glob("*json.log.gz"))]
     generations = itertools.count()
     while True:
-        example = dice.choice(sorted(examples))
-        log = gzip.decompress(example.read_bytes()) if example.suffix == ".gz" else example.read_bytes()
         # Another minute makes it another run.
-        log = re.sub(rb"T\d\d:\d\d:", b"T%02d:%02d:" % divmod(next(minutes) % 1440, 60), log)
+        log = re.sub(rb"T\d\d:\d\d:", b"T%02d:%02d:" % divmod(next(minutes) % 1440, 60), dice.choice(examples))
         first, second, rest = (line + b"\n" for line in log.rstrip(b"\n").split(b"\n", 2))
         head, in_key, in_body = first + KEY + second + BODY, len(first), len(first + KEY + second)
         log = head + rest
