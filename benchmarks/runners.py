@@ -1,7 +1,7 @@
 """Many runners ship growing logs to one server at once, on Linux: python -m benchmarks.runners [LOG]
 
 Each runner is a thread with a spool, a shipper and a connection of its own. The log is redacted once, beforehand,
-so that the machine's cores are left to the server.
+and the spools are in memory, so that the machine's cores and disk are left to the server.
 """
 
 import argparse
@@ -62,12 +62,16 @@ def main():
     options = parser.parse_args()
     size, text = int(options.megabytes * 1e6), options.log.read_bytes()
     text = redact_bytes((text * (size // len(text) + 1))[:size].rpartition(b"\n")[0] + b"\n", Policy())
-    with tempfile.TemporaryDirectory() as scratch, Service(Path(scratch), f"{scratch}/store").running() as service:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        tempfile.TemporaryDirectory(dir="/dev/shm") as spools,
+        Service(Path(scratch), f"{scratch}/store").running() as service,
+    ):
         start, started, lags = threading.Barrier(options.runners), time.monotonic(), []
 
         def ship(number):
             runner(
-                Path(tempfile.mkdtemp(dir=scratch)), service.url, b"job %d\n" % number + text, options.seconds, start
+                Path(tempfile.mkdtemp(dir=spools)), service.url, b"job %d\n" % number + text, options.seconds, start
             )
 
         def is_done():

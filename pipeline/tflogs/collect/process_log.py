@@ -20,7 +20,7 @@ from tflogs.enrich.recognise import shows_terraform
 from tflogs.protocol import Chunk, Header, Process
 from tflogs.redact.redactor import Policy, redact_labels, redact_text
 
-_SECONDS_BETWEEN_CHUNKS = 1
+_SECONDS_BETWEEN_CHUNKS = 2
 # An apply can be silent for an hour, and the server takes silence for a runner that has vanished.
 _SECONDS_BETWEEN_SIGNS_OF_LIFE = 60
 _EXCERPT_BYTES = 4 << 20

@@ -12,6 +12,8 @@ from tflogs.failures import TflogsError
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.25, 30.0
 _IDLE_SECONDS = 1
 _MOST_FAILURES_AT_THE_END = 4
+# A removal waits for the disk, and a chunk that is sent again does no harm.
+_REMOVED_AT_ONCE = 16
 
 
 class RefusedError(TflogsError):
@@ -92,21 +94,26 @@ class Shipper:
 
     def _send_all(self, is_last: bool) -> None:
         sink = self._sink = self._sink or self._open_sink()
-        for source_id, number in self._spool.waiting():
-            if (
-                self._is_ours(source_id)
-                and source_id not in self.refused
-                and (body := self._spool.body(source_id, number))
-            ):
-                try:
-                    sink.send(body)
-                except RefusedError as error:
-                    self.refused[source_id] = f"chunk {number} of source {source_id} is refused: {error}"
-                    self._warn(self.refused[source_id])
-                else:
-                    self._spool.remove(source_id, number)
-                self._progress_at = time.monotonic()
+        waiting = [chunk for chunk in self._spool.waiting() if self._is_ours(chunk[0])]
+        for start in range(0, len(waiting), _REMOVED_AT_ONCE):
+            acknowledged = []
+            try:
+                for chunk in waiting[start : start + _REMOVED_AT_ONCE]:
+                    acknowledged += [chunk] if self._send(sink, *chunk) else []
+            finally:
+                self._spool.remove(acknowledged)
         sink.flush() if is_last else sink.idle()
+
+    def _send(self, sink: Sink, source_id: str, number: int) -> bool:
+        if source_id in self.refused or not (body := self._spool.body(source_id, number)):
+            return False
+        try:
+            sink.send(body)
+        except RefusedError as error:
+            self.refused[source_id] = f"chunk {number} of source {source_id} is refused: {error}"
+            self._warn(self.refused[source_id])
+        self._progress_at = time.monotonic()
+        return source_id not in self.refused
 
     def _back_off(self, error: Exception, failures: int, is_last: bool) -> None:
         # The jitter keeps a fleet of runners from coming back at one moment.

@@ -5,7 +5,7 @@ It is one SQLite file, so a chunk and the checkpoint that it moves are made dura
 
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -57,9 +57,11 @@ class Spool:
             self._database.close()
 
     def is_full(self) -> bool:
+        """The file shrinks as chunks leave it. There is always room for one."""
+        if self.path.stat().st_size < self._most_bytes:
+            return False
         with self._transaction() as database:
-            [(size,)] = database.execute("select coalesce(sum(length(body)), 0) from chunks")
-        return bool(size >= self._most_bytes)
+            return bool(database.execute("select 1 from chunks limit 1").fetchall())
 
     def add(self, chunk: Chunk, checkpoint: Checkpoint | None = None) -> None:
         header, body = chunk.header, pack(chunk)
@@ -70,9 +72,9 @@ class Spool:
                     "replace into checkpoints values (?, ?)", (header.source_id, msgspec.json.encode(checkpoint))
                 )
 
-    def remove(self, source_id: str, number: int) -> None:
+    def remove(self, chunks: Iterable[tuple[str, int]]) -> None:
         with self._transaction() as database:
-            database.execute("delete from chunks where source_id = ? and number = ?", (source_id, number))
+            database.executemany("delete from chunks where source_id = ? and number = ?", chunks)
 
     def waiting(self) -> list[tuple[str, int]]:
         """The source and number of each chunk, the oldest first."""

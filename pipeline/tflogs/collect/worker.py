@@ -117,7 +117,7 @@ class Worker:
                     or self._shipper.refused
                     or not self._ours & dict(self._spool.waiting()).keys()
                 ):
-                    raise TflogsError(f"{self._spool.path} has reached its limit")
+                    raise TflogsError(f"{self._spool.path} has reached its limit; `tflogs collect --once` empties it")
                 time.sleep(0.02)
             self._spool.add(chunk)
         except TflogsError as error:

@@ -20,7 +20,7 @@ from tflogs import protocol
 from tflogs.failures import BadInputError
 from tflogs.protocol import Chunk, TooLargeError
 from tflogs.receive.follower import Backlog
-from tflogs.receive.inbox import Inbox
+from tflogs.receive.inbox import Clean, Inbox, clean
 from tflogs.receive.metrics import Metrics
 from tflogs.redact.redactor import Policy
 from tflogs.store.folder import Folder
@@ -31,8 +31,8 @@ MAX_BYTES_IN_FLIGHT = 128 << 20
 MAX_BACKLOG_BYTES = 1 << 30
 _SECONDS_FOR_A_BODY = 60
 _RETRY_AFTER = {"Retry-After": "5"}
-# Unpacking a chunk is what takes memory.
-_THREADS = 4
+# Unpacking a chunk is what takes memory. Writing one only waits, in other threads, for a disk or for S3.
+_UNPACKING_THREADS = 2
 # Chunks are refused while there is still room to commit those that were acknowledged.
 _RESERVED_BYTES, _RESERVED_SHARE = 256 << 20, 0.05
 
@@ -60,7 +60,7 @@ class Receiver:
     def __post_init__(self) -> None:
         self._inbox = Inbox(self.folder)
         self._bytes_in_flight = 0
-        self._threads = anyio.CapacityLimiter(_THREADS)
+        self._threads = anyio.CapacityLimiter(_UNPACKING_THREADS)
 
     def app(self) -> Starlette:
         routes = [
@@ -76,12 +76,14 @@ class Receiver:
         _authorize(request, self.tokens)
         if self.backlog().bytes > MAX_BACKLOG_BYTES:
             raise _RefusalError(503, "backlog", "enrichment is behind", _RETRY_AFTER)
-        await self._with_chunk(request, self._store)
+        async with self._unpacked(request, lambda chunk: clean(chunk, self.policy)) as chunk:
+            await anyio.to_thread.run_sync(self._store, chunk)
         return Response(status_code=204)
 
     async def _cause(self, request: Request) -> Response:
         _authorize(request, self.tokens)
-        return JSONResponse({"sentences": await self._with_chunk(request, self.explain)})
+        async with self._unpacked(request, self.explain) as sentences:
+            return JSONResponse({"sentences": sentences})
 
     def _regressions(self, request: Request) -> Response:
         if self.tokens or self.check_tokens:
@@ -101,13 +103,15 @@ class Receiver:
         self.metrics.refusals.labels(refusal.reason).inc()
         return JSONResponse({"error": str(refusal)}, refusal.status, refusal.headers)
 
-    async def _with_chunk(self, request: Request, use: Callable[[Chunk], T]) -> T:
+    @asynccontextmanager
+    async def _unpacked(self, request: Request, use: Callable[[Chunk], T]) -> AsyncIterator[T]:
+        """Yields what `use` makes of the chunk. Its bytes count as in flight until the block ends."""
         # A browser cannot send this type to another site unasked, so no web page can write to a server on loopback.
         if request.headers.get("content-type") != protocol.MEDIA_TYPE:
             raise _RefusalError(415, "malformed", f"the content type must be {protocol.MEDIA_TYPE}")
         try:
             async with self._body(request) as body:
-                return await anyio.to_thread.run_sync(lambda: use(protocol.unpack(body)), limiter=self._threads)
+                yield await anyio.to_thread.run_sync(lambda: use(protocol.unpack(body)), limiter=self._threads)
         except TooLargeError as error:
             raise _RefusalError(413, "too_large", str(error)) from None
         except BadInputError as error:
@@ -136,20 +140,20 @@ class Receiver:
         finally:
             self._bytes_in_flight -= size
 
-    def _store(self, chunk: Chunk) -> None:
+    def _store(self, chunk: Clean) -> None:
         try:
             if self.folder.is_local:
                 total, _used, free = shutil.disk_usage(self.folder.location)
                 if free < min(_RESERVED_BYTES, total * _RESERVED_SHARE):
                     raise OSError(errno.ENOSPC, "nearly no space left")
-            self._inbox.accept(chunk, self.policy)
+            self._inbox.put(chunk)
         except OSError as error:
             log.error("cannot store a chunk: %s", error)
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise _RefusalError(503, "disk_full", "the server's disk is full", _RETRY_AFTER) from None
             raise _RefusalError(503, "store_failed", "the store cannot be written", _RETRY_AFTER) from None
         self.metrics.chunks.inc()
-        self.metrics.bytes.inc(len(chunk.log) + len(chunk.stderr) + len(chunk.tail))
+        self.metrics.bytes.inc(chunk.text_bytes)
 
 
 def _authorize(request: Request, tokens: Collection[str]) -> None:

@@ -6,6 +6,7 @@ A chunk's name follows from its source and number, so any number of receivers ca
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 import msgspec
 import xxhash
@@ -16,17 +17,30 @@ from tflogs.store.files import Entry, Files
 from tflogs.store.sources import StoredSource
 
 
+class Clean(NamedTuple):
+    name: str
+    body: bytes
+    text_bytes: int
+
+
+def clean(chunk: Chunk, policy: Policy) -> Clean:
+    """Collectors redact too. This pass adds the receiver's own rules, and makes the text clean whoever sent it."""
+    header = msgspec.structs.replace(
+        chunk.header, path=redact_text(chunk.header.path, policy), labels=redact_labels(chunk.header.labels, policy)
+    )
+    texts = [redact_bytes(text, policy) for text in (chunk.log, chunk.stderr, chunk.tail)]
+    return Clean(_waiting(header.source_id, header.number), pack(Chunk(header, *texts)), sum(map(len, texts)))
+
+
 class Inbox:
     def __init__(self, files: Files) -> None:
         self._files = files
 
     def accept(self, chunk: Chunk, policy: Policy) -> None:
-        """Collectors redact too. This pass adds the receiver's own rules, and makes the text clean whoever sent it."""
-        header = msgspec.structs.replace(
-            chunk.header, path=redact_text(chunk.header.path, policy), labels=redact_labels(chunk.header.labels, policy)
-        )
-        clean = Chunk(header, *(redact_bytes(text, policy) for text in (chunk.log, chunk.stderr, chunk.tail)))
-        self._files.write(_waiting(header.source_id, header.number), pack(clean))
+        self.put(clean(chunk, policy))
+
+    def put(self, chunk: Clean) -> None:
+        self._files.write(chunk.name, chunk.body)
 
     def waiting(self) -> dict[str, dict[int, Entry]]:
         """The chunks of each source by their numbers, with the source that has waited longest first."""
