@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.relay import relay
-from harness.servers import answers
+from harness.servers import answers, eventually
 from harness.service import COMMAND, Service
 from tflogs.collect.spool import Spool
 from tflogs.store.folder import Folder
@@ -105,6 +105,7 @@ def kill_again_and_again(commands, kills, dice, write, is_at_work, after_kill, o
             given_up_at = time.monotonic() + 120
             while lets_start and not is_at_work() and time.monotonic() < given_up_at:
                 write()
+                time.sleep(0.5)
             deadline = time.monotonic() + seconds
             while time.monotonic() < deadline:
                 write()
@@ -148,6 +149,7 @@ def run(folder, seed, kills):
                 pass
         with service.running():
             subprocess.run([*collect, "--once"], check=True)
+            eventually(lambda: not Folder(service.store).list("inbox"), 600, "an empty inbox")
             service.stop()
     subprocess.run([*COMMAND, "ingest", logs, "--store", folder / "expected"], check=True, stdout=subprocess.DEVNULL)
     found = comparable(service.store)

@@ -24,11 +24,14 @@ class Service:
 
     @contextmanager
     def running(self):
-        self.log.write_text("")
-        environment = os.environ | self.environment
-        with running(self.command, self.log, lambda: "listening" in self.log.read_text(), env=environment) as process:
+        self.log.touch()
+        environment, starts = os.environ | self.environment, self._starts()
+        with running(self.command, self.log, lambda: self._starts() > starts, env=environment) as process:
             self.process = process
             yield self
+
+    def _starts(self):
+        return self.log.read_text().count("listening on")
 
     def metrics(self):
         lines = urllib3.request("GET", f"{self.url}/metrics").data.decode().splitlines()

@@ -1,7 +1,11 @@
 """`tflogs serve --opensearch`."""
 
 import subprocess
+import sys
 
+import pytest
+
+from harness import fleet
 from harness.servers import eventually
 from harness.service import COMMAND, Service
 from tests.written import begin, record, walk
@@ -23,3 +27,11 @@ def test_a_line_written_on_a_runner_is_searchable_within_20_seconds_while_its_jo
         assert service.metrics()["tflogs_index_failing"] == 0
         service.stop()
     indices.assert_level()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the server's disk is filled with prlimit")
+def test_a_fleet_in_miniature(server, tmp_path):
+    """`python -m harness.fleet` is the long form."""
+    faults = ["server_killed", "connections_cut", "disk_full", "opensearch_frozen"]
+    stored = fleet.run(tmp_path, server, seed=1, count=14, faults=faults)
+    assert (stored["runs"], stored["crashes"]) == (14, 6)
