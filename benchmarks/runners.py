@@ -70,16 +70,12 @@ def main():
         start, started, lags = threading.Barrier(options.runners), time.monotonic(), []
 
         def ship(number):
-            runner(
-                Path(tempfile.mkdtemp(dir=spools)), service.url, b"job %d\n" % number + text, options.seconds, start
-            )
+            runner(Path(tempfile.mkdtemp(dir=spools)), service.url, b"job %d\n" % number + text, options.seconds, start)
 
         def is_done():
-            metrics = service.metrics()
-            lags.append(metrics["tflogs_lag_seconds"])
+            lags.append(service.metrics()["tflogs_lag_seconds"])
             time.sleep(0.5)
-            is_busy = metrics["tflogs_backlog_chunks"] or metrics["tflogs_open_sources"]
-            return all(job.done() for job in jobs) and not is_busy and not Folder(service.store).list("inbox")
+            return all(job.done() for job in jobs) and service.is_level()
 
         with ThreadPoolExecutor(options.runners) as pool:
             jobs = [pool.submit(ship, number) for number in range(options.runners)]

@@ -152,8 +152,7 @@ class Fleet:
 
     def settle(self):
         """The server catches up by itself. Return the number of rows in each table."""
-        store = Folder.existing(self.service.store)
-        eventually(lambda: not store.list("inbox"), 300, "an empty inbox")
+        eventually(self.service.is_level, 300, "an empty inbox")
         stored = {table.name: self.query(f"select count(*) from {table.name}")[0][0] for table in ENRICHED}
         eventually(lambda: self.indexed() == stored, 300, f"OpenSearch having {stored}")
         return stored
@@ -176,7 +175,11 @@ def compare(fleet, jobs):
     found = sorted((row["provider_version"], row["runs"], row["crashed_runs"]) for row in fleet.rows("rates"))
     expect("rates", found, rates)
     expect("crashes", [row["runs"] for row in fleet.rows("crashes")], [crashes])
-    expect("regressions", [(row["provider_version"], row["baseline_version"]) for row in fleet.rows("regressions")], [(BAD, GOOD)])
+    expect(
+        "regressions",
+        [(row["provider_version"], row["baseline_version"]) for row in fleet.rows("regressions")],
+        [(BAD, GOOD)],
+    )
     locks = [project.folder / ".terraform.lock.hcl" for project in fleet.projects.values()]
     warnings = fleet.rows("check", *locks, "--server", fleet.service.url, token="ask")
     expect("check", [(row["provider_version"], row["crashed_runs"]) for row in warnings], [(BAD, crashes)] * len(TOOLS))

@@ -8,6 +8,8 @@ from pathlib import Path
 import urllib3
 
 from harness.servers import free_port, running
+from tflogs.receive.inbox import Inbox
+from tflogs.store.files import Files
 
 COMMAND = [str(Path(sys.executable).with_name("tflogs"))]
 
@@ -36,6 +38,10 @@ class Service:
     def metrics(self):
         lines = urllib3.request("GET", f"{self.url}/metrics").data.decode().splitlines()
         return {name: float(value) for name, value in (line.split() for line in lines if not line.startswith("#"))}
+
+    def is_level(self):
+        """Whether all that it has acknowledged is in the tables."""
+        return not Inbox(Files(self.store)).waiting()
 
     def stop(self):
         """All that was acknowledged is in the tables when this returns."""

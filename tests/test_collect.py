@@ -171,6 +171,23 @@ def test_a_truncation_inside_a_key_leaks_nothing(runner):
     assert (b"hidden" in sent, b"makeslice" in sent) == (False, True)
 
 
+@pytest.mark.parametrize("killed", [False, True])
+def test_the_end_of_the_copy_tells_whether_a_truncation_came_inside_a_key(runner, killed):
+    begin, end = b"-----BEGIN PRIVATE KEY-----\n", b"-----END PRIVATE KEY-----\n"
+    for number, (read, unread, following) in enumerate([(begin, end, b"shown\n"), (b"", begin, b"hidden\n" + end)]):
+        log = runner.logs / f"{number}.log"
+        runner.write(b"job %d\n" % number + TWO + read, log)
+        runner.turn()
+        if killed:
+            runner.kill()
+        runner.write(unread, log)
+        shutil.copy(log, f"{log}.1")
+        log.write_bytes(following + ONE)
+        runner.turn()
+    sent = b"".join(unpack(runner.spool.body(*key)).log for key in runner.spool.waiting())
+    assert (b"hidden" in sent, b"\nshown\n" in sent, sent.count(b"\n" + ONE[:60])) == (False, True, 2)
+
+
 def test_a_file_that_is_no_log_is_named_and_not_sent(runner):
     runner.write(b"hello\n", runner.logs / "notes.log")
     runner.write(b"preamble\n" * 400_000 + ONE)

@@ -154,7 +154,7 @@ def test_a_script_that_passes_the_shims_by_is_still_recorded_and_one_without_ter
     assert job.runs("outcome", "exit_code") == [("crashed", 3)]
 
 
-@pytest.mark.parametrize("fault", ["state", "settings", "pattern", "url", "spool limit", "no tee"])
+@pytest.mark.parametrize("fault", ["state", "settings", "variable", "pattern", "url", "spool limit", "no tee"])
 def test_a_fault_of_tflogs_costs_the_job_one_warning(job, fault):
     job.terraform('echo "$TF_LOG_PATH" >/dev/null; echo out; exit 7')
     where, environment = job.to_nowhere, {}
@@ -162,6 +162,8 @@ def test_a_fault_of_tflogs_costs_the_job_one_warning(job, fault):
         job.state.write_text("a file")
     elif fault == "settings":
         (job.folder / "tflogs.toml").write_text("nonsense")
+    elif fault == "variable":
+        environment = {"TFLOGS_SPOOL_SIZE": "much"}
     elif fault == "spool limit":
         job.run(where, "terraform")
         environment = {"TFLOGS_SPOOL_SIZE": "0.00001"}
@@ -172,6 +174,20 @@ def test_a_fault_of_tflogs_costs_the_job_one_warning(job, fault):
     stdout, stderr, status = job.run(where, "terraform", **environment)
     assert (stdout, status, stderr.count(b"\n"), stderr[:16]) == (b"out\n", 7, 1, b"tflogs: warning:")
     assert list(job.scratch.iterdir()) == []
+
+
+@pytest.mark.parametrize("arguments", [["--spool-size", "much", "--", "true"], ["--nonesuch", "--", "true"], []])
+def test_a_wrong_flag_is_a_usage_error(job, arguments):
+    environment = job.environment | {"TFLOGS_LABEL": "wrong too"}
+    assert subprocess.run([*COMMAND, "run", *arguments], env=environment, capture_output=True).returncode == 2
+
+
+def test_a_full_disk_costs_the_job_one_warning(job):
+    job.terraform(f'cat {HEALTHY} >> "$TF_LOG_PATH" 2>/dev/null; echo out; cat {HEALTHY} >&2; exit 7')
+    no_room = ["sh", "-c", 'ulimit -f 8; exec "$@"', "sh", *COMMAND, "run", *job.to_nowhere, "--", "terraform"]
+    done = subprocess.run(no_room, env=job.environment, capture_output=True)
+    assert (done.stdout, done.returncode, done.stderr.count(b"tflogs: warning:")) == (b"out\n", 7, 1)
+    assert HEALTHY.read_bytes() in done.stderr
 
 
 def test_a_command_that_does_not_exist_ends_as_in_a_shell(job):

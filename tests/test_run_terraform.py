@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from harness import conda
 from harness import terraform as tf
 from harness.relay import relay
 from harness.servers import eventually
@@ -91,6 +92,28 @@ def test_a_killed_provider_is_a_crash_and_a_cancelled_job_is_none(service, tmp_p
     expected = ("crashed", "killed", "local_file.out", 1) if victim == "provider" else ("interrupted", None, None, 0)
     assert pick(finished(service, stack), "outcome", "kind", "resource", "crashed") == [expected]
     assert pick(rows("ingest", log, "--store", service.store), "new", "known") == [(0, 1)]
+
+
+def test_terragrunt_over_opentofu_gives_a_run_for_each_call_with_its_unit_as_the_stack(service, tmp_path):
+    root = tf.Project(tmp_path / "root", "opentofu==1.11.5", RANDOM, "")
+    (tmp_path / ".git").mkdir()
+    for name, configuration in {"good": tf.HEALTHY, "bad": tf.PANICKING}.items():
+        (root.folder / name).mkdir()
+        (root.folder / name / "main.tf").write_text(configuration)
+        (root.folder / name / "terragrunt.hcl").touch()
+    terragrunt = conda.install("terragrunt==1.0.6") / "bin" / "terragrunt"
+    with start(service, root, [terragrunt, "run", "--all", "--non-interactive", "--", "apply"]) as job:
+        stderr = job.stderr.read()
+    sql = f"""
+        select stack, tool, outcome from runs
+        where repository = '{root.folder}' and command = 'apply' and exit_code is not null order by stack
+    """
+    assert (job.returncode, "tflogs: warning" in stderr) == (1, False), stderr
+    found = eventually(lambda: len(runs := query(service.store, sql)) >= 2 and runs)
+    assert pick(found, "stack", "tool", "outcome") == [
+        ("root/bad", "opentofu", "crashed"),
+        ("root/good", "opentofu", "ok"),
+    ]
 
 
 @pytest.mark.parametrize("own_log", [False, True])

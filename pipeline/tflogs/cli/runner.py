@@ -97,7 +97,21 @@ def _settings(context: click.Context, values: dict[str, Any]) -> _Settings:
     return _Settings(**values)._replace(server=None) if store_flag else _Settings(**values)
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
+class _SparesTheJob(click.Command):
+    """A wrong variable or settings file is shared by many pipelines, and must fail none of them. A wrong flag does."""
+
+    def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
+        given, _rest, _order = self.make_parser(context).parse_args(list(arguments))
+        try:
+            return super().parse_args(context, arguments)
+        except click.BadParameter as error:
+            if not error.param or error.param.name in given or not isinstance(given["command"], tuple):
+                raise
+            context.meta[BAD_SETTINGS], context.params = error.format_message(), {"command": given["command"]}
+            return []
+
+
+@click.command(cls=_SparesTheJob, context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 @_runner_options
 @click.pass_context

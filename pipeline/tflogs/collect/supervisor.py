@@ -44,6 +44,7 @@ class Supervisor:
             stdout=2,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
+            restore_signals=False,  # or a limit on the size of files would kill it
         )
         self._events: queue.SimpleQueue[int] = queue.SimpleQueue()
 

@@ -17,7 +17,6 @@ import msgspec
 from tflogs.collect.reader import RewrittenError, signature_of
 from tflogs.collect.spool import Checkpoint, Signature
 from tflogs.collect.tail import Setup, Tail, finish_without_file
-from tflogs.redact.redactor import Redactor
 
 _FINISH_SECONDS = 600
 # A file that was renamed out of the patterns or deleted is finished soon, and kept open in case its writer goes on.
@@ -35,24 +34,27 @@ class Watcher:
         self._tails: dict[Inode, Tail] = {}
         self._resting = {checkpoint.header.source_id: checkpoint for checkpoint in setup.spool.checkpoints()}
         self._passed_over: set[Signature] = set()
-        self._truncated: dict[Inode, Redactor] = {}
+        # What each truncated file held before: its copy, or failing that as much as was read of it.
+        self._truncated: dict[Inode, Tail] = {}
         self.problems: dict[str, str] = {}  # by path
 
     def turn(self, refused: Container[str] = (), *, finish: bool = False) -> bool:
         """Look at every file once, and return whether there may be more to read. With `finish`, expect no more."""
         files = self._matching(self._patterns)
+        self._truncated = {inode: tail for inode, tail in self._truncated.items() if inode in files}
         self._open_new(files)
-        busy = False
+        busy = not self._setup.spool.is_full() and any(map(self._has_unread, self._truncated.values()))
         for inode, tail in list(self._tails.items()):
             try:
                 if tail.checkpoint and tail.checkpoint.header.source_id in refused:
+                    self._truncated = {other: one for other, one in self._truncated.items() if one is not tail}
                     continue
                 if all(not self._setup.spool.is_full() and tail.pump() for _read in range(_READS_A_TURN)):
                     busy = True
                 elif not self._setup.spool.is_full():
                     busy |= self._when_read(inode, tail, is_matched=inode in files, finish=finish)
             except RewrittenError:
-                self._truncated[inode] = tail.reader.redactor
+                self._truncated[inode] = tail
                 self._rest(inode)
                 busy = True
             except BaseException:
@@ -134,6 +136,8 @@ class Watcher:
             if (descriptor := self._open(places[inode], inode)) is not None:
                 if tail := Tail.resume(places[inode], descriptor, checkpoint, self._setup):
                     self._tails[inode] = tail
+                    if inode != checkpoint.signature[:2]:
+                        self._truncated[checkpoint.signature[:2]] = tail
                     break
                 os.close(descriptor)
         else:
@@ -141,14 +145,19 @@ class Watcher:
         del self._resting[checkpoint.header.source_id]
 
     def _start(self, inode: Inode, path: str, signature: Signature) -> None:
-        if (descriptor := self._open(path, inode)) is None:
+        # A truncation may come inside a key or a body, and only the end of the copy shows that.
+        earlier = self._truncated.get(inode)
+        if (earlier and self._has_unread(earlier)) or (descriptor := self._open(path, inode)) is None:
             return
         if any(_is_copy(descriptor, signature[2], tail) for tail in self._tails.values()):
             os.close(descriptor)
             return
         tail = self._tails[inode] = Tail(path, descriptor, self._setup)
-        if earlier := self._truncated.pop(inode, None):  # the truncation may have come inside a key or a body
-            tail.reader.redactor.continue_from(earlier)
+        if earlier:
+            tail.reader.redactor.continue_from(self._truncated.pop(inode).reader.redactor)
+
+    def _has_unread(self, tail: Tail) -> bool:
+        return tail in self._tails.values() and tail.reader.offset < os.fstat(tail.reader.descriptor).st_size
 
     def _open(self, path: str, inode: Inode) -> int | None:
         try:

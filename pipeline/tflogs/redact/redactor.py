@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from copy import deepcopy
 from functools import cache, lru_cache
 
 import msgspec
@@ -56,7 +57,7 @@ class Redactor:
 
     def continue_from(self, earlier: "Redactor") -> None:
         """Stay inside any key or body that another file ended in."""
-        self._blocks, self._dumps = earlier._blocks, earlier._dumps
+        self._blocks, self._dumps = deepcopy((earlier._blocks, earlier._dumps))
 
     def _mask(self, lines: bytes) -> bytes:
         if not lines:
