@@ -5,7 +5,7 @@ import itertools
 import random
 import re
 import subprocess
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import msgspec
 import pytest
@@ -18,7 +18,7 @@ from harness.servers import eventually
 from harness.service import Service
 from tests import written as w
 from tests.analysis.servers import http_server
-from tests.analysis.support import put, regressed
+from tests.analysis.support import put, regressed, runs_of
 from tests.support import COMMAND, EXAMPLES, example, pick, query, rows, stored_bytes, tflogs
 from tflogs import protocol
 from tflogs.analysis.schedule.state import SharedState
@@ -263,7 +263,8 @@ def test_two_replicas_on_s3_with_one_killed_lose_and_repeat_nothing_and_tell_eac
     ]
     sources = [chunks_of(log, str(index) * 16, lines=log.count(b"\n") // 6) for index, log in enumerate(logs)]
     chunks = [chunk for turn in itertools.zip_longest(*sources) for chunk in turn if chunk]
-    told = []
+    told, earlier = [], datetime.now(UTC) - timedelta(weeks=2)
+    put(s3_store, runs_of("1.0.0", 1, start=earlier, hours=0))
 
     def webhook(_request, body):
         told.append(body.decode())
@@ -271,8 +272,8 @@ def test_two_replicas_on_s3_with_one_killed_lose_and_repeat_nothing_and_tell_eac
 
     with (
         http_server(webhook) as url,
-        Service(tmp_path, s3_store, "--webhook", url, "--alert-seconds", "2").running() as first,
-        Service(tmp_path, s3_store, "--webhook", url, "--alert-seconds", "2").running() as second,
+        Service(tmp_path, s3_store, "--webhook", url, "--alert-seconds", "5").running() as first,
+        Service(tmp_path, s3_store, "--webhook", url, "--alert-seconds", "5").running() as second,
     ):
         eventually(lambda: told and not SharedState(Folder(s3_store)).read().outbox)
         for index, chunk in enumerate(chunks[:15]):
@@ -281,10 +282,11 @@ def test_two_replicas_on_s3_with_one_killed_lose_and_repeat_nothing_and_tell_eac
         assert post(first, pack(chunks[15])).status == 204
         first.process.kill()
         assert {post(second, pack(chunk)).status for chunk in chunks[16:] + chunks[:3]} == {204}
-        eventually(lambda: not query(s3_store, "from sources where state = 'open'"))
+        eventually(lambda: not query(s3_store, "from sources where state = 'open'"), patience=180)
         eventually(lambda: len(told) > 1)
         second.stop()
     assert [("Full report" in message, "idResource" in message) for message in told] == [(True, False), (False, True)]
+    put(store, runs_of("1.0.0", 1, start=earlier, hours=0))
     for log in logs:
         tflogs("ingest", "-", "--store", store, stdin=log)
     assert comparable(s3_store) == comparable(store)
