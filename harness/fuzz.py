@@ -26,7 +26,9 @@ from tflogs.zstd import zstd
 # Text of this size takes some 20 ms, and many seconds if a pattern is quadratic.
 REPEATED_BYTES, MOST_SECONDS = 200_000, 2
 TOKENS = [
-    *b'" \\ \\" { } [ ] ( ) : = , . - / % | \t \r \x00 \x1b \x1f \xff \xe2\x94\x82 \xc3 \\u0000 \\ud800 null'.split(b" "),
+    *b'" \\ \\" { } [ ] ( ) : = , . - / % | \t \r \x00 \x1b \x1f \xff \xe2\x94\x82 \xc3 \\u0000 \\ud800 null'.split(
+        b" "
+    ),
     *(b" ", b"\n", b"\n\n", b"0", b"-1", b"9" * 30, b"0000", b"9999", b"1e999", "²٣".encode()),
 ]
 LOCK_FILE = b"""# A comment

@@ -50,7 +50,7 @@ RULES = (
 
 # Lines that `console` reads in their context.
 ERROR = r"Error(?:: | applying plan:| running plan:| refreshing state:)"
-BANNER = r"!{10,} (TERRAFORM|OPENTOFU) CRASH !{10,}"
+BANNER = r"!{10} (TERRAFORM|OPENTOFU) CRASH !{10,}"
 TRACE_OF_PLUGIN = r"Stack trace from the (terraform[\w.+-]*) plugin:"
 PLUGIN_CRASHED = r"Error: The (terraform[\w.+-]*) plugin crashed!"
 GOROUTINE = r"goroutine \d+ [^\[]*\[[^\]]+\]:"
@@ -58,5 +58,5 @@ HEREDOC = r'(?:[+~-] )?(?:"[^"]*"|[\w.-]+) *= (?:.* -> )?<<(-?)EOT$'
 
 _UNINDENTED = "|".join([*(rule.pattern for rule in RULES), ERROR, "panic: ", "fatal error: "])
 # An indented line is a record's continuation unless nothing else could have written it.
-OPENS_STRETCH = re.sub(r"\(\?P<\w+>", "(?:", rf"^(?:{_UNINDENTED}|\s*(?:╷|{BANNER}|{TRACE_OF_PLUGIN}))")
+OPENS_STRETCH = re.sub(r"\(\?P<\w+>", "(?:", rf"^(?:{_UNINDENTED}|\s*(?:╷|!*{BANNER}|{TRACE_OF_PLUGIN}))")
 SHOWS_CONSOLE = rf"{OPENS_STRETCH}|^(?:\s*│|{GOROUTINE}|\s*{HEREDOC}|  # {ADDRESS} (?:will|must) be )"

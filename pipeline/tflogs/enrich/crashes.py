@@ -158,7 +158,8 @@ def _death_of_core(run: Run, *, explained: bool) -> list[Death]:
     return [Death(component, run.banner.record, run.banner.phase, trace=bare[0] if bare else None)]
 
 
-def crash_row(run: Run, death: Death, deaths: list[Death]) -> Row:
+def crash_row(run: Run, death: Death, crashed: set[Provider]) -> Row:
+    """`crashed` are all providers that died in the run."""
     trace = death.trace if death.trace and death.trace.text else None
     stack = trace.stack if trace else None
     own = stack.own_frame(death.component) if stack else None
@@ -169,7 +170,7 @@ def crash_row(run: Run, death: Death, deaths: list[Death]) -> Row:
             if run.signal
             else f"exit status {run.exit_code}"
         )
-    rpc, resources = _lost_work(run, death, deaths)
+    rpc, resources = _lost_work(run, death, crashed)
     return {
         "signature": signature(death.provider.name if death.provider else death.component, stack, own, ending),
         "component": death.component,
@@ -199,7 +200,7 @@ def _kind_without_trace(run: Run, death: Death, ending: str | None) -> str | Non
     return "killed" if ending in _SIGNALS_FROM_OUTSIDE else "exit"
 
 
-def _lost_work(run: Run, death: Death, deaths: list[Death]) -> tuple[str | None, list[Resource]]:
+def _lost_work(run: Run, death: Death, crashed: set[Provider]) -> tuple[str | None, list[Resource]]:
     """The call that was in progress, and the resources that it may have been for."""
     if death.component != "provider":
         return None, [run.core_panic.resource] if run.core_panic and run.core_panic.resource else []
@@ -211,11 +212,10 @@ def _lost_work(run: Run, death: Death, deaths: list[Death]) -> tuple[str | None,
     )
     if rpc in ("Stop", "StopProvider"):
         return rpc, []
-    others = [other.provider.name for other in deaths if other.provider and other.provider != death.provider]
     resources = _lost_resources([call for call in run.lost_calls if not call.by_adjacency]) or _lost_resources(
         run.lost_calls
     )
-    if others and death.provider:
+    if death.provider and len(crashed) > 1:
         resources = [resource for resource in resources if could_own(death.provider.name, resource.type)]
     return rpc, [resource for resource in resources if resource.type in run.panicked_types] or resources
 

@@ -11,6 +11,8 @@ from tflogs.tables import Row
 STATUS_OF_A_GO_CRASH = "exit status 2"
 # How a plugin ends when Terraform kills it, on Unix and on Windows.
 _ENDS_OF_A_KILL = ("signal: killed", "exit status 1")
+# A provider with a thousand aliases starts some 5,000 processes in an apply.
+MOST_PROCESSES, MOST_BINARIES = 20_000, 500
 
 
 @dataclass
@@ -48,15 +50,22 @@ class Plugins:
         self._live: defaultdict[str, list[Process]] = defaultdict(list)
         self._by_pid: dict[int, Process] = {}
         self._kills_announced = 0
+        self.over_limit = False  # from then on, nothing more is taken in
+
+    def _has_room(self) -> bool:
+        self.over_limit = len(self.processes) > MOST_PROCESSES or len(self.speakers) > MOST_BINARIES
+        return not self.over_limit
 
     def mention(self, binary: str) -> None:
-        if binary not in self.speakers:
+        if binary not in self.speakers and self._has_room():
             self.speakers = {**self.speakers, binary: Speaker(provider_of(binary), None)}
 
     def start(self, record: Record, path: str, pid: int | None, phase: str | None) -> None:
         """`starting plugin` names the path, and from 0.12 on `plugin started` follows with the pid."""
+        if not self._has_room():
+            return
         live = self._live[binary_of(path)]
-        process = next((one for one in live if pid and one.pid is None and one.path == path), None)
+        process = next((one for one in live if one.pid is None and one.path == path), None) if pid else None
         if process is None:
             process = Process(path, phase, start=record)
             self.processes.append(process)
@@ -70,7 +79,7 @@ class Plugins:
         self._kills_announced += 1
 
     def exit(self, record: Record, path: str, pid: int | None, error: str | None, phase: str | None) -> None:
-        if record.unterminated and self._is_cut_short(path, pid):
+        if not self._has_room() or (record.unterminated and self._is_cut_short(path, pid)):
             return
         live = self._live[binary_of(path)]
         process = self._by_pid.get(pid) if pid else None

@@ -1,6 +1,7 @@
 """Turns a finished run into rows: how it ended, and whether it may enter a crash rate."""
 
 import re
+from copy import copy
 from dataclasses import dataclass
 
 from tflogs.enrich.crashes import Death, crash_row, find_deaths
@@ -28,6 +29,7 @@ UNCOUNTED_REASONS = {
     "interleaved": "Several processes wrote to one file at once.",
     "crash_log": "The file is a `crash.log`, which only a crash leaves behind.",
     "unattributed_crash": "A provider died, and the log does not show which.",
+    "over_limit": "The run has more plugins than the limit, and the later ones were not followed.",
 }
 
 
@@ -54,7 +56,8 @@ class Verdict:
         if self.outcome == "incomplete" and above and (deaths := find_deaths(above)):
             self._witness, self._deaths, self.outcome = above, deaths, "crashed"
         self.is_open = False
-        self._crashes = [crash_row(self._witness, death, self._deaths) for death in self._deaths]
+        crashed = {death.provider for death in self._deaths if death.provider}
+        self._crashes = [crash_row(self._witness, death, crashed) for death in self._deaths]
         run.spans.finish(None if self.outcome == "incomplete" else extent.last_seen_at)
 
     @property
@@ -90,7 +93,8 @@ class Verdict:
         if self._deaths and not self.run.lost_calls:
             first, crash = self._deaths[0], self._crashes[0]
             summary = f"The {crash.get('provider') or first.component or 'Terraform'} process crashed"
-            self.run.errors.add(first.first, summary, crash["message"] or "", None, crash["phase"])
+            # A copy, since its event may have been written already.
+            self.run.errors.add(copy(first.first), summary, crash["message"] or "", None, crash["phase"])
 
     def _run_row(self, reason: str | None) -> Row:
         run, extent = self.run, self.extent
@@ -117,6 +121,8 @@ class Verdict:
             return "open"
         if run.interleaved:
             return "interleaved"
+        if plugins.over_limit:
+            return "over_limit"
         if not run.start or self._witness is not run:
             return "no_run_start"
         if (run.tool_version or "").startswith("0.") and self._deaths and _CRASH_LOG.search(path):

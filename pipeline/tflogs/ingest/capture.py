@@ -3,7 +3,9 @@
 import codecs
 import uuid
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from tflogs.enrich.recognise import MOST_UNRECOGNISED_BYTES, shows_terraform
@@ -15,7 +17,7 @@ from tflogs.store.catalog import Catalog
 from tflogs.store.kinship import Log
 from tflogs.store.raw import raw_writer
 
-_HEAD_BYTES = 1024
+_HEAD_BYTES, _MOST_WAITING_BYTES = 1024, 1 << 16
 
 
 class UnrelatedFileError(BadInputError):
@@ -34,7 +36,7 @@ def capture(
     """None for an empty file, which is what a healthy run leaves at `TF_LOG=ERROR`."""
     marker, redactor = Marker(catalog.sizes), Redactor(policy)
     raw = scratch / f"{uuid.uuid4().hex}.log.zst"
-    head, recognised, blank, text_size = b"", False, True, 0
+    head, waiting, recognised, blank, text_size = b"", b"", False, True, 0
 
     def redacted() -> Iterator[bytes]:
         nonlocal head
@@ -47,21 +49,26 @@ def capture(
         yield redactor.finish()
 
     try:
-        with raw_writer(raw) as file:
+        with ExitStack() as stack:
+            # Not before it is needed: most of the cost of a small file that is no log would lie here.
+            file = cache(lambda: stack.enter_context(raw_writer(raw)))
             for lines in redacted():
                 recognised = recognised or shows_terraform(lines)
                 blank = blank and not lines.strip()
                 if not recognised and marker.size > MOST_UNRECOGNISED_BYTES:
                     break
-                text_size += file.write(lines)
+                waiting += lines
+                if recognised or len(waiting) > _MOST_WAITING_BYTES:
+                    text_size += file().write(waiting)
+                    waiting = b""
         if not recognised and (not blank or (marker.size and not head)):
             is_text = head and (b"\0" not in head or _is_utf16(head))
             raise UnrelatedFileError("not a Terraform or OpenTofu log" if is_text else "a binary file, not a log")
     except BadInputError:
-        raw.unlink()
+        raw.unlink(missing_ok=True)
         raise
     if blank:
-        raw.unlink()
+        raw.unlink(missing_ok=True)
         return None
     return Capture(
         path=redact_text(source.name, policy),

@@ -69,7 +69,7 @@ def _in_folder(folder: Path, store: str) -> Iterator[Input]:
 def _in_file(path: Path) -> list[Input]:
     name = os.path.normpath(path)
     try:
-        status, opener = path.stat(), partial(_open_file, path)
+        status, opener = path.stat(), partial(_open_file, str(path))
         if not path.is_file() or name.startswith(("/dev/fd/", "/dev/stdin", "/proc/")):
             return [Input(name, 0, opener, is_stream=True)]
         with opener() as file:
@@ -79,8 +79,8 @@ def _in_file(path: Path) -> list[Input]:
     return _in_zip(name, status.st_mtime) if is_zip else [Input(name, status.st_size, opener)]
 
 
-def _open_file(path: Path) -> BufferedIOBase:
-    return path.open("rb")
+def _open_file(path: str) -> BufferedIOBase:
+    return Path(path).open("rb")
 
 
 def _in_bucket(url: str, store: str) -> Iterator[Input]:

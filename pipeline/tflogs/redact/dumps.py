@@ -47,7 +47,7 @@ DUMP_STARTS = {
 }
 
 _STARTS = [re.compile(start.pattern.encode()) for start in DUMP_STARTS.values()]
-_TIME = rb"\d{4}[-/]\d\d[-/]\d\d[T ][\d:.]+\S* "
+_TIME = rb"\d{4}[-/]\d\d[-/]\d\d[T ][\d:.]\S*+ "
 _RELAYED = re.compile(
     rb"\s*" + _TIME + rb"\[[A-Z ]+\] +((?:provider|plugin)(?:\.|: )terraform[\w.+-]*)(?:: ?|$)|\s*" + _TIME
 )

@@ -111,11 +111,17 @@ def _compile_user_pattern(pattern: str) -> "re.Pattern[bytes]":
 
 def _find(rule: Rule, lines: bytes, trigger_ends: list[int]) -> Iterator[Span]:
     match_at = _compile(rule.pattern).match
-    resume = 0
+    resume = excused_until = 0
+
+    def is_excused(end: int) -> bool:
+        return bool(rule.unless_after) and _ends_like(lines[max(0, end - _CONTEXT_BYTES) : end], rule.unless_after)
+
     for end in trigger_ends:
-        if end < resume or not (match := match_at(lines, end)):
+        # Matching the rest of a line anew for each excused trigger in it would take quadratic time.
+        if end < resume or (end < excused_until and is_excused(end)) or not (match := match_at(lines, end)):
             continue
-        if rule.unless_after and _ends_like(lines[max(0, end - _CONTEXT_BYTES) : end], rule.unless_after):
+        if is_excused(end):
+            excused_until = match.end()
             continue
         resume = match.end()
         for start, stop in groups(match):

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from tflogs.store.catalog import Catalog
 from tflogs.store.commits import Change, Head, OvertakenError
-from tflogs.store.days import day_name, day_of, days_of
+from tflogs.store.days import day_name, day_of, days_of, distinct
 from tflogs.store.folder import DataFile, Folder
 from tflogs.store.sources import StoredSource
 from tflogs.store.writer import TableWriter
@@ -97,7 +97,9 @@ class Batch:
 class Draft:
     def __init__(self, scratch: Path) -> None:
         self._writers = {
-            (table.name, live): TableWriter(table, scratch, live=live) for table in ENRICHED for live in (False, True)
+            (table.name, live): TableWriter(table, scratch, live=live, small_groups=table is not EVENTS)
+            for table in ENRICHED
+            for live in (False, True)
         }
         self._batch = Batch()
         self._days: dict[str, set[int]] = {}
@@ -107,7 +109,7 @@ class Draft:
     ) -> None:
         days = self._days.setdefault(source_id, set())
         for part in events:
-            days.update(pc.unique(days_of(part)).to_pylist())
+            days.update(distinct(days_of(part)))
             self._writers[EVENTS.name, provisional].add(part)
         for name, table_rows in rows.items():
             days.update(day_of(row["seen_at"]) for row in table_rows)

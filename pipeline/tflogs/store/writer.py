@@ -1,26 +1,31 @@
 """Writes rows as Parquet files, one day to a file, in a scratch folder from which they are published."""
 
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from tflogs.store.days import day_name, days_of
 from tflogs.store.folder import LIVE, PARTITION, DataFile, Folder
 from tflogs.tables import KEYWORD, TIME, Row, Table
 
-_ROW_GROUP_BYTES = 16 << 20
-_MOST_PENDING_ROWS = 5000
+_ROW_GROUP_BYTES, _SMALL_GROUP_BYTES = 12 << 20, 2 << 20
+_MOST_PENDING_ROWS = 2000
+# Each part costs the writer as much as a copy of so many bytes.
+_BYTES_WORTH_A_PART = 256 << 10
 _MOST_OPEN_FILES = 16
 _RISING_COLUMNS = ("seq", "line", "log_line")
 
 
 class TableWriter:
-    def __init__(self, table: Table, scratch: Path, *, live: bool = False) -> None:
+    def __init__(self, table: Table, scratch: Path, *, live: bool = False, small_groups: bool = False) -> None:
+        """`small_groups` saves memory while many tables are written side by side."""
+        self._group_bytes = _SMALL_GROUP_BYTES if small_groups else _ROW_GROUP_BYTES
         self._table, self._scratch = table, scratch
         self._prefix = LIVE if live else ""
         self._rows: list[Row] = []
@@ -37,7 +42,7 @@ class TableWriter:
     def add(self, rows: pa.Table) -> None:
         self._buffer.append(rows)
         self._buffered_bytes += rows.get_total_buffer_size()
-        if self._buffered_bytes >= _ROW_GROUP_BYTES:
+        if self._buffered_bytes >= self._group_bytes:
             self._flush()
 
     def publish(self, folder: Folder) -> list[DataFile]:
@@ -67,7 +72,10 @@ class TableWriter:
 
     def _flush(self) -> None:
         if self._buffer:
-            rows, self._buffer, self._buffered_bytes = pa.concat_tables(self._buffer), [], 0
+            rows = pa.concat_tables(self._buffer)
+            if self._buffered_bytes < len(self._buffer) * _BYTES_WORTH_A_PART:
+                rows = rows.combine_chunks()
+            self._buffer, self._buffered_bytes = [], 0
             for day, part in _by_day(rows):
                 self._writer(day).write_table(part)
 
@@ -93,10 +101,13 @@ class TableWriter:
 
 def _by_day(rows: pa.Table) -> Iterator[tuple[int, pa.Table]]:
     days = days_of(rows)
-    distinct = pc.unique(days).to_pylist()
-    if len(distinct) == 1:
-        yield distinct[0], rows
-        return
-    rows, numbers = rows.combine_chunks(), days.to_numpy()
-    for day in distinct:
-        yield day, rows.take(np.flatnonzero(numbers == day))
+    changes = np.flatnonzero(np.diff(days)) + 1
+    if len(changes) >= _MOST_OPEN_FILES:
+        order = np.argsort(days, kind="stable")
+        rows, days = rows.take(order), days[order]
+        changes = np.flatnonzero(np.diff(days)) + 1
+    stretches: defaultdict[int, list[pa.Table]] = defaultdict(list)
+    for start, end in pairwise([0, *changes.tolist(), len(days)] if len(days) else []):
+        stretches[int(days[start])].append(rows.slice(start, end - start))
+    for day, parts in stretches.items():
+        yield day, pa.concat_tables(parts)

@@ -3,11 +3,14 @@
 from tflogs.analysis.explain.cause import cause, tool_name
 from tflogs.enrich.enricher import Enricher, Source
 from tflogs.protocol import Chunk, Process
+from tflogs.redact.redactor import Policy, redact_bytes
 
 
 def explain_excerpt(excerpt: Chunk) -> list[str]:
     enricher = Enricher(Source(excerpt.header.source_id, excerpt.header.path, {}, 0))
-    outputs = [enricher.feed(excerpt.log + excerpt.tail).rows]
-    outputs += (one.rows for one in enricher.finish_process(excerpt.header.process or Process(), [excerpt.stderr]))
+    # Enrichment takes only clean text, and any client can send this.
+    log, stderr = (redact_bytes(text, Policy()) for text in (excerpt.log + excerpt.tail, excerpt.stderr))
+    outputs = [enricher.feed(log).rows]
+    outputs += (one.rows for one in enricher.finish_process(excerpt.header.process or Process(), [stderr]))
     runs, crashes = ([row for rows in outputs for row in rows[table]] for table in ("runs", "crashes"))
     return cause(crashes, tool_name(runs[-1])) if crashes else []

@@ -1,0 +1,72 @@
+"""Input past a limit, and what the fuzzer has found."""
+
+import gzip
+import zipfile
+
+import pytest
+
+from harness import fuzz
+from tests import written as w
+from tests.support import EXAMPLES, enrich, pick, query, tflogs
+from tflogs.analysis.explain.excerpt import explain_excerpt
+from tflogs.enrich import plugins
+from tflogs.protocol import Chunk
+
+
+@pytest.mark.parametrize("target", fuzz.TARGETS)
+def test_mutations_of_the_fixtures_are_read_or_refused(target):
+    for seed in range(15 if target == "slow log" else 60):
+        fuzz.TARGETS[target][1](fuzz.case(target, seed))
+
+
+# Each would take hours if its pattern were quadratic.
+@pytest.mark.parametrize(
+    "line",
+    [
+        "2026/03/02 10:00:0" + "0" * 1_000_000 + "\tHTTP/1.1\tHTTP/1.1 200",
+        "!" * 1_500_000,
+        "Error: " + "refreshing the token: " * 70_000,
+    ],
+    ids=["digits in a header", "half a banner", "excused secret names"],
+)
+def test_text_made_to_be_slow_is_kept(line):
+    assert pick(enrich(line)["events"], "message") == [line]
+
+
+def test_an_event_is_not_tagged_by_what_is_concluded_after_it():
+    log = w.begin() + w.started() + w.relayed(w.trace()) + w.record("next") + w.record("last")
+    assert enrich(*log.splitlines(keepends=True)) == enrich(log)
+    assert enrich(log + w.begin())["events"][:-2] == enrich(log)["events"]
+
+
+def test_an_excerpt_with_invalid_bytes_and_colours_is_explained():
+    log = (w.begin() + w.started() + w.relayed(w.trace()) + w.exited(error="exit status 2")).encode()
+    sentences = explain_excerpt(Chunk(fuzz.HEADER, log, stderr=b"\x94\x82\x1b[0m\n"))
+    assert sentences[0] == "Provider acme 1.2.3 (pid 41) panicked."
+
+
+@pytest.mark.parametrize("limit", ["MOST_PROCESSES", "MOST_BINARIES"])
+@pytest.mark.parametrize(("count", "reason"), [(3, None), (5, "over_limit")])
+def test_a_run_with_too_many_plugins_enters_no_rate(monkeypatch, limit, count, reason):
+    monkeypatch.setattr(plugins, limit, 3)
+    log = w.begin() + "".join(w.started(pid, name="a" * pid) for pid in range(1, count + 1))
+    assert pick(enrich(log)["runs"], "uncounted_reason") == [reason]
+
+
+def test_a_bomb_is_refused_and_the_log_beside_it_is_stored(tmp_path, store, monkeypatch):
+    monkeypatch.setattr("tflogs.ingest.inputs.HARMLESS_BYTES", 1 << 20)
+    text = (w.begin() + "\n" * 30_000_000).encode()
+    (tmp_path / "bomb.gz").write_bytes(gzip.compress(text))
+    with zipfile.ZipFile(tmp_path / "bomb.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("job.txt", text)
+    result = tflogs("ingest", tmp_path, EXAMPLES / "crashed-core.log", "--store", store, status=1)
+    assert result.stderr.splitlines() == [
+        f"tflogs: {tmp_path}/bomb.{suffix}: it unpacks to over 500 times its size, which no log does"
+        for suffix in ("gz", "zip")
+    ]
+    assert query(store, "select outcome from runs") == [{"outcome": "crashed"}]
+
+
+@pytest.mark.parametrize("year", ["0000", "9999"])
+def test_a_time_that_no_reader_can_hold_is_null(year):
+    assert pick(enrich(w.begin().replace("2026", year))["runs"], "started_at", "tool_version") == [(None, "1.9.8")]
