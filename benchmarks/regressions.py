@@ -63,7 +63,6 @@ def write_tables(folder, runs, labels):
         "provider_version": runs["minor"],
         "seen_at": runs["seen_at"],
         "crashed": runs["crashed"],
-        "outcome": pa.array(["ok", "crashed"]).take(runs["crashed"].astype(int)),
         "counted": np.full(count, True),
         **{key: runs[key] for key in labels},
     }

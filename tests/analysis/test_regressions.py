@@ -1,5 +1,8 @@
 """Which versions are findings, and what is said about them."""
 
+import subprocess
+import sys
+
 import pytest
 from scipy.stats import binomtest, fisher_exact
 
@@ -66,6 +69,13 @@ def test_the_text_names_stuck_pipelines_and_thin_versions_apart(fleet):
     assert "Too little data:\n  corp/queue 3.2.0\n" in text
     assert rows("regressions", "--store", fleet, "--until", "2026-W11") == []
     assert "No regression among 0" in tflogs("regressions", "--store", fleet, "--since", "2027-01-01").stdout
+
+
+@pytest.mark.parametrize("command", [["rates"], ["regressions"], ["crashes"], ["sql", "from runs limit 1"]])
+def test_a_command_that_needs_no_pandas_does_not_wait_for_it(fleet, command):
+    whole = [sys.executable, "-X", "importtime", "-m", "tflogs", *command, "--store", fleet]
+    imports = subprocess.run(whole, check=True, capture_output=True, text=True).stderr
+    assert ("duckdb" in imports, "pandas.core" in imports) == (True, False)
 
 
 def test_open_runs_enter_no_figure(fleet):

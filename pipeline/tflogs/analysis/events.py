@@ -24,10 +24,10 @@ def search(database: Database, text: str, period: Period, limit: int | None) -> 
 
 
 def around_run(folder: Folder, run_id: str) -> Database:
-    """The store, without the events of days on which the run's log has none."""
+    """The store, without the days on which the run's log has no rows."""
     query = "select unnest(days) from sources where source_id = $source"
     days = Database(folder).read(query, {"source": run_id.rpartition("-")[0]})[0].to_pylist()
-    database = Database(folder, event_days=days)
+    database = Database(folder, days)
     if not days or not len(database.read("select 1 from runs where run_id = $run", {"run": run_id})):
         raise TflogsError(f"{folder.location}: no run {run_id!r}")
     return database

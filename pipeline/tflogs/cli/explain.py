@@ -12,6 +12,7 @@ from tflogs.cli import options
 from tflogs.cli.settings import F, option
 from tflogs.cli.terminal import note
 from tflogs.cli.triage import triage_options
+from tflogs.cli.tuning import tune_for_streaming
 from tflogs.failures import BadInputError, TflogsError, UsageError
 from tflogs.text import one_line
 
@@ -60,6 +61,7 @@ def explain(
     Example:
       tflogs explain terraform.log --html timeline.html --issue bug.md
     """
+    tune_for_streaming()
     from tflogs.analysis.events import around_run
     from tflogs.analysis.explain.story import story
     from tflogs.redact.redactor import Policy

@@ -9,6 +9,7 @@ from tflogs.cli import options
 from tflogs.cli.settings import option
 from tflogs.cli.terminal import counted, note, printable
 from tflogs.cli.triage import triage_options
+from tflogs.cli.tuning import tune_for_streaming
 from tflogs.text import percent
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ def rates(store: str, since: datetime | None, until: datetime | None, by: tuple[
     Example:
       tflogs rates --since 30d --by week
     """
+    tune_for_streaming()
     from tflogs.analysis import rates as analysis
     from tflogs.cli.output import print_records
     from tflogs.store.query import Period
@@ -98,6 +100,7 @@ def crashes(
     Example:
       tflogs crashes --since 7d
     """
+    tune_for_streaming()
     from tflogs.analysis import crashes as analysis
     from tflogs.analysis.triage import Triage
     from tflogs.cli.output import print_rows, print_table
@@ -145,6 +148,7 @@ def sql(query: str, store: str, output_format: str) -> None:
     Example:
       tflogs sql "select outcome, count(*) from runs group by 1"
     """
+    tune_for_streaming()
     from tflogs.cli.output import print_rows
 
     print_rows(_database(store).stream(query), output_format)
@@ -167,6 +171,7 @@ def search(
     Example:
       tflogs search "makeslice" --since 7d
     """
+    tune_for_streaming()
     from tflogs.analysis import events
     from tflogs.cli.output import print_rows
     from tflogs.store.query import Period

@@ -9,6 +9,7 @@ from tflogs.analysis.regressions import wording
 from tflogs.cli import options
 from tflogs.cli.settings import option
 from tflogs.cli.triage import triage_options
+from tflogs.cli.tuning import tune_for_streaming
 from tflogs.text import counted, listed, one_line
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ def regressions(
     Example:
       tflogs regressions --since 90d
     """
+    tune_for_streaming()
     from concurrent.futures import ThreadPoolExecutor
 
     from tflogs.analysis.regressions.evidence import Evidence

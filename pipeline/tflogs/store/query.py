@@ -15,7 +15,7 @@ import pyarrow as pa
 from tflogs.failures import TflogsError
 from tflogs.store.commits import Snapshot
 from tflogs.store.folder import Folder
-from tflogs.tables import EVENTS, TABLES, Table
+from tflogs.tables import TABLES, Table
 
 _ROWS_AT_ONCE = 10_000
 
@@ -70,14 +70,14 @@ class Queries(ABC):
 
 
 class Database(Queries):
-    def __init__(self, folder: Folder, event_days: Container[str] | None = None) -> None:
-        """`event_days` leaves the events of other days unread, for a caller that knows where to look."""
+    def __init__(self, folder: Folder, days: Container[str] | None = None) -> None:
+        """`days` leaves the rows of other days unread, for a caller that knows where to look."""
         super().__init__()
         self.snapshot = Snapshot(folder)
-        self._event_days = event_days
+        self._days = days
 
     def _relation(self, table: Table) -> duckdb.DuckDBPyRelation:
-        folder, days = self.snapshot.folder, self._event_days if table is EVENTS else None
+        folder, days = self.snapshot.folder, self._days
         files = [file for file in self.snapshot.files(table) if days is None or file.day in days]
         paths = [folder.path(f"{table.name}/{file.path}") for file in files]
         if folder.is_local or not paths:

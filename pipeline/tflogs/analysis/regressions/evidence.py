@@ -34,18 +34,14 @@ from {with_namespace("totals", "totals")} where runs > 0
 _TRIALS = f"""
 create or replace temp table trials as
 with uses as materialized (
-    select release, place, command, has_stack, seen_at, run, crashed, crash_id, names
+    select release, hash(repository, stack) as place, hash(command) as command, stack is not null as has_stack,
+        seen_at, run, crashed, case when crashed then [run_id, repository, stack] end as names
     from (
-        select hash(provider, provider_source, provider_version) as variant, hash(run_id) as run, seen_at,
-            crashed = 1 as crashed, case when crashed = 1 then run_id end as crash_id
+        select hash(provider, provider_source, provider_version) as variant, hash(run_id) as run, crashed = 1 as crashed
         from provider_runs where counted and {{period}}
     )
     join (select variant, release from variants qualify sum(crashes) over (partition by release) > 0) using (variant)
-    join (
-        select hash(run_id) as run, hash(repository, stack) as place, hash(command) as command,
-            stack is not null as has_stack, case when outcome = 'crashed' then [repository, stack] end as names
-        from runs where {{period}}
-    ) using (run)
+    join (select *, hash(run_id) as run from runs where {{period}}) using (run)
 )
 select *,
     coalesce(lag(crashed) over turn and (has_stack or seen_at - lag(seen_at) over turn < {_RETRY_GAP}), false) as repeat
@@ -55,7 +51,7 @@ window turn as (partition by hash(release, place, command) order by seen_at, run
 
 _CRASHED = """
 create or replace temp table crashed_trials as
-select * exclude (crash_id, names), crash_id as run_id, names[1] as repository, names[2] as stack
+select * exclude (names), names[1] as run_id, names[2] as repository, names[3] as stack
 from trials join (select distinct release, provider, provider_namespace, provider_version from variants) using (release)
 where crashed
 """
