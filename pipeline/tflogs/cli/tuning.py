@@ -1,5 +1,6 @@
 """Sets a process up to stream logs through numpy and Arrow. It must come before either is imported."""
 
+import atexit
 import ctypes
 import gc
 import os
@@ -14,6 +15,7 @@ def tune_for_streaming() -> None:
     if "pyarrow" in sys.modules:
         return
     gc.set_threshold(50_000)  # records are many and short-lived, and form no cycles
+    atexit.register(gc.freeze)  # else Python searches all that was imported for cycles as it ends
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads spin at the start, and are never used
     if platform.libc_ver()[0] == "glibc":
         # Else each chunk's buffers go back to the kernel, which clears them again for the next chunk.

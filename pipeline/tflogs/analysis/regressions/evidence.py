@@ -113,7 +113,7 @@ with streaks as (
     group by provider, provider_namespace, provider_version, repository, stack, command, streak
     having count(*) >= 5
 )
-select s.*, r.job_url from runs r join streaks s on r.run_id = s.last_run_id
+select s.*, r.job_url from runs r join streaks s on r.run_id = s.last_run_id and r.seen_at = s.last_seen
 order by crashed_runs desc, last_seen desc, last_run_id
 """
 
