@@ -24,6 +24,7 @@ from tflogs.store.batch import Draft
 from tflogs.store.catalog import Catalog
 from tflogs.store.folder import Folder
 from tflogs.store.sources import StoredSource
+from tflogs.tables import TABLES
 from tflogs.upkeep.compact import compact
 
 EXAMPLES = Path(__file__).parent.parent / "examples" / "logs"
@@ -109,7 +110,7 @@ def write_history(store, days, logs_a_day):
                 )
                 draft.set_source(source)
         draft.publish(folder).commit(Catalog(folder))
-    for name in ("sources", "runs"):
+    for name in TABLES:
         folder.delta(name).create_checkpoint()
 
 

@@ -19,6 +19,9 @@ from tests.support import COMMAND, tflogs
 from tests.upkeep.support import SECRET, THREE_RUNS, assert_sound, do, ingest, job, jobs, run_of, ship, tables, tailed
 from tflogs import protocol
 from tflogs.enrich import signature
+from tflogs.receive.follower import Follower
+from tflogs.receive.inbox import Inbox
+from tflogs.redact.redactor import Policy
 from tflogs.store.commits import Head
 from tflogs.store.folder import Folder
 from tflogs.upkeep import turns
@@ -60,6 +63,18 @@ def test_a_writer_that_is_overtaken_undoes_nothing(filled, monkeypatch, ours, th
     ACTS[ours](filled)
     assert (Head.commit, jobs(filled)) == (commit, expected)
     assert_sound(filled)
+
+
+def test_a_writer_that_slept_through_a_sweep_builds_on_the_present(filled):
+    folder = Folder.existing(filled)
+    follower = Follower(folder)
+    for number in (7, 8, 9):
+        Inbox(folder).accept(tailed(job(number), str(number))[0], Policy())
+        follower.drain()
+        for note in "ab":
+            ingest(filled, job(number + 10, note))
+        do("compact", filled, "--grace=0")
+    assert jobs(filled)[-9:] == [7, 8, 9, 17, 17, 18, 18, 19, 19]
 
 
 def test_a_server_compacts_and_prunes_while_it_receives_and_is_read(tmp_path, filled):

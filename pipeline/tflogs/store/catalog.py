@@ -62,18 +62,19 @@ class Catalog:
         self._added.clear()
         self._added_ids.clear()
         if head.number != self.number:
-            files = set(head.files(SOURCES))
+            files = set(by_path := head.files(SOURCES))
             known = {file: part for segment in self._segments for file, part in segment.parts.items()}
             kept = [segment for segment in self._segments if segment.parts.keys() <= files]
             kept = sorted(kept, key=lambda segment: -len(segment.table))[
                 : _MOST_SEGMENTS // 2 if len(kept) >= _MOST_SEGMENTS else None
             ]
             left = sorted(files.difference(*(segment.parts for segment in kept)), key=lambda file: file.path)
-            for live in (False, True):
-                parts = {
-                    file: known[file] if file in known else self._read(file) for file in left if file.is_live == live
-                }
-                kept += [_Segment(parts)] if parts else []
+            # Compaction replaces the latest day's files, and that must not cost the index of all earlier days.
+            last_day = by_path[-1].day if by_path else ""
+            groups: defaultdict[tuple[bool, bool], dict[DataFile, pa.Table]] = defaultdict(dict)
+            for file in left:
+                groups[file.is_live, file.day == last_day][file] = known[file] if file in known else self._read(file)
+            kept += map(_Segment, groups.values())
             self._segments, self.number = kept, head.number
         return head
 
@@ -99,8 +100,8 @@ class Catalog:
         ]
 
     def open_sources(self) -> list[StoredSource]:
-        parts = (part for segment in self._segments for file, part in segment.parts.items() if file.is_live)
-        return [source for part in parts for source in as_sources(part)]
+        live = (segment for segment in self._segments if next(iter(segment.parts)).is_live)
+        return [source for segment in live for source in as_sources(segment.table)]
 
     def erasures_like(self, marks: list[int]) -> list[StoredSource]:
         """The sources with something erased that share half of the shorter of the two with a log of those marks."""

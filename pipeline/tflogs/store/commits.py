@@ -38,25 +38,31 @@ class Head:
 
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
-        self._sources = folder.delta(SOURCES.name)
-        self.number = batch_number(self._sources)
-        applied = batch_number(folder.delta(RUNS.name))
+        self.number, applied = _latest_number(folder, SOURCES), _latest_number(folder, RUNS)
         if applied < self.number - 1 or (applied > self.number and self.is_current()):
             raise TflogsError(f"{folder.location}: its tables were copied at different times; restore a whole backup")
         if applied < self.number:
             # If this is a later batch, its writer has finished ours, and a commit from this head will be overtaken.
-            _apply(folder, msgspec.json.decode(next(iter(self._sources.history(1)))[_APP], type=_Batch))
+            with folder.latest(SOURCES.name) as sources:
+                batch = msgspec.json.decode(next(iter(sources.history(1)))[_APP], type=_Batch)
+            _apply(folder, batch)
 
     def files(self, table: Table) -> list[DataFile]:
-        return data_files(self._sources if table is SOURCES else self.folder.delta(table.name))
+        with self.folder.latest(table.name) as delta:
+            if table is not SOURCES or batch_number(delta) == self.number:
+                return data_files(delta)
+        return _files_after(self.number, self.folder.delta(table.name))
 
     def is_current(self) -> bool:
-        return batch_number(self.folder.delta(SOURCES.name)) == self.number
+        return _latest_number(self.folder, SOURCES) == self.number
 
     def commit(self, changes: dict[str, Change]) -> None:
         batch = _Batch(self.number + 1, changes)
         try:
-            _commit(self._sources, SOURCES, batch, {_APP: msgspec.json.encode(batch).decode()})
+            with self.folder.latest(SOURCES.name) as sources:
+                if batch_number(sources) != self.number:
+                    raise OvertakenError
+                _commit(sources, SOURCES, batch, {_APP: msgspec.json.encode(batch).decode()})
         except CommitFailedError:
             if self.is_current():
                 raise
@@ -73,10 +79,18 @@ class Snapshot:
         self.number = batch_number(self._runs)
 
     def files(self, table: Table) -> list[DataFile]:
-        delta = self._runs if table is RUNS else self.folder.delta(table.name)
-        while batch_number(delta) > self.number:
-            delta.load_as_version(delta.version() - 1)
-        return data_files(delta)
+        return _files_after(self.number, self._runs if table is RUNS else self.folder.delta(table.name))
+
+
+def _files_after(number: int, delta: DeltaTable) -> list[DataFile]:
+    while batch_number(delta) > number:
+        delta.load_as_version(delta.version() - 1)
+    return data_files(delta)
+
+
+def _latest_number(folder: Folder, table: Table) -> int:
+    with folder.latest(table.name) as delta:
+        return batch_number(delta)
 
 
 def batch_number(delta: DeltaTable) -> int:
@@ -87,12 +101,12 @@ def _apply(folder: Folder, batch: _Batch) -> None:
     for table in ENRICHED:
         if table.name not in batch.changes and table is not RUNS:
             continue
-        delta = folder.delta(table.name)
         try:
-            if batch_number(delta) < batch.number:
-                _commit(delta, table, batch, None)
+            with folder.latest(table.name) as delta:
+                if batch_number(delta) < batch.number:
+                    _commit(delta, table, batch, None)
         except CommitFailedError:
-            if batch_number(folder.delta(table.name)) < batch.number:
+            if _latest_number(folder, table) < batch.number:
                 raise
 
 

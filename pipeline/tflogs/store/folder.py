@@ -1,8 +1,8 @@
 """A store: its format version, and its Delta tables."""
 
 import os
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Self
 
@@ -45,6 +45,10 @@ class DataFile(msgspec.Struct, frozen=True):
 
 
 class Folder(Files):
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        super().__init__(location)
+        self._opened: dict[str, DeltaTable] = {}
+
     @classmethod
     def existing(cls, location: str | os.PathLike[str]) -> Self:
         folder = cls(location)
@@ -94,6 +98,18 @@ class Folder(Files):
             return DeltaTable(f"{self.location}/{name}", storage_options=self._delta_options())
         except DeltaError as error:
             raise TflogsError(f"{self.location}/{name}: cannot open the table: {error}") from error
+
+    @contextmanager
+    def latest(self, name: str) -> Iterator[DeltaTable]:
+        """Lends the table. Opening one reads the names of all its files, and bringing it up to date only the new."""
+        delta = self._opened.pop(name, None)
+        try:
+            if delta:
+                delta.update_incremental()
+        except DeltaError:  # opening it anew names the cause, if that lasts
+            delta = None
+        yield (delta := delta or self.delta(name))
+        self._opened[name] = delta
 
     def _delta_options(self) -> dict[str, str] | None:
         endpoint = None if self.is_local else s3_endpoint()
