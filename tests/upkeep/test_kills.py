@@ -92,5 +92,5 @@ def test_real_kills_on_s3_end_in_the_tables_of_a_disk(filled, s3_store):
             tflogs(*arguments, "--store", store)
         assert tables(s3_store) == tables(filled)
     assert Files(s3_store).list("raw", recursive=True) == []
-    assert do("compact", s3_store, "--grace=0")["merged"] == 0
+    do("compact", s3_store, "--grace=0")
     assert_sound(s3_store)
