@@ -3,14 +3,16 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, repeat
+from typing import Any
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tflogs.enrich.fields import parse_fields
 from tflogs.search.client import Json
-from tflogs.search.mappings import SORT_KEYS, run_columns
+from tflogs.search.mappings import SORT_KEYS, fields, run_columns
 from tflogs.search.reading import namespace_of
 from tflogs.tables import CRASHES, EVENTS, LABELS, PROVIDER_RUNS, RUNS, TEXT, TIME, Table, Type
 
@@ -21,6 +23,9 @@ _MOST_FIELDS, _MOST_FIELD_CHARS = 100, 1024
 _ROWS_AT_ONCE = 2000
 _LINES_BEFORE, _LINES_AFTER = 50, 150
 _VERSION = re.compile(r"(\d{1,9})(?:\.(\d{1,9}))?(?:\.(\d{1,9}))?(?:-([a-z])\D*(\d{0,9}))?", re.ASCII)
+# Nine documents in ten are events, and a struct is made and encoded in a fraction of the time of a dict.
+_EVENT_FIELDS = [column.name for column in fields(EVENTS)]
+_Event = msgspec.defstruct("_Event", [(name, Any, None) for name in _EVENT_FIELDS], omit_defaults=True, gc=False)
 
 
 @lru_cache(4096)
@@ -75,20 +80,45 @@ def facts_of_run(table: Table, run: Json) -> Json:
 def documents(
     table: Table, rows: Iterable[Json], runs: Mapping[str, Json], namespaces: Mapping[str, str]
 ) -> Iterator[Json]:
-    """For `provider_runs`, the rows must be all that their runs have."""
+    """Of any table but events. For `provider_runs`, the rows must be all that their runs have."""
     facts = lru_cache(1024)(lambda run_id: facts_of_run(table, runs.get(run_id, {})))
     if table is PROVIDER_RUNS:
         rows = _with_rate_fields([_with_release(row, namespaces) for row in rows])
     for row in rows:
         row |= facts(row["run_id"])
         if table is not RUNS and "provider" in row:
-            row[SORT_KEYS["provider_version"]] = version_number(row.get("provider_version", ""))
-        if table is EVENTS:
-            if "level" in row and "=" in (text := row.get("message", "")) and (found := parse_fields(text)):
-                row["fields"] = _flat(found.items()) or None
-        elif table is CRASHES:
+            row[SORT_KEYS["provider_version"]] = _version_sort(row["provider"], row.get("provider_version"))
+        if table is CRASHES:
             _with_release(row, namespaces)["context"] = _context(row)
         yield row
+
+
+def event_documents(rows: pa.Table, runs: Mapping[str, Json], batch: int) -> Iterator[Any]:
+    for part in rows.to_batches(_ROWS_AT_ONCE):
+        filled = (column for column in EVENTS.columns if part[column.name].null_count < len(part))
+        columns: dict[str, Iterable[Any]] = dict.fromkeys(_EVENT_FIELDS, repeat(None))
+        columns |= {column.name: _values(column.type, part[column.name]) for column in filled}
+        facts = {id: facts_of_run(EVENTS, runs.get(id, {})) for id in set(columns["run_id"])}
+        for name in set().union(*facts.values()):
+            columns[name] = map({id: of_run.get(name) for id, of_run in facts.items()}.get, columns["run_id"])
+        columns[SORT_KEYS["provider_version"]] = map(_version_sort, columns["provider"], columns["provider_version"])
+        columns["fields"] = map(_fields, columns["level"], columns["message"])
+        columns["batch"] = repeat(batch)
+        yield from map(_Event, *columns.values())
+
+
+@lru_cache(4096)
+def _version_sort(provider: str | None, version: str | None) -> int | None:
+    return None if provider is None else version_number(version or "")
+
+
+def _fields(level: str | None, message: str | None) -> dict[str, str] | None:
+    """Console text has none."""
+    if not (level and message and "=" in message):
+        return None
+    found = parse_fields(message)
+    fits = len(message) <= _MOST_FIELD_CHARS and len(found) <= _MOST_FIELDS and ".." not in f".{'.'.join(found)}."
+    return (found if fits else _flat(found.items())) or None
 
 
 def _with_release(row: Json, namespaces: Mapping[str, str]) -> Json:

@@ -19,7 +19,7 @@ from tflogs.search.builds import STATE, Part, part_of
 from tflogs.search.bulk import Tally, Write, write_all
 from tflogs.search.client import Json, UnavailableError, describe
 from tflogs.search.cursor import Lease
-from tflogs.search.documents import documents, facts_of_run, plain_rows
+from tflogs.search.documents import documents, event_documents, facts_of_run, plain_rows
 from tflogs.search.reading import Reader, Source
 from tflogs.search.settings import LEVELS
 from tflogs.tables import ENRICHED, EVENTS, RUNS, Table
@@ -94,14 +94,20 @@ class Sender:
         days = _days(sources)
         for table in ENRICHED:
             wanted = {day for day in days if takes(part_of(table, day))}
-            self._tally.sent += self._write(self._writes(table, self._rows(table, first_seqs, wanted), runs))
+            if table is EVENTS:
+                writes = self._event_writes(self._rows(table, first_seqs, wanted), runs)
+            elif table is RUNS:  # they are in hand
+                writes = self._writes(table, [(Part(table.name), map(dict, runs.values()))] if wanted else [], runs)
+            else:
+                writes = self._writes(table, _plain(table, self._rows(table, first_seqs, wanted)), runs)
+            self._tally.sent += self._write(writes)
 
     def _send_again(self, sources: list[Source], runs: dict[str, Json], run_ids: set[str]) -> None:
         if run_ids:
             of_runs = pc.field("run_id").isin(list(run_ids))
             found = self._rows(EVENTS, {runs[id]["source_id"]: 0 for id in run_ids}, _days(sources))
             found = ((part, rows.filter(of_runs)) for part, rows in found)
-            self._tally.sent += self._write(self._writes(EVENTS, found, runs))
+            self._tally.sent += self._write(self._event_writes(found, runs))
 
     def _rows(self, table: Table, first_seqs: dict[str, int], days: set[str]) -> Iterator[tuple[Part, pa.Table]]:
         cursor = self._lease.cursor
@@ -115,18 +121,23 @@ class Sender:
                 self._lease.update(parts=self._lease.cursor.parts | {part})
             yield part, kept
 
-    def _writes(self, table: Table, found: Iterable[tuple[Part, pa.Table]], runs: dict[str, Json]) -> Iterator[Write]:
+    def _event_writes(self, found: Iterable[tuple[Part, pa.Table]], runs: dict[str, Json]) -> Iterator[Write]:
+        for part, rows in found:
+            alias = self._build.writer(part)
+            for event in event_documents(rows, runs, self._reader.batch):
+                yield alias, f"{event.source_id}:{event.seq}", event
+
+    def _writes(
+        self, table: Table, found: Iterable[tuple[Part, Iterable[Json]]], runs: dict[str, Json]
+    ) -> Iterator[Write]:
+        """An id is a place among the rows of a run. A source's rows are always sent together, so any order does."""
         places: Counter[tuple[str, str]] = Counter()
-        for part, pieces in groupby(found, itemgetter(0)):
-            alias, batch = self._build.writer(part), self._reader.batch
-            rows = chain.from_iterable(plain_rows(table, piece) for _part, piece in pieces)
+        for part, rows in found:
+            alias = self._build.writer(part)
             for document in documents(table, rows, runs, self._lease.cursor.namespaces):
-                document["batch"] = batch
-                if table is EVENTS:
-                    yield alias, f"{document['source_id']}:{document['seq']}", document
-                else:  # a source's rows are always sent together, so their order does not matter
-                    places[key := (alias, document["run_id"])] += 1
-                    yield alias, f"{document['run_id']}:{table.name}:{places[key]}", document
+                document["batch"] = self._reader.batch
+                places[key := (alias, document["run_id"])] += 1
+                yield alias, f"{document['run_id']}:{table.name}:{places[key]}", document
 
     def _write(self, writes: Iterable[Write]) -> int:
         return write_all(self._build.client, writes, self._reader.batch, self._tally, self._carry_on)
@@ -159,6 +170,11 @@ def _joined(table: Table, found: Iterable[tuple[str, pa.Table]]) -> Iterator[tup
                 pieces, count = [], 0
         if pieces:
             yield part, pa.concat_tables(pieces).combine_chunks()
+
+
+def _plain(table: Table, found: Iterable[tuple[Part, pa.Table]]) -> Iterator[tuple[Part, Iterable[Json]]]:
+    for part, pieces in groupby(found, itemgetter(0)):
+        yield part, chain.from_iterable(plain_rows(table, piece) for _part, piece in pieces)
 
 
 def levels_below(floor: str) -> tuple[str, ...]:

@@ -121,7 +121,8 @@ class Folder(Files):
             raise TflogsError(f"{self.location}: upkeep deleted files before they were committed; raise its --grace")
 
     def parquet(self, table: Table, file: DataFile) -> pq.ParquetFile:
-        return pq.ParquetFile(self.path(f"{table.name}/{file.path}"), filesystem=self.filesystem)
+        path = self.path(f"{table.name}/{file.path}")
+        return pq.ParquetFile(path, filesystem=self.filesystem, pre_buffer=not self.is_local)
 
 
 def delta_schema(table: Table) -> pa.Schema:
