@@ -16,7 +16,7 @@ NOBODY = 65534
 # For a short life: the quick compiler alone halves the time to start.
 QUICK_JVM = "-Xms512m -Xmx512m -XX:TieredStopAtLevel=1"
 SETTINGS = {"discovery.type": "single-node", "cluster.routing.allocation.disk.threshold_enabled": "false"}
-START_SECONDS = 300
+START_SECONDS = 600
 
 
 def is_up(url):

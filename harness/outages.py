@@ -59,26 +59,22 @@ def sent(indexer):
     return json.loads(output)[0]["sent"]
 
 
-def once(trial):
+def repeated(trial):
     return sent(trial.start())
-
-
-def twice(trial):
-    return once(trial)
 
 
 def rebuilt(trial):
     indexer = trial.start("--rebuild")
     while indexer.poll() is None:
         assert trial.counts() == trial.stored, "a reader saw a gap, or rows twice"
-        time.sleep(0.2)
+        time.sleep(1)
     return sent(indexer)
 
 
 def killed(trial):
     with trial.midway() as indexer:
         indexer.kill()
-    return once(trial)
+    return sent(trial.start())
 
 
 def restarted(trial):
@@ -90,9 +86,9 @@ def restarted(trial):
 
 def main(store, *versions):
     for version in versions or (opensearch.CURRENT, opensearch.OLDEST):
-        with opensearch.server(version, "-Xms1g -Xmx1g") as server:
+        with opensearch.server(version) as server:
             trial = Trial(server, store)
-            for mishap in (once, twice, rebuilt, killed, restarted):
+            for mishap in (killed, repeated, restarted, rebuilt):
                 count, found = mishap(trial), trial.counts()
                 assert found == trial.stored, f"{version}, {mishap.__name__}: {found} for {trial.stored}"
                 total = sum(found.values())

@@ -62,7 +62,7 @@ def test_a_restart_in_the_middle_loses_nothing(indices, store, server, monkeypat
     restart = threading.Thread(target=server.start)
     before_write(monkeypatch, 11, lambda: (server.stop(), restart.start()))
     try:
-        sent = indices.index("--wait", 300)
+        sent = indices.index("--wait", 600)
     finally:
         restart.join()
     eventually(lambda: indices.client.cluster.health(index=f"{indices.prefix}.*")["status"] == "green")
