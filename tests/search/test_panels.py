@@ -62,7 +62,7 @@ LISTED = {
 }
 OF_ONE_RUN = {
     "run-summary": "runs where {run}",
-    "run-events": "events where {run} order by seq",
+    "run-events": "events where {run} order by seq limit 500",
     "run-errors": "errors where {run} order by log_line",
     "run-plugins": "plugins where {run} order by pid",
     "run-walks": "spans where {run} and kind = 'walk' order by log_line",
