@@ -30,7 +30,8 @@ def view(table):
 
 CRASHES, ERRORS = view("crashes"), view("errors")
 SPREAD = "count(distinct run_id), count(distinct repository)"
-DAY, FIRST, LAST = "epoch_ms(seen_at::date)", "epoch_ms(min(seen_at))", "epoch_ms(max(seen_at))"
+# OpenSearch cuts microseconds off, where `epoch_ms` would round them.
+DAY, FIRST, LAST = "epoch_ms(seen_at::date)", "epoch_us(min(seen_at)) // 1000", "epoch_us(max(seen_at)) // 1000"
 TIMES = "provider, provider_version, avg(duration_ms), max(duration_ms), count(*) from spans where duration_ms >= 0"
 FINAL = "uncounted_reason is distinct from 'open'"
 USES = "count(*) from provider_runs join runs using (run_id)"
