@@ -157,9 +157,15 @@ def test_later_weeks_and_mutes_are_no_call_to_act(fleet, tmp_path):
     assert pick(table(tmp_path, "regressions"), "muted", "crashed_runs") == [("True", "30")]
 
 
-def test_a_crash_that_is_fixed_calls_for_the_upgrade(store, tmp_path):
-    put(store, runs_of("1.0.0", 200, ["a"] * 20) + runs_of("1.1.0", 200))
-    assert "Upgrade corp/dns to 1.1.0." in (write(store, tmp_path / "out", "2026-W10") / "summary.md").read_text()
+def test_crashes_that_are_fixed_call_for_one_upgrade(store, tmp_path):
+    put(store, runs_of("1.0.0", 200, ["a", "b"] * 20) + runs_of("1.1.0", 200))
+    summary = (write(store, tmp_path / "out", "2026-W10") / "summary.md").read_text()
+    assert (summary.count("Upgrade corp/dns to 1.1.0."), summary.count("seems fixed")) == (1, 2)
+
+
+def test_a_regression_that_is_fixed_is_told_once(store, tmp_path):
+    summary = (write(put(store, regressed() + runs_of("2.10.1", 200, week=1)), tmp_path) / "summary.md").read_text()
+    assert [line for line in summary.splitlines() if line.startswith("- **")] == ["- **Pin corp/dns to 2.10.1.**"]
 
 
 @pytest.mark.parametrize("wrong", [["--week", "2025-W53"], ["--week", "soon"], ["--timezone", "Europe"]])

@@ -1,5 +1,6 @@
 """What a reader of the report should do, the most pressing first."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 from tflogs.analysis.regressions import wording
@@ -31,7 +32,7 @@ def actions(tables: dict[str, list[Row]]) -> list[Action]:
         *(_pin(row, in_use[release_key(row)]) for row in pressing),
         *map(_stuck, tables["stuck_pipelines"][:_MOST_OF_A_KIND]),
         *map(_new_crash, new[:_MOST_OF_A_KIND]),
-        *_upgrades(tables)[:_MOST_OF_A_KIND],
+        *_upgrades(tables, told)[:_MOST_OF_A_KIND],
     ]
 
 
@@ -53,13 +54,12 @@ def _new_crash(row: Row) -> Action:
     return Action(f"Look into a new crash of {row['provider'] or 'Terraform or an unnamed provider'}.", details)
 
 
-def _upgrades(tables: dict[str, list[Row]]) -> list[Action]:
-    still_hit = {row["signature"] for row in tables["signatures"] if not row["muted"]}
+def _upgrades(tables: dict[str, list[Row]], told: set[str]) -> list[Action]:
+    still_hit = {row["signature"] for row in tables["signatures"] if not row["muted"]} - told
     sound = {release_key(row) for row in tables["versions"] if row["verdict"] == "no regression"}
-    return [
-        Action(f"Upgrade {wording.provider_name(row)} to {row['fixed_in']}.", [wording.history(row)])
-        for row in tables["signature_histories"]
-        if row["status"] == "fixed"
-        and row["signature"] in still_hit
-        and release_key(row | {"provider_version": row["fixed_in"]}) in sound
-    ]
+    reasons = defaultdict(list)
+    for row in tables["signature_histories"]:
+        is_sound = release_key(row | {"provider_version": row["fixed_in"]}) in sound
+        if row["status"] == "fixed" and row["signature"] in still_hit and is_sound:
+            reasons[f"Upgrade {wording.provider_name(row)} to {row['fixed_in']}."].append(wording.history(row))
+    return [Action(title, details[:_MOST_OF_A_KIND]) for title, details in reasons.items()]
