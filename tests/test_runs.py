@@ -108,3 +108,12 @@ def test_without_a_real_time_rows_are_seen_when_received(log):
 def test_provider_comes_from_its_path(path, expected):
     log = w.record(f"plugin: plugin process exited: path={path} pid=7")
     assert pick(enrich(log)["provider_runs"], "provider", "provider_version", "provider_source") == [expected]
+
+
+def test_a_release_is_one_row_of_a_run_however_its_address_is_shown():
+    crash = w.started(42) + w.relayed(w.trace()) + w.exited(42, "exit status 2")
+    bare = (w.started(43) + w.exited(43)).replace(w.path_of(), "/bin/" + w.path_of().rpartition("/")[2])
+    log = w.begin() + bare + w.started() + w.exited() + crash.replace("registry.terraform.io", "mirror.example")
+    assert pick(enrich(log)["provider_runs"], "provider_source", "crashed") == [("registry.terraform.io/corp/acme", 1)]
+    other = w.started(44, namespace="other") + w.exited(44, namespace="other")
+    assert pick(enrich(log.replace(bare, other))["provider_runs"], "crashed") == [0, 1]

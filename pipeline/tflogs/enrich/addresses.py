@@ -55,6 +55,16 @@ def provider_of(path: str) -> Provider | None:
     return Provider(name, version, None if namespace == "-" else f"{host}/{namespace}/{name}".lower())
 
 
+def by_release(providers: list[Provider]) -> list[list[Provider]]:
+    """Groups those that differ only in their registry, or in whether the log shows their address."""
+    groups: dict[tuple[str, str | None, str | None], list[Provider]] = {}
+    for one in sorted(dict.fromkeys(providers), key=lambda provider: not provider.source):
+        key = (one.name, one.version, one.source and one.source.split("/")[1])
+        addressed = [] if one.source else [other for other in groups if other[:2] == key[:2]]
+        groups.setdefault(addressed[0] if len(addressed) == 1 else key, []).append(one)
+    return list(groups.values())
+
+
 def could_own(provider: str, resource_type: str) -> bool:
     """A type starts with its provider's name, or with the first word of it: `google-beta` has `google_…`."""
     return resource_type.partition("_")[0] in (provider, provider.partition("-")[0])

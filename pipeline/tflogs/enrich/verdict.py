@@ -4,6 +4,7 @@ import re
 from copy import copy
 from dataclasses import dataclass
 
+from tflogs.enrich.addresses import by_release
 from tflogs.enrich.crashes import Death, crash_row, find_deaths
 from tflogs.enrich.headers import LEVELS
 from tflogs.enrich.plugins import provider_columns
@@ -69,18 +70,18 @@ class Verdict:
         run, extent = self.run, self.extent
         reason = self._uncounted_reason(path)
         crashed = {death.provider for death in self._deaths}
-        providers = dict.fromkeys([*run.plugins.providers(), *filter(None, (one.provider for one in self._deaths))])
+        releases = by_release([*run.plugins.providers(), *filter(None, (one.provider for one in self._deaths))])
         self._add_error_for_crash()
         return {
             "runs": [self._run_row(reason)],
             "provider_runs": [
                 {
-                    **provider_columns(one),
-                    "crashed": int(one in crashed),
+                    **provider_columns(alike[0]),
+                    "crashed": int(not crashed.isdisjoint(alike)),
                     "counted": not reason,
                     "seen_at": extent.seen_at,
                 }
-                for one in providers
+                for alike in releases
             ],
             "crashes": self._crashes,
             "errors": run.errors.rows(run.plugins, crashed=bool(crashed), interrupted=bool(run.interrupt)),
