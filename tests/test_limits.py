@@ -3,6 +3,7 @@
 import gzip
 import zipfile
 
+import pyarrow as pa
 import pytest
 
 from harness import fuzz
@@ -10,7 +11,10 @@ from tests import written as w
 from tests.support import EXAMPLES, enrich, pick, query, tflogs
 from tflogs.analysis.explain.excerpt import explain_excerpt
 from tflogs.enrich import plugins
+from tflogs.enrich.enricher import Enricher, Source
 from tflogs.protocol import Chunk
+
+POOLS = []  # a pool must outlive what it has allocated
 
 
 @pytest.mark.parametrize("target", fuzz.TARGETS)
@@ -65,6 +69,27 @@ def test_a_bomb_is_refused_and_the_log_beside_it_is_stored(tmp_path, store, monk
         for suffix in ("gz", "zip")
     ]
     assert query(store, "select outcome from runs") == [{"outcome": "crashed"}]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        w.record("call: tf_rpc=Read tf_rpc=ReadResource"),
+        w.record(f"Starting apply for acme_box.{'a' * 1_000_000}"),
+        w.walk("Apply" * 200_000),
+        w.started(name="a" * 500_000),
+    ],
+    ids=["field", "resource", "walk", "provider"],
+)
+def test_one_value_among_many_records_takes_no_room_for_each(line):
+    POOLS.append(pool := pa.proxy_memory_pool(default := pa.default_memory_pool()))
+    pa.set_memory_pool(pool)
+    try:
+        log = w.begin() + line + w.record("plain" * 20 + " tf_provider_addr=a/b/" + "a" * 9) * 10_000
+        assert Enricher(Source("s", "job.log", {}, 0)).finish(log.encode()).events[0].num_rows > 10_000
+    finally:
+        pa.set_memory_pool(default)
+    assert pool.max_memory() < 50e6
 
 
 @pytest.mark.parametrize("year", ["0000", "9999"])

@@ -1,5 +1,6 @@
 """Runs tasks in processes of this machine, or on a Dask cluster. A task writes files; only its caller commits them."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -55,6 +56,7 @@ def _stage(folder: Folder, task: Task[Result_co]) -> Result_co:
 @contextmanager
 def _processes(count: int) -> Iterator[Workers]:
     # A forked process has the libraries loaded already.
+    gc.freeze()  # a collection would write to each page that the processes share
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     with ProcessPoolExecutor(count, context, _end_with_parent) as pool:
         try:

@@ -15,6 +15,7 @@ _BINARY = re.compile(r"terraform-provider-([\w-]+?)(?:_v?(\d+\.\d[\w.+-]*?))?(?:
 _FOLDERS = re.compile(
     r"(?:^|/)([\w.:-]+\.[\w:-]+|localhost|local)/([\w.-]+)/([\w-]+)/(\d+\.\d[\w.+-]*)/[a-z]+_\w+/[^/]+$"
 )
+_LONGEST_PATH, _LONGEST_FILE_NAME = 4096, 255
 
 
 class Resource(NamedTuple):
@@ -45,6 +46,8 @@ def binary_of(path: str) -> str:
 @lru_cache(maxsize=1024)
 def provider_of(path: str) -> Provider | None:
     """The provider at a path or of a binary's name. None for a provisioner."""
+    if len(path) > _LONGEST_PATH or len(binary_of(path)) > _LONGEST_FILE_NAME:
+        return None
     binary = _BINARY.fullmatch(binary_of(path))
     folders = _FOLDERS.search(re.sub(r"[\\/]+", "/", path))
     if not binary:

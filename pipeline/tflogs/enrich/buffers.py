@@ -69,20 +69,13 @@ class Text:
 
     def slices(self, starts: Ints, ends: Ints) -> pa.StringArray:
         """The text between each start and end, which must not fall inside a character."""
-        picks = np.arange(0, 2 * len(starts) + 3, 2)
-        return self._pieces(starts, ends).take(as_arrow(picks)).slice(1, len(starts))
-
-    def slices_at(self, rows: Ints, length: int, starts: Ints, ends: Ints) -> pa.StringArray:
-        """The same, as those rows of an array of that length, which is null elsewhere."""
-        return take_to(self._pieces(starts, ends), np.arange(2, 2 * len(rows) + 2, 2), rows, length)
-
-    def _pieces(self, starts: Ints, ends: Ints) -> pa.StringArray:
-        """With no copy: a margin, the slices and a margin, each but the last followed by the gap to the next."""
+        # With no copy: a margin, the slices and a margin, each but the last followed by the gap to the next.
         bounds = np.empty(2 * len(starts) + 4, np.int32)
         bounds[:2], bounds[-2:] = (-MARGIN, 0), (len(self.bytes), len(self.bytes) + MARGIN)
         bounds[2:-2:2], bounds[3:-2:2] = starts, ends
         bounds += MARGIN
-        return pa.Array.from_buffers(pa.string(), len(bounds) - 1, [None, *map(pa.py_buffer, (bounds, self._padded))])
+        pieces = pa.Array.from_buffers(pa.string(), len(bounds) - 1, [None, *map(pa.py_buffer, (bounds, self._padded))])
+        return pieces.take(as_arrow(np.arange(0, len(pieces), 2))).slice(1, len(starts))
 
 
 def has_prefix(eight_bytes: NDArray[np.uint64], prefix: bytes) -> Flags:
@@ -97,22 +90,32 @@ def offsets(strings: pa.StringArray) -> Ints:
 
 def as_arrow(values: Ints, valid: Flags | None = None, arrow_type: pa.DataType | None = None) -> pa.Array:
     """With no copy; `pa.array` would read a mask one flag at a time."""
-    bitmap = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    bitmap = None if valid is None else _bitmap(valid)
     return pa.Array.from_buffers(arrow_type or pa.int64(), len(values), [bitmap, pa.py_buffer(values)])
 
 
-def scatter(values: pa.Array, rows: Ints, length: int) -> pa.Array:
-    """An array of that length with the values at those rows, and null elsewhere."""
-    if values.null_count == len(values):
-        return pa.nulls(length, values.type)
-    return take_to(values, np.arange(len(rows)), rows, length)
+def scatter(strings: pa.StringArray, rows: Ints, length: int) -> pa.StringArray:
+    """An array of that length with the strings at those rows, which must rise, and null elsewhere.
+
+    `take` would copy them, and first reserve their mean size for every row, null or not.
+    """
+    if strings.null_count == len(strings):
+        return pa.nulls(length, pa.string())
+    valid = np.zeros(length, bool)
+    valid[rows] = flags(strings.is_valid()) if strings.null_count else True
+    bounds = np.repeat(offsets(strings).astype(np.int32), np.diff(rows, prepend=-1, append=length))
+    return pa.Array.from_buffers(pa.string(), length, [_bitmap(valid), pa.py_buffer(bounds), strings.buffers()[2]])
 
 
-def take_to(values: pa.Array, picks: Ints, rows: Ints, length: int) -> pa.Array:
-    """The same, with the picked values."""
+def pick_at(values: pa.Array, picks: Ints, rows: Ints, length: int) -> pa.Array:
+    """The same with the picked values, which must be small."""
     picks_by_row, valid = np.zeros(length, np.int64), np.zeros(length, bool)
     picks_by_row[rows], valid[rows] = picks, True
     return values.take(as_arrow(picks_by_row, valid))
+
+
+def _bitmap(valid: Flags) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(valid, bitorder="little"))
 
 
 def flags(booleans: pa.BooleanArray) -> Flags:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tflogs.enrich.buffers import NONE, Ints, as_arrow, flags, scatter
+from tflogs.enrich.buffers import NONE, Ints, as_arrow, flags, pick_at, scatter
 from tflogs.enrich.fields import FIELDS, FieldReader
 from tflogs.enrich.headers import LEVELS
 from tflogs.enrich.plugins import Speaker, provider_at
@@ -25,13 +25,7 @@ class Scene(NamedTuple):
 
 
 _LEVELS = pa.array(LEVELS)
-_TAGS = {
-    "resource": pa.string(),
-    "rpc": pa.string(),
-    "error_class": pa.string(),
-    "binary": pa.string(),
-    "pid": pa.int64(),
-}
+_TAGS = ("resource", "rpc", "error_class", "binary")
 
 
 def build_events(
@@ -70,10 +64,12 @@ def build_events(
 
 def _tags(marked: dict[int, Record], count: int) -> dict[str, pa.Array]:
     rows = np.fromiter(marked, np.int64, len(marked))
-    return {
-        name: scatter(pa.array(list(map(attrgetter(name), marked.values())), arrow_type), rows, count)
-        for name, arrow_type in _TAGS.items()
-    }
+
+    def values(name: str, arrow_type: pa.DataType) -> pa.Array:
+        return pa.array(list(map(attrgetter(name), marked.values())), arrow_type)
+
+    tags = {name: scatter(values(name, pa.string()), rows, count) for name in _TAGS}
+    return tags | {"pid": pick_at(values("pid", pa.int64()), np.arange(len(rows)), rows, count)}
 
 
 def _first_of(*columns: pa.Array) -> pa.Array:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tflogs.enrich.buffers import MARGIN, Flags, Ints, Text
+from tflogs.enrich.buffers import MARGIN, Flags, Ints, Text, scatter
 
 
 class Field(NamedTuple):
@@ -61,7 +61,9 @@ class FieldReader:
         in_quotes = (first == ord('"')) & (text.at(ends - 1) == ord('"')) & (ends - starts >= 2)
         starts, ends = starts + in_quotes, ends - in_quotes
         whole = wanted.take(owners) & (ends > starts) & (text.at(starts) != ord('"'))
-        values = text.slices_at(owners[whole], len(wanted), starts[whole], ends[whole])
+        kept = np.flatnonzero(whole)
+        kept = kept[np.diff(owners[kept], append=-1) != 0]  # of a key that is repeated, the last
+        values = scatter(text.slices(starts[kept], ends[kept]), owners[kept], len(wanted))
         return _numbers(values) if field.is_number else values
 
     def _value_starts(self, field: Field) -> Ints:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tflogs.enrich.buffers import NONE, Flags, Ints, Text, has_prefix, take_to
+from tflogs.enrich.buffers import NONE, Flags, Ints, Text, has_prefix, pick_at
 
 
 class Shape(NamedTuple):
@@ -147,4 +147,4 @@ def read_loggers(text: Text, starts: Ints, in_record: Flags) -> tuple[pa.StringA
     named = np.array([bool(match) for match in matches], bool)[words.indices.to_numpy()]
     messages = starts.copy()
     messages[rows[named]] = (ends + (text.at(ends) == ord(" ")))[named]
-    return take_to(loggers, words.indices.to_numpy(), rows, len(starts)), messages
+    return pick_at(loggers, words.indices.to_numpy(), rows, len(starts)), messages

@@ -48,7 +48,7 @@ _MOST_HELD_BYTES = 4 << 20
 
 _ANY_CONTROL = Scanner([r"[\x00-\x08\x0b-\x1f]", r"\xef\xbb\xbf"])
 # Each prefix has one of these, and Terraform's own lines have none. As one pattern, it scans twice as fast.
-_MAYBE_PREFIX = Scanner([r"^(?:\d\d:\d|\[\d\d\d\d-|##\[|section_)|\d{6}Z(?: |$)"])
+_MAYBE_PREFIX = Scanner([r"^(?:\d\d:\d|\[\d\d\d\d-|##\[|section_)|\.\d{6,7}Z(?: |$)"])
 
 
 class Undresser:

@@ -10,7 +10,7 @@ from tflogs.store.days import day_name, day_of
 from tflogs.store.files import Files
 from tflogs.zstd import zstd
 
-_CHUNK_BYTES = 3 << 20
+_CHUNK_BYTES = 4 << 20
 
 
 def new_raw_name(received_at: int) -> str:
