@@ -33,14 +33,16 @@ class Packed(NamedTuple):
 
 
 class Arrival:
-    def __init__(self, folder: Folder, source_id: str, stored: StoredSource | None, numbers: range) -> None:
-        self._folder, self._inbox = folder, Inbox(folder)
+    def __init__(
+        self, folder: Folder, inbox: Inbox, source_id: str, stored: StoredSource | None, numbers: range
+    ) -> None:
+        self._folder, self._inbox = folder, inbox
         self.source_id, self.stored = source_id, stored
         self.before = (stored and stored.shipment) or Shipment()
         self.chunks: list[Chunk] = []
         size = 0
         for number in numbers:
-            self.chunks.append(chunk := self._inbox.read(source_id, number, committed=False))
+            self.chunks.append(chunk := self._inbox.read(source_id, number))
             size += len(chunk.log) + len(chunk.stderr)
             if size > _MOST_BYTES_A_STEP:
                 break
@@ -103,5 +105,4 @@ class Arrival:
                 left = max(left - len(text), 0)
 
     def _kept_chunks(self) -> Iterator[Chunk]:
-        for number in range(self.before.packed_chunks, self.before.chunks):
-            yield self._inbox.read(self.source_id, number, committed=True)
+        return self._inbox.read_committed(self.source_id, range(self.before.packed_chunks, self.before.chunks))

@@ -76,6 +76,7 @@ class Follower:
         if self._pass_on(waiting):
             return True
         work = [one for one in self._find_work(waiting, owns, close) if self._may_try(one.source_id)]
+        self._inbox.read_ahead([waiting[one.source_id][number] for one in work for number in one.numbers])
         if work:
             with TemporaryDirectory(prefix="tflogs-") as scratch:
                 step = Step(self._catalog, self._feeds, Path(scratch))
@@ -110,7 +111,7 @@ class Follower:
             if not owns(source_id):
                 continue
             if stored:
-                self._tidy(stored, [number for number in chunks if refused or number < first])
+                self._tidy([(stored, number) for number in chunks if refused or number < first])
             if numbers:
                 yield _Work(source_id, stored, numbers)
             elif stored and stored.state == "open" and (work := self._when_silent(stored, close)):
@@ -138,7 +139,7 @@ class Follower:
             if source_id in step.claimed:
                 continue
             try:
-                arrival = Arrival(self._folder, source_id, stored, numbers)
+                arrival = Arrival(self._folder, self._inbox, source_id, stored, numbers)
                 if close or arrival.is_last or step.may_repeat_erased(arrival):
                     step.close(arrival)
                 else:
@@ -165,15 +166,19 @@ class Follower:
         for source_id, source in batch.sources.items():
             if source_id in step.advanced:
                 self._feeds[source_id] = Feed(step.advanced[source_id], source)
-            if shipment := source.shipment:
-                self._tidy(source, [number for number in waiting.get(source_id, ()) if number < shipment.chunks])
-                if shipment.packed_chunks == shipment.chunks:
-                    self._inbox.drop_kept(source_id)
+        shipped = [(source, source.shipment) for source in batch.sources.values() if source.shipment]
+        self._tidy([(one, n) for one, its in shipped for n in waiting.get(one.source_id, ()) if n < its.chunks])
+        packed = [source.source_id for source, shipment in shipped if shipment.packed_chunks == shipment.chunks]
+        self._inbox.each(self._inbox.drop_kept, packed)
 
-    def _tidy(self, source: StoredSource, numbers: list[int]) -> None:
-        """Take chunks that the source accounts for out of the inbox."""
-        for number in numbers:
+    def _tidy(self, chunks: list[tuple[StoredSource, int]]) -> None:
+        """Take chunks that their sources account for out of the inbox."""
+
+        def take_out(chunk: tuple[StoredSource, int]) -> None:
+            source, number = chunk
             if source.shipment and source.state != "erased" and number >= source.shipment.packed_chunks:
                 self._inbox.keep(source.source_id, number)
             else:
                 self._inbox.drop(source.source_id, number)
+
+        self._inbox.each(take_out, chunks)

@@ -4,9 +4,12 @@ A chunk's name follows from its source and number, so any number of receivers ca
 """
 
 from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import PurePosixPath
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import xxhash
@@ -15,6 +18,12 @@ from tflogs.protocol import Chunk, pack, unpack
 from tflogs.redact.redactor import Policy, redact_bytes, redact_labels, redact_text
 from tflogs.store.files import Entry, Files
 from tflogs.store.sources import StoredSource
+
+T, U = TypeVar("T"), TypeVar("U")
+
+# A request to S3 takes tens of milliseconds, and a busy fleet sends a hundred chunks a second.
+_REQUESTS_AT_ONCE = 32
+_MOST_BYTES_READ_AHEAD = 32 << 20
 
 
 class Clean(NamedTuple):
@@ -35,6 +44,26 @@ def clean(chunk: Chunk, policy: Policy) -> Clean:
 class Inbox:
     def __init__(self, files: Files) -> None:
         self._files = files
+        self._ahead: dict[str, bytes | None] = {}
+
+    def each(self, request: Callable[[T], U], items: Sequence[T]) -> list[U]:
+        """Side by side, unless the store is on a disk."""
+        if self._files.is_local:
+            return list(map(request, items))
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            return list(pool.map(request, items))
+
+    def read_ahead(self, entries: Sequence[Entry]) -> None:
+        """Fetch the first of these waiting chunks for `read`, and forget the others."""
+
+        def fetch(name: str) -> bytes | None:
+            with suppress(FileNotFoundError):  # `read` looks in the other place too
+                return self._ahead.get(name) or self._files.read(name)
+            return None
+
+        totals = accumulate(entry.size for entry in entries)
+        names = [entry.name for entry, total in zip(entries, totals, strict=True) if total < _MOST_BYTES_READ_AHEAD]
+        self._ahead = {} if self._files.is_local else dict(zip(names, self.each(fetch, names), strict=True))
 
     def accept(self, chunk: Chunk, policy: Policy) -> None:
         self.put(clean(chunk, policy))
@@ -51,13 +80,21 @@ class Inbox:
                 found[source_id][int(number)] = entry
         return found
 
-    def read(self, source_id: str, number: int, *, committed: bool) -> Chunk:
+    def read(self, source_id: str, number: int) -> Chunk:
+        return unpack(self._ahead.get(_waiting(source_id, number)) or self._body(source_id, number, committed=False))
+
+    def read_committed(self, source_id: str, numbers: range) -> Iterator[Chunk]:
+        for start in range(0, len(numbers), _REQUESTS_AT_ONCE):
+            some = numbers[start : start + _REQUESTS_AT_ONCE]
+            yield from map(unpack, self.each(lambda number: self._body(source_id, number, committed=True), some))
+
+    def _body(self, source_id: str, number: int, *, committed: bool) -> bytes:
         """A kill may have come between a commit and the move that follows it."""
         places = [_waiting(source_id, number), _kept(source_id, number)]
         try:
-            return unpack(self._files.read(places[committed]))
+            return self._files.read(places[committed])
         except FileNotFoundError:
-            return unpack(self._files.read(places[not committed]))
+            return self._files.read(places[not committed])
 
     def keep(self, source_id: str, number: int) -> None:
         with suppress(FileNotFoundError):  # another follower has moved it
@@ -69,7 +106,7 @@ class Inbox:
         if (new_number := number - source.shipment.chunks) < 0:
             return False
         with suppress(FileNotFoundError):  # another follower has done it
-            chunk = self.read(source.source_id, number, committed=False)
+            chunk = self.read(source.source_id, number)
             new_id = xxhash.xxh3_128_hexdigest(source.source_id.encode())
             header = msgspec.structs.replace(
                 chunk.header, source_id=new_id, number=new_number, first_line=source.lines.stop
