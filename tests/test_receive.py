@@ -122,6 +122,15 @@ def test_an_artifact_ingested_while_its_log_is_arriving_counts_once(folder, stor
     assert comparable(store) == expected
 
 
+@pytest.mark.parametrize("tails", [(b"", b"cut"), (b"cut", b"")])
+def test_of_two_shipments_of_one_file_the_one_with_its_unfinished_line_stays(folder, store, tails):
+    for digit, tail in zip("ab", tails, strict=True):
+        [chunk] = chunks_of(LOG + b"cut", digit * 16, lines=999)
+        deliver(folder, Chunk(chunk.header, LOG, tail=tail))
+        Follower(folder).drain()
+    assert (len(query(store, "from runs")), len(query(store, "from events where message like '%cut'"))) == (1, 1)
+
+
 def test_a_source_that_cannot_be_enriched_blocks_no_other(folder, store, expected):
     folder.write(f"inbox/{'b' * 16}-000000000.zst", b"damaged")
     deliver(folder, *chunks_of(LOG))

@@ -19,7 +19,8 @@ from tflogs.redact.redactor import Policy, redact_bytes, redact_labels, redact_t
 from tflogs.store.files import Entry, Files
 from tflogs.store.sources import StoredSource
 
-T, U = TypeVar("T"), TypeVar("U")
+T = TypeVar("T")
+U = TypeVar("U")
 
 # A request to S3 takes tens of milliseconds, and a busy fleet sends a hundred chunks a second.
 _REQUESTS_AT_ONCE = 32

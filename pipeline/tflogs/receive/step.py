@@ -65,13 +65,15 @@ class Step:
         log = Log(
             path=source.source, raw=packed.raw, size=source.size, marks=source.marks, first_line=source.first_line
         )
+        assert source.shipment
+        source = msgspec.structs.replace(source, shipment=msgspec.structs.replace(source.shipment, lines=packed.lines))
         standing = _standing(log, source, self._catalog)
         if any(other.source_id in self.claimed for other in standing.supersedes):
             return
         assert source.shipment
         packed = packed.without(self._folder, standing.erased_runs)
         shipment = msgspec.structs.replace(
-            source.shipment, packed_chunks=source.shipment.chunks, packed_bytes=packed.whole_bytes, lines=packed.lines
+            source.shipment, packed_chunks=source.shipment.chunks, packed_bytes=packed.whole_bytes
         )
         source = msgspec.structs.replace(source, shipment=shipment, erased_runs=standing.erased_runs)
         if standing.is_duplicate:
@@ -146,7 +148,11 @@ def _standing(log: Log, source: StoredSource, catalog: Catalog) -> Standing:
     # Stderr has no runs, so it cannot be stored without the erased ones.
     if any(other.bars(source.first_line) or (other.has_erasure and source.has_process) for other in kin):
         return Standing(True, [], [], is_erased=True)
-    covering = [other for other in same if other.first_line <= source.first_line]
+    # A collector that lost sight of its file has sent all but the unfinished last line.
+    whole = [
+        other for other in same if other.has_process or not other.shipment or other.lines.stop >= source.lines.stop
+    ]
+    covering = [other for other in whole if other.first_line <= source.first_line]
     if longer or (covering and not (source.has_process and source.first_line == 1)):
         return Standing(True, [], source.erased_runs_after(kin))
     return Standing(False, parts + same, source.erased_runs_after(kin))
