@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from tflogs.failures import TflogsError
+
 Row = dict[str, Any]
 
 
@@ -45,6 +47,14 @@ class Table:
     def from_rows(self, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
         """Times are microseconds since the epoch, and a missing key is null."""
         return pa.Table.from_pylist(rows, self.schema)
+
+    def from_stored(self, rows: pa.Table) -> pa.Table:
+        """A column that was declared after the rows were written is null."""
+        if (names := rows.column_names) != self.schema.names:
+            if unknown := set(names).difference(self.schema.names):
+                raise TflogsError(f"a later release has stored {self.name}.{min(unknown)}; upgrade tflogs")
+            rows = pa.table({name: rows[name] if name in names else pa.nulls(len(rows)) for name in self.schema.names})
+        return rows.cast(self.schema)
 
 
 _RUN_ID = Column("run_id", KEYWORD, "The run: its source's id and its place among that source's runs.")

@@ -87,7 +87,8 @@ class Reader:
                     groups += [_contents_of(rows) for rows in whole or (read(n, ["source_id", "seq"]) for n in numbers)]
                 for number, contents in enumerate(groups):
                     if wanted := _wanted(table, contents, first_seqs):
-                        yield file.day, _chosen(whole[number] if whole else read(number), contents, wanted)
+                        rows = _chosen(whole[number] if whole else read(number), contents, wanted)
+                        yield file.day, rows if rows.num_columns == len(table.columns) else table.from_stored(rows)
 
     def _columns(self, table: Table, file: DataFile, *names: str) -> pa.Table:
         with self._folder.parquet(table, file) as parquet:

@@ -153,7 +153,7 @@ def _copy_without(
             if any(pc.any(pc.is_in(part["source_id"], unwanted)).as_py() for part in ids):
                 replaced.append(file)
                 for group in map(parquet.read_row_group, range(parquet.num_row_groups)):
-                    writer.add(group.filter(pc.invert(pc.is_in(group["source_id"], unwanted))).cast(table.schema))
+                    writer.add(table.from_stored(group.filter(pc.invert(pc.is_in(group["source_id"], unwanted)))))
     return replaced
 
 

@@ -80,7 +80,7 @@ class Catalog:
 
     def _read(self, file: DataFile) -> pa.Table:
         with self.folder.parquet(SOURCES, file) as parquet:
-            return parquet.read(use_threads=False).cast(SOURCES.schema)
+            return SOURCES.from_stored(parquet.read(use_threads=False))
 
     def add(self, source: StoredSource) -> None:
         self._added_ids.add(source.source_id)

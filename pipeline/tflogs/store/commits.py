@@ -7,7 +7,8 @@ until it has reached the last table.
 """
 
 import msgspec
-from deltalake import CommitProperties, DeltaTable, Transaction
+import pyarrow as pa
+from deltalake import CommitProperties, DeltaTable, Schema, Transaction
 from deltalake.exceptions import CommitFailedError
 from deltalake.transaction import AddAction, RemoveAction
 
@@ -79,7 +80,13 @@ class Snapshot:
         self.number = batch_number(self._runs)
 
     def files(self, table: Table) -> list[DataFile]:
-        return _files_after(self.number, self._runs if table is RUNS else self.folder.delta(table.name))
+        return self.files_and_evenness(table)[0]
+
+    def files_and_evenness(self, table: Table) -> tuple[list[DataFile], bool]:
+        """The files are even if each has exactly the columns that are declared now."""
+        delta = self._runs if table is RUNS else self.folder.delta(table.name)
+        columns = [field.name for field in delta.schema().fields]
+        return _files_after(self.number, delta), columns == [*table.schema.names, PARTITION]
 
 
 def _files_after(number: int, delta: DeltaTable) -> list[DataFile]:
@@ -111,6 +118,9 @@ def _apply(folder: Folder, batch: _Batch) -> None:
 
 
 def _commit(delta: DeltaTable, table: Table, batch: _Batch, metadata: dict[str, str] | None) -> None:
+    known = {field.name for field in delta.schema().fields}
+    if added := [field for field in table.schema if field.name not in known]:
+        delta.alter.add_columns(Schema.from_arrow(pa.schema(added)).fields)  # they come after the partition
     change, milliseconds = batch.changes.get(table.name, Change()), now() // 1000
     is_new = change.data_change
     actions: list[AddAction | RemoveAction] = [

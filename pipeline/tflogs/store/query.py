@@ -78,11 +78,12 @@ class Database(Queries):
 
     def _relation(self, table: Table) -> duckdb.DuckDBPyRelation:
         folder, days = self.snapshot.folder, self._days
-        files = [file for file in self.snapshot.files(table) if days is None or file.day in days]
-        paths = [folder.path(f"{table.name}/{file.path}") for file in files]
-        if folder.is_local or not paths:
+        files, are_even = self.snapshot.files_and_evenness(table)
+        paths = [folder.path(f"{table.name}/{file.path}") for file in files if days is None or file.day in days]
+        if (folder.is_local and are_even) or not paths:
             return self._local(table, paths)
-        from pyarrow import dataset  # DuckDB's own S3 reader is an extension that it would have to download
+        # It fills in missing columns, and DuckDB's own S3 reader is an extension that would have to be downloaded.
+        from pyarrow import dataset
 
         return self._connection.from_arrow(dataset.dataset(paths, table.schema, filesystem=folder.filesystem))
 

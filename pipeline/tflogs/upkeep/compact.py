@@ -86,14 +86,14 @@ def _sorted(folder: Folder, table: Table, files: list[DataFile]) -> Iterator[pa.
         paths = [Path(scratch, f"{index:09}") for index in range(len(files))]
         for file, path in zip(files, paths, strict=True):  # DuckDB reads S3 only with an extension to download
             path.write_bytes(folder.read(f"{table.name}/{file.path}"))
-        query = f"select * from read_parquet(?, hive_partitioning = false) order by {_order(table)}"
+        query = f"from read_parquet(?, hive_partitioning = false, union_by_name = true) order by {_order(table)}"
         settings = {"memory_limit": _SORT_MEMORY, "threads": "1", "temp_directory": f"{scratch}/spill"}
         with duckdb.connect(config={**settings, "autoinstall_known_extensions": False}) as connection:
             rows: pa.RecordBatchReader = connection.sql(query, params=[list(map(str, paths))]).to_arrow_reader(
                 _ROWS_AT_ONCE
             )
             for batch in rows:
-                yield pa.table(batch).cast(table.schema)
+                yield table.from_stored(pa.table(batch))
 
 
 def _order(table: Table) -> str:

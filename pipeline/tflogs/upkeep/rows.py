@@ -31,7 +31,7 @@ def read_rows(
         with folder.parquet(table, file) as parquet:
             for index in range(parquet.num_row_groups):
                 if ids is None or len(parquet.read_row_group(index, ["source_id", "run_id"]).filter(ids)):
-                    rows = parquet.read_row_group(index, use_threads=False).cast(table.schema)
+                    rows = table.from_stored(parquet.read_row_group(index, use_threads=False))
                     yield rows if ids is None else rows.filter(ids)
 
 
