@@ -1,6 +1,10 @@
 """The store on a real S3 server."""
 
 import subprocess
+import threading
+from contextlib import closing, suppress
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import msgspec
 import pytest
@@ -45,3 +49,57 @@ def test_a_ledger_loses_no_change_in_a_race(request, place):
         return Tally(tally.count + 10)
 
     assert ours.update(add_ten) == theirs.read() == Tally(11)
+
+
+@pytest.fixture
+def lose_an_answer(s3_server, s3_store, monkeypatch):
+    """A gateway that passes the first write of each named object on, and then answers 500, as S3 may."""
+    doomed = []
+
+    class Gateway(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def relay(self):
+            body = self.rfile.read(int(self.headers.get("content-length", 0)))
+            while "transfer-encoding" in self.headers:  # passed on with its framing
+                size = self.rfile.readline()
+                body += size + self.rfile.read(int(size, 16) + 2)
+                if not int(size, 16):
+                    break
+            with closing(HTTPConnection(s3_server["AWS_ENDPOINT_URL"].removeprefix("http://"))) as server:
+                server.request(self.command, self.path, body or None, dict(self.headers))
+                answer = server.getresponse()
+                status, content = answer.status, answer.read()
+            if self.command == "PUT" and doomed and self.path.endswith(doomed[0]):
+                status, _lost = 500, doomed.pop(0)
+            self.send_response_only(status)
+            for name, value in answer.getheaders():
+                if name.lower() not in ("transfer-encoding", "connection"):
+                    self.send_header(name, value)
+            self.send_header("connection", "close")
+            self.end_headers()
+            with suppress(ConnectionError):  # a client does not wait for the text of an error
+                self.wfile.write(content)
+
+        do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Gateway) as gateway:
+        threading.Thread(target=gateway.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL_S3", f"http://127.0.0.1:{gateway.server_port}")
+        yield lambda table: doomed.append(f"{table}/_delta_log/{1:020}.json")
+        gateway.shutdown()
+    assert not doomed
+
+
+def test_a_commit_whose_answer_is_lost_stands(s3_store, store, lose_an_answer):
+    lose_an_answer("sources")
+    lose_an_answer("runs")
+    for place in (s3_store, store):
+        tflogs("ingest", "-", "--store", place, stdin=example("crashed-random-3.7.2"))
+    assert contents(s3_store) == contents(store)
+
+
+def test_a_change_to_a_ledger_whose_answer_is_lost_is_made_once(s3_store, lose_an_answer):
+    lose_an_answer("tally")
+    ledger = Ledger(Folder(s3_store), "tally", Tally)
+    assert ledger.update(lambda tally: Tally(tally.count + 1)) == ledger.read() == Tally(1)

@@ -103,3 +103,13 @@ def test_a_newer_or_missing_store_is_refused(store):
     (store / "tflogs-store.json").write_text(json.dumps({"format": 99}))
     for command in (["rates"], ["ingest", "-"]):
         assert "format 99" in tflogs(*command, "--store", store, status=1).stderr
+
+
+def test_each_commit_is_synced_before_the_next_builds_on_it(store, monkeypatch):
+    synced = []
+    monkeypatch.setattr("tflogs.store.files._sync", synced.append)
+    tflogs("ingest", "-", "--store", store, stdin=example("crashed-random-3.7.2"))
+    commits = [path for path in synced if path.parent.name == "_delta_log" and path.suffix == ".json"]
+    assert set(commits) == set(store.glob("*/_delta_log/*.json"))
+    order = [path.parts[-3] for path in commits if int(path.stem) == 1]
+    assert (order[0], order[-1]) == ("sources", "runs")

@@ -13,7 +13,7 @@ from deltalake.exceptions import CommitFailedError
 from deltalake.transaction import AddAction, RemoveAction
 
 from tflogs.failures import TflogsError
-from tflogs.store.folder import PARTITION, DataFile, Folder, data_files, delta_schema, now
+from tflogs.store.folder import PARTITION, DataFile, Folder, data_files, now
 from tflogs.tables import ENRICHED, RUNS, SOURCES, Table
 
 _APP = "tflogs"
@@ -63,7 +63,7 @@ class Head:
             with self.folder.latest(SOURCES.name) as sources:
                 if batch_number(sources) != self.number:
                     raise OvertakenError
-                _commit(sources, SOURCES, batch, {_APP: msgspec.json.encode(batch).decode()})
+                _commit(self.folder, sources, SOURCES, batch, {_APP: msgspec.json.encode(batch).decode()})
         except CommitFailedError:
             if self.is_current():
                 raise
@@ -111,16 +111,18 @@ def _apply(folder: Folder, batch: _Batch) -> None:
         try:
             with folder.latest(table.name) as delta:
                 if batch_number(delta) < batch.number:
-                    _commit(delta, table, batch, None)
+                    _commit(folder, delta, table, batch, {})
         except CommitFailedError:
             if _latest_number(folder, table) < batch.number:
                 raise
 
 
-def _commit(delta: DeltaTable, table: Table, batch: _Batch, metadata: dict[str, str] | None) -> None:
+def _commit(folder: Folder, delta: DeltaTable, table: Table, batch: _Batch, metadata: dict[str, str]) -> None:
     known = {field.name for field in delta.schema().fields}
     if added := [field for field in table.schema if field.name not in known]:
-        delta.alter.add_columns(Schema.from_arrow(pa.schema(added)).fields)  # they come after the partition
+        # They come after the partition. A second try could step over another writer's commit of this batch's number.
+        once = CommitProperties(max_commit_retries=0)
+        delta.alter.add_columns(Schema.from_arrow(pa.schema(added)).fields, commit_properties=once)
     change, milliseconds = batch.changes.get(table.name, Change()), now() // 1000
     is_new = change.data_change
     actions: list[AddAction | RemoveAction] = [
@@ -128,8 +130,7 @@ def _commit(delta: DeltaTable, table: Table, batch: _Batch, metadata: dict[str, 
         for file in change.add
     ]
     actions += [RemoveAction(file.path, is_new, milliseconds, file.size, _partition(file)) for file in change.remove]
-    properties = CommitProperties(metadata, max_commit_retries=0, app_transactions=[Transaction(_APP, batch.number)])
-    delta.create_write_transaction(actions, "append", delta_schema(table), PARTITION, commit_properties=properties)
+    folder.commit(table.name, delta, actions, metadata, [Transaction(_APP, batch.number)])
 
 
 def _partition(file: DataFile) -> dict[str, str | None]:

@@ -105,6 +105,13 @@ class Files:
         with suppress(FileNotFoundError):
             self.filesystem.delete_dir(self.path(name))
 
+    def sync(self, names: Iterable[str]) -> None:
+        """Make durable what a library has written, and the folders that name it. Missing files are passed over."""
+        paths = [Path(self.path(name)) for name in names] if self.is_local else []
+        for path in (*paths, *{path.parent for path in paths}):
+            with suppress(FileNotFoundError):
+                _sync(path)
+
     def _draft(self, name: str) -> Path:
         folder = Path(self.path(name)).parent
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,7 @@
 """A store: its format version, and its Delta tables."""
 
 import os
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -9,8 +10,9 @@ from typing import Self
 import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
-from deltalake import CommitProperties, DeltaTable
-from deltalake.exceptions import DeltaError
+from deltalake import CommitProperties, DeltaTable, Transaction
+from deltalake.exceptions import CommitFailedError, DeltaError
+from deltalake.transaction import AddAction, RemoveAction
 
 from tflogs.failures import TflogsError
 from tflogs.store.files import Files, s3_endpoint
@@ -91,7 +93,36 @@ class Folder(Files):
                 storage_options=self._delta_options(),
                 commit_properties=CommitProperties(max_commit_retries=0),
             )
+        self.sync([_log_entry(name, 0)])
         return self.delta(name)
+
+    def commit(
+        self,
+        name: str,
+        delta: DeltaTable,
+        actions: list[AddAction | RemoveAction],
+        metadata: dict[str, str],
+        transactions: list[Transaction] | None = None,
+    ) -> None:
+        """Make the table's next version, durably. CommitFailedError means that this commit is not in the table."""
+        version, mark = delta.version() + 1, uuid.uuid4().hex
+        entry = _log_entry(name, version)
+        properties = CommitProperties(
+            {**metadata, "attempt": mark}, max_commit_retries=0, app_transactions=transactions
+        )
+        try:
+            delta.create_write_transaction(
+                actions, "append", delta.schema(), delta.metadata().partition_columns, commit_properties=properties
+            )
+        except CommitFailedError as error:
+            # S3 can store a commit and yet answer with an error. The library's next try then loses to its own first.
+            try:
+                if mark.encode() not in self.read(entry):
+                    raise
+            except FileNotFoundError:
+                raise error from None
+        checkpoint = _log_entry(name, version, "checkpoint.parquet"), f"{name}/_delta_log/_last_checkpoint"
+        self.sync([_log_entry(name, version - 1), entry, *checkpoint])  # the one before may have added columns
 
     def delta(self, name: str) -> DeltaTable:
         try:
@@ -123,6 +154,10 @@ class Folder(Files):
     def parquet(self, table: Table, file: DataFile) -> pq.ParquetFile:
         path = self.path(f"{table.name}/{file.path}")
         return pq.ParquetFile(path, filesystem=self.filesystem, pre_buffer=not self.is_local)
+
+
+def _log_entry(table: str, version: int, kind: str = "json") -> str:
+    return f"{table}/_delta_log/{version:020}.{kind}"
 
 
 def delta_schema(table: Table) -> pa.Schema:

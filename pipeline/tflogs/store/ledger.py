@@ -5,7 +5,6 @@ from typing import Generic, TypeVar
 
 import msgspec
 import pyarrow as pa
-from deltalake import CommitProperties
 from deltalake.exceptions import CommitFailedError
 
 from tflogs.store.folder import Folder
@@ -21,7 +20,8 @@ class Ledger(Generic[T]):
     """Every field of `kind` needs a default, which is its value until the first change."""
 
     def __init__(self, folder: Folder, name: str, kind: type[T]) -> None:
-        self._delta = folder.create_delta(f"ledgers/{name}", _SCHEMA)
+        self._folder, self._name = folder, f"ledgers/{name}"
+        self._delta = folder.create_delta(self._name, _SCHEMA)
         self._kind = kind
 
     def read(self) -> T:
@@ -32,9 +32,8 @@ class Ledger(Generic[T]):
         """Store what `change` makes of the document, unless that is None. It is called again after a lost race."""
         while (document := change(self.read())) is not None:
             version = self._delta.version()
-            properties = CommitProperties({_KEY: msgspec.json.encode(document).decode()}, max_commit_retries=0)
             try:
-                self._delta.create_write_transaction([], "append", _SCHEMA, commit_properties=properties)
+                self._folder.commit(self._name, self._delta, [], {_KEY: msgspec.json.encode(document).decode()})
             except CommitFailedError:
                 self._delta.update_incremental()
                 if self._delta.version() == version:
