@@ -1,5 +1,6 @@
 """The store on a real S3 server."""
 
+import os
 import subprocess
 import threading
 from contextlib import closing, suppress
@@ -103,3 +104,22 @@ def test_a_change_to_a_ledger_whose_answer_is_lost_is_made_once(s3_store, lose_a
     lose_an_answer("tally")
     ledger = Ledger(Folder(s3_store), "tally", Tally)
     assert ledger.update(lambda tally: Tally(tally.count + 1)) == ledger.read() == Tally(1)
+
+
+@pytest.mark.parametrize("endpoint_in_profile", [False, True])
+def test_a_profile_leads_files_and_commits_to_the_same_place(s3_server, s3_store, tmp_path, endpoint_in_profile):
+    endpoint = s3_server["AWS_ENDPOINT_URL"]
+    (tmp_path / "config").write_text(f"[profile ci]\nregion = us-east-1\nendpoint_url = {endpoint}\n")
+    keys = (f"{name.lower()} = {value}\n" for name, value in s3_server.items() if "KEY" in name)
+    (tmp_path / "credentials").write_text("[ci]\n" + "".join(keys))
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")} | {
+        "AWS_PROFILE": "ci",
+        "AWS_CONFIG_FILE": str(tmp_path / "config"),
+        "AWS_SHARED_CREDENTIALS_FILE": str(tmp_path / "credentials"),
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_METADATA_ENDPOINT": endpoint,  # where deltalake asks if it finds no keys, whatever the line above says
+        **({} if endpoint_in_profile else {"AWS_ENDPOINT_URL_S3": endpoint}),
+    }
+    log = example("crashed-random-3.7.2")
+    subprocess.run([*COMMAND, "ingest", "-", "--store", s3_store], input=log, env=environment, check=True)
+    assert len(rows("crashes", "--store", s3_store)) == 1

@@ -24,19 +24,25 @@ class Entry(NamedTuple):
     modified_at: float  # seconds since the epoch
 
 
+class S3Address(NamedTuple):
+    endpoint: str | None = None
+    region: str | None = None
+
+
 class Files:
     def __init__(self, location: str | os.PathLike[str]) -> None:
         location = os.fspath(location)
         self.is_local = not location.startswith(S3)
         if self.is_local and "://" in location:
             raise UsageError(f"{location}: a store is a folder or s3://bucket/prefix")
+        self.s3 = S3Address() if self.is_local else _s3_address()
         if self.is_local:
             self.location = self._root = str(Path(location).expanduser().resolve())
             self.filesystem = fs.LocalFileSystem()
         else:
             self.location = location.rstrip("/")
             self._root = self.location.removeprefix(S3)
-            self.filesystem = fs.S3FileSystem(endpoint_override=s3_endpoint(), region=s3_region())
+            self.filesystem = fs.S3FileSystem(endpoint_override=self.s3.endpoint, region=self.s3.region)
 
     def __reduce__(self) -> tuple[type["Files"], tuple[str]]:
         """Another process finds its own credentials."""
@@ -131,9 +137,15 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def s3_endpoint() -> str | None:
-    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+def _s3_address() -> S3Address:
+    """By the rules of AWS's own tools. Left alone, pyarrow and deltalake each read other parts of a profile."""
+    from botocore.configprovider import ConfiguredEndpointProvider
+    from botocore.exceptions import BotoCoreError
+    from botocore.session import Session
 
-
-def s3_region() -> str | None:
-    return os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+    session = Session()
+    try:
+        endpoint = ConfiguredEndpointProvider(session.full_config, session.get_scoped_config(), "s3").provide()
+        return S3Address(endpoint, os.environ.get("AWS_REGION") or session.get_config_variable("region"))
+    except BotoCoreError as error:
+        raise UsageError(f"the AWS settings: {error}") from None

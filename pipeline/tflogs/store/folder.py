@@ -15,7 +15,7 @@ from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction, RemoveAction
 
 from tflogs.failures import TflogsError
-from tflogs.store.files import Files, s3_endpoint
+from tflogs.store.files import Files
 from tflogs.tables import TABLES, Table
 
 FORMAT_VERSION = 1
@@ -143,8 +143,12 @@ class Folder(Files):
         self._opened[name] = delta
 
     def _delta_options(self) -> dict[str, str] | None:
-        endpoint = None if self.is_local else s3_endpoint()
-        return {"AWS_ENDPOINT_URL": endpoint, "AWS_ALLOW_HTTP": "true"} if endpoint else None
+        options = {"AWS_REGION": self.s3.region} if self.s3.region else {}
+        if self.s3.endpoint:
+            options |= {"AWS_ENDPOINT_URL": self.s3.endpoint, "AWS_ALLOW_HTTP": "true"}
+            if not os.environ.get("AWS_ACCESS_KEY_ID"):  # with an endpoint, the library reads no profile unless told to
+                options["AWS_FORCE_CREDENTIAL_LOAD"] = "true"
+        return options or None
 
     def check_unswept(self, names: Iterable[str]) -> None:
         """Upkeep takes files that wait too long for their commit for those of a killed writer."""
