@@ -12,7 +12,7 @@ from tests import written as w
 from tests.support import EXAMPLE_NAMES, enrich, example
 from tests.test_redact_rules import DUMPS, MANY_LINES, ONE_LINE, unmarked
 from tflogs.enrich import console_rules, log_rules
-from tflogs.redact.dressing import PREFIXES
+from tflogs.redact.dressing import PREFIXES, Undresser
 from tflogs.redact.redactor import Policy, Redactor
 
 
@@ -32,6 +32,7 @@ SAVED_FORMS = {
     "PowerShell": lambda log: log.decode().replace("\n", "\r\n").encode("utf-16"),
     "UTF-16 BE": lambda log: ("\ufeff" + log.decode()).encode("utf-16-be"),
     "colours": lambda log: re.sub(rb"(?m)^(.+)$", b"\x1b[1;31m\\1\x1b[0m", log),
+    "colours from gh": lambda log: re.sub(rb"(?m)^(.+)$", rb"^[[1;31m\1^[[0m", log),
     "Buildkite": prefixed("\x1b_bk;t=1767323045123\x07"),
     "no last line break": bytes.rstrip,
     "GitLab in parts": gitlab_parts,
@@ -106,3 +107,9 @@ def test_text_above_the_log_changes_no_finding(name):
 def test_every_line_is_in_an_event(lines):
     messages = "\n".join(event["message"] for event in enrich("\n".join(lines))["events"])
     assert messages.split() == "\n".join(lines).replace(w.record("")[:-1], "").split()
+
+
+@pytest.mark.parametrize("quoting", [w.record("x: ").rstrip("\n"), "null_resource.a (local-exec): ", "│ ", "  | "])
+def test_a_ci_log_that_terraform_quotes_keeps_its_place(quoting):
+    line = f"{quoting}{PREFIXES['gh run view --log, any names'].example}panic: no\n".encode()
+    assert Undresser().finish(line) == line

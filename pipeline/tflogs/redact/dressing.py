@@ -20,6 +20,11 @@ PREFIXES = {
     "gh run view --log": Prefix(
         rf"\w[^\n:]*?(?:\t|  ){_TIME}\.\d{{7}}Z(?: |$)", "deploy\tTerraform Apply\t2026-01-02T03:04:05.1234567Z "
     ),
+    # A name may hold colons and start with an emoji. Terraform's own lines, which may quote such a log, are ruled out.
+    "gh run view --log, any names": Prefix(
+        rf"(?!\s|│|\d{{4}}[-/]|[^\t\n]*-exec\): )[^\t\n]++\t[^\t\n]++\t{_TIME}\.\d{{7}}Z(?: |$)",
+        "🚀 deploy (env: prod)\tTerraform: apply\t2026-01-02T03:04:05.1234567Z ",
+    ),
     "workflow command": Prefix(r"##\[(?:error|warning|debug)\]", "##[error]"),
     "GitLab": Prefix(rf"{_GITLAB}(?:[ +]|$)", "2026-01-02T03:04:05.123456Z 01E "),
     "GitLab section": Prefix(r"section_(?:start|end):\d+:\S+(?: |$)", "section_start:1767323045:step_script\r"),
@@ -34,6 +39,7 @@ PREFIXES = {
 _ESCAPES = re.compile(
     rb"\x1b\[8mha:[^\x1b\n]*"  # a note that Jenkins hides in its console
     rb"|\x1b\[[0-?]*[ -/]*[@-~]"  # colours and cursor moves
+    rb"|\^\[\[[0-9;]*m"  # colours as `gh` spells them out
     rb"|\x1b[\]_][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # window titles, links, Buildkite's timestamps
     rb"|\xef\xbb\xbf"  # the BOM of a file that was appended
 )
@@ -46,7 +52,7 @@ _GITLAB_JOINT = re.compile(rf"\n{_GITLAB}\+".encode())
 # GitLab breaks a line only when its writer pauses or its buffer fills, so real lines have far fewer parts.
 _MOST_HELD_BYTES = 4 << 20
 
-_ANY_CONTROL = Scanner([r"[\x00-\x08\x0b-\x1f]", r"\xef\xbb\xbf"])
+_ANY_CONTROL = Scanner([r"[\x00-\x08\x0b-\x1f]", r"\xef\xbb\xbf", r"\^\[\["])
 # Each prefix has one of these, and Terraform's own lines have none. As one pattern, it scans twice as fast.
 _MAYBE_PREFIX = Scanner([r"^(?:\d\d:\d|\[\d\d\d\d-|##\[|section_)|\.\d{6,7}Z(?: |$)"])
 
