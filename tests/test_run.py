@@ -76,6 +76,12 @@ def test_streams_and_status_pass_through(job, command):
     assert list(job.scratch.iterdir()) == []
 
 
+@pytest.mark.parametrize(("core", "level"), [("trace", b"TRACE\n"), ("ERROR", b"DEBUG\n")])
+def test_a_level_for_the_core_alone_is_never_lowered(job, core, level):
+    job.terraform('echo "$TF_LOG"')
+    assert job.run(job.to_store, "terraform", "plan", TF_LOG_CORE=core)[0] == level
+
+
 @pytest.mark.parametrize(("name", "outcome"), [("KILL", "crashed"), ("TERM", "interrupted")])
 def test_a_death_by_signal_passes_through_and_is_recorded(job, name, outcome):
     job.terraform(f'head -60 {HEALTHY} >> "$TF_LOG_PATH"; kill -{name} $$')

@@ -64,7 +64,7 @@ class Watched:
         self._appends = bool(self._jobs_log) and not in_place
         self._environment = {
             **environment,
-            "TF_LOG": environment.get("TF_LOG") or DEFAULT_LEVEL,
+            "TF_LOG": environment.get("TF_LOG") or _level_for(environment),
             "TF_LOG_PATH": own if in_place else str(self._recording.log),
         }
         tool = tool_of(command[0])
@@ -96,6 +96,12 @@ class Watched:
         with suppress(OSError):
             self._recording.write_note("end", status=ending.status, interrupted=ending.interrupted, offset=offset)
         return ending
+
+
+def _level_for(environment: Mapping[str, str]) -> str:
+    """TF_LOG overrides TF_LOG_CORE, and must not take from a job the detail that it asked for there."""
+    core = environment.get("TF_LOG_CORE", "").upper()
+    return core if core in ("TRACE", "JSON") else DEFAULT_LEVEL
 
 
 def tool_of(program: str) -> str | None:
