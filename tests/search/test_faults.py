@@ -107,6 +107,12 @@ def test_a_full_disk_or_a_closed_index_delays_and_a_rejection_blocks_nothing(ind
     client.indices.close(index=runs)
     assert "index_closed_exception" in indices.run(status=1).stderr
     client.indices.open(index=runs)
+    client.indices.put_alias(index=runs, name=f"{runs}.w", body={"is_write_index": False})
+    assert "takes no documents: HTTP 400: illegal_argument_exception: no write" in indices.run(status=1).stderr
+    client.indices.put_alias(index=runs, name=f"{runs}.w", body={"is_write_index": True})
+    client.indices.put_settings(index=runs, body={"index.default_pipeline": "deleted"})
+    assert "takes no documents: HTTP 400: illegal_argument_exception: pipeline" in indices.run(status=1).stderr
+    client.indices.put_settings(index=runs, body={"index.default_pipeline": None})
     indices.index()
     indices.assert_level()
 

@@ -1,5 +1,6 @@
 """Writes documents in bulk. The helpers of opensearch-py would cost more CPU than making the documents does."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -14,6 +15,10 @@ from tflogs.search.client import Json, UnavailableError, describe
 _REQUEST_BYTES = 2 << 20
 TRIES = 5
 _REJECTIONS_KEPT = 20
+# These come as a 400 for each document, though none is at fault. A rejected document would not be sent again.
+_FAULT_OF_THE_INDEX = re.compile(
+    r"index_closed_exception|illegal_argument_exception: (?:no write index|pipeline with id)"
+)
 
 Write = tuple[str, str, object]  # alias, id and document
 
@@ -82,7 +87,7 @@ def _post(client: OpenSearch, entries: list[bytes], tally: Tally) -> None:
         if (status := item["index"]["status"]) < 300 or status == 409:
             continue
         reason = describe(item["index"]["error"])[:500]
-        if status == 400 and not reason.startswith("index_closed_exception"):
+        if status == 400 and not _FAULT_OF_THE_INDEX.match(reason):
             tally.rejected += 1
             if len(tally.rejections) < _REJECTIONS_KEPT:
                 tally.rejections.append(Rejection(msgspec.json.decode(entry.split(b"\n")[0])["index"]["_id"], reason))
