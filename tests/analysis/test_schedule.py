@@ -15,7 +15,7 @@ from tests.analysis.servers import http_server, smtp_server
 from tests.analysis.support import HOSTILE, MONDAY, NEW_BUG, put, regressed, runs_of
 from tests.support import COMMAND, EXAMPLES, tflogs
 from tflogs.analysis.schedule.channels import Mail, Webhook
-from tflogs.analysis.schedule.duties import Duties, Plan
+from tflogs.analysis.schedule.duties import Duties, Plan, start
 from tflogs.store.folder import Folder
 from tflogs.store.ledger import Ledger
 from tflogs.store.signatures import LEDGER, Renames
@@ -216,3 +216,11 @@ def test_the_service_alerts_by_itself_and_stops_when_asked(chat):
         finally:
             service.terminate()
         assert service.wait(60) == 0
+
+
+def test_checks_keep_their_pace_when_the_clocks_change(store):
+    scheduler = start(Folder.existing_or_new(store), Plan(ZoneInfo("Europe/Berlin"), 0, time(8), 60))
+    [job] = scheduler.get_jobs()
+    scheduler.shutdown()
+    before = datetime(2026, 3, 29, 0, 59, 30, tzinfo=UTC).astimezone(scheduler.timezone)
+    assert job.trigger.get_next_fire_time(before, before) - before == timedelta(seconds=60)

@@ -124,7 +124,7 @@ class Duties:
 def start(folder: Folder, plan: Plan) -> BackgroundScheduler:
     """The running scheduler. Jobs that are added to it run beside these; end it with `shutdown()`."""
     scheduler = BackgroundScheduler(
-        timezone=plan.zone,
+        timezone=UTC,  # in a zone with summer time, some releases misjudge an interval when the clocks change
         executors={"default": ThreadPoolExecutor(2), "duties": ThreadPoolExecutor(1)},
         job_defaults={"misfire_grace_time": None, "coalesce": True, "max_instances": 1},
     )
