@@ -31,6 +31,8 @@ def test_records_above_the_first_version_line_are_a_run_and_notices_are_not():
         (w.begin("plan") + "Error: Terraform exited with code 2.\n", "ok"),
         (HEALTHY + w.relayed("dump:")[:-1] + "\nError: retried: timestamp=2026-03-02T10:00:00.000Z\n", "ok"),
         (w.box("a") + "Interrupt received.\n", "interrupted"),
+        (w.begin("test") + "Success! 2 passed, 0 failed.\n", "ok"),
+        (w.begin("test") + "Failure! 1 passed, 1 failed.\n", "failed"),
     ],
 )
 def test_outcome(log, outcome):

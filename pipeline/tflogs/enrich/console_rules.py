@@ -26,8 +26,10 @@ RULES = (
     Rule(rf"{_NODE}(?:Still \w+|Provisioning with|Import\w* )|{ADDRESS} \(\w+-exec\):", facts.nothing,
          "null_resource.a (local-exec): Error: not Terraform's"),
     Rule(rf"(?:Apply|Destroy) complete!|{_TOOL} has been successfully initialized!|Import successful!"
-         "|Success! The configuration is valid", facts.completed,
+         r"|Success! (?:The configuration is valid|\d+ passed, )", facts.completed,
          "Apply complete! Resources: 1 added, 0 changed, 0 destroyed."),
+    Rule(r"Failure! \d+ passed, ", facts.failed,
+         "Failure! 1 passed, 1 failed."),
     Rule(r"Plan: \d+ to |No changes\. |Changes to Outputs:", facts.planned,
          "Plan: 1 to add, 0 to change, 0 to destroy."),
     Rule(rf"Planning failed\. {_TOOL} ", facts.tool_named,
