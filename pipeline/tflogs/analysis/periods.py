@@ -19,4 +19,6 @@ def parse_moment(moment: Moment) -> datetime:
         parsed = datetime.fromisoformat(text)
         return parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
-        raise UsageError(f"{text!r} is no time; write it like 2026-12-01, 2026-12-01T08:00+01:00 or 7d") from None
+        raise UsageError(
+            f"{text!r} is no time; write it like 2026-12-01, 2026-12-01T08:00+01:00, 2026-W49 or 7d"
+        ) from None

@@ -1,7 +1,6 @@
 """The `tflogs` command. Exit status: 0 done, 1 failed, 2 wrong usage."""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -20,42 +19,28 @@ from tflogs.cli import (
     settings,
     upkeep,
 )
+from tflogs.cli.group import Commands
 from tflogs.cli.terminal import note
-from tflogs.failures import TflogsError, UsageError
-
-
-class _Commands(click.Group):
-    def invoke(self, context: click.Context) -> Any:
-        try:
-            return super().invoke(context)
-        except BrokenPipeError:
-            raise  # click ends quietly, as after `| head`
-        except TflogsError as error:
-            note(f"tflogs: {error}")
-            context.exit(2 if isinstance(error, UsageError) else 1)
-        except OSError as error:
-            note(f"tflogs: {error.filename}: {error.strerror}" if error.filename else f"tflogs: {error}")
-            context.exit(1)
+from tflogs.failures import UsageError
 
 
 @click.group(
-    cls=_Commands,
-    commands=[
-        ingest.ingest,
-        queries.rates,
-        queries.crashes,
-        queries.sql,
-        queries.search,
-        regressions.regressions,
-        report.report,
-        schedule.schedule,
-        check.check,
-        explain.explain,
-        upkeep.compact,
-        upkeep.prune,
-        upkeep.reprocess,
-        upkeep.verify,
-    ],
+    cls=Commands,
+    sections={
+        "Start with logs that you have": [explain.explain, ingest.ingest],
+        "Ask the store": [
+            queries.rates,
+            queries.crashes,
+            regressions.regressions,
+            report.report,
+            queries.search,
+            queries.sql,
+        ],
+        "On a CI runner": [runner.run, runner.collect, check.check],
+        "On a server": [serve.serve, schedule.schedule, opensearch.index, opensearch.dashboards],
+        "Upkeep": [upkeep.compact, upkeep.prune, upkeep.reprocess, upkeep.verify],
+    },
+    epilog="`tflogs COMMAND --help` has a command's options and an example.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @settings.option("--config", type=Path, metavar="FILE", help="The settings file.  [default: ./tflogs.toml, if present]")
@@ -72,6 +57,8 @@ def main(context: click.Context, config: Path | None) -> None:
     """Crash rates per provider and version, from Terraform and OpenTofu logs."""
     if context.invoked_subcommand not in install.COLLECTOR_COMMANDS:
         install.require_full_package(f"`{context.invoked_subcommand}`")
+    for variable, meant in settings.misspelt_variables(main).items():
+        note(f"tflogs: warning: {variable} is no setting; did you mean {meant}?")
     if config or settings.DEFAULT_FILE.exists():
         try:
             context.default_map = settings.load_defaults(config or settings.DEFAULT_FILE, main.commands)
@@ -79,7 +66,3 @@ def main(context: click.Context, config: Path | None) -> None:
             if context.invoked_subcommand != runner.run.name:
                 raise
             context.meta[runner.BAD_SETTINGS] = error
-
-
-for command in (runner.run, runner.collect, serve.serve, opensearch.index, opensearch.dashboards):
-    main.add_command(command)

@@ -1,17 +1,21 @@
 """Where an option's value comes from: the command line, else `TFLOGS_<NAME>`, else `tflogs.toml`."""
 
+import os
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
 from tflogs.failures import UsageError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 DEFAULT_FILE = Path("tflogs.toml")
+_PREFIX = "TFLOGS_"
 
 
 class LinesType(click.types.StringParamType):
@@ -20,9 +24,39 @@ class LinesType(click.types.StringParamType):
     envvar_list_splitter = "\n"
 
 
+class _Setting(click.Option):
+    """An error names the place that the value came from, since that is where to mend it."""
+
+    _source: ParameterSource | None = None
+
+    def consume_value(self, context: click.Context, given: Mapping[str, Any]) -> tuple[Any, ParameterSource]:
+        value, self._source = super().consume_value(context, given)
+        if self._source is ParameterSource.DEFAULT_MAP and not self.multiple and not isinstance(value, str):
+            raise click.BadParameter("it takes one value")
+        return value, self._source
+
+    def get_error_hint(self, context: click.Context | None) -> str:
+        if self._source is ParameterSource.ENVIRONMENT:
+            return str(self.envvar)
+        if self._source is ParameterSource.DEFAULT_MAP and context:
+            return f"{_key(self.opts[0])!r} in {context.find_root().params.get('config') or DEFAULT_FILE}"
+        return repr(self.opts[0])
+
+
 def option(flag: str, *names: str, **attributes: Any) -> Callable[[F], F]:
-    variable = "TFLOGS_" + _key(flag).upper()
-    return click.option(flag, *names, envvar=variable, show_envvar=True, **attributes)
+    variable = _PREFIX + _key(flag).upper()
+    return click.option(flag, *names, cls=_Setting, envvar=variable, show_envvar=True, **attributes)
+
+
+def misspelt_variables(commands: click.Group) -> dict[str, str]:
+    """Each with the one that it is close to. Others pass: Kubernetes sets some for any service that is named tflogs."""
+    known = {key.upper() for key in (*_keys(commands), *_options(commands))}
+    given = [name.removeprefix(_PREFIX) for name in os.environ if name.startswith(_PREFIX)]
+    return {_PREFIX + name: _PREFIX + meant for name in given if name not in known and (meant := _near(name, known))}
+
+
+def _near(name: str, known: Iterable[str]) -> str | None:
+    return next(iter(get_close_matches(name, known, 1, cutoff=0.8)), None)
 
 
 def load_defaults(path: Path, commands: Mapping[str, click.Command]) -> dict[str, dict[str, Any]]:
@@ -50,7 +84,7 @@ def _defaults(
         if name in commands and (isinstance(value, dict) or _key(name) not in known)
     }
     shared = {key: value for key, value in settings.items() if key not in sections}
-    _check(path, shared, known, f" under [{'.'.join(groups)}]" if groups else "")
+    _check(path, shared, known, f" under [{'.'.join(groups)}]" if groups else "", commands)
     shared = inherited | shared
     defaults: dict[str, dict[str, Any]] = {}
     for name, command in commands.items():
@@ -78,19 +112,22 @@ def _key(flag: str) -> str:
 
 
 def _options(command: click.Command) -> dict[str, click.Option]:
-    return {_key(one.opts[0]): one for one in command.params if isinstance(one, click.Option)}
+    """A plain option, such as one that erases, can be given on the command line alone."""
+    return {_key(one.opts[0]): one for one in command.params if isinstance(one, _Setting)}
 
 
-def _check(path: Path, settings: dict[str, Any], known: set[str], place: str) -> None:
+def _check(path: Path, settings: dict[str, Any], known: set[str], place: str, sections: Iterable[str] = ()) -> None:
     """A misspelt key must not pass in silence: it may be the one that keeps a secret out of the store."""
     for key in settings:
         if _key(key) not in known:
-            raise UsageError(f"{path}: unknown setting {key!r}{place}; there are {', '.join(sorted(known))}")
+            meant = _near(_key(key), [*known, *sections])
+            hint = f"did you mean {meant!r}?" if meant else f"there are {', '.join(sorted(known))}"
+            raise UsageError(f"{path}: unknown setting {key!r}{place}; {hint}")
 
 
-def _as_arguments(option: click.Option, value: Any) -> str | list[str]:
-    if not option.multiple:
-        return str(value)
+def _as_arguments(option: click.Option, value: Any) -> Any:
+    if not option.multiple:  # a list is refused only if this command runs, since it may be meant for another
+        return value if isinstance(value, list | dict) else str(value)
     if isinstance(value, dict):
         return [f"{key}={item}" for key, item in value.items()]
     return [str(item) for item in (value if isinstance(value, list) else [value])]

@@ -7,11 +7,24 @@ import click
 from tflogs.cli.settings import F, LinesType, option
 
 
+def _key(text: str) -> str:
+    """One in another form would match nothing, in silence."""
+    if not re.fullmatch(r"v\d+:.+|[^\s/@]+@\S+", text):
+        raise click.BadParameter(
+            f"{text!r} is neither a signature, as `tflogs crashes` prints it, nor PROVIDER@VERSION, such as aws@5.1.0"
+        )
+    return text
+
+
+def _muted(_context: click.Context, _parameter: click.Parameter, keys: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(_key(key.strip()) for key in keys if key.strip())
+
+
 def _tickets(_context: click.Context, _parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
     for pair in pairs:
         if not re.fullmatch(r"[^=]+=https?://\S+", pair):
             raise click.BadParameter(f"{pair!r} is not SIGNATURE=URL, with an http:// or https:// URL")
-    return dict(pair.split("=", 1) for pair in pairs)
+    return {_key(key): url for key, url in (pair.split("=", 1) for pair in pairs)}
 
 
 def triage_options(command: F) -> F:
@@ -21,6 +34,7 @@ def triage_options(command: F) -> F:
         "muted",
         type=LinesType(),
         multiple=True,
+        callback=_muted,
         metavar="SIGNATURE",
         help="Raise no alert or warning for this crash, or for the regression PROVIDER@VERSION; repeatable.",
     )

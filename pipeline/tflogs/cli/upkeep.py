@@ -11,7 +11,6 @@ import click
 from tflogs.cli import options
 from tflogs.cli.chores import check_grace_beside_a_server, checked_retention, grace_option, retention_options
 from tflogs.cli.opensearch import cluster_options
-from tflogs.cli.output import print_records
 from tflogs.cli.settings import option
 from tflogs.cli.terminal import counted, note, printable
 from tflogs.search.settings import Cluster
@@ -197,6 +196,8 @@ def verify(
     with _progress() as progress:
         counts, findings = verify(Folder.existing(store), Period(since, until), cluster, progress)
     if output_format != "table":
+        from tflogs.cli.output import print_records
+
         print_records(Finding._fields, [finding._asdict() for finding in findings], output_format)
     else:
         for finding in findings:
@@ -244,4 +245,6 @@ def _print(output_format: str, sentences: Sequence[str], figures: dict[str, Any]
     if output_format == "table":
         click.echo(printable(" ".join(filter(None, sentences))))
     else:
+        from tflogs.cli.output import print_records
+
         print_records(names, [figures], output_format)

@@ -30,7 +30,7 @@ class Cluster:
         except ValueError:
             is_url = False
         if not is_url:
-            raise UsageError("write the URL like https://search.example:9200")
+            raise UsageError("that is no address of OpenSearch; write the URL like https://search.example:9200")
         if "@" in self.url:
             raise UsageError("keep the login out of the URL: set --opensearch-user and TFLOGS_OPENSEARCH_PASSWORD")
         if bool(self.user) != bool(self.password):

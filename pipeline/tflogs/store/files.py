@@ -33,8 +33,8 @@ class Files:
     def __init__(self, location: str | os.PathLike[str]) -> None:
         location = os.fspath(location)
         self.is_local = not location.startswith(S3)
-        if self.is_local and "://" in location:
-            raise UsageError(f"{location}: a store is a folder or s3://bucket/prefix")
+        if self.is_local and ("://" in location or location.lower().startswith("s3:") or not location.strip()):
+            raise UsageError(f"{location!r}: a store is a folder or s3://bucket/prefix")
         self.s3 = S3Address() if self.is_local else _s3_address()
         if self.is_local:
             self.location = self._root = str(Path(location).expanduser().resolve())

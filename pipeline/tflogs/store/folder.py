@@ -55,16 +55,19 @@ class Folder(Files):
     def existing(cls, location: str | os.PathLike[str]) -> Self:
         folder = cls(location)
         if not folder._has_marker():
-            raise TflogsError(f"{location}: no store here; `tflogs ingest` makes one")
+            raise TflogsError(f"{location}: no store here; name one with --store, or make one with `tflogs ingest`")
         return folder
 
     @classmethod
     def existing_or_new(cls, location: str | os.PathLike[str]) -> Self:
         folder = cls(location)
         if not folder._has_marker():
-            for table in TABLES.values():
-                folder.create_delta(table.name, delta_schema(table), PARTITION)
-            folder.write(_MARKER, msgspec.json.encode(_Marker(FORMAT_VERSION)))
+            try:
+                for table in TABLES.values():
+                    folder.create_delta(table.name, delta_schema(table), PARTITION)
+                folder.write(_MARKER, msgspec.json.encode(_Marker(FORMAT_VERSION)))
+            except OSError as error:
+                raise TflogsError(f"{location}: cannot make a store: {_reason(error)}") from error
         return folder
 
     def _has_marker(self) -> bool:
@@ -72,6 +75,8 @@ class Folder(Files):
             found = msgspec.json.decode(self.read(_MARKER), type=_Marker).format
         except FileNotFoundError:
             return False
+        except (NotADirectoryError, PermissionError) as error:
+            raise TflogsError(f"{self.location}: cannot open the store: {_reason(error)}") from error
         except msgspec.DecodeError as error:
             raise TflogsError(f"{self.location}/{_MARKER}: {error}") from None
         if found > FORMAT_VERSION:
@@ -162,6 +167,10 @@ class Folder(Files):
 
 def _log_entry(table: str, version: int, kind: str = "json") -> str:
     return f"{table}/_delta_log/{version:020}.{kind}"
+
+
+def _reason(error: OSError) -> str:
+    return os.strerror(error.errno) if error.errno else str(error)
 
 
 def delta_schema(table: Table) -> pa.Schema:
