@@ -116,6 +116,7 @@ def test_with_the_server_down_the_job_gets_one_warning_and_the_spool_is_delivere
     job.terraform(f'cat {CRASHED} >> "$TF_LOG_PATH"; exit 1')
     _, stderr, status = job.run(job.to_nowhere, "terraform", "apply", TF_LOG_PATH="own.log")
     assert (status, stderr.count(b"tflogs: warning: cannot reach"), stderr.count(b"warning")) == (1, 1, 1)
+    assert f"`tflogs collect --once --state {job.state} {' '.join(job.to_nowhere)}`" in stderr.decode()
     if rescue == "ingest the log first":
         tflogs("ingest", job.folder / "own.log", *job.to_store)
     for _twice in range(2):
@@ -293,3 +294,10 @@ def test_stack(tmp_path):
     (tmp_path / "prod/.terraform/environment").write_text("eu")
     assert stack(["terraform", "-chdir=prod", "plan"], tmp_path, {}) == "prod:eu"
     assert stack(["tofu"], tmp_path / "net/.terragrunt-cache/a/b", {"TF_WORKSPACE": "default"}) == "net"
+
+
+def test_a_forgotten_destination_and_a_glob_that_matches_nothing_are_told(job, monkeypatch):
+    monkeypatch.chdir(job.folder)
+    assert job.run([], "true")[1:] == (b"tflogs: no --server or --store is set, so logs go to ./tflogs-store\n", 0)
+    told = tflogs("collect", "--once", "lgos/*.log", HEALTHY, "--state", job.state, *job.to_store).stderr
+    assert told == "tflogs: no file matches lgos/*.log\n"

@@ -72,7 +72,7 @@ def test_on_github_it_is_an_annotation(fleet, lock, monkeypatch):
     assert "15.0%25 of" in output
 
 
-@pytest.mark.parametrize("text", ['provider "aws" {\n}', LOCK[:-4], 'resource "a" "b" {}', "\0\1"])
+@pytest.mark.parametrize("text", ['provider "aws" {\n}', LOCK[:-4], 'resource "a" "b" {}', "\0\1", ""])
 def test_another_kind_of_file_never_passes(fleet, lock, text):
     lock.write_text(text)
     assert f"{lock}:" in tflogs("check", lock, "--store", fleet, status=1).stderr
@@ -91,7 +91,32 @@ def test_a_light_install_asks_the_server_over_tls(answer, lock, tls):
 
 def test_a_server_that_cannot_answer_is_no_all_clear(answer, lock, monkeypatch):
     with http_server(answer) as url:
-        assert "401; check TFLOGS_TOKEN" in tflogs("check", lock, "--server", url, status=1).stderr
+        assert "401; set TFLOGS_CHECK_TOKEN" in tflogs("check", lock, "--server", url, status=1).stderr
         monkeypatch.setenv("TFLOGS_TOKEN", "s3cret")
         assert "not the answer of" in tflogs("check", lock, "--server", f"{url}/wiki", status=1).stderr
     assert "refused" in tflogs("check", lock, "--server", f"http://127.0.0.1:{free_port()}", status=1).stderr
+
+
+def test_a_folder_stands_for_its_lock_file_and_the_store_flag_beats_the_server_variable(
+    fleet, lock, monkeypatch, nowhere
+):
+    monkeypatch.chdir(lock.parent)
+    monkeypatch.setenv("TFLOGS_SERVER", nowhere)
+    assert pick(rows("check", "--store", fleet), "file") == [lock.name]
+    assert pick(rows("check", lock.parent, "--store", fleet), "file") == [str(lock)]
+
+
+def test_a_job_has_one_token_to_ship_and_one_to_check(answer, lock, monkeypatch):
+    monkeypatch.setenv("TFLOGS_TOKEN", "ships")
+    monkeypatch.setenv("TFLOGS_CHECK_TOKEN", "s3cret")
+    with http_server(answer) as url:
+        assert pick(rows("check", lock, "--server", url), "line") == [6]
+
+
+def test_it_asks_through_the_runners_proxy(lock, monkeypatch, nowhere):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    server = nowhere.replace("127.0.0.1", "127.1")  # the same address, in a form that is not exempt
+    with http_server(lambda request, _: (200 if request.path == server + REGRESSIONS_PATH else 404, b"[]")) as proxy:
+        monkeypatch.setenv("http_proxy", proxy)
+        assert rows("check", lock, "--server", server) == []

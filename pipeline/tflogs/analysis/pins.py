@@ -9,6 +9,7 @@ import msgspec
 import urllib3
 
 from tflogs.failures import BadInputError, TflogsError, UsageError
+from tflogs.proxy import pool_for
 
 REGRESSIONS_PATH = "/v1/regressions"
 _MOST_LOCK_BYTES = 8 << 20
@@ -56,6 +57,8 @@ def read_pins(path: Path) -> list[Pin]:
         data = file.read(_MOST_LOCK_BYTES + 1)
     if len(data) > _MOST_LOCK_BYTES:
         raise BadInputError(f"{path}: not a lock file: it is over {_MOST_LOCK_BYTES >> 20} MiB")
+    if not data.strip():  # Terraform writes its header even when nothing is pinned
+        raise BadInputError(f"{path}: not a lock file: it is empty")
     text = _COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), data.decode("utf-8-sig", "replace"))
     pins = []
     for block in _BLOCK.finditer(text):
@@ -74,15 +77,15 @@ def fetch_advisories(server: str, token: str | None, ca_file: str | None) -> lis
     if not re.match(r"https?://[^@/]+(/|$)", server):
         raise UsageError("--server must be an http:// or https:// URL without a password")
     if token and not re.fullmatch(r"[!-~]+", token):
-        raise UsageError("TFLOGS_TOKEN holds a space or a character that no token has")
+        raise UsageError("the token holds a space or a character that no token has")
     headers = {"Authorization": f"Bearer {token}"} if token else {}
     retries = urllib3.Retry(2, backoff_factor=0.5, status_forcelist=(502, 503, 504), respect_retry_after_header=False)
     try:
-        with urllib3.PoolManager(ca_certs=ca_file, timeout=urllib3.Timeout(connect=5, read=60)) as pool:
+        with pool_for(server, ca_certs=ca_file, timeout=urllib3.Timeout(connect=5, read=60)) as pool:
             url = server.rstrip("/") + REGRESSIONS_PATH
             reply = pool.request("GET", url, headers=headers, retries=retries, redirect=False)
         if reply.status != 200:
-            hint = "; check TFLOGS_TOKEN" if reply.status in (401, 403) else ""
+            hint = "; set TFLOGS_CHECK_TOKEN to one of its check tokens" if reply.status in (401, 403) else ""
             raise TflogsError(f"{server}: the server answered {reply.status}{hint}")
         return msgspec.json.decode(reply.data, type=list[Advisory])
     except urllib3.exceptions.HTTPError as error:

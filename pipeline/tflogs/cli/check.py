@@ -16,11 +16,13 @@ from tflogs.text import counted, one_line
 if TYPE_CHECKING:
     from tflogs.analysis.pins import Advisory
 
+_LOCK_FILE = ".terraform.lock.hcl"
+
 
 @click.command()
-@click.argument("lockfiles", nargs=-1, required=True, type=Path)
+@click.argument("lockfiles", nargs=-1, type=Path)
 @options.store
-@option("--server", metavar="URL", help="Ask this server, with the token in TFLOGS_TOKEN, instead of the store.")
+@option("--server", metavar="URL", help="Ask this server, with the token in TFLOGS_CHECK_TOKEN, instead of the store.")
 @option("--ca-file", type=click.Path(exists=True, dir_okay=False), help="Trust the certificates in this file.")
 @option("--strict", is_flag=True, help="Exit with status 1 if there is a warning.")
 @triage_options
@@ -37,6 +39,8 @@ def check(
 ) -> None:
     """Warn of pinned provider versions that are known regressions.
 
+    A folder stands for its .terraform.lock.hcl. The default is the current one.
+
     \b
     Example:
       tflogs check .terraform.lock.hcl --strict
@@ -46,9 +50,12 @@ def check(
     from tflogs.analysis.pins import Advisory, fetch_advisories, read_pins
     from tflogs.cli.output import print_records
 
-    pins = [(path, pin) for path in lockfiles for pin in read_pins(path)]
-    if server:
-        known = fetch_advisories(server, os.environ.get("TFLOGS_TOKEN", "").strip(), ca_file)
+    paths = [path / _LOCK_FILE if path.is_dir() else path for path in lockfiles or [Path()]]
+    pins = [(path, pin) for path in paths for pin in read_pins(path)]
+    if server := options.chosen_server(server):
+        # A job that also ships its log has a token for each.
+        token = os.environ.get("TFLOGS_CHECK_TOKEN") or os.environ.get("TFLOGS_TOKEN", "")
+        known = fetch_advisories(server, token.strip(), ca_file)
     else:
         require_full_package("`check` without --server")
         known = _from_store(store, muted, tickets)

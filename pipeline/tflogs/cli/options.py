@@ -4,17 +4,23 @@ import re
 from datetime import datetime
 
 import click
+from click.core import ParameterSource
 
 from tflogs.analysis.periods import parse_moment
 from tflogs.cli.settings import F, LinesType, option
 from tflogs.failures import UsageError
 
 
-def _moment(_context: click.Context, _parameter: click.Parameter, text: str | None) -> datetime | None:
+def _moment(context: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:
     try:
-        return None if text is None else parse_moment(text)
+        moment = None if text is None else parse_moment(text)
     except UsageError as error:
         raise click.BadParameter(str(error)) from None
+    bounds = context.params | {parameter.name: moment}
+    since, until = bounds.get("since"), bounds.get("until")
+    if isinstance(since, datetime) and isinstance(until, datetime) and since >= until:
+        raise click.UsageError("--since must be before --until, which is not included")
+    return moment
 
 
 def _labels(_context: click.Context, _parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -47,7 +53,12 @@ labels = option(
 
 
 def period(command: F) -> F:
-    since = option("--since", callback=_moment, metavar="TIME", help="From this date, time or age (7d) on. In UTC.")
+    since = option(
+        "--since",
+        callback=_moment,
+        metavar="TIME",
+        help="From this date, time, week (2026-W52) or age (7d) on. In UTC.",
+    )
     until = option("--until", callback=_moment, metavar="TIME", help="Up to, and not including, this one.")
     return since(until(command))
 
@@ -74,3 +85,12 @@ def redaction(command: F) -> F:
         "--keep-http-bodies", is_flag=True, help="Store HTTP bodies. They can hold secrets that no rule knows."
     )
     return redaction_patterns(bodies(command))
+
+
+def chosen_server(server: str | None) -> str | None:
+    """A flag beats a setting, so `--store` on the command line wins over `TFLOGS_SERVER`."""
+    source = click.get_current_context().get_parameter_source
+    server_flag, store_flag = (source(name) is ParameterSource.COMMANDLINE for name in ("server", "store"))
+    if server_flag and store_flag:
+        raise click.UsageError("give --server or --store, not both")
+    return None if store_flag else server

@@ -1,6 +1,8 @@
 """`tflogs run` and `tflogs collect`, the commands for a CI runner."""
 
+import glob
 import os
+import shlex
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
@@ -41,6 +43,13 @@ class _Settings(NamedTuple):
         return (
             (self.state or Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state", "tflogs")).expanduser().absolute()
         )
+
+    @property
+    def rescue(self) -> str:
+        """The command that delivers what stays in the spool. Without the destination, it would fill a local store."""
+        destination = ["--server", self.server] if self.server else ["--store", self.store]
+        trust = ["--ca-file", str(self.ca_file)] if self.server and self.ca_file else []
+        return shlex.join(["tflogs", "collect", "--once", "--state", str(self.state_folder), *destination, *trust])
 
     def policy(self) -> "Policy":
         from tflogs.redact.redactor import Policy
@@ -88,13 +97,11 @@ def _runner_options(command: F) -> F:
 
 
 def _settings(context: click.Context, values: dict[str, Any]) -> _Settings:
-    """A flag beats a setting, so `--store` on the command line wins over `TFLOGS_SERVER`."""
-    server_flag, store_flag = (
-        context.get_parameter_source(name) is ParameterSource.COMMANDLINE for name in ("server", "store")
-    )
-    if server_flag and store_flag:
-        raise click.UsageError("give --server or --store, not both")
-    return _Settings(**values)._replace(server=None) if store_flag else _Settings(**values)
+    settings = _Settings(**values)._replace(server=options.chosen_server(values["server"]))
+    if not settings.server and context.get_parameter_source("store") is ParameterSource.DEFAULT and is_full_package():
+        # In a checkout that is thrown away, this would lose every log unnoticed.
+        note(f"tflogs: no --server or --store is set, so logs go to ./{settings.store}")
+    return settings
 
 
 class _SparesTheJob(click.Command):
@@ -151,7 +158,9 @@ def _plan(settings: _Settings) -> "Plan":
         return explain_excerpt(excerpt)
 
     sink = settings.sink_opener(adopt=False)
-    return Plan(settings.state_folder, settings.spool_size, settings.policy(), settings.labels, sink, explain)
+    return Plan(
+        settings.state_folder, settings.spool_size, settings.policy(), settings.labels, sink, explain, settings.rescue
+    )
 
 
 def _tell(report: "Report") -> None:
@@ -192,6 +201,9 @@ def collect(context: click.Context, /, patterns: tuple[str, ...], once: bool, **
     policy, open_sink = settings.policy(), settings.sink_opener(adopt=True)
     paths = [Path(pattern).expanduser().absolute() for pattern in patterns]
     globs = [str(path / "**" / "*" if path.is_dir() else path) for path in paths]
+    for pattern, expanded in zip(patterns, globs, strict=True):
+        if not any(glob.iglob(expanded, recursive=True)):  # noqa: PTH207 (Path.glob takes no absolute pattern)
+            note(f"tflogs: no file matches {pattern}" + " yet" * (not once))
     with closing(Spool(settings.state_folder, settings.spool_size)) as spool:
         setup = Setup(spool, policy, redact_labels(settings.labels, policy))
         if not daemon.collect(globs, setup, open_sink, lambda message: note(f"tflogs: {message}"), once=once):

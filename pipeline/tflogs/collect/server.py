@@ -1,9 +1,6 @@
 """The collector's side of the protocol."""
 
 from pathlib import Path
-from typing import Any
-from urllib.parse import unquote, urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import msgspec
 import urllib3
@@ -11,6 +8,7 @@ import urllib3
 from tflogs import protocol
 from tflogs.collect.shipper import RefusedError, UnavailableError
 from tflogs.failures import UsageError
+from tflogs.proxy import pool_for
 
 # These are about the chunk. Any other refusal, of the token or the address say, holds for all chunks.
 _FAULTS_OF_THE_CHUNK = (400, 413, 415, 422)
@@ -35,7 +33,7 @@ class Server:
         )
         # One more try at once, for a kept connection that the server has closed. The shipper does the backing off.
         retries = urllib3.Retry(1, connect=0, redirect=0, allowed_methods=None, respect_retry_after_header=False)
-        self._pool = _pool_for(url, headers=headers, retries=retries, ca_certs=ca_file and str(ca_file))
+        self._pool = pool_for(url, headers=headers, retries=retries, ca_certs=ca_file and str(ca_file))
 
     def send(self, body: bytes) -> None:
         self._post(protocol.CHUNKS_PATH, body, _TIMEOUT, expected=204)
@@ -70,17 +68,6 @@ class Server:
             raise RefusedError(message)
         wait = response.headers.get("Retry-After", "")
         raise UnavailableError(message, float(wait) if wait.isdecimal() else 0)
-
-
-def _pool_for(url: str, **options: Any) -> urllib3.PoolManager:
-    """Follows HTTPS_PROXY, HTTP_PROXY and NO_PROXY, but not for loopback, as Terraform does."""
-    scheme, host = urlsplit(url).scheme, urlsplit(url).hostname or ""
-    address = getproxies().get(scheme)
-    if not address or host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(host):
-        return urllib3.PoolManager(**options)
-    proxy = urllib3.util.parse_url(address if "://" in address else f"http://{address}")
-    login = urllib3.make_headers(proxy_basic_auth=proxy.auth and unquote(proxy.auth))
-    return urllib3.ProxyManager(proxy._replace(auth=None).url, proxy_headers=login, **options)
 
 
 def _root_cause(error: BaseException) -> str:

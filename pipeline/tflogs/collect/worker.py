@@ -29,6 +29,7 @@ class Plan(NamedTuple):
     labels: Mapping[str, str]
     open_sink: Callable[[], Sink]
     explain: Callable[[Chunk], list[str]]
+    rescue: str  # the command that delivers what is left
 
 
 class Worker:
@@ -62,7 +63,7 @@ class Worker:
         problem = self._shipper.end(patience, in_all=True)
         if self._abandoned:
             return f"part of the log is lost: {next(iter(self._abandoned.values()))}"
-        return problem and f"{problem}; `tflogs collect --once --state {self._plan.state}` delivers what is left"
+        return problem and f"{problem}; `{self._plan.rescue}` delivers what is left"
 
     def causes(self) -> list[str]:
         return [sentence for excerpt in self._crashed for sentence in self._plan.explain(excerpt)]
