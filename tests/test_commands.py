@@ -2,6 +2,9 @@
 
 import csv
 import io
+import re
+import subprocess
+import sys
 from datetime import date
 from itertools import pairwise
 
@@ -11,6 +14,7 @@ import tflogs as api
 from tests import written as w
 from tests.support import pick, query, rows, tflogs
 from tflogs.analysis.versions import sort_key
+from tflogs.cli.main import main
 
 
 def run(day=2, crashed=False, **provider):
@@ -99,7 +103,10 @@ def test_sql_prints_every_type_as_json_and_names_its_errors(example_store):
             "a_": 2,
         }
     ]
-    assert "nowhere" in tflogs("sql", "select * from nowhere", "--store", example_store, status=1).stderr
+    assert (
+        "no table 'nowhere'; there are crashes, errors"
+        in tflogs("sql", "select * from nowhere", "--store", example_store, status=1).stderr
+    )
     assert "provider_runs" in pick(query(example_store, "show tables"), "name")
 
 
@@ -124,7 +131,16 @@ def test_a_flag_beats_the_environment_which_beats_the_settings_file(tmp_path, mo
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [("redcat = []", "redcat"), ("store = ", "line 1"), ("[sql]\nby = 1", "[sql]")]
+    ("text", "cause"),
+    [
+        ("redcat = []", "'redcat'; did you mean 'redact'?"),
+        ("[rate]", "did you mean 'rates'?"),
+        ("store = ", "line 1"),
+        ("[sql]\nby = 1", "[sql]"),
+        ("format = 'xml'", "for 'format' in"),
+        ("store = ['a']", "takes one value"),
+        ("erase_repository = 'a'", "unknown setting"),
+    ],
 )
 def test_a_bad_settings_file_is_named(tmp_path, text, cause):
     (tmp_path / "my.toml").write_text(text + "\n")
@@ -143,3 +159,59 @@ def test_python_api(fleet):
     assert store.table("runs")["labels"][0]["s"] == "x"
     with pytest.raises(api.TflogsError, match="no table 'run'"):
         store.table("run")
+
+
+def test_help_lists_every_command_whole_and_the_first_ones_first():
+    listed = re.findall(r"^  ([a-z]+)  +(.*)", tflogs("help").stdout, re.MULTILINE)
+    assert [name for name, _ in listed[:3]] == ["explain", "ingest", "rates"]
+    assert sorted(name for name, _ in listed) == sorted(main.commands)
+    assert not [line for _, line in listed if line.endswith("...")]
+    assert tflogs("help", "rates").stdout == tflogs("rates", "--help").stdout
+
+
+def test_help_loads_no_library_but_click():
+    code = "import sys, tflogs.cli.main; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert loaded & {"click", "msgspec", "pyarrow", "duckdb", "deltalake", "urllib3", "re2", "pandas"} == {"click"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (["--store", "s", "rates"], "Write --store after the command"),
+        (["rates", "--config", "c"], "Write --config before the command"),
+        ([__file__], "tflogs explain FILE"),
+        (["rates", "--since", "2026-03-02", "--until", "2026-03-02"], "--since must be before --until"),
+        (["rates", "--until", "2026-03-01", "--since", "2026-03-02"], "--since must be before --until"),
+        (["crashes", "--mute", "corp/acme@1.0.0"], "such as aws@5.1.0"),
+        (["crashes", "--ticket", "acme 1.0.0=https://example.com"], "such as aws@5.1.0"),
+        (["rates", "--store", "s3:/bucket"], "a folder or s3://bucket/prefix"),
+        (["rates", "--store", ""], "a folder or s3://bucket/prefix"),
+    ],
+)
+def test_a_slip_gets_advice(arguments, advice):
+    assert advice in tflogs(*arguments, status=2).stderr
+
+
+def test_a_file_is_no_store():
+    assert "cannot open the store: Not a directory" in tflogs("ingest", "-", "--store", __file__, status=1).stderr
+
+
+def test_a_wrong_value_names_the_place_it_came_from(monkeypatch):
+    monkeypatch.setenv("TFLOGS_SINCE", "soon")
+    assert "for TFLOGS_SINCE: 'soon'" in tflogs("rates", status=2).stderr
+    assert "for '--since': 'late'" in tflogs("rates", "--since", "late", status=2).stderr
+
+
+def test_a_misspelt_variable_gets_a_warning(fleet, monkeypatch):
+    for name in ("REDCAT", "SMTP_PASSWORD", "PORT", "SERVICE_HOST", "SERVER_PORT", "SERVER_SERVICE_HOST"):
+        monkeypatch.setenv(f"TFLOGS_{name}", "x")
+    warning = "tflogs: warning: TFLOGS_REDCAT is no setting; did you mean TFLOGS_REDACT?\n"
+    assert tflogs("rates", "--store", fleet).stderr == warning
+
+
+def test_an_empty_or_partial_answer_says_why(fleet):
+    for command in ("rates", "crashes", "regressions"):
+        assert "runs from 2026-03-02 to 2026-03-09." in tflogs(command, "--store", fleet, "--since", "2027-W01").stdout
+    assert "value for label:taem" in tflogs("rates", "--store", fleet, "--by", "label:taem").stderr
+    assert "first in period" in tflogs("crashes", "--store", fleet, "--since", "2026-03-01").stdout

@@ -150,3 +150,21 @@ def test_a_cause_needs_no_particular_column():
         "OpenTofu itself panicked.",
         "Message: a ::error::b",
     ]
+
+
+def test_a_signature_stands_for_its_latest_run(example_store):
+    crash = rows("crashes", "--store", example_store)[0]
+    assert pick(rows("explain", crash["signature"], "--store", example_store), "run_id") == [crash["last_run_id"]]
+    assert "no crash has the signature" in tflogs("explain", "v1:a:b", "--store", example_store, status=1).stderr
+
+
+def test_the_next_step_depends_on_whether_there_is_a_trace():
+    assert "with --issue writes a bug report" in explain(crash_log())
+    assert "again with TF_LOG=DEBUG" in explain(w.lost())
+    assert "What next" not in explain(example("crashed-provider-killed")) + explain(example("failed-random-3.7.2"))
+
+
+def test_an_option_that_takes_the_logs_name_is_pointed_out():
+    assert "--html took the name" in tflogs("explain", "--html", "crash.log", status=2).stderr
+    assert "took" not in tflogs("explain", status=2).stderr
+    assert "only one of" in tflogs("explain", "crash.log", "--html", "--issue", status=2).stderr

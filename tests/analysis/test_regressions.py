@@ -68,7 +68,8 @@ def test_the_text_names_stuck_pipelines_and_thin_versions_apart(fleet):
     assert "corp/queue 3.1.0 crashed 50 times in a row in team-0 s0." in text
     assert "Too little data:\n  corp/queue 3.2.0\n" in text
     assert rows("regressions", "--store", fleet, "--until", "2026-W11") == []
-    assert "No regression among 0" in tflogs("regressions", "--store", fleet, "--since", "2027-01-01").stdout
+    assert "The store has runs from 2026-03" in tflogs("regressions", "--store", fleet, "--since", "2027-01-01").stdout
+    assert "in no baseline" in tflogs("regressions", "--store", fleet, "--since", "2026-W11").stderr
 
 
 @pytest.mark.parametrize("command", [["rates"], ["regressions"], ["crashes"], ["sql", "from runs limit 1"]])

@@ -4,6 +4,7 @@ import pyarrow as pa
 
 from tflogs.analysis.triage import Triage
 from tflogs.analysis.versions import sort_key
+from tflogs.failures import TflogsError
 from tflogs.store.query import Database, Period
 
 _QUERY = """
@@ -36,3 +37,11 @@ def crashes(database: Database, period: Period, triage: Triage) -> pa.Table:
     signatures = table["signature"].to_pylist()
     table = table.append_column("muted", pa.array([one in triage.muted for one in signatures], pa.bool_()))
     return table.append_column("ticket", pa.array(map(triage.tickets.get, signatures), pa.string()))
+
+
+def latest_run(database: Database, signature: str) -> str:
+    query = "select arg_max(run_id, (seen_at, run_id)) from crashes where signature = $signature"
+    run_id: str | None = database.read(query, {"signature": signature})[0][0].as_py()
+    if run_id is None:
+        raise TflogsError(f"no crash has the signature {signature!r}; `tflogs crashes` lists them")
+    return run_id

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tflogs.redact.redactor import Policy
 
 _RUN_ID = re.compile(r"[0-9a-f]{8,}-\d+")
+_SIGNATURE = re.compile(r"v\d+:[^:]+:.+")
 _STDOUT = "-"
 _RUN_COLUMNS = ("run_id", "source", "first_line", "tool", "tool_version", "command", "outcome")
 _COLUMNS = (*_RUN_COLUMNS, "cause", "crashes", "errors", "in_flight", "last_lines", "walks", "slowest", "fleet")
@@ -32,8 +33,17 @@ def _output_file(flag: str, name: str, what: str) -> Callable[[F], F]:
     )
 
 
+def _target(context: click.Context, parameter: click.Parameter, target: str | None) -> str:
+    if target is None:
+        # Options are read before an argument that is missing.
+        taken = [flag for flag in ("html", "issue") if context.params.get(f"{flag}_file") not in (None, _STDOUT)]
+        hint = f"--{taken[0]} took the name after it as the file to write; name the log first." if taken else None
+        raise click.MissingParameter(hint, context, parameter)
+    return target
+
+
 @click.command()
-@click.argument("target", metavar="FILE|RUN_ID")
+@click.argument("target", metavar="FILE|RUN_ID|SIGNATURE", required=False, callback=_target)
 @options.store
 @_output_file("--html", "html_file", "the timeline as an HTML page")
 @_output_file("--issue", "issue_file", "a bug report for the provider's maintainers")
@@ -55,7 +65,8 @@ def explain(
 ) -> None:
     """Tell how a run ended, why, and where its time went.
 
-    A file needs no store. If there is one, it adds what the fleet has seen of the same crash.
+    A file needs no store. If there is one, it adds what the fleet has seen of the same crash. A signature, as
+    `tflogs crashes` prints it, stands for the latest run with that crash.
 
     \b
     Example:
@@ -68,6 +79,8 @@ def explain(
     from tflogs.store.folder import Folder
 
     _check_outputs(target, html_file, issue_file)
+    if _SIGNATURE.fullmatch(target) and not Path(target).exists():
+        target = _latest_run(store, target)
     is_run = bool(_RUN_ID.fullmatch(target)) and not Path(target).exists()
     if is_run:
         stories = [story(around_run(Folder.existing(store), target), target)]
@@ -81,7 +94,19 @@ def explain(
     _write_documents(stories, html_file, issue_file)
 
 
+def _latest_run(store: str, signature: str) -> str:
+    from tflogs.analysis.crashes import latest_run
+    from tflogs.store.folder import Folder
+    from tflogs.store.query import Database
+
+    run_id = latest_run(Database(Folder.existing(store)), signature)
+    note(f"The latest run with this crash is {run_id}.")
+    return run_id
+
+
 def _check_outputs(target: str, *files: str | None) -> None:
+    if files.count(_STDOUT) > 1:
+        raise UsageError("only one of --html and --issue can be printed; give the other a FILE")
     places = [Path(name).resolve() for name in files if name]
     if len(set(places)) < len(places) or (target != "-" and Path(target).resolve() in places):
         raise UsageError("the log, --html and --issue each need a file of their own")

@@ -25,6 +25,12 @@ def _database(store: str) -> "Database":
     return Database(Folder.existing(store))
 
 
+def extent(database: "Database") -> str:
+    """Tells a quiet fleet from a period, or a store, that has no runs."""
+    first, last = database.read("select min(seen_at)::date, max(seen_at)::date from runs").to_pylist()[0].values()
+    return f"The store has runs from {first} to {last}." if first else "The store has no runs yet."
+
+
 @click.command()
 @options.store
 @options.period
@@ -56,7 +62,13 @@ def rates(store: str, since: datetime | None, until: datetime | None, by: tuple[
     if output_format != "table":
         print_records(schema.names, rows, output_format)
         return
-    _print_rates(rows, splits=schema.names[2 : schema.names.index("runs")])
+    splits = schema.names[2 : schema.names.index("runs")]
+    if not rows:
+        click.echo(f"No run in this period shows a provider. {extent(database)}")
+    else:
+        _print_rates(rows, splits)
+        for name in (name for name in splits if all(row[name] is None for row in rows)):
+            note(f"None of these runs has a value for {name}.")
     if others := analysis.crashes_without_provider(database, period):
         note(f"Not in this table: {counted(others, 'crash', 'crashes')} of the core or an unnamed provider.")
 
@@ -64,9 +76,6 @@ def rates(store: str, since: datetime | None, until: datetime | None, by: tuple[
 def _print_rates(rows: list[dict[str, Any]], splits: list[str]) -> None:
     from tflogs.cli.output import print_table
 
-    if not rows:
-        click.echo("No run in this period shows a provider.")
-        return
     figures = ["runs", "crashed", "rate", "95% interval", "crashes outside rate"]
     cells = [
         [
@@ -111,7 +120,7 @@ def crashes(
     if output_format != "table":
         print_rows(table, output_format)
     elif not len(table):
-        click.echo("No crash in this period.")
+        click.echo(f"No crash in this period. {extent(database)}")
     else:
         cells = [
             [
@@ -128,11 +137,12 @@ def crashes(
             "signature",
             "runs",
             "versions",
-            "first seen",
-            "last seen",
+            "first in period" if since else "first seen",
+            "last in period" if until else "last seen",
             *["known"] * any(row[-1] for row in cells),
         ]
         print_table(headings, [row[: len(headings)] for row in cells])
+        note("`tflogs explain 'SIGNATURE'` tells of the latest run with that crash.")
 
 
 @click.command()

@@ -7,7 +7,9 @@ import click
 
 from tflogs.analysis.regressions import wording
 from tflogs.cli import options
+from tflogs.cli.queries import extent
 from tflogs.cli.settings import option
+from tflogs.cli.terminal import note
 from tflogs.cli.triage import triage_options
 from tflogs.cli.tuning import tune_for_streaming
 from tflogs.text import counted, listed, one_line
@@ -43,7 +45,7 @@ def regressions(
 
     \b
     Example:
-      tflogs regressions --since 90d
+      tflogs regressions --show versions
     """
     tune_for_streaming()
     from concurrent.futures import ThreadPoolExecutor
@@ -55,14 +57,20 @@ def regressions(
     from tflogs.store.query import Database, Period
 
     folder = Folder.existing(store)
+    database = Database(folder)
     with ThreadPoolExecutor(1) as pool:
-        gathering = pool.submit(Evidence, Database(folder), Period(since, until))
+        gathering = pool.submit(Evidence, database, Period(since, until))
         # scipy.stats takes as long to load as DuckDB takes to count a million runs.
         from tflogs.analysis.regressions.findings import SIGNATURES, VERSIONS, judge, signature_histories
 
         evidence = gathering.result()
-    if show == "pipelines":
-        print_rows(evidence.stuck_pipelines(), output_format)
+    if not evidence.providers and output_format == "table":
+        click.echo(f"No counted run in this period shows a provider's version. {extent(database)}")
+    elif show == "pipelines":
+        if len(streaks := evidence.stuck_pipelines()) or output_format != "table":
+            print_rows(streaks, output_format)
+        else:
+            click.echo("No pipeline has crashed five times in a row.")
     elif show == "signatures":
         print_records(SIGNATURES.names, signature_histories(evidence), output_format)
     else:
@@ -72,10 +80,14 @@ def regressions(
             print_records(VERSIONS.names, versions if show == "versions" else findings, output_format)
         elif show == "versions":
             names = ["provider", "provider_version", "verdict", "runs", "crashed_runs", "baseline_version"]
-            print_records(names, versions, output_format)
+            print_records(names, [row | {"provider": wording.provider_name(row)} for row in versions], output_format)
         else:
             _print_findings(findings, len(versions))
             _print_remarks(versions, evidence)
+            if since:
+                note(
+                    "\nRuns before --since are in no baseline. Leave it out to compare with what ran before an upgrade."
+                )
 
 
 def _print_findings(findings: list[dict[str, Any]], versions: int) -> None:

@@ -15,7 +15,7 @@ import pyarrow as pa
 from tflogs.failures import TflogsError
 from tflogs.store.commits import Snapshot
 from tflogs.store.folder import Folder
-from tflogs.tables import TABLES, Table
+from tflogs.tables import ENRICHED, TABLES, Table
 
 _ROWS_AT_ONCE = 10_000
 
@@ -109,4 +109,11 @@ def _as_user_error() -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
-        raise TflogsError(str(error)) from error
+        # DuckDB would suggest one of its own, since a view is only set up when it is named.
+        unknown = re.match(r"Catalog Error: Table with name (.+) does not exist", str(error))
+        message = (
+            f"there is no table {unknown[1]!r}; there are {', '.join(sorted(table.name for table in ENRICHED))}"
+            if unknown
+            else str(error)
+        )
+        raise TflogsError(message) from error

@@ -23,6 +23,10 @@ _NO_ENDS = (
     "This log does not show when a resource is done, so those in flight may have finished. The latest come first. "
     "TF_LOG=TRACE shows each end."
 )
+_NO_TRACE = (
+    "This log has no stack trace that shows where it died. Run the job again with TF_LOG=DEBUG and keep all of its "
+    "stderr, or wrap it in `tflogs run`."
+)
 
 _OF_RUN = "run_id = $run"
 _LAST_EVENTS = f"""
@@ -107,8 +111,16 @@ class Story:
             "Still in flight": _with_rest(list(map(self._unfinished, self.in_flight)), self.in_flight),
             "In this fleet": self.fleet,
             "Where the time went": self._time(),
+            "What next": self._next_steps(),
         }
         return {heading: lines for heading, lines in sections.items() if lines}
+
+    def _next_steps(self) -> list[str]:
+        if any(crash["function"] or "goroutine " in (crash["trace"] or "") for crash in self.crashes):
+            return ["`tflogs explain` with --issue writes a bug report for the maintainers."]
+        # A killed process leaves no trace, and a log that is counted would have shown one.
+        could_show_more = any(crash["kind"] != "killed" for crash in self.crashes) and self.run["uncounted_reason"]
+        return [_NO_TRACE] if could_show_more and not _is_open(self.run) else []
 
     def _unfinished(self, span: Row) -> str:
         start, end = span["started_at"], self.run["ended_at"]
