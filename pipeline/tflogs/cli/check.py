@@ -50,14 +50,15 @@ def check(
     from tflogs.analysis.pins import Advisory, fetch_advisories, read_pins
     from tflogs.cli.output import print_records
 
+    if not (server := options.chosen_server(server)):
+        require_full_package("`check` without --server")
     paths = [path / _LOCK_FILE if path.is_dir() else path for path in lockfiles or [Path()]]
     pins = [(path, pin) for path in paths for pin in read_pins(path)]
-    if server := options.chosen_server(server):
+    if server:
         # A job that also ships its log has a token for each.
         token = os.environ.get("TFLOGS_CHECK_TOKEN") or os.environ.get("TFLOGS_TOKEN", "")
         known = fetch_advisories(server, token.strip(), ca_file)
     else:
-        require_full_package("`check` without --server")
         known = _from_store(store, muted, tickets)
     warnings = [
         {"file": str(path), "line": pin.line, **msgspec.structs.asdict(advisory)}
