@@ -12,6 +12,7 @@ from tflogs.enrich.fields import FIELDS
 from tflogs.enrich.headers import SHAPES
 from tflogs.enrich.recognise import SIGNS, shows_terraform
 from tflogs.enrich.signature import PANIC_CLASSES
+from tflogs.tables import TABLES
 
 
 @pytest.mark.parametrize("rule", log_rules.RULES, ids=lambda rule: rule.example[:50])
@@ -84,3 +85,9 @@ def test_header_shape(shape):
 def test_sign_of_a_log(sign, text):
     assert re.search(sign, text, re.MULTILINE)
     assert shows_terraform(text.encode())
+
+
+def test_the_column_of_error_classes_names_each():
+    [column] = [column for column in TABLES["errors"].columns if column.name == "error_class"]
+    named = set(column.meaning.split("`")[1::2])
+    assert named == {*ERROR_CLASSES, "other"}, "mend _ERROR_CLASS in tables.py, then run `make generate`"
