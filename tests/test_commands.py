@@ -12,7 +12,7 @@ import pytest
 
 import tflogs as api
 from tests import written as w
-from tests.support import pick, query, rows, tflogs
+from tests.support import COMMAND, pick, query, rows, tflogs
 from tflogs.analysis.versions import sort_key
 from tflogs.cli.main import main
 
@@ -215,3 +215,11 @@ def test_an_empty_or_partial_answer_says_why(fleet):
         assert "runs from 2026-03-02 to 2026-03-09." in tflogs(command, "--store", fleet, "--since", "2027-W01").stdout
     assert "value for label:taem" in tflogs("rates", "--store", fleet, "--by", "label:taem").stderr
     assert "first in period" in tflogs("crashes", "--store", fleet, "--since", "2026-03-01").stdout
+
+
+def test_a_server_does_not_start_on_a_store_that_it_cannot_write(store):
+    tflogs("ingest", "-", "--store", store, stdin=run())
+    (store / "followers").touch()  # permissions would not hold for root
+    command = [*COMMAND, "serve", "--listen", "127.0.0.1:0", "--store", store]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (ended.returncode, ended.stderr) == (1, f"tflogs: {store}: cannot write to the store: File exists\n")

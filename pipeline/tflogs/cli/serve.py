@@ -92,6 +92,7 @@ def serve(
     from tflogs.cli.companions import indexing
     from tflogs.receive import service
     from tflogs.receive.app import Receiver
+    from tflogs.receive.replicas import check_writable
     from tflogs.redact.redactor import Policy
     from tflogs.store.folder import Folder
     from tflogs.upkeep.jobs import Caretaker
@@ -106,6 +107,7 @@ def serve(
     tls = service.Tls(tls_cert, tls_key) if tls_cert else None
     with service.listen(address) as listener, ExitStack() as companions:
         folder = Folder.existing_or_new(store)
+        check_writable(folder)
         enrichment = service.Enrichment(folder, idle_timeout)
         receiver = Receiver(
             folder,

@@ -1,5 +1,6 @@
 """Shares the sources out among the servers of one store, so that each is enriched by one of them."""
 
+import errno
 import time
 import uuid
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from pathlib import PurePosixPath
 
 import xxhash
 
+from tflogs.failures import TflogsError
 from tflogs.store.files import Files
 
 HEARTBEAT_SECONDS = 2
@@ -37,6 +39,17 @@ class Replica:
         return lambda source_id: (
             max(alive, key=lambda name: xxhash.xxh3_64_digest(f"{name}{source_id}".encode())) == self._name
         )
+
+
+def check_writable(files: Files) -> None:
+    """A server on a store that it may not write would look alive and refuse every log. A full disk may pass."""
+    trial = f"followers/.{uuid.uuid4().hex}"
+    try:
+        files.write(trial, b"")
+        files.delete(trial)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise TflogsError(f"{files.location}: cannot write to the store: {error.strerror or error}") from error
 
 
 def any_server_follows(files: Files) -> bool:
