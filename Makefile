@@ -21,7 +21,9 @@ demo: .venv/installed
 	@echo
 	$(BIN)/tflogs report --store demo/fleet --week latest --out demo/report
 
+# Compiled first, since the tests start hundreds of processes.
 test: lint
+	$(BIN)/python -m compileall -q pipeline
 	$(BIN)/pytest -q -n auto --dist loadgroup
 
 lint: .venv/installed-dev

@@ -57,7 +57,7 @@ def test_a_command_has_those_flags_and_runs(line, clone, monkeypatch):
     flags = {word.partition("=")[0] for word in own if word.startswith("--")}
     assert flags <= {flag for parameter in command.params for flag in (*parameter.opts, *parameter.secondary_opts)}
     monkeypatch.chdir(clone)
-    if "|" in shlex.split(line) and not NEEDS_MORE.search(line):
+    if "|" in shlex.split(line, comments=True) and not NEEDS_MORE.search(line):
         path = f"{Path(COMMAND[0]).parent}{os.pathsep}{os.environ['PATH']}"
         subprocess.run(["bash", "-o", "pipefail", "-c", line], env=os.environ | {"PATH": path}, check=True)
     elif not NEEDS_MORE.search(line.partition(" #")[0]):
