@@ -118,8 +118,9 @@ def test_nothing_of_the_bundle_reaches_terraform(bundle, access, tmp_path, own, 
 
     seen = dict(pair.split("=", 1) for pair in shown("environ").split("\0")[:-1])
     assert seen == given | {"TF_LOG": "DEBUG", "TF_LOG_PATH": seen["TF_LOG_PATH"]}
+    # Signals 32 and 33 are glibc's own, and its posix_spawn leaves them ignored.
     plainly, wrapped = (
-        [line for line in status.splitlines() if line.startswith(("SigBlk", "SigIgn"))]
+        [int(line[8:], 16) & ~(3 << 31) for line in status.splitlines() if line.startswith(("SigBlk", "SigIgn"))]
         for status in (call("cat", "/proc/self/status").stdout, shown("status"))
     )
     assert wrapped == plainly
