@@ -159,6 +159,8 @@ def test_python_api(fleet):
     assert store.table("runs")["labels"][0]["s"] == "x"
     with pytest.raises(api.TflogsError, match="no table 'run'"):
         store.table("run")
+    with pytest.raises(api.TflogsError, match="'7' is no time"):
+        store.rates(since=7)
 
 
 def test_help_lists_every_command_whole_and_the_first_ones_first():

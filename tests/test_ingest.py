@@ -119,3 +119,8 @@ def test_fragments_are_runs_and_an_empty_file_is_no_error(tmp_path):
     for _twice in range(2):  # the second time, the store lies in the folder
         tflogs("ingest", tmp_path, "--store", tmp_path / "store")
     assert outcomes(tmp_path / "store") == ["crashed", "failed"]
+
+
+def test_lines_that_end_in_cr_alone_are_refused_and_not_misread(store):
+    log = example("crashed-random-3.7.2").replace(b"\n", b"\r")
+    assert "-: its lines end in CR alone" in tflogs("ingest", "-", "--store", store, stdin=log, status=1).stderr

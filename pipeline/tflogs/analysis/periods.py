@@ -12,7 +12,7 @@ _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 def parse_moment(moment: Moment) -> datetime:
     """An ISO 8601 date, time or week, in UTC unless it names a zone; or an age such as `7d`."""
-    text = moment.strip() if isinstance(moment, str) else moment.isoformat()
+    text = moment.isoformat() if isinstance(moment, date) else str(moment).strip()
     try:
         if age := re.fullmatch(r"(\d+)([mhdw])", text):
             return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})

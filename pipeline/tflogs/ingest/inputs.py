@@ -45,7 +45,11 @@ def read_chunks(source: Input) -> Iterator[tuple[bytes, float]]:
         for signature, decompress in _DECOMPRESSORS.items():
             if magic.startswith(signature):
                 stream = stack.enter_context(decompress(packed))
+        is_first = True
         while chunk := stream.read(CHUNK_BYTES):
+            if is_first and b"\n" not in chunk and chunk.count(b"\r") > 1 and b"\0" not in chunk:
+                raise BadInputError("its lines end in CR alone; convert it with tr '\\r' '\\n'")
+            is_first = False
             if source.size and stream is not packed:
                 refuse_bomb(packed.tell(), stream.tell())
             yield chunk, min(packed.tell() / source.size, 1) if source.size else 0
