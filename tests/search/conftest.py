@@ -5,7 +5,7 @@ import pytest
 
 from harness import opensearch
 from tests.search.support import Indices, build_fleet
-from tflogs.search import bulk
+from tflogs.search import bulk, indexer
 
 
 def pytest_generate_tests(metafunc):
@@ -32,6 +32,7 @@ def server(request):
 def indices(server, store, monkeypatch):
     """A prefix of the test's own, for a store that is yet to be filled."""
     monkeypatch.setattr(bulk, "TRIES", 2)
+    monkeypatch.setattr(indexer, "SECONDS_FOR_LAST_SEARCHES", 0)
     with Indices(server.url, f"t{uuid.uuid4().hex[:8]}", store) as found:
         yield found
         found.wipe()

@@ -121,6 +121,18 @@ def test_readers_count_each_row_once_throughout_a_rebuild(indices, store, monkey
     indices.assert_level()
 
 
+def test_replaced_indices_outlast_the_searches_under_way_and_go_after_a_kill(indices, store, monkeypatch):
+    ingest(store, crashed())
+    indices.index()
+    with monkeypatch.context() as patch:
+        patch.setattr("tflogs.search.indexer.Indexer._delete_replaced", lambda *_: None)
+        indices.index("--rebuild")
+    assert indices.client.count(index=f"{indices.prefix}.crashes.b1.all")["count"] == 1
+    assert indices.counts() == indices.stored_counts()
+    assert indices.index() == 0
+    assert all(".b2." in name for name in indices.names())
+
+
 def test_whatever_the_cluster_loses_is_refilled(indices, store):
     ingest(store, crashed(), healthy(day="2026-04-01"))
     total, prefix = indices.index(), indices.prefix

@@ -119,9 +119,15 @@ class Build:
         actions: list[Json] = [
             {"add": {"index": self.index(part), "aliases": sorted(names)}} for part, names in wanted.items()
         ]
-        actions += [{"remove_index": {"index": old.index(part)}} for old in replacing for part in old.aliases]
+        actions += [old._withdrawal(part) for old in replacing for part in old.aliases]
         self.client.indices.update_aliases(body={"actions": actions})
         self.aliases = wanted
+
+    def _withdrawal(self, part: Part) -> Json:
+        """An index that is being read stays for now: a search under way would fail, or miss its documents."""
+        if part != STATE and self._reader(part) in self.aliases[part]:
+            return {"remove": {"index": self.index(part), "aliases": sorted(self.aliases[part])}}
+        return {"remove_index": {"index": self.index(part)}}
 
     def delete(self, part: Part) -> None:
         self.client.indices.delete(index=self.index(part), ignore_unavailable=True)

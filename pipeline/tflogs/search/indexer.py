@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 # The most that an interruption has to repeat, unless one source is larger.
 SOURCES_AT_ONCE, EVENTS_AT_ONCE = 1000, 200_000
+SECONDS_FOR_LAST_SEARCHES = 30.0  # as long as Dashboards waits for one
 _MAPPINGS = xxhash.xxh3_64_hexdigest(msgspec.json.encode(list(map(mapping, ENRICHED))))
 _WITH_NAMESPACES = {Part(PROVIDER_RUNS.name), Part(CRASHES.name)}
 
@@ -59,6 +60,7 @@ class Indexer:
             self.indexed_batch = cursor.batch if cursor else 0
             if rebuild or not live or not cursor:
                 self._replace(client, builds, cursor)
+                self._delete_replaced(find_builds(client, self._cluster.prefix))
                 return
             self._reader.advance()
             self._check(cursor)
@@ -68,6 +70,15 @@ class Indexer:
             if not is_whole or cursor.batch < self._reader.batch or live.number in self._in_hand:
                 with self._claimant.lease(live) as lease:
                     self._advance(lease)
+            self._delete_replaced(builds)
+
+    def _delete_replaced(self, builds: list[Build]) -> None:
+        live = live_build(builds)
+        replaced = [build for build in builds if live and build.number < live.number]
+        if replaced and not self._stop.wait(SECONDS_FOR_LAST_SEARCHES):
+            for build in replaced:
+                for part in list(build.aliases):
+                    build.delete(part)
 
     def _check(self, cursor: Cursor) -> None:
         if not self._has_checked_history or cursor.store != self._store_id or cursor.batch > self._reader.batch:
