@@ -9,6 +9,7 @@ import click
 from tflogs.cli import options
 from tflogs.cli.settings import option
 from tflogs.cli.terminal import counted, note, printable
+from tflogs.cli.tuning import tune_for_streaming
 from tflogs.search.settings import DEFAULT_PREFIX, LEVELS, Cluster
 
 Command = Callable[..., Any]
@@ -80,6 +81,7 @@ def index(store: str, cluster: Cluster, rebuild: bool, wait: int, output_format:
     Example:
       tflogs index --opensearch https://search.example:9200
     """
+    tune_for_streaming()
     import pyarrow as pa
 
     from tflogs.cli.output import print_rows

@@ -104,6 +104,8 @@ class Reader:
 
 
 def _contents_of(rows: pa.Table) -> _Contents:
+    if "seq" not in rows.column_names and len(rows) < _FEW_ROWS:
+        return dict.fromkeys(map(sys.intern, rows["source_id"].to_pylist()), 0)
     ids = rows["source_id"].combine_chunks().dictionary_encode()
     last = np.zeros(len(ids.dictionary), np.int64)
     if "seq" in rows.column_names:
