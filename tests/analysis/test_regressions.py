@@ -195,3 +195,24 @@ def test_mutes_and_tickets_follow_a_renamed_signature(store, tmp_path):
     assert pick(rows(*arguments), "muted", "tickets", "crashed_runs") == [(True, ["https://example.com/?id=1"], 30)]
     assert "muted https://example.com/?id=1" in tflogs(*arguments[:2], "crashes", "--store", store).stdout
     tflogs("regressions", "--store", store, "--ticket", "a=javascript:alert(1)", status=2)
+
+
+def test_a_finding_says_since_when(evidence):
+    runs = regressed()
+    crashed = sorted(run.at for run in runs if run.crash and run.versions == {"dns": "2.10.0"})
+    finding = judge(evidence(runs), Triage())[-1]
+    assert (finding["first_crash_at"], finding["last_crash_at"]) == (crashed[0], crashed[-1])
+
+
+def test_rates_and_crashes_narrow_to_a_provider_and_a_repository(tmp_path):
+    runs = [*regressed(), *runs_of("1.0.0", 90, ["other"] * 40, provider="cloud")]
+    store = ("--store", put(tmp_path / "store", runs))
+    chosen = [run for run in runs if "dns" in run.versions and run.labels["repository"] in ("team-1", "team-2")]
+    crashed = sum(bool(run.crash) for run in chosen)
+    scope = (*store, "--provider", "dns", "--repository", "team-1", "--repository", "team-2")
+    assert pick(rows("rates", *scope, "--by", "provider"), "provider", "runs", "crashed_runs") == [
+        ("dns", len(chosen), crashed)
+    ]
+    assert sum(pick(rows("crashes", *scope), "runs")) == crashed > 0
+    assert "fits the given provider" in tflogs("crashes", *store, "--provider", "none' or true --").stdout
+    assert "short name" in tflogs("rates", *store, "--provider", "corp/dns", status=2).stderr

@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from tflogs.analysis.relations import EVERYTHING, Scope
 from tflogs.analysis.triage import Triage
 from tflogs.analysis.versions import sort_key
 from tflogs.failures import TflogsError
@@ -21,15 +22,15 @@ select signature,
     min(function) as function,
     arg_max(message, (c.seen_at, run_id)) as message,
     arg_max(run_id, (c.seen_at, run_id)) as last_run_id
-from crashes c join runs r using (run_id)
+from (from crashes where {scope}) c join runs r using (run_id)
 where {period} and r.uncounted_reason is distinct from 'open'
 group by signature
 order by runs desc, last_seen desc, signature
 """
 
 
-def crashes(database: Database, period: Period, triage: Triage) -> pa.Table:
-    table = database.read(_QUERY.format(period=period.condition("c.seen_at")))
+def crashes(database: Database, period: Period, triage: Triage, scope: Scope = EVERYTHING) -> pa.Table:
+    table = database.read(_QUERY.format(period=period.condition("c.seen_at"), scope=scope.condition), scope.parameters)
     versions = [sorted(versions, key=sort_key) for versions in table["versions"].to_pylist()]
     table = table.set_column(
         table.column_names.index("versions"), "versions", pa.array(versions, pa.list_(pa.string()))

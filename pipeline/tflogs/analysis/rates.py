@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from tflogs.analysis.relations import SETTLED, with_namespace
+from tflogs.analysis.relations import EVERYTHING, SETTLED, Scope, with_namespace
 from tflogs.analysis.versions import sort_key
 from tflogs.failures import UsageError
 from tflogs.store.query import Database, Period
@@ -26,9 +26,9 @@ _Z = NormalDist().inv_cdf(0.975)
 
 # A run that is still open is never counted, so only the few crashes outside the rate need the look at `runs`.
 _USES = f"""(
-    from provider_runs where {{period}} and counted
+    from provider_runs where {{chosen}} and counted
     union all
-    from provider_runs where {{period}} and not counted and crashed = 1 and {SETTLED}
+    from provider_runs where {{chosen}} and not counted and crashed = 1 and {SETTLED}
 )"""
 # A run that starts two versions of a provider is one run of that provider.
 _ANY_VERSION = f"""(
@@ -60,7 +60,7 @@ class Rates(NamedTuple):
         return pa.Table.from_pylist(self.rows, self.schema)
 
 
-def rates(database: Database, period: Period, by: Sequence[str] = ()) -> Rates:
+def rates(database: Database, period: Period, by: Sequence[str] = (), scope: Scope = EVERYTHING) -> Rates:
     """`by` splits each version's row further; `provider` instead joins all versions of a provider."""
     splits = [name for name in dict.fromkeys(by) if name not in ("provider", "provider_version", "version")]
     labels = {
@@ -70,7 +70,7 @@ def rates(database: Database, period: Period, by: Sequence[str] = ()) -> Rates:
         raise UsageError(f"cannot split by {unknown[0]!r}; use provider, {', '.join(DIMENSIONS)} or label:KEY")
     expressions = {name: DIMENSIONS.get(name, f"r.labels[$label{index}]") for index, name in enumerate(splits)}
     joins_versions = {"provider", "provider_version", "version"} & set(by) == {"provider"}
-    return split_rates(database, period, expressions, labels, joins_versions=joins_versions)
+    return split_rates(database, period, expressions, labels, scope=scope, joins_versions=joins_versions)
 
 
 def split_rates(
@@ -79,16 +79,18 @@ def split_rates(
     splits: Mapping[str, str],
     parameters: Mapping[str, str] | None = None,
     *,
+    scope: Scope = EVERYTHING,
     joins_versions: bool = False,
 ) -> Rates:
     """`splits` has the name and the SQL of each further column to split by."""
+    chosen = f"{period.condition('seen_at')} and {scope.condition}"
     query = _QUERY.format(
         dimensions="".join(f"{expression} as split{index}, " for index, expression in enumerate(splits.values())),
-        uses=(_ANY_VERSION if joins_versions else _USES).format(period=period.condition("seen_at")),
+        uses=(_ANY_VERSION if joins_versions else _USES).format(chosen=chosen),
         join="join runs r using (run_id)" if any(one.startswith("r.") for one in splits.values()) else "",
     )
     names = {f"split{index}": name for index, name in enumerate(splits)}
-    table = database.read(query, parameters).rename_columns(names)
+    table = database.read(query, {**(parameters or {}), **scope.parameters}).rename_columns(names)
     rows = [row | dict(zip(_SHARES, _rate(row["crashed_runs"], row["runs"]), strict=True)) for row in table.to_pylist()]
     order = ["provider", "provider_namespace", "provider_version", *splits]
     rows.sort(key=lambda row: [_place(name, row[name]) for name in order])
@@ -98,10 +100,10 @@ def split_rates(
     return Rates(pa.schema({name: types[name] for name in columns}), rows)
 
 
-def crashes_without_provider(database: Database, period: Period) -> int:
+def crashes_without_provider(database: Database, period: Period, scope: Scope) -> int:
     """Crashes of the core, and of a provider that the log does not name. No row of the rates shows them."""
     query = f"select count(*) from crashes where provider is null and {period.condition('seen_at')} and {SETTLED}"
-    count: int = database.read(query)[0][0].as_py()
+    count: int = database.read(f"{query} and {scope.condition}", scope.parameters)[0][0].as_py()
     return count
 
 

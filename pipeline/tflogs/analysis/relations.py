@@ -1,7 +1,32 @@
 """Pieces of SQL that every figure must agree on."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 # The rows of a run that is still arriving are provisional: a cancellation first looks like a crash.
 SETTLED = "run_id not in (select run_id from runs where uncounted_reason = 'open')"
+
+
+class Scope(NamedTuple):
+    """Narrows a table that has `run_id` and `provider`. With no names, it leaves every row in."""
+
+    providers: Sequence[str] = ()
+    repositories: Sequence[str] = ()
+
+    @property
+    def parameters(self) -> dict[str, Sequence[str]]:
+        return {name: list(values) for name, values in self._asdict().items() if values}
+
+    @property
+    def condition(self) -> str:
+        conditions = {
+            "providers": "list_contains($providers, provider)",
+            "repositories": "run_id in (select run_id from runs where list_contains($repositories, repository))",
+        }
+        return " and ".join(conditions[name] for name in self.parameters) or "true"
+
+
+EVERYTHING = Scope()
 
 
 def with_namespace(rows: str, known: str = "provider_runs") -> str:

@@ -30,6 +30,12 @@ def _labels(_context: click.Context, _parameter: click.Parameter, pairs: tuple[s
     return dict(pair.split("=", 1) for pair in pairs)
 
 
+def _short_names(_context: click.Context, _parameter: click.Parameter, names: tuple[str, ...]) -> tuple[str, ...]:
+    if any("/" in name for name in names):
+        raise click.BadParameter("give the provider's short name, such as aws, without its namespace")
+    return names
+
+
 store = option(
     "--store", default="tflogs-store", show_default=True, metavar="URI", help="A folder or s3://bucket/prefix."
 )
@@ -61,6 +67,22 @@ def period(command: F) -> F:
     )
     until = option("--until", callback=_moment, metavar="TIME", help="Up to, and not including, this one.")
     return since(until(command))
+
+
+def scope(command: F) -> F:
+    """No settings, since one that is forgotten would narrow every figure unseen."""
+    providers = click.option(
+        "--provider",
+        "providers",
+        multiple=True,
+        callback=_short_names,
+        metavar="NAME",
+        help="Only this provider, such as aws; repeatable.",
+    )
+    repositories = click.option(
+        "--repository", "repositories", multiple=True, metavar="NAME", help="Only this repository's runs; repeatable."
+    )
+    return providers(repositories(command))
 
 
 redaction_patterns = option(

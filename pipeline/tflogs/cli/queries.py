@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tflogs.analysis.relations import Scope
 from tflogs.cli import options
 from tflogs.cli.settings import option
 from tflogs.cli.terminal import counted, note, printable
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from tflogs.store.query import Database
 
 _CONTEXT_CHARS = 100
+_FITS = "fits the given provider or repository"
 
 
 def _database(store: str) -> "Database":
@@ -34,6 +36,7 @@ def extent(database: "Database") -> str:
 @click.command()
 @options.store
 @options.period
+@options.scope
 @option(
     "--by",
     multiple=True,
@@ -42,7 +45,15 @@ def extent(database: "Database") -> str:
     "repeatable. With provider, join all versions of a provider.",
 )
 @options.output_format
-def rates(store: str, since: datetime | None, until: datetime | None, by: tuple[str, ...], output_format: str) -> None:
+def rates(
+    store: str,
+    since: datetime | None,
+    until: datetime | None,
+    providers: tuple[str, ...],
+    repositories: tuple[str, ...],
+    by: tuple[str, ...],
+    output_format: str,
+) -> None:
     """Print crash rates per provider and version.
 
     A rate is crashed runs over runs, with its 95% Wilson interval. Crashes in logs that would not have shown a healthy
@@ -57,19 +68,19 @@ def rates(store: str, since: datetime | None, until: datetime | None, by: tuple[
     from tflogs.cli.output import print_records
     from tflogs.store.query import Period
 
-    database, period = _database(store), Period(since, until)
-    schema, rows = analysis.rates(database, period, [name for names in by for name in names.split(",")])
+    database, period, scope = _database(store), Period(since, until), Scope(providers, repositories)
+    schema, rows = analysis.rates(database, period, [name for names in by for name in names.split(",")], scope)
     if output_format != "table":
         print_records(schema.names, rows, output_format)
         return
     splits = schema.names[2 : schema.names.index("runs")]
     if not rows:
-        click.echo(f"No run in this period shows a provider. {extent(database)}")
+        click.echo(f"No run in this period {_FITS if any(scope) else 'shows a provider'}. {extent(database)}")
     else:
         _print_rates(rows, splits)
         for name in (name for name in splits if all(row[name] is None for row in rows)):
             note(f"None of these runs has a value for {name}.")
-    if others := analysis.crashes_without_provider(database, period):
+    if others := analysis.crashes_without_provider(database, period, scope):
         note(f"Not in this table: {counted(others, 'crash', 'crashes')} of the core or an unnamed provider.")
 
 
@@ -93,12 +104,15 @@ def _print_rates(rows: list[dict[str, Any]], splits: list[str]) -> None:
 @click.command()
 @options.store
 @options.period
+@options.scope
 @triage_options
 @options.output_format
 def crashes(
     store: str,
     since: datetime | None,
     until: datetime | None,
+    providers: tuple[str, ...],
+    repositories: tuple[str, ...],
     muted: tuple[str, ...],
     tickets: dict[str, str],
     output_format: str,
@@ -115,12 +129,12 @@ def crashes(
     from tflogs.cli.output import print_rows, print_table
     from tflogs.store.query import Period
 
-    database = _database(store)
-    table = analysis.crashes(database, Period(since, until), Triage.of(database.snapshot.folder, muted, tickets))
+    database, scope = _database(store), Scope(providers, repositories)
+    table = analysis.crashes(database, Period(since, until), Triage.of(database.snapshot.folder, muted, tickets), scope)
     if output_format != "table":
         print_rows(table, output_format)
     elif not len(table):
-        click.echo(f"No crash in this period. {extent(database)}")
+        click.echo(f"No crash in this period{f' {_FITS}' * any(scope)}. {extent(database)}")
     else:
         cells = [
             [
@@ -175,7 +189,7 @@ def search(
 ) -> None:
     """Print the events that hold TEXT, the earliest first.
 
-    Case is ignored, and no character is special.
+    Case is ignored, and no character is special. Each line starts with its run, which `tflogs explain` takes.
 
     \b
     Example:
@@ -194,7 +208,8 @@ def search(
         found = table.slice(0, limit).to_reader()
     if output_format == "table":
         for event in (event for batch in found for event in batch.to_pylist()):
-            click.echo(printable(f"{event['source']}:{event['line']}: {_excerpt(event['message'], text)}"))
+            place = f"{event['run_id']} {event['source']}:{event['line']}"
+            click.echo(printable(f"{place}: {_excerpt(event['message'], text)}"))
     else:
         print_rows(found, output_format)
     if limit and len(table) > limit:

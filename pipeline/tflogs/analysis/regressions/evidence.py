@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -20,7 +21,9 @@ _VARIANTS = f"""
 create or replace temp table variants as
 with totals as materialized (
     select provider, provider_source, provider_version,
-        count(*) filter (counted and {{period}}) as runs, sum(crashed) filter (counted and {{period}}) as crashes
+        count(*) filter (counted and {{period}}) as runs, sum(crashed) filter (counted and {{period}}) as crashes,
+        min(seen_at) filter (crashed = 1 and counted and {{period}}) as first_crash,
+        max(seen_at) filter (crashed = 1 and counted and {{period}}) as last_crash
     from provider_runs group by all
 )
 select *, hash(provider, provider_source, provider_version) as variant,
@@ -72,7 +75,8 @@ bursts as (
     ) group by all
 ),
 releases as (
-    select release, provider, provider_namespace, provider_version, sum(runs) as runs, sum(crashes) as crashes
+    select release, provider, provider_namespace, provider_version, sum(runs) as runs, sum(crashes) as crashes,
+        min(first_crash) as first_crash, max(last_crash) as last_crash
     from variants group by all
 ),
 parts as (
@@ -84,7 +88,8 @@ select release, provider, provider_namespace, provider_version, runs::bigint, cr
     max(
         case when has_stack or 2 * trials <= all_trials then [failures, trials]
         else [coalesce(burst, 0), coalesce(burst, 0)] end
-    )
+    ),
+    first_crash, last_crash
 from parts group by all
 """
 
@@ -138,6 +143,8 @@ class Release:
     total: Tally  # as `rates` has it
     trials: Tally  # without repeats
     worst: Tally  # the part of `trials` that one pipeline could account for
+    first_crash_at: datetime | None
+    last_crash_at: datetime | None
     signatures: dict[str, int] = field(default_factory=dict)  # with their crashes among the trials, which may be 0
     repositories: list[str] = field(default_factory=list)  # those with a crash, the worst hit first
 
@@ -150,8 +157,8 @@ class Evidence:
         for step in (_VARIANTS, _TRIALS, _CRASHED):
             database.read(step.format(period=period.condition("seen_at")))
         releases = {
-            key: Release(name, namespace, version, Tally(crashed, runs), Tally(failures, trials), Tally(*worst))
-            for key, name, namespace, version, runs, crashed, trials, failures, worst in self._rows(_RELEASES)
+            key: Release(name, namespace, version, Tally(crashed, runs), Tally(failures, trials), Tally(*worst), *times)
+            for key, name, namespace, version, runs, crashed, trials, failures, worst, *times in self._rows(_RELEASES)
         }
         for key, signature, failures in self._rows(_SIGNATURES):
             releases[key].signatures[signature] = failures

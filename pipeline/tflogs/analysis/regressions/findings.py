@@ -8,7 +8,7 @@ from scipy.stats import false_discovery_control, hypergeom
 from tflogs.analysis.regressions.evidence import Evidence, Release, Tally, pooled
 from tflogs.analysis.triage import Triage
 from tflogs.analysis.versions import is_prerelease
-from tflogs.tables import Row
+from tflogs.tables import TIME, Row
 
 FALSE_DISCOVERY_RATE = 0.05
 LEAST_CRASHES = 3
@@ -35,6 +35,7 @@ VERSIONS = pa.schema(
         "independent_crashed_runs": _COUNT,
         "p_value": _SHARE,
         "q_value": _SHARE,
+        **dict.fromkeys(["first_crash_at", "last_crash_at"], TIME.arrow),
         **dict.fromkeys(["baseline_versions", "new_signatures", "returned_signatures", "repositories"], _NAMES),
         "muted": pa.bool_(),
         "tickets": _NAMES,
@@ -162,6 +163,8 @@ def _row(index: int, comparisons: list[_Comparison], triage: Triage) -> Row:
         "independent_crashed_runs": release.trials.crashed,
         "p_value": one.p_value,
         "q_value": one.q_value,
+        "first_crash_at": release.first_crash_at,
+        "last_crash_at": release.last_crash_at,
         "new_signatures": new,
         "returned_signatures": returned,
         "repositories": release.repositories,

@@ -36,13 +36,17 @@ def advice(finding: _Row) -> str:
 
 
 def details(finding: _Row) -> list[str]:
+    first, last = (f"{finding[key]:%Y-%m-%d %H:%M} UTC" for key in ("first_crash_at", "last_crash_at"))
     headings = {
         "new_signatures": "New crash",
         "returned_signatures": "Crash that has come back",
         "repositories": "Repositories hit",
         "tickets": "Ticket",
     }
-    return [f"{heading}: {listed(finding[key], 10)}" for key, heading in headings.items() if finding[key]]
+    return [
+        f"First crash: {first}; latest: {last}",
+        *(f"{heading}: {listed(finding[key], 10)}" for key, heading in headings.items() if finding[key]),
+    ]
 
 
 def history(row: _Row) -> str:
