@@ -1,5 +1,7 @@
 """Looks at many places of one block of text at once, so that no Python runs per line."""
 
+from functools import reduce
+from operator import and_
 from typing import Any, Self
 
 import numpy as np
@@ -38,7 +40,12 @@ class Text:
         return text, bounds - start
 
     def find_all(self, byte: int) -> Ints:
-        return np.flatnonzero(self.bytes == byte)
+        # `nonzero` is the slow step, so it first gets eight places to an item.
+        packed = np.packbits(self.bytes == byte, bitorder="little")
+        filled = (packed != 0).nonzero()[0]
+        bits = np.unpackbits(packed.take(filled), bitorder="little").view(bool).nonzero()[0]
+        places: Ints = filled.take(bits >> 3) * 8 + (bits & 7)
+        return places
 
     def at(self, starts: Ints) -> NDArray[np.uint8]:
         return self._padded[MARGIN:].take(starts)
@@ -55,8 +62,9 @@ class Text:
         return self.items(starts, np.dtype((np.void, width))).view(np.uint8).reshape(-1, width)
 
     def starts_with(self, starts: Ints, literal: bytes) -> Flags:
-        found: Flags = self.items(starts, np.dtype((np.bytes_, len(literal)))) == literal
-        return found
+        words = self.items(starts, np.dtype((np.void, -(-len(literal) // 8) * 8))).view(_EIGHT_BYTES)
+        places = range(0, len(literal), 8)
+        return reduce(and_, (has_prefix(words[at // 8 :: len(places)], literal[at : at + 8]) for at in places))
 
     def word_ends(self, starts: Ints, longest: int) -> Ints:
         """Where the white space after each start begins; the start itself if the word is longer than `longest`."""

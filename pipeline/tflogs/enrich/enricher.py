@@ -136,7 +136,7 @@ class Enricher:
             self._note_scene(scenes, start)
             heard = start
             for row in rows[np.searchsorted(rows, start) : np.searchsorted(rows, end)].tolist():
-                if self._run.traces.listening:
+                if heard < row and self._run.traces.listening:
                     self._overhear(markers, heard, row)
                 self._apply_rules(marked[row], markers.candidates.get(row, ()))
                 self._note_scene(scenes, row)

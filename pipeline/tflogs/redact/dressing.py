@@ -11,7 +11,7 @@ class Prefix(NamedTuple):
     example: str
 
 
-_CLOCK = r"\d\d:\d\d:\d\d"
+_CLOCK = r"[012]\d:\d\d:\d\d"
 _TIME = rf"\d\d\d\d-\d\d-\d\dT{_CLOCK}"
 _GITLAB = rf"{_TIME}\.\d{{6}}Z [0-9a-f][0-9a-f][OE]"
 
@@ -52,9 +52,11 @@ _GITLAB_JOINT = re.compile(rf"\n{_GITLAB}\+".encode())
 # GitLab breaks a line only when its writer pauses or its buffer fills, so real lines have far fewer parts.
 _MOST_HELD_BYTES = 4 << 20
 
-_ANY_CONTROL = Scanner([r"[\x00-\x08\x0b-\x1f]", r"\xef\xbb\xbf", r"\^\[\["])
-# Each prefix has one of these, and Terraform's own lines have none. As one pattern, it scans twice as fast.
-_MAYBE_PREFIX = Scanner([r"^(?:\d\d:\d|\[\d\d\d\d-|##\[|section_)|\.\d{6,7}Z(?: |$)"])
+_CONTROL_SIGNS = (r"[\x00-\x08\x0b-\x1f]", r"\xef\xbb\xbf", r"\^\[\[")
+# Each prefix has one of these, and Terraform's own lines have none.
+_PREFIX_SIGNS = (r"^[012]\d:", r"^\[\d", r"##\[", "^section_", r"\.\d{6,7}Z(?: |$)")
+_ANY_CONTROL, _MAYBE_PREFIX = Scanner(_CONTROL_SIGNS), Scanner(_PREFIX_SIGNS)
+_MAYBE_DRESSED = Scanner(_CONTROL_SIGNS + _PREFIX_SIGNS)
 
 
 class Undresser:
@@ -64,6 +66,8 @@ class Undresser:
         self._held = b""
 
     def feed(self, lines: bytes) -> bytes:
+        if not self._held and not _MAYBE_DRESSED.finds(lines):
+            return lines
         lines = self._held + _without_controls(lines)
         held_from = _start_of_open_gitlab_line(lines)
         self._held = lines[held_from:]
