@@ -71,6 +71,14 @@ groups:
           summary: OpenSearch has rejected documents.
           description: The dashboards lack those rows. Mend the cause in the server's log, then run `tflogs index --rebuild`.
 
+      # A job counts as overdue while it runs, and `reprocess` of a large store takes hours.
+      - alert: TflogsUpkeepOverdue
+        expr: tflogs_upkeep_overdue_seconds > 24 * 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "A job of upkeep is {{ $value | humanizeDuration }} late."
+          description: Queries slow down, or logs outlive their retention. The server's log has the job and the cause.
+
       # Long enough for a weekend. A fleet that never rests can take an hour.
       - alert: TflogsSilent
         expr: sum(increase(tflogs_chunks_received_total[3d])) == 0 and on () count(tflogs_chunks_received_total offset 3d)

@@ -153,6 +153,7 @@ ALERTS = [
     ("TflogsIndexingStuck", "tflogs_index_failing", "0x55 1x4", "1x60"),
     ("TflogsIndexingStuck", "tflogs_index_batches_behind", "1x60", "0+20x60"),
     ("TflogsDocumentsRejected", "tflogs_index_rejected_documents", "4x30 0x29", "0x30 1x29"),
+    ("TflogsUpkeepOverdue", "tflogs_upkeep_overdue_seconds", "7200+60x60", "84000+60x60"),
     ("TflogsSilent", "tflogs_chunks_received_total", "0+1x12 12x48", "0+1x2 2x58"),
 ]
 
