@@ -31,21 +31,22 @@ class Trial:
     def counts(self):
         return {name: self.client.count(index=f"tflogs-{name}*")["count"] for name in self.stored}
 
-    def start(self, *options):
-        return subprocess.Popen([*self._command, "--wait", str(PATIENCE), *options], stdout=subprocess.PIPE)
+    @contextmanager
+    def indexer(self, *options):
+        with subprocess.Popen([*self._command, "--wait", str(PATIENCE), *options], stdout=subprocess.PIPE) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
 
     @contextmanager
     def midway(self):
         """Wipes the cluster, and yields an indexer that has sent a third of the events."""
         self.client.indices.delete(index="tflogs.*")
-        indexer = self.start()
-        try:
+        with self.indexer() as indexer:
             eventually(lambda: self._events_written() > self.stored["events"] / 3, PATIENCE)
             assert indexer.poll() is None, "the store is too small to interrupt its indexing"
             yield indexer
-        finally:
-            indexer.kill()
-            indexer.wait()
 
     def _events_written(self):
         time.sleep(0.5)
@@ -60,21 +61,22 @@ def sent(indexer):
 
 
 def repeated(trial):
-    return sent(trial.start())
+    with trial.indexer() as indexer:
+        return sent(indexer)
 
 
 def rebuilt(trial):
-    indexer = trial.start("--rebuild")
-    while indexer.poll() is None:
-        assert trial.counts() == trial.stored, "a reader saw a gap, or rows twice"
-        time.sleep(1)
-    return sent(indexer)
+    with trial.indexer("--rebuild") as indexer:
+        while indexer.poll() is None:
+            assert trial.counts() == trial.stored, "a reader saw a gap, or rows twice"
+            time.sleep(1)
+        return sent(indexer)
 
 
 def killed(trial):
     with trial.midway() as indexer:
         indexer.kill()
-    return sent(trial.start())
+    return repeated(trial)
 
 
 def restarted(trial):
