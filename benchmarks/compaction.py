@@ -16,14 +16,14 @@ from pathlib import Path
 
 from harness.synthetic import Run
 from tflogs.marks import Marker
-from tflogs.protocol import Chunk, Header
+from tflogs.protocol import Chunk, Header, Process
 from tflogs.receive.follower import Follower
 from tflogs.receive.inbox import Inbox
 from tflogs.redact.redactor import Policy
 from tflogs.store.batch import Draft
 from tflogs.store.catalog import Catalog
 from tflogs.store.folder import Folder
-from tflogs.store.sources import StoredSource
+from tflogs.store.sources import Shipment, StoredSource
 from tflogs.tables import TABLES
 from tflogs.upkeep.compact import compact
 
@@ -87,6 +87,35 @@ def compare(name, store, at_once):
         print(f"rates {name}: {ours:.2f} {unit}; written at once: {theirs:.2f}; ratio {ours / theirs:.2f}", flush=True)
 
 
+def shipped_source(dice, source_id, seen_at):
+    """With as much in it that cannot be compressed as `tflogs run` sends from a CI job."""
+    repository, pipeline, size = f"acme/service-{dice.randrange(500)}", dice.randrange(10**10), dice.randrange(1 << 20)
+    labels = {
+        "ci_system": "github_actions",
+        "repository": repository,
+        "commit": dice.randbytes(20).hex(),
+        "branch": f"change-{dice.randrange(10**5)}",
+        "pipeline": str(pipeline),
+        "job": "apply",
+        "attempt": "1",
+        "job_url": f"https://ci.example/{repository}/actions/runs/{pipeline}/attempts/1",
+        "runner": f"runner-{dice.randbytes(4).hex()}",
+        "stack": f"stacks/{dice.randrange(20)}",
+    }
+    raw, stderr = (f"raw/2026-01-01/{dice.randbytes(16).hex()}.log.zst" for _ in range(2))
+    return StoredSource(
+        source_id=source_id,
+        source=f"/builds/{repository}/{dice.randbytes(4).hex()}/terraform.log",
+        labels=labels,
+        size=size,
+        marks=[dice.getrandbits(64) - (1 << 63) for _ in range(17)],
+        seen_at=seen_at + dice.randrange(1000),
+        raw=raw,
+        stderr=stderr,
+        shipment=Shipment(10, 10, size, 1, size // 200, Process(), finished=True, heard_at=dice.getrandbits(50)),
+    )
+
+
 def write_history(store, days, logs_a_day):
     """As compaction leaves it, up to today."""
     folder, dice = Folder.existing_or_new(store), random.Random(0)
@@ -98,16 +127,11 @@ def write_history(store, days, logs_a_day):
             )
             for number in range(logs_a_day):
                 source_id, seen_at = dice.randbytes(16).hex(), int(run.at.timestamp() * 1e6)
+                source = shipped_source(dice, source_id, seen_at)
                 if not number:
                     draft.add_rows(source_id, (), run.rows(source_id))
-                source = StoredSource(
-                    source_id=source_id,
-                    source=f"/builds/{number}/terraform.log",
-                    labels={"repository": f"acme/{number}", "job_url": f"https://ci.example/{source_id}"},
-                    size=1 << 20,
-                    marks=[dice.getrandbits(63) for _ in range(17)],
-                    seen_at=seen_at,
-                )
+                    (store / source.raw).parent.mkdir(parents=True, exist_ok=True)
+                    (store / source.raw).touch()  # a commit looks for its first raw text
                 draft.set_source(source)
         draft.publish(folder).commit(Catalog(folder))
     for name in TABLES:

@@ -29,7 +29,7 @@ from tflogs.upkeep.reprocess import reprocess
 from tflogs.upkeep.sweep import sweep
 
 RESOURCES = 'resource "random_pet" "name" { count = 100 }\n'
-RUNS, CHUNKS, CATALOG_LOGS = 40, 10, 200_000
+RUNS, CHUNKS, CATALOG_LOGS = 40, 10, 500_000
 OPEN_CATALOG = """
 import sys, time
 from tflogs.store.catalog import Catalog, Folder
