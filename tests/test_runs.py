@@ -56,6 +56,13 @@ def test_a_healthy_run_does_not_count_at_a_level_that_would_hide_its_crash():
     assert pick(tables["provider_runs"], "counted") == [False]
 
 
+@pytest.mark.parametrize("level", ["off", "warn", "5"])
+def test_a_healthy_run_whose_providers_log_nothing_is_outside_the_coverage(level):
+    log = w.begin() + w.record(f"created provider logger: level={level}") + w.walk()
+    assert pick(enrich(log)["runs"], "outcome", "uncounted_reason") == [("ok", "log_level")]
+    assert pick(enrich(w.begin() + w.walk())["runs"], "uncounted_reason") == [None]
+
+
 def test_a_crash_log_does_not_count():
     log = example("crashed-terraform-0.12")
     assert pick(enrich(log, path="infra/crash.log")["runs"], "uncounted_reason") == ["crash_log"]

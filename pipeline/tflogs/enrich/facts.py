@@ -152,6 +152,10 @@ def plugin_launched(run: Run, _record: Record, _match: Match) -> None:
     run.plugins.launches += 1
 
 
+def plugin_launched_unheard(run: Run, _record: Record, _match: Match) -> None:
+    run.plugins.unheard = True
+
+
 def plugin_started(run: Run, record: Record, match: Match) -> None:
     path, pid, _error = _process_fields(match["fields"])
     if path and (pid or "args=" in match["fields"]):

@@ -63,6 +63,9 @@ RULES = (
          "tofu: Stop called, initiating interrupt sequence"),
 
     # Plugin processes
+    Rule(CORE, "provider logger: level=[oew456]",  # JSON logs give the level's number
+         r"created provider logger: level=(?:off|error|warn|[456])\b", facts.plugin_launched_unheard,
+         "created provider logger: level=off"),
     Rule(PLUGIN_LAYER, "client automatic mTLS", "configuring client automatic mTLS", facts.plugin_launched,
          "provider: configuring client automatic mTLS"),
     Rule(PLUGIN_LAYER, "starting plugin: |plugin started: ", "(?:starting plugin|plugin started): (?P<fields>.*)",

@@ -45,6 +45,7 @@ class Plugins:
         # Replaced, never changed, so that an earlier value still describes an earlier line.
         self.speakers: dict[str, Speaker] = {}
         self.launches = 0  # at INFO, a launch shows without its path
+        self.unheard = False  # one was launched at a level that shows not even that
         self.shows_exits = False
         self.strangers: set[int] = set()  # pids that exit here and did not start here
         self._live: defaultdict[str, list[Process]] = defaultdict(list)

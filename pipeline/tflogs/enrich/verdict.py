@@ -131,7 +131,8 @@ class Verdict:
         shows_plugins = any(process.start for process in plugins.processes) or (
             plugins.shows_exits and plugins.launches
         )
-        if not shows_plugins and (plugins.speakers or plugins.launches or (self._deaths and not run.core_panic)):
+        had_plugins = plugins.speakers or plugins.launches or plugins.unheard or (self._deaths and not run.core_panic)
+        if had_plugins and not shows_plugins:
             return "log_level"
         if any(death.component != "core" and not death.provider for death in self._deaths):
             return "unattributed_crash"
