@@ -10,11 +10,14 @@ from tflogs.analysis import crashes, events, rates
 from tflogs.analysis.frames import frame
 from tflogs.analysis.periods import Moment, parse_moment
 from tflogs.analysis.regressions.evidence import Evidence
+from tflogs.analysis.relations import Scope
 from tflogs.analysis.triage import Triage
 from tflogs.failures import UsageError
 from tflogs.store.folder import Folder
 from tflogs.store.query import Database, Period
 from tflogs.tables import ENRICHED
+
+Names = str | Sequence[str]
 
 
 class Store:
@@ -39,15 +42,24 @@ class Store:
         return frame(Database(self._folder).read(query))
 
     def rates(
-        self, *, since: Moment | None = None, until: Moment | None = None, by: str | Sequence[str] = ()
+        self,
+        *,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        by: Names = (),
+        provider: Names = (),
+        repository: Names = (),
     ) -> pd.DataFrame:
         """What `tflogs rates` prints."""
-        found = rates.rates(Database(self._folder), _period(since, until), [by] if isinstance(by, str) else by)
-        return frame(found.table())
+        scope = Scope.of(_listed(provider), _listed(repository))
+        return frame(rates.rates(Database(self._folder), _period(since, until), _listed(by), scope).table())
 
-    def crashes(self, *, since: Moment | None = None, until: Moment | None = None) -> pd.DataFrame:
+    def crashes(
+        self, *, since: Moment | None = None, until: Moment | None = None, provider: Names = (), repository: Names = ()
+    ) -> pd.DataFrame:
         """What `tflogs crashes` prints."""
-        return frame(crashes.crashes(Database(self._folder), _period(since, until), Triage()))
+        scope = Scope.of(_listed(provider), _listed(repository))
+        return frame(crashes.crashes(Database(self._folder), _period(since, until), Triage(), scope))
 
     def regressions(self, *, since: Moment | None = None, until: Moment | None = None) -> pd.DataFrame:
         """What `tflogs regressions --format json` prints."""
@@ -59,6 +71,10 @@ class Store:
     def events(self, run_id: str) -> pd.DataFrame:
         """The events of one run, in order. Only the days of its log are read."""
         return frame(events.of_run(self._folder, run_id))
+
+
+def _listed(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
 
 
 def _period(since: Moment | None, until: Moment | None) -> Period:

@@ -214,5 +214,8 @@ def test_rates_and_crashes_narrow_to_a_provider_and_a_repository(tmp_path):
         ("dns", len(chosen), crashed)
     ]
     assert sum(pick(rows("crashes", *scope), "runs")) == crashed > 0
+    reader, names = api.Store(store[1]), {"provider": "dns", "repository": ["team-1", "team-2"]}
+    assert reader.rates(by="provider", **names)["runs"].tolist() == [len(chosen)]
+    assert reader.crashes(**names)["runs"].sum() == crashed
     assert "fits the given provider" in tflogs("crashes", *store, "--provider", "none' or true --").stdout
     assert "short name" in tflogs("rates", *store, "--provider", "corp/dns", status=2).stderr

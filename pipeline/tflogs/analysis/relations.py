@@ -1,7 +1,9 @@
 """Pieces of SQL that every figure must agree on."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
+
+from tflogs.failures import UsageError
 
 # The rows of a run that is still arriving are provisional: a cancellation first looks like a crash.
 SETTLED = "run_id not in (select run_id from runs where uncounted_reason = 'open')"
@@ -12,6 +14,12 @@ class Scope(NamedTuple):
 
     providers: Sequence[str] = ()
     repositories: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, providers: Sequence[str], repositories: Sequence[str]) -> Self:
+        if address := next((name for name in providers if "/" in name), None):
+            raise UsageError(f"provider {address!r}: give its short name, such as aws, without the namespace")
+        return cls(providers, repositories)
 
     @property
     def parameters(self) -> dict[str, Sequence[str]]:

@@ -30,12 +30,6 @@ def _labels(_context: click.Context, _parameter: click.Parameter, pairs: tuple[s
     return dict(pair.split("=", 1) for pair in pairs)
 
 
-def _short_names(_context: click.Context, _parameter: click.Parameter, names: tuple[str, ...]) -> tuple[str, ...]:
-    if any("/" in name for name in names):
-        raise click.BadParameter("give the provider's short name, such as aws, without its namespace")
-    return names
-
-
 store = option(
     "--store", default="tflogs-store", show_default=True, metavar="URI", help="A folder or s3://bucket/prefix."
 )
@@ -72,12 +66,7 @@ def period(command: F) -> F:
 def scope(command: F) -> F:
     """No settings, since one that is forgotten would narrow every figure unseen."""
     providers = click.option(
-        "--provider",
-        "providers",
-        multiple=True,
-        callback=_short_names,
-        metavar="NAME",
-        help="Only this provider, such as aws; repeatable.",
+        "--provider", "providers", multiple=True, metavar="NAME", help="Only this provider, such as aws; repeatable."
     )
     repositories = click.option(
         "--repository", "repositories", multiple=True, metavar="NAME", help="Only this repository's runs; repeatable."
