@@ -12,7 +12,10 @@ from tflogs.enrich.log_rules import PLUGIN, PLUGIN_LAYER, RULES, Rule, Voice
 from tflogs.enrich.record import Record, binary_in_logger
 from tflogs.scan import Scanner
 
-_SCANNER = Scanner([rule.trigger for rule in RULES])
+# For a few dozen literals Hyperscan picks a matcher that stops at many near misses. These occur in no UTF-8, and make
+# it pick the one for large sets, which is three times as fast here.
+_PADDING = [r"\xff" * 7 + rf"\x{byte:02x}" for byte in range(48)]
+_SCANNER = Scanner([*(rule.trigger for rule in RULES), *_PADDING])
 _MATCHERS = [re.compile(rule.pattern).match for rule in RULES]
 _RULE_BITS = len(RULES).bit_length()
 
