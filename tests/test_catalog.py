@@ -44,6 +44,8 @@ def stored(tmp_path_factory):
 def test_each_source_comes_back_whole_by_its_id(stored):
     catalog, sources = stored
     assert [catalog.by_id([source.source_id]) for source in sources] == [[source] for source in sources]
+    together = catalog.by_id(source.source_id for source in sources[::-3])
+    assert sorted(together, key=lambda source: -source.seen_at) == sources[::-3]
     assert catalog.has_id("log-0")
     assert not catalog.has_id("log-")
 

@@ -58,8 +58,8 @@ class Catalog:
 
     def by_id(self, source_ids: Iterable[str]) -> list[StoredSource]:
         """Those of the sources that are committed."""
-        ids = list(source_ids)
-        return [source for segment in self._segments for id in ids for source in segment.with_id(id)]
+        ids = set(source_ids)
+        return [source for segment in self._segments for source in segment.with_ids(ids)]
 
     def open_sources(self) -> list[StoredSource]:
         return [source for segment in self._segments if next(iter(segment.files)).is_live for source in segment]

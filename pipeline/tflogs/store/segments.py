@@ -1,8 +1,8 @@
 """Rows of `sources` in little memory: a writer holds one for every log ever stored, and looks at very few."""
 
 from bisect import bisect
-from collections.abc import Iterable, Iterator
-from itertools import accumulate
+from collections.abc import Iterable, Iterator, Set
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -88,9 +88,9 @@ class Segment:
     def __iter__(self) -> Iterator[StoredSource]:
         return (source for block in self._blocks for source in as_sources(block.rows()))
 
-    def with_id(self, source_id: str) -> list[StoredSource]:
-        candidates = self._sources(self._ids.rows(hash_of(source_id.encode())).tolist())
-        return [source for source in candidates if source.source_id == source_id]
+    def with_ids(self, ids: Set[str]) -> list[StoredSource]:
+        rows = {row for id in ids for row in self._ids.rows(hash_of(id.encode())).tolist()}
+        return [source for source in self._sources(sorted(rows)) if source.source_id in ids]
 
     def with_mark(self, mark: int, within: range, *, erased: bool = False) -> Iterator[StoredSource]:
         """Those with a size in that range, from the last. With `erased`, only those with something erased."""
@@ -110,6 +110,7 @@ class Segment:
         return np.unique(rows[(sizes >= within.start) & (sizes < within.stop)])
 
     def _sources(self, rows: Iterable[int]) -> Iterator[StoredSource]:
-        for row in rows:
-            block = bisect(self._starts, row) - 1
-            yield from as_sources(self._blocks[block].rows().slice(row - self._starts[block], 1))
+        for block, neighbours in groupby(rows, lambda row: bisect(self._starts, row) - 1):
+            unpacked = self._blocks[block].rows()
+            for row in neighbours:
+                yield from as_sources(unpacked.slice(row - self._starts[block], 1))
