@@ -219,3 +219,5 @@ def test_rates_and_crashes_narrow_to_a_provider_and_a_repository(tmp_path):
     assert reader.crashes(**names)["runs"].sum() == crashed
     assert "fits the given provider" in tflogs("crashes", *store, "--provider", "none' or true --").stdout
     assert "short name" in tflogs("rates", *store, "--provider", "corp/dns", status=2).stderr
+    for command in ("rates", "crashes"):
+        assert "short name" in tflogs(command, "--store", tmp_path / "none", "--provider", "corp/dns", status=2).stderr

@@ -68,7 +68,7 @@ def rates(
     from tflogs.cli.output import print_records
     from tflogs.store.query import Period
 
-    database, period, scope = _database(store), Period(since, until), Scope.of(providers, repositories)
+    scope, period, database = Scope.of(providers, repositories), Period(since, until), _database(store)
     schema, rows = analysis.rates(database, period, [name for names in by for name in names.split(",")], scope)
     if output_format != "table":
         print_records(schema.names, rows, output_format)
@@ -129,7 +129,7 @@ def crashes(
     from tflogs.cli.output import print_rows, print_table
     from tflogs.store.query import Period
 
-    database, scope = _database(store), Scope.of(providers, repositories)
+    scope, database = Scope.of(providers, repositories), _database(store)
     table = analysis.crashes(database, Period(since, until), Triage.of(database.snapshot.folder, muted, tickets), scope)
     if output_format != "table":
         print_rows(table, output_format)
