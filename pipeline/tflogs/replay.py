@@ -9,10 +9,14 @@ from tflogs.store.raw import read_raw
 from tflogs.store.sources import StoredSource
 
 
+def as_enriched(source: StoredSource) -> Source:
+    """All that the rows of a log depend on, beside its text."""
+    erased_runs = tuple(source.erased_runs)
+    return Source(source.source_id, source.source, source.labels, source.seen_at, erased_runs, source.first_line)
+
+
 def enricher_for(source: StoredSource) -> Enricher:
-    return Enricher(
-        Source(source.source_id, source.source, source.labels, source.seen_at, source.erased_runs, source.first_line)
-    )
+    return Enricher(as_enriched(source))
 
 
 def replay(

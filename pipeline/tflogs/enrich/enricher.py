@@ -55,7 +55,6 @@ class Enricher:
         self._source = source
         self._splitter = RecordSplitter(source.first_line)
         self._timeline = Timeline(source.received_at)
-        self._partial_line = b""
         self._stream = "log"
         self._run_number = 0
         self._run = Run()
@@ -65,16 +64,12 @@ class Enricher:
         self._output = Enriched()
         self.events = 0  # the `seq` of the next event
 
-    def feed(self, text: bytes) -> Enriched:
-        end = text.rfind(b"\n") + 1
-        if end:
-            lines, self._partial_line = b"".join([self._partial_line, memoryview(text)[:end]]), b""
-            self._read(self._timeline.feed(self._splitter.feed(lines)))
-        self._partial_line += text[end:]
+    def feed(self, *texts: bytes) -> Enriched:
+        self._read(self._timeline.feed(self._splitter.feed(*texts)))
         return self._take_output()
 
-    def finish(self, text: bytes = b"") -> Enriched:
-        self._end_stream(text)
+    def finish(self, *texts: bytes) -> Enriched:
+        self._end_stream(*texts)
         return self._close()
 
     def finish_process(self, process: Process, stderr: Iterable[bytes]) -> Iterator[Enriched]:
@@ -105,9 +100,8 @@ class Enricher:
         fork._release(keep=0)
         return fork._output
 
-    def _end_stream(self, text: bytes = b"") -> None:
-        text, self._partial_line = self._partial_line + text, b""
-        self._read(self._timeline.feed(self._splitter.feed(text, last=True), last=True))
+    def _end_stream(self, *texts: bytes) -> None:
+        self._read(self._timeline.feed(self._splitter.feed(*texts, last=True), last=True))
 
     def _close(self) -> Enriched:
         self._close_run()

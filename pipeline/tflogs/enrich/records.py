@@ -1,6 +1,7 @@
 """Cuts lines into records: a header line with its continuation lines, or a stretch of console text."""
 
 import re
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -21,20 +22,20 @@ _OPENS_STRETCH = re.compile(OPENS_STRETCH.encode()).match
 
 
 class RecordSplitter:
-    """Takes whole lines. The last record is kept until the next one starts, since more lines may belong to it."""
+    """The last record is kept until the next one starts, since more lines may belong to it."""
 
     def __init__(self, first_line: int, first_seq: int = 0) -> None:
-        self._kept = b""
+        self._kept = self._partial_line = b""
         self._kept_line = first_line
         self._lines_dropped = 0  # from the end of a kept record that is over the limit
         self._next_seq = first_seq
 
-    def feed(self, lines: bytes, *, last: bool = False) -> pa.RecordBatch | None:
-        unfolded = unfold(lines)
-        text = Text.joining(self._kept, unfolded)
-        if not len(text.bytes):
+    def feed(self, *texts: bytes, last: bool = False) -> pa.RecordBatch | None:
+        parts = [self._kept, *map(unfold, self._whole_lines(texts, last=last))]
+        if not any(parts) or (len(parts) == 1 and not last):
             return None
-        starts, ends, numbers = self._lines(text, soft_breaks=SOFT_BREAK in unfolded or SOFT_BREAK in self._kept)
+        text = Text.joining(*parts)
+        starts, ends, numbers = self._lines(text, soft_breaks=any(SOFT_BREAK in part for part in parts))
         headers = read_headers(text, starts)
         firsts = _first_lines(text, starts, ends, headers)
         limits = np.append(starts[firsts[1:]], len(text.bytes))
@@ -46,6 +47,16 @@ class RecordSplitter:
             return None
         written_ends = np.maximum.reduceat(np.where(ends > starts, ends, 0), firsts)
         return self._batch(text, headers, firsts[:done], starts, written_ends[:done], limits[:done], numbers)
+
+    def _whole_lines(self, texts: Iterable[bytes], *, last: bool) -> Iterator[bytes]:
+        for text in texts:
+            if end := text.rfind(b"\n") + 1:
+                yield self._partial_line + text[:end]  # no copy if the text is whole lines
+                self._partial_line = b""
+            self._partial_line += text[end:]
+        if last:
+            yield self._partial_line
+            self._partial_line = b""
 
     def _lines(self, text: Text, *, soft_breaks: bool) -> tuple[Ints, Ints, Ints]:
         """Each line's start, end and number. One more number follows, for the line after them."""

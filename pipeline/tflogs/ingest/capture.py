@@ -3,9 +3,7 @@
 import codecs
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from tflogs.enrich.recognise import MOST_UNRECOGNISED_BYTES, shows_terraform
@@ -14,8 +12,9 @@ from tflogs.ingest.inputs import Input, read_chunks
 from tflogs.marks import Marker, hash_of
 from tflogs.redact.redactor import Policy, Redactor, redact_text
 from tflogs.store.catalog import Catalog
+from tflogs.store.folder import now
 from tflogs.store.kinship import Log
-from tflogs.store.raw import raw_writer
+from tflogs.store.raw import append_raw
 
 _HEAD_BYTES, _MOST_WAITING_BYTES = 1024, 1 << 16
 
@@ -26,41 +25,48 @@ class UnrelatedFileError(BadInputError):
 
 @dataclass(kw_only=True)
 class Capture(Log):
-    first_line_hash: int
-    text_size: int
+    received_at: int
+    first_line_hash: int = 0
+    text_size: int = 0
 
 
 def capture(
-    source: Input, policy: Policy, catalog: Catalog, scratch: Path, report: Callable[[float], None]
+    source: Input, policy: Policy, catalog: Catalog, scratch: Path, listen: Callable[[Capture, bytes, float], None]
 ) -> Capture | None:
-    """None for an empty file, which is what a healthy run leaves at `TF_LOG=ERROR`."""
+    """None for an empty file, which is what a healthy run leaves at `TF_LOG=ERROR`.
+
+    Once the input is known to be a log, `listen` gets the capture so far, its next text and the share that is read.
+    """
     marker, redactor = Marker(catalog.sizes), Redactor(policy)
     raw = scratch / f"{uuid.uuid4().hex}.log.zst"
-    head, waiting, recognised, blank, text_size = b"", b"", False, True, 0
+    log = Capture(path=redact_text(source.name, policy), raw=raw, size=0, marks=[], received_at=now())
+    head, waiting, recognised, blank = b"", b"", False, True
 
-    def redacted() -> Iterator[bytes]:
+    def redacted() -> Iterator[tuple[bytes, float]]:
         nonlocal head
         for chunk, share in read_chunks(source):
-            if not head and _is_binary(head := chunk.lstrip(b"\0")[:_HEAD_BYTES]):
-                raise UnrelatedFileError("a binary file, not a log (UTF-16 text needs a byte order mark)")
+            if not head:
+                if _is_binary(head := chunk.lstrip(b"\0")[:_HEAD_BYTES]):
+                    raise UnrelatedFileError("a binary file, not a log (UTF-16 text needs a byte order mark)")
+                log.first_line_hash = hash_of(head.partition(b"\n")[0])
             marker.update(chunk)
-            report(share)
-            yield redactor.feed(chunk)
-        yield redactor.finish()
+            log.size, log.marks, log.prefixes = marker.size, marker.marks, marker.prefixes
+            yield redactor.feed(chunk), share
+        yield redactor.finish(), 1
 
     try:
-        with ExitStack() as stack:
+        for lines, share in redacted():
+            recognised = recognised or shows_terraform(lines)
+            blank = blank and not lines.strip()
+            if not recognised and marker.size > MOST_UNRECOGNISED_BYTES:
+                break
+            waiting += lines
+            if recognised:
+                listen(log, waiting, share)
             # Not before it is needed: most of the cost of a small file that is no log would lie here.
-            file = cache(lambda: stack.enter_context(raw_writer(raw)))
-            for lines in redacted():
-                recognised = recognised or shows_terraform(lines)
-                blank = blank and not lines.strip()
-                if not recognised and marker.size > MOST_UNRECOGNISED_BYTES:
-                    break
-                waiting += lines
-                if recognised or len(waiting) > _MOST_WAITING_BYTES:
-                    text_size += file().write(waiting)
-                    waiting = b""
+            if waiting and (recognised or len(waiting) > _MOST_WAITING_BYTES):
+                log.text_size += append_raw(raw, waiting)
+                waiting = b""
         if not recognised and (not blank or (marker.size and not head)):
             is_text = head and (b"\0" not in head or _is_utf16(head))
             raise UnrelatedFileError("not a Terraform or OpenTofu log" if is_text else "a binary file, not a log")
@@ -70,15 +76,7 @@ def capture(
     if blank:
         raw.unlink(missing_ok=True)
         return None
-    return Capture(
-        path=redact_text(source.name, policy),
-        raw=raw,
-        size=marker.size,
-        marks=marker.marks,
-        prefixes=marker.prefixes,
-        first_line_hash=hash_of(head.partition(b"\n")[0]),
-        text_size=text_size,
-    )
+    return log
 
 
 def _is_utf16(head: bytes) -> bool:

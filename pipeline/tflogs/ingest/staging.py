@@ -1,9 +1,11 @@
 """Captures and enriches some inputs, and publishes their files. A worker does this; only the client commits."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,12 +13,13 @@ import msgspec
 import xxhash
 
 from tflogs.blanking import without_runs
-from tflogs.enrich.enricher import Enriched
+from tflogs.enrich.enricher import Source
 from tflogs.failures import BadInputError
 from tflogs.ingest.capture import Capture, UnrelatedFileError, capture
+from tflogs.ingest.enrichment import Enrichment
 from tflogs.ingest.inputs import Input
 from tflogs.redact.redactor import Policy
-from tflogs.replay import enricher_for
+from tflogs.replay import as_enriched
 from tflogs.store.batch import Batch, Draft
 from tflogs.store.catalog import Catalog
 from tflogs.store.folder import now
@@ -65,6 +68,7 @@ class Stager:
         self._catalog, self._folder, self._labels, self._scratch = catalog, catalog.folder, labels, scratch
         self._draft = Draft(scratch)
         self._claimed: set[str] = set()
+        self._enrichment: Enrichment | None = None
         self.staged = Staged(catalog.number)
 
     def read(self, inputs: Sequence[Input], policy: Policy, progress: Progress) -> None:
@@ -72,7 +76,7 @@ class Stager:
         for source in inputs:
             report = _shares_to_bytes(progress, source.size)
             try:
-                log = capture(source, policy, self._catalog, self._scratch, report(0, _SHARE_OF_CAPTURE))
+                log = capture(source, policy, self._catalog, self._scratch, partial(self._listen, report))
             except BadInputError as error:
                 # Most steps of a CI job have nothing to do with Terraform.
                 if not (source.archive and isinstance(error, UnrelatedFileError)):
@@ -81,10 +85,24 @@ class Stager:
             else:
                 summary.archives_with_logs.add(source.archive or "")
                 if log:
-                    self.stage(log, report(_SHARE_OF_CAPTURE, 1))
+                    self.stage(log, report)
                 else:
                     summary.counts["empty"] += 1
-            report(1, 1)(1)
+            self._drop_enrichment()
+            report(1)
+
+    def _listen(self, report: Callable[[float], None], log: Capture, text: bytes, share: float) -> None:
+        """A log that starts like no stored one is enriched as it is read, which saves reading its text back."""
+        if not log.text_size and not self._catalog.sizes(log.marks[-2:][0], range(sys.maxsize)):
+            self._enrichment = Enrichment(as_enriched(self._successor(log, [])), self._scratch)
+        if self._enrichment:
+            self._enrichment.feed(text)
+        report(share if self._enrichment else share * _SHARE_OF_CAPTURE)
+
+    def _drop_enrichment(self) -> None:
+        if self._enrichment:
+            self._enrichment.draft.discard()
+        self._enrichment = None
 
     def stage(self, log: Capture, report: Callable[[float], None] = lambda _share: None) -> None:
         kin = replaced_by(log, self._catalog)
@@ -103,6 +121,7 @@ class Stager:
 
     def _leave_out(self, wrapped: list[StoredSource], log: Capture) -> bool:
         """Blank their lines in the log, and tell whether any other is left."""
+        self._drop_enrichment()
         earlier, log.raw = log.raw, self._scratch / f"{log.marks[-1]}.{now()}.zst"
         is_left = blank_lines(self._folder, earlier, log.raw, [source.lines for source in wrapped])
         earlier.unlink() if isinstance(earlier, Path) else self._folder.delete(earlier)
@@ -110,25 +129,31 @@ class Stager:
 
     def _enrich(self, log: Capture, parts: list[StoredSource], report: Callable[[float], None]) -> None:
         source = self._successor(log, parts)
-        enricher = enricher_for(source)
-        done = 0
-        for text in read_raw(self._folder, log.raw):
-            done += len(text)
-            if done != log.text_size:
-                self._add(source, enricher.feed(text))
-                text = b""
-            report(done / log.text_size)
-        self._add(source, enricher.finish(text))
+        enrichment = self._enrichment_of(log, as_enriched(source), report)
+        enrichment.finish()
+        self._draft.absorb(enrichment.draft)
+        self._enrichment = None
         if source.erased_runs:
             self._blank_erased_runs(source, log)
-        source = msgspec.structs.replace(source, raw=self._publish_raw(log, source.seen_at), events=enricher.events)
+        raw = self._publish_raw(log, source.seen_at)
+        source = msgspec.structs.replace(source, raw=raw, events=enrichment.enricher.events)
         for part in parts:
             self._draft.clear(part)
             if part.source_id != source.source_id:
                 self._draft.set_source(part.as_duplicate())
         self._catalog.add(self._draft.set_source(source))
         self._claimed.update([source.source_id, *(part.source_id for part in parts)])
-        self.staged.counts.update({"grown" if parts else "new": 1, "bytes": log.size})
+        self.staged.counts.update({"grown" if parts else "new": 1, "bytes": log.size, **enrichment.counts})
+
+    def _enrichment_of(self, log: Capture, source: Source, report: Callable[[float], None]) -> Enrichment:
+        if not self._enrichment or self._enrichment.source != source:
+            self._drop_enrichment()
+            self._enrichment, done = Enrichment(source, self._scratch), 0
+            for text in read_raw(self._folder, log.raw):
+                self._enrichment.feed(text)
+                done += len(text)
+                report(_SHARE_OF_CAPTURE + (1 - _SHARE_OF_CAPTURE) * done / log.text_size)
+        return self._enrichment
 
     def _blank_erased_runs(self, source: StoredSource, log: Capture) -> None:
         earlier, log.raw = log.raw, self._scratch / f"{log.marks[-1]}.{now()}.zst"
@@ -146,7 +171,7 @@ class Stager:
             labels={**(parts[0].labels if parts else {}), **self._labels},
             size=log.size,
             marks=log.marks,
-            seen_at=parts[0].seen_at if parts else now(),
+            seen_at=parts[0].seen_at if parts else log.received_at,
             generation=earlier.generation + 1 if earlier else 1,
             batch=earlier.batch if earlier else 0,
         )
@@ -166,12 +191,6 @@ class Stager:
             log.raw = name
         return log.raw
 
-    def _add(self, source: StoredSource, enriched: Enriched) -> None:
-        self._draft.add_rows(source.source_id, enriched.events, enriched.rows)
-        runs = enriched.rows["runs"]
-        uncounted = sum(bool(run["uncounted_reason"]) for run in runs)
-        self.staged.counts.update(runs=len(runs), uncounted=uncounted, crashes=len(enriched.rows["crashes"]))
-
     @classmethod
     @contextmanager
     def open(cls, catalog: Catalog, labels: Mapping[str, str]) -> Iterator["Stager"]:
@@ -183,20 +202,17 @@ class Stager:
                 yield stager
                 stager.staged.batch = stager._draft.publish(catalog.folder)
             finally:
+                stager._drop_enrichment()
                 stager._draft.discard()
 
 
-def _shares_to_bytes(progress: Progress, size: int) -> Callable[[float, float], Callable[[float], None]]:
-    """Gives each step of one input a function to report its own share with."""
+def _shares_to_bytes(progress: Progress, size: int) -> Callable[[float], None]:
     reported = 0.0
 
-    def step(start: float, end: float) -> Callable[[float], None]:
-        def report(share: float) -> None:
-            nonlocal reported
-            done = size * (start + min(share, 1) * (end - start))
-            progress(done - reported)
-            reported = done
+    def report(share: float) -> None:
+        nonlocal reported
+        done = max(reported, size * min(share, 1))
+        progress(done - reported)
+        reported = done
 
-        return report
-
-    return step
+    return report

@@ -115,6 +115,13 @@ class Draft:
             days.update(day_of(row["seen_at"]) for row in table_rows)
             self._writers[name, provisional].add_rows(table_rows)
 
+    def absorb(self, other: "Draft") -> None:
+        """Take over the rows that were added to another draft in the same scratch folder."""
+        for source_id, days in other._days.items():
+            self._days.setdefault(source_id, set()).update(days)
+        for key, writer in other._writers.items():
+            self._writers[key].absorb(writer)
+
     def clear(self, stored: StoredSource) -> None:
         """Take out the rows that a source has in the store."""
         self._batch.cleared[stored.source_id] = stored.days

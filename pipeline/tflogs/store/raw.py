@@ -11,6 +11,7 @@ from tflogs.store.files import Files
 from tflogs.zstd import zstd
 
 _CHUNK_BYTES = 4 << 20
+_LEVEL = 1
 
 
 def new_raw_name(received_at: int) -> str:
@@ -18,7 +19,14 @@ def new_raw_name(received_at: int) -> str:
 
 
 def raw_writer(path: Path) -> zstd.ZstdFile:
-    return zstd.ZstdFile(path, "wb", level=1)
+    return zstd.ZstdFile(path, "wb", level=_LEVEL)
+
+
+def append_raw(path: Path, text: bytes) -> int:
+    """As a frame of its own, which suits long texts: zstd then reads them in place."""
+    with path.open("ab") as file:
+        file.write(zstd.compress(text, _LEVEL))
+    return len(text)
 
 
 @contextmanager

@@ -45,10 +45,18 @@ class TableWriter:
         if self._buffered_bytes >= self._group_bytes:
             self._flush()
 
+    def absorb(self, other: "TableWriter") -> None:
+        """Take its rows over. Those that are too few for a file of their own join this writer's."""
+        if other._open or other._finished:
+            other._finish()
+            self._finished += other._finished
+            return
+        for rows in other._buffer:
+            self.add(rows)
+        self.add_rows(other._rows)
+
     def publish(self, folder: Folder) -> list[DataFile]:
-        self._convert_rows()
-        self._flush()
-        self.close()
+        self._finish()
         published = []
         for path, day in self._finished:
             file = DataFile(
@@ -64,6 +72,11 @@ class TableWriter:
             writer.close()
             self._finished.append((path, day))
         self._open.clear()
+
+    def _finish(self) -> None:
+        self._convert_rows()
+        self._flush()
+        self.close()
 
     def _convert_rows(self) -> None:
         rows, self._rows = self._rows, []
