@@ -6,7 +6,7 @@ import pytest
 
 from tests import written as w
 from tests.support import enrich, example, pick
-from tflogs.enrich.records import MAX_RECORD_BYTES
+from tflogs.enrich.splitter import MAX_RECORD_BYTES
 from tflogs.redact.lines import MAX_LINE_BYTES
 
 

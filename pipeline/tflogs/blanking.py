@@ -4,10 +4,9 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
-from tflogs.enrich.records import RecordSplitter
-from tflogs.enrich.timeline import Timeline
+from tflogs.enrich.splitter import RecordSplitter
+from tflogs.enrich.timeline import Timed, Timeline
 from tflogs.enrich.unfold import SOFT_BREAK, break_joined_lines
 from tflogs.store.files import Files
 from tflogs.store.raw import open_raw
@@ -40,8 +39,8 @@ def _openings(files: Files, raw: str | Path) -> dict[int, list[int]]:
     """For each line on which a run opens, the run of each record from there to the end of the line."""
     openings: dict[int, list[int]] = {}
     last_run = last_line = 0
-    for records in _records(files, raw):
-        runs, lines = records["run"].to_numpy(), records["line"].to_numpy()
+    for block in _blocks(files, raw):
+        runs, lines = block.each_row([run.number for run in block.runs]), block.records.line
         opening_lines = [last_line, *lines[np.diff(runs, prepend=last_run) > 0]]
         for row in np.flatnonzero(np.isin(lines, opening_lines)):
             if runs[row] > last_run or lines[row] == last_line:
@@ -50,12 +49,11 @@ def _openings(files: Files, raw: str | Path) -> dict[int, list[int]]:
     return openings
 
 
-def _records(files: Files, raw: str | Path) -> Iterator[pa.RecordBatch]:
+def _blocks(files: Files, raw: str | Path) -> Iterator[Timed]:
     splitter, timeline = RecordSplitter(first_line=1), Timeline(received_at=0)
     with open_raw(files, raw) as file:
         last = False
         while not last:
             lines = file.read(_BYTES_AT_ONCE) + file.readline()
             last = len(lines) < _BYTES_AT_ONCE or not lines.endswith(b"\n")
-            if (records := timeline.feed(splitter.feed(lines, last=last), last=last)) is not None:
-                yield records
+            yield from timeline.feed(splitter.feed(lines, last=last), last=last)

@@ -5,28 +5,35 @@ Rule tables use it to pick the few places that deserve a look from Python.
 
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import cast
 
 import hyperscan
 import re2
 
+# For a few dozen literals Hyperscan picks a matcher that stops at many near misses. These occur in no UTF-8, and make
+# it pick the one for large sets, which is faster on logs.
+_PADDING = [r"\xff" * 7 + rf"\x{byte:02x}" for byte in range(48)]
+_FEW_PATTERNS = 16
+
 
 class Scanner:
     """Hyperscan reports every end of every match, so a pattern should not finish with a repetition."""
 
-    def __init__(self, patterns: Sequence[str]) -> None:
-        self._patterns = patterns
+    def __init__(self, patterns: Sequence[str], once: Collection[str] = ()) -> None:
+        """Of the patterns in `once`, only the first match is reported."""
+        self._patterns, self._once = patterns, once
         self._per_thread = threading.local()
 
     @cached_property
     def _database(self) -> hyperscan.Database:
         database = hyperscan.Database()
+        patterns = [*self._patterns, *(_PADDING if len(self._patterns) > _FEW_PATTERNS else ())]
         database.compile(
-            [pattern.encode() for pattern in self._patterns],
-            ids=range(len(self._patterns)),
-            flags=hyperscan.HS_FLAG_MULTILINE,
+            [pattern.encode() for pattern in patterns],
+            ids=range(len(patterns)),
+            flags=[hyperscan.HS_FLAG_MULTILINE | hyperscan.HS_FLAG_SINGLEMATCH * (one in self._once) for one in patterns],
         )
         return database
 
@@ -37,13 +44,15 @@ class Scanner:
         scratch: hyperscan.Scratch = self._per_thread.scratch
         return scratch
 
-    def hits(self, text: bytes | memoryview) -> list[tuple[int, int]]:
-        """Return (end offset, index of the pattern) for each match, in order."""
-        found: list[tuple[int, int]] = []
-        add = found.append
+    def hits(self, text: bytes | memoryview) -> list[list[int]]:
+        """For each pattern, the offsets at which its matches end, in order. The text must be UTF-8."""
+        found: list[list[int]] = [[] for _pattern in self._patterns]
         block = cast(bytes, text)  # any buffer will do
-        self._database.scan(block, lambda index, _from, end, _flags, _context: add((end, index)), scratch=self._scratch)
-        found.sort()
+        self._database.scan(
+            block, lambda index, _from, end, _flags, _context: found[index].append(end), scratch=self._scratch
+        )
+        for ends in found:
+            ends.sort()
         return found
 
     def finds(self, text: bytes) -> bool:

@@ -62,3 +62,5 @@ _UNINDENTED = "|".join([*(rule.pattern for rule in RULES), ERROR, "panic: ", "fa
 # An indented line is a record's continuation unless nothing else could have written it.
 OPENS_STRETCH = re.sub(r"\(\?P<\w+>", "(?:", rf"^(?:{_UNINDENTED}|\s*(?:╷|!*{BANNER}|{TRACE_OF_PLUGIN}))")
 SHOWS_CONSOLE = rf"{OPENS_STRETCH}|^(?:\s*│|{GOROUTINE}|\s*{HEREDOC}|  # {ADDRESS} (?:will|must) be )"
+# An indented line that shows the console holds one of these. Most indented lines are parts of records.
+SIGNS_WHEN_INDENTED = ("╷", "│", " CRASH !", "Stack trace from ", "<<-?EOT", "  # ")

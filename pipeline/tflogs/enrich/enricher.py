@@ -4,24 +4,21 @@ import pickle
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tflogs.enrich import facts
-from tflogs.enrich.buffers import NONE, Ints, Text, flags, offsets
+from tflogs.enrich.buffers import NONE
 from tflogs.enrich.console import read_console
 from tflogs.enrich.crashes import SIGNALS_TO_STOP
-from tflogs.enrich.events import Scene, build_events
-from tflogs.enrich.fields import FieldReader
-from tflogs.enrich.markers import Markers, first_match
+from tflogs.enrich.events import Scene, build_events, without_runs
+from tflogs.enrich.markers import as_objects, find_candidates, first_match, rows_to_read
 from tflogs.enrich.record import Record
-from tflogs.enrich.records import RecordSplitter
 from tflogs.enrich.run import Run
-from tflogs.enrich.timeline import Timeline, run_bounds
+from tflogs.enrich.splitter import RecordSplitter
+from tflogs.enrich.timeline import RunPart, Timed, Timeline
 from tflogs.enrich.verdict import Extent, Verdict
 from tflogs.protocol import Process
 from tflogs.tables import IDENTITY, Row
@@ -65,7 +62,8 @@ class Enricher:
         self.events = 0  # the `seq` of the next event
 
     def feed(self, *texts: bytes) -> Enriched:
-        self._read(self._timeline.feed(self._splitter.feed(*texts)))
+        for block in self._timeline.feed(self._splitter.feed(*texts)):
+            self._read(block)
         return self._take_output()
 
     def finish(self, *texts: bytes) -> Enriched:
@@ -101,7 +99,8 @@ class Enricher:
         return fork._output
 
     def _end_stream(self, *texts: bytes) -> None:
-        self._read(self._timeline.feed(self._splitter.feed(*texts, last=True), last=True))
+        for block in self._timeline.feed(self._splitter.feed(*texts, last=True), last=True):
+            self._read(block)
 
     def _close(self) -> Enriched:
         self._close_run()
@@ -112,35 +111,29 @@ class Enricher:
         output, self._output = self._output, Enriched()
         return output
 
-    def _read(self, records: pa.RecordBatch | None) -> None:
-        if records is None:
-            return
-        text, message_bounds = Text.of(records["message"])
-        markers = Markers(records, text, message_bounds)
-        runs = records["run"].to_numpy()
-        bounds = run_bounds(runs)
-        rows = _rows_to_read(records, markers, runs)
-        marked = dict(zip(rows.tolist(), markers.records(rows), strict=True))
+    def _read(self, block: Timed) -> None:
+        candidates = find_candidates(block.records)
+        rows = rows_to_read(block, candidates)
+        marked = as_objects(block, rows)
         scenes: list[Scene] = []
-        for start, end in pairwise(bounds):
-            if runs[start] != self._run_number:
-                self._open_run(records, start)
+        for part in block.runs:
+            if part.number != self._run_number:
+                self._open_run(part, int(block.records.line[part.start]))
             assert self._extent
-            _measure(self._extent, records, start, end)
-            self._note_scene(scenes, start)
-            heard = start
-            for row in rows[np.searchsorted(rows, start) : np.searchsorted(rows, end)].tolist():
+            _measure(self._extent, block, part)
+            self._note_scene(scenes, part.start)
+            heard, within = part.start, slice(*rows.searchsorted((part.start, part.end)))
+            for row, record in zip(rows[within].tolist(), marked[within], strict=True):
                 if heard < row and self._run.traces.listening:
-                    self._overhear(markers, heard, row)
-                self._apply_rules(marked[row], markers.candidates.get(row, ()))
+                    self._overhear(block, heard, row)
+                self._apply_rules(record, candidates.get(row, ()))
                 self._note_scene(scenes, row)
                 heard = row + 1
-            self._overhear(markers, heard, end)
-        events = build_events(records, FieldReader(text, message_bounds), scenes, marked, self._source.id, self._stream)
-        if erased := self._source.erased_runs:
-            events = events.filter(pc.invert(pc.is_in(events["run_id"], pa.array(erased))))
-        self._output.events.append(events)
-        self.events += len(records)
+            self._overhear(block, heard, part.end)
+        events = build_events(block, scenes, rows, marked, self._source.id, self._stream)
+        erased = self._source.erased_runs
+        self._output.events.append(without_runs(events, erased) if erased else events)
+        self.events += len(events)
         if self._extent:
             self._emit(self._extent, {"spans": self._run.spans.rows})
             self._run.spans.rows = []
@@ -161,10 +154,10 @@ class Enricher:
         if self._run.traces.listening:
             self._run.traces.overhear(record)
 
-    def _overhear(self, markers: Markers, start: int, end: int) -> None:
+    def _overhear(self, block: Timed, start: int, end: int) -> None:
         traces = self._run.traces
         while traces.listening and start < end:
-            for record in markers.records(np.arange(start, min(start + _OVERHEARD_AT_ONCE, end))):
+            for record in as_objects(block, np.arange(start, min(start + _OVERHEARD_AT_ONCE, end))):
                 traces.overhear(record)
             start += _OVERHEARD_AT_ONCE
 
@@ -174,11 +167,10 @@ class Enricher:
         if not last or last.speakers is not run.plugins.speakers or last.phase != run.phase:
             scenes.append(Scene(row, self._extent.run_id, run.phase, run.plugins.speakers))
 
-    def _open_run(self, records: pa.RecordBatch, row: int) -> None:
+    def _open_run(self, part: RunPart, line: int) -> None:
         self._close_run()
-        self._run_number, line, seen_at = (records[name][row].as_py() for name in ("run", "line", "run_seen_at"))
-        self._run, self._above = Run(), None
-        self._extent = Extent(f"{self._source.id}-{self._run_number}", line, seen_at)
+        self._run_number, self._run, self._above = part.number, Run(), None
+        self._extent = Extent(f"{self._source.id}-{part.number}", line, part.seen_at)
 
     def _close_run(self) -> None:
         if self._extent is None:
@@ -222,20 +214,8 @@ def _note_process(run: Run, process: Process, extent: Extent, seq: int) -> None:
         run.interrupt = run.interrupt or run.last
 
 
-def _rows_to_read(records: pa.RecordBatch, markers: Markers, runs: Ints) -> Ints:
-    """Rule candidates, console text, and the first words of each plugin in each run."""
-    loggers = records["logger"].dictionary_encode(null_encoding="encode")
-    spoken = np.flatnonzero(flags(records["logger"].is_valid()) & (np.diff(offsets(records["message"])) > 0))
-    voices = runs[spoken] * len(loggers.dictionary) + loggers.indices.to_numpy()[spoken]
-    turns = np.flatnonzero(np.diff(voices, prepend=-1))
-    to_read = flags(records["console"])
-    to_read[spoken[turns[np.unique(voices[turns], return_index=True)[1]]]] = True
-    to_read[np.fromiter(markers.candidates, np.int64, len(markers.candidates))] = True
-    return np.flatnonzero(to_read)
-
-
-def _measure(extent: Extent, records: pa.RecordBatch, start: int, end: int) -> None:
-    times, seen_at, levels = (records[name].to_numpy()[start:end] for name in ("time", "seen_at", "level"))
+def _measure(extent: Extent, block: Timed, part: RunPart) -> None:
+    times, seen_at, levels = (column[part.start : part.end] for column in (block.time, block.seen_at, block.records.level))
     times = times[(times != NONE) & (levels >= 0)]
     if len(times):
         extent.started_at = extent.started_at or int(times[0])

@@ -1,18 +1,25 @@
 """Builds the events of a batch of records, by filling forward what the rules found at the marker records."""
 
+from collections.abc import Collection
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from tflogs.enrich.buffers import NONE, Ints, as_arrow, flags, pick_at, scatter
+from tflogs.enrich.buffers import NONE, Ints, as_arrow, bitmap
+from tflogs.enrich.coded import CODED_STRINGS, Coded
 from tflogs.enrich.fields import FIELDS, FieldReader
 from tflogs.enrich.headers import LEVELS
 from tflogs.enrich.plugins import Speaker, provider_at
 from tflogs.enrich.record import Record, binary_in_logger
-from tflogs.tables import EVENTS, TIME
+from tflogs.enrich.timeline import Timed
+from tflogs.tables import EVENTS, KEYWORD, TEXT, TIME
+
+# The columns of `EVENTS`, held so that no string is copied. Parquet stores them as it does plain strings.
+_HELD_AS = {KEYWORD: CODED_STRINGS, TEXT: pa.string_view()}
+_SCHEMA = pa.schema((column.name, _HELD_AS.get(column.type, column.type.arrow)) for column in EVENTS.columns)
+_TAGS = ("resource", "rpc", "error_class", "binary", "pid")
 
 
 class Scene(NamedTuple):
@@ -24,76 +31,61 @@ class Scene(NamedTuple):
     speakers: dict[str, Speaker]
 
 
-_LEVELS = pa.array(LEVELS)
-_TAGS = ("resource", "rpc", "error_class", "binary")
-
-
 def build_events(
-    records: pa.RecordBatch,
-    fields: FieldReader,
-    scenes: list[Scene],
-    marked: dict[int, Record],
-    source_id: str,
-    stream: str,
+    timed: Timed, scenes: list[Scene], rows: Ints, marked: list[Record], source_id: str, stream: str
 ) -> pa.Table:
-    count = len(records)
-    scene_of_row = np.repeat(np.arange(len(scenes)), np.diff([*(scene.row for scene in scenes), count]))
-    picks = as_arrow(scene_of_row)
-    time, level = records["time"].to_numpy(), records["level"].to_numpy()
-    is_record = ~flags(records["console"])
-    tags = _tags(marked, count)
-    addresses = fields.column("tf_provider_addr", is_record & flags(records["logger"].is_null()))
-    columns = {
-        **tags,
-        **{name: fields.column(name, is_record) for name in FIELDS if name in EVENTS.schema.names},
-        **{name: records[name] for name in ("seq", "line", "logger", "message", "truncated")},
-        **_speaker_columns(_first_of(tags["binary"], records["logger"], addresses), scenes, scene_of_row),
-        "run_id": pa.array([scene.run_id for scene in scenes], pa.string()).take(picks),
-        "phase": pa.array([scene.phase for scene in scenes], pa.string()).take(picks),
-        "time": as_arrow(time, time != NONE, TIME.arrow),
-        "seen_at": records["seen_at"].view(TIME.arrow),
-        "level": _LEVELS.take(as_arrow(level, level >= 0)),
-        "stream": pa.repeat(pa.scalar(stream, pa.string()), count),
-        "source_id": pa.repeat(pa.scalar(source_id, pa.string()), count),
-    }
-    columns["rpc"] = _first_of(columns["rpc"], tags["rpc"])
+    """`marked` are the records at `rows`, with their tags."""
+    records, count = timed.records, len(timed.records)
+    fields, is_record = FieldReader(records), ~records.console
+    lengths = np.diff([*(scene.row for scene in scenes), count])
+    tags = {name: Coded.of(list(map(attrgetter(name), marked))) for name in _TAGS}
     # A line about one process has that pid or none, whichever processes of its binary are running.
-    columns["pid"] = pc.if_else(tags["binary"].is_valid(), tags["pid"], columns["pid"])
-    return pa.Table.from_arrays([columns[name] for name in EVENTS.schema.names], schema=EVENTS.schema)
+    own = tags["binary"].is_valid.nonzero()[0]
+    named = records.logger.otherwise(fields.column("tf_provider_addr", is_record & ~records.logger.is_valid))
+    coded = {
+        **{name: fields.column(name, is_record) for name in FIELDS if name in _SCHEMA.names},
+        **{name: tags[name].scatter(rows, count) for name in ("resource", "error_class")},
+        **_speaker_columns(named.overwritten(rows[own], tags["binary"].take(own)), scenes, lengths),
+        "run_id": Coded.of([scene.run_id for scene in scenes]).repeat(lengths),
+        "phase": Coded.of([scene.phase for scene in scenes]).repeat(lengths),
+        "level": Coded(records.level.astype(np.int32) + 1, [None, *LEVELS]),
+        "logger": records.logger,
+        "stream": Coded(ones := np.ones(count, np.int32), [None, stream]),
+        "source_id": Coded(ones, [None, source_id]),
+    }
+    coded["rpc"] = coded["rpc"].otherwise(tags["rpc"].scatter(rows, count))
+    coded["pid"] = coded["pid"].overwritten(rows[own], tags["pid"].take(own))
+    columns = {
+        "seq": as_arrow(np.arange(records.first_seq, records.first_seq + count), pa.int64()),
+        "line": as_arrow(records.line, pa.int64()),
+        "time": as_arrow(timed.time, TIME.arrow, timed.time != NONE),
+        "seen_at": as_arrow(timed.seen_at, TIME.arrow),
+        "message": records.text.views(records.starts, records.ends, records.openings),
+        "truncated": pa.Array.from_buffers(pa.bool_(), count, [None, bitmap(records.truncated)]),
+    }
+    for name, column in coded.items():
+        columns[name] = column.as_strings() if _SCHEMA.field(name).type == CODED_STRINGS else column.as_integers()
+    return pa.Table.from_arrays([columns[name] for name in _SCHEMA.names], schema=_SCHEMA)
 
 
-def _tags(marked: dict[int, Record], count: int) -> dict[str, pa.Array]:
-    rows = np.fromiter(marked, np.int64, len(marked))
-
-    def values(name: str, arrow_type: pa.DataType) -> pa.Array:
-        return pa.array(list(map(attrgetter(name), marked.values())), arrow_type)
-
-    tags = {name: scatter(values(name, pa.string()), rows, count) for name in _TAGS}
-    return tags | {"pid": pick_at(values("pid", pa.int64()), np.arange(len(rows)), rows, count)}
+def without_runs(events: pa.Table, run_ids: Collection[str]) -> pa.Table:
+    """By way of plain strings, so that none of their values stays in a dictionary."""
+    kept = ~np.isin(events["run_id"].to_pylist(), list(run_ids))
+    return events.cast(EVENTS.schema).filter(kept).cast(_SCHEMA)
 
 
-def _first_of(*columns: pa.Array) -> pa.Array:
-    filled = [column for column in columns if column.null_count < len(column)] or [columns[0]]
-    return pc.coalesce(*filled) if len(filled) > 1 else filled[0]
-
-
-def _speaker_columns(named: pa.Array, scenes: list[Scene], scene_of_row: Ints) -> dict[str, pa.Array]:
+def _speaker_columns(named: Coded, scenes: list[Scene], lengths: Ints) -> dict[str, Coded]:
     """Looks each distinct pair of scene and name up once."""
-    encoded = named.dictionary_encode(null_encoding="encode")
-    names = [name or "" for name in encoded.dictionary.to_pylist()]
-    pairs = as_arrow(scene_of_row * len(names) + encoded.indices.to_numpy()).dictionary_encode()
+    names = [name or "" for name in named.values]
+    pairs = as_arrow((np.arange(len(scenes)) * len(names)).repeat(lengths) + named.codes, pa.int64()).dictionary_encode()
     speakers = [
         _speaker(scenes[pair // len(names)].speakers, names[pair % len(names)]) for pair in pairs.dictionary.to_pylist()
     ]
-    providers = [speaker and speaker.provider for speaker in speakers]
-
-    def column(values: list[Any], arrow_type: pa.DataType) -> pa.Array:
-        return pa.array(values, arrow_type).take(pairs.indices)
-
+    providers, picks = [speaker and speaker.provider for speaker in speakers], pairs.indices.to_numpy().astype(np.int64)
     return {
-        "provider": column([provider and provider.name for provider in providers], pa.string()),
-        "provider_version": column([provider and provider.version for provider in providers], pa.string()),
-        "pid": column([speaker and speaker.pid for speaker in speakers], pa.int64()),
+        "provider": Coded.of([provider and provider.name for provider in providers]).take(picks),
+        "provider_version": Coded.of([provider and provider.version for provider in providers]).take(picks),
+        "pid": Coded.of([speaker and speaker.pid for speaker in speakers]).take(picks),
     }
 
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from tflogs.enrich.buffers import MARGIN, Flags, Ints, Text, scatter
+from tflogs.enrich.buffers import MARGIN, Flags, Ints, has_prefix
+from tflogs.enrich.coded import Coded
+from tflogs.enrich.records import Records
 
 
 class Field(NamedTuple):
@@ -31,52 +31,46 @@ FIELDS = {
     "api_operation": Field(("rpc.method",), "CreateVpc", longest=95),
 }
 
-_LAST_TWO = np.dtype("<u2")
-_ENDINGS = sorted({key[-2:] for field in FIELDS.values() for key in field.keys})
-# Sorts out the many `=` that follow none of the keys. 0 stands for those.
-_ENDING_OF = np.zeros(1 << 16, np.uint8)
-_ENDING_OF[np.frombuffer("".join(_ENDINGS).encode(), _LAST_TWO)] = range(1, len(_ENDINGS) + 1)
-
 
 class FieldReader:
-    def __init__(self, text: Text, bounds: Ints) -> None:
-        """`bounds` are where each message starts, and the last one ends."""
-        self._text, self._bounds = text, bounds
-        signs = text.find_all(ord("="))
-        endings = _ENDING_OF.take(text.items(signs - 2, _LAST_TWO))
-        self._signs = {ending: signs.compress(endings == number) for number, ending in enumerate(_ENDINGS, 1)}
+    def __init__(self, records: Records) -> None:
+        self._records, self._text = records, records.text
+        # Sorts out the many `=` that follow none of the keys.
+        self._key_endings = self._text.eight_bytes(records.equal_signs - 7)
 
-    def column(self, name: str, wanted: Flags) -> pa.Array:
-        """The field's value in each wanted message, and null elsewhere."""
-        text, bounds, field = self._text, self._bounds, FIELDS[name]
-        starts = self._value_starts(field) if wanted.any() else bounds[:0]
+    def column(self, name: str, wanted: Flags) -> Coded:
+        """The field's value in each wanted message. Of a key that is repeated, the last."""
+        field = FIELDS[name]
+        found = [values for key in field.keys if (values := self._values(key, field.longest, wanted))]
+        if not found:
+            return Coded.nulls(len(wanted))
+        owners, starts, ends = found[0]
+        if len(found) > 1:
+            owners, starts, ends = (joined := np.concatenate(found, axis=1))[:, joined[1].argsort(kind="stable")]
+        words, picks = self._text.distinct(starts, ends)
+        values = Coded.of([_number(word) for word in words] if field.is_number else words)
+        return values.take(picks).scatter(owners, len(wanted))
+
+    def _values(self, key: str, longest: int, wanted: Flags) -> tuple[Ints, Ints, Ints] | None:
+        """The row, start and end of each."""
+        records, text, opener = self._records, self._text, f" {key}=".encode()
+        endings = self._key_endings if len(opener) >= 8 else self._key_endings >> 8 * (8 - len(opener))
+        starts = records.equal_signs[has_prefix(endings, opener[-8:]).nonzero()[0]] + 1
+        owners = records.starts.searchsorted(starts) - 1
+        if not (is_wanted := wanted[owners]).all():
+            starts, owners = starts.compress(is_wanted), owners.compress(is_wanted)
         if not len(starts):
-            return pa.nulls(len(wanted), pa.int64() if field.is_number else pa.string())
-        owners = bounds.searchsorted(starts) - 1
-        # Nothing separates a message from the next, so the last value in one seems to run on.
-        message_ends, first = bounds.take(owners + 1), text.at(starts)
-        ends = text.word_ends(starts, field.longest)
-        is_last = (ends == starts) & (message_ends - starts <= field.longest) & (first > ord(" "))
-        ends = np.where(is_last, message_ends, np.minimum(ends, message_ends))
-        in_quotes = (first == ord('"')) & (text.at(ends - 1) == ord('"')) & (ends - starts >= 2)
-        starts, ends = starts + in_quotes, ends - in_quotes
-        whole = wanted.take(owners) & (ends > starts) & (text.at(starts) != ord('"'))
-        kept = np.flatnonzero(whole)
-        kept = kept[np.diff(owners[kept], append=-1) != 0]  # of a key that is repeated, the last
-        values = scatter(text.slices(starts[kept], ends[kept]), owners[kept], len(wanted))
-        return _numbers(values) if field.is_number else values
-
-    def _value_starts(self, field: Field) -> Ints:
-        found = [np.empty(0, np.int64)]
-        for key in field.keys:
-            if len(signs := self._signs[key[-2:]]):
-                found.append(signs.compress(self._text.starts_with(signs - len(key) - 1, f" {key}".encode())) + 1)
-        return found[-1] if len(found) <= 2 else np.sort(np.concatenate(found), kind="stable")
+            return None
+        ends = np.minimum(starts + text.word_lengths(starts - len(opener), longest, opener), records.ends[owners])
+        if len(quoted := (text.at(starts) == ord('"')).nonzero()[0]):
+            is_closed = (text.at(ends[quoted] - 1) == ord('"')) & (text.at(starts[quoted] + 1) != ord('"'))
+            starts[quoted], ends[quoted] = starts[quoted] + 1, (ends[quoted] - 1) * is_closed
+        kept = ends > starts
+        return (owners, starts, ends) if kept.all() else (owners[kept], starts[kept], ends[kept])
 
 
-def _numbers(values: pa.StringArray) -> pa.Array:
-    is_number = pc.and_(pc.ascii_is_decimal(values), pc.less(pc.binary_length(values), 10))
-    return pc.if_else(is_number, values, None).cast(pa.int64())
+def _number(word: str) -> int | None:
+    return int(word) if word.isascii() and word.isdigit() and len(word) < 10 else None
 
 
 _PAIR = re.compile(r'(?<!\S)([\w@.]{1,80})=(?:("(?:[^"\\\n]++|\\.)*+")|((?:\n *\|.*)++)|(\S*+))')

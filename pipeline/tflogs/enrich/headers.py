@@ -1,17 +1,19 @@
 """Reads the time, level and logger at the start of each line."""
 
 import re
+from datetime import date
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from tflogs.enrich.buffers import NONE, Flags, Ints, Text, has_prefix, pick_at
+from tflogs.enrich.buffers import NONE, WORD, Bytes, Flags, Ints, Text, Words, has_prefix
+from tflogs.enrich.coded import Coded
 
 
 class Shape(NamedTuple):
-    """A way to write the time. `0` stands for any digit, and a `-` after the seconds for either sign."""
+    """A way to write the time. `0` stands for any digit."""
 
     layout: bytes
     needs_level: bool = True
@@ -20,11 +22,13 @@ class Shape(NamedTuple):
 
 SHAPES = (
     Shape(b"0000-00-00T00:00:00.000Z "),
+    Shape(b"0000-00-00T00:00:00.000+0000 "),
     Shape(b"0000-00-00T00:00:00.000-0000 "),
     Shape(b"0000/00/00 00:00:00 ", needs_level=False),
     Shape(b"0000/00/00 00:00:00.000000 "),
     # Unfolded JSON records, which have no continuation lines.
     Shape(b"0000-00-00T00:00:00.000000Z ", one_line=True),
+    Shape(b"0000-00-00T00:00:00.000000+00:00 ", one_line=True),
     Shape(b"0000-00-00T00:00:00.000000-00:00 ", one_line=True),
 )
 
@@ -36,16 +40,20 @@ _LEVEL_TAGS = {
     b"[WARN ]": "WARN",
     b"[ERR]": "ERROR",
 }
+# By a tag's place in that table, from 1.
+_LEVEL_OF_TAG = np.array([-1, *map(LEVELS.index, _LEVEL_TAGS.values())], np.int8)
+_LENGTH_OF_TAG = np.array([0, *map(len, _LEVEL_TAGS)])
 
 _LOGGER = re.compile(
     r"((?:provider|plugin|provisioner)(?:\.stdio)?):|((?:provider|plugin)(?:\.|: )terraform[\w.+-]*):?"
 )
 _LONGEST_LOGGER = 127
-_WIDTH = 40
+_WIDTH = 48  # the longest time, and a level
+_UP_TO_MINUTE = np.dtype("S16")
 _SECOND = 1_000_000
 # The years that every reader of the tables can hold; pandas' nanoseconds end in 2262.
 _YEARS = range(1970, 2262)
-_FIRST_OF_MONTH = np.arange(len(_YEARS) * 12).astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
+_EPOCH = date(1970, 1, 1)
 
 
 class Headers(NamedTuple):
@@ -53,7 +61,7 @@ class Headers(NamedTuple):
     one_line: Flags
     clock: Ints  # microseconds as written, before any zone is applied
     zone: Ints  # microseconds ahead of UTC
-    level: Ints  # an index into LEVELS, or -1
+    level: NDArray[np.int8]  # an index into LEVELS, or -1
     ends: Ints
 
 
@@ -64,87 +72,115 @@ def read_headers(text: Text, starts: Ints) -> Headers:
         np.zeros(count, bool),
         np.full(count, NONE),
         np.full(count, NONE),
-        np.full(count, -1),
+        np.full(count, -1, np.int8),
         starts.copy(),
     )
-    rows = np.flatnonzero((text.at(starts + 13) == ord(":")) & (text.at(starts) - ord("0") < 10))
+    rows = (text.at(starts) - ord("0") < 10).nonzero()[0]
     windows = text.windows(starts[rows], _WIDTH)
-    layouts, left = _layouts(windows), len(rows)
     for shape in SHAPES:
-        if not left:
+        if not (windows[:, len(shape.layout) - 1] == ord(" ")).any():
+            continue
+        digits, fits = _compare(shape.layout, windows)
+        if fits.all():
+            _read_shape(text, shape, rows, windows, digits, headers)
             break
-        fits = (np.ndarray(len(rows), f"S{len(shape.layout)}", layouts, strides=(_WIDTH,)) == shape.layout).nonzero()[0]
-        if len(fits):
-            _read_shape(text, shape, rows[fits], windows.take(fits, axis=0), headers)
-            left -= len(fits)
+        if fits.any():
+            _read_shape(text, shape, rows[fits], windows.compress(fits, 0), digits.compress(fits, 1), headers)
+            rows, windows = rows[~fits], windows.compress(~fits, 0)
     return headers
 
 
-def _layouts(windows: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """With `0` for each digit, and `-` for `+`."""
-    digits = windows - ord("0")
-    layouts: NDArray[np.uint8] = windows - digits * (digits < 10) + np.uint8(2) * (windows == ord("+"))
-    return layouts
+def _compare(layout: bytes, windows: Bytes) -> tuple[Words, Flags]:
+    """Eight bytes at a time. The words, a row for each eighth of the layout, hold the value of each digit."""
+    expected, excess, forbidden = _masks(layout)
+    digits = np.bitwise_xor(windows.view(WORD)[:, : len(expected)].T, expected, order="C")
+    faults = digits + excess
+    faults |= digits
+    faults &= forbidden
+    return digits, np.bitwise_or.reduce(faults) == 0
 
 
-def _read_shape(text: Text, shape: Shape, rows: Ints, windows: NDArray[np.uint8], headers: Headers) -> None:
-    level, ends = _read_levels(text, headers.ends[rows] + len(shape.layout))
-    if shape.needs_level and (level < 0).any():
-        kept = level >= 0
-        rows, windows, ends, level = rows[kept], windows[kept], ends[kept], level[kept]
-    headers.found[rows] = True
-    headers.one_line[rows] = shape.one_line
-    headers.level[rows], headers.ends[rows] = level, ends
-    headers.clock[rows], headers.zone[rows] = _read_times(shape.layout, windows)
+@cache
+def _masks(layout: bytes) -> list[Words]:
+    """A digit differs from `0` by less than 16, even with 6 added. Any other byte may not differ at all."""
+    masks = [(byte, 6, 0xF0) if byte == ord("0") else (byte, 0, 0xFF) for byte in layout]
+    masks += [(0, 0, 0)] * (-len(layout) % 8)
+    return [np.frombuffer(bytes(mask), WORD)[:, None] for mask in zip(*masks, strict=True)]
 
 
-def _read_levels(text: Text, starts: Ints) -> tuple[Ints, Ints]:
-    level, ends = np.full(len(starts), -1), starts.copy()
-    tags = text.eight_bytes(starts)
-    for tag, name in _LEVEL_TAGS.items():
-        rows = has_prefix(tags, tag).nonzero()[0]
-        level[rows], ends[rows] = LEVELS.index(name), starts[rows] + len(tag)
+def _read_shape(text: Text, shape: Shape, rows: Ints, windows: Bytes, digits: Words, headers: Headers) -> None:
+    after_time = len(shape.layout)
+    tags = _level_tags(windows[:, after_time : after_time + 8].view(WORD)[:, 0].copy())
+    if shape.needs_level and not tags.all():
+        kept = tags != 0
+        rows, windows, digits, tags = rows[kept], windows.compress(kept, 0), digits.compress(kept, 1), tags[kept]
+    ends, has_level = headers.ends[rows] + after_time + _LENGTH_OF_TAG.take(tags), tags != 0
     for _padding in range(2):
-        ends += (level >= 0) & (text.at(ends) == ord(" "))
-    return level, ends
+        ends += has_level & (text.at(ends) == ord(" "))
+    headers.found[rows] = True
+    if shape.one_line:
+        headers.one_line[rows] = True
+    headers.level[rows], headers.ends[rows] = _LEVEL_OF_TAG.take(tags), ends
+    headers.clock[rows], headers.zone[rows] = _read_times(shape.layout, windows, digits)
 
 
-def _read_times(layout: bytes, windows: NDArray[np.uint8]) -> tuple[Ints, Ints | int]:
-    digits = np.subtract(windows[:, : len(layout)].T, ord("0"), dtype=np.int32, order="C")
+def _level_tags(words: Words) -> Ints:
+    tags, left = np.zeros(len(words), np.uint8), len(words)
+    for number, tag in enumerate(_LEVEL_TAGS, 1):
+        found = has_prefix(words, tag)
+        tags += found * np.uint8(number)
+        if not (left := left - np.count_nonzero(found)):
+            break
+    return tags.astype(np.int64)
+
+
+def _read_times(layout: bytes, windows: Bytes, digits: Words) -> tuple[Ints, Ints | int]:
+    digit_bytes = digits.view(np.uint8)
 
     def number(start: int, end: int) -> Ints:
-        value: Ints = digits[start]
-        for column in range(start + 1, end):
-            value = value * 10 + digits[column]
-        return value
+        value = np.zeros(len(windows), np.int32)
+        for column in range(start, end):
+            value *= 10
+            value += digit_bytes[column // 8, column % 8 :: 8]
+        return value.astype(np.int64)
 
-    year, month, day = number(0, 4), number(5, 7), number(8, 10)
-    hour, minute, second = number(11, 13), number(14, 16), number(17, 19)
-    first_of_month = _FIRST_OF_MONTH.take((year - _YEARS.start) * 12 + month - 1, mode="clip")
-    clock = ((((first_of_month + day - 1) * 24 + hour) * 60 + minute) * 60 + second) * _SECOND
-    fraction, _, zone = layout[19:-1].rstrip(b"Z").partition(b"-")
+    # Lines come in long stretches of one minute.
+    is_new = np.ones(len(windows) + 1, bool)
+    is_new[1:-1] = (digits[0, 1:] != digits[0, :-1]) | (digits[1, 1:] != digits[1, :-1])
+    bounds = is_new.nonzero()[0]
+    written = windows[bounds[:-1], : _UP_TO_MINUTE.itemsize].view(_UP_TO_MINUTE)[:, 0].tolist()
+    minute = np.array(list(map(_minute, written)), np.int64).repeat(bounds[1:] - bounds[:-1])
+    second = number(17, 19)
+    clock = minute + second * _SECOND
+    fraction, sign, _zone = re.split(rb"([-+Z ])", layout[19:], maxsplit=1)
     if fraction:
         clock += number(20, 19 + len(fraction)) * 10 ** (7 - len(fraction))
-    real = (year >= _YEARS.start) & (year < _YEARS.stop) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
-    clock[~(real & (hour < 24) & (minute < 60) & (second <= 60))] = NONE
-    if not zone:
-        return clock, 0 if b"Z" in layout else NONE
-    sign, end = 19 + len(fraction), len(layout) - 1
-    minutes = number(sign + 1, sign + 3) * 60 + number(end - 2, end)
-    return clock, np.where(windows[:, sign] == ord("-"), -minutes, minutes).astype(np.int64) * 60 * _SECOND
+    clock[(minute == NONE) | (second > 60)] = NONE
+    if sign not in b"+-":
+        return clock, 0 if sign == b"Z" else NONE
+    start, end = 20 + len(fraction), len(layout) - 1
+    return clock, (number(start, start + 2) * 60 + number(end - 2, end)) * (60 if sign == b"+" else -60) * _SECOND
 
 
-def read_loggers(text: Text, starts: Ints, in_record: Flags) -> tuple[pa.StringArray, Ints]:
-    """The plugin layer's logger at each start, or null, and where the message begins after it."""
-    first = text.eight_bytes(starts)
-    rows = np.flatnonzero(in_record & (has_prefix(first, b"provi") | has_prefix(first, b"plugin")))
+@lru_cache(maxsize=1024)
+def _minute(written: bytes) -> int:
+    year, month, day, hour, minute = map(int, re.split(rb"\D", written))
+    if year not in _YEARS or not (1 <= month <= 12 and 1 <= day <= 31 and hour < 24 and minute < 60):
+        return NONE
+    return ((((date(year, month, 1) - _EPOCH).days + day - 1) * 24 + hour) * 60 + minute) * 60 * _SECOND
+
+
+def read_loggers(text: Text, starts: Ints, openings: Words, in_record: Flags) -> tuple[Coded, Ints, Ints]:
+    """The plugin layer's logger at each start, the rows that have one, and where their messages begin."""
+    rows = (in_record & (has_prefix(openings, b"provi") | has_prefix(openings, b"plugin"))).nonzero()[0]
+    logger_starts = starts[rows]
+    names = logger_starts.copy()
     # Before 0.10, a space stood between `plugin:` and the binary.
-    names = starts[rows] + len("plugin: ") * text.starts_with(starts[rows], b"plugin: terraform")
-    ends = text.word_ends(names, _LONGEST_LOGGER)
-    words = text.slices(starts[rows], ends).dictionary_encode()
-    matches = [_LOGGER.fullmatch(word) for word in words.dictionary.to_pylist()]
-    loggers = pa.array([match and (match[1] or match[2].replace(": ", ".")) for match in matches], pa.string())
-    named = np.array([bool(match) for match in matches], bool)[words.indices.to_numpy()]
-    messages = starts.copy()
-    messages[rows[named]] = (ends + (text.at(ends) == ord(" ")))[named]
-    return pick_at(loggers, words.indices.to_numpy(), rows, len(starts)), messages
+    if len(spaced := has_prefix(openings[rows], b"plugin: ").nonzero()[0]):
+        names[spaced] += len("plugin: ") * text.starts_with(names[spaced], b"plugin: terraform")
+    ends = names + text.word_lengths(names, _LONGEST_LOGGER)
+    words, picks = text.distinct(logger_starts, ends)
+    matches = map(_LOGGER.fullmatch, words)
+    loggers = Coded.of([match and (match[1] or match[2].replace(": ", ".")) for match in matches]).take(picks)
+    ends, named = ends + (text.at(ends) == ord(" ")), loggers.is_valid
+    return loggers.scatter(rows, len(starts)), rows[named], ends[named]

@@ -1,6 +1,6 @@
 """Terraform's wording in log records.
 
-The scanner finds `trigger` anywhere in a message; `pattern` must then match at the message's start. The first rule
+The scanner finds `trigger` anywhere in a record; `pattern` must then match at the message's start. The first rule
 that matches is applied. A test runs each example, which is a message with its logger.
 """
 
@@ -118,7 +118,7 @@ RULES = (
          f"provider.{_PATH}: Received downstream response: tf_req_id=a1 tf_req_duration_ms=7"),
     Rule(PLUGIN, "Response contains error diag", "Response contains error diagnostic", facts.provider_reported_error,
          f'provider.{_PATH}: Response contains error diagnostic: diagnostic_summary="No room" diagnostic_detail=""'),
-    Rule(PLUGIN, r"(?i:panic): |fatal error: |SIG[A-Z]+: |\[signal |\[running",
+    Rule(PLUGIN, r"(?i:panic): |fatal error: | SIG[A-Z]|\[signal |\[running",
          r"(?i:panic): |fatal error: |SIG[A-Z]+: |\[signal |goroutine \d+ .*\[running", facts.trace_relayed,
          f"provider.{_PATH}: fatal error: concurrent map writes"),
 )

@@ -1,14 +1,15 @@
 """Gives each record its run and its time in UTC."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from tflogs.enrich.buffers import NONE, Flags, Ints, flags, offsets
+from tflogs.enrich.buffers import NONE, Ints, has_prefix
 from tflogs.enrich.log_rules import MOST_NOTICES, NOTICES, VERSION_LINE
+from tflogs.enrich.records import Records
 
 # Up to 0.14 the core writes local times, and the first plugin's lines tell the zone. Records wait for that, or for
 # the first time of any kind, until a run has written this much.
@@ -37,77 +38,79 @@ class _RunClock:
         self.patience -= int(spent[-1])
 
 
-class Timeline:
-    """Adds `run` (from 1), `run_seen_at`, `time` and `seen_at` to the records."""
+class RunPart(NamedTuple):
+    number: int  # from 1
+    start: int  # its rows in the block
+    end: int
+    seen_at: int = NONE
 
+
+class Timed(NamedTuple):
+    records: Records
+    runs: list[RunPart]
+    time: Ints
+    seen_at: Ints
+
+    def each_row(self, of_runs: Sequence[int] | Ints) -> Ints:
+        return _each_row(of_runs, self.runs)
+
+
+class Timeline:
     def __init__(self, received_at: int) -> None:
         self._received_at = received_at
         self._run = 1
         self._run_has_records = False
         self._clocks: dict[int, _RunClock] = {}
-        self._waiting: list[pa.RecordBatch] = []
+        self._waiting: list[tuple[Records, list[RunPart]]] = []
 
-    def feed(self, records: pa.RecordBatch | None, *, last: bool = False) -> pa.RecordBatch | None:
+    def feed(self, records: Records | None, *, last: bool = False) -> list[Timed]:
         ready = 0
         if records is not None:
-            runs = self._number_runs(records)
+            earlier_run, runs = self._run, self._number_runs(records)
             self._observe_clocks(records, runs)
-            waited = sum(map(len, self._waiting))
-            self._waiting.append(records.append_column("run", pa.array(runs)))
-            if self._clocks[self._run].settled:
-                ready = waited + len(runs)
-            elif runs[0] != self._run or self._waiting[0]["run"][0].as_py() != self._run:
-                ready = waited + int(np.searchsorted(runs, self._run))
-        if last:
-            ready = sum(map(len, self._waiting))
-        if not ready:
-            return None
-        batch = self._waiting[0] if len(self._waiting) == 1 else pa.concat_batches(self._waiting)
-        self._waiting = [batch.slice(ready)] if ready < len(batch) else []
-        return self._with_times(batch.slice(0, ready))
+            ready = len(self._waiting) if self._run != earlier_run else 0
+            self._waiting.append((records, runs))
+        if last or (records is not None and self._clocks[self._run].settled):
+            ready = len(self._waiting)
+        blocks, self._waiting[:ready] = self._waiting[:ready], []
+        return [self._with_times(*block) for block in blocks]
 
-    def _number_runs(self, records: pa.RecordBatch) -> Ints:
+    def _number_runs(self, records: Records) -> list[RunPart]:
         """A version line opens a run, unless only console text and notices stand above it."""
-        messages = records["message"]
-        is_record: Flags = (records["level"].to_numpy() >= 0) & ~flags(records["console"])
-        maybe = flags(pc.or_(*(pc.starts_with(messages, f"{tool} version: ") for tool in ("Terraform", "OpenTofu"))))
-        opens = np.zeros(len(records), np.int64)
-        run_start = 0
-        for row in np.flatnonzero(maybe & is_record & flags(records["logger"].is_null())).tolist():
-            if not VERSION_LINE.match(messages[row].as_py()):
+        is_record = (records.level >= 0) & ~records.console
+        maybe = has_prefix(records.openings, b"Terrafor") | has_prefix(records.openings, b"OpenTofu")
+        bounds, run_start = [0], 0
+        for row in (maybe & is_record & ~records.logger.is_valid).nonzero()[0].tolist():
+            if not VERSION_LINE.match(records.message(row)):
                 continue
             first = row
-            while first > max(0, row - MOST_NOTICES) and messages[first - 1].as_py().startswith(NOTICES):
+            while first > max(0, row - MOST_NOTICES) and records.message(first - 1).startswith(NOTICES):
                 first -= 1
-            opens[first] = self._run_has_records or is_record[run_start:first].any()
+            if self._run_has_records or is_record[run_start:first].any():
+                bounds.append(first)
             self._run_has_records, run_start = True, row
         self._run_has_records |= bool(is_record.any())
-        runs = self._run + np.cumsum(opens)
-        self._run = int(runs[-1])
-        return runs
+        runs = [RunPart(number, *rows) for number, rows in enumerate(pairwise([*bounds, len(records)]), self._run)]
+        self._run = runs[-1].number
+        return [run for run in runs if run.start < run.end]
 
-    def _observe_clocks(self, records: pa.RecordBatch, runs: Ints) -> None:
-        # A time with no level may be that of the text above a log.
-        clock = np.where(records["level"].to_numpy() >= 0, records["clock"].to_numpy(), NONE)
-        zone = records["zone"].to_numpy()
-        sizes = np.diff(offsets(records["message"])) + _BYTES_PER_RECORD
-        for start, end in pairwise(run_bounds(runs)):
-            run_clock = self._clocks.setdefault(int(runs[start]), _RunClock())
+    def _observe_clocks(self, records: Records, runs: list[RunPart]) -> None:
+        for run in runs:
+            run_clock, rows = self._clocks.setdefault(run.number, _RunClock()), slice(run.start, run.end)
             if not run_clock.settled:
-                run_clock.observe(clock[start:end], zone[start:end], sizes[start:end])
+                # A time with no level may be that of the text above a log.
+                clock = np.where(records.level[rows] >= 0, records.clock[rows], NONE)
+                sizes = records.ends[rows] - records.starts[rows] + _BYTES_PER_RECORD
+                run_clock.observe(clock, records.zone[rows], sizes)
 
-    def _with_times(self, records: pa.RecordBatch) -> pa.RecordBatch:
-        runs, clock, zone = (records[name].to_numpy() for name in ("run", "clock", "zone"))
-        bounds = run_bounds(runs)
-        clocks = [self._clocks[run] for run in runs[bounds[:-1]].tolist()]
-        self._clocks = {run: run_clock for run, run_clock in self._clocks.items() if run >= runs[-1]}
-        run_seen_at = np.repeat([self._start(run_clock) for run_clock in clocks], np.diff(bounds))
-        zone = np.where(zone != NONE, zone, np.repeat([run_clock.zone for run_clock in clocks], np.diff(bounds)))
-        seen_at = np.where(clock != NONE, clock - np.where(zone != NONE, zone, 0), run_seen_at)
-        time = np.where((clock != NONE) & (zone != NONE), seen_at, NONE)
-        for name, values in (("run_seen_at", run_seen_at), ("seen_at", seen_at), ("time", time)):
-            records = records.append_column(name, pa.array(values))
-        return records
+    def _with_times(self, records: Records, runs: list[RunPart]) -> Timed:
+        clocks = [self._clocks[run.number] for run in runs]
+        self._clocks = {number: clock for number, clock in self._clocks.items() if number >= runs[-1].number}
+        runs = [run._replace(seen_at=self._start(clock)) for run, clock in zip(runs, clocks, strict=True)]
+        zone = np.where(records.zone != NONE, records.zone, _each_row([clock.zone for clock in clocks], runs))
+        is_timed, is_zoned = records.clock != NONE, zone != NONE
+        seen_at = np.where(is_timed, records.clock - zone * is_zoned, _each_row([run.seen_at for run in runs], runs))
+        return Timed(records, runs, np.where(is_timed & is_zoned, seen_at, NONE), seen_at)
 
     def _start(self, clock: _RunClock) -> int:
         if clock.first == NONE:
@@ -115,6 +118,5 @@ class Timeline:
         return clock.first if clock.zone == NONE else clock.first - clock.zone
 
 
-def run_bounds(runs: Ints) -> list[int]:
-    """The row at which each run starts, and the number of rows."""
-    return [0, *(np.flatnonzero(np.diff(runs)) + 1).tolist(), len(runs)]
+def _each_row(of_runs: Sequence[int] | Ints, runs: list[RunPart]) -> Ints:
+    return np.repeat(of_runs, [run.end - run.start for run in runs])

@@ -1,6 +1,7 @@
 """Rewrites JSON records and run-together lines, so that each record starts a line and has a text header."""
 
 import re
+from itertools import chain
 
 from tflogs.enrich.json_records import as_text
 from tflogs.scan import Scanner
@@ -36,7 +37,7 @@ def break_joined_lines(lines: bytes) -> bytes:
     """Streams cut into each other, pastes lose their line breaks, and tools put a name before each line."""
     parts: list[bytes] = []
     copied = line_end = 0
-    for hit, _ in _MID_LINE.hits(lines):
+    for hit in sorted(chain.from_iterable(_MID_LINE.hits(lines))):
         if hit > line_end:
             line_start = lines.rfind(b"\n", 0, hit) + 1
             line_end = lines.find(b"\n", hit) + 1 or len(lines)

@@ -56,7 +56,7 @@ _CONTROL_SIGNS = (r"[\x00-\x08\x0b-\x1f]", r"\xef\xbb\xbf", r"\^\[\[")
 # Each prefix has one of these, and Terraform's own lines have none.
 _PREFIX_SIGNS = (r"^[012]\d:", r"^\[\d", r"##\[", "^section_", r"\.\d{6,7}Z(?: |$)")
 _ANY_CONTROL, _MAYBE_PREFIX = Scanner(_CONTROL_SIGNS), Scanner(_PREFIX_SIGNS)
-_MAYBE_DRESSED = Scanner(_CONTROL_SIGNS + _PREFIX_SIGNS)
+SIGNS_OF_DRESSING = _CONTROL_SIGNS + _PREFIX_SIGNS
 
 
 class Undresser:
@@ -65,9 +65,12 @@ class Undresser:
     def __init__(self) -> None:
         self._held = b""
 
+    @property
+    def holds_back(self) -> bool:
+        """If not, lines without `SIGNS_OF_DRESSING` come out as they go in."""
+        return bool(self._held)
+
     def feed(self, lines: bytes) -> bytes:
-        if not self._held and not _MAYBE_DRESSED.finds(lines):
-            return lines
         lines = self._held + _without_controls(lines)
         held_from = _start_of_open_gitlab_line(lines)
         self._held = lines[held_from:]

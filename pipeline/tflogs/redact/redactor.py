@@ -1,7 +1,6 @@
 """Applies the secret rules. The result does not depend on how the input was cut, and a second pass changes nothing."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from functools import cache, lru_cache
@@ -11,7 +10,7 @@ import re2
 
 from tflogs.failures import UsageError
 from tflogs.redact.blocks import BODY_BLOCKS, SECRET_BLOCKS, BlockReader
-from tflogs.redact.dressing import Undresser
+from tflogs.redact.dressing import SIGNS_OF_DRESSING, Undresser
 from tflogs.redact.dumps import DUMP_STARTS, DumpReader
 from tflogs.redact.lines import LineAssembler
 from tflogs.redact.rules import BODY_RULES, SECRET_RULES, Rule
@@ -20,7 +19,9 @@ from tflogs.scan import Scanner, within_lines
 
 _TABLES = (SECRET_RULES, BODY_RULES, SECRET_BLOCKS, BODY_BLOCKS, DUMP_STARTS)
 _TRIGGERS = list(dict.fromkeys(entry.trigger for table in _TABLES for entry in table.values()))
-_SCANNER = Scanner(_TRIGGERS)
+_PATTERNS = [*_TRIGGERS, *SIGNS_OF_DRESSING]
+_SCANNER = Scanner(_PATTERNS, once=SIGNS_OF_DRESSING)
+_MAYBE_CLOSING_QUOTE = re.compile(rb'"(?:(?<!\\")|(?<=\\\\"))')
 _JSON_STRING = re.compile(inside_quotes(0).encode())
 _CONTEXT_BYTES = 64
 
@@ -50,24 +51,26 @@ class Redactor:
         self._user_patterns = [_compile_user_pattern(pattern) for pattern in policy.patterns]
 
     def feed(self, data: bytes) -> bytes:
-        return self._mask(self._undresser.feed(self._assembler.feed(data)))
+        ends = _scan(lines := self._assembler.feed(data))
+        if self._undresser.holds_back or any(ends[sign] for sign in SIGNS_OF_DRESSING):
+            ends = _scan(lines := self._undresser.feed(lines))
+        return self._mask(lines, ends)
 
     def finish(self) -> bytes:
-        return self._mask(self._undresser.finish(self._assembler.finish()))
+        lines = self._undresser.finish(self._assembler.finish())
+        return self._mask(lines, _scan(lines))
 
     def continue_from(self, earlier: "Redactor") -> None:
         """Stay inside any key or body that another file ended in."""
         self._blocks, self._dumps = deepcopy((earlier._blocks, earlier._dumps))
 
-    def _mask(self, lines: bytes) -> bytes:
+    def _mask(self, lines: bytes, ends: dict[str, list[int]]) -> bytes:
         if not lines:
             return lines
-        ends: defaultdict[str, list[int]] = defaultdict(list)
-        for end, index in _SCANNER.hits(lines):
-            ends[_TRIGGERS[index]].append(end)
-        spans = [
-            span for rule in self._rules if rule.trigger in ends for span in _find(rule, lines, ends[rule.trigger])
-        ]
+        spans: list[Span] = []
+        for rule in self._rules:
+            if ends[rule.trigger]:
+                spans += _find(rule, lines, ends[rule.trigger])
         for trigger, reader in self._blocks:
             spans += reader.spans(lines, ends[trigger])
         if self._dumps:
@@ -91,6 +94,10 @@ def redact_bytes(data: bytes, policy: Policy) -> bytes:
 def redact_labels(labels: Mapping[str, str], policy: Policy) -> dict[str, str]:
     """A value is redacted after its key, which may say that it is a secret."""
     return {key: redact_text(f"{key}={value}", policy).partition("=")[2] for key, value in labels.items()}
+
+
+def _scan(lines: bytes) -> dict[str, list[int]]:
+    return dict(zip(_PATTERNS, _SCANNER.hits(lines), strict=True))
 
 
 @cache
@@ -151,7 +158,7 @@ def _replace(lines: bytes, spans: Iterable[Span]) -> bytes:
         if end <= position:
             continue
         # A mask that swallowed a closing quote would cost the whole JSON record.
-        if in_json and lines.find(b'"', start, end) >= 0 and (string := _JSON_STRING.match(lines, start, end)):
+        if in_json and _MAYBE_CLOSING_QUOTE.search(lines[start:end]) and (string := _JSON_STRING.match(lines, start, end)):
             end = string.end()
         if start >= position:
             parts += (lines[position:start], mask)

@@ -1,7 +1,6 @@
 """Pieces of pattern that the secret rules share, and what is written in a secret's place."""
 
 import re
-from collections.abc import Iterator
 
 # The start and end of a secret in a block of lines, and its replacement.
 Span = tuple[int, int, bytes]
@@ -9,7 +8,9 @@ Span = tuple[int, int, bytes]
 
 def inside_quotes(backslashes: int) -> str:
     """The content of a string whose own quotes follow that many backslashes: 0, 1, 3, … as quoting nests."""
-    return rf'(?:[^"\\\n]++|\\{{{2 * backslashes + 2}}}|\\{{{2 * backslashes + 1}}}"|\\++(?!"))*+'
+    # The plainest strings need no look at each backslash, and an HTTP body in JSON has hundreds.
+    quickly = r'(?:[^"\n]++(?:(?<!\\)|(?<=[^\\]\\)"))*+' if not backslashes else ""
+    return rf'{quickly}(?:[^"\\\n]++|\\{{{2 * backslashes + 2}}}|\\{{{2 * backslashes + 1}}}"|\\++(?!"))*+'
 
 
 def quoted(kept: str = "") -> str:
@@ -54,6 +55,6 @@ def body_mask(body: bytes) -> bytes:
     return b"[body omitted, error %b]" % code[1] if code else b"[body omitted]"
 
 
-def groups(match: re.Match[bytes]) -> Iterator[tuple[int, int]]:
+def groups(match: re.Match[bytes]) -> list[tuple[int, int]]:
     """Where the groups that matched some text lie."""
-    return (span for span in map(match.span, range(1, (match.lastindex or 0) + 1)) if span[0] < span[1])
+    return [span for span in match.regs[1:] if span[0] < span[1]]

@@ -19,6 +19,7 @@ _MOST_PENDING_ROWS = 2000
 # Each part costs the writer as much as a copy of so many bytes.
 _BYTES_WORTH_A_PART = 256 << 10
 _MOST_OPEN_FILES = 16
+_ROWS_AT_ONCE = 4096
 _RISING_COLUMNS = ("seq", "line", "log_line")
 
 
@@ -86,13 +87,14 @@ class TableWriter:
     def _flush(self) -> None:
         if self._buffer:
             rows = pa.concat_tables(self._buffer)
-            if self._buffered_bytes < len(self._buffer) * _BYTES_WORTH_A_PART:
-                rows = rows.combine_chunks()
+            are_small = self._buffered_bytes < len(self._buffer) * _BYTES_WORTH_A_PART
             self._buffer, self._buffered_bytes = [], 0
-            for day, part in _by_day(rows):
-                self._writer(day).write_table(part)
+            for day, part in _by_day(rows, self._table.schema):
+                # Parquet gives its dictionary up at a chunk that brings another.
+                part = part.combine_chunks() if are_small else part.unify_dictionaries()
+                self._writer(day, part.schema).write_table(part)
 
-    def _writer(self, day: int) -> pq.ParquetWriter:
+    def _writer(self, day: int, schema: pa.Schema) -> pq.ParquetWriter:
         if day not in self._open:
             if len(self._open) == _MOST_OPEN_FILES:
                 self.close()
@@ -101,8 +103,9 @@ class TableWriter:
             rising = [one.name for one in columns if one.type is TIME or one.name in _RISING_COLUMNS]
             writer = pq.ParquetWriter(
                 path,
-                self._table.schema,
+                schema,
                 compression="zstd",
+                write_batch_size=_ROWS_AT_ONCE,
                 use_dictionary=[one.name for one in columns if one.type is KEYWORD or one.name == "pid"],
                 column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
                 write_statistics=[one.name for one in columns if one.name in ("run_id", "seen_at")],
@@ -112,9 +115,14 @@ class TableWriter:
         return self._open[day][1]
 
 
-def _by_day(rows: pa.Table) -> Iterator[tuple[int, pa.Table]]:
+def _by_day(rows: pa.Table, plain: pa.Schema) -> Iterator[tuple[int, pa.Table]]:
     days = days_of(rows)
     changes = np.flatnonzero(np.diff(days)) + 1
+    if len(days) and not len(changes):
+        yield int(days[0]), rows
+        return
+    # A dictionary is stored whole. It must not take values to another day's file, which pruning and erasing pass over.
+    schema, rows = rows.schema, rows.cast(plain).combine_chunks()
     if len(changes) >= _MOST_OPEN_FILES:
         order = np.argsort(days, kind="stable")
         rows, days = rows.take(order), days[order]
@@ -123,4 +131,4 @@ def _by_day(rows: pa.Table) -> Iterator[tuple[int, pa.Table]]:
     for start, end in pairwise([0, *changes.tolist(), len(days)] if len(days) else []):
         stretches[int(days[start])].append(rows.slice(start, end - start))
     for day, parts in stretches.items():
-        yield day, pa.concat_tables(parts)
+        yield day, pa.concat_tables(parts).cast(schema)

@@ -28,7 +28,7 @@ def loose_tables(path: str, chunks: Iterable[bytes], policy: Policy) -> Iterator
             }
             for output in _enrich(Source("file", redact_text(path, policy), {}, now()), chunks, policy):
                 for events in output.events:
-                    writers[EVENTS.name].write_table(events)
+                    writers[EVENTS.name].write_table(events.cast(EVENTS.schema))
                 for name, rows in output.rows.items():
                     if rows:
                         writers[name].write_table(TABLES[name].from_rows(rows))
