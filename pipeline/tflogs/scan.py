@@ -5,7 +5,7 @@ Rule tables use it to pick the few places that deserve a look from Python.
 
 import re
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import cast
 
@@ -16,24 +16,25 @@ import re2
 # it pick the one for large sets, which is faster on logs.
 _PADDING = [r"\xff" * 7 + rf"\x{byte:02x}" for byte in range(48)]
 _FEW_PATTERNS = 16
+_ONCE = hyperscan.HS_FLAG_SINGLEMATCH
 
 
 class Scanner:
     """Hyperscan reports every end of every match, so a pattern should not finish with a repetition."""
 
-    def __init__(self, patterns: Sequence[str], once: Collection[str] = ()) -> None:
-        """Of the patterns in `once`, only the first match is reported."""
-        self._patterns, self._once = patterns, once
+    def __init__(self, patterns: Sequence[str], signs: Sequence[str] = ()) -> None:
+        """`signs` show that a text must be rewritten before it is scanned. One pass looks for both."""
+        self._patterns, self._signs = patterns, signs
+        self._padding = _PADDING if len(patterns) > _FEW_PATTERNS else []
         self._per_thread = threading.local()
 
     @cached_property
     def _database(self) -> hyperscan.Database:
-        database = hyperscan.Database()
-        patterns = [*self._patterns, *(_PADDING if len(self._patterns) > _FEW_PATTERNS else ())]
+        database, patterns = hyperscan.Database(), [*self._patterns, *self._signs, *self._padding]
         database.compile(
             [pattern.encode() for pattern in patterns],
             ids=range(len(patterns)),
-            flags=[hyperscan.HS_FLAG_MULTILINE | hyperscan.HS_FLAG_SINGLEMATCH * (one in self._once) for one in patterns],
+            flags=[hyperscan.HS_FLAG_MULTILINE | _ONCE * (pattern in self._signs) for pattern in patterns],
         )
         return database
 
@@ -44,13 +45,25 @@ class Scanner:
         scratch: hyperscan.Scratch = self._per_thread.scratch
         return scratch
 
+    def compile(self) -> None:
+        """The first scan would do it."""
+        _ = self._database
+
     def hits(self, text: bytes | memoryview) -> list[list[int]]:
-        """For each pattern, the offsets at which its matches end, in order. The text must be UTF-8."""
+        """For each pattern, the offsets at which its matches end, in order."""
+        return self._hits(text, stop_at_sign=False)
+
+    def hits_unless_signs(self, text: bytes | memoryview) -> list[list[int]] | None:
+        try:
+            return self._hits(text, stop_at_sign=True)
+        except hyperscan.ScanTerminated:
+            return None
+
+    def _hits(self, text: bytes | memoryview, *, stop_at_sign: bool) -> list[list[int]]:
         found: list[list[int]] = [[] for _pattern in self._patterns]
+        notes = [*(ends.append for ends in found), *[lambda _end: stop_at_sign] * (len(self._signs) + len(self._padding))]
         block = cast(bytes, text)  # any buffer will do
-        self._database.scan(
-            block, lambda index, _from, end, _flags, _context: found[index].append(end), scratch=self._scratch
-        )
+        self._database.scan(block, lambda index, _from, end, _flags, _context: notes[index](end), scratch=self._scratch)
         for ends in found:
             ends.sort()
         return found

@@ -46,7 +46,7 @@ class Table:
 
     def from_rows(self, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
         """Times are microseconds since the epoch, and a missing key is null."""
-        return pa.Table.from_pylist(rows, self.schema)
+        return pa.Table.from_struct_array(pa.array(rows, pa.struct(self.schema)))
 
     def from_stored(self, rows: pa.Table) -> pa.Table:
         """A column that was declared after the rows were written is null."""

@@ -1,7 +1,6 @@
 """Looks at many places of one block of text at once, so that no Python runs per line."""
 
-from functools import reduce
-from operator import and_
+import re
 from typing import Any, Self
 
 import numpy as np
@@ -11,15 +10,21 @@ from numpy.typing import NDArray
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Bytes = NDArray[np.uint8]
+Bits = NDArray[np.uint32]  # one for each byte of a text
 Words = NDArray[np.uint64]  # eight bytes of text in each
 
 # Stands for null in integer arrays.
 NONE = np.iinfo(np.int64).min
 # The widest look beyond either end of the text.
 MARGIN = 512
+LONGEST_WORD = 1024  # a longer one is cut here
 WORD = np.dtype("<u8")
 _BLANK = bytes(MARGIN)
 _BYTES_IN_CACHE = 1 << 19
+_WORD_WINDOW = 64
+# For each length, the mask that keeps so many bytes of a window.
+_KEEPING = np.tril(np.full((_WORD_WINDOW + 1, _WORD_WINDOW), 0xFF, np.uint8), -1)
+_REST_OF_WORD = re.compile(rb"[^\0- ]*+")
 _LONGEST_INLINE = 12  # Arrow keeps a string this short within its view
 
 
@@ -27,17 +32,25 @@ class Text:
     """Offsets count from the start of `bytes`. A look costs about the same for 8 bytes as for 64."""
 
     def __init__(self, *parts: bytes | memoryview) -> None:
-        self._padded = np.frombuffer(bytearray().join([_BLANK, *parts, _BLANK]), np.uint8)
+        self._buffer = bytearray().join([_BLANK, *parts, _BLANK])
+        self._padded = np.frombuffer(self._buffer, np.uint8)
         self.bytes = self._padded[MARGIN:-MARGIN]
 
     def __reduce__(self) -> tuple[type[Self], tuple[Any]]:
         return type(self), (self.bytes.tobytes(),)
 
+    def holds(self, byte: bytes) -> bool:
+        return byte in self._buffer
+
     def find_all(self, wanted: bytes) -> list[Ints]:
         """The places of each of the wanted bytes."""
-        pieces = [self.bytes[start : start + _BYTES_IN_CACHE] for start in range(0, len(self.bytes), _BYTES_IN_CACHE)]
+        return list(map(set_bits, self.bitmaps(wanted)))
+
+    def bitmaps(self, wanted: bytes) -> list[Bits]:
+        whole = self._padded[MARGIN : MARGIN + (len(self.bytes) // 32 + 1) * 32]
+        pieces = [whole[start : start + _BYTES_IN_CACHE] for start in range(0, len(whole), _BYTES_IN_CACHE)]
         bitmaps = [[np.packbits(piece == byte, bitorder="little") for byte in wanted] for piece in pieces]
-        return [_set_bits(np.concatenate(parts)) for parts in zip(*bitmaps, strict=True)]
+        return [np.concatenate(parts).view("<u4") for parts in zip(*bitmaps, strict=True)]
 
     def at(self, starts: Ints) -> Bytes:
         return self._padded[MARGIN:][starts]
@@ -52,19 +65,26 @@ class Text:
         at_every_byte = np.ndarray(len(self._padded) - dtype.itemsize + 1, dtype, self._padded, strides=(1,))
         return at_every_byte[starts + MARGIN]
 
-    def starts_with(self, starts: Ints, literal: bytes) -> Flags:
-        return _begin_with(self.windows(starts, -(-len(literal) // 8) * 8), literal)
+    def words(self, starts: Ints, limits: Ints, unchecked: int | Words) -> tuple[list[bytes], NDArray[np.int32]]:
+        """The distinct texts from each start up to white space or its limit, and which of them each is.
 
-    def word_lengths(self, starts: Ints, longest: int, after: bytes = b"") -> Ints:
-        """Of the word that follows `after` at each start, up to white space. 0 if there is none, or a longer one."""
-        windows = self.windows(starts, 64)
-        spaces = np.packbits(windows <= ord(" "), bitorder="little").view(WORD) >> len(after)
-        lengths = np.bitwise_count(~spaces & spaces - 1).astype(np.int64)  # the zeros below the lowest one
-        if not spaces.all():
-            longer = (spaces == 0).nonzero()[0]
-            lengths[longer] = (self.windows(starts[longer] + len(after), longest + 1) <= ord(" ")).argmax(axis=1)
-        fits = lengths <= longest
-        return lengths * (fits & _begin_with(windows, after) if after else fits)
+        White space among the `unchecked` first bytes does not count.
+        """
+        windows = self.windows(starts, _WORD_WINDOW)
+        spaces = np.packbits(windows <= ord(" "), bitorder="little").view(WORD) >> unchecked << unchecked
+        lengths = np.clip(limits - starts, 0, _zeros_below_lowest_one(spaces))
+        windows &= _KEEPING.take(lengths, axis=0)
+        buffers = [None, pa.py_buffer(windows)]
+        encoded = pa.Array.from_buffers(pa.binary(_WORD_WINDOW), len(starts), buffers).dictionary_encode()
+        words: list[bytes] = np.frombuffer(encoded.dictionary.buffers()[1], f"S{_WORD_WINDOW}").tolist()
+        picks = encoded.indices.to_numpy()
+        if len(long := (lengths == _WORD_WINDOW).nonzero()[0]):
+            picks, data = picks.copy(), self.bytes.data
+            picks[long] = np.arange(len(words), len(words) + len(long))
+            for start, limit in zip(starts[long].tolist(), limits[long].tolist(), strict=True):
+                rest = _REST_OF_WORD.match(data, start + _WORD_WINDOW, min(limit, start + LONGEST_WORD))
+                words.append(bytes(data[start : rest.end() if rest else start]))
+        return words, picks
 
     def string(self, start: int, end: int) -> str:
         return str(self.bytes.data[start:end], "utf-8")
@@ -95,17 +115,23 @@ class Text:
         return pa.Array.from_buffers(pa.string_view(), len(views), [None, *map(pa.py_buffer, (views, self.bytes))])
 
 
-def _set_bits(bitmap: Bytes) -> Ints:
-    # `nonzero` is the slow step, so it first gets eight places to an item.
-    filled = (bitmap != 0).nonzero()[0]
-    bits = np.unpackbits(bitmap[filled], bitorder="little").view(bool).nonzero()[0]
-    places: Ints = (filled << 3)[bits >> 3] | bits & 7
-    return places
+def set_bits(bits: Bits) -> Ints:
+    """Takes the lowest bit off each word, round after round: `nonzero` over every place would be slow."""
+    places = (bits != 0).nonzero()[0]
+    bits, found = bits[places], [places[:0]]
+    places <<= 5
+    while len(bits):
+        found.append(places + _zeros_below_lowest_one(bits))
+        bits &= bits - 1
+        left = (bits != 0).nonzero()[0]
+        bits, places = bits[left], places[left]
+    merged = np.concatenate(found)
+    merged.sort(kind="stable")  # which is quick on rising stretches
+    return merged
 
 
-def _begin_with(windows: Bytes, literal: bytes) -> Flags:
-    words = windows.view(WORD)
-    return reduce(and_, (has_prefix(words[:, at // 8], literal[at : at + 8]) for at in range(0, len(literal), 8)))
+def _zeros_below_lowest_one(numbers: Bits | Words) -> Bytes:
+    return np.bitwise_count(~numbers & numbers - 1)
 
 
 def has_prefix(words: Words, prefix: bytes) -> Flags:

@@ -2,7 +2,7 @@
 
 import pickle
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from tflogs.enrich.buffers import NONE
 from tflogs.enrich.console import read_console
 from tflogs.enrich.crashes import SIGNALS_TO_STOP
 from tflogs.enrich.events import Scene, build_events, without_runs
-from tflogs.enrich.markers import as_objects, find_candidates, first_match, rows_to_read
+from tflogs.enrich.markers import Found, as_objects, find_markers
 from tflogs.enrich.record import Record
 from tflogs.enrich.run import Run
 from tflogs.enrich.splitter import RecordSplitter
@@ -112,24 +112,15 @@ class Enricher:
         return output
 
     def _read(self, block: Timed) -> None:
-        candidates = find_candidates(block.records)
-        rows = rows_to_read(block, candidates)
-        marked = as_objects(block, rows)
+        rows, marked, found = find_markers(block)
         scenes: list[Scene] = []
         for part in block.runs:
             if part.number != self._run_number:
                 self._open_run(part, int(block.records.line[part.start]))
             assert self._extent
             _measure(self._extent, block, part)
-            self._note_scene(scenes, part.start)
-            heard, within = part.start, slice(*rows.searchsorted((part.start, part.end)))
-            for row, record in zip(rows[within].tolist(), marked[within], strict=True):
-                if heard < row and self._run.traces.listening:
-                    self._overhear(block, heard, row)
-                self._apply_rules(record, candidates.get(row, ()))
-                self._note_scene(scenes, row)
-                heard = row + 1
-            self._overhear(block, heard, part.end)
+            within = slice(*rows.searchsorted((part.start, part.end)))
+            scenes += self._follow(block, part, zip(rows[within].tolist(), marked[within], found[within], strict=True))
         events = build_events(block, scenes, rows, marked, self._source.id, self._stream)
         erased = self._source.erased_runs
         self._output.events.append(without_runs(events, erased) if erased else events)
@@ -138,21 +129,38 @@ class Enricher:
             self._emit(self._extent, {"spans": self._run.spans.rows})
             self._run.spans.rows = []
 
-    def _apply_rules(self, record: Record, candidates: Sequence[int]) -> None:
-        if record.console:
-            self._run.traces.overhear(record)
-            read_console(self._run, record)
-            return
-        if (binary := record.relayed_from) and record.message:
-            self._run.plugins.mention(binary)
-        if found := first_match(record, candidates):
-            rule, match = found
-            if rule.fact is facts.tool_started:  # what stands above was written before this process began
-                self._above, self._run = self._run, Run()
-                self._run.spans.rows = self._above.spans.rows
-            rule.fact(self._run, record, match)
-        if self._run.traces.listening:
-            self._run.traces.overhear(record)
+    def _follow(self, block: Timed, part: RunPart, markers: Iterable[tuple[int, Record, Found | None]]) -> list[Scene]:
+        """Apply the rules to one run's markers."""
+        assert self._extent
+        run, heard = self._run, part.start
+        scenes = [scene := Scene(heard, self._extent.run_id, run.phase, run.plugins.speakers)]
+        listening = run.traces.listening
+        for row, record, found in markers:
+            if listening:
+                self._overhear(block, heard, row)
+            if record.console:
+                run.traces.overhear(record)
+                read_console(run, record)
+            else:
+                if record.relayed_from and record.relayed_from not in scene.speakers and record.message:
+                    run.plugins.mention(record.relayed_from)
+                if found:
+                    if (fact := found[0].fact) is facts.tool_started:
+                        run = self._begin_process()
+                    fact(run, record, found[1])
+            if (listening := run.traces.listening) and not record.console:
+                run.traces.overhear(record)
+            if run.plugins.speakers is not scene.speakers or run.phase != scene.phase:
+                scenes.append(scene := Scene(row, scene.run_id, run.phase, run.plugins.speakers))
+            heard = row + 1
+        self._overhear(block, heard, part.end)
+        return scenes
+
+    def _begin_process(self) -> Run:
+        """What stands above a version line was written before its process began."""
+        self._above, self._run = self._run, Run()
+        self._run.spans.rows = self._above.spans.rows
+        return self._run
 
     def _overhear(self, block: Timed, start: int, end: int) -> None:
         traces = self._run.traces
@@ -160,12 +168,6 @@ class Enricher:
             for record in as_objects(block, np.arange(start, min(start + _OVERHEARD_AT_ONCE, end))):
                 traces.overhear(record)
             start += _OVERHEARD_AT_ONCE
-
-    def _note_scene(self, scenes: list[Scene], row: int) -> None:
-        run, last = self._run, scenes[-1] if scenes else None
-        assert self._extent
-        if not last or last.speakers is not run.plugins.speakers or last.phase != run.phase:
-            scenes.append(Scene(row, self._extent.run_id, run.phase, run.plugins.speakers))
 
     def _open_run(self, part: RunPart, line: int) -> None:
         self._close_run()

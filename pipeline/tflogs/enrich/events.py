@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tflogs.enrich.buffers import NONE, Ints, as_arrow, bitmap
+from tflogs.enrich.buffers import NONE, Ints, as_arrow, bitmap, has_prefix
 from tflogs.enrich.coded import CODED_STRINGS, Coded
 from tflogs.enrich.fields import FIELDS, FieldReader
 from tflogs.enrich.headers import LEVELS
+from tflogs.enrich.log_rules import CALL_SENT
 from tflogs.enrich.plugins import Speaker, provider_at
 from tflogs.enrich.record import Record, binary_in_logger
+from tflogs.enrich.records import Records
 from tflogs.enrich.timeline import Timed
 from tflogs.tables import EVENTS, KEYWORD, TEXT, TIME
 
@@ -38,7 +40,7 @@ def build_events(
     records, count = timed.records, len(timed.records)
     fields, is_record = FieldReader(records), ~records.console
     lengths = np.diff([*(scene.row for scene in scenes), count])
-    tags = {name: Coded.of(list(map(attrgetter(name), marked))) for name in _TAGS}
+    tags = _tags(marked)
     # A line about one process has that pid or none, whichever processes of its binary are running.
     own = tags["binary"].is_valid.nonzero()[0]
     named = records.logger.otherwise(fields.column("tf_provider_addr", is_record & ~records.logger.is_valid))
@@ -53,7 +55,7 @@ def build_events(
         "stream": Coded(ones := np.ones(count, np.int32), [None, stream]),
         "source_id": Coded(ones, [None, source_id]),
     }
-    coded["rpc"] = coded["rpc"].otherwise(tags["rpc"].scatter(rows, count))
+    coded["rpc"] = coded["rpc"].otherwise(_calls_sent(records).otherwise(tags["rpc"].scatter(rows, count)))
     coded["pid"] = coded["pid"].overwritten(rows[own], tags["pid"].take(own))
     columns = {
         "seq": as_arrow(np.arange(records.first_seq, records.first_seq + count), pa.int64()),
@@ -72,6 +74,20 @@ def without_runs(events: pa.Table, run_ids: Collection[str]) -> pa.Table:
     """By way of plain strings, so that none of their values stays in a dictionary."""
     kept = ~np.isin(events["run_id"].to_pylist(), list(run_ids))
     return events.cast(EVENTS.schema).filter(kept).cast(_SCHEMA)
+
+
+def _tags(marked: list[Record]) -> dict[str, Coded]:
+    together = Coded.of(list(map(attrgetter(*_TAGS), marked)))
+    apart = zip(*[[None] * len(_TAGS), *together.values[1:]], strict=True)
+    return {name: Coded.of(values).take(together.codes) for name, values in zip(_TAGS, apart, strict=True)}
+
+
+def _calls_sent(records: Records) -> Coded:
+    maybe = has_prefix(records.openings, CALL_SENT.pattern[:8].encode())
+    rows = (maybe & ~records.console & ~records.logger.is_valid).nonzero()[0]
+    messages, picks = records.text.distinct(records.starts[rows], records.ends[rows])
+    calls = Coded.of([match and match[1] for match in map(CALL_SENT.match, messages)])
+    return calls.take(picks).scatter(rows, len(records))
 
 
 def _speaker_columns(named: Coded, scenes: list[Scene], lengths: Ints) -> dict[str, Coded]:

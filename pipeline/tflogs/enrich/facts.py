@@ -193,10 +193,6 @@ def _process_fields(text: str) -> tuple[str | None, int | None, str | None]:
     )
 
 
-def call_sent(_run: Run, record: Record, match: Match) -> None:
-    record.rpc = match["rpc"]
-
-
 def call_received(run: Run, record: Record, _match: Match) -> None:
     fields = dict(_CALL_FIELD.findall(record.message))
     if "req_id" in fields and "rpc" in fields:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from tflogs.enrich.buffers import MARGIN, Flags, Ints, has_prefix
+from tflogs.enrich.buffers import Flags, Ints, has_prefix
 from tflogs.enrich.coded import Coded
 from tflogs.enrich.records import Records
 
@@ -26,7 +26,7 @@ FIELDS = {
     "tf_data_source_type": Field(("tf_data_source_type",), "aws_ami", longest=127),
     "tf_provider_addr": Field(("tf_provider_addr",), "registry.terraform.io/hashicorp/aws", longest=95),
     "http_method": Field(("http.method", "tf_http_req_method"), "POST"),
-    "http_url": Field(("http.url", "tf_http_req_uri"), "https://api.example/v1?a=b", longest=MARGIN - 1),
+    "http_url": Field(("http.url", "tf_http_req_uri"), "https://api.example/v1?a=b", longest=511),
     "http_status": Field(("http.status_code", "tf_http_res_status_code"), "429", is_number=True),
     "api_operation": Field(("rpc.method",), "CreateVpc", longest=95),
 }
@@ -40,37 +40,42 @@ class FieldReader:
 
     def column(self, name: str, wanted: Flags) -> Coded:
         """The field's value in each wanted message. Of a key that is repeated, the last."""
-        field = FIELDS[name]
-        found = [values for key in field.keys if (values := self._values(key, field.longest, wanted))]
+        field, column = FIELDS[name], Coded.nulls(len(wanted))
+        found = [values for key in field.keys if (values := self._values(f" {key}=".encode(), field, wanted))]
         if not found:
-            return Coded.nulls(len(wanted))
-        owners, starts, ends = found[0]
+            return column
+        places, owners, values = found[0]
         if len(found) > 1:
-            owners, starts, ends = (joined := np.concatenate(found, axis=1))[:, joined[1].argsort(kind="stable")]
-        words, picks = self._text.distinct(starts, ends)
-        values = Coded.of([_number(word) for word in words] if field.is_number else words)
-        return values.take(picks).scatter(owners, len(wanted))
+            order = np.concatenate([places for places, _owners, _values in found]).argsort(kind="stable")
+            owners = np.concatenate([owners for _places, owners, _values in found])[order]
+            values = Coded.of([one.values[code] for _places, _owners, one in found for code in one.codes]).take(order)
+        return values.scatter(owners, len(wanted))
 
-    def _values(self, key: str, longest: int, wanted: Flags) -> tuple[Ints, Ints, Ints] | None:
-        """The row, start and end of each."""
-        records, text, opener = self._records, self._text, f" {key}=".encode()
+    def _values(self, opener: bytes, field: Field, wanted: Flags) -> tuple[Ints, Ints, Coded] | None:
+        """The place, the row and the value of each field that opens so."""
+        records = self._records
         endings = self._key_endings if len(opener) >= 8 else self._key_endings >> 8 * (8 - len(opener))
-        starts = records.equal_signs[has_prefix(endings, opener[-8:]).nonzero()[0]] + 1
-        owners = records.starts.searchsorted(starts) - 1
+        signs = records.equal_signs[has_prefix(endings, opener[-8:]).nonzero()[0]]
+        owners = records.starts.searchsorted(signs) - 1
         if not (is_wanted := wanted[owners]).all():
-            starts, owners = starts.compress(is_wanted), owners.compress(is_wanted)
-        if not len(starts):
+            signs, owners = signs.compress(is_wanted), owners.compress(is_wanted)
+        if not len(signs):
             return None
-        ends = np.minimum(starts + text.word_lengths(starts - len(opener), longest, opener), records.ends[owners])
-        if len(quoted := (text.at(starts) == ord('"')).nonzero()[0]):
-            is_closed = (text.at(ends[quoted] - 1) == ord('"')) & (text.at(starts[quoted] + 1) != ord('"'))
-            starts[quoted], ends[quoted] = starts[quoted] + 1, (ends[quoted] - 1) * is_closed
-        kept = ends > starts
-        return (owners, starts, ends) if kept.all() else (owners[kept], starts[kept], ends[kept])
+        words, picks = self._text.words(signs + (1 - len(opener)), records.ends[owners], len(opener))
+        values = Coded.of([_value(word[len(opener) :], field) if word.startswith(opener) else None for word in words])
+        values = values.take(picks)
+        if not (kept := values.is_valid).all():
+            signs, owners, values = signs[kept], owners[kept], values.take(kept.nonzero()[0])
+        return signs, owners, values
 
 
-def _number(word: str) -> int | None:
-    return int(word) if word.isascii() and word.isdigit() and len(word) < 10 else None
+def _value(word: bytes, field: Field) -> str | int | None:
+    value = word[1:-1] if word[:1] == word[-1:] == b'"' else word
+    if not value or len(word) > field.longest or value[0] == ord('"'):
+        return None
+    if field.is_number:
+        return int(value) if value.isdigit() and len(value) < 10 else None
+    return value.decode()
 
 
 _PAIR = re.compile(r'(?<!\S)([\w@.]{1,80})=(?:("(?:[^"\\\n]++|\\.)*+")|((?:\n *\|.*)++)|(\S*+))')

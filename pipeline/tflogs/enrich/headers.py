@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tflogs.enrich.buffers import NONE, WORD, Bytes, Flags, Ints, Text, Words, has_prefix
+from tflogs.enrich.buffers import LONGEST_WORD, NONE, WORD, Bytes, Flags, Ints, Text, Words, has_prefix
 from tflogs.enrich.coded import Coded
 
 
@@ -173,14 +173,17 @@ def _minute(written: bytes) -> int:
 def read_loggers(text: Text, starts: Ints, openings: Words, in_record: Flags) -> tuple[Coded, Ints, Ints]:
     """The plugin layer's logger at each start, the rows that have one, and where their messages begin."""
     rows = (in_record & (has_prefix(openings, b"provi") | has_prefix(openings, b"plugin"))).nonzero()[0]
-    logger_starts = starts[rows]
-    names = logger_starts.copy()
+    starts, unchecked = starts[rows], np.zeros(len(rows), WORD)
     # Before 0.10, a space stood between `plugin:` and the binary.
     if len(spaced := has_prefix(openings[rows], b"plugin: ").nonzero()[0]):
-        names[spaced] += len("plugin: ") * text.starts_with(names[spaced], b"plugin: terraform")
-    ends = names + text.word_lengths(names, _LONGEST_LOGGER)
-    words, picks = text.distinct(logger_starts, ends)
-    matches = map(_LOGGER.fullmatch, words)
-    loggers = Coded.of([match and (match[1] or match[2].replace(": ", ".")) for match in matches]).take(picks)
+        unchecked[spaced[has_prefix(text.eight_bytes(starts[spaced] + 8), b"terrafor")]] = 8
+    words, picks = text.words(starts, starts + LONGEST_WORD, unchecked)
+    loggers = Coded.of(list(map(_logger, words))).take(picks)
+    ends = starts + np.array(list(map(len, words)), np.int64).take(picks)
     ends, named = ends + (text.at(ends) == ord(" ")), loggers.is_valid
-    return loggers.scatter(rows, len(starts)), rows[named], ends[named]
+    return loggers.scatter(rows, len(openings)), rows[named], ends[named]
+
+
+def _logger(word: bytes) -> str | None:
+    match = _LOGGER.fullmatch(word.decode()) if len(word.rpartition(b" ")[2]) <= _LONGEST_LOGGER else None
+    return match and (match[1] or match[2].replace(": ", "."))

@@ -38,6 +38,9 @@ _ADDRESS = rf"(?P<address>{ADDRESS})"
 _PATH = "terraform-provider-null_v3.2.4_x5"
 CORE, PLUGIN_LAYER, PLUGIN = Voice
 
+# The core's word that it sends a call. These are too many for a rule, and only tag their events with the call's name.
+CALL_SENT = re.compile(r"GRPCProvider(?:\.v6)?: ([A-Z]\w+)")
+
 # fmt: off
 RULES = (
     # The run
@@ -109,8 +112,6 @@ RULES = (
          r'plugin6?\.\(\*GRPCProvider\)\.(?P<rpc>\w+): error="rpc error: code = (?:Unav|Canc)',
          facts.call_lost,
          'plugin6.(*GRPCProvider).ReadResource: error="rpc error: code = Unavailable desc = EOF"'),
-    Rule(CORE, r"GRPCProvider(?:\.v6)?: [A-Z]", r"GRPCProvider(?:\.v6)?: (?P<rpc>[A-Z]\w+)", facts.call_sent,
-         "GRPCProvider.v6: ApplyResourceChange"),
     Rule(PLUGIN, "Received request: ", "Received request: ", facts.call_received,
          f"provider.{_PATH}: Received request: tf_req_id=a1 tf_rpc=ReadResource"),
     Rule(PLUGIN, "Received downstream response: |Served request: ", "(?:Received downstream response|Served request): ",

@@ -1,64 +1,79 @@
 """Picks the few records that the rules have something to say about, and makes Python objects of them."""
 
 import re
-from collections.abc import Sequence
+from itertools import compress, repeat
 
 import numpy as np
 
 from tflogs.enrich.buffers import NONE, Ints
-from tflogs.enrich.log_rules import PLUGIN, PLUGIN_LAYER, RULES, Rule, Voice
+from tflogs.enrich.log_rules import CORE, PLUGIN, PLUGIN_LAYER, RULES, Rule
 from tflogs.enrich.record import Record, binary_in_logger
 from tflogs.enrich.records import Records
 from tflogs.enrich.timeline import Timed
 
-_MATCHERS = [re.compile(rule.pattern).match for rule in RULES]
+Found = tuple[Rule, re.Match[str]]
+
+_PATTERNS = [re.compile(rule.pattern) for rule in RULES]
 _RULE_BITS = len(RULES).bit_length()
+# The voices that a record can have: with no logger, with one of the plugin layer's, and with a binary's.
+_VOICES = ({CORE, PLUGIN}, {PLUGIN_LAYER}, {PLUGIN})
+_MAY_SAY = np.array([[rule.voice in voices for rule in RULES] for voices in _VOICES])
 
 
-def find_candidates(records: Records) -> dict[int, list[int]]:
-    """For each row in which a trigger ends, the rules to try."""
+def find_markers(timed: Timed) -> tuple[Ints, list[Record], list[Found | None]]:
+    """The rows to read, their records, and the first rule that matches each."""
+    candidate_rows, rules = _candidates(timed.records)
+    to_read = timed.records.console.copy()
+    to_read[candidate_rows] = to_read[_first_words(timed)] = True
+    rows = to_read.nonzero()[0]
+    marked = as_objects(timed, rows)
+    # From the last, so that the first rule's match is the one that stays.
+    places, numbers = rows.searchsorted(candidate_rows)[::-1].tolist(), rules[::-1].tolist()
+    messages = [marked[place].message for place in places]
+    matches = list(map(re.Pattern.match, map(_PATTERNS.__getitem__, numbers), messages))
+    found = dict(compress(zip(places, zip(map(RULES.__getitem__, numbers), matches)), matches))
+    return rows, marked, list(map(found.get, range(len(rows))))
+
+
+def _candidates(records: Records) -> tuple[Ints, Ints]:
+    """Each row in which a trigger ends, with each rule to try there, in order."""
     ends, rules, _console = records.hits
     rows = np.maximum(records.starts.searchsorted(ends) - 1, 0)
-    pairs = np.sort((rows << _RULE_BITS | rules)[ends <= records.ends[-1]])
-    candidates: dict[int, list[int]] = {}
-    for row, rule in zip((pairs >> _RULE_BITS).tolist(), (pairs & (1 << _RULE_BITS) - 1).tolist(), strict=True):
-        candidates.setdefault(row, []).append(rule)
-    return candidates
+    voices = np.array([2 if binary_in_logger(logger) else int(bool(logger)) for logger in records.logger.values])
+    fits = _MAY_SAY[voices[records.logger.codes[rows]], rules] & ~records.console[rows] & (ends <= records.ends[-1])
+    pairs = np.sort((rows << _RULE_BITS | rules)[fits], kind="stable")
+    pairs = pairs[_differs_from_last(pairs)]
+    return pairs >> _RULE_BITS, pairs & (1 << _RULE_BITS) - 1
 
 
-def rows_to_read(timed: Timed, candidates: dict[int, list[int]]) -> Ints:
-    """Rule candidates, console text, and the first words of each plugin in each run."""
+def _first_words(timed: Timed) -> Ints:
+    """The row in which each logger first says something, in each run."""
     records = timed.records
     spoken = (records.logger.is_valid & (records.ends > records.starts)).nonzero()[0]
-    voices = timed.each_row(np.arange(len(timed.runs)) * len(records.logger.values))[spoken] + records.logger.codes[spoken]
-    turns = np.flatnonzero(np.diff(voices, prepend=-1))
-    to_read = records.console.copy()
-    to_read[spoken[turns[np.unique(voices[turns], return_index=True)[1]]]] = True
-    to_read[np.fromiter(candidates, np.int64, len(candidates))] = True
-    return to_read.nonzero()[0]
+    voices = (timed.each_row(np.arange(len(timed.runs)) * len(records.logger.values)) + records.logger.codes)[spoken]
+    turns = _differs_from_last(voices)
+    rows: Ints = spoken[turns[np.unique(voices[turns], return_index=True)[1]]]
+    return rows
+
+
+def _differs_from_last(values: Ints) -> Ints:
+    differs = np.ones(len(values), bool)
+    differs[1:] = values[1:] != values[:-1]
+    return differs.nonzero()[0]
 
 
 def as_objects(timed: Timed, rows: Ints) -> list[Record]:
     records = timed.records
-    numbers = (records.line, timed.time, timed.seen_at, records.console, records.logger.codes)
-    line, times, seen_at, console, codes = (column[rows].tolist() for column in numbers)
+    numbers = (records.line, timed.seen_at, records.console, records.logger.codes)
+    line, seen_at, console, codes = (column[rows].tolist() for column in numbers)
     seq, is_timed = (rows + records.first_seq).tolist(), (records.clock[rows] != NONE).tolist()
-    time = [None if value == NONE else value for value in times]
-    unterminated = ((rows == len(records) - 1) & records.is_unterminated).tolist()
+    time = seen_at.copy()  # where a record has a time, that is when it was seen
+    for place in (timed.time[rows] == NONE).nonzero()[0].tolist():
+        time[place] = None
     messages = records.text.slices(records.starts[rows], records.ends[rows]).to_pylist()
-    loggers = list(map(records.logger.values.__getitem__, codes))
-    binaries = map(binary_in_logger, loggers)
-    return list(map(Record, seq, line, time, seen_at, is_timed, console, loggers, messages, unterminated, binaries))
-
-
-def first_match(record: Record, candidates: Sequence[int]) -> tuple[Rule, re.Match[str]] | None:
-    for index in candidates:
-        if (match := _MATCHERS[index](record.message)) and _may_say(record, RULES[index].voice):
-            return RULES[index], match
-    return None
-
-
-def _may_say(record: Record, voice: Voice) -> bool:
-    if record.logger is None:
-        return voice is not PLUGIN_LAYER
-    return voice is (PLUGIN if record.relayed_from else PLUGIN_LAYER)
+    loggers = map(records.logger.values.__getitem__, codes)
+    binaries = map(list(map(binary_in_logger, records.logger.values)).__getitem__, codes)
+    objects = list(map(Record, seq, line, time, seen_at, is_timed, console, loggers, messages, repeat(False), binaries))
+    if objects and rows[-1] == len(records) - 1:
+        objects[-1].unterminated = records.is_unterminated
+    return objects

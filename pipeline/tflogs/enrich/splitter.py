@@ -12,8 +12,8 @@ from tflogs.enrich.headers import Headers, read_headers, read_loggers
 from tflogs.enrich.json_records import INNER_BREAK, UI_LOGGER
 from tflogs.enrich.log_rules import MOST_NOTICES, NOTICES
 from tflogs.enrich.records import Hits, Records
-from tflogs.enrich.triggers import find_hits
-from tflogs.enrich.unfold import SOFT_BREAK, unfold
+from tflogs.enrich.triggers import scan
+from tflogs.enrich.unfold import SOFT_BREAK
 from tflogs.scan import within_lines
 
 # Real records reach 1.2 MB.
@@ -39,13 +39,13 @@ class RecordSplitter:
         self._next_seq = first_seq
 
     def feed(self, *texts: bytes, last: bool = False) -> Records | None:
-        parts = [self._kept, *map(unfold, self._whole_lines(texts, last=last))]
-        if not any(parts) or (len(parts) == 1 and not last):
+        new = list(self._whole_lines(texts, last=last))
+        if not any(new) and not (last and self._kept):
             return None
-        text = Text(*parts)
+        text, hits = scan(self._kept, new)
         breaks, equal_signs = text.find_all(b"\n=")
-        lines = self._lines(text, breaks, soft_breaks=any(SOFT_BREAK in part for part in parts))
-        headers, hits = read_headers(text, lines.starts), find_hits(text)
+        lines = self._lines(text, breaks, soft_breaks=text.holds(SOFT_BREAK))
+        headers = read_headers(text, lines.starts)
         firsts = _first_lines(text, lines, headers, hits.console)
         done = len(firsts)
         if not last:
@@ -53,7 +53,7 @@ class RecordSplitter:
             self._keep(text, lines, firsts[done], firsts[-1])
         if not done:
             return None
-        if headers.one_line.any():
+        if headers.one_line.any() and text.holds(INNER_BREAK):
             text.bytes[text.find_all(INNER_BREAK)[0]] = ord("\n")
         self._next_seq += done
         return _records(text, lines, headers, firsts, done, self._next_seq - done, equal_signs, hits)

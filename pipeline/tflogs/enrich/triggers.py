@@ -8,13 +8,18 @@ from tflogs.enrich.buffers import Text
 from tflogs.enrich.console_rules import SIGNS_WHEN_INDENTED
 from tflogs.enrich.log_rules import RULES
 from tflogs.enrich.records import Hits
+from tflogs.enrich.unfold import SIGNS_OF_FOLDING, unfold
 from tflogs.scan import Scanner
 
-_SCANNER = Scanner([*(rule.trigger for rule in RULES), *SIGNS_WHEN_INDENTED])
+SCANNER = Scanner([*(rule.trigger for rule in RULES), *SIGNS_WHEN_INDENTED], SIGNS_OF_FOLDING)
 
 
-def find_hits(text: Text) -> Hits:
-    found = _SCANNER.hits(text.bytes.data)
+def scan(kept: bytes, new: list[bytes]) -> tuple[Text, Hits]:
+    """`kept` is unfolded already. Few blocks need that, and the same pass tells."""
+    text = Text(kept, *new)
+    if (found := SCANNER.hits_unless_signs(text.bytes.data)) is None:
+        text = Text(kept, *map(unfold, new))
+        found = SCANNER.hits(text.bytes.data)
     counts = list(map(len, found))
     ends, of_rules = np.fromiter(chain.from_iterable(found), np.int64, sum(counts)), sum(counts[: len(RULES)])
-    return Hits(ends[:of_rules], np.arange(len(RULES)).repeat(counts[: len(RULES)]), ends[of_rules:])
+    return text, Hits(ends[:of_rules], np.arange(len(RULES)).repeat(counts[: len(RULES)]), ends[of_rules:])

@@ -13,7 +13,7 @@ _HEADER = r"\d\d\d\d[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:\.\d\d\d(?:Z|[-+]\d\d\d
 _LEVEL = r"(?:TRACE|DEBUG|INFO|WARN|ERR)"
 _MID_LINE = Scanner([rf"[^\n]{_HEADER}", r'[^\n]\{"@(?:level|caller)":"'])
 _ANY_JSON = Scanner([r'\{"@'])
-_MAYBE_FOLDED = Scanner([rf"[^\n]{_HEADER}", r'\{"@'])
+SIGNS_OF_FOLDING = (rf"[^\n]{_HEADER}", r'\{"@')
 _RECORD_START = re.compile(rf'{_HEADER}{_LEVEL}|\{{"@(?:level|caller)":"'.encode())
 # A relayed line may have a header of its own, which starts no record.
 _RELAY = re.compile(rb"(?:(?:provider|plugin)(?:\.|: )terraform[\w.+-]*:(?: \S+ \(internal\))?) +$")
@@ -24,8 +24,6 @@ _LONGEST_RELAY = 200
 
 
 def unfold(lines: bytes) -> bytes:
-    if not _MAYBE_FOLDED.finds(lines):
-        return lines
     lines = break_joined_lines(lines)
     if not _ANY_JSON.finds(lines):
         return lines

@@ -19,8 +19,7 @@ from tflogs.scan import Scanner, within_lines
 
 _TABLES = (SECRET_RULES, BODY_RULES, SECRET_BLOCKS, BODY_BLOCKS, DUMP_STARTS)
 _TRIGGERS = list(dict.fromkeys(entry.trigger for table in _TABLES for entry in table.values()))
-_PATTERNS = [*_TRIGGERS, *SIGNS_OF_DRESSING]
-_SCANNER = Scanner(_PATTERNS, once=SIGNS_OF_DRESSING)
+SCANNER = Scanner(_TRIGGERS, SIGNS_OF_DRESSING)
 _MAYBE_CLOSING_QUOTE = re.compile(rb'"(?:(?<!\\")|(?<=\\\\"))')
 _JSON_STRING = re.compile(inside_quotes(0).encode())
 _CONTEXT_BYTES = 64
@@ -51,22 +50,23 @@ class Redactor:
         self._user_patterns = [_compile_user_pattern(pattern) for pattern in policy.patterns]
 
     def feed(self, data: bytes) -> bytes:
-        ends = _scan(lines := self._assembler.feed(data))
-        if self._undresser.holds_back or any(ends[sign] for sign in SIGNS_OF_DRESSING):
-            ends = _scan(lines := self._undresser.feed(lines))
-        return self._mask(lines, ends)
+        lines = self._assembler.feed(data)
+        if self._undresser.holds_back or (hits := SCANNER.hits_unless_signs(lines)) is None:
+            hits = SCANNER.hits(lines := self._undresser.feed(lines))
+        return self._mask(lines, hits)
 
     def finish(self) -> bytes:
         lines = self._undresser.finish(self._assembler.finish())
-        return self._mask(lines, _scan(lines))
+        return self._mask(lines, SCANNER.hits(lines))
 
     def continue_from(self, earlier: "Redactor") -> None:
         """Stay inside any key or body that another file ended in."""
         self._blocks, self._dumps = deepcopy((earlier._blocks, earlier._dumps))
 
-    def _mask(self, lines: bytes, ends: dict[str, list[int]]) -> bytes:
+    def _mask(self, lines: bytes, hits: list[list[int]]) -> bytes:
         if not lines:
             return lines
+        ends = dict(zip(_TRIGGERS, hits, strict=True))
         spans: list[Span] = []
         for rule in self._rules:
             if ends[rule.trigger]:
@@ -94,10 +94,6 @@ def redact_bytes(data: bytes, policy: Policy) -> bytes:
 def redact_labels(labels: Mapping[str, str], policy: Policy) -> dict[str, str]:
     """A value is redacted after its key, which may say that it is a secret."""
     return {key: redact_text(f"{key}={value}", policy).partition("=")[2] for key, value in labels.items()}
-
-
-def _scan(lines: bytes) -> dict[str, list[int]]:
-    return dict(zip(_PATTERNS, _SCANNER.hits(lines), strict=True))
 
 
 @cache

@@ -19,7 +19,7 @@ _MOST_PENDING_ROWS = 2000
 # Each part costs the writer as much as a copy of so many bytes.
 _BYTES_WORTH_A_PART = 256 << 10
 _MOST_OPEN_FILES = 16
-_ROWS_AT_ONCE = 4096
+_ROWS_AT_ONCE, _MOST_ROWS_IN_PAGE = 4096, 1 << 20
 _RISING_COLUMNS = ("seq", "line", "log_line")
 
 
@@ -106,6 +106,7 @@ class TableWriter:
                 schema,
                 compression="zstd",
                 write_batch_size=_ROWS_AT_ONCE,
+                max_rows_per_page=_MOST_ROWS_IN_PAGE,
                 use_dictionary=[one.name for one in columns if one.type is KEYWORD or one.name == "pid"],
                 column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
                 write_statistics=[one.name for one in columns if one.name in ("run_id", "seen_at")],
