@@ -93,10 +93,10 @@ class Text:
         """A copy of the text between each start and end. They must rise, and not fall inside a character."""
         return self._with_gaps(starts, ends).drop_null()
 
-    def distinct(self, starts: Ints, ends: Ints) -> tuple[list[str], NDArray[np.int32]]:
+    def distinct(self, starts: Ints, ends: Ints) -> tuple[pa.StringArray, NDArray[np.int32]]:
         """The distinct slices, and which of them each is."""
         encoded = self._with_gaps(starts, ends).dictionary_encode()
-        return encoded.dictionary.to_pylist(), np.frombuffer(encoded.indices.buffers()[1], np.int32)[: len(encoded) : 2]
+        return encoded.dictionary, np.frombuffer(encoded.indices.buffers()[1], np.int32)[: len(encoded) : 2]
 
     def _with_gaps(self, starts: Ints, ends: Ints) -> pa.StringArray:
         """With no copy: each slice is followed by a null, which covers the gap to the next."""
@@ -146,6 +146,12 @@ def offsets(strings: pa.StringArray) -> Ints:
 
 def bitmap(flags: Flags) -> pa.Buffer:
     return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def flags(booleans: pa.BooleanArray) -> Flags:
+    """There must be no nulls among them."""
+    bits = np.frombuffer(booleans.buffers()[1] or b"", np.uint8)
+    return np.unpackbits(bits, count=booleans.offset + len(booleans), bitorder="little")[booleans.offset :].view(bool)
 
 
 def as_arrow(values: NDArray[Any], arrow_type: pa.DataType, valid: Flags | None = None) -> pa.Array:

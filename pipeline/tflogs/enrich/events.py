@@ -86,7 +86,7 @@ def _calls_sent(records: Records) -> Coded:
     maybe = has_prefix(records.openings, CALL_SENT.pattern[:8].encode())
     rows = (maybe & ~records.console & ~records.logger.is_valid).nonzero()[0]
     messages, picks = records.text.distinct(records.starts[rows], records.ends[rows])
-    calls = Coded.of([match and match[1] for match in map(CALL_SENT.match, messages)])
+    calls = Coded.of([match and match[1] for match in map(CALL_SENT.match, messages.to_pylist())])
     return calls.take(picks).scatter(rows, len(records))
 
 

@@ -80,7 +80,7 @@ def read_headers(text: Text, starts: Ints) -> Headers:
     for shape in SHAPES:
         if not (windows[:, len(shape.layout) - 1] == ord(" ")).any():
             continue
-        digits, fits = _compare(shape.layout, windows)
+        digits, fits = compare_layout(shape.layout, windows)
         if fits.all():
             _read_shape(text, shape, rows, windows, digits, headers)
             break
@@ -90,7 +90,7 @@ def read_headers(text: Text, starts: Ints) -> Headers:
     return headers
 
 
-def _compare(layout: bytes, windows: Bytes) -> tuple[Words, Flags]:
+def compare_layout(layout: bytes, windows: Bytes) -> tuple[Words, Flags]:
     """Eight bytes at a time. The words, a row for each eighth of the layout, hold the value of each digit."""
     expected, excess, forbidden = _masks(layout)
     digits = np.bitwise_xor(windows.view(WORD)[:, : len(expected)].T, expected, order="C")

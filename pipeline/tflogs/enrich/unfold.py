@@ -13,6 +13,7 @@ _HEADER = r"\d\d\d\d[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:\.\d\d\d(?:Z|[-+]\d\d\d
 _LEVEL = r"(?:TRACE|DEBUG|INFO|WARN|ERR)"
 _MID_LINE = Scanner([rf"[^\n]{_HEADER}", r'[^\n]\{"@(?:level|caller)":"'])
 _ANY_JSON = Scanner([r'\{"@'])
+_NOT_ALL_JSON = Scanner([r'^(?:[^{]|\{[^"]|\{"[^@])'])
 SIGNS_OF_FOLDING = (rf"[^\n]{_HEADER}", r'\{"@')
 _RECORD_START = re.compile(rf'{_HEADER}{_LEVEL}|\{{"@(?:level|caller)":"'.encode())
 # A relayed line may have a header of its own, which starts no record.
@@ -23,12 +24,10 @@ _QUOTE = re.compile(rb'\\.|(")')
 _LONGEST_RELAY = 200
 
 
-def unfold(lines: bytes) -> bytes:
-    lines = break_joined_lines(lines)
-    if not _ANY_JSON.finds(lines):
-        return lines
-    parts = lines.split(SOFT_BREAK) if SOFT_BREAK in lines else [lines]
-    return SOFT_BREAK.join([b"\n".join(as_text(part.split(b"\n"))) for part in parts])
+def unfold(lines: bytes) -> bytes | memoryview:
+    if _NOT_ALL_JSON.finds(lines):
+        lines = break_joined_lines(lines)
+    return as_text(lines, b"\n" + SOFT_BREAK * (SOFT_BREAK in lines)) if _ANY_JSON.finds(lines) else lines
 
 
 def break_joined_lines(lines: bytes) -> bytes:
