@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
-from importlib.metadata import version
 from importlib.util import find_spec
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from tflogs.enrich.triggers import SCANNER
 from tflogs.failures import TflogsError
+from tflogs.redact.redactor import compile_rules
 from tflogs.store.folder import Folder
 
 Result_co = TypeVar("Result_co", covariant=True)
@@ -55,7 +56,9 @@ def _stage(folder: Folder, task: Task[Result_co]) -> Result_co:
 
 @contextmanager
 def _processes(count: int) -> Iterator[Workers]:
-    # A forked process has the libraries loaded already.
+    # A forked process has the libraries loaded already, and the rules compiled.
+    compile_rules()
+    SCANNER.compile()
     gc.freeze()  # a collection would write to each page that the processes share
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     with ProcessPoolExecutor(count, context, _end_with_parent) as pool:
@@ -93,7 +96,7 @@ def _cluster(scheduler: str) -> Iterator[Workers]:
 
     def map_in_order(function: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterator[Any]:
         # Dask would look inside a task that is a tuple, and reuse the result of an equal one.
-        calls = [partial(_if_same_release, version("tflogs"), function, task) for task in tasks]
+        calls = [partial(_if_same_release, _release(), function, task) for task in tasks]
         futures = [client.submit(call, pure=False, priority=-place) for place, call in enumerate(calls)][::-1]
         while futures:
             yield futures.pop().result()
@@ -106,8 +109,14 @@ def _cluster(scheduler: str) -> Iterator[Workers]:
             raise TflogsError(f"{scheduler}: {error}") from None
 
 
+def _release() -> str:
+    from importlib.metadata import version
+
+    return version("tflogs")
+
+
 def _if_same_release(clients: str, function: Callable[[Any], Any], task: Any) -> Any:
     """Another release has other rules."""
-    if (own := version("tflogs")) != clients:
+    if (own := _release()) != clients:
         raise TflogsError(f"a Dask worker has tflogs {own}, and this machine {clients}")
     return function(task)

@@ -5,7 +5,7 @@ from collections import Counter
 import click
 
 from tflogs.cli import options
-from tflogs.cli.terminal import counted, note
+from tflogs.cli.terminal import counted, note, progress_bar
 from tflogs.cli.tuning import tune_for_streaming
 
 _COUNTS = ("new", "grown", "known", "empty", "failed", "bytes", "runs", "uncounted", "crashes")
@@ -40,7 +40,6 @@ def ingest(
     """
     tune_for_streaming()
     import pyarrow as pa
-    from tqdm import tqdm
 
     from tflogs.cli.output import print_rows
     from tflogs.ingest import ingester
@@ -53,9 +52,9 @@ def ingest(
     inputs = list(find_inputs(paths, store))
     with (
         open_workers(scheduler, min(jobs or default_jobs(), ingester.useful_processes(inputs))) as workers,
-        tqdm(total=sum(one.size for one in inputs), unit="B", unit_scale=True, leave=False, disable=None) as bar,
+        progress_bar(sum(one.size for one in inputs), unit="B", unit_scale=True) as progress,
     ):
-        summary = ingester.ingest(inputs, Folder.existing_or_new(store), policy, labels, workers, bar.update)
+        summary = ingester.ingest(inputs, Folder.existing_or_new(store), policy, labels, workers, progress)
     for path, cause in summary.failures:
         note(f"tflogs: {path}: {cause}")
     counts = summary.counts + Counter(failed=len(summary.failures))

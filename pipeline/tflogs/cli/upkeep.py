@@ -12,7 +12,7 @@ from tflogs.cli import options
 from tflogs.cli.chores import check_grace_beside_a_server, checked_retention, grace_option, retention_options
 from tflogs.cli.opensearch import cluster_options
 from tflogs.cli.settings import option
-from tflogs.cli.terminal import counted, note, printable
+from tflogs.cli.terminal import counted, note, progress_bar, printable
 from tflogs.search.settings import Cluster
 from tflogs.text import listed
 
@@ -225,10 +225,8 @@ def _index(folder: "Folder", cluster: Cluster | None) -> None:
 
 @contextmanager
 def _progress() -> Iterator[Callable[[float], object]]:
-    from tqdm import tqdm
-
-    with tqdm(total=100, bar_format="{l_bar}{bar}| {elapsed}<{remaining}", leave=False, disable=None) as bar:
-        yield lambda share: bar.update(min(share * 100, 100 - bar.n))
+    with progress_bar(100, bar_format="{l_bar}{bar}| {elapsed}<{remaining}") as add:
+        yield lambda share: add(share * 100)
 
 
 def _remarks(counts: Counter[str], **wordings: tuple[str, str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Looks at many places of one block of text at once, so that no Python runs per line."""
 
 import re
+import sys
 from typing import Any, Self
 
 import numpy as np
@@ -39,8 +40,8 @@ class Text:
     def __reduce__(self) -> tuple[type[Self], tuple[Any]]:
         return type(self), (self.bytes.tobytes(),)
 
-    def holds(self, byte: bytes) -> bool:
-        return byte in self._buffer
+    def holds(self, literal: bytes, start: int = 0, end: int = sys.maxsize - MARGIN) -> bool:
+        return self._buffer.find(literal, MARGIN + start, MARGIN + end) >= 0
 
     def find_all(self, wanted: bytes) -> list[Ints]:
         """The places of each of the wanted bytes."""

@@ -32,6 +32,9 @@ class Coded(NamedTuple):
         valid: Flags = self.codes != 0
         return valid
 
+    def at(self, rows: Ints) -> list[Any]:
+        return list(map(self.values.__getitem__, self.codes[rows].tolist()))
+
     def take(self, rows: NDArray[np.integer]) -> "Coded":
         return Coded(self.codes.take(rows), self.values)
 

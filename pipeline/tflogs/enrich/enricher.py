@@ -11,9 +11,11 @@ import pyarrow as pa
 
 from tflogs.enrich import facts
 from tflogs.enrich.buffers import NONE
+from tflogs.enrich.calls import Calls
 from tflogs.enrich.console import read_console
 from tflogs.enrich.crashes import SIGNALS_TO_STOP
 from tflogs.enrich.events import Scene, build_events, without_runs
+from tflogs.enrich.fields import read_fields
 from tflogs.enrich.markers import Found, as_objects, find_markers
 from tflogs.enrich.record import Record
 from tflogs.enrich.run import Run
@@ -113,6 +115,8 @@ class Enricher:
 
     def _read(self, block: Timed) -> None:
         rows, marked, found = find_markers(block)
+        fields = read_fields(block.records)
+        calls = Calls(block, fields)
         scenes: list[Scene] = []
         for part in block.runs:
             if part.number != self._run_number:
@@ -120,8 +124,10 @@ class Enricher:
             assert self._extent
             _measure(self._extent, block, part)
             within = slice(*rows.searchsorted((part.start, part.end)))
-            scenes += self._follow(block, part, zip(rows[within].tolist(), marked[within], found[within], strict=True))
-        events = build_events(block, scenes, rows, marked, self._source.id, self._stream)
+            own = self._follow(block, part, zip(rows[within].tolist(), marked[within], found[within], strict=True))
+            calls.follow(self._run, part, own)
+            scenes += own
+        events = build_events(block, fields, scenes, rows, marked, self._source.id, self._stream)
         erased = self._source.erased_runs
         self._output.events.append(without_runs(events, erased) if erased else events)
         self.events += len(events)

@@ -1,6 +1,6 @@
 """Builds the events of a batch of records, by filling forward what the rules found at the marker records."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from tflogs.enrich.buffers import NONE, Ints, as_arrow, bitmap, has_prefix
 from tflogs.enrich.coded import CODED_STRINGS, Coded
-from tflogs.enrich.fields import FIELDS, FieldReader
 from tflogs.enrich.headers import LEVELS
 from tflogs.enrich.log_rules import CALL_SENT
 from tflogs.enrich.plugins import Speaker, provider_at
@@ -21,6 +20,7 @@ from tflogs.tables import EVENTS, KEYWORD, TEXT, TIME
 # The columns of `EVENTS`, held so that no string is copied. Parquet stores them as it does plain strings.
 _HELD_AS = {KEYWORD: CODED_STRINGS, TEXT: pa.string_view()}
 _SCHEMA = pa.schema((column.name, _HELD_AS.get(column.type, column.type.arrow)) for column in EVENTS.columns)
+_COLUMNS = {column.name: column for column in EVENTS.columns}
 _TAGS = ("resource", "rpc", "error_class", "binary", "pid")
 
 
@@ -34,18 +34,17 @@ class Scene(NamedTuple):
 
 
 def build_events(
-    timed: Timed, scenes: list[Scene], rows: Ints, marked: list[Record], source_id: str, stream: str
+    timed: Timed, fields: Mapping[str, Coded], scenes: list[Scene], rows: Ints, marked: list[Record], source_id: str, stream: str
 ) -> pa.Table:
     """`marked` are the records at `rows`, with their tags."""
     records, count = timed.records, len(timed.records)
-    fields, is_record = FieldReader(records), ~records.console
     lengths = np.diff([*(scene.row for scene in scenes), count])
     tags = _tags(marked)
     # A line about one process has that pid or none, whichever processes of its binary are running.
     own = tags["binary"].is_valid.nonzero()[0]
-    named = records.logger.otherwise(fields.column("tf_provider_addr", is_record & ~records.logger.is_valid))
+    named = records.logger.otherwise(fields["tf_provider_addr"])
     coded = {
-        **{name: fields.column(name, is_record) for name in FIELDS if name in _SCHEMA.names},
+        **{name: column for name, column in fields.items() if name in _COLUMNS},
         **{name: tags[name].scatter(rows, count) for name in ("resource", "error_class")},
         **_speaker_columns(named.overwritten(rows[own], tags["binary"].take(own)), scenes, lengths),
         "run_id": Coded.of([scene.run_id for scene in scenes]).repeat(lengths),
@@ -66,8 +65,8 @@ def build_events(
         "truncated": pa.Array.from_buffers(pa.bool_(), count, [None, bitmap(records.truncated)]),
     }
     for name, column in coded.items():
-        columns[name] = column.as_strings() if _SCHEMA.field(name).type == CODED_STRINGS else column.as_integers()
-    return pa.Table.from_arrays([columns[name] for name in _SCHEMA.names], schema=_SCHEMA)
+        columns[name] = column.as_strings() if _COLUMNS[name].type is KEYWORD else column.as_integers()
+    return pa.Table.from_arrays([columns[name] for name in _COLUMNS], schema=_SCHEMA)
 
 
 def without_runs(events: pa.Table, run_ids: Collection[str]) -> pa.Table:
@@ -95,7 +94,7 @@ def _speaker_columns(named: Coded, scenes: list[Scene], lengths: Ints) -> dict[s
     names = [name or "" for name in named.values]
     pairs = as_arrow((np.arange(len(scenes)) * len(names)).repeat(lengths) + named.codes, pa.int64()).dictionary_encode()
     speakers = [
-        _speaker(scenes[pair // len(names)].speakers, names[pair % len(names)]) for pair in pairs.dictionary.to_pylist()
+        find_speaker(scenes[pair // len(names)].speakers, names[pair % len(names)]) for pair in pairs.dictionary.to_pylist()
     ]
     providers, picks = [speaker and speaker.provider for speaker in speakers], pairs.indices.to_numpy().astype(np.int64)
     return {
@@ -105,7 +104,7 @@ def _speaker_columns(named: Coded, scenes: list[Scene], lengths: Ints) -> dict[s
     }
 
 
-def _speaker(speakers: dict[str, Speaker], name: str) -> Speaker | None:
+def find_speaker(speakers: dict[str, Speaker], name: str) -> Speaker | None:
     """`name` is a binary, a logger or a provider's address."""
     if "/" in name:
         return provider_at(speakers, name)

@@ -6,10 +6,9 @@ from collections.abc import Callable
 from tflogs.enrich.addresses import ADDRESS, Resource, resource_of
 from tflogs.enrich.errors import Error
 from tflogs.enrich.fields import parse_fields, unquote
-from tflogs.enrich.plugins import STATUS_OF_A_GO_CRASH, provider_at
+from tflogs.enrich.plugins import STATUS_OF_A_GO_CRASH
 from tflogs.enrich.record import Record
 from tflogs.enrich.run import LostCall, Run, Sighting
-from tflogs.enrich.spans import Span
 
 Match = re.Match[str]
 Fact = Callable[[Run, Record, Match], None]
@@ -40,9 +39,6 @@ _ACTIONS = {
     "refre": "refresh",
 }
 _ONE_WALK_EACH = {"validate", "apply", "destroy"}
-_REQUEST_ID = re.compile(r" tf_req_id=(\S+)")
-_CALL_FIELD = re.compile(r" tf_(rpc|req_id|resource_type|data_source_type|provider_addr)=(\S+)")
-_DURATION_FIELD = re.compile(r" tf_req_duration_ms=(\d{1,12})")
 
 
 def tool_started(run: Run, record: Record, match: Match) -> None:
@@ -191,27 +187,6 @@ def _process_fields(text: str) -> tuple[str | None, int | None, str | None]:
         int(pid) if re.fullmatch(r"[0-9]{1,10}", pid) else None,
         None if not error or error[0] == '"' else error,
     )
-
-
-def call_received(run: Run, record: Record, _match: Match) -> None:
-    fields = dict(_CALL_FIELD.findall(record.message))
-    if "req_id" in fields and "rpc" in fields:
-        speakers = run.plugins.speakers
-        speaker = speakers.get(record.relayed_from or "") or provider_at(speakers, fields.get("provider_addr", ""))
-        kind = fields.get("resource_type") or fields.get("data_source_type")
-        provider = speaker.provider if speaker else None
-        run.spans.start_call(Span("rpc", fields["rpc"], record, run.phase, provider, kind, request_id=fields["req_id"]))
-
-
-def call_answered(run: Run, record: Record, _match: Match) -> None:
-    request = _REQUEST_ID.search(record.message)
-    if not request or request[1] not in run.spans.calls:
-        return
-    if "runtime/panic.go" in record.message:  # `Served request` is logged on the way out of a panic too
-        run.panicked_types.add(run.spans.calls[request[1]].resource_type or "")
-    else:
-        duration = _DURATION_FIELD.search(record.message)
-        run.spans.end_call(record, request[1], float(duration[1]) if duration else None)
 
 
 def call_lost(run: Run, record: Record, match: Match) -> None:

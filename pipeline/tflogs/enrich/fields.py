@@ -16,15 +16,17 @@ class Field(NamedTuple):
     example: str
     longest: int = 63  # a longer value stays in the message only
     is_number: bool = False
+    with_logger: bool = True  # whether to read it in records that have one
 
 
-# Filled for every event. All but `tf_provider_addr` are columns.
+# Filled for every event. Those that the table declares are its columns.
 FIELDS = {
     "rpc": Field(("tf_rpc",), "ReadResource", longest=47),
     "tf_req_id": Field(("tf_req_id",), "3c9cedc5-ce3d-8dbe-41ca-718aeca20000", longest=47),
     "tf_resource_type": Field(("tf_resource_type",), "aws_vpc", longest=127),
     "tf_data_source_type": Field(("tf_data_source_type",), "aws_ami", longest=127),
-    "tf_provider_addr": Field(("tf_provider_addr",), "registry.terraform.io/hashicorp/aws", longest=95),
+    "tf_provider_addr": Field(("tf_provider_addr",), "registry.terraform.io/hashicorp/aws", 95, with_logger=False),
+    "tf_req_duration_ms": Field(("tf_req_duration_ms",), "7", is_number=True),
     "http_method": Field(("http.method", "tf_http_req_method"), "POST"),
     "http_url": Field(("http.url", "tf_http_req_uri"), "https://api.example/v1?a=b", longest=511),
     "http_status": Field(("http.status_code", "tf_http_res_status_code"), "429", is_number=True),
@@ -32,19 +34,24 @@ FIELDS = {
 }
 
 
-class FieldReader:
+def read_fields(records: Records) -> dict[str, Coded]:
+    reader, is_record = _FieldReader(records), ~records.console
+    wanted = {True: is_record, False: is_record & ~records.logger.is_valid}
+    return {name: reader.column(field, wanted[field.with_logger]) for name, field in FIELDS.items()}
+
+
+class _FieldReader:
     def __init__(self, records: Records) -> None:
         self._records, self._text = records, records.text
         # Sorts out the many `=` that follow none of the keys.
         self._key_endings = self._text.eight_bytes(records.equal_signs - 7)
 
-    def column(self, name: str, wanted: Flags) -> Coded:
+    def column(self, field: Field, wanted: Flags) -> Coded:
         """The field's value in each wanted message. Of a key that is repeated, the last."""
-        field, column = FIELDS[name], Coded.nulls(len(wanted))
         found = [values for key in field.keys if (values := self._values(f" {key}=".encode(), field, wanted))]
         if not found:
-            return column
-        places, owners, values = found[0]
+            return Coded.nulls(len(wanted))
+        _places, owners, values = found[0]
         if len(found) > 1:
             order = np.concatenate([places for places, _owners, _values in found]).argsort(kind="stable")
             owners = np.concatenate([owners for _places, owners, _values in found])[order]

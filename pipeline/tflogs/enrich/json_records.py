@@ -46,9 +46,9 @@ class _Pieces(NamedTuple):
         return _Pieces(*(column[which] for column in self))
 
 
-def as_text(lines: bytes, line_ends: bytes) -> memoryview:
+def as_text(text: Text, line_ends: bytes) -> memoryview:
     """A line ends in any of those bytes. One that is no record, or a cut one, stays as it is."""
-    text, pool = Text(lines), _Pool()
+    pool = _Pool()
     starts, ends, pieces = _cut(text, line_ends)
     heads = np.zeros((FIELDS, len(starts)), np.int64)  # for each part before the fields, its string in each line
     pieces = _take_times(text, pieces, pool, heads[TIME])

@@ -38,8 +38,11 @@ _ADDRESS = rf"(?P<address>{ADDRESS})"
 _PATH = "terraform-provider-null_v3.2.4_x5"
 CORE, PLUGIN_LAYER, PLUGIN = Voice
 
-# The core's word that it sends a call. These are too many for a rule, and only tag their events with the call's name.
+# How the records of plugin calls begin. They are too many for rules: `calls` and `events` read them in bulk.
 CALL_SENT = re.compile(r"GRPCProvider(?:\.v6)?: ([A-Z]\w+)")
+CALL_RECEIVED = b"Received request: "
+CALL_ANSWERED = (b"Received downstream response: ", b"Served request: ")
+IN_PANIC = b"runtime/panic.go"  # `Served request` is logged on the way out of a panic too, with this as its caller
 
 # fmt: off
 RULES = (
@@ -112,11 +115,6 @@ RULES = (
          r'plugin6?\.\(\*GRPCProvider\)\.(?P<rpc>\w+): error="rpc error: code = (?:Unav|Canc)',
          facts.call_lost,
          'plugin6.(*GRPCProvider).ReadResource: error="rpc error: code = Unavailable desc = EOF"'),
-    Rule(PLUGIN, "Received request: ", "Received request: ", facts.call_received,
-         f"provider.{_PATH}: Received request: tf_req_id=a1 tf_rpc=ReadResource"),
-    Rule(PLUGIN, "Received downstream response: |Served request: ", "(?:Received downstream response|Served request): ",
-         facts.call_answered,
-         f"provider.{_PATH}: Received downstream response: tf_req_id=a1 tf_req_duration_ms=7"),
     Rule(PLUGIN, "Response contains error diag", "Response contains error diagnostic", facts.provider_reported_error,
          f'provider.{_PATH}: Response contains error diagnostic: diagnostic_summary="No room" diagnostic_detail=""'),
     Rule(PLUGIN, r"(?i:panic): |fatal error: | SIG[A-Z]|\[signal |\[running",

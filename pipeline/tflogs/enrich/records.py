@@ -1,12 +1,13 @@
 """The records of one block, as columns. Their messages stay where they are in its text."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tflogs.enrich.buffers import Flags, Ints, Text, Words
+from tflogs.enrich.buffers import Flags, Ints, Text, Words, has_prefix
 from tflogs.enrich.coded import Coded
 
 
@@ -37,6 +38,13 @@ class Records:
 
     def __len__(self) -> int:
         return len(self.starts)
+
+    def begin_with(self, beginnings: Iterable[bytes], among: Flags) -> Flags:
+        found = np.zeros(len(self), bool)
+        for beginning in beginnings:
+            rows = (among & has_prefix(self.openings, beginning[:8])).nonzero()[0]
+            found[rows[self.text.windows(self.starts[rows], len(beginning)).view(f"S{len(beginning)}")[:, 0] == beginning]] = True
+        return found
 
     def message(self, row: int) -> str:
         return self.text.string(self.starts[row], self.ends[row])

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from tflogs.enrich.addresses import Provider, Resource
-from tflogs.enrich.plugins import provider_columns
 from tflogs.enrich.record import Record
 from tflogs.tables import Row
 
@@ -74,12 +73,9 @@ class Spans:
         if span and not span.ends_in_log:
             self._add(self.resources.pop(resource.address), duration_ms)
 
-    def start_call(self, span: Span) -> None:
-        self.calls[span.request_id or ""] = span
-
-    def end_call(self, record: Record, request_id: str, duration_ms: float | None) -> None:
-        if span := self.calls.pop(request_id, None):
-            self._add(span, (record.seen_at - span.start.seen_at) / 1000 if duration_ms is None else duration_ms)
+    def end_call(self, now: int, request_id: str, duration_ms: int | None) -> None:
+        span = self.calls.pop(request_id)
+        self._add(span, (now - span.start.seen_at) / 1000 if duration_ms is None else float(duration_ms))
 
     def finish(self, now: int | None) -> None:
         """`now` is None if the log stops before the run does."""
@@ -88,6 +84,7 @@ class Spans:
             self._add(span, None)
 
     def _add(self, span: Span, duration_ms: float | None) -> None:
+        name, version, source = span.provider or (None, None, None)
         self.rows.append(
             {
                 "kind": span.kind,
@@ -96,7 +93,9 @@ class Spans:
                 "duration_ms": duration_ms and max(duration_ms, 0),  # timestamps are not monotonic
                 "action": span.action,
                 "phase": span.phase,
-                **provider_columns(span.provider),
+                "provider": name,
+                "provider_version": version,
+                "provider_source": source,
                 "resource_type": span.resource_type,
                 "tf_req_id": span.request_id,
                 "log_line": span.start.line,

@@ -18,7 +18,7 @@ def scan(kept: bytes, new: list[bytes]) -> tuple[Text, Hits]:
     """`kept` is unfolded already. Few blocks need that, and the same pass tells."""
     text = Text(kept, *new)
     if (found := SCANNER.hits_unless_signs(text.bytes.data)) is None:
-        text = Text(kept, *map(unfold, new))
+        text = unfold(text, kept, new)
         found = SCANNER.hits(text.bytes.data)
     counts = list(map(len, found))
     ends, of_rules = np.fromiter(chain.from_iterable(found), np.int64, sum(counts)), sum(counts[: len(RULES)])

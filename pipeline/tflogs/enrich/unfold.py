@@ -3,6 +3,7 @@
 import re
 from itertools import chain
 
+from tflogs.enrich.buffers import Text
 from tflogs.enrich.json_records import as_text
 from tflogs.scan import Scanner
 
@@ -24,10 +25,14 @@ _QUOTE = re.compile(rb'\\.|(")')
 _LONGEST_RELAY = 200
 
 
-def unfold(lines: bytes) -> bytes | memoryview:
-    if _NOT_ALL_JSON.finds(lines):
-        lines = break_joined_lines(lines)
-    return as_text(lines, b"\n" + SOFT_BREAK * (SOFT_BREAK in lines)) if _ANY_JSON.finds(lines) else lines
+def unfold(text: Text, kept: bytes, new: list[bytes]) -> Text:
+    """`text` joins `kept`, which is unfolded already, and `new`."""
+    broken = [break_joined_lines(lines) if _NOT_ALL_JSON.finds(lines) else lines for lines in new]
+    if broken != new:
+        text = Text(kept, *broken)
+    if not any(map(_ANY_JSON.finds, new)):
+        return text
+    return Text(as_text(text, b"\n" + SOFT_BREAK * text.holds(SOFT_BREAK)))
 
 
 def break_joined_lines(lines: bytes) -> bytes:

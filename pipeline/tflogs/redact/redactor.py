@@ -81,6 +81,11 @@ class Redactor:
         return _replace(lines, spans)
 
 
+def compile_rules() -> None:
+    """The first text would do it."""
+    redact_bytes(b"token", Policy())
+
+
 def redact_text(text: str, policy: Policy) -> str:
     """Redact a short value that is stored beside a log, such as its path."""
     return redact_bytes(text.encode(errors="replace"), policy).decode()

@@ -1,0 +1,59 @@
+"""Follows the plugin calls that a provider logs. They are too many for rules, and all they need is in their fields."""
+
+from collections.abc import Iterator, Mapping
+from functools import cache
+
+import numpy as np
+
+from tflogs.enrich.addresses import Provider
+from tflogs.enrich.buffers import Ints
+from tflogs.enrich.coded import Coded
+from tflogs.enrich.events import Scene, find_speaker
+from tflogs.enrich.log_rules import CALL_ANSWERED, CALL_RECEIVED, IN_PANIC
+from tflogs.enrich.markers import as_objects
+from tflogs.enrich.record import binary_in_logger
+from tflogs.enrich.run import Run
+from tflogs.enrich.spans import Span
+from tflogs.enrich.timeline import RunPart, Timed
+
+
+class Calls:
+    """Those of one block."""
+
+    def __init__(self, block: Timed, fields: Mapping[str, Coded]) -> None:
+        self._block, self._fields, records = block, fields, block.records
+        of_provider = np.array([not logger or bool(binary_in_logger(logger)) for logger in records.logger.values])
+        maybe = of_provider.take(records.logger.codes) & fields["tf_req_id"].is_valid
+        self._is_start = records.begin_with([CALL_RECEIVED], maybe & fields["rpc"].is_valid)
+        self._rows = (self._is_start | records.begin_with(CALL_ANSWERED, maybe)).nonzero()[0]
+
+    def follow(self, run: Run, part: RunPart, scenes: list[Scene]) -> None:
+        if not len(rows := self._rows[slice(*self._rows.searchsorted((part.start, part.end)))]):
+            return
+        records, spans = self._block.records, run.spans
+        started = self._spans(rows[self._is_start[rows]], scenes)
+        fields = (self._fields[name].at(rows) for name in ("tf_req_id", "tf_req_duration_ms"))
+        others = (column[rows].tolist() for column in (self._is_start, self._block.seen_at, records.starts, records.ends))
+        for request_id, duration_ms, is_start, seen_at, start, end in zip(*fields, *others, strict=True):
+            if is_start:
+                spans.calls[request_id] = next(started)
+            elif request_id not in spans.calls:
+                continue
+            elif records.text.holds(IN_PANIC, start, end):
+                run.panicked_types.add(spans.calls[request_id].resource_type or "")
+            else:
+                spans.end_call(seen_at, request_id, duration_ms)
+
+    def _spans(self, rows: Ints, scenes: list[Scene]) -> Iterator[Span]:
+        @cache
+        def provider_of(scene: int, name: str | None) -> Provider | None:
+            speaker = find_speaker(scenes[scene].speakers, name or "")
+            return speaker and speaker.provider
+
+        names = ("rpc", "tf_req_id", "tf_resource_type", "tf_data_source_type", "tf_provider_addr")
+        in_scenes = (np.searchsorted([scene.row for scene in scenes], rows, side="right") - 1).tolist()
+        for record, scene, rpc, request_id, resource_type, data_source_type, address in zip(
+            as_objects(self._block, rows), in_scenes, *(self._fields[name].at(rows) for name in names), strict=True
+        ):
+            provider, kind = provider_of(scene, record.logger or address), resource_type or data_source_type
+            yield Span("rpc", rpc, record, scenes[scene].phase, provider, kind, None, request_id)
