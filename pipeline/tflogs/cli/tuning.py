@@ -8,7 +8,7 @@ import platform
 import sys
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_REUSED_BYTES = 32 << 20
+_REUSED_BYTES = {_M_TRIM_THRESHOLD: 128 << 20, _M_MMAP_THRESHOLD: 32 << 20}
 
 
 def tune_for_streaming() -> None:
@@ -20,8 +20,8 @@ def tune_for_streaming() -> None:
     if platform.libc_ver()[0] == "glibc":
         # Else each chunk's buffers go back to the kernel, which clears them again for the next chunk.
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-        for parameter in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(parameter, _REUSED_BYTES)
+        for parameter, size in _REUSED_BYTES.items():
+            ctypes.CDLL(None).mallopt(parameter, size)
     import pyarrow as pa
 
     # Arrow imports pandas for its first array, which takes 0.3 s and 40 MB. If that fails, it waits until it is needed.

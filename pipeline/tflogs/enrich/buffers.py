@@ -99,6 +99,12 @@ class Text:
         encoded = self._with_gaps(starts, ends).dictionary_encode()
         return encoded.dictionary, np.frombuffer(encoded.indices.buffers()[1], np.int32)[: len(encoded) : 2]
 
+    def distinct_between(self, bounds: Ints, wanted: Flags) -> tuple[pa.StringArray, NDArray[np.int32]]:
+        """The same for the wanted ones of slices that follow each other. These count from 1, and the others are 0."""
+        buffers = [bitmap(wanted), pa.py_buffer(bounds.astype(np.int32)), pa.py_buffer(self.bytes)]
+        encoded = pa.Array.from_buffers(pa.string(), len(wanted), buffers).dictionary_encode()
+        return encoded.dictionary, (np.frombuffer(encoded.indices.buffers()[1], np.int32, len(wanted)) + 1) * wanted
+
     def _with_gaps(self, starts: Ints, ends: Ints) -> pa.StringArray:
         """With no copy: each slice is followed by a null, which covers the gap to the next."""
         bounds = np.empty(2 * len(starts) + 1, np.int32)

@@ -9,7 +9,7 @@ import numpy as np
 from tflogs.enrich.buffers import Flags, Ints, Text, has_prefix, offsets
 from tflogs.enrich.console_rules import OPENS_STRETCH, SHOWS_CONSOLE
 from tflogs.enrich.headers import Headers, read_headers, read_loggers
-from tflogs.enrich.json_members import INNER_BREAK, UI_LOGGER
+from tflogs.enrich.json_pieces import INNER_BREAK, UI_LOGGER
 from tflogs.enrich.log_rules import MOST_NOTICES, NOTICES
 from tflogs.enrich.records import Hits, Records
 from tflogs.enrich.triggers import scan

@@ -68,9 +68,10 @@ class Redactor:
             return lines
         ends = dict(zip(_TRIGGERS, hits, strict=True))
         spans: list[Span] = []
+        places = cache(lambda trigger: _with_line_ends(lines, ends[trigger]))
         for rule in self._rules:
             if ends[rule.trigger]:
-                spans += _find(rule, lines, ends[rule.trigger])
+                spans += _find(rule, lines, places(rule.trigger))
         for trigger, reader in self._blocks:
             spans += reader.spans(lines, ends[trigger])
         if self._dumps:
@@ -117,16 +118,25 @@ def _compile_user_pattern(pattern: str) -> "re.Pattern[bytes]":
     return compiled
 
 
-def _find(rule: Rule, lines: bytes, trigger_ends: list[int]) -> Iterator[Span]:
+def _with_line_ends(lines: bytes, offsets: list[int]) -> list[tuple[int, int]]:
+    places, line_end = [], -1
+    for offset in offsets:
+        if offset > line_end and (line_end := lines.find(b"\n", offset)) < 0:
+            line_end = len(lines)
+        places.append((offset, line_end))
+    return places
+
+
+def _find(rule: Rule, lines: bytes, places: list[tuple[int, int]]) -> Iterator[Span]:
     match_at = _compile(rule.pattern).match
     resume = excused_until = 0
 
     def is_excused(end: int) -> bool:
         return bool(rule.unless_after) and _ends_like(lines[max(0, end - _CONTEXT_BYTES) : end], rule.unless_after)
 
-    for end in trigger_ends:
+    for end, line_end in places:
         # Matching the rest of a line anew for each excused trigger in it would take quadratic time.
-        if end < resume or (end < excused_until and is_excused(end)) or not (match := match_at(lines, end)):
+        if end < resume or (end < excused_until and is_excused(end)) or not (match := match_at(lines, end, line_end)):
             continue
         if is_excused(end):
             excused_until = match.end()

@@ -2,14 +2,19 @@
 
 import re
 
+from tflogs.scan import Scanner
+
 # The start and end of a secret in a block of lines, and its replacement.
 Span = tuple[int, int, bytes]
 
 
 def inside_quotes(backslashes: int) -> str:
-    """The content of a string whose own quotes follow that many backslashes: 0, 1, 3, … as quoting nests."""
-    # The plainest strings need no look at each backslash, and an HTTP body in JSON has hundreds.
-    quickly = r'(?:[^"\n]++(?:(?<!\\)|(?<=[^\\]\\)"))*+' if not backslashes else ""
+    """The content of a string whose own quotes follow that many backslashes: 0, 1, 3, … as quoting nests.
+
+    The match must be limited to one line.
+    """
+    # Most strings need no look at each backslash, and an HTTP body in JSON has hundreds.
+    quickly = r'(?:[^"]++(?:(?<!\\)|(?<=[^\\]\\)"))*+' if not backslashes else ""
     return rf'{quickly}(?:[^"\\\n]++|\\{{{2 * backslashes + 2}}}|\\{{{2 * backslashes + 1}}}"|\\++(?!"))*+'
 
 
@@ -37,10 +42,12 @@ KEY_END = (
 )
 BODY_KEY = r"(?i)(?:request|response|req|res|resp)[._]?body"
 
+_BEFORE_ERROR_CODE = r'Code(?:>|\\u003e)|(?:__type|[cC]ode|status)\\*": ?\\*"|omitted, error '
+_MAYBE_ERROR_CODE = Scanner([_BEFORE_ERROR_CODE])
 _API_ERROR_CODE = re.compile(
-    rb'(?:Code(?:>|\\u003e)|(?:__type|[cC]ode|status)\\*": ?\\*"(?:[\w.]{0,80}#)?|omitted, error )'
+    rf'(?:{_BEFORE_ERROR_CODE})(?:(?<=")[\w.]{{0,80}}#)?'
     # Only words: a key called "code" can hold a secret too.
-    rb'((?:[A-Z]{1,4}[a-z]{1,20}(?:ID)?\.?){1,8}|[A-Z]{2,20}(?:_[A-Z]{2,20}){1,6})[<"\\\]]'
+    r'((?:[A-Z]{1,4}[a-z]{1,20}(?:ID)?\.?){1,8}|[A-Z]{2,20}(?:_[A-Z]{2,20}){1,6})[<"\\\]]'.encode()
 )
 
 
@@ -50,11 +57,13 @@ def secret_mask(_secret: bytes) -> bytes:
 
 def body_mask(body: bytes) -> bytes:
     """Stands for an HTTP body, and keeps the API's error code."""
-    worth_a_search = b"ode" in body or b"__type" in body or b"status" in body or b"omitted" in body
-    code = _API_ERROR_CODE.search(body) if worth_a_search else None
+    code = _API_ERROR_CODE.search(body) if _MAYBE_ERROR_CODE.finds(body) else None
     return b"[body omitted, error %b]" % code[1] if code else b"[body omitted]"
 
 
 def groups(match: re.Match[bytes]) -> list[tuple[int, int]]:
     """Where the groups that matched some text lie."""
+    # A rule for quoted values has dozens of groups, of which one matches as a rule.
+    if match.lastindex and (texts := match.groups()).count(None) == len(texts) - 1:
+        return [match.span(match.lastindex)] if match[match.lastindex] else []
     return [span for span in match.regs[1:] if span[0] < span[1]]

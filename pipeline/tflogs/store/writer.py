@@ -14,7 +14,7 @@ from tflogs.store.days import day_name, days_of
 from tflogs.store.folder import LIVE, PARTITION, DataFile, Folder
 from tflogs.tables import KEYWORD, TIME, Row, Table
 
-_ROW_GROUP_BYTES, _SMALL_GROUP_BYTES = 12 << 20, 2 << 20
+_ROW_GROUP_BYTES, _SMALL_GROUP_BYTES = 6 << 20, 2 << 20
 _MOST_PENDING_ROWS = 2000
 # Each part costs the writer as much as a copy of so many bytes.
 _BYTES_WORTH_A_PART = 256 << 10

@@ -1,4 +1,7 @@
-"""What the members of a JSON record add to its line in a text log."""
+"""What a piece of a JSON record adds to its line in a text log.
+
+A piece is one or more members, with the record's opening brace if they are its first, and the comma or brace after them.
+"""
 
 import re
 from typing import Any, NamedTuple
@@ -42,34 +45,35 @@ def read_pieces(pieces: pa.StringArray) -> tuple[list[Texts], Ints]:
         fit = pc.match_substring_regex(pieces, pattern)
         texts.append(Texts(part, left[fits := flags(fit)], rewrite(pieces.filter(fit))))
         left, pieces = left[~fits], pieces.filter(pc.invert(fit))
-    read = dict(zip(left.tolist(), map(_read_members, pieces.to_pylist()), strict=True))
+    read = dict(zip(left.tolist(), map(_read_piece, pieces.to_pylist()), strict=True))
     for part in {part for parts in read.values() for part in parts or ()}:
         strings = {piece: parts[part] for piece, parts in read.items() if parts and part in parts}
         texts.append(Texts(part, np.fromiter(strings, np.int64), pa.array(strings.values(), pa.binary())))
     return texts, np.array([piece for piece, parts in read.items() if parts is None], np.int64)
 
 
-def _word_fields(members: pa.StringArray) -> pa.StringArray:
-    joined = pc.replace_substring(members, '":"', "=", max_replacements=1)
-    return pc.binary_replace_slice(pc.ascii_rtrim(joined, '"'), 0, 1, " ")
+def _word_fields(pieces: pa.StringArray) -> pa.StringArray:
+    joined = pc.replace_substring(pieces, '":"', "=", max_replacements=1)
+    return pc.binary_replace_slice(pc.ascii_rtrim(joined, '",}\n'), 0, 1, " ")
 
 
-def _plain_messages(members: pa.StringArray) -> pa.BinaryArray:
-    return pc.replace_substring(pc.binary_slice(members.view(pa.binary()), len('"@message":"'), -1), '\\"', '"')
+def _plain_messages(pieces: pa.StringArray) -> pa.BinaryArray:
+    return pc.replace_substring(pc.binary_slice(pieces.view(pa.binary()), len('"@message":"'), -2), '\\"', '"')
 
 
-# The members that seldom repeat are mostly ids and messages. Arrow gives the same texts for them as `_read_members`.
+# The pieces that seldom repeat are mostly messages and ids. Arrow gives the same texts for them as `_read_piece`.
 _COMMON = (
-    (MESSAGE, r'^"@message":"(?:[^"\\\x00-\x1f]|\\")*"$', _plain_messages),
-    (FIELDS, r'^"[\w.]+":"[!#-\[\]-~]+"$', _word_fields),
+    (MESSAGE, r'^"@message":"(?:[^"\\\x00-\x1f]|\\")*",$', _plain_messages),
+    (FIELDS, r'^"[\w.]+":"[!#-\[\]-~]*\w"(?:,|\}\n)$', _word_fields),
 )
 
 
-def _read_members(members: str) -> dict[int, bytes] | None:
+def _read_piece(piece: str) -> dict[int, bytes] | None:
     parts: dict[int, bytes] = {}
     fields = []
+    members = piece.removeprefix("{")
     try:
-        for key, value in _decode(f"{{{members}}}").items():
+        for key, value in _decode("{" + (members[:-1] + "}" if members.endswith(",") else members)).items():
             if key == "@message":
                 parts[MESSAGE] = _clean(value)
             elif key == "@level":
