@@ -2,6 +2,8 @@
 
 import re
 import sys
+from functools import reduce
+from operator import and_
 from typing import Any, Self
 
 import numpy as np
@@ -66,14 +68,15 @@ class Text:
         at_every_byte = np.ndarray(len(self._padded) - dtype.itemsize + 1, dtype, self._padded, strides=(1,))
         return at_every_byte[starts + MARGIN]
 
-    def words(self, starts: Ints, limits: Ints, unchecked: int | Words) -> tuple[list[bytes], NDArray[np.int32]]:
-        """The distinct texts from each start up to white space or its limit, and which of them each is.
+    def starts_with(self, starts: Ints, literal: bytes) -> Flags:
+        words = self.windows(starts, -(-len(literal) // 8) * 8).view(WORD)
+        return reduce(and_, (has_prefix(words[:, at // 8], literal[at : at + 8]) for at in range(0, len(literal), 8)))
 
-        White space among the `unchecked` first bytes does not count.
-        """
+    def words(self, starts: Ints, limits: Ints) -> tuple[list[bytes], NDArray[np.int32]]:
+        """The distinct texts from each start up to white space or its limit, and which of them each is."""
         windows = self.windows(starts, _WORD_WINDOW)
-        spaces = np.packbits(windows <= ord(" "), bitorder="little").view(WORD) >> unchecked << unchecked
-        lengths = np.clip(limits - starts, 0, _zeros_below_lowest_one(spaces))
+        spaces = np.packbits(windows <= ord(" "), bitorder="little").view(WORD)
+        lengths = np.minimum(np.maximum(limits - starts, 0), _zeros_below_lowest_one(spaces))
         windows &= _KEEPING.take(lengths, axis=0)
         buffers = [None, pa.py_buffer(windows)]
         encoded = pa.Array.from_buffers(pa.binary(_WORD_WINDOW), len(starts), buffers).dictionary_encode()

@@ -63,14 +63,17 @@ class _FieldReader:
         records = self._records
         endings = self._key_endings if len(opener) >= 8 else self._key_endings >> 8 * (8 - len(opener))
         signs = records.equal_signs[has_prefix(endings, opener[-8:]).nonzero()[0]]
+        if len(signs) and len(opener) > 8:
+            signs = signs.compress(self._text.starts_with(signs + (1 - len(opener)), opener[:-8]))
+        if not len(signs):
+            return None
         owners = records.starts.searchsorted(signs) - 1
         if not (is_wanted := wanted[owners]).all():
             signs, owners = signs.compress(is_wanted), owners.compress(is_wanted)
         if not len(signs):
             return None
-        words, picks = self._text.words(signs + (1 - len(opener)), records.ends[owners], len(opener))
-        values = Coded.of([_value(word[len(opener) :], field) if word.startswith(opener) else None for word in words])
-        values = values.take(picks)
+        words, picks = self._text.words(signs + 1, records.ends[owners])
+        values = Coded.of([_value(word, field) for word in words]).take(picks)
         if not (kept := values.is_valid).all():
             signs, owners, values = signs[kept], owners[kept], values.take(kept.nonzero()[0])
         return signs, owners, values

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tflogs.enrich.buffers import LONGEST_WORD, NONE, WORD, Bytes, Flags, Ints, Text, Words, has_prefix
+from tflogs.enrich.buffers import NONE, WORD, Bytes, Flags, Ints, Text, Words, has_prefix
 from tflogs.enrich.coded import Coded
 
 
@@ -44,9 +44,8 @@ _LEVEL_TAGS = {
 _LEVEL_OF_TAG = np.array([-1, *map(LEVELS.index, _LEVEL_TAGS.values())], np.int8)
 _LENGTH_OF_TAG = np.array([0, *map(len, _LEVEL_TAGS)])
 
-_LOGGER = re.compile(
-    r"((?:provider|plugin|provisioner)(?:\.stdio)?):|((?:provider|plugin)(?:\.|: )terraform[\w.+-]*):?"
-)
+_LOGGER = re.compile(r"((?:provider|plugin|provisioner)(?:\.stdio)?):|((?:provider|plugin)\.terraform[\w.+-]*):?")
+_OLD_PREFIX = b"plugin: "  # before 0.10, it stood where `plugin.` does now
 _LONGEST_LOGGER = 127
 _WIDTH = 48  # the longest time, and a level
 _UP_TO_MINUTE = np.dtype("S16")
@@ -173,17 +172,19 @@ def _minute(written: bytes) -> int:
 def read_loggers(text: Text, starts: Ints, openings: Words, in_record: Flags) -> tuple[Coded, Ints, Ints]:
     """The plugin layer's logger at each start, the rows that have one, and where their messages begin."""
     rows = (in_record & (has_prefix(openings, b"provi") | has_prefix(openings, b"plugin"))).nonzero()[0]
-    starts, unchecked = starts[rows], np.zeros(len(rows), WORD)
-    # Before 0.10, a space stood between `plugin:` and the binary.
-    if len(spaced := has_prefix(openings[rows], b"plugin: ").nonzero()[0]):
-        unchecked[spaced[has_prefix(text.eight_bytes(starts[spaced] + 8), b"terrafor")]] = 8
-    words, picks = text.words(starts, starts + LONGEST_WORD, unchecked)
+    starts = starts[rows]
+    if len(spaced := has_prefix(openings[rows], _OLD_PREFIX).nonzero()[0]):
+        spaced = spaced[text.starts_with(starts[spaced], _OLD_PREFIX + b"terraform")]
+        starts[spaced] += len(_OLD_PREFIX)
+    words, picks = text.words(starts, starts + _LONGEST_LOGGER + 1)
     loggers = Coded.of(list(map(_logger, words))).take(picks)
+    if len(spaced):
+        loggers = loggers.overwritten(spaced, Coded.of([_logger(word, "plugin.") for word in words]).take(picks[spaced]))
     ends = starts + np.array(list(map(len, words)), np.int64).take(picks)
     ends, named = ends + (text.at(ends) == ord(" ")), loggers.is_valid
     return loggers.scatter(rows, len(openings)), rows[named], ends[named]
 
 
-def _logger(word: bytes) -> str | None:
-    match = _LOGGER.fullmatch(word.decode()) if len(word.rpartition(b" ")[2]) <= _LONGEST_LOGGER else None
-    return match and (match[1] or match[2].replace(": ", "."))
+def _logger(word: bytes, prefix: str = "") -> str | None:
+    match = _LOGGER.fullmatch(prefix + word.decode()) if len(word) <= _LONGEST_LOGGER else None
+    return match and (match[1] or match[2])

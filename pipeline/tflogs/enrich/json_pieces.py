@@ -4,6 +4,7 @@ A piece is one or more members, with the record's opening brace if they are its 
 """
 
 import re
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -25,6 +26,7 @@ _LEVELS = {level: f" [{level.upper()}] ".encode() for level in ("trace", "debug"
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n"))
 _TO_INNER_BREAK = bytes.maketrans(b"\n", INNER_BREAK)
+_SHORT_PIECE = 200
 _NO_RECORD = (msgspec.DecodeError, RecursionError, KeyError, TypeError, AttributeError, ValueError)
 
 
@@ -40,16 +42,27 @@ class Texts(NamedTuple):
 
 def read_pieces(pieces: pa.StringArray) -> tuple[list[Texts], Ints]:
     """The texts of those that are whole members with values that a record can have, and which are not."""
-    texts, left = [], np.arange(len(pieces))
+    texts, is_left = [], np.ones(len(pieces), bool)
     for part, pattern, rewrite in _COMMON:
-        fit = pc.match_substring_regex(pieces, pattern)
-        texts.append(Texts(part, left[fits := flags(fit)], rewrite(pieces.filter(fit))))
-        left, pieces = left[~fits], pieces.filter(pc.invert(fit))
-    read = dict(zip(left.tolist(), map(_read_piece, pieces.to_pylist()), strict=True))
-    for part in {part for parts in read.values() for part in parts or ()}:
-        strings = {piece: parts[part] for piece, parts in read.items() if parts and part in parts}
-        texts.append(Texts(part, np.fromiter(strings, np.int64), pa.array(strings.values(), pa.binary())))
-    return texts, np.array([piece for piece, parts in read.items() if parts is None], np.int64)
+        fits = pc.match_substring_regex(pieces, pattern)
+        texts.append(Texts(part, which := flags(fits).nonzero()[0], rewrite(pieces.filter(fits))))
+        is_left[which] = False
+    left = is_left.nonzero()[0]
+    by_part: list[dict[int, bytes]] = [{} for _part in PARTS]
+    broken = []
+    for index, piece in zip(left.tolist(), pieces.take(left).to_pylist(), strict=True):
+        parts = _read_short_piece(piece) if len(piece) <= _SHORT_PIECE else _read_piece(piece)
+        if parts is None:
+            broken.append(index)
+            continue
+        for part, string in parts.items():
+            by_part[part][index] = string
+    texts += (
+        Texts(part, np.fromiter(strings, np.int64), pa.array(strings.values(), pa.binary()))
+        for part, strings in enumerate(by_part)
+        if strings
+    )
+    return texts, np.array(broken, np.int64)
 
 
 def _word_fields(pieces: pa.StringArray) -> pa.StringArray:
@@ -96,8 +109,12 @@ def _read_piece(piece: str) -> dict[int, bytes] | None:
     return parts
 
 
+# Most of them come again in the next block.
+_read_short_piece = lru_cache(maxsize=4096)(_read_piece)
+
+
 def _clean(text: str) -> bytes:
-    return text.encode() if text.isprintable() else _COLOUR.sub(b"", text.encode()).translate(_TO_INNER_BREAK, _CONTROLS)
+    return _COLOUR.sub(b"", text.encode()).translate(_TO_INNER_BREAK, _CONTROLS)
 
 
 def _in_microseconds(time: str) -> str:

@@ -43,7 +43,7 @@ class Records:
         found = np.zeros(len(self), bool)
         for beginning in beginnings:
             rows = (among & has_prefix(self.openings, beginning[:8])).nonzero()[0]
-            found[rows[self.text.windows(self.starts[rows], len(beginning)).view(f"S{len(beginning)}")[:, 0] == beginning]] = True
+            found[rows[self.text.starts_with(self.starts[rows], beginning)]] = True
         return found
 
     def message(self, row: int) -> str:

@@ -42,9 +42,10 @@ class RecordSplitter:
         new = list(self._whole_lines(texts, last=last))
         if not any(new) and not (last and self._kept):
             return None
-        text, hits = scan(self._kept, new)
-        breaks, equal_signs = text.find_all(b"\n=")
-        lines = self._lines(text, breaks, soft_breaks=text.holds(SOFT_BREAK))
+        text, hits, is_plain = scan(self._kept, new)
+        wanted = [b"\n", b"=", *(byte for byte in (SOFT_BREAK, INNER_BREAK) if not is_plain and text.holds(byte))]
+        places = dict(zip(wanted, text.find_all(b"".join(wanted)), strict=True))
+        lines = self._lines(text, places[b"\n"], places.get(SOFT_BREAK))
         headers = read_headers(text, lines.starts)
         firsts = _first_lines(text, lines, headers, hits.console)
         done = len(firsts)
@@ -53,10 +54,10 @@ class RecordSplitter:
             self._keep(text, lines, firsts[done], firsts[-1])
         if not done:
             return None
-        if headers.one_line.any() and text.holds(INNER_BREAK):
-            text.bytes[text.find_all(INNER_BREAK)[0]] = ord("\n")
+        if INNER_BREAK in places:
+            text.bytes[places[INNER_BREAK]] = ord("\n")
         self._next_seq += done
-        return _records(text, lines, headers, firsts, done, self._next_seq - done, equal_signs, hits)
+        return _records(text, lines, headers, firsts, done, self._next_seq - done, places[b"="], hits)
 
     def _whole_lines(self, texts: Iterable[bytes], *, last: bool) -> Iterator[bytes]:
         for text in texts:
@@ -68,10 +69,10 @@ class RecordSplitter:
             yield self._partial_line
             self._partial_line = b""
 
-    def _lines(self, text: Text, breaks: Ints, *, soft_breaks: bool) -> _Lines:
+    def _lines(self, text: Text, breaks: Ints, soft_breaks: Ints | None) -> _Lines:
         numbers = np.arange(self._kept_line, self._kept_line + len(breaks) + 1)
-        if soft_breaks:
-            hard_breaks, breaks = breaks, np.union1d(breaks, text.find_all(SOFT_BREAK)[0])
+        if soft_breaks is not None:
+            hard_breaks, breaks = breaks, np.sort(np.concatenate((breaks, soft_breaks)), kind="stable")
             numbers = numbers[np.append(0, hard_breaks.searchsorted(breaks, side="right"))]
         bounds = np.concatenate(([-1], breaks, [len(text.bytes)]))
         starts, ends = bounds[:-1] + 1, bounds[1:]

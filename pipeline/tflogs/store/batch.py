@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from tflogs.store.catalog import Catalog
 from tflogs.store.commits import Change, Head, OvertakenError
-from tflogs.store.days import day_name, day_of, days_of, distinct
+from tflogs.store.days import day_name, day_of, distinct_days
 from tflogs.store.folder import DataFile, Folder
 from tflogs.store.sources import StoredSource
 from tflogs.store.writer import TableWriter
@@ -109,7 +109,7 @@ class Draft:
     ) -> None:
         days = self._days.setdefault(source_id, set())
         for part in events:
-            days.update(distinct(days_of(part)))
+            days.update(distinct_days(part))
             self._writers[EVENTS.name, provisional].add(part)
         for name, table_rows in rows.items():
             days.update(day_of(row["seen_at"]) for row in table_rows)

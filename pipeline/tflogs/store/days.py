@@ -4,6 +4,7 @@ from datetime import date
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 _MICROSECONDS_A_DAY = 86_400_000_000
@@ -18,9 +19,11 @@ def days_of(rows: pa.Table) -> NDArray[np.int64]:
     return days
 
 
-def distinct(days: NDArray[np.int64]) -> list[int]:
-    """In the order of their first rows. Rows come in long stretches of one day."""
-    return list(dict.fromkeys([*days[:1].tolist(), *days[1:][days[1:] != days[:-1]].tolist()]))
+def distinct_days(rows: pa.Table) -> list[int]:
+    if not len(rows):
+        return []
+    first, last = (day_of(time.value) for time in pc.min_max(rows["seen_at"]).values())
+    return [first] if first == last else np.unique(days_of(rows)).tolist()
 
 
 def day_name(day: int) -> str:

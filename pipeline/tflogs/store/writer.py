@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tflogs.store.days import day_name, days_of
+from tflogs.store.days import day_name, days_of, distinct_days
 from tflogs.store.folder import LIVE, PARTITION, DataFile, Folder
 from tflogs.tables import KEYWORD, TIME, Row, Table
 
@@ -117,11 +117,11 @@ class TableWriter:
 
 
 def _by_day(rows: pa.Table, plain: pa.Schema) -> Iterator[tuple[int, pa.Table]]:
+    if len(only := distinct_days(rows)) == 1:
+        yield only[0], rows
+        return
     days = days_of(rows)
     changes = np.flatnonzero(np.diff(days)) + 1
-    if len(days) and not len(changes):
-        yield int(days[0]), rows
-        return
     # A dictionary is stored whole. It must not take values to another day's file, which pruning and erasing pass over.
     schema, rows = rows.schema, rows.cast(plain).combine_chunks()
     if len(changes) >= _MOST_OPEN_FILES:
