@@ -82,6 +82,11 @@ def test_a_line_at_a_time_gives_the_same_tables(name):
     assert enrich(*example(name).splitlines(keepends=True)) == tables_of(name)
 
 
+def test_a_box_after_a_damaged_json_record_is_read_alike_however_it_is_cut():
+    lines = [PIECES[-1], '{"@level":"cut\n', "more\n", "│ Error: a\n"]
+    assert enrich(*lines) == enrich("".join(lines))
+
+
 def test_a_byte_at_a_time_leaks_no_secret():
     log = "".join(unmarked(text) + "\n" for text, _mask in ONE_LINE + MANY_LINES + DUMPS).encode("utf-16")
     whole, bytewise = Redactor(Policy()), Redactor(Policy())

@@ -12,21 +12,52 @@ from tflogs.enrich.fields import FIELDS
 from tflogs.enrich.headers import SHAPES
 from tflogs.enrich.recognise import SIGNS, shows_terraform
 from tflogs.enrich.signature import PANIC_CLASSES
-from tflogs.tables import TABLES
+from tflogs.tables import EVENTS, TABLES
 
 
 @pytest.mark.parametrize("rule", log_rules.RULES, ids=lambda rule: rule.example[:50])
 def test_log_rule_is_the_one_that_its_example_reaches(rule, monkeypatch):
     reached = []
 
-    def spy(record, candidates):
-        found = markers.first_match(record, candidates)
-        reached.append(found and found[0])
-        return found
+    def spy(block):
+        rows, marked, found = markers.find_markers(block)
+        reached.extend(one and one[0] for one in found)
+        return rows, marked, found
 
-    monkeypatch.setattr(enricher, "first_match", spy)
+    monkeypatch.setattr(enricher, "find_markers", spy)
     enrich(w.record(rule.example))
     assert reached == [rule]
+
+
+@pytest.mark.parametrize("answer", log_rules.CALL_ANSWERED)
+def test_each_answer_ends_a_call_unless_a_panic_gave_it(answer):
+    lines = [f"{log_rules.CALL_RECEIVED.decode()}tf_req_id={name} tf_rpc={name}" for name in ("Read", "Plan", "Apply")]
+    lines += [f"{answer.decode()}{fields}" for fields in ("tf_req_id=Read tf_req_duration_ms=7", "tf_req_id=Plan")]
+    lines += [f"{answer.decode()}@caller={log_rules.IN_PANIC.decode()}:770 tf_req_id=Apply"]
+    spans = enrich(w.relayed("\n".join(lines)))["spans"]
+    assert pick(spans, "name", "duration_ms") == [("Read", 7), ("Plan", 0), ("Apply", None)]
+
+
+@pytest.mark.parametrize("sent", ["GRPCProvider: Close", "GRPCProvider.v6: Close"])
+def test_only_the_core_names_a_call_that_it_sends(sent):
+    log = w.record(sent) + w.relayed(sent) + w.record("GRPCProvider: returning cached schema")
+    assert pick(enrich(log)["events"], "rpc") == ["Close", None, None]
+
+
+INDENTED_CONSOLE = [
+    " ╷",
+    "\t│ Error: a",
+    f" {'!' * 20} TERRAFORM CRASH {'!' * 20}",
+    " Stack trace from the terraform-provider-a plugin:",
+    "  + script = <<-EOT",
+    "  # acme_box.a will be created",
+]
+
+
+@pytest.mark.parametrize(("sign", "line"), list(zip(console_rules.SIGNS_WHEN_INDENTED, INDENTED_CONSOLE, strict=True)))
+def test_indented_console_text_has_its_sign_and_ends_a_record(sign, line):
+    assert re.search(sign, line)
+    assert pick(enrich(w.record("a") + line)["events"], "message") == ["a", line]
 
 
 @pytest.mark.parametrize("rule", console_rules.RULES, ids=lambda rule: rule.example[:50])
@@ -61,7 +92,8 @@ def test_panic_class(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "key"), [(name, key) for name, field in FIELDS.items() for key in field.keys if name != "tf_provider_addr"]
+    ("name", "key"),
+    [(name, key) for name, field in FIELDS.items() for key in field.keys if name in EVENTS.schema.names],
 )
 @pytest.mark.parametrize("layout", ["text: {}={}", 'text: a=1 {}="{}" b=2', "text:\n  body=\n  | x\n   {}={}"])
 def test_field(name, key, layout):
@@ -79,6 +111,22 @@ def test_header_shape(shape):
         "WARN",
         "text",
     )
+
+
+@pytest.mark.parametrize(
+    ("written", "time"),
+    [
+        ("2026-03-02T10:11:12.345+0530", "2026-03-02T04:41:12.345000+00:00"),
+        ("2024-02-29T23:59:59.999-0100", "2024-03-01T00:59:59.999000+00:00"),
+        ("2026-12-31T10:11:12.345678-08:00", "2026-12-31T18:11:12.345678+00:00"),
+        ("2026-13-02T10:11:12.345Z", None),
+        ("2026-03-02T10:11:61.345Z", None),
+    ],
+)
+def test_time_in_a_header(written, time):
+    events = enrich(w.record("a") + f"{written} [INFO] b\n" + w.record("c"))["events"]
+    assert (events[1]["time"] and events[1]["time"].isoformat()) == time
+    assert events[0]["time"] == events[2]["time"]
 
 
 @pytest.mark.parametrize(("sign", "text"), SIGNS.items())

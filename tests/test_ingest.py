@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 from tests import written as w
-from tests.support import contents, example, pick, query, rows, tflogs
+from tests.support import contents, example, pick, query, rows, stored_bytes, tflogs
 from tflogs.zstd import zstd
 
 CRASHED, HEALTHY = example("crashed-random-3.7.2"), example("ok-plan-then-apply")
@@ -49,6 +49,29 @@ def test_a_log_counts_once_under_any_name_and_in_any_archive(tmp_path, store):
     assert "Nothing new" in tflogs("ingest", logs, "--store", store, "--redact", "Terraform", "--label", "a=b").stdout
     assert listing(store) == before
     assert outcomes(store) == ["crashed"]
+
+
+def test_a_log_that_is_damaged_far_from_its_start_leaves_no_rows(tmp_path, store):
+    numbers = random.Random(1)
+    long = HEALTHY + "".join(w.record(f"step {numbers.random()} " + "x" * 900) for _line in range(20_000)).encode()
+    logs = write(tmp_path / "logs", {"a.log": CRASHED, "b.gz": gzip.compress(long, 1)[:-200], "c.log": long})
+    assert "b.gz: the archive is cut short" in tflogs("ingest", logs, "--store", store, "--jobs", 1, status=1).stderr
+    stored = query(
+        store, "select count(*) as n, count(distinct source_id) as logs from events where message like 'step%'"
+    )
+    assert stored == [{"n": 20_000, "logs": 1}]
+    assert outcomes(store) == ["crashed", "ok", "ok"]
+
+
+def test_the_file_of_one_day_holds_no_value_of_another(tmp_path, store):
+    first, second = (w.begin() + w.record(f"call: http.url=https://{name}.example") for name in ("early", "late"))
+    second = second.replace("2026-03-02", "2026-03-03")
+    logs = write(
+        tmp_path / "logs", {"a.log": first.encode(), "b.log": second.encode(), "c.log": f"\n{first}{second}".encode()}
+    )
+    tflogs("ingest", logs, "--store", store)
+    days = [stored_bytes(day) for day in sorted(store.glob("events/day=*"))]
+    assert [(b"early" in day, b"late." in day) for day in days] == [(True, False), (False, True)]
 
 
 def test_a_ci_archive_counts_each_job_once_and_passes_over_other_jobs(tmp_path, store):

@@ -5,7 +5,7 @@ Rule tables use it to pick the few places that deserve a look from Python.
 
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import cast
 
@@ -61,7 +61,8 @@ class Scanner:
 
     def _hits(self, text: bytes | memoryview, *, stop_at_sign: bool) -> list[list[int]]:
         found: list[list[int]] = [[] for _pattern in self._patterns]
-        notes = [*(ends.append for ends in found), *[lambda _end: stop_at_sign] * (len(self._signs) + len(self._padding))]
+        notes: list[Callable[[int], bool | None]] = [ends.append for ends in found]
+        notes += [lambda _end: stop_at_sign] * (len(self._signs) + len(self._padding))
         block = cast(bytes, text)  # any buffer will do
         self._database.scan(block, lambda index, _from, end, _flags, _context: notes[index](end), scratch=self._scratch)
         for ends in found:

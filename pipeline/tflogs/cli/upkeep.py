@@ -12,7 +12,7 @@ from tflogs.cli import options
 from tflogs.cli.chores import check_grace_beside_a_server, checked_retention, grace_option, retention_options
 from tflogs.cli.opensearch import cluster_options
 from tflogs.cli.settings import option
-from tflogs.cli.terminal import counted, note, progress_bar, printable
+from tflogs.cli.terminal import counted, note, printable, progress_bar
 from tflogs.search.settings import Cluster
 from tflogs.text import listed
 

@@ -20,7 +20,7 @@ Words = NDArray[np.uint64]  # eight bytes of text in each
 NONE = np.iinfo(np.int64).min
 # The widest look beyond either end of the text.
 MARGIN = 512
-LONGEST_WORD = 1024  # a longer one is cut here
+_LONGEST_WORD = 1024  # a longer one is cut here
 WORD = np.dtype("<u8")
 _BLANK = bytes(MARGIN)
 _BYTES_IN_CACHE = 1 << 19
@@ -80,13 +80,15 @@ class Text:
         windows &= _KEEPING.take(lengths, axis=0)
         buffers = [None, pa.py_buffer(windows)]
         encoded = pa.Array.from_buffers(pa.binary(_WORD_WINDOW), len(starts), buffers).dictionary_encode()
-        words: list[bytes] = np.frombuffer(encoded.dictionary.buffers()[1], f"S{_WORD_WINDOW}").tolist()
+        words: list[bytes] = np.frombuffer(
+            _data(encoded.dictionary), f"S{_WORD_WINDOW}", len(encoded.dictionary)
+        ).tolist()
         picks = encoded.indices.to_numpy()
         if len(long := (lengths == _WORD_WINDOW).nonzero()[0]):
             picks, data = picks.copy(), self.bytes.data
             picks[long] = np.arange(len(words), len(words) + len(long))
             for start, limit in zip(starts[long].tolist(), limits[long].tolist(), strict=True):
-                rest = _REST_OF_WORD.match(data, start + _WORD_WINDOW, min(limit, start + LONGEST_WORD))
+                rest = _REST_OF_WORD.match(data, start + _WORD_WINDOW, min(limit, start + _LONGEST_WORD))
                 words.append(bytes(data[start : rest.end() if rest else start]))
         return words, picks
 
@@ -100,13 +102,13 @@ class Text:
     def distinct(self, starts: Ints, ends: Ints) -> tuple[pa.StringArray, NDArray[np.int32]]:
         """The distinct slices, and which of them each is."""
         encoded = self._with_gaps(starts, ends).dictionary_encode()
-        return encoded.dictionary, np.frombuffer(encoded.indices.buffers()[1], np.int32)[: len(encoded) : 2]
+        return encoded.dictionary, np.frombuffer(_data(encoded.indices), np.int32)[: len(encoded) : 2]
 
     def distinct_between(self, bounds: Ints, wanted: Flags) -> tuple[pa.StringArray, NDArray[np.int32]]:
         """The same for the wanted ones of slices that follow each other. These count from 1, and the others are 0."""
         buffers = [bitmap(wanted), pa.py_buffer(bounds.astype(np.int32)), pa.py_buffer(self.bytes)]
         encoded = pa.Array.from_buffers(pa.string(), len(wanted), buffers).dictionary_encode()
-        return encoded.dictionary, (np.frombuffer(encoded.indices.buffers()[1], np.int32, len(wanted)) + 1) * wanted
+        return encoded.dictionary, (np.frombuffer(_data(encoded.indices), np.int32, len(wanted)) + 1) * wanted
 
     def _with_gaps(self, starts: Ints, ends: Ints) -> pa.StringArray:
         """With no copy: each slice is followed by a null, which covers the gap to the next."""
@@ -141,12 +143,18 @@ def set_bits(bits: Bits) -> Ints:
 
 
 def _zeros_below_lowest_one(numbers: Bits | Words) -> Bytes:
-    return np.bitwise_count(~numbers & numbers - 1)
+    zeros: Bytes = np.bitwise_count(~numbers & numbers - 1)
+    return zeros
 
 
 def has_prefix(words: Words, prefix: bytes) -> Flags:
-    found: Flags = (words if len(prefix) == 8 else words & (1 << 8 * len(prefix)) - 1) == int.from_bytes(prefix, "little")
+    beginnings = words if len(prefix) == 8 else words & (1 << 8 * len(prefix)) - 1
+    found: Flags = beginnings == int.from_bytes(prefix, "little")
     return found
+
+
+def _data(values: pa.Array) -> pa.Buffer:
+    return values.buffers()[1] or pa.py_buffer(b"")
 
 
 def offsets(strings: pa.StringArray) -> Ints:
@@ -160,7 +168,7 @@ def bitmap(flags: Flags) -> pa.Buffer:
 
 def flags(booleans: pa.BooleanArray) -> Flags:
     """There must be no nulls among them."""
-    bits = np.frombuffer(booleans.buffers()[1] or b"", np.uint8)
+    bits = np.frombuffer(_data(booleans), np.uint8)
     return np.unpackbits(bits, count=booleans.offset + len(booleans), bitorder="little")[booleans.offset :].view(bool)
 
 

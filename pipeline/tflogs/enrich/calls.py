@@ -33,7 +33,9 @@ class Calls:
         records, spans = self._block.records, run.spans
         started = self._spans(rows[self._is_start[rows]], scenes)
         fields = (self._fields[name].at(rows) for name in ("tf_req_id", "tf_req_duration_ms"))
-        others = (column[rows].tolist() for column in (self._is_start, self._block.seen_at, records.starts, records.ends))
+        others = (
+            column[rows].tolist() for column in (self._is_start, self._block.seen_at, records.starts, records.ends)
+        )
         for request_id, duration_ms, is_start, seen_at, start, end in zip(*fields, *others, strict=True):
             if is_start:
                 spans.calls[request_id] = next(started)

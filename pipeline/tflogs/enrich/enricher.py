@@ -223,7 +223,9 @@ def _note_process(run: Run, process: Process, extent: Extent, seq: int) -> None:
 
 
 def _measure(extent: Extent, block: Timed, part: RunPart) -> None:
-    times, seen_at, levels = (column[part.start : part.end] for column in (block.time, block.seen_at, block.records.level))
+    times, seen_at, levels = (
+        column[part.start : part.end] for column in (block.time, block.seen_at, block.records.level)
+    )
     times = times[(times != NONE) & (levels >= 0)]
     if len(times):
         extent.started_at = extent.started_at or int(times[0])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tflogs.enrich.buffers import NONE, Ints, as_arrow, bitmap, has_prefix
 from tflogs.enrich.coded import CODED_STRINGS, Coded
@@ -15,11 +16,12 @@ from tflogs.enrich.plugins import Speaker, provider_at
 from tflogs.enrich.record import Record, binary_in_logger
 from tflogs.enrich.records import Records
 from tflogs.enrich.timeline import Timed
+from tflogs.selection import select_rows, with_plain_views
 from tflogs.tables import EVENTS, KEYWORD, TEXT, TIME
 
 # The columns of `EVENTS`, held so that no string is copied. Parquet stores them as it does plain strings.
 _HELD_AS = {KEYWORD: CODED_STRINGS, TEXT: pa.string_view()}
-_SCHEMA = pa.schema((column.name, _HELD_AS.get(column.type, column.type.arrow)) for column in EVENTS.columns)
+SCHEMA = pa.schema((column.name, _HELD_AS.get(column.type, column.type.arrow)) for column in EVENTS.columns)
 _COLUMNS = {column.name: column for column in EVENTS.columns}
 _TAGS = ("resource", "rpc", "error_class", "binary", "pid")
 
@@ -34,7 +36,13 @@ class Scene(NamedTuple):
 
 
 def build_events(
-    timed: Timed, fields: Mapping[str, Coded], scenes: list[Scene], rows: Ints, marked: list[Record], source_id: str, stream: str
+    timed: Timed,
+    fields: Mapping[str, Coded],
+    scenes: list[Scene],
+    rows: Ints,
+    marked: list[Record],
+    source_id: str,
+    stream: str,
 ) -> pa.Table:
     """`marked` are the records at `rows`, with their tags."""
     records, count = timed.records, len(timed.records)
@@ -66,13 +74,12 @@ def build_events(
     }
     for name, column in coded.items():
         columns[name] = column.as_strings() if _COLUMNS[name].type is KEYWORD else column.as_integers()
-    return pa.Table.from_arrays([columns[name] for name in _COLUMNS], schema=_SCHEMA)
+    return pa.Table.from_arrays([columns[name] for name in _COLUMNS], schema=SCHEMA)
 
 
 def without_runs(events: pa.Table, run_ids: Collection[str]) -> pa.Table:
-    """By way of plain strings, so that none of their values stays in a dictionary."""
-    kept = ~np.isin(events["run_id"].to_pylist(), list(run_ids))
-    return events.cast(EVENTS.schema).filter(kept).cast(_SCHEMA)
+    is_erased = pc.is_in(events["run_id"], pa.array(run_ids, pa.string())).to_numpy()
+    return select_rows(with_plain_views(events), (~is_erased).nonzero()[0], SCHEMA)
 
 
 def _tags(marked: list[Record]) -> dict[str, Coded]:
@@ -92,9 +99,11 @@ def _calls_sent(records: Records) -> Coded:
 def _speaker_columns(named: Coded, scenes: list[Scene], lengths: Ints) -> dict[str, Coded]:
     """Looks each distinct pair of scene and name up once."""
     names = [name or "" for name in named.values]
-    pairs = as_arrow((np.arange(len(scenes)) * len(names)).repeat(lengths) + named.codes, pa.int64()).dictionary_encode()
+    numbers = (np.arange(len(scenes)) * len(names)).repeat(lengths) + named.codes
+    pairs = as_arrow(numbers, pa.int64()).dictionary_encode()
     speakers = [
-        find_speaker(scenes[pair // len(names)].speakers, names[pair % len(names)]) for pair in pairs.dictionary.to_pylist()
+        find_speaker(scenes[pair // len(names)].speakers, names[pair % len(names)])
+        for pair in pairs.dictionary.to_pylist()
     ]
     providers, picks = [speaker and speaker.provider for speaker in speakers], pairs.indices.to_numpy().astype(np.int64)
     return {

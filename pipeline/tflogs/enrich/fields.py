@@ -40,6 +40,12 @@ def read_fields(records: Records) -> dict[str, Coded]:
     return {name: reader.column(field, wanted[field.with_logger]) for name, field in FIELDS.items()}
 
 
+class _Values(NamedTuple):
+    signs: Ints  # where the `=` before each stands
+    rows: Ints
+    values: Coded
+
+
 class _FieldReader:
     def __init__(self, records: Records) -> None:
         self._records, self._text = records, records.text
@@ -48,35 +54,36 @@ class _FieldReader:
 
     def column(self, field: Field, wanted: Flags) -> Coded:
         """The field's value in each wanted message. Of a key that is repeated, the last."""
-        found = [values for key in field.keys if (values := self._values(f" {key}=".encode(), field, wanted))]
+        found = [self._values(signs, field, wanted) for signs in map(self._signs_after, field.keys) if len(signs)]
         if not found:
             return Coded.nulls(len(wanted))
-        _places, owners, values = found[0]
-        if len(found) > 1:
-            order = np.concatenate([places for places, _owners, _values in found]).argsort(kind="stable")
-            owners = np.concatenate([owners for _places, owners, _values in found])[order]
-            values = Coded.of([one.values[code] for _places, _owners, one in found for code in one.codes]).take(order)
-        return values.scatter(owners, len(wanted))
+        _signs, rows, values = _merged(found) if len(found) > 1 else found[0]
+        return values.scatter(rows, len(wanted))
 
-    def _values(self, opener: bytes, field: Field, wanted: Flags) -> tuple[Ints, Ints, Coded] | None:
-        """The place, the row and the value of each field that opens so."""
-        records = self._records
-        endings = self._key_endings if len(opener) >= 8 else self._key_endings >> 8 * (8 - len(opener))
-        signs = records.equal_signs[has_prefix(endings, opener[-8:]).nonzero()[0]]
+    def _signs_after(self, key: str) -> Ints:
+        opener = f" {key}=".encode()
+        endings = self._key_endings if len(opener) >= 8 else self._key_endings >> np.uint64(8 * (8 - len(opener)))
+        signs = self._records.equal_signs[has_prefix(endings, opener[-8:]).nonzero()[0]]
         if len(signs) and len(opener) > 8:
-            signs = signs.compress(self._text.starts_with(signs + (1 - len(opener)), opener[:-8]))
-        if not len(signs):
-            return None
-        owners = records.starts.searchsorted(signs) - 1
-        if not (is_wanted := wanted[owners]).all():
-            signs, owners = signs.compress(is_wanted), owners.compress(is_wanted)
-        if not len(signs):
-            return None
-        words, picks = self._text.words(signs + 1, records.ends[owners])
+            return signs.compress(self._text.starts_with(signs + (1 - len(opener)), opener[:-8]))
+        return signs
+
+    def _values(self, signs: Ints, field: Field, wanted: Flags) -> _Values:
+        rows = self._records.starts.searchsorted(signs) - 1
+        if not (is_wanted := wanted[rows]).all():
+            signs, rows = signs.compress(is_wanted), rows.compress(is_wanted)
+        words, picks = self._text.words(signs + 1, self._records.ends[rows])
         values = Coded.of([_value(word, field) for word in words]).take(picks)
         if not (kept := values.is_valid).all():
-            signs, owners, values = signs[kept], owners[kept], values.take(kept.nonzero()[0])
-        return signs, owners, values
+            signs, rows, values = signs[kept], rows[kept], values.take(kept.nonzero()[0])
+        return _Values(signs, rows, values)
+
+
+def _merged(found: list[_Values]) -> _Values:
+    signs, rows = np.concatenate([one.signs for one in found]), np.concatenate([one.rows for one in found])
+    values = Coded.of([one.values.values[code] for one in found for code in one.values.codes.tolist()])
+    order = signs.argsort(kind="stable")
+    return _Values(signs[order], rows[order], values.take(order))
 
 
 def _value(word: bytes, field: Field) -> str | int | None:

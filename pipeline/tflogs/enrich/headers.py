@@ -1,15 +1,15 @@
-"""Reads the time, level and logger at the start of each line."""
+"""Reads the time and level at the start of each line."""
 
 import re
 from datetime import date
-from functools import cache, lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tflogs.enrich.buffers import NONE, WORD, Bytes, Flags, Ints, Text, Words, has_prefix
-from tflogs.enrich.coded import Coded
+from tflogs.enrich.layouts import compare_layout, read_number
 
 
 class Shape(NamedTuple):
@@ -44,9 +44,6 @@ _LEVEL_TAGS = {
 _LEVEL_OF_TAG = np.array([-1, *map(LEVELS.index, _LEVEL_TAGS.values())], np.int8)
 _LENGTH_OF_TAG = np.array([0, *map(len, _LEVEL_TAGS)])
 
-_LOGGER = re.compile(r"((?:provider|plugin|provisioner)(?:\.stdio)?):|((?:provider|plugin)\.terraform[\w.+-]*):?")
-_OLD_PREFIX = b"plugin: "  # before 0.10, it stood where `plugin.` does now
-_LONGEST_LOGGER = 127
 _WIDTH = 48  # the longest time, and a level
 _UP_TO_MINUTE = np.dtype("S16")
 _SECOND = 1_000_000
@@ -89,24 +86,6 @@ def read_headers(text: Text, starts: Ints) -> Headers:
     return headers
 
 
-def compare_layout(layout: bytes, windows: Bytes) -> tuple[Words, Flags]:
-    """Eight bytes at a time. The words, a row for each eighth of the layout, hold the value of each digit."""
-    expected, excess, forbidden = _masks(layout)
-    digits = np.bitwise_xor(windows.view(WORD)[:, : len(expected)].T, expected, order="C")
-    faults = digits + excess
-    faults |= digits
-    faults &= forbidden
-    return digits, np.bitwise_or.reduce(faults) == 0
-
-
-@cache
-def _masks(layout: bytes) -> list[Words]:
-    """A digit differs from `0` by less than 16, even with 6 added. Any other byte may not differ at all."""
-    masks = [(byte, 6, 0xF0) if byte == ord("0") else (byte, 0, 0xFF) for byte in layout]
-    masks += [(0, 0, 0)] * (-len(layout) % 8)
-    return [np.frombuffer(bytes(mask), WORD)[:, None] for mask in zip(*masks, strict=True)]
-
-
 def _read_shape(text: Text, shape: Shape, rows: Ints, windows: Bytes, digits: Words, headers: Headers) -> None:
     after_time = len(shape.layout)
     tags = _level_tags(windows[:, after_time : after_time + 8].view(WORD)[:, 0].copy())
@@ -128,21 +107,13 @@ def _level_tags(words: Words) -> Ints:
     for number, tag in enumerate(_LEVEL_TAGS, 1):
         found = has_prefix(words, tag)
         tags += found * np.uint8(number)
-        if not (left := left - np.count_nonzero(found)):
+        if not (left := left - int(np.count_nonzero(found))):
             break
     return tags.astype(np.int64)
 
 
 def _read_times(layout: bytes, windows: Bytes, digits: Words) -> tuple[Ints, Ints | int]:
-    digit_bytes = digits.view(np.uint8)
-
-    def number(start: int, end: int) -> Ints:
-        value = np.zeros(len(windows), np.int32)
-        for column in range(start, end):
-            value *= 10
-            value += digit_bytes[column // 8, column % 8 :: 8]
-        return value.astype(np.int64)
-
+    number = partial(read_number, digits)
     # Lines come in long stretches of one minute.
     is_new = np.ones(len(windows) + 1, bool)
     is_new[1:-1] = (digits[0, 1:] != digits[0, :-1]) | (digits[1, 1:] != digits[1, :-1])
@@ -167,24 +138,3 @@ def _minute(written: bytes) -> int:
     if year not in _YEARS or not (1 <= month <= 12 and 1 <= day <= 31 and hour < 24 and minute < 60):
         return NONE
     return ((((date(year, month, 1) - _EPOCH).days + day - 1) * 24 + hour) * 60 + minute) * 60 * _SECOND
-
-
-def read_loggers(text: Text, starts: Ints, openings: Words, in_record: Flags) -> tuple[Coded, Ints, Ints]:
-    """The plugin layer's logger at each start, the rows that have one, and where their messages begin."""
-    rows = (in_record & (has_prefix(openings, b"provi") | has_prefix(openings, b"plugin"))).nonzero()[0]
-    starts = starts[rows]
-    if len(spaced := has_prefix(openings[rows], _OLD_PREFIX).nonzero()[0]):
-        spaced = spaced[text.starts_with(starts[spaced], _OLD_PREFIX + b"terraform")]
-        starts[spaced] += len(_OLD_PREFIX)
-    words, picks = text.words(starts, starts + _LONGEST_LOGGER + 1)
-    loggers = Coded.of(list(map(_logger, words))).take(picks)
-    if len(spaced):
-        loggers = loggers.overwritten(spaced, Coded.of([_logger(word, "plugin.") for word in words]).take(picks[spaced]))
-    ends = starts + np.array(list(map(len, words)), np.int64).take(picks)
-    ends, named = ends + (text.at(ends) == ord(" ")), loggers.is_valid
-    return loggers.scatter(rows, len(openings)), rows[named], ends[named]
-
-
-def _logger(word: bytes, prefix: str = "") -> str | None:
-    match = _LOGGER.fullmatch(prefix + word.decode()) if len(word) <= _LONGEST_LOGGER else None
-    return match and (match[1] or match[2])

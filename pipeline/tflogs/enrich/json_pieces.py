@@ -1,6 +1,6 @@
 """What a piece of a JSON record adds to its line in a text log.
 
-A piece is one or more members, with the record's opening brace if they are its first, and the comma or brace after them.
+A piece is one or more members with the comma or brace after them, and the opening brace if they are the first.
 """
 
 import re

@@ -5,7 +5,6 @@ the line is put together again from the strings that its pieces gave.
 """
 
 from functools import cache, reduce
-from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +13,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tflogs.enrich.buffers import Bytes, Flags, Ints, Text, as_arrow, has_prefix, offsets, set_bits
-from tflogs.enrich.headers import SHAPES, compare_layout
+from tflogs.enrich.headers import SHAPES
 from tflogs.enrich.json_pieces import DIAGNOSTIC, FIELDS, LEVEL, MESSAGE, PARTS, TIME, UI, read_pieces
+from tflogs.enrich.layouts import compare_layout
 
 # The one member that is new in every record. Written in one of these ways, its value is taken as it is.
 _TIME_KEY = b'"@timestamp":"'
@@ -89,10 +89,12 @@ def as_text(text: Text, line_ends: bytes) -> memoryview:
 
 def _cut(text: Text, line_ends: bytes) -> _Pieces:
     commas, quotes, *breaks = text.bitmaps(b',"' + line_ends)
-    before_quotes = quotes >> 1
+    before_quotes = np.right_shift(quotes, 1)
     before_quotes[:-1] |= quotes[1:] << 31
-    last_bytes = set_bits(commas & before_quotes | reduce(or_, breaks))
-    last_bytes = np.concatenate(([-1], last_bytes[: last_bytes.searchsorted(len(text.bytes) - 1)], [len(text.bytes) - 1]))
+    last_bytes = set_bits(reduce(np.bitwise_or, breaks, np.bitwise_and(commas, before_quotes)))
+    last_bytes = np.concatenate(
+        ([-1], last_bytes[: last_bytes.searchsorted(len(text.bytes) - 1)], [len(text.bytes) - 1])
+    )
     ends_line = text.at(last_bytes) != ord(",")
     ends_line[[0, -1]] = True
     firsts = ends_line.nonzero()[0]
@@ -119,7 +121,9 @@ def _read(distinct: pa.StringArray, picks: NDArray[np.integer], pool: _Pool) -> 
     return _Reading(strings, picks.astype(np.int64), is_broken)
 
 
-def _mend(reading: _Reading, text: Text, pieces: _Pieces, pool: _Pool, time_lengths: Bytes, is_record: Flags) -> _Reading:
+def _mend(
+    reading: _Reading, text: Text, pieces: _Pieces, pool: _Pool, time_lengths: Bytes, is_record: Flags
+) -> _Reading:
     """A cut inside a value breaks the pieces at both ends of that value, so all between those are read as one."""
     if not reading.is_broken.any():
         return reading
@@ -139,7 +143,7 @@ def _mend(reading: _Reading, text: Text, pieces: _Pieces, pool: _Pool, time_leng
 def _heads(reading: _Reading, pieces: _Pieces) -> Ints:
     """For each part before the fields, its string in each line."""
     heads = np.zeros((FIELDS, len(pieces.firsts) - 1), np.int64)
-    in_head = reading.strings[:FIELDS].any(axis=0)[reading.picks].nonzero()[0]
+    in_head = np.any(reading.strings[:FIELDS], axis=0).take(reading.picks).nonzero()[0]
     picks, lines = reading.picks[in_head], pieces.lines[in_head]
     for head, strings in zip(heads, reading.strings, strict=False):
         if strings.any():

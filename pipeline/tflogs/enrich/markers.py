@@ -1,7 +1,7 @@
 """Picks the few records that the rules have something to say about, and makes Python objects of them."""
 
 import re
-from itertools import compress, repeat
+from itertools import repeat
 
 import numpy as np
 
@@ -31,8 +31,11 @@ def find_markers(timed: Timed) -> tuple[Ints, list[Record], list[Found | None]]:
     places, numbers = rows.searchsorted(candidate_rows)[::-1].tolist(), rules[::-1].tolist()
     messages = [marked[place].message for place in places]
     matches = list(map(re.Pattern.match, map(_PATTERNS.__getitem__, numbers), messages))
-    found = dict(compress(zip(places, zip(map(RULES.__getitem__, numbers), matches)), matches))
-    return rows, marked, list(map(found.get, range(len(rows))))
+    found: list[Found | None] = [None] * len(rows)
+    for place, number, match in zip(places, numbers, matches, strict=True):
+        if match:
+            found[place] = RULES[number], match
+    return rows, marked, found
 
 
 def _candidates(records: Records) -> tuple[Ints, Ints]:

@@ -8,9 +8,10 @@ import numpy as np
 
 from tflogs.enrich.buffers import Flags, Ints, Text, has_prefix, offsets
 from tflogs.enrich.console_rules import OPENS_STRETCH, SHOWS_CONSOLE
-from tflogs.enrich.headers import Headers, read_headers, read_loggers
+from tflogs.enrich.headers import Headers, read_headers
 from tflogs.enrich.json_pieces import INNER_BREAK, UI_LOGGER
 from tflogs.enrich.log_rules import MOST_NOTICES, NOTICES
+from tflogs.enrich.loggers import read_loggers
 from tflogs.enrich.records import Hits, Records
 from tflogs.enrich.triggers import scan
 from tflogs.enrich.unfold import SOFT_BREAK
@@ -42,8 +43,8 @@ class RecordSplitter:
         new = list(self._whole_lines(texts, last=last))
         if not any(new) and not (last and self._kept):
             return None
-        text, hits, is_plain = scan(self._kept, new)
-        wanted = [b"\n", b"=", *(byte for byte in (SOFT_BREAK, INNER_BREAK) if not is_plain and text.holds(byte))]
+        text, hits, odd_breaks = scan(self._kept, new)
+        wanted = [b"\n", b"=", *odd_breaks]
         places = dict(zip(wanted, text.find_all(b"".join(wanted)), strict=True))
         lines = self._lines(text, places[b"\n"], places.get(SOFT_BREAK))
         headers = read_headers(text, lines.starts)
@@ -141,13 +142,13 @@ def _first_lines(text: Text, lines: _Lines, headers: Headers, console_signs: Int
     opens: Flags = headers.found.copy()
     spans = zip(starts[console_rows].tolist(), ends[console_rows].tolist(), strict=True)
     opens[console_rows] = [bool(_OPENS_STRETCH(text.bytes.data[start:end])) for start, end in spans]
-    # Other console text opens a stretch only straight after a log record, and any text does after a JSON record.
-    if len(console_rows):
-        telling = np.sort(np.append(np.flatnonzero(headers.found), console_rows), kind="stable")
-        opens[telling[1:][headers.found[telling[:-1]]]] = True
+    # Any text opens a stretch after a JSON record. Other console text does only straight after a log record.
     if len(bare) and headers.one_line.any():
         written = np.flatnonzero(ends > starts)
         opens[written[1:][headers.one_line[written[:-1]]]] = True
+    if len(console_rows):
+        telling = np.sort(np.append(opens.nonzero()[0], console_rows), kind="stable")
+        opens[telling[1:][headers.found[telling[:-1]]]] = True
     opens[0] = True
     return opens.nonzero()[0]
 

@@ -3,7 +3,9 @@
 import codecs
 import uuid
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from tflogs.enrich.recognise import MOST_UNRECOGNISED_BYTES, shows_terraform
@@ -14,7 +16,7 @@ from tflogs.redact.redactor import Policy, Redactor, redact_text
 from tflogs.store.catalog import Catalog
 from tflogs.store.folder import now
 from tflogs.store.kinship import Log
-from tflogs.store.raw import append_raw
+from tflogs.store.raw import raw_frames
 
 _HEAD_BYTES, _MOST_WAITING_BYTES = 1024, 1 << 16
 
@@ -55,18 +57,20 @@ def capture(
         yield redactor.finish(), 1
 
     try:
-        for lines, share in redacted():
-            recognised = recognised or shows_terraform(lines)
-            blank = blank and not lines.strip()
-            if not recognised and marker.size > MOST_UNRECOGNISED_BYTES:
-                break
-            waiting += lines
-            if recognised:
-                listen(log, waiting, share)
+        with ExitStack() as stack:
             # Not before it is needed: most of the cost of a small file that is no log would lie here.
-            if waiting and (recognised or len(waiting) > _MOST_WAITING_BYTES):
-                log.text_size += append_raw(raw, waiting)
-                waiting = b""
+            writer = cache(lambda: stack.enter_context(raw_frames(raw)))
+            for lines, share in redacted():
+                recognised = recognised or shows_terraform(lines)
+                blank = blank and not lines.strip()
+                if not recognised and marker.size > MOST_UNRECOGNISED_BYTES:
+                    break
+                waiting += lines
+                if waiting and (recognised or len(waiting) > _MOST_WAITING_BYTES):
+                    writer()(waiting)
+                    if recognised:
+                        listen(log, waiting, share)
+                    log.text_size, waiting = log.text_size + len(waiting), b""
         if not recognised and (not blank or (marker.size and not head)):
             is_text = head and (b"\0" not in head or _is_utf16(head))
             raise UnrelatedFileError("not a Terraform or OpenTofu log" if is_text else "a binary file, not a log")

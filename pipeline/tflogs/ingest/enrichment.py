@@ -7,7 +7,7 @@ from tflogs.enrich.enricher import Enriched, Enricher, Source
 from tflogs.store.batch import Draft
 
 # Each block has a fixed cost, and takes several times its size in memory.
-_BLOCK_BYTES = 8 << 20
+_BLOCK_BYTES = 6 << 20
 
 
 class Enrichment:

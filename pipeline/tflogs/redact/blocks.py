@@ -1,10 +1,9 @@
 """Secrets that run over several lines: a table of their shapes, and the reader that follows one."""
 
-import re
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
-from tflogs.redact.syntax import BODY_KEY, KEY_END, QUOTED, SECRET_KEY, Span, body_mask, groups, secret_mask
+from tflogs.redact.syntax import BODY_KEY, KEY_END, QUOTED, SECRET_KEY, Span, body_mask, compiled, groups, secret_mask
 
 
 class Block(NamedTuple):
@@ -94,34 +93,36 @@ class BlockReader:
 
     def __init__(self, block: Block) -> None:
         self._block = block
-        self._opener = re.compile(block.opener.encode())
-        self._secret = re.compile(block.secret.encode())
-        self._closer = re.compile(block.closer.encode())
-        self._deeper = re.compile(block.deeper.encode()) if block.deeper else None
         self.lines_left = 0
         self.depth = 0
 
-    def spans(self, lines: bytes, trigger_ends: list[int]) -> Iterator[Span]:
-        position = yield from self._read(lines, 0)
+    def spans(self, lines: bytes, trigger_ends: list[int]) -> list[Span]:
+        spans: list[Span] = []
+        position = self._read(lines, 0, spans) if self.lines_left else 0
+        opens = compiled(self._block.opener).match
         for end in trigger_ends:
-            if end >= position and self._opener.match(lines, end):
+            if end >= position and opens(lines, end):
                 self.lines_left, self.depth = self._block.most_lines, 0
-                position = yield from self._read(lines, lines.find(b"\n", end) + 1 or len(lines))
+                position = self._read(lines, lines.find(b"\n", end) + 1 or len(lines), spans)
+        return spans
 
-    def _read(self, lines: bytes, position: int) -> Generator[Span, None, int]:
+    def _read(self, lines: bytes, position: int, spans: list[Span]) -> int:
+        """Add to `spans`, and return where the block or the text ends."""
+        block = self._block
+        closes, secrets = compiled(block.closer).match, compiled(block.secret).finditer
         while self.lines_left and position < len(lines):
             following = lines.find(b"\n", position) + 1 or len(lines) + 1
             line = lines[position : following - 1]
-            if self._closer.match(line):
+            if closes(line):
                 if not self.depth:
                     self.lines_left = 0
                     break
                 self.depth -= 1
-            if self._deeper and self._deeper.match(line):
+            if block.deeper and compiled(block.deeper).match(line):
                 self.depth += 1
-            for match in self._secret.finditer(line):
+            for match in secrets(line):
                 for start, end in groups(match):
-                    yield position + start, position + end, self._block.mask(line[start:end])
+                    spans.append((position + start, position + end, block.mask(line[start:end])))
             self.lines_left -= 1
             position = following
         return position

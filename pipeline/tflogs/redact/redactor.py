@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
-from functools import cache, lru_cache
+from functools import cache
 
 import msgspec
 import re2
@@ -13,16 +13,16 @@ from tflogs.redact.blocks import BODY_BLOCKS, SECRET_BLOCKS, BlockReader
 from tflogs.redact.dressing import SIGNS_OF_DRESSING, Undresser
 from tflogs.redact.dumps import DUMP_STARTS, DumpReader
 from tflogs.redact.lines import LineAssembler
-from tflogs.redact.rules import BODY_RULES, SECRET_RULES, Rule
-from tflogs.redact.syntax import Span, groups, inside_quotes, secret_mask
+from tflogs.redact.matching import find_secrets
+from tflogs.redact.rules import BODY_RULES, SECRET_RULES
+from tflogs.redact.syntax import Span, inside_quotes, secret_mask
 from tflogs.scan import Scanner, within_lines
 
 _TABLES = (SECRET_RULES, BODY_RULES, SECRET_BLOCKS, BODY_BLOCKS, DUMP_STARTS)
 _TRIGGERS = list(dict.fromkeys(entry.trigger for table in _TABLES for entry in table.values()))
-SCANNER = Scanner(_TRIGGERS, SIGNS_OF_DRESSING)
+_SCANNER = Scanner(_TRIGGERS, SIGNS_OF_DRESSING)
 _MAYBE_CLOSING_QUOTE = re.compile(rb'"(?:(?<!\\")|(?<=\\\\"))')
 _JSON_STRING = re.compile(inside_quotes(0).encode())
-_CONTEXT_BYTES = 64
 
 
 class Policy(msgspec.Struct, frozen=True):
@@ -51,13 +51,13 @@ class Redactor:
 
     def feed(self, data: bytes) -> bytes:
         lines = self._assembler.feed(data)
-        if self._undresser.holds_back or (hits := SCANNER.hits_unless_signs(lines)) is None:
-            hits = SCANNER.hits(lines := self._undresser.feed(lines))
+        if self._undresser.holds_back or (hits := _SCANNER.hits_unless_signs(lines)) is None:
+            hits = _SCANNER.hits(lines := self._undresser.feed(lines))
         return self._mask(lines, hits)
 
     def finish(self) -> bytes:
         lines = self._undresser.finish(self._assembler.finish())
-        return self._mask(lines, SCANNER.hits(lines))
+        return self._mask(lines, _SCANNER.hits(lines))
 
     def continue_from(self, earlier: "Redactor") -> None:
         """Stay inside any key or body that another file ended in."""
@@ -67,11 +67,7 @@ class Redactor:
         if not lines:
             return lines
         ends = dict(zip(_TRIGGERS, hits, strict=True))
-        spans: list[Span] = []
-        places = cache(lambda trigger: _with_line_ends(lines, ends[trigger]))
-        for rule in self._rules:
-            if ends[rule.trigger]:
-                spans += _find(rule, lines, places(rule.trigger))
+        spans = find_secrets(self._rules, lines, ends)
         for trigger, reader in self._blocks:
             spans += reader.spans(lines, ends[trigger])
         if self._dumps:
@@ -103,52 +99,14 @@ def redact_labels(labels: Mapping[str, str], policy: Policy) -> dict[str, str]:
 
 
 @cache
-def _compile(pattern: str) -> re.Pattern[bytes]:
-    return re.compile(pattern.encode(), re.MULTILINE)
-
-
-@cache
 def _compile_user_pattern(pattern: str) -> "re.Pattern[bytes]":
     try:
-        compiled = within_lines(pattern)  # a match over a line break would depend on where the input was cut
+        expression = within_lines(pattern)  # a match over a line break would depend on where the input was cut
     except re2.error as error:
         raise UsageError(f"redaction pattern {pattern!r}: {error.args[0].decode()}") from None
-    if compiled.search(b""):
+    if expression.search(b""):
         raise UsageError(f"redaction pattern {pattern!r} matches the empty string")
-    return compiled
-
-
-def _with_line_ends(lines: bytes, offsets: list[int]) -> list[tuple[int, int]]:
-    places, line_end = [], -1
-    for offset in offsets:
-        if offset > line_end and (line_end := lines.find(b"\n", offset)) < 0:
-            line_end = len(lines)
-        places.append((offset, line_end))
-    return places
-
-
-def _find(rule: Rule, lines: bytes, places: list[tuple[int, int]]) -> Iterator[Span]:
-    match_at = _compile(rule.pattern).match
-    resume = excused_until = 0
-
-    def is_excused(end: int) -> bool:
-        return bool(rule.unless_after) and _ends_like(lines[max(0, end - _CONTEXT_BYTES) : end], rule.unless_after)
-
-    for end, line_end in places:
-        # Matching the rest of a line anew for each excused trigger in it would take quadratic time.
-        if end < resume or (end < excused_until and is_excused(end)) or not (match := match_at(lines, end, line_end)):
-            continue
-        if is_excused(end):
-            excused_until = match.end()
-            continue
-        resume = match.end()
-        for start, stop in groups(match):
-            yield start, stop, rule.mask(lines[start:stop])
-
-
-@lru_cache(maxsize=4096)
-def _ends_like(before: bytes, pattern: str) -> bool:
-    return bool(_compile(pattern + r"\Z").search(before.rpartition(b"\n")[2]))
+    return expression
 
 
 def _find_user_secrets(pattern: "re.Pattern[bytes]", lines: bytes) -> Iterator[Span]:
@@ -169,7 +127,11 @@ def _replace(lines: bytes, spans: Iterable[Span]) -> bytes:
         if end <= position:
             continue
         # A mask that swallowed a closing quote would cost the whole JSON record.
-        if in_json and _MAYBE_CLOSING_QUOTE.search(lines[start:end]) and (string := _JSON_STRING.match(lines, start, end)):
+        if (
+            in_json
+            and _MAYBE_CLOSING_QUOTE.search(lines[start:end])
+            and (string := _JSON_STRING.match(lines, start, end))
+        ):
             end = string.end()
         if start >= position:
             parts += (lines[position:start], mask)

@@ -29,6 +29,7 @@ class Rule(NamedTuple):
     examples: tuple[str, ...]
     unless_after: str = ""  # the rule does not apply if the text up to the trigger's end finishes like this
     mask: Callable[[bytes], bytes] = secret_mask
+    starts_after: bytes = b""  # if the trigger follows the secret, the pattern is tried after this, shortly before it
 
 
 _NO_VALUE = (
@@ -39,6 +40,7 @@ _ASSIGN = r"[ \t]{0,80}(?:=>|[:=])[ \t]{0,80}"
 _WRAPPER = r"(?:\[\]string\{|\[|cty\.StringVal\(|\(\*?string\)\()?"
 _VALUES = rf"{_WRAPPER}{QUOTED}(?:(?: [=-]> |, ?(?=\\*\"[^\"\n]{{0,999}}\"[\]}}])){QUOTED})?"
 _AUTH_HEADER = r"(?i)authorization|cookie"
+_URL_WITH_USER = r'://[^\s"]+@'
 _VAR_NAME = r"[\w.-]{1,200} ?="
 
 SECRET_RULES = {
@@ -150,12 +152,16 @@ SECRET_RULES = {
     ),
     "TF_VAR_": Rule("TF_VAR_", rf"\w{{1,200}}+(?:=|: )(?:{QUOTED}|({WORD}))", ("TF_VAR_db=«abc» terraform plan",)),
     "password in a URL": Rule(
-        "://",
+        _URL_WITH_USER,
         r'[^\s/:@"\\]{0,200}+:(?!\d{1,5}[/"\s?\\])([^\s"?]{1,300}|[^\s"@/]{1,300})@(?=[\w\[])',
         ("postgres://app:«p@ss/word»@db:5432/app", "http://proxy:3128/users/me@example.com"),
+        starts_after=b"://",
     ),
     "token as a URL's user": Rule(
-        "://", r"([\w.~%-]{20,300}+)(?::x-oauth-basic|:)?@", ("https://«0123456789abcdef0123»@git.example/x",)
+        _URL_WITH_USER,
+        r"([\w.~%-]{20,300}+)(?::x-oauth-basic|:)?@",
+        ("https://«0123456789abcdef0123»@git.example/x",),
+        starts_after=b"://",
     ),
     "password of curl or a Go DSN": Rule(
         r" (?:-u|--user) ", r"""['"]?[\w.@-]{1,100}+:([^\s"'\\]++)""", ("curl -u ci:«hunter2» https://api",)

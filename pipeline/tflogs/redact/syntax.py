@@ -1,6 +1,7 @@
 """Pieces of pattern that the secret rules share, and what is written in a secret's place."""
 
 import re
+from functools import cache
 
 from tflogs.scan import Scanner
 
@@ -49,6 +50,12 @@ _API_ERROR_CODE = re.compile(
     # Only words: a key called "code" can hold a secret too.
     r'((?:[A-Z]{1,4}[a-z]{1,20}(?:ID)?\.?){1,8}|[A-Z]{2,20}(?:_[A-Z]{2,20}){1,6})[<"\\\]]'.encode()
 )
+
+
+@cache
+def compiled(pattern: str) -> re.Pattern[bytes]:
+    """When it is first needed: most logs meet few of the rules, and compiling them all takes long."""
+    return re.compile(pattern.encode(), re.MULTILINE)
 
 
 def secret_mask(_secret: bytes) -> bytes:

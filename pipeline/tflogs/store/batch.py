@@ -22,6 +22,9 @@ from tflogs.store.sources import StoredSource
 from tflogs.store.writer import TableWriter
 from tflogs.tables import ENRICHED, EVENTS, SOURCES, Row, Table
 
+# Of a row group. All tables are written side by side, and a block of events is best written while it is in the cache.
+_EVENTS_BYTES, _OTHERS_BYTES = 5 << 20, 2 << 20
+
 
 class ConflictError(Exception):
     """Another writer has changed what this batch builds on. Its work must be done again."""
@@ -97,7 +100,9 @@ class Batch:
 class Draft:
     def __init__(self, scratch: Path) -> None:
         self._writers = {
-            (table.name, live): TableWriter(table, scratch, live=live, small_groups=table is not EVENTS)
+            (table.name, live): TableWriter(
+                table, scratch, live=live, group_bytes=_EVENTS_BYTES if table is EVENTS else _OTHERS_BYTES
+            )
             for table in ENRICHED
             for live in (False, True)
         }

@@ -1,7 +1,7 @@
 """The redacted text of stored logs, from which the tables can be rebuilt."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -22,11 +22,16 @@ def raw_writer(path: Path) -> zstd.ZstdFile:
     return zstd.ZstdFile(path, "wb", level=_LEVEL)
 
 
-def append_raw(path: Path, text: bytes) -> int:
-    """As a frame of its own, which suits long texts: zstd then reads them in place."""
-    with path.open("ab") as file:
-        file.write(zstd.compress(text, _LEVEL))
-    return len(text)
+@contextmanager
+def raw_frames(path: Path) -> Iterator[Callable[[bytes], None]]:
+    """Gives a function that writes a text as a frame of its own, which suits long ones: zstd reads them in place."""
+    compressor = zstd.ZstdCompressor(_LEVEL)
+
+    def write(text: bytes) -> None:
+        file.write(compressor.compress(text, compressor.FLUSH_FRAME))
+
+    with path.open("wb") as file:
+        yield write
 
 
 @contextmanager

@@ -1,20 +1,19 @@
 """Writes rows as Parquet files, one day to a file, in a scratch folder from which they are published."""
 
 import uuid
-from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tflogs.selection import select_rows, with_plain_views
 from tflogs.store.days import day_name, days_of, distinct_days
 from tflogs.store.folder import LIVE, PARTITION, DataFile, Folder
 from tflogs.tables import KEYWORD, TIME, Row, Table
 
-_ROW_GROUP_BYTES, _SMALL_GROUP_BYTES = 6 << 20, 2 << 20
+_ROW_GROUP_BYTES = 12 << 20
 _MOST_PENDING_ROWS = 2000
 # Each part costs the writer as much as a copy of so many bytes.
 _BYTES_WORTH_A_PART = 256 << 10
@@ -24,9 +23,8 @@ _RISING_COLUMNS = ("seq", "line", "log_line")
 
 
 class TableWriter:
-    def __init__(self, table: Table, scratch: Path, *, live: bool = False, small_groups: bool = False) -> None:
-        """`small_groups` saves memory while many tables are written side by side."""
-        self._group_bytes = _SMALL_GROUP_BYTES if small_groups else _ROW_GROUP_BYTES
+    def __init__(self, table: Table, scratch: Path, *, live: bool = False, group_bytes: int = _ROW_GROUP_BYTES) -> None:
+        self._group_bytes = group_bytes
         self._table, self._scratch = table, scratch
         self._prefix = LIVE if live else ""
         self._rows: list[Row] = []
@@ -89,7 +87,7 @@ class TableWriter:
             rows = pa.concat_tables(self._buffer)
             are_small = self._buffered_bytes < len(self._buffer) * _BYTES_WORTH_A_PART
             self._buffer, self._buffered_bytes = [], 0
-            for day, part in _by_day(rows, self._table.schema):
+            for day, part in _by_day(rows):
                 # Parquet gives its dictionary up at a chunk that brings another.
                 part = part.combine_chunks() if are_small else part.unify_dictionaries()
                 self._writer(day, part.schema).write_table(part)
@@ -116,20 +114,11 @@ class TableWriter:
         return self._open[day][1]
 
 
-def _by_day(rows: pa.Table, plain: pa.Schema) -> Iterator[tuple[int, pa.Table]]:
+def _by_day(rows: pa.Table) -> Iterator[tuple[int, pa.Table]]:
     if len(only := distinct_days(rows)) == 1:
         yield only[0], rows
         return
-    days = days_of(rows)
-    changes = np.flatnonzero(np.diff(days)) + 1
-    # A dictionary is stored whole. It must not take values to another day's file, which pruning and erasing pass over.
-    schema, rows = rows.schema, rows.cast(plain).combine_chunks()
-    if len(changes) >= _MOST_OPEN_FILES:
-        order = np.argsort(days, kind="stable")
-        rows, days = rows.take(order), days[order]
-        changes = np.flatnonzero(np.diff(days)) + 1
-    stretches: defaultdict[int, list[pa.Table]] = defaultdict(list)
-    for start, end in pairwise([0, *changes.tolist(), len(days)] if len(days) else []):
-        stretches[int(days[start])].append(rows.slice(start, end - start))
-    for day, parts in stretches.items():
-        yield day, pa.concat_tables(parts).cast(schema)
+    days, plain = days_of(rows), with_plain_views(rows)
+    order = np.argsort(days, kind="stable")
+    for which in np.split(order, np.flatnonzero(np.diff(days[order])) + 1) if len(order) else ():
+        yield int(days[which[0]]), select_rows(plain, which, rows.schema)

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 import pyarrow.parquet as pq
 
+from tflogs.enrich import events
 from tflogs.enrich.enricher import Enriched, Enricher, Source
 from tflogs.enrich.recognise import shows_terraform
 from tflogs.failures import BadInputError
@@ -22,13 +23,16 @@ _MOST_UNRECOGNISED_BYTES = 64 << 20
 def loose_tables(path: str, chunks: Iterable[bytes], policy: Policy) -> Iterator[LooseTables]:
     with TemporaryDirectory(prefix="tflogs-") as scratch:
         with ExitStack() as stack:
+            schemas = {table.name: table.schema for table in ENRICHED} | {EVENTS.name: events.SCHEMA}
             writers = {
-                table.name: stack.enter_context(pq.ParquetWriter(Path(scratch, f"{table.name}.parquet"), table.schema))
-                for table in ENRICHED
+                name: stack.enter_context(
+                    pq.ParquetWriter(Path(scratch, f"{name}.parquet"), schema, store_schema=False)
+                )
+                for name, schema in schemas.items()
             }
             for output in _enrich(Source("file", redact_text(path, policy), {}, now()), chunks, policy):
-                for events in output.events:
-                    writers[EVENTS.name].write_table(events.cast(EVENTS.schema))
+                for block in output.events:
+                    writers[EVENTS.name].write_table(block)
                 for name, rows in output.rows.items():
                     if rows:
                         writers[name].write_table(TABLES[name].from_rows(rows))
