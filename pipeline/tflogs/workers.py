@@ -28,6 +28,9 @@ _SECONDS_TO_JOIN = 30
 
 
 class Task(Protocol[Result_co]):
+    @property
+    def work(self) -> int: ...
+
     def stage(self, folder: Folder) -> Result_co: ...
 
 
@@ -37,7 +40,14 @@ class Workers(NamedTuple):
 
     def stage_all(self, tasks: Sequence[Task[Result_co]], folder: Folder) -> Iterator[Result_co]:
         """The results, in the order of the tasks."""
-        return self.map(partial(_stage, folder), tasks)
+        # A large task that began last would keep the others waiting. Within stretches, so that few results pile up.
+        order = sorted(range(len(tasks)), key=lambda place: (place // (2 * self.shares), -tasks[place].work))
+        results = zip(order, self.map(partial(_stage, folder), [tasks[place] for place in order]), strict=True)
+        early: dict[int, Result_co] = {}
+        for place in range(len(tasks)):
+            while place not in early:
+                early.update([next(results)])
+            yield early.pop(place)
 
 
 def default_jobs() -> int:

@@ -31,6 +31,10 @@ class Task(NamedTuple):
     labels: Mapping[str, str]
     job: UUID
 
+    @property
+    def work(self) -> int:
+        return sum(map(_work, self.inputs))
+
     def stage(self, folder: Folder) -> Staged:
         return self.stage_with(_workers_catalog(folder.location, self.job, threading.get_ident()))
 

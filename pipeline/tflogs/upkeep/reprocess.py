@@ -49,6 +49,10 @@ class Task(NamedTuple):
     share: Share
     policy: Policy
 
+    @property
+    def work(self) -> int:
+        return self.share.size
+
     def stage(self, folder: Folder) -> Staged:
         with Rebuild.open(
             folder, self.share, lambda one: redacted(folder, blanked(folder, one), self.policy)
