@@ -65,6 +65,13 @@ CASES = {
     "a gzip bomb": repeating(begin(), "\n", 1000, gzip.open),
     "a zip bomb": zip_bomb,
     "JSON nested a million deep": repeating(f'{JSON_HEAD}}}\n{JSON_HEAD},"a":', "[", 1),
+    "100 MB of tiny JSON members": repeating("", JSON_HEAD + ',""' * 100_000 + "}\n", 100),
+    "JSON members that never repeat": numbered(
+        begin(),
+        lambda n: JSON_HEAD.replace("version", "step") + "".join(f',"{key}":[{n}]' for key in "abcdefghij") + "}\n",
+        300_000,
+    ),
+    "100 MB of fields": repeating(begin(), record("a:" + " tf_rpc=a ==" * 1000), 100),
     "a million tiny files": tiny_files,
     "a trace that never ends": repeating(begin() + started() + relayed(trace()), relayed("a.b(0x1)\n\t/a.go:1"), 200),
     "a console trace that never ends": repeating(begin() + trace(), "a.b(0x1)\n\t/a.go:1\n", 200),

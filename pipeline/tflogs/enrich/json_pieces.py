@@ -66,18 +66,18 @@ def read_pieces(pieces: pa.StringArray) -> tuple[list[Texts], Ints]:
 
 
 def _word_fields(pieces: pa.StringArray) -> pa.StringArray:
-    joined = pc.replace_substring(pieces, '":"', "=", max_replacements=1)
-    return pc.binary_replace_slice(pc.ascii_rtrim(joined, '",}\n'), 0, 1, " ")
+    bare = pc.replace_substring(pc.ascii_trim(pieces, '",}\n'), '"', "")
+    return pc.binary_replace_slice(pc.replace_substring(bare, ":", "=", max_replacements=1), 0, 0, " ")
 
 
 def _plain_messages(pieces: pa.StringArray) -> pa.BinaryArray:
     return pc.replace_substring(pc.binary_slice(pieces.view(pa.binary()), len('"@message":"'), -2), '\\"', '"')
 
 
-# The pieces that seldom repeat are mostly messages and ids. Arrow gives the same texts for them as `_read_piece`.
+# Those that seldom repeat are mostly messages, ids and numbers. Arrow gives the same texts for them as `_read_piece`.
 _COMMON = (
     (MESSAGE, r'^"@message":"(?:[^"\\\x00-\x1f]|\\")*",$', _plain_messages),
-    (FIELDS, r'^"[\w.]+":"[!#-\[\]-~]*\w"(?:,|\}\n)$', _word_fields),
+    (FIELDS, r'^"[\w.]+":(?:"[!#-\[\]-~]*\w"|[1-9]\d{0,17})(?:,|\}\n)$', _word_fields),
 )
 
 
