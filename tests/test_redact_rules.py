@@ -6,11 +6,11 @@ import re
 import pytest
 
 from tflogs.redact.blocks import BODY_BLOCKS, SECRET_BLOCKS
+from tflogs.redact.bodies import body_mask
 from tflogs.redact.dressing import PREFIXES
 from tflogs.redact.dumps import DUMP_STARTS
 from tflogs.redact.redactor import Policy, redact_text
 from tflogs.redact.rules import BODY_RULES, SECRET_RULES
-from tflogs.redact.syntax import body_mask
 
 ONE_LINE = [(example, rule.mask) for rule in (SECRET_RULES | BODY_RULES).values() for example in rule.examples]
 MANY_LINES = [(block.example, block.mask) for block in (SECRET_BLOCKS | BODY_BLOCKS).values()]

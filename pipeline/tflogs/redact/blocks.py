@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tflogs.redact.syntax import BODY_KEY, KEY_END, QUOTED, SECRET_KEY, Span, body_mask, compiled, groups, secret_mask
+from tflogs.redact.bodies import body_mask
+from tflogs.redact.syntax import BODY_KEY, KEY_END, QUOTED, SECRET_KEY, Span, compiled, groups, secret_mask
 
 
 class Block(NamedTuple):

@@ -9,7 +9,8 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tflogs.redact.syntax import Span, body_mask, inside_quotes
+from tflogs.redact.bodies import body_mask
+from tflogs.redact.syntax import Span, inside_quotes
 
 
 class DumpStart(NamedTuple):

@@ -8,6 +8,7 @@ In an example, «…» marks what must be masked; all else must stay.
 from collections.abc import Callable
 from typing import NamedTuple
 
+from tflogs.redact.bodies import body_mask
 from tflogs.redact.syntax import (
     BODY_KEY,
     CLOSING_QUOTE,
@@ -16,7 +17,6 @@ from tflogs.redact.syntax import (
     REST_OF_LINE,
     SECRET_KEY,
     WORD,
-    body_mask,
     inside_quotes,
     quoted,
     secret_mask,

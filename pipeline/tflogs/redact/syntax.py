@@ -3,8 +3,6 @@
 import re
 from functools import cache
 
-from tflogs.scan import Scanner
-
 # The start and end of a secret in a block of lines, and its replacement.
 Span = tuple[int, int, bytes]
 
@@ -43,14 +41,6 @@ KEY_END = (
 )
 BODY_KEY = r"(?i)(?:request|response|req|res|resp)[._]?body"
 
-_BEFORE_ERROR_CODE = r'Code(?:>|\\u003e)|(?:__type|[cC]ode|status)\\*": ?\\*"|omitted, error '
-_MAYBE_ERROR_CODE = Scanner([_BEFORE_ERROR_CODE])
-_API_ERROR_CODE = re.compile(
-    rf'(?:{_BEFORE_ERROR_CODE})(?:(?<=")[\w.]{{0,80}}#)?'
-    # Only words: a key called "code" can hold a secret too.
-    r'((?:[A-Z]{1,4}[a-z]{1,20}(?:ID)?\.?){1,8}|[A-Z]{2,20}(?:_[A-Z]{2,20}){1,6})[<"\\\]]'.encode()
-)
-
 
 @cache
 def compiled(pattern: str) -> re.Pattern[bytes]:
@@ -60,12 +50,6 @@ def compiled(pattern: str) -> re.Pattern[bytes]:
 
 def secret_mask(_secret: bytes) -> bytes:
     return b"[REDACTED]"
-
-
-def body_mask(body: bytes) -> bytes:
-    """Stands for an HTTP body, and keeps the API's error code."""
-    code = _API_ERROR_CODE.search(body) if _MAYBE_ERROR_CODE.finds(body) else None
-    return b"[body omitted, error %b]" % code[1] if code else b"[body omitted]"
 
 
 def groups(match: re.Match[bytes]) -> list[tuple[int, int]]:
