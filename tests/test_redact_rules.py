@@ -2,9 +2,11 @@
 
 import json
 import re
+from itertools import product
 
 import pytest
 
+from tests.support import ROOT
 from tflogs.redact.blocks import BODY_BLOCKS, SECRET_BLOCKS
 from tflogs.redact.bodies import body_mask
 from tflogs.redact.dressing import PREFIXES
@@ -45,7 +47,27 @@ def test_example_in_a_json_record_is_masked_and_the_record_stays_json(example, m
     }
 
 
+def test_a_quoted_secret_is_masked_to_its_end_however_it_is_escaped():
+    values = ["".join(letters) for length in range(1, 7) for letters in product('a"\\', repeat=length)]
+    lines = "".join(f"password={json.dumps(value)} next\n" for value in values)
+    assert redact_text(lines, Policy()) == 'password="[REDACTED]" next\n' * len(values)
+
+
 @pytest.mark.parametrize("prefix", PREFIXES.values(), ids=PREFIXES)
 def test_prefix_is_removed(prefix):
     lines = ["2026-01-02T03:04:05.000Z [INFO]  Terraform version: 1.9.8", "", "\tmain.go:1 +0x1", "│ Error: no"]
     assert redact_text("".join(f"{prefix.example}{line}\n" for line in lines), Policy()).splitlines() == lines
+
+
+def test_each_group_that_is_repeated_possessively_is_atomic():
+    """Debian 12's Python gets the others wrong, and would leave part of a secret or take part of its line."""
+    faults = []
+    for path in (ROOT / "pipeline").rglob("*.py"):
+        for line in path.read_text().splitlines():
+            openers = []
+            for token in re.findall(r"\\.|\[\^?\]?(?:\\.|[^]\\])*\]|\(\?>|\(|\)[*+?]\+|\)", line):
+                if token.startswith("("):
+                    openers.append(token)
+                elif token.startswith(")") and openers and openers.pop() != "(?>" and token != ")":
+                    faults.append(line)
+    assert faults == []

@@ -95,7 +95,7 @@ def _value(word: bytes, field: Field) -> str | int | None:
     return value.decode()
 
 
-_PAIR = re.compile(r'(?<!\S)([\w@.]{1,80})=(?:("(?:[^"\\\n]++|\\.)*+")|((?:\n *\|.*)++)|(\S*+))')
+_PAIR = re.compile(r'(?<!\S)([\w@.]{1,80})=(?:("(?>[^"\\\n]++|\\.)*+")|((?>\n *\|.*)++)|(\S*+))')
 
 
 def parse_fields(message: str) -> dict[str, str]:

@@ -33,7 +33,7 @@ VERSION_LINE = re.compile(r"(?P<tool>Terraform|OpenTofu) version: v?(?P<version>
 NOTICES = ("Log levels other than TRACE", "OpenTelemetry: ")
 MOST_NOTICES = 8
 
-_QUOTED = r'(?P<address>"(?:[^"\\\n]++|\\.)*+")'
+_QUOTED = r'(?P<address>"(?>[^"\\\n]++|\\.)*+")'
 _ADDRESS = rf"(?P<address>{ADDRESS})"
 _PATH = "terraform-provider-null_v3.2.4_x5"
 CORE, PLUGIN_LAYER, PLUGIN = Voice

@@ -52,7 +52,7 @@ SECRET_BLOCKS = {
     "secret-named map or list": Block(
         SECRET_KEY,
         rf"{KEY_END} {{0,80}}[=:] (?:jsonencode\(|[\[{{])\n",
-        rf"{_NO_RECORD}[\s+~-]*+(?:(?:\"[^\"]*+\"|[\w.-]++) *+[=:] )?+{QUOTED}(?: -> {QUOTED})?",
+        rf"{_NO_RECORD}[\s+~-]*+(?>(?:\"[^\"]*+\"|[\w.-]++) *+[=:] )?+{QUOTED}(?: -> {QUOTED})?",
         r"\s*[\]})]",
         500,
         '+ secrets = {\n  + "a" = [\n    + "«x»",\n    ]\n  + b = "«y»"\n  }\n+ name = "app"\n',
@@ -69,7 +69,7 @@ SECRET_BLOCKS = {
     "bearer token after a wrapped line": Block(
         r"\b(?:[Bb]earer|Basic)$",
         "",
-        r"^(?:\s|│)*+(?![a-z]{1,20}\b|\d{4}[-/])([\w.~+/=-]{8,}+)",
+        r"^(?>\s|│)*+(?![a-z]{1,20}\b|\d{4}[-/])([\w.~+/=-]{8,}+)",
         "$",
         1,
         "│ curl -H 'Authorization:\n│ Bearer\n│ «a1b2c3d4e5»' failed\n",

@@ -45,9 +45,9 @@ _ESCAPES = re.compile(
 )
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
 _ANY_PREFIX = "|".join(prefix.pattern for prefix in PREFIXES.values())
-_PREFIXES = re.compile(rf"^(?:{_ANY_PREFIX})++".encode(), re.MULTILINE)
+_PREFIXES = re.compile(rf"^(?>{_ANY_PREFIX})++".encode(), re.MULTILINE)
 _GITLAB_LINE = re.compile(rf"{_GITLAB}(\+)?".encode())
-_GITLAB_PARTS = re.compile(rf"(?:\n{_GITLAB}\+.*)++".encode())
+_GITLAB_PARTS = re.compile(rf"(?>\n{_GITLAB}\+.*)++".encode())
 _GITLAB_JOINT = re.compile(rf"\n{_GITLAB}\+".encode())
 # GitLab breaks a line only when its writer pauses or its buffer fills, so real lines have far fewer parts.
 _MOST_HELD_BYTES = 4 << 20

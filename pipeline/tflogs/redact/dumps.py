@@ -53,7 +53,7 @@ _RELAYED = re.compile(
     rb"\s*" + _TIME + rb"\[[A-Z ]+\] +((?:provider|plugin)(?:\.|: )terraform[\w.+-]*)(?:: ?|$)|\s*" + _TIME
 )
 _JSON = re.compile(rf'\{{"@.{{0,400}}?"@message":"({inside_quotes(0)})(?:","@module":"([^"]*))?'.encode())
-_HTTP_HEADERS = re.compile(rb"(?:[A-Za-z][\w-]*: .*\n)*+")
+_HTTP_HEADERS = re.compile(rb"(?>[A-Za-z][\w-]*: .*\n)*+")
 _FRAME_END = re.compile(rb"\s*-{40}")
 _RECORD_END = re.compile(rb': timestamp="?\d{4}-\S+$')
 # What a provider writes that cannot be part of the dump before it: its next record, or its death.

@@ -194,7 +194,7 @@ SECRET_RULES = {
     ),
     "JWT": Rule(
         r"(?:\b|\\n)eyJ",
-        r"([\w-]{8,2000}+\.[\w-]{2,}+(?:\.[\w-]++)*+)",
+        r"([\w-]{8,2000}+\.[\w-]{2,}+(?>\.[\w-]++)*+)",
         ("id eyJ«hbGciOiJub25lIn0.eyJhIjoxfQ.c2ln» expired",),
     ),
     "password hash": Rule(
@@ -204,13 +204,13 @@ SECRET_RULES = {
     ),
     "private key on one line": Rule(
         r"BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----",
-        r"((?:[\w+/=:,. ]++|\\++[nrtu/]|-(?!-))++)",
+        r"((?>[\w+/=:,. ]++|\\++[nrtu/]|-(?!-))++)",
         (r'key = "-----BEGIN RSA PRIVATE KEY-----«\nMIIabc\ndef==\n»-----END RSA PRIVATE KEY-----\n"',),
     ),
     "base64 of a PEM file": Rule("LS0tLS1CRUdJTi", r"([\w+/=]{20,}+)", ("LS0tLS1CRUdJTi«BQUklWQVRFIEtFWS0tLS0t»",)),
 }
 
-_TO_END_OF_STRING = r"((?:(?!\\n-{20})(?:[^\"\\\n]++|\\.))++)"
+_TO_END_OF_STRING = r"((?>(?!\\n-{20})(?:[^\"\\\n]++|\\.))++)"
 
 BODY_RULES = {
     "body in a field": Rule(

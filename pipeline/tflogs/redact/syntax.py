@@ -1,4 +1,7 @@
-"""Pieces of pattern that the secret rules share, and what is written in a secret's place."""
+"""Pieces of pattern that the secret rules share, and what is written in a secret's place.
+
+A group before `*+`, `++` or `?+` must be atomic: Python before 3.11.5 keeps what a failed round of it has matched.
+"""
 
 import re
 from functools import cache
@@ -13,8 +16,8 @@ def inside_quotes(backslashes: int) -> str:
     The match must be limited to one line.
     """
     # Most strings need no look at each backslash, and an HTTP body in JSON has hundreds.
-    quickly = r'(?:[^"]++(?:(?<!\\)|(?<=[^\\]\\)"))*+' if not backslashes else ""
-    return rf'{quickly}(?:[^"\\\n]++|\\{{{2 * backslashes + 2}}}|\\{{{2 * backslashes + 1}}}"|\\++(?!"))*+'
+    quickly = r'(?>[^"]++(?:(?<!\\)|(?<=[^\\]\\)"))*+' if not backslashes else ""
+    return rf'{quickly}(?>[^"\\\n]++|\\{{{2 * backslashes + 2}}}|\\{{{2 * backslashes + 1}}}"|\\++(?!"))*+'
 
 
 def quoted(kept: str = "") -> str:
@@ -25,9 +28,9 @@ def quoted(kept: str = "") -> str:
 
 QUOTED = quoted()
 # An unquoted value. It stops before the next parameter of a URL or connection string.
-WORD = r'(?:[^\s"\\&;]++|[&;](?![\w-]{1,40}=)|\\++(?!["nr]|u0026[\w-]{1,40}=))++'
+WORD = r'(?>[^\s"\\&;]++|[&;](?![\w-]{1,40}=)|\\++(?!["nr]|u0026[\w-]{1,40}=))++'
 # Up to the end of the line, be that a real line break or an escaped one.
-REST_OF_LINE = r"(?:[^\n\\]++|\\++(?![nr]))++"
+REST_OF_LINE = r"(?>[^\n\\]++|\\++(?![nr]))++"
 CLOSING_QUOTE = r"""(?:\\{0,7}"|')?"""
 
 SECRET_KEY = (
@@ -37,7 +40,7 @@ SECRET_KEY = (
 )
 # What may follow such a word in a key that still holds the secret itself, unlike `_id`, `_arn` or `_name`.
 KEY_END = (
-    rf"(?i:s?(?:[_-]?(?:key|value|string|data|binary|hash|raw|wo|b64|base64|pem|json|openssh|\d))*+){CLOSING_QUOTE}"
+    rf"(?i:s?(?>[_-]?(?:key|value|string|data|binary|hash|raw|wo|b64|base64|pem|json|openssh|\d))*+){CLOSING_QUOTE}"
 )
 BODY_KEY = r"(?i)(?:request|response|req|res|resp)[._]?body"
 
