@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +20,8 @@ from benchmarks.shapes import SHAPES
 
 COMMAND = Path(sys.executable).with_name("tflogs")
 SMALL_LOGS = Path(__file__).parent.parent / "examples" / "logs"
-ROUNDS, BYTES_FOR_SPEED, SMALL_COUNT = 3, 400e6, 5000
+ROUNDS, SMALL_COUNT = 3, 5000
+MEGABYTES_FOR_SPEED, MEGABYTES_FOR_CORES = 400, (400, 1600)
 RESOURCES = """
 resource "random_pet" "name" { count = 300 }
 resource "random_integer" "port" {
@@ -89,8 +91,8 @@ def copies(logs, count, folder):
     return paths
 
 
-def many(logs, folder):
-    return copies(logs, max(round(BYTES_FOR_SPEED / 1e6 / megabytes(logs)), 2), folder)
+def many(logs, folder, total=MEGABYTES_FOR_SPEED):
+    return copies(logs, max(round(total / megabytes(logs)), 2), folder)
 
 
 def speed(text, json):
@@ -103,9 +105,11 @@ def speed(text, json):
 
 
 def cores(text, _json):
-    logs = many(text, "text")
-    one, default = medians(lambda: ingest(*logs, "--jobs", "1"), lambda: ingest(*logs))
-    print(f"{one.wall:.1f} s in one process, {default.wall:.1f} s by default: {one.wall / default.wall:.2f} times")
+    for total in MEGABYTES_FOR_CORES:
+        logs = many(text, "text", total)
+        one, default = medians(partial(ingest, *logs, "--jobs", "1"), partial(ingest, *logs))
+        walls = f"{one.wall:.1f} s in one process, {default.wall:.1f} s by default"
+        print(f"{megabytes(logs):.0f} MB: {walls}: {one.wall / default.wall:.2f} times")
 
 
 def memory(text, _json):

@@ -17,12 +17,12 @@ from tflogs.enrich.record import Record, binary_in_logger
 from tflogs.enrich.records import Records
 from tflogs.enrich.timeline import Timed
 from tflogs.selection import select_rows, with_plain_views
-from tflogs.tables import EVENTS, KEYWORD, TEXT, TIME
+from tflogs.tables import EVENTS, TIME
 
 # The columns of `EVENTS`, held so that no string is copied. Parquet stores them as it does plain strings.
-_HELD_AS = {KEYWORD: CODED_STRINGS, TEXT: pa.string_view()}
-SCHEMA = pa.schema((column.name, _HELD_AS.get(column.type, column.type.arrow)) for column in EVENTS.columns)
-_COLUMNS = {column.name: column for column in EVENTS.columns}
+_HELD_AS = {pa.string(): CODED_STRINGS}
+_TYPES = {field.name: _HELD_AS.get(field.type, field.type) for field in EVENTS.schema} | {"message": pa.string_view()}
+SCHEMA = pa.schema(_TYPES)
 _TAGS = ("resource", "rpc", "error_class", "binary", "pid")
 
 
@@ -52,7 +52,7 @@ def build_events(
     own = tags["binary"].is_valid.nonzero()[0]
     named = records.logger.otherwise(fields["tf_provider_addr"])
     coded = {
-        **{name: column for name, column in fields.items() if name in _COLUMNS},
+        **{name: column for name, column in fields.items() if name in _TYPES},
         **{name: tags[name].scatter(rows, count) for name in ("resource", "error_class")},
         **_speaker_columns(named.overwritten(rows[own], tags["binary"].take(own)), scenes, lengths),
         "run_id": Coded.of([scene.run_id for scene in scenes]).repeat(lengths),
@@ -73,8 +73,8 @@ def build_events(
         "truncated": pa.Array.from_buffers(pa.bool_(), count, [None, bitmap(records.truncated)]),
     }
     for name, column in coded.items():
-        columns[name] = column.as_strings() if _COLUMNS[name].type is KEYWORD else column.as_integers()
-    return pa.Table.from_arrays([columns[name] for name in _COLUMNS], schema=SCHEMA)
+        columns[name] = column.as_strings() if _TYPES[name] == CODED_STRINGS else column.as_integers()
+    return pa.Table.from_arrays([columns[name] for name in _TYPES], schema=SCHEMA)
 
 
 def without_runs(events: pa.Table, run_ids: Collection[str]) -> pa.Table:

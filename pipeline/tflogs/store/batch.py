@@ -22,8 +22,8 @@ from tflogs.store.sources import StoredSource
 from tflogs.store.writer import TableWriter
 from tflogs.tables import ENRICHED, EVENTS, SOURCES, Row, Table
 
-# Of a row group. All tables are written side by side, and a block of events is best written while it is in the cache.
-_EVENTS_BYTES, _OTHERS_BYTES = 5 << 20, 2 << 20
+# Of a row group. All tables are written side by side.
+_EVENTS_BYTES, _OTHERS_BYTES = 10 << 20, 2 << 20
 
 
 class ConflictError(Exception):

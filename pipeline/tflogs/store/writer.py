@@ -18,7 +18,8 @@ _MOST_PENDING_ROWS = 2000
 # Each part costs the writer as much as a copy of so many bytes.
 _BYTES_WORTH_A_PART = 256 << 10
 _MOST_OPEN_FILES = 16
-_ROWS_AT_ONCE, _MOST_ROWS_IN_PAGE = 4096, 1 << 20
+# Each page sets zstd up anew, and the row groups are small enough to bound them.
+_ROWS_AT_ONCE, _MOST_ROWS_IN_PAGE = 1 << 15, 1 << 20
 _RISING_COLUMNS = ("seq", "line", "log_line")
 
 
