@@ -4,6 +4,7 @@ import os
 import subprocess
 import zipfile
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
@@ -11,6 +12,7 @@ from harness import dask
 from harness.servers import eventually, free_port
 from tests.support import COMMAND, EXAMPLES, contents, example, pick, query, rows, tflogs
 from tflogs.store.files import Files
+from tflogs.workers import Workers
 
 pytestmark = pytest.mark.xdist_group("workers")
 
@@ -39,6 +41,19 @@ def expected(logs, tmp_path_factory):
 
 def start(*arguments):
     return subprocess.Popen([*COMMAND, "ingest", *arguments], stdin=subprocess.PIPE, stderr=subprocess.PIPE)
+
+
+class Sized(NamedTuple):
+    work: int
+
+    def stage(self, _folder):
+        return self.work
+
+
+def test_the_last_tasks_start_largest_first_and_results_keep_their_order():
+    done, sizes = [], [1, 2, 3, 9, 4, 8]
+    assert list(Workers(2, map).stage_all(list(map(Sized, sizes)), None, done.append)) == sizes
+    assert [sizes[place] for place in done] == [1, 2, 9, 8, 4, 3]
 
 
 def test_processes_give_the_same_tables(logs, expected, store):

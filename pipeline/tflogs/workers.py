@@ -38,16 +38,21 @@ class Workers(NamedTuple):
     shares: int  # how many tasks keep them busy
     map: Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
 
-    def stage_all(self, tasks: Sequence[Task[Result_co]], folder: Folder) -> Iterator[Result_co]:
-        """The results, in the order of the tasks."""
-        # A large task that began last would keep the others waiting. Within stretches, so that few results pile up.
-        order = sorted(range(len(tasks)), key=lambda place: (place // (2 * self.shares), -tasks[place].work))
-        results = zip(order, self.map(partial(_stage, folder), [tasks[place] for place in order]), strict=True)
-        early: dict[int, Result_co] = {}
-        for place in range(len(tasks)):
-            while place not in early:
-                early.update([next(results)])
-            yield early.pop(place)
+    def stage_all(
+        self, tasks: Sequence[Task[Result_co]], folder: Folder, done: Callable[[int], object]
+    ) -> Iterator[Result_co]:
+        """The results, in the order of the tasks. `done` is told a task's place as soon as its result is here."""
+        order, tail = list(range(len(tasks))), slice(-2 * self.shares, None)
+        # A large task that began last would keep the other workers waiting.
+        order[tail] = sorted(order[tail], key=lambda place: -tasks[place].work)
+        waiting: dict[int, Result_co] = {}
+        due = 0
+        for place, result in zip(order, self.map(partial(_stage, folder), [tasks[one] for one in order]), strict=True):
+            done(place)
+            waiting[place] = result
+            while due in waiting:
+                yield waiting.pop(due)
+                due += 1
 
 
 def default_jobs() -> int:

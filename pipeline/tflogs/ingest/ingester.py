@@ -32,6 +32,10 @@ class Task(NamedTuple):
     job: UUID
 
     @property
+    def size(self) -> int:
+        return sum(source.size for source in self.inputs)
+
+    @property
     def work(self) -> int:
         return sum(map(_work, self.inputs))
 
@@ -73,8 +77,7 @@ def ingest(
         shared, logs = [one for one in logs if not one.is_stream], [one for one in logs if one.is_stream]
         each = min(sum(map(_work, shared)) / workers.shares, _MOST_WORK_IN_TASK)
         tasks = [Task(share, policy, labels, job) for share in _shares(shared, each)]
-        for task, staged in zip(tasks, workers.stage_all(tasks, folder), strict=True):
-            progress(sum(source.size for source in task.inputs))
+        for staged in workers.stage_all(tasks, folder, lambda place: progress(tasks[place].size)):
             committer.add(staged)
     for share in _shares(logs, _MOST_BYTES_IN_BATCH):
         committer.commit()

@@ -101,11 +101,11 @@ def reprocess(
     still_open = sum(file.rows for file in head.files(SOURCES) if file.is_live)
     tasks = [Task(share, policy) for share in shares(folder, period, workers.shares)]
     total, summary = sum(task.share.size for task in tasks) or 1, Summary(Counter(open=still_open))
-    for task, staged in zip(tasks, workers.stage_all(tasks, folder), strict=True):
+    results = workers.stage_all(tasks, folder, lambda place: progress(tasks[place].work / total))
+    for task, staged in zip(tasks, results, strict=True):
         while not _commit(folder, staged):
             staged = task.stage(folder)
         summary.extend(staged.summary)
-        progress(task.share.size / total)
     return summary
 
 
