@@ -102,7 +102,9 @@ def test_terragrunt_over_opentofu_gives_a_run_for_each_call_with_its_unit_as_the
         (root.folder / name / "main.tf").write_text(configuration)
         (root.folder / name / "terragrunt.hcl").touch()
     terragrunt = conda.install("terragrunt==1.0.6") / "bin" / "terragrunt"
-    with start(service, root, [terragrunt, "run", "--all", "--non-interactive", "--", "apply"]) as job:
+    # OpenTofu can panic when two `init`s fill one provider cache at once.
+    command = [terragrunt, "run", "--all", "--non-interactive", "--no-auto-provider-cache-dir", "--", "apply"]
+    with start(service, root, command) as job:
         stderr = job.stderr.read()
     sql = f"""
         select stack, tool, outcome from runs
