@@ -9,11 +9,10 @@ from tflogs.enrich.splitter import RecordSplitter
 from tflogs.enrich.timeline import Timed, Timeline
 from tflogs.enrich.unfold import SOFT_BREAK, break_joined_lines
 from tflogs.store.files import Files
-from tflogs.store.raw import open_raw
+from tflogs.store.raw import open_raw, read_raw
 
 # An id is a run's place in its log, so something that opens a run must stay in that place.
 PLACEHOLDER = b"2000-01-01T00:00:00.000Z [INFO]  Terraform version: 0.0.0 [REDACTED]"
-_BYTES_AT_ONCE = 4 << 20
 
 
 def without_runs(files: Files, raw: str | Path, run_ids: Collection[str]) -> Iterator[bytes]:
@@ -51,9 +50,6 @@ def _openings(files: Files, raw: str | Path) -> dict[int, list[int]]:
 
 def _blocks(files: Files, raw: str | Path) -> Iterator[Timed]:
     splitter, timeline = RecordSplitter(first_line=1), Timeline(received_at=0)
-    with open_raw(files, raw) as file:
-        last = False
-        while not last:
-            lines = file.read(_BYTES_AT_ONCE) + file.readline()
-            last = len(lines) < _BYTES_AT_ONCE or not lines.endswith(b"\n")
-            yield from timeline.feed(splitter.feed(lines, last=last), last=last)
+    for text in read_raw(files, raw):
+        yield from timeline.feed(splitter.feed(text))
+    yield from timeline.feed(splitter.feed(last=True), last=True)

@@ -21,7 +21,7 @@ def progress_bar(total: float, **layout: Any) -> Iterator[Callable[[float], obje
     from tqdm import tqdm
 
     with tqdm(total=total, leave=False, **layout) as bar:
-        yield lambda amount: bar.update(min(amount, total - bar.n) if total else amount)
+        yield lambda amount: bar.update(min(amount, total - bar.n))
 
 
 def note(message: str) -> None:

@@ -92,9 +92,6 @@ class Text:
                 words.append(bytes(data[start : rest.end() if rest else start]))
         return words, picks
 
-    def string(self, start: int, end: int) -> str:
-        return str(self.bytes.data[start:end], "utf-8")
-
     def slices(self, starts: Ints, ends: Ints) -> pa.StringArray:
         """A copy of the text between each start and end. They must rise, and not fall inside a character."""
         return self._with_gaps(starts, ends).drop_null()

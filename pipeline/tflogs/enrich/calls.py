@@ -9,9 +9,8 @@ from tflogs.enrich.addresses import Provider
 from tflogs.enrich.buffers import Ints
 from tflogs.enrich.coded import Coded
 from tflogs.enrich.events import Scene, find_speaker
-from tflogs.enrich.log_rules import CALL_ANSWERED, CALL_RECEIVED, IN_PANIC
-from tflogs.enrich.markers import as_objects
-from tflogs.enrich.record import binary_in_logger
+from tflogs.enrich.log_rules import CALL_ANSWERED, CALL_RECEIVED, IN_PANIC, PLUGIN
+from tflogs.enrich.markers import as_objects, may_have_voice
 from tflogs.enrich.run import Run
 from tflogs.enrich.spans import Span
 from tflogs.enrich.timeline import RunPart, Timed
@@ -22,8 +21,7 @@ class Calls:
 
     def __init__(self, block: Timed, fields: Mapping[str, Coded]) -> None:
         self._block, self._fields, records = block, fields, block.records
-        of_provider = np.array([not logger or bool(binary_in_logger(logger)) for logger in records.logger.values])
-        maybe = of_provider.take(records.logger.codes) & fields["tf_req_id"].is_valid
+        maybe = may_have_voice(records, PLUGIN) & fields["tf_req_id"].is_valid
         self._is_start = records.begin_with([CALL_RECEIVED], maybe & fields["rpc"].is_valid)
         self._rows = (self._is_start | records.begin_with(CALL_ANSWERED, maybe)).nonzero()[0]
 

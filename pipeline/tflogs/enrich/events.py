@@ -20,8 +20,8 @@ from tflogs.selection import select_rows, with_plain_views
 from tflogs.tables import EVENTS, TIME
 
 # The columns of `EVENTS`, held so that no string is copied. Parquet stores them as it does plain strings.
-_HELD_AS = {pa.string(): CODED_STRINGS}
-_TYPES = {field.name: _HELD_AS.get(field.type, field.type) for field in EVENTS.schema} | {"message": pa.string_view()}
+_TYPES = {field.name: CODED_STRINGS if field.type == pa.string() else field.type for field in EVENTS.schema}
+_TYPES["message"] = pa.string_view()
 SCHEMA = pa.schema(_TYPES)
 _TAGS = ("resource", "rpc", "error_class", "binary", "pid")
 

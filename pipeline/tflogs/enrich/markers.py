@@ -5,8 +5,8 @@ from itertools import repeat
 
 import numpy as np
 
-from tflogs.enrich.buffers import NONE, Ints
-from tflogs.enrich.log_rules import CORE, PLUGIN, PLUGIN_LAYER, RULES, Rule
+from tflogs.enrich.buffers import NONE, Flags, Ints
+from tflogs.enrich.log_rules import CORE, PLUGIN, PLUGIN_LAYER, RULES, Rule, Voice
 from tflogs.enrich.record import Record, binary_in_logger
 from tflogs.enrich.records import Records
 from tflogs.enrich.timeline import Timed
@@ -38,14 +38,26 @@ def find_markers(timed: Timed) -> tuple[Ints, list[Record], list[Found | None]]:
     return rows, marked, found
 
 
+def may_have_voice(records: Records, voice: Voice) -> Flags:
+    return np.array([voice in voices for voices in _VOICES])[_voices(records)].take(records.logger.codes)
+
+
+def _voices(records: Records) -> Ints:
+    """For each distinct logger, its place in `_VOICES`."""
+    return np.array([2 if binary_in_logger(logger) else int(bool(logger)) for logger in records.logger.values])
+
+
 def _candidates(records: Records) -> tuple[Ints, Ints]:
     """Each row in which a trigger ends, with each rule to try there, in order."""
     ends, rules, _console = records.hits
     rows = np.maximum(records.starts.searchsorted(ends) - 1, 0)
-    voices = np.array([2 if binary_in_logger(logger) else int(bool(logger)) for logger in records.logger.values])
-    fits = _MAY_SAY[voices[records.logger.codes[rows]], rules] & ~records.console[rows] & (ends <= records.ends[-1])
+    fits = (
+        _MAY_SAY[_voices(records)[records.logger.codes[rows]], rules]
+        & ~records.console[rows]
+        & (ends <= records.ends[-1])
+    )
     pairs = np.sort((rows << _RULE_BITS | rules)[fits], kind="stable")
-    pairs = pairs[_differs_from_last(pairs)]
+    pairs = pairs[np.diff(pairs, prepend=-1) > 0]
     return pairs >> _RULE_BITS, pairs & (1 << _RULE_BITS) - 1
 
 
@@ -54,15 +66,9 @@ def _first_words(timed: Timed) -> Ints:
     records = timed.records
     spoken = (records.logger.is_valid & (records.ends > records.starts)).nonzero()[0]
     voices = (timed.each_row(np.arange(len(timed.runs)) * len(records.logger.values)) + records.logger.codes)[spoken]
-    turns = _differs_from_last(voices)
+    turns = np.flatnonzero(np.diff(voices, prepend=-1))
     rows: Ints = spoken[turns[np.unique(voices[turns], return_index=True)[1]]]
     return rows
-
-
-def _differs_from_last(values: Ints) -> Ints:
-    differs = np.ones(len(values), bool)
-    differs[1:] = values[1:] != values[:-1]
-    return differs.nonzero()[0]
 
 
 def as_objects(timed: Timed, rows: Ints) -> list[Record]:

@@ -47,4 +47,4 @@ class Records:
         return found
 
     def message(self, row: int) -> str:
-        return self.text.string(self.starts[row], self.ends[row])
+        return self.text.bytes[self.starts[row] : self.ends[row]].tobytes().decode()

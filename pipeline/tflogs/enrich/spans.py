@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from tflogs.enrich.addresses import Provider, Resource
+from tflogs.enrich.plugins import provider_columns
 from tflogs.enrich.record import Record
 from tflogs.tables import Row
 
@@ -84,7 +85,6 @@ class Spans:
             self._add(span, None)
 
     def _add(self, span: Span, duration_ms: float | None) -> None:
-        name, version, source = span.provider or (None, None, None)
         self.rows.append(
             {
                 "kind": span.kind,
@@ -93,9 +93,7 @@ class Spans:
                 "duration_ms": duration_ms and max(duration_ms, 0),  # timestamps are not monotonic
                 "action": span.action,
                 "phase": span.phase,
-                "provider": name,
-                "provider_version": version,
-                "provider_source": source,
+                **provider_columns(span.provider),
                 "resource_type": span.resource_type,
                 "tf_req_id": span.request_id,
                 "log_line": span.start.line,

@@ -100,9 +100,8 @@ class BlockReader:
     def spans(self, lines: bytes, trigger_ends: list[int]) -> list[Span]:
         spans: list[Span] = []
         position = self._read(lines, 0, spans) if self.lines_left else 0
-        opens = compiled(self._block.opener).match
         for end in trigger_ends:
-            if end >= position and opens(lines, end):
+            if end >= position and compiled(self._block.opener).match(lines, end):
                 self.lines_left, self.depth = self._block.most_lines, 0
                 position = self._read(lines, lines.find(b"\n", end) + 1 or len(lines), spans)
         return spans

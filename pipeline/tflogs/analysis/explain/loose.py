@@ -9,14 +9,12 @@ import pyarrow.parquet as pq
 
 from tflogs.enrich import events
 from tflogs.enrich.enricher import Enriched, Enricher, Source
-from tflogs.enrich.recognise import shows_terraform
+from tflogs.enrich.recognise import MOST_UNRECOGNISED_BYTES, shows_terraform
 from tflogs.failures import BadInputError
 from tflogs.redact.redactor import Policy, Redactor, redact_text
 from tflogs.store.folder import now
 from tflogs.store.query import LooseTables
 from tflogs.tables import ENRICHED, EVENTS, TABLES
-
-_MOST_UNRECOGNISED_BYTES = 64 << 20
 
 
 @contextmanager
@@ -45,7 +43,7 @@ def _enrich(source: Source, chunks: Iterable[bytes], policy: Policy) -> Iterator
     for chunk in chunks:
         lines, size = redactor.feed(chunk), size + len(chunk)
         recognised = recognised or shows_terraform(lines)
-        if not recognised and size > _MOST_UNRECOGNISED_BYTES:
+        if not recognised and size > MOST_UNRECOGNISED_BYTES:
             break
         yield enricher.feed(lines)
     lines = redactor.finish()
