@@ -8,15 +8,16 @@ import pytest
 
 from tests.support import ROOT
 from tflogs.redact.blocks import BODY_BLOCKS, SECRET_BLOCKS
-from tflogs.redact.bodies import body_mask
+from tflogs.redact.bodies import BODY_MASK
 from tflogs.redact.dressing import PREFIXES
 from tflogs.redact.dumps import DUMP_STARTS
 from tflogs.redact.redactor import Policy, redact_text
 from tflogs.redact.rules import BODY_RULES, SECRET_RULES
+from tflogs.redact.syntax import SECRET_MASK
 
 ONE_LINE = [(example, rule.mask) for rule in (SECRET_RULES | BODY_RULES).values() for example in rule.examples]
 MANY_LINES = [(block.example, block.mask) for block in (SECRET_BLOCKS | BODY_BLOCKS).values()]
-DUMPS = [(start.example, body_mask) for start in DUMP_STARTS.values()]
+DUMPS = [(start.example, BODY_MASK) for start in DUMP_STARTS.values()]
 
 
 def unmarked(example):
@@ -24,7 +25,7 @@ def unmarked(example):
 
 
 def masked(example, mask):
-    return re.sub("«(.*?)»", lambda secret: mask(secret[1].encode()).decode(), example)
+    return re.sub("«.*?»", mask.decode(), example)
 
 
 @pytest.mark.parametrize(("example", "mask"), ONE_LINE + MANY_LINES + DUMPS)
@@ -51,6 +52,20 @@ def test_a_quoted_secret_is_masked_to_its_end_however_it_is_escaped():
     values = ["".join(letters) for length in range(1, 7) for letters in product('a"\\', repeat=length)]
     lines = "".join(f"password={json.dumps(value)} next\n" for value in values)
     assert redact_text(lines, Policy()) == 'password="[REDACTED]" next\n' * len(values)
+
+
+@pytest.mark.parametrize(
+    "example",
+    [
+        'authorization="«AWS4-HMAC-SHA256 Credential=id/s3, Signature=0a»" Credential=«id/s3,» next',
+        'authorization="«AWS4-HMAC-SHA256 Credential=»"«id/s3, »"',
+        "authorization=«AWS4-HMAC-SHA256» Credential=«id/s3,» next",
+        "no authorization: AWS4-HMAC-SHA256 Credential=«id/s3,» next",
+        "Authorization: «AWS4-HMAC-SHA256 Credential=»\n  | «id/s3, »\n",
+    ],
+)
+def test_a_key_in_an_aws_header_is_passed_over_only_if_the_header_hides_its_value(example):
+    assert redact_text(unmarked(example), Policy()) == masked(example, SECRET_MASK)
 
 
 @pytest.mark.parametrize("prefix", PREFIXES.values(), ids=PREFIXES)

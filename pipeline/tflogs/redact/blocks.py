@@ -1,10 +1,9 @@
 """Secrets that run over several lines: a table of their shapes, and the reader that follows one."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
-from tflogs.redact.bodies import body_mask
-from tflogs.redact.syntax import BODY_KEY, KEY_END, QUOTED, SECRET_KEY, Span, compiled, groups, secret_mask
+from tflogs.redact.bodies import BODY_MASK
+from tflogs.redact.syntax import BODY_KEY, KEY_END, QUOTED, SECRET_KEY, SECRET_MASK, Span, compiled, groups
 
 
 class Block(NamedTuple):
@@ -15,7 +14,7 @@ class Block(NamedTuple):
     most_lines: int  # a block whose end was cut off must not mask the rest of the log
     example: str
     deeper: str = ""  # matches a line that opens an inner level, which the next closer ends
-    mask: Callable[[bytes], bytes] = secret_mask
+    mask: bytes = SECRET_MASK
 
 
 _FIELD_LINE = r"^ *\| (.+)"
@@ -84,7 +83,7 @@ BODY_BLOCKS = {
         _NO_FIELD_LINE,
         10_000_000,
         '  http.response.body=\n  | «{"pin": 1}»\n   http.status_code=200\n',
-        mask=body_mask,
+        mask=BODY_MASK,
     ),
 }
 
@@ -100,8 +99,11 @@ class BlockReader:
     def spans(self, lines: bytes, trigger_ends: list[int]) -> list[Span]:
         spans: list[Span] = []
         position = self._read(lines, 0, spans) if self.lines_left else 0
+        if not trigger_ends:
+            return spans
+        opens = compiled(self._block.opener).match
         for end in trigger_ends:
-            if end >= position and compiled(self._block.opener).match(lines, end):
+            if end >= position and opens(lines, end):
                 self.lines_left, self.depth = self._block.most_lines, 0
                 position = self._read(lines, lines.find(b"\n", end) + 1 or len(lines), spans)
         return spans
@@ -111,18 +113,17 @@ class BlockReader:
         block = self._block
         closes, secrets = compiled(block.closer).match, compiled(block.secret).finditer
         while self.lines_left and position < len(lines):
-            following = lines.find(b"\n", position) + 1 or len(lines) + 1
-            line = lines[position : following - 1]
-            if closes(line):
+            if (end := lines.find(b"\n", position)) < 0:
+                end = len(lines)
+            if closes(lines, position, end):
                 if not self.depth:
                     self.lines_left = 0
                     break
                 self.depth -= 1
-            if block.deeper and compiled(block.deeper).match(line):
+            if block.deeper and compiled(block.deeper).match(lines, position, end):
                 self.depth += 1
-            for match in secrets(line):
-                for start, end in groups(match):
-                    spans.append((position + start, position + end, block.mask(line[start:end])))
+            for match in secrets(lines, position, end):
+                spans += groups(match, block.mask)
             self.lines_left -= 1
-            position = following
+            position = end + 1
         return position

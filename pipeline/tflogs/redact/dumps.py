@@ -9,7 +9,7 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tflogs.redact.bodies import body_mask
+from tflogs.redact.bodies import BODY_MASK
 from tflogs.redact.syntax import Span, inside_quotes
 
 
@@ -106,7 +106,7 @@ class DumpReader:
         if not match:
             return
         if match.lastindex and match[1]:
-            yield line.start + match.start(1), line.start + match.end(1), body_mask(match[1])
+            yield line.start + match.start(1), line.start + match.end(1), BODY_MASK
         if not record_end:
             self.open = OpenDump(line.speaker, framed=match.re is _STARTS[0], in_body=bool(match.lastindex))
 
@@ -141,7 +141,7 @@ class DumpReader:
         if not text.strip():
             dump.in_body = True
         elif dump.in_body:
-            yield line.start, line.start + len(text), body_mask(text)
+            yield line.start, line.start + len(text), BODY_MASK
 
 
 def _follows_dump(dump: OpenDump, line: _Line, text: bytes, whole_line: bytes) -> bool:

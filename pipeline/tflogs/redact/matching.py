@@ -1,26 +1,29 @@
 """Tries the rules for one line where their triggers end."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cache, lru_cache
+from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 
-from tflogs.redact.rules import Rule
+from tflogs.redact.rules import KEY_IN_HEADER, Rule
 from tflogs.redact.syntax import Span, compiled, groups
 
 _CONTEXT_BYTES, _FARTHEST_BACK = 64, 1024
 
 
-def find_secrets(rules: Iterable[Rule], lines: bytes, trigger_ends: Mapping[str, list[int]]) -> list[Span]:
-    @cache
-    def places(trigger: str, literal: bytes) -> list[tuple[int, int]]:
-        return _places(lines, _after(literal, lines, trigger_ends[trigger]))
+def find_secrets(rules: Sequence[Rule], lines: bytes, trigger_ends: list[int]) -> list[Span]:
+    """The rules are those of one trigger."""
+    places = {
+        literal: _places(lines, _after(literal, lines, trigger_ends))
+        for literal in {rule.starts_after for rule in rules}
+    }
+    return [span for rule in rules for span in _find(rule, lines, places[rule.starts_after])]
 
-    spans: list[Span] = []
-    for rule in rules:
-        if trigger_ends[rule.trigger]:
-            spans += _find(rule, lines, places(rule.trigger, rule.starts_after))
-    return spans
+
+def outside_headers(key_ends: list[int], lines: bytes, headers: list[Span]) -> list[int]:
+    match_at = compiled(KEY_IN_HEADER).match
+    masked = {key.end() for start, end, _mask in headers if (key := match_at(lines, start, end))}
+    return [end for end in key_ends if end not in masked]
 
 
 def _after(literal: bytes, lines: bytes, trigger_ends: list[int]) -> list[int]:
@@ -44,23 +47,26 @@ def _places(lines: bytes, offsets: list[int]) -> list[tuple[int, int]]:
     return places
 
 
-def _find(rule: Rule, lines: bytes, places: list[tuple[int, int]]) -> Iterator[Span]:
-    match_at = compiled(rule.pattern).match
+def _find(rule: Rule, lines: bytes, places: list[tuple[int, int]]) -> list[Span]:
+    match_at, excuse = compiled(rule.pattern).match, rule.unless_after
+    spans: list[Span] = []
     resume = excused_until = 0
-
-    def is_excused(end: int) -> bool:
-        return bool(rule.unless_after) and _ends_like(lines[max(0, end - _CONTEXT_BYTES) : end], rule.unless_after)
-
     for end, line_end in places:
         # Matching the rest of a line anew for each excused trigger in it would take quadratic time.
-        if end < resume or (end < excused_until and is_excused(end)) or not (match := match_at(lines, end, line_end)):
+        if end < resume or (end < excused_until and _is_excused(lines, end, excuse)):
             continue
-        if is_excused(end):
+        if not (match := match_at(lines, end, line_end)):
+            continue
+        if excuse and _is_excused(lines, end, excuse):
             excused_until = match.end()
-            continue
-        resume = match.end()
-        for start, stop in groups(match):
-            yield start, stop, rule.mask(lines[start:stop])
+        else:
+            resume = match.end()
+            spans += groups(match, rule.mask)
+    return spans
+
+
+def _is_excused(lines: bytes, end: int, excuse: str) -> bool:
+    return _ends_like(lines[max(0, end - _CONTEXT_BYTES) : end], excuse)
 
 
 @lru_cache(maxsize=4096)

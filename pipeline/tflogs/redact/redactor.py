@@ -10,17 +10,19 @@ import re2
 
 from tflogs.failures import UsageError
 from tflogs.redact.blocks import BODY_BLOCKS, SECRET_BLOCKS, BlockReader
+from tflogs.redact.bodies import BEFORE_ERROR_CODE, keep_error_codes
 from tflogs.redact.dressing import SIGNS_OF_DRESSING, Undresser
 from tflogs.redact.dumps import DUMP_STARTS, DumpReader
 from tflogs.redact.lines import LineAssembler
-from tflogs.redact.matching import find_secrets
-from tflogs.redact.rules import BODY_RULES, SECRET_RULES
-from tflogs.redact.syntax import Span, inside_quotes, secret_mask
+from tflogs.redact.matching import find_secrets, outside_headers
+from tflogs.redact.rules import AUTH_HEADER, BODY_RULES, SECRET_RULES, Rule
+from tflogs.redact.syntax import SECRET_KEY, SECRET_MASK, Span, inside_quotes
 from tflogs.scan import Scanner, within_lines
 
 _TABLES = (SECRET_RULES, BODY_RULES, SECRET_BLOCKS, BODY_BLOCKS, DUMP_STARTS)
-_TRIGGERS = list(dict.fromkeys(entry.trigger for table in _TABLES for entry in table.values()))
+_TRIGGERS = [*dict.fromkeys(entry.trigger for table in _TABLES for entry in table.values()), BEFORE_ERROR_CODE]
 _SCANNER = Scanner(_TRIGGERS, SIGNS_OF_DRESSING)
+_QUOTE = ord('"')
 _MAYBE_CLOSING_QUOTE = re.compile(rb'"(?:(?<!\\")|(?<=\\\\"))')
 _JSON_STRING = re.compile(inside_quotes(0).encode())
 
@@ -43,7 +45,9 @@ class Redactor:
         bodies = not policy.keep_http_bodies
         self._assembler = LineAssembler()
         self._undresser = Undresser()
-        self._rules = [*SECRET_RULES.values(), *(BODY_RULES.values() if bodies else ())]
+        self._rules: dict[str, list[Rule]] = {AUTH_HEADER: []}  # by trigger; headers come before the keys inside them
+        for rule in (*SECRET_RULES.values(), *(BODY_RULES.values() if bodies else ())):
+            self._rules.setdefault(rule.trigger, []).append(rule)
         blocks = [*SECRET_BLOCKS.values(), *(BODY_BLOCKS.values() if bodies else ())]
         self._blocks = [(block.trigger, BlockReader(block)) for block in blocks]
         self._dumps = DumpReader() if bodies else None
@@ -67,7 +71,12 @@ class Redactor:
         if not lines:
             return lines
         ends = dict(zip(_TRIGGERS, hits, strict=True))
-        spans = find_secrets(self._rules, lines, ends)
+        spans: list[Span] = []
+        for trigger, rules in self._rules.items():
+            if ends[trigger]:
+                spans += find_secrets(rules, lines, ends[trigger])
+                if trigger == AUTH_HEADER:
+                    ends[SECRET_KEY] = outside_headers(ends[SECRET_KEY], lines, spans)
         for trigger, reader in self._blocks:
             spans += reader.spans(lines, ends[trigger])
         if self._dumps:
@@ -75,6 +84,7 @@ class Redactor:
             spans += self._dumps.spans(lines, dump_ends)
         for pattern in self._user_patterns:
             spans += _find_user_secrets(pattern, lines)
+        keep_error_codes(spans, lines, ends[BEFORE_ERROR_CODE])
         return _replace(lines, spans)
 
 
@@ -113,27 +123,23 @@ def _find_user_secrets(pattern: "re.Pattern[bytes]", lines: bytes) -> Iterator[S
     for match in pattern.finditer(lines):
         for start, end in map(match.span, range(1, pattern.groups + 1) if pattern.groups else [0]):
             if start < end:
-                yield start, end, secret_mask(b"")
+                yield start, end, SECRET_MASK
 
 
 def _replace(lines: bytes, spans: Iterable[Span]) -> bytes:
-    parts: list[bytes] = []
-    position = line_end = 0
-    in_json = False
+    parts: list[bytes | memoryview] = []
+    view, position, line_end, in_json = memoryview(lines), 0, 0, False
     for start, end, mask in sorted(spans, key=lambda span: (span[0], -span[1], span[2])):
-        if start >= line_end:
-            in_json = lines.startswith(b'{"@', lines.rfind(b"\n", 0, start) + 1)
-            line_end = lines.find(b"\n", start) + 1 or len(lines)
         if end <= position:
             continue
         # A mask that swallowed a closing quote would cost the whole JSON record.
-        if (
-            in_json
-            and _MAYBE_CLOSING_QUOTE.search(lines[start:end])
-            and (string := _JSON_STRING.match(lines, start, end))
-        ):
-            end = string.end()
+        if _QUOTE in (secret := lines[start:end]):
+            if start >= line_end:
+                in_json = lines.startswith(b'{"@', lines.rfind(b"\n", 0, start) + 1)
+                line_end = lines.find(b"\n", start) + 1 or len(lines)
+            if in_json and _MAYBE_CLOSING_QUOTE.search(secret) and (string := _JSON_STRING.match(lines, start, end)):
+                end = string.end()
         if start >= position:
-            parts += (lines[position:start], mask)
+            parts += (view[position:start], mask)
         position = max(position, end)
-    return b"".join([*parts, lines[position:]]) if parts else lines
+    return b"".join([*parts, view[position:]]) if parts else lines

@@ -5,10 +5,9 @@ A pattern that can fail must fail within a bounded distance, or a line full of t
 In an example, «…» marks what must be masked; all else must stay.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
-from tflogs.redact.bodies import body_mask
+from tflogs.redact.bodies import BODY_MASK
 from tflogs.redact.syntax import (
     BODY_KEY,
     CLOSING_QUOTE,
@@ -16,10 +15,10 @@ from tflogs.redact.syntax import (
     QUOTED,
     REST_OF_LINE,
     SECRET_KEY,
+    SECRET_MASK,
     WORD,
     inside_quotes,
     quoted,
-    secret_mask,
 )
 
 
@@ -28,9 +27,13 @@ class Rule(NamedTuple):
     pattern: str
     examples: tuple[str, ...]
     unless_after: str = ""  # the rule does not apply if the text up to the trigger's end finishes like this
-    mask: Callable[[bytes], bytes] = secret_mask
+    mask: bytes = SECRET_MASK
     starts_after: bytes = b""  # if the trigger follows the secret, the pattern is tried after this, shortly before it
 
+
+AUTH_HEADER = r"(?i)authorization|cookie"
+# That header starts like this in every request to AWS. The key and its value are masked with it, and need no rule.
+KEY_IN_HEADER = r"AWS4-[\w-]{1,40} Credential(?==[\w/*-]++, )"
 
 _NO_VALUE = (
     r"(?![({\[]|<(?:computed|sensitive|nil|<)|\*+(?:\s|$)"
@@ -39,7 +42,6 @@ _NO_VALUE = (
 _ASSIGN = r"[ \t]{0,80}(?:=>|[:=])[ \t]{0,80}"
 _WRAPPER = r"(?:\[\]string\{|\[|cty\.StringVal\(|\(\*?string\)\()?"
 _VALUES = rf"{_WRAPPER}{QUOTED}(?:(?: [=-]> |, ?(?=\\*\"[^\"\n]{{0,999}}\"[\]}}])){QUOTED})?"
-_AUTH_HEADER = r"(?i)authorization|cookie"
 _URL_WITH_USER = r'://[^\s"]+@'
 _VAR_NAME = r"[\w.-]{1,200} ?="
 
@@ -93,7 +95,7 @@ SECRET_RULES = {
         SECRET_KEY,
         rf'{KEY_END}(?<="): ?(\d++)(?=[,}}])',
         ('{"password":«123456»}',),
-        mask=lambda _number: b"null",
+        mask=b"null",
     ),
     "secret-named XML element": Rule(
         SECRET_KEY,
@@ -124,7 +126,7 @@ SECRET_RULES = {
         ('- .password: was cty.StringVal("«old»"), but now cty.StringVal("«new»")',),
     ),
     "authorization or cookie header": Rule(
-        _AUTH_HEADER,
+        AUTH_HEADER,
         rf"{CLOSING_QUOTE}(?:{_ASSIGN}{_VALUES}|:\[([^\]\n]*+(?<!\[REDACTED))|=({WORD})|(?<![\"']): ({REST_OF_LINE}))",
         (
             "Authorization: «AWS4-HMAC-SHA256 Credential=abc, Signature=def»",
@@ -220,12 +222,12 @@ BODY_RULES = {
             'tf_http_res_body="«{\\"pin\\": 1}»" tf_rpc=ReadResource',
             '{"http.request.body":"«a=1»","http.method":"PUT"}',
         ),
-        mask=body_mask,
+        mask=BODY_MASK,
     ),
     "body of an HTTP dump in a string": Rule(
         r"HTTP/[12](?:\.[01])?(?:\\[rn]| \d\d\d)",
         rf'(?:[^"\\\n]|\\.){{0,16000}}?\\n(?:\\r)?\\n{_TO_END_OF_STRING}',
         (r'{"@message":"PUT / HTTP/1.1\r\nHost: api\r\n\r\n«{\"pin\": 1}»","@module":"provider"}',),
-        mask=body_mask,
+        mask=BODY_MASK,
     ),
 }

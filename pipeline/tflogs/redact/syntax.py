@@ -8,6 +8,7 @@ from functools import cache
 
 # The start and end of a secret in a block of lines, and its replacement.
 Span = tuple[int, int, bytes]
+SECRET_MASK = b"[REDACTED]"
 
 
 def inside_quotes(backslashes: int) -> str:
@@ -51,13 +52,9 @@ def compiled(pattern: str) -> re.Pattern[bytes]:
     return re.compile(pattern.encode(), re.MULTILINE)
 
 
-def secret_mask(_secret: bytes) -> bytes:
-    return b"[REDACTED]"
-
-
-def groups(match: re.Match[bytes]) -> list[tuple[int, int]]:
-    """Where the groups that matched some text lie."""
+def groups(match: re.Match[bytes], mask: bytes) -> list[Span]:
+    """The groups that matched some text."""
     # A rule for quoted values has dozens of groups, of which one matches as a rule.
-    if match.lastindex and (texts := match.groups()).count(None) == len(texts) - 1:
-        return [match.span(match.lastindex)] if match[match.lastindex] else []
-    return [span for span in match.regs[1:] if span[0] < span[1]]
+    if (last := match.lastindex) and (texts := match.groups()).count(None) == len(texts) - 1:
+        return [(match.start(last), match.end(last), mask)] if texts[last - 1] else []
+    return [(start, end, mask) for start, end in match.regs[1:] if start < end]
