@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from tflogs.enrich.json_pieces import SOFT_BREAK
 from tflogs.enrich.splitter import RecordSplitter
 from tflogs.enrich.timeline import Timed, Timeline
-from tflogs.enrich.unfold import SOFT_BREAK, break_joined_lines
+from tflogs.enrich.unfold import break_joined_lines
 from tflogs.store.files import Files
 from tflogs.store.raw import open_raw, read_raw
 

@@ -1,7 +1,7 @@
 """Looks at many places of one block of text at once, so that no Python runs per line."""
 
 import re
-import sys
+from collections.abc import Callable
 from functools import reduce
 from operator import and_
 from typing import Any, Self
@@ -22,8 +22,8 @@ NONE = np.iinfo(np.int64).min
 MARGIN = 512
 _LONGEST_WORD = 1024  # a longer one is cut here
 WORD = np.dtype("<u8")
-_BLANK = bytes(MARGIN)
-_BYTES_IN_CACHE = 1 << 19
+BLANK = bytes(MARGIN)
+_BYTES_IN_CACHE = 1 << 18
 _WORD_WINDOW = 64
 # For each length, the mask that keeps so many bytes of a window.
 _KEEPING = np.tril(np.full((_WORD_WINDOW + 1, _WORD_WINDOW), 0xFF, np.uint8), -1)
@@ -34,26 +34,28 @@ _LONGEST_INLINE = 12  # Arrow keeps a string this short within its view
 class Text:
     """Offsets count from the start of `bytes`. A look costs about the same for 8 bytes as for 64."""
 
-    def __init__(self, *parts: bytes | memoryview) -> None:
-        self._buffer = bytearray().join([_BLANK, *parts, _BLANK])
-        self._padded = np.frombuffer(self._buffer, np.uint8)
+    def __init__(self, padded: bytearray | memoryview) -> None:
+        """`padded` has a `BLANK` at either end, and is not copied."""
+        self._padded = np.frombuffer(padded, np.uint8)
         self.bytes = self._padded[MARGIN:-MARGIN]
 
+    @classmethod
+    def of(cls, *parts: bytes) -> Self:
+        return cls(bytearray().join([BLANK, *parts, BLANK]))
+
     def __reduce__(self) -> tuple[type[Self], tuple[Any]]:
-        return type(self), (self.bytes.tobytes(),)
+        return type(self), (bytearray(self._padded.data),)
 
-    def holds(self, literal: bytes, start: int = 0, end: int = sys.maxsize - MARGIN) -> bool:
-        return self._buffer.find(literal, MARGIN + start, MARGIN + end) >= 0
-
-    def find_all(self, wanted: bytes) -> list[Ints]:
-        """The places of each of the wanted bytes."""
-        return list(map(set_bits, self.bitmaps(wanted)))
-
-    def bitmaps(self, wanted: bytes) -> list[Bits]:
-        whole = self._padded[MARGIN : MARGIN + (len(self.bytes) // 32 + 1) * 32]
-        pieces = [whole[start : start + _BYTES_IN_CACHE] for start in range(0, len(whole), _BYTES_IN_CACHE)]
-        bitmaps = [[np.packbits(piece == byte, bitorder="little") for byte in wanted] for piece in pieces]
-        return [np.concatenate(parts).view("<u4") for parts in zip(*bitmaps, strict=True)]
+    def find_all(self, *tests: Callable[[Bytes, Bytes], Flags]) -> list[Ints]:
+        """For each test, the places that pass it. It is given many bytes, and the byte after each."""
+        size, after = len(self.bytes), self._padded[MARGIN + 1 :][: len(self.bytes)]
+        bitmaps = np.zeros((len(tests), size // 32 + 1), "<u4")
+        for start in range(0, size, _BYTES_IN_CACHE):
+            piece = slice(start, start + _BYTES_IN_CACHE)
+            for test, bits in zip(tests, bitmaps.view(np.uint8), strict=True):
+                packed = np.packbits(test(self.bytes[piece], after[piece]), bitorder="little")
+                bits[start // 8 :][: len(packed)] = packed
+        return list(map(_set_bits, bitmaps))
 
     def at(self, starts: Ints) -> Bytes:
         return self._padded[MARGIN:][starts]
@@ -124,7 +126,7 @@ class Text:
         return pa.Array.from_buffers(pa.string_view(), len(views), [None, *map(pa.py_buffer, (views, self.bytes))])
 
 
-def set_bits(bits: Bits) -> Ints:
+def _set_bits(bits: Bits) -> Ints:
     """Takes the lowest bit off each word, round after round: `nonzero` over every place would be slow."""
     places = (bits != 0).nonzero()[0]
     bits, found = bits[places], [places[:0]]

@@ -9,7 +9,7 @@ from tflogs.enrich.addresses import Provider
 from tflogs.enrich.buffers import Ints
 from tflogs.enrich.coded import Coded
 from tflogs.enrich.events import Scene, find_speaker
-from tflogs.enrich.log_rules import CALL_ANSWERED, CALL_RECEIVED, IN_PANIC, PLUGIN
+from tflogs.enrich.log_rules import CALL_ANSWERED, CALL_RECEIVED, PLUGIN
 from tflogs.enrich.markers import as_objects, may_have_voice
 from tflogs.enrich.run import Run
 from tflogs.enrich.spans import Span
@@ -31,15 +31,15 @@ class Calls:
         records, spans = self._block.records, run.spans
         started = self._spans(rows[self._is_start[rows]], scenes)
         fields = (self._fields[name].at(rows) for name in ("tf_req_id", "tf_req_duration_ms"))
-        others = (
-            column[rows].tolist() for column in (self._is_start, self._block.seen_at, records.starts, records.ends)
-        )
-        for request_id, duration_ms, is_start, seen_at, start, end in zip(*fields, *others, strict=True):
+        panics = records.hits.panics
+        in_panic = panics.searchsorted(records.starts[rows], "right") < panics.searchsorted(records.ends[rows], "right")
+        others = (column.tolist() for column in (self._is_start[rows], self._block.seen_at[rows], in_panic))
+        for request_id, duration_ms, is_start, seen_at, is_in_panic in zip(*fields, *others, strict=True):
             if is_start:
                 spans.calls[request_id] = next(started)
             elif request_id not in spans.calls:
                 continue
-            elif records.text.holds(IN_PANIC, start, end):
+            elif is_in_panic:
                 run.panicked_types.add(spans.calls[request_id].resource_type or "")
             else:
                 spans.end_call(seen_at, request_id, duration_ms)

@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 
 from tflogs.enrich.buffers import Ints, flags
 
-# Clean text holds no control characters, which leaves this one free.
+# Clean text holds no control characters, which leaves these free.
+SOFT_BREAK = b"\r"  # starts a record without starting a line of the file
 INNER_BREAK = b"\x1f"  # a line break inside a JSON record
 UI_LOGGER = b"(ui) "  # opens the message of a record of `-json` output, which is console text with a time
 

@@ -4,7 +4,7 @@ Most members repeat from record to record. So each line is cut inside every `,"`
 the line is put together again from the strings that its pieces gave.
 """
 
-from functools import cache, reduce
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tflogs.enrich.buffers import Bytes, Flags, Ints, Text, as_arrow, has_prefix, offsets, set_bits
+from tflogs.enrich.buffers import BLANK, Bytes, Flags, Ints, Text, as_arrow, has_prefix, offsets
 from tflogs.enrich.headers import SHAPES
-from tflogs.enrich.json_pieces import DIAGNOSTIC, FIELDS, LEVEL, MESSAGE, PARTS, TIME, UI, read_pieces
+from tflogs.enrich.json_pieces import DIAGNOSTIC, FIELDS, LEVEL, MESSAGE, PARTS, SOFT_BREAK, TIME, UI, read_pieces
 from tflogs.enrich.layouts import compare_layout
 
 # The one member that is new in every record. Written in one of these ways, its value is taken as it is.
@@ -25,8 +25,10 @@ _TIME_PIECES = {
     for end in (b'",', b'"}\n')
     if shape.one_line
 }
-_CONSTANTS = (b"", b":")
-_NOTHING, _COLON = range(len(_CONSTANTS))
+_CONSTANTS = (b"", b":", BLANK, b"\n", SOFT_BREAK)
+_NOTHING, _COLON, _BLANK, _HARD_BREAK, _SOFT_BREAK = range(len(_CONSTANTS))
+_STRING_OF_END = np.zeros(256, np.int64)
+_STRING_OF_END[[ord("\n"), ord(SOFT_BREAK)]] = _HARD_BREAK, _SOFT_BREAK
 
 
 class _Pool:
@@ -41,16 +43,18 @@ class _Pool:
         self._count += len(strings)
         return np.arange(self._count - len(strings), self._count)
 
-    def join(self, numbers: Ints) -> memoryview:
+    def join(self, numbers: Ints) -> Text:
         picks = as_arrow(numbers.compress(numbers != _NOTHING), pa.int64())
         taken = pc.take(pa.concat_arrays(self._arrays), picks, boundscheck=False)
-        return memoryview(taken.buffers()[2])[: offsets(taken[-1:])[-1]]
+        return Text(memoryview(taken.buffers()[2])[: offsets(taken[-1:])[-1]])
 
 
-class _Pieces(NamedTuple):
+class Pieces(NamedTuple):
+    text: Text
     bounds: Ints  # where each starts, and the last one ends
     lines: Ints  # the line of each
     firsts: Ints  # the first of each line, and their number
+    opens_record: Flags  # for each line
 
 
 class _Reading(NamedTuple):
@@ -59,15 +63,14 @@ class _Reading(NamedTuple):
     is_broken: Flags  # for each distinct piece
 
 
-def as_text(text: Text, line_ends: bytes) -> memoryview:
-    """A line ends in any of those bytes. One that is no record, or a cut one, stays as it is."""
-    pool, pieces = _Pool(), _cut(text, line_ends)
-    line_bounds = pieces.bounds[pieces.firsts]
+def as_text(pieces: Pieces) -> Text:
+    """A line that is no record, or a cut one, stays as it is."""
+    pool, text, line_bounds = _Pool(), pieces.text, pieces.bounds[pieces.firsts]
     starts, last_bytes = line_bounds[:-1], text.at(line_bounds[1:] - 1)
-    is_record = has_prefix(text.eight_bytes(starts), b'{"@') & (last_bytes != ord(","))
+    is_record = pieces.opens_record & (last_bytes != ord(","))
     time_lengths = _time_lengths(text, pieces.bounds)
     reading = _read(*text.distinct_between(pieces.bounds, is_record[pieces.lines] & (time_lengths == 0)), pool)
-    reading = _mend(reading, text, pieces, pool, time_lengths, is_record)
+    reading = _mend(reading, pieces, pool, time_lengths, is_record)
     heads = _heads(reading, pieces)
     timed = (time_lengths != 0).nonzero()[0]
     time_starts = pieces.bounds[timed] + len(_TIME_KEY)
@@ -78,27 +81,25 @@ def as_text(text: Text, line_ends: bytes) -> memoryview:
         fields *= (is_record & ~is_ui)[pieces.lines]
     has_fields = np.maximum.reduceat(fields, pieces.firsts[:-1]) != _NOTHING
     heads[DIAGNOSTIC] = np.where(is_ui, heads[DIAGNOSTIC], _COLON * has_fields)
-    string_of_end = np.zeros(256, np.int64)
-    string_of_end[list(line_ends)] = pool.add(pa.array([bytes([end]) for end in line_ends]))
-    ends = string_of_end[last_bytes] * is_record
+    ends = _STRING_OF_END[last_bytes] * is_record
     if len(others := (~is_record).nonzero()[0]):
         heads[:, others] = _NOTHING
         heads[MESSAGE, others] = pool.add(text.slices(starts[others], line_bounds[others + 1]))
     return pool.join(_in_order(heads, fields, ends, pieces))
 
 
-def _cut(text: Text, line_ends: bytes) -> _Pieces:
-    commas, quotes, *breaks = text.bitmaps(b',"' + line_ends)
-    before_quotes = np.right_shift(quotes, 1)
-    before_quotes[:-1] |= quotes[1:] << 31
-    last_bytes = set_bits(reduce(np.bitwise_or, breaks, np.bitwise_and(commas, before_quotes)))
-    last_bytes = np.concatenate(
-        ([-1], last_bytes[: last_bytes.searchsorted(len(text.bytes) - 1)], [len(text.bytes) - 1])
-    )
+def cut_into_pieces(text: Text, *, has_soft_breaks: bool) -> Pieces:
+    def is_last(byte: Bytes, following: Bytes) -> Flags:
+        found: Flags = (byte == ord(",")) & (following == ord('"')) | (byte == ord("\n"))
+        return found | (byte == ord(SOFT_BREAK)) if has_soft_breaks else found
+
+    (last_bytes,), end = text.find_all(is_last), len(text.bytes) - 1
+    last_bytes = np.concatenate(([-1], last_bytes[: last_bytes.searchsorted(end)], [end]))
     ends_line = text.at(last_bytes) != ord(",")
     ends_line[[0, -1]] = True
-    firsts = ends_line.nonzero()[0]
-    return _Pieces(last_bytes + 1, np.arange(len(firsts) - 1).repeat(np.diff(firsts)), firsts)
+    bounds, firsts = last_bytes + 1, ends_line.nonzero()[0]
+    opens_record = has_prefix(text.eight_bytes(bounds[firsts[:-1]]), b'{"@')
+    return Pieces(text, bounds, np.arange(len(firsts) - 1).repeat(np.diff(firsts)), firsts, opens_record)
 
 
 def _time_lengths(text: Text, bounds: Ints) -> Bytes:
@@ -121,16 +122,14 @@ def _read(distinct: pa.StringArray, picks: NDArray[np.integer], pool: _Pool) -> 
     return _Reading(strings, picks.astype(np.int64), is_broken)
 
 
-def _mend(
-    reading: _Reading, text: Text, pieces: _Pieces, pool: _Pool, time_lengths: Bytes, is_record: Flags
-) -> _Reading:
+def _mend(reading: _Reading, pieces: Pieces, pool: _Pool, time_lengths: Bytes, is_record: Flags) -> _Reading:
     """A cut inside a value breaks the pieces at both ends of that value, so all between those are read as one."""
     if not reading.is_broken.any():
         return reading
     broken = reading.is_broken[reading.picks].nonzero()[0]
     turns = np.diff(pieces.lines[broken]).nonzero()[0]
     firsts, lasts = broken[np.append(0, turns + 1)], broken[np.append(turns, -1)]
-    distinct, picks = text.distinct(pieces.bounds[firsts], pieces.bounds[lasts + 1])
+    distinct, picks = pieces.text.distinct(pieces.bounds[firsts], pieces.bounds[lasts + 1])
     joined = _read(distinct, picks + 1, pool)
     counts = lasts - firsts
     inside = np.arange(counts.sum()) + (lasts + 1 - counts.cumsum()).repeat(counts)
@@ -140,7 +139,7 @@ def _mend(
     return reading._replace(strings=np.concatenate((reading.strings, joined.strings), axis=1))
 
 
-def _heads(reading: _Reading, pieces: _Pieces) -> Ints:
+def _heads(reading: _Reading, pieces: Pieces) -> Ints:
     """For each part before the fields, its string in each line."""
     heads = np.zeros((FIELDS, len(pieces.firsts) - 1), np.int64)
     in_head = np.any(reading.strings[:FIELDS], axis=0).take(reading.picks).nonzero()[0]
@@ -152,14 +151,15 @@ def _heads(reading: _Reading, pieces: _Pieces) -> Ints:
     return heads
 
 
-def _in_order(heads: Ints, fields: Ints, ends: Ints, pieces: _Pieces) -> Ints:
-    """Each line is its head, the fields of its pieces, and its end."""
+def _in_order(heads: Ints, fields: Ints, ends: Ints, pieces: Pieces) -> Ints:
+    """Each line is its head, the fields of its pieces, and its end. A `Text` has blanks around them."""
     heads = heads[heads.any(axis=1)]
     added = len(heads) + 1
-    order = np.empty(len(fields) + added * len(ends), np.int64)
+    padded = np.empty(len(fields) + added * len(ends) + 2, np.int64)
+    padded[[0, -1]], order = _BLANK, padded[1:-1]
     firsts = pieces.firsts + np.arange(len(pieces.firsts)) * added
     for place, head in enumerate(heads):
         order[firsts[:-1] + place] = head
     order[np.arange(len(heads), len(heads) + len(fields)) + pieces.lines * added] = fields
     order[firsts[1:] - 1] = ends
-    return order
+    return padded

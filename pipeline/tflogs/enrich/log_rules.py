@@ -42,7 +42,7 @@ CORE, PLUGIN_LAYER, PLUGIN = Voice
 CALL_SENT = re.compile(r"GRPCProvider(?:\.v6)?: ([A-Z]\w+)")
 CALL_RECEIVED = b"Received request: "
 CALL_ANSWERED = (b"Received downstream response: ", b"Served request: ")
-IN_PANIC = b"runtime/panic.go"  # `Served request` is logged on the way out of a panic too, with this as its caller
+IN_PANIC = r"runtime/panic\.go"  # `Served request` is logged on the way out of a panic too, with this as its caller
 
 # fmt: off
 RULES = (

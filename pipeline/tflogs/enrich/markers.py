@@ -49,7 +49,7 @@ def _voices(records: Records) -> Ints:
 
 def _candidates(records: Records) -> tuple[Ints, Ints]:
     """Each row in which a trigger ends, with each rule to try there, in order."""
-    ends, rules, _console = records.hits
+    ends, rules = records.hits.ends, records.hits.rules
     rows = np.maximum(records.starts.searchsorted(ends) - 1, 0)
     fits = (
         _MAY_SAY[_voices(records)[records.logger.codes[rows]], rules]

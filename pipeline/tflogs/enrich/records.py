@@ -15,6 +15,7 @@ class Hits(NamedTuple):
     ends: Ints  # where the trigger of a log rule ends
     rules: Ints  # and the index of that rule
     console: Ints  # where a sign of indented console text ends
+    panics: Ints  # where `IN_PANIC` ends
 
 
 @dataclass(slots=True)

@@ -6,15 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tflogs.enrich.buffers import Flags, Ints, Text, has_prefix, offsets
+from tflogs.enrich.buffers import Bytes, Flags, Ints, Text, has_prefix, offsets
 from tflogs.enrich.console_rules import OPENS_STRETCH, SHOWS_CONSOLE
 from tflogs.enrich.headers import Headers, read_headers
-from tflogs.enrich.json_pieces import INNER_BREAK, UI_LOGGER
+from tflogs.enrich.json_pieces import INNER_BREAK, SOFT_BREAK, UI_LOGGER
 from tflogs.enrich.log_rules import MOST_NOTICES, NOTICES
 from tflogs.enrich.loggers import read_loggers
 from tflogs.enrich.records import Hits, Records
 from tflogs.enrich.triggers import scan
-from tflogs.enrich.unfold import SOFT_BREAK
 from tflogs.scan import within_lines
 
 # Real records reach 1.2 MB.
@@ -43,10 +42,10 @@ class RecordSplitter:
         new = list(self._whole_lines(texts, last=last))
         if not any(new) and not (last and self._kept):
             return None
-        text, hits, odd_breaks = scan(self._kept, new)
-        wanted = [b"\n", b"=", *odd_breaks]
-        places = dict(zip(wanted, text.find_all(b"".join(wanted)), strict=True))
-        lines = self._lines(text, places[b"\n"], places.get(SOFT_BREAK))
+        text, hits = scan(self._kept, new)
+        controls, equal_signs = text.find_all(lambda byte, _: byte < ord(" "), lambda byte, _: byte == ord("="))
+        kinds = text.at(controls)
+        lines = self._lines(text, controls, kinds)
         headers = read_headers(text, lines.starts)
         firsts = _first_lines(text, lines, headers, hits.console)
         done = len(firsts)
@@ -55,10 +54,9 @@ class RecordSplitter:
             self._keep(text, lines, firsts[done], firsts[-1])
         if not done:
             return None
-        if INNER_BREAK in places:
-            text.bytes[places[INNER_BREAK]] = ord("\n")
+        text.bytes[controls[(kinds == ord(INNER_BREAK)).nonzero()[0]]] = ord("\n")
         self._next_seq += done
-        return _records(text, lines, headers, firsts, done, self._next_seq - done, places[b"="], hits)
+        return _records(text, lines, headers, firsts, done, self._next_seq - done, equal_signs, hits)
 
     def _whole_lines(self, texts: Iterable[bytes], *, last: bool) -> Iterator[bytes]:
         for text in texts:
@@ -70,11 +68,12 @@ class RecordSplitter:
             yield self._partial_line
             self._partial_line = b""
 
-    def _lines(self, text: Text, breaks: Ints, soft_breaks: Ints | None) -> _Lines:
+    def _lines(self, text: Text, controls: Ints, kinds: Bytes) -> _Lines:
+        is_hard, is_soft = kinds == ord("\n"), kinds == ord(SOFT_BREAK)
+        breaks = controls if is_hard.all() else controls[is_hard | is_soft]
         numbers = np.arange(self._kept_line, self._kept_line + len(breaks) + 1)
-        if soft_breaks is not None:
-            hard_breaks, breaks = breaks, np.sort(np.concatenate((breaks, soft_breaks)), kind="stable")
-            numbers = numbers[np.append(0, hard_breaks.searchsorted(breaks, side="right"))]
+        if is_soft.any():
+            numbers[1:] -= is_soft[is_hard | is_soft].cumsum()
         bounds = np.concatenate(([-1], breaks, [len(text.bytes)]))
         starts, ends = bounds[:-1] + 1, bounds[1:]
         if self._lines_dropped:

@@ -4,17 +4,14 @@ import re
 from itertools import chain
 
 from tflogs.enrich.buffers import Text
-from tflogs.enrich.json_records import as_text
+from tflogs.enrich.json_pieces import SOFT_BREAK
+from tflogs.enrich.json_records import as_text, cut_into_pieces
 from tflogs.scan import Scanner
-
-# Clean text holds no control characters, which leaves this one free.
-SOFT_BREAK = b"\r"  # starts a record without starting a line of the file
 
 _HEADER = r"\d\d\d\d[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:\.\d\d\d(?:Z|[-+]\d\d\d\d))? \["
 _LEVEL = r"(?:TRACE|DEBUG|INFO|WARN|ERR)"
 _MID_LINE = Scanner([rf"[^\n]{_HEADER}", r'[^\n]\{"@(?:level|caller)":"'])
 _ANY_JSON = Scanner([r'\{"@'])
-_NOT_ALL_JSON = Scanner([r'^(?:[^{]|\{[^"]|\{"[^@])'])
 SIGNS_OF_FOLDING = (rf"[^\n]{_HEADER}", r'\{"@')
 _RECORD_START = re.compile(rf'{_HEADER}{_LEVEL}|\{{"@(?:level|caller)":"'.encode())
 # A relayed line may have a header of its own, which starts no record.
@@ -27,12 +24,12 @@ _LONGEST_RELAY = 200
 
 def unfold(text: Text, kept: bytes, new: list[bytes]) -> Text:
     """`text` joins `kept`, which is unfolded already, and `new`."""
-    broken = [break_joined_lines(lines) if _NOT_ALL_JSON.finds(lines) else lines for lines in new]
-    if broken != new:
-        text = Text(kept, *broken)
-    if not any(map(_ANY_JSON.finds, new)):
-        return text
-    return Text(as_text(text, b"\n" + SOFT_BREAK * text.holds(SOFT_BREAK)))
+    pieces = cut_into_pieces(text, has_soft_breaks=SOFT_BREAK in kept) if any(map(_ANY_JSON.finds, new)) else None
+    is_all_json = pieces and pieces.opens_record[kept.count(b"\n") + kept.count(SOFT_BREAK) :].all()
+    if not is_all_json and (broken := list(map(break_joined_lines, new))) != new:
+        text = Text.of(kept, *broken)
+        pieces = pieces and cut_into_pieces(text, has_soft_breaks=True)
+    return as_text(pieces) if pieces else text
 
 
 def break_joined_lines(lines: bytes) -> bytes:
