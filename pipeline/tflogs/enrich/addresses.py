@@ -68,6 +68,7 @@ def by_release(providers: list[Provider]) -> list[list[Provider]]:
     return list(groups.values())
 
 
+@lru_cache(maxsize=4096)
 def could_own(provider: str, resource_type: str) -> bool:
     """A type starts with its provider's name, or with the first word of it: `google-beta` has `google_…`."""
     return resource_type.partition("_")[0] in (provider, provider.partition("-")[0])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cache
+from itertools import repeat
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from tflogs.enrich.buffers import Ints
 from tflogs.enrich.coded import Coded
 from tflogs.enrich.events import Scene, find_speaker
 from tflogs.enrich.log_rules import CALL_ANSWERED, CALL_RECEIVED, PLUGIN
-from tflogs.enrich.markers import as_objects, may_have_voice
+from tflogs.enrich.markers import may_have_voice, moments
+from tflogs.enrich.record import Moment
 from tflogs.enrich.run import Run
 from tflogs.enrich.spans import Span
 from tflogs.enrich.timeline import RunPart, Timed
@@ -50,10 +52,20 @@ class Calls:
             speaker = find_speaker(scenes[scene].speakers, name or "")
             return speaker and speaker.provider
 
-        names = ("rpc", "tf_req_id", "tf_resource_type", "tf_data_source_type", "tf_provider_addr")
+        fields, block = self._fields, self._block
         in_scenes = (np.searchsorted([scene.row for scene in scenes], rows, side="right") - 1).tolist()
-        for record, scene, rpc, request_id, resource_type, data_source_type, address in zip(
-            as_objects(self._block, rows), in_scenes, *(self._fields[name].at(rows) for name in names), strict=True
-        ):
-            provider, kind = provider_of(scene, record.logger or address), resource_type or data_source_type
-            yield Span("rpc", rpc, record, scenes[scene].phase, provider, kind, None, request_id)
+        speakers = _first_given(block.records.logger, fields["tf_provider_addr"], rows)
+        return map(
+            Span,
+            repeat("rpc"),
+            fields["rpc"].at(rows),
+            map(Moment, *moments(block, rows)),
+            [scenes[scene].phase for scene in in_scenes],
+            map(provider_of, in_scenes, speakers),
+            _first_given(fields["tf_resource_type"], fields["tf_data_source_type"], rows),
+            fields["tf_req_id"].at(rows),
+        )
+
+
+def _first_given(column: Coded, other: Coded, rows: Ints) -> list[str | None]:
+    return [value or fallback for value, fallback in zip(column.at(rows), other.at(rows), strict=True)]

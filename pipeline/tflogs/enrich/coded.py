@@ -1,6 +1,7 @@
 """A column whose values repeat. Work on it is done once for each distinct value."""
 
 from collections.abc import Sequence
+from itertools import count
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,10 +19,13 @@ class Coded(NamedTuple):
 
     @classmethod
     def of(cls, values: Sequence[Any]) -> Self:
-        code_of = {value: code for code, value in enumerate(dict.fromkeys([None, *values]))}
-        if len(code_of) == 1:
+        distinct = list(dict.fromkeys([None, *values]))
+        if len(distinct) == 1:
             return cls.nulls(len(values))
-        return cls(np.fromiter(map(code_of.__getitem__, values), np.int32, len(values)), list(code_of))
+        if len(distinct) > len(values):
+            return cls(np.arange(1, len(distinct), dtype=np.int32), distinct)
+        code_of = dict(zip(distinct, count()))
+        return cls(np.fromiter(map(code_of.__getitem__, values), np.int32, len(values)), distinct)
 
     @classmethod
     def nulls(cls, length: int) -> Self:

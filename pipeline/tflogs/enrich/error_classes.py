@@ -1,7 +1,7 @@
 """What kind of error a text reports. The first class that matches wins, so the narrow ones come first."""
 
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import xxhash
@@ -89,7 +89,6 @@ ERROR_CLASSES = {
         ("reading IAM Role (ci): couldn't find resource", "InvalidVpcID.NotFound"),
     ),
 }
-_PATTERNS = {name: re.compile(error_class.pattern, re.IGNORECASE) for name, error_class in ERROR_CLASSES.items()}
 _CONFIGURATION_DETAIL = re.compile(r"validation(?:exception|error)|invalidparameter|malformedpolicy", re.IGNORECASE)
 
 # Names that the user chose say nothing about the error: a bucket may be called "quota".
@@ -103,10 +102,16 @@ _VARYING = re.compile(
 _SERVICE_NAME = re.compile(r"[A-Z][A-Za-z]{0,15}\d{1,2}:?")
 
 
+@cache
+def _patterns() -> dict[str, re.Pattern[str]]:
+    """They take long to compile, and most logs have no error."""
+    return {name: re.compile(error_class.pattern, re.IGNORECASE) for name, error_class in ERROR_CLASSES.items()}
+
+
 @lru_cache(maxsize=1024)
 def classify(summary: str, detail: str = "") -> str:
     for text in (_NAMES.sub("", summary), _NAMES.sub("", " ".join(detail.split()))):
-        for name, pattern in _PATTERNS.items():
+        for name, pattern in _patterns().items():
             if pattern.search(text):
                 return name
     return "configuration" if _CONFIGURATION_DETAIL.search(summary + detail) else "other"

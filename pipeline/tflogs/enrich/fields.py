@@ -10,6 +10,8 @@ from tflogs.enrich.buffers import Flags, Ints, has_prefix
 from tflogs.enrich.coded import Coded
 from tflogs.enrich.records import Records
 
+_QUOTE = ord('"')
+
 
 class Field(NamedTuple):
     keys: tuple[str, ...]
@@ -87,12 +89,15 @@ def _merged(found: list[_Values]) -> _Values:
 
 
 def _value(word: bytes, field: Field) -> str | int | None:
-    value = word[1:-1] if word[:1] == word[-1:] == b'"' else word
-    if not value or len(word) > field.longest or value[0] == ord('"'):
+    if not word or len(word) > field.longest:
         return None
+    if word[0] == _QUOTE:
+        word = word[1:-1] if word[-1] == _QUOTE else b""
+        if not word or word[0] == _QUOTE:
+            return None
     if field.is_number:
-        return int(value) if value.isdigit() and len(value) < 10 else None
-    return value.decode()
+        return int(word) if word.isdigit() and len(word) < 10 else None
+    return word.decode()
 
 
 _PAIR = re.compile(r'(?<!\S)([\w@.]{1,80})=(?:("(?>[^"\\\n]++|\\.)*+")|((?>\n *\|.*)++)|(\S*+))')

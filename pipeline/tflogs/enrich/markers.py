@@ -2,6 +2,7 @@
 
 import re
 from itertools import repeat
+from typing import Any
 
 import numpy as np
 
@@ -71,18 +72,24 @@ def _first_words(timed: Timed) -> Ints:
     return rows
 
 
-def as_objects(timed: Timed, rows: Ints) -> list[Record]:
+def moments(timed: Timed, rows: Ints) -> list[list[Any]]:
+    """For each field of a `Moment`, its values at those rows."""
     records = timed.records
-    numbers = (records.line, timed.seen_at, records.console, records.logger.codes)
-    line, seen_at, console, codes = (column[rows].tolist() for column in numbers)
-    seq, is_timed = (rows + records.first_seq).tolist(), (records.clock[rows] != NONE).tolist()
+    seq, is_timed = rows + records.first_seq, records.clock[rows] != NONE
+    seen_at = timed.seen_at[rows].tolist()
     time = seen_at.copy()  # where a record has a time, that is when it was seen
     for place in (timed.time[rows] == NONE).nonzero()[0].tolist():
         time[place] = None
+    return [seq.tolist(), records.line[rows].tolist(), time, seen_at, is_timed.tolist()]
+
+
+def as_objects(timed: Timed, rows: Ints) -> list[Record]:
+    records = timed.records
+    console, codes = records.console[rows].tolist(), records.logger.codes[rows].tolist()
     messages = records.text.slices(records.starts[rows], records.ends[rows]).to_pylist()
     loggers = map(records.logger.values.__getitem__, codes)
     binaries = map(list(map(binary_in_logger, records.logger.values)).__getitem__, codes)
-    objects = list(map(Record, seq, line, time, seen_at, is_timed, console, loggers, messages, repeat(False), binaries))
+    objects = list(map(Record, *moments(timed, rows), console, loggers, messages, repeat(False), binaries))
     if objects and rows[-1] == len(records) - 1:
         objects[-1].unterminated = records.is_unterminated
     return objects

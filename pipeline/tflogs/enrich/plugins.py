@@ -137,8 +137,11 @@ class Plugins:
 
     def owner(self, resource_type: str | None) -> Provider | None:
         """The provider of a resource type, if only one of those in the run can be."""
-        providers = (speaker.provider for speaker in self.speakers.values())
-        owners = [one for one in providers if one and resource_type and could_own(one.name, resource_type)]
+        owners = [
+            provider
+            for provider, _pid in self.speakers.values()
+            if provider and resource_type and could_own(provider.name, resource_type)
+        ]
         return owners[0] if len(owners) == 1 else None
 
     def rows(self) -> list[Row]:

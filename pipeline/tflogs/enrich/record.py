@@ -5,12 +5,17 @@ from functools import lru_cache
 import msgspec
 
 
-class Record(msgspec.Struct, gc=False):
+class Moment(msgspec.Struct, gc=False):
+    """A record's place in the log, and in time."""
+
     seq: int
     line: int
     time: int | None  # microseconds since the epoch
     seen_at: int
     timed: bool  # whether `seen_at` is its own time, be its zone known or not
+
+
+class Record(Moment):
     console: bool
     logger: str | None
     message: str

@@ -1,23 +1,21 @@
 """Times the walks, resource operations and plugin calls of one run."""
 
-from dataclasses import dataclass
+import msgspec
 
 from tflogs.enrich.addresses import Provider, Resource
-from tflogs.enrich.plugins import provider_columns
-from tflogs.enrich.record import Record
+from tflogs.enrich.record import Moment, Record
 from tflogs.tables import Row
 
 
-@dataclass(slots=True)
-class Span:
+class Span(msgspec.Struct, gc=False):
     kind: str
     name: str
-    start: Record
+    start: Moment
     phase: str | None
     provider: Provider | None = None
     resource_type: str | None = None
-    action: str | None = None
     request_id: str | None = None
+    action: str | None = None
     ends_in_log: bool = False  # at TRACE, where the node's own end is more exact than the console's
 
 
@@ -85,18 +83,21 @@ class Spans:
             self._add(span, None)
 
     def _add(self, span: Span, duration_ms: float | None) -> None:
+        start, (provider, version, source) = span.start, span.provider or (None, None, None)
         self.rows.append(
             {
                 "kind": span.kind,
                 "name": span.name,
-                "started_at": span.start.time,
-                "duration_ms": duration_ms and max(duration_ms, 0),  # timestamps are not monotonic
+                "started_at": start.time,
+                "duration_ms": 0 if duration_ms and duration_ms < 0 else duration_ms,  # timestamps are not monotonic
                 "action": span.action,
                 "phase": span.phase,
-                **provider_columns(span.provider),
+                "provider": provider,
+                "provider_version": version,
+                "provider_source": source,
                 "resource_type": span.resource_type,
                 "tf_req_id": span.request_id,
-                "log_line": span.start.line,
-                "seen_at": span.start.seen_at,
+                "log_line": start.line,
+                "seen_at": start.seen_at,
             }
         )

@@ -64,7 +64,7 @@ class Folder(Files):
         if not folder._has_marker():
             try:
                 for table in TABLES.values():
-                    folder.create_delta(table.name, delta_schema(table), PARTITION)
+                    folder._opened[table.name] = folder.create_delta(table.name, delta_schema(table), PARTITION)
                 folder.write(_MARKER, msgspec.json.encode(_Marker(FORMAT_VERSION)))
             except OSError as error:
                 raise TflogsError(f"{location}: cannot make a store: {_reason(error)}") from error
