@@ -18,7 +18,7 @@ Words = NDArray[np.uint64]  # eight bytes of text in each
 
 # Stands for null in integer arrays.
 NONE = np.iinfo(np.int64).min
-# The widest look beyond either end of the text.
+# Twice the widest look beyond either end of the text.
 MARGIN = 512
 _LONGEST_WORD = 1024  # a longer one is cut here
 WORD = np.dtype("<u8")
@@ -60,15 +60,15 @@ class Text:
     def at(self, starts: Ints) -> Bytes:
         return self._padded[MARGIN:][starts]
 
-    def eight_bytes(self, starts: Ints) -> Words:
-        return self._items(starts, WORD)
+    def eight_bytes(self, starts: Ints, shift: int = 0) -> Words:
+        return self._items(starts, shift, WORD)
 
     def windows(self, starts: Ints, width: int) -> Bytes:
-        return self._items(starts, np.dtype((np.void, width))).view(np.uint8).reshape(-1, width)
+        return self._items(starts, 0, np.dtype((np.void, width))).view(np.uint8).reshape(-1, width)
 
-    def _items(self, starts: Ints, dtype: np.dtype[Any]) -> NDArray[Any]:
-        at_every_byte = np.ndarray(len(self._padded) - dtype.itemsize + 1, dtype, self._padded, strides=(1,))
-        return at_every_byte[starts + MARGIN]
+    def _items(self, starts: Ints, shift: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+        at_every_byte = np.ndarray(len(self.bytes) + MARGIN // 2, dtype, self._padded, MARGIN + shift, strides=(1,))
+        return at_every_byte[starts]
 
     def starts_with(self, starts: Ints, literal: bytes) -> Flags:
         words = self.windows(starts, -(-len(literal) // 8) * 8).view(WORD)
@@ -131,9 +131,11 @@ def _set_bits(bits: Bits) -> Ints:
     places = (bits != 0).nonzero()[0]
     bits, found = bits[places], [places[:0]]
     places <<= 5
+    places -= 1
     while len(bits):
-        found.append(places + _zeros_below_lowest_one(bits))
-        bits &= bits - 1
+        lower = bits - 1
+        found.append(places + np.bitwise_count(bits ^ lower))
+        bits &= lower
         left = (bits != 0).nonzero()[0]
         bits, places = bits[left], places[left]
     merged = np.concatenate(found)
@@ -141,7 +143,7 @@ def _set_bits(bits: Bits) -> Ints:
     return merged
 
 
-def _zeros_below_lowest_one(numbers: Bits | Words) -> Bytes:
+def _zeros_below_lowest_one(numbers: Words) -> Bytes:
     zeros: Bytes = np.bitwise_count(~numbers & numbers - 1)
     return zeros
 
@@ -149,6 +151,12 @@ def _zeros_below_lowest_one(numbers: Bits | Words) -> Bytes:
 def has_prefix(words: Words, prefix: bytes) -> Flags:
     beginnings = words if len(prefix) == 8 else words & (1 << 8 * len(prefix)) - 1
     found: Flags = beginnings == int.from_bytes(prefix, "little")
+    return found
+
+
+def has_suffix(words: Words, suffix: bytes) -> Flags:
+    endings = words if len(suffix) == 8 else words >> 64 - 8 * len(suffix)
+    found: Flags = endings == int.from_bytes(suffix, "little")
     return found
 
 

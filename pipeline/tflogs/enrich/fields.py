@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from tflogs.enrich.buffers import Flags, Ints, has_prefix
+from tflogs.enrich.buffers import Flags, Ints, Words, has_suffix
 from tflogs.enrich.coded import Coded
 from tflogs.enrich.records import Records
 
@@ -51,24 +51,27 @@ class _Values(NamedTuple):
 class _FieldReader:
     def __init__(self, records: Records) -> None:
         self._records, self._text = records, records.text
-        # Sorts out the many `=` that follow none of the keys.
-        self._key_endings = self._text.eight_bytes(records.equal_signs - 7)
+        self._earlier_words: dict[bytes, tuple[Ints, Words]] = {}
 
     def column(self, field: Field, wanted: Flags) -> Coded:
         """The field's value in each wanted message. Of a key that is repeated, the last."""
-        found = [self._values(signs, field, wanted) for signs in map(self._signs_after, field.keys) if len(signs)]
+        all_signs = (self._signs_after(f" {key}=".encode()) for key in field.keys)
+        found = [self._values(signs, field, wanted) for signs in all_signs if len(signs)]
         if not found:
             return Coded.nulls(len(wanted))
         _signs, rows, values = _merged(found) if len(found) > 1 else found[0]
         return values.scatter(rows, len(wanted))
 
-    def _signs_after(self, key: str) -> Ints:
-        opener = f" {key}=".encode()
-        endings = self._key_endings if len(opener) >= 8 else self._key_endings >> np.uint64(8 * (8 - len(opener)))
-        signs = self._records.equal_signs[has_prefix(endings, opener[-8:]).nonzero()[0]]
-        if len(signs) and len(opener) > 8:
-            return signs.compress(self._text.starts_with(signs + (1 - len(opener)), opener[:-8]))
-        return signs
+    def _signs_after(self, opener: bytes) -> Ints:
+        """The `=` that end it. They are sifted eight bytes at a time, from the end, where many keys are alike."""
+        if not opener:
+            return self._records.equal_signs
+        cut = (len(opener) - 1) % 8 + 1
+        if (ending := opener[cut:]) not in self._earlier_words:
+            signs = self._signs_after(ending)
+            self._earlier_words[ending] = signs, self._text.eight_bytes(signs, shift=-len(ending) - 7)
+        signs, words = self._earlier_words[ending]
+        return signs[has_suffix(words, opener[:cut]).nonzero()[0]]
 
     def _values(self, signs: Ints, field: Field, wanted: Flags) -> _Values:
         rows = self._records.starts.searchsorted(signs) - 1

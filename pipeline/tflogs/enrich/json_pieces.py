@@ -26,7 +26,7 @@ _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)")
 _LEVELS = {level: f" [{level.upper()}] ".encode() for level in ("trace", "debug", "info", "warn", "error")}
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n"))
-_TO_INNER_BREAK = bytes.maketrans(b"\n", INNER_BREAK)
+_TO_INNER_BREAK_OR_NUL = bytes.maketrans(b"\n" + _CONTROLS, INNER_BREAK + bytes(len(_CONTROLS)))
 _SHORT_PIECE = 200
 _NO_RECORD = (msgspec.DecodeError, RecursionError, KeyError, TypeError, AttributeError, ValueError)
 
@@ -78,7 +78,7 @@ def _plain_messages(pieces: pa.StringArray) -> pa.BinaryArray:
 # Those that seldom repeat are mostly messages, ids and numbers. Arrow gives the same texts for them as `_read_piece`.
 _COMMON = (
     (MESSAGE, r'^"@message":"(?:[^"\\\x00-\x1f]|\\")*",$', _plain_messages),
-    (FIELDS, r'^"[\w.]+":(?:"[!#-\[\]-~]*\w"|[1-9]\d{0,17})(?:,|\}\n)$', _word_fields),
+    (FIELDS, r'^"[\w.]+":(?:"[!#-\[\]-~]*[\w/=]"|[1-9]\d{0,17})(?:,|\}\n)$', _word_fields),
 )
 
 
@@ -115,7 +115,10 @@ _read_short_piece = lru_cache(maxsize=4096)(_read_piece)
 
 
 def _clean(text: str) -> bytes:
-    return _COLOUR.sub(b"", text.encode()).translate(_TO_INNER_BREAK, _CONTROLS)
+    # Replacing bytes is several times faster than deleting any, and few texts need that.
+    if 0 not in (replaced := text.encode().translate(_TO_INNER_BREAK_OR_NUL)):
+        return replaced
+    return _COLOUR.sub(b"", text.encode()).translate(_TO_INNER_BREAK_OR_NUL, _CONTROLS)
 
 
 def _in_microseconds(time: str) -> str:

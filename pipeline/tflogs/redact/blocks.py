@@ -98,10 +98,10 @@ class BlockReader:
 
     def spans(self, lines: bytes, trigger_ends: list[int]) -> list[Span]:
         spans: list[Span] = []
-        position = self._read(lines, 0, spans) if self.lines_left else 0
-        if not trigger_ends:
+        if not (self.lines_left or trigger_ends):
             return spans
         opens = compiled(self._block.opener).match
+        position = self._read(lines, 0, spans) if self.lines_left else 0
         for end in trigger_ends:
             if end >= position and opens(lines, end):
                 self.lines_left, self.depth = self._block.most_lines, 0
