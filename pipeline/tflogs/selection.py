@@ -4,22 +4,29 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-
-def with_plain_views(rows: pa.Table) -> pa.Table:
-    """In one chunk, and ready for `select_rows`: Arrow takes no rows from views."""
-    fields = (field.with_type(pa.string()) if field.type == pa.string_view() else field for field in rows.schema)
-    return rows.cast(pa.schema(fields)).combine_chunks()
+_VIEW = pa.binary(16)
 
 
-def select_rows(rows: pa.Table, which: NDArray[np.int64], schema: pa.Schema) -> pa.Table:
-    """Nothing of the other rows stays. Parquet stores a dictionary whole, where no pruning or erasing would look."""
-    columns = [_without_unused(column.combine_chunks()) for column in rows.take(which).columns]
-    return pa.Table.from_arrays(columns, rows.column_names).cast(schema)
+def select_rows(rows: pa.Table, which: NDArray[np.int64]) -> pa.Table:
+    """Of a table in one chunk.
+
+    No value of the other rows stays in a dictionary: Parquet stores it whole, where no pruning or erasing would look.
+    """
+    return pa.Table.from_arrays([_take(*column.chunks, which=which) for column in rows.columns], schema=rows.schema)
 
 
-def _without_unused(column: pa.Array) -> pa.Array:
-    if not pa.types.is_dictionary(column.type):
-        return column
+def _take(column: pa.Array, *, which: NDArray[np.int64]) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        return _without_unused(column.take(which))
+    if column.type != pa.string_view():
+        return column.take(which)
+    # Arrow takes no rows from views, but it does from their bytes.
+    validity, views, *texts = column.buffers()
+    taken = pa.Array.from_buffers(_VIEW, len(column), [validity, views], offset=column.offset).take(which)
+    return pa.Array.from_buffers(column.type, len(taken), [*taken.buffers(), *texts])
+
+
+def _without_unused(column: pa.DictionaryArray) -> pa.DictionaryArray:
     used = column.indices.dictionary_encode()
     # Even a null has an index, which Arrow follows when it merges dictionaries.
     values = column.dictionary.take(used.dictionary) if len(used.dictionary) else pa.array([""])

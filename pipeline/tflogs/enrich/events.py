@@ -16,7 +16,7 @@ from tflogs.enrich.plugins import Speaker, provider_at
 from tflogs.enrich.record import Record, binary_in_logger
 from tflogs.enrich.records import Records
 from tflogs.enrich.timeline import Timed
-from tflogs.selection import select_rows, with_plain_views
+from tflogs.selection import select_rows
 from tflogs.tables import EVENTS, TIME
 
 # The columns of `EVENTS`, held so that no string is copied. Parquet stores them as it does plain strings.
@@ -79,7 +79,7 @@ def build_events(
 
 def without_runs(events: pa.Table, run_ids: Collection[str]) -> pa.Table:
     is_erased = pc.is_in(events["run_id"], pa.array(run_ids, pa.string())).to_numpy()
-    return select_rows(with_plain_views(events), (~is_erased).nonzero()[0], SCHEMA)
+    return select_rows(events, (~is_erased).nonzero()[0])
 
 
 def _tags(marked: list[Record]) -> dict[str, Coded]:

@@ -6,8 +6,9 @@ from pathlib import Path
 from tflogs.enrich.enricher import Enriched, Enricher, Source
 from tflogs.store.batch import Draft
 
-# Each block has a fixed cost, and takes several times its size in memory.
-_BLOCK_BYTES = 6 << 20
+# Each block has a fixed cost, and takes memory for its bytes and for its lines.
+_BLOCK_BYTES, _BLOCK_LINES = 12 << 20, 40_000
+_STRIDE = 61  # lines are counted in a sample; a prime keeps it out of step with lines of one length
 
 
 class Enrichment:
@@ -17,17 +18,19 @@ class Enrichment:
         self.draft = Draft(scratch)
         self.counts: Counter[str] = Counter()
         self._block: list[bytes] = []
+        self._lines = 0
 
     def feed(self, text: bytes) -> None:
-        if sum(map(len, self._block)) + len(text) // 2 > _BLOCK_BYTES:
+        if sum(map(len, self._block)) + len(text) // 2 > _BLOCK_BYTES or self._lines >= _BLOCK_LINES:
             self._add(self.enricher.feed(*self._take_block()))
         self._block.append(text)
+        self._lines += text[::_STRIDE].count(b"\n") * _STRIDE
 
     def finish(self) -> None:
         self._add(self.enricher.finish(*self._take_block()))
 
     def _take_block(self) -> list[bytes]:
-        block, self._block = self._block, []
+        block, self._block, self._lines = self._block, [], 0
         return block
 
     def _add(self, enriched: Enriched) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tflogs.selection import select_rows, with_plain_views
+from tflogs.selection import select_rows
 from tflogs.store.days import day_name, days_of, distinct_days
 from tflogs.store.folder import LIVE, PARTITION, DataFile, Folder
 from tflogs.tables import KEYWORD, TIME, Row, Table
@@ -19,7 +19,7 @@ _MOST_PENDING_ROWS = 2000
 _BYTES_WORTH_A_PART = 256 << 10
 _MOST_OPEN_FILES = 16
 # Each page sets zstd up anew, and the row groups are small enough to bound them.
-_ROWS_AT_ONCE, _MOST_ROWS_IN_PAGE = 1 << 15, 1 << 20
+_ROWS_AT_ONCE, _MOST_ROWS_IN_PAGE = 1 << 13, 1 << 20
 _RISING_COLUMNS = ("seq", "line", "log_line")
 
 
@@ -119,7 +119,7 @@ def _by_day(rows: pa.Table) -> Iterator[tuple[int, pa.Table]]:
     if len(only := distinct_days(rows)) == 1:
         yield only[0], rows
         return
-    days, plain = days_of(rows), with_plain_views(rows)
+    days, rows = days_of(rows), rows.combine_chunks()
     order = np.argsort(days, kind="stable")
     for which in np.split(order, np.flatnonzero(np.diff(days[order])) + 1) if len(order) else ():
-        yield int(days[which[0]]), select_rows(plain, which, rows.schema)
+        yield int(days[which[0]]), select_rows(rows, which)
