@@ -69,9 +69,9 @@ class Scanner:
             ends.sort()
         return found
 
-    def finds(self, text: bytes) -> bool:
+    def finds(self, text: bytes | memoryview) -> bool:
         try:
-            self._database.scan(text, lambda *_: True, scratch=self._scratch)
+            self._database.scan(cast(bytes, text), lambda *_: True, scratch=self._scratch)
         except hyperscan.ScanTerminated:
             return True
         return False

@@ -63,13 +63,17 @@ class Enricher:
         self._output = Enriched()
         self.events = 0  # the `seq` of the next event
 
-    def feed(self, *texts: bytes) -> Enriched:
-        for block in self._timeline.feed(self._splitter.feed(*texts)):
+    def gather(self, text: bytes) -> None:
+        """Keep it for the next `feed`: few large blocks cost less than many small ones."""
+        self._splitter.gather(text)
+
+    def feed(self, text: bytes = b"") -> Enriched:
+        for block in self._timeline.feed(self._splitter.feed(text)):
             self._read(block)
         return self._take_output()
 
-    def finish(self, *texts: bytes) -> Enriched:
-        self._end_stream(*texts)
+    def finish(self, text: bytes = b"") -> Enriched:
+        self._end_stream(text)
         return self._close()
 
     def finish_process(self, process: Process, stderr: Iterable[bytes]) -> Iterator[Enriched]:
@@ -100,8 +104,8 @@ class Enricher:
         fork._release(keep=0)
         return fork._output
 
-    def _end_stream(self, *texts: bytes) -> None:
-        for block in self._timeline.feed(self._splitter.feed(*texts, last=True), last=True):
+    def _end_stream(self, text: bytes = b"") -> None:
+        for block in self._timeline.feed(self._splitter.feed(text, last=True), last=True):
             self._read(block)
 
     def _close(self) -> Enriched:

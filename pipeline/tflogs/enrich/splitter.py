@@ -1,7 +1,6 @@
 """Cuts lines into records: a header line with its continuation lines, or a stretch of console text."""
 
 import re
-from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -34,15 +33,27 @@ class RecordSplitter:
 
     def __init__(self, first_line: int, first_seq: int = 0) -> None:
         self._kept = self._partial_line = b""
+        self._new: list[bytes] = []  # whole lines
         self._kept_line = first_line
         self._lines_dropped = 0  # from the end of a kept record that is over the limit
         self._next_seq = first_seq
 
-    def feed(self, *texts: bytes, last: bool = False) -> Records | None:
-        new = list(self._whole_lines(texts, last=last))
-        if not any(new) and not (last and self._kept):
+    def gather(self, text: bytes) -> None:
+        """Keep it for the next `feed`, which makes one block of all."""
+        if end := text.rfind(b"\n") + 1:
+            self._new.append(self._partial_line + text[:end])  # no copy if the text is whole lines
+            self._partial_line = b""
+        self._partial_line += text[end:]
+
+    def feed(self, more: bytes = b"", *, last: bool = False) -> Records | None:
+        self.gather(more)
+        if last:
+            self._new.append(self._partial_line)
+            self._partial_line = b""
+        if not any(self._new) and not (last and self._kept):
             return None
-        text, hits = scan(self._kept, new)
+        text, self._new = Text.of(self._kept, *self._new), []
+        text, hits = scan(text, self._kept)
         controls, equal_signs = text.find_all(lambda byte, _: byte < ord(" "), lambda byte, _: byte == ord("="))
         kinds = text.at(controls)
         lines = self._lines(text, controls, kinds)
@@ -57,16 +68,6 @@ class RecordSplitter:
         text.bytes[controls[(kinds == ord(INNER_BREAK)).nonzero()[0]]] = ord("\n")
         self._next_seq += done
         return _records(text, lines, headers, firsts, done, self._next_seq - done, equal_signs, hits)
-
-    def _whole_lines(self, texts: Iterable[bytes], *, last: bool) -> Iterator[bytes]:
-        for text in texts:
-            if end := text.rfind(b"\n") + 1:
-                yield self._partial_line + text[:end]  # no copy if the text is whole lines
-                self._partial_line = b""
-            self._partial_line += text[end:]
-        if last:
-            yield self._partial_line
-            self._partial_line = b""
 
     def _lines(self, text: Text, controls: Ints, kinds: Bytes) -> _Lines:
         is_hard, is_soft = kinds == ord("\n"), kinds == ord(SOFT_BREAK)

@@ -14,12 +14,11 @@ from tflogs.scan import Scanner
 SCANNER = Scanner([*(rule.trigger for rule in RULES), *SIGNS_WHEN_INDENTED, IN_PANIC], SIGNS_OF_FOLDING)
 
 
-def scan(kept: bytes, new: list[bytes]) -> tuple[Text, Hits]:
-    """`kept` is unfolded already. Few logs need that, and the same pass tells."""
-    text = Text.of(kept, *new)
+def scan(text: Text, kept: bytes) -> tuple[Text, Hits]:
+    """It starts with `kept`, which is unfolded already. Few logs need that, and the same pass tells."""
     found = SCANNER.hits_unless_signs(text.bytes.data)
     if found is None:
-        text = unfold(text, kept, new)
+        text = unfold(text, kept)
         found = SCANNER.hits(text.bytes.data)
     of_rules, of_console, of_panics = found[: len(RULES)], found[len(RULES) : -1], found[-1:]
     rules = np.arange(len(RULES)).repeat(list(map(len, of_rules)))

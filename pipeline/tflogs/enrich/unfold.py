@@ -22,12 +22,13 @@ _QUOTE = re.compile(rb'\\.|(")')
 _LONGEST_RELAY = 200
 
 
-def unfold(text: Text, kept: bytes, new: list[bytes]) -> Text:
-    """`text` joins `kept`, which is unfolded already, and `new`."""
-    pieces = cut_into_pieces(text, has_soft_breaks=SOFT_BREAK in kept) if any(map(_ANY_JSON.finds, new)) else None
+def unfold(text: Text, kept: bytes) -> Text:
+    """It starts with `kept`, which is unfolded already."""
+    new = text.bytes[len(kept) :].data
+    pieces = cut_into_pieces(text, has_soft_breaks=SOFT_BREAK in kept) if _ANY_JSON.finds(new) else None
     is_all_json = pieces and pieces.opens_record[kept.count(b"\n") + kept.count(SOFT_BREAK) :].all()
-    if not is_all_json and (broken := list(map(break_joined_lines, new))) != new:
-        text = Text.of(kept, *broken)
+    if not is_all_json and len(broken := break_joined_lines(new.tobytes())) > len(new):
+        text = Text.of(kept, broken)
         pieces = pieces and cut_into_pieces(text, has_soft_breaks=True)
     return as_text(pieces) if pieces else text
 

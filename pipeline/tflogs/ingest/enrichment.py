@@ -17,21 +17,18 @@ class Enrichment:
         self.enricher = Enricher(source)
         self.draft = Draft(scratch)
         self.counts: Counter[str] = Counter()
-        self._block: list[bytes] = []
-        self._lines = 0
+        self._bytes = self._lines = 0  # that are gathered
 
     def feed(self, text: bytes) -> None:
-        if sum(map(len, self._block)) + len(text) // 2 > _BLOCK_BYTES or self._lines >= _BLOCK_LINES:
-            self._add(self.enricher.feed(*self._take_block()))
-        self._block.append(text)
+        if self._bytes + len(text) // 2 > _BLOCK_BYTES or self._lines >= _BLOCK_LINES:
+            self._add(self.enricher.feed())
+            self._bytes = self._lines = 0
+        self.enricher.gather(text)
+        self._bytes += len(text)
         self._lines += text[::_STRIDE].count(b"\n") * _STRIDE
 
     def finish(self) -> None:
-        self._add(self.enricher.finish(*self._take_block()))
-
-    def _take_block(self) -> list[bytes]:
-        block, self._block, self._lines = self._block, [], 0
-        return block
+        self._add(self.enricher.finish())
 
     def _add(self, enriched: Enriched) -> None:
         self.draft.add_rows(self.source.id, enriched.events, enriched.rows)
