@@ -33,7 +33,7 @@ def test_log_rule_is_the_one_that_its_example_reaches(rule, monkeypatch):
 def test_each_answer_ends_a_call_unless_a_panic_gave_it(answer):
     lines = [f"{log_rules.CALL_RECEIVED.decode()}tf_req_id={name} tf_rpc={name}" for name in ("Read", "Plan", "Apply")]
     lines += [f"{answer.decode()}{fields}" for fields in ("tf_req_id=Read tf_req_duration_ms=7", "tf_req_id=Plan")]
-    lines += [f"{answer.decode()}@caller={log_rules.IN_PANIC.decode()}:770 tf_req_id=Apply"]
+    lines += [f"{answer.decode()}@caller=runtime/panic.go:770 tf_req_id=Apply"]
     spans = enrich(w.relayed("\n".join(lines)))["spans"]
     assert pick(spans, "name", "duration_ms") == [("Read", 7), ("Plan", 0), ("Apply", None)]
 
