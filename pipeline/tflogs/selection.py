@@ -15,15 +15,17 @@ def select_rows(rows: pa.Table, which: NDArray[np.int64]) -> pa.Table:
     return pa.Table.from_arrays([_take(*column.chunks, which=which) for column in rows.columns], schema=rows.schema)
 
 
+def take_views(strings: pa.StringViewArray, which: NDArray[np.int64]) -> pa.StringViewArray:
+    """Arrow takes no rows from views, but it does from their bytes."""
+    validity, views, *texts = strings.buffers()
+    taken = pa.Array.from_buffers(_VIEW, len(strings), [validity, views], offset=strings.offset).take(which)
+    return pa.Array.from_buffers(strings.type, len(taken), [*taken.buffers(), *texts])
+
+
 def _take(column: pa.Array, *, which: NDArray[np.int64]) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         return _without_unused(column.take(which))
-    if column.type != pa.string_view():
-        return column.take(which)
-    # Arrow takes no rows from views, but it does from their bytes.
-    validity, views, *texts = column.buffers()
-    taken = pa.Array.from_buffers(_VIEW, len(column), [validity, views], offset=column.offset).take(which)
-    return pa.Array.from_buffers(column.type, len(taken), [*taken.buffers(), *texts])
+    return take_views(column, which) if column.type == pa.string_view() else column.take(which)
 
 
 def _without_unused(column: pa.DictionaryArray) -> pa.DictionaryArray:

@@ -94,36 +94,29 @@ class Text:
                 words.append(bytes(data[start : rest.end() if rest else start]))
         return words, picks
 
-    def slices(self, starts: Ints, ends: Ints) -> pa.StringArray:
-        """A copy of the text between each start and end. They must rise, and not fall inside a character."""
-        return self._with_gaps(starts, ends).drop_null()
+    def slices(self, starts: Ints, ends: Ints, openings: Words | None = None) -> pa.StringViewArray:
+        """The text between each start and end, with no copy. They must not fall inside a character.
 
-    def distinct(self, starts: Ints, ends: Ints) -> tuple[pa.StringArray, NDArray[np.int32]]:
-        """The distinct slices, and which of them each is."""
-        encoded = self._with_gaps(starts, ends).dictionary_encode()
-        return encoded.dictionary, np.frombuffer(_data(encoded.indices), np.int32)[: len(encoded) : 2]
-
-    def distinct_between(self, bounds: Ints, wanted: Flags) -> tuple[pa.StringArray, NDArray[np.int32]]:
-        """The same for the wanted ones of slices that follow each other. These count from 1, and the others are 0."""
-        buffers = [bitmap(wanted), pa.py_buffer(bounds.astype(np.int32)), pa.py_buffer(self.bytes)]
-        encoded = pa.Array.from_buffers(pa.string(), len(wanted), buffers).dictionary_encode()
-        return encoded.dictionary, (np.frombuffer(_data(encoded.indices), np.int32, len(wanted)) + 1) * wanted
-
-    def _with_gaps(self, starts: Ints, ends: Ints) -> pa.StringArray:
-        """With no copy: each slice is followed by a null, which covers the gap to the next."""
-        bounds = np.empty(2 * len(starts) + 1, np.int32)
-        bounds[:-1:2], bounds[1::2], bounds[-1] = starts, ends, len(self.bytes)
-        buffers = [b"\x55" * (len(starts) // 4 + 1), bounds, self.bytes]
-        return pa.Array.from_buffers(pa.string(), 2 * len(starts), list(map(pa.py_buffer, buffers)), len(starts))
-
-    def views(self, starts: Ints, ends: Ints, openings: Words) -> pa.StringViewArray:
-        """The slices with no copy. `openings` are the `eight_bytes` at their starts."""
+        `openings` save a look at the `eight_bytes` at the starts.
+        """
+        openings = self.eight_bytes(starts) if openings is None else openings
         lengths, views = ends - starts, np.empty((len(starts), 2), WORD)
         views[:, 0], views[:, 1] = openings << 32 | lengths.view(WORD), starts << 32
         short = (lengths <= _LONGEST_INLINE).nonzero()[0]
         inside = np.arange(_LONGEST_INLINE) < lengths[short, None]
         views.view(np.uint8)[short, -_LONGEST_INLINE:] = self.windows(starts[short], _LONGEST_INLINE) * inside
         return pa.Array.from_buffers(pa.string_view(), len(views), [None, *map(pa.py_buffer, (views, self.bytes))])
+
+    def distinct(self, starts: Ints, ends: Ints) -> tuple[pa.StringArray, NDArray[np.int32]]:
+        """The distinct slices, and which of them each is."""
+        encoded = self.slices(starts, ends).cast(pa.string()).dictionary_encode()
+        return encoded.dictionary, encoded.indices.to_numpy()
+
+    def distinct_between(self, bounds: Ints, wanted: Flags) -> tuple[pa.StringArray, NDArray[np.int32]]:
+        """The same for the wanted ones of slices that follow each other. These count from 1, and the others are 0."""
+        buffers = [bitmap(wanted), pa.py_buffer(bounds.astype(np.int32)), pa.py_buffer(self.bytes)]
+        encoded = pa.Array.from_buffers(pa.string(), len(wanted), buffers).dictionary_encode()
+        return encoded.dictionary, (np.frombuffer(_data(encoded.indices), np.int32, len(wanted)) + 1) * wanted
 
 
 def _set_bits(bits: Bits) -> Ints:

@@ -69,7 +69,7 @@ def build_events(
         "line": as_arrow(records.line, pa.int64()),
         "time": as_arrow(timed.time, TIME.arrow, timed.time != NONE),
         "seen_at": as_arrow(timed.seen_at, TIME.arrow),
-        "message": records.text.views(records.starts, records.ends, records.openings),
+        "message": records.text.slices(records.starts, records.ends, records.openings),
         "truncated": pa.Array.from_buffers(pa.bool_(), count, [None, bitmap(records.truncated)]),
     }
     for name, column in coded.items():

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tflogs.enrich.buffers import BLANK, Bytes, Flags, Ints, Text, as_arrow, has_prefix, offsets
+from tflogs.enrich.buffers import BLANK, Bytes, Flags, Ints, Text, has_prefix
 from tflogs.enrich.headers import SHAPES
 from tflogs.enrich.json_pieces import DIAGNOSTIC, FIELDS, LEVEL, MESSAGE, PARTS, SOFT_BREAK, TIME, UI, read_pieces
 from tflogs.enrich.layouts import compare_layout
+from tflogs.selection import take_views
 
 # The one member that is new in every record. Written in one of these ways, its value is taken as it is.
 _TIME_KEY = b'"@timestamp":"'
@@ -35,18 +35,18 @@ class _Pool:
     """The strings from which the new text is taken, by their numbers."""
 
     def __init__(self) -> None:
-        self._arrays = [pa.array(_CONSTANTS, pa.binary())]
+        self._arrays = [pa.array(_CONSTANTS, pa.string_view())]
         self._count = len(_CONSTANTS)
 
     def add(self, strings: pa.Array) -> Ints:
-        self._arrays.append(strings.view(pa.binary()))
+        self._arrays.append(strings.cast(pa.binary_view()).view(pa.string_view()))
         self._count += len(strings)
         return np.arange(self._count - len(strings), self._count)
 
     def join(self, numbers: Ints) -> Text:
-        picks = as_arrow(numbers.compress(numbers != _NOTHING), pa.int64())
-        taken = pc.take(pa.concat_arrays(self._arrays), picks, boundscheck=False)
-        return Text(memoryview(taken.buffers()[2])[: offsets(taken[-1:])[-1]])
+        # From views, Arrow knows the size beforehand. From strings it would guess, and copy twice more.
+        taken = take_views(pa.concat_arrays(self._arrays), numbers.compress(numbers != _NOTHING)).cast(pa.string())
+        return Text(memoryview(taken.buffers()[2]))
 
 
 class Pieces(NamedTuple):

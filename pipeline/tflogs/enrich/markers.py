@@ -86,7 +86,7 @@ def moments(timed: Timed, rows: Ints) -> list[list[Any]]:
 def as_objects(timed: Timed, rows: Ints) -> list[Record]:
     records = timed.records
     console, codes = records.console[rows].tolist(), records.logger.codes[rows].tolist()
-    messages = records.text.slices(records.starts[rows], records.ends[rows]).to_pylist()
+    messages = records.text.slices(records.starts[rows], records.ends[rows], records.openings[rows]).to_pylist()
     loggers = map(records.logger.values.__getitem__, codes)
     binaries = map(list(map(binary_in_logger, records.logger.values)).__getitem__, codes)
     objects = list(map(Record, *moments(timed, rows), console, loggers, messages, repeat(False), binaries))

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from tflogs.enrich.buffers import Bytes, Flags, Ints, Text, has_prefix, offsets
 from tflogs.enrich.console_rules import OPENS_STRETCH, SHOWS_CONSOLE
@@ -156,7 +157,7 @@ def _first_lines(text: Text, lines: _Lines, headers: Headers, console_signs: Int
 def _showing_console(text: Text, lines: _Lines, rows: Ints) -> Ints:
     if not len(rows):
         return rows
-    strings = text.slices(lines.starts[rows], np.minimum(lines.ends[rows] + 1, len(text.bytes)))
+    strings = text.slices(lines.starts[rows], np.minimum(lines.ends[rows] + 1, len(text.bytes))).cast(pa.string())
     bounds = offsets(strings)
     joined = strings.buffers()[2][: bounds[-1]].to_pybytes().replace(SOFT_BREAK, b"\n")
     return rows[bounds.searchsorted([match.start() for match in _SHOWS_CONSOLE.finditer(joined)])]
