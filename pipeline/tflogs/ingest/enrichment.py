@@ -3,12 +3,13 @@
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
+
 from tflogs.enrich.enricher import Enriched, Enricher, Source
 from tflogs.store.batch import Draft
 
-# Each block has a fixed cost, and takes memory for its bytes and for its lines.
-_BLOCK_BYTES, _BLOCK_LINES = 12 << 20, 40_000
-_STRIDE = 61  # lines are counted in a sample; a prime keeps it out of step with lines of one length
+# Each block has a fixed cost, and takes memory for its bytes, its lines and the rows that it gives beside events.
+_BLOCK_BYTES, _BLOCK_LINES, _BLOCK_ROWS = 12 << 20, 40_000, 10_000
 
 
 class Enrichment:
@@ -18,17 +19,25 @@ class Enrichment:
         self.draft = Draft(scratch)
         self.counts: Counter[str] = Counter()
         self._bytes = self._lines = 0  # that are gathered
+        self._most_lines = _BLOCK_LINES
 
     def feed(self, text: bytes) -> None:
-        if self._bytes + len(text) // 2 > _BLOCK_BYTES or self._lines >= _BLOCK_LINES:
-            self._add(self.enricher.feed())
-            self._bytes = self._lines = 0
+        lines = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))  # far quicker than `text.count`
+        if self._bytes + len(text) // 2 > _BLOCK_BYTES or self._lines + lines // 2 > self._most_lines:
+            self._end_block()
         self.enricher.gather(text)
         self._bytes += len(text)
-        self._lines += text[::_STRIDE].count(b"\n") * _STRIDE
+        self._lines += lines
 
     def finish(self) -> None:
         self._add(self.enricher.finish())
+
+    def _end_block(self) -> None:
+        """Rows cannot be counted beforehand, so the next block is taken to be like this one."""
+        self._add(enriched := self.enricher.feed())
+        rows = sum(map(len, enriched.rows.values()))
+        self._most_lines = min((self._lines + 1) * _BLOCK_ROWS // (rows + 1), _BLOCK_LINES)
+        self._bytes = self._lines = 0
 
     def _add(self, enriched: Enriched) -> None:
         self.draft.add_rows(self.source.id, enriched.events, enriched.rows)

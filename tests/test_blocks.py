@@ -1,0 +1,52 @@
+"""`ingest` enriches a log in blocks, whose size bounds its memory and changes no row."""
+
+import pyarrow as pa
+import pytest
+
+from tests import written as w
+from tests.support import RECEIVED_AT, enrich, example
+from tflogs.enrich.enricher import Source
+from tflogs.ingest import enrichment
+from tflogs.redact.redactor import Policy, redact_bytes
+from tflogs.tables import TABLES
+
+
+@pytest.fixture
+def blocks_of(tmp_path, monkeypatch):
+    monkeypatch.setattr(enrichment, "_BLOCK_BYTES", 100_000)
+    monkeypatch.setattr(enrichment, "_BLOCK_LINES", 600)
+    monkeypatch.setattr(enrichment, "_BLOCK_ROWS", 100)
+
+    def blocks_of(log, chunk_bytes=2000):
+        blocks, enriching = [], enrichment.Enrichment(Source("s", "job.log", {}, RECEIVED_AT), tmp_path)
+        enriching.draft.add_rows = lambda _id, events, rows: blocks.append((events, rows))
+        for start in range(0, len(log), chunk_bytes):
+            enriching.feed(log[start : start + chunk_bytes])
+        enriching.finish()
+        return blocks
+
+    return blocks_of
+
+
+@pytest.mark.parametrize("name", ["crashed-random-3.7.2", "crashed-random-3.7.2-json"])
+def test_blocks_give_the_tables_of_the_whole(blocks_of, name):
+    log = redact_bytes(example(name), Policy()) * 10
+    blocks, whole = blocks_of(log), enrich(log)
+    assert len(blocks) > 2
+    assert pa.concat_tables(part for events, _rows in blocks for part in events).to_pylist() == whole["events"]
+    for table in ("runs", "crashes", "plugins"):
+        assert TABLES[table].from_rows([row for _, rows in blocks for row in rows[table]]).to_pylist() == whole[table]
+
+
+@pytest.mark.parametrize(("message", "events"), [("x" * 1000, 100), ("x", 600)], ids=["bytes", "lines"])
+def test_a_block_ends_at_its_bound(blocks_of, message, events):
+    *full, _last = (sum(map(len, parts)) for parts, _rows in blocks_of(w.record(message).encode() * 3000))
+    assert len(full) > 3
+    assert full == pytest.approx([events] * len(full), rel=0.1)
+
+
+def test_blocks_shrink_where_lines_give_many_rows(blocks_of):
+    log = "".join(w.begin() + w.started(pid) + w.walk() + w.exited(pid) for pid in range(1, 500))
+    first, *later = (sum(map(len, rows.values())) for _events, rows in blocks_of(log.encode()))
+    assert first > 250
+    assert max(later) < 130
