@@ -112,15 +112,14 @@ def cores(text, _json):
         print(f"{megabytes(logs):.0f} MB: {walls}: {one.wall / default.wall:.2f} times")
 
 
-def memory(text, _json):
-    largest = max(text, key=lambda log: log.stat().st_size)
+def repeated(log, scale):
+    for _copy in range(scale // 10):
+        with log.open() as lines:
+            yield from lines
 
-    def repeated(scale):
-        for _copy in range(scale // 10):
-            with largest.open() as lines:
-                yield from lines
 
-    for name, shape in {largest.name: repeated, **SHAPES}.items():
+def memory(text, json):
+    for name, shape in ({log.name: partial(repeated, log) for log in (*text, *json)} | SHAPES).items():
         figures = []
         for scale in (10, 100):
             with Path("shape.log").open("w") as log:
