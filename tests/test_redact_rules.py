@@ -17,6 +17,22 @@ from tflogs.redact.syntax import SECRET_MASK
 
 ONE_LINE = [(example, rule.mask) for rule in (SECRET_RULES | BODY_RULES).values() for example in rule.examples]
 MANY_LINES = [(block.example, block.mask) for block in (SECRET_BLOCKS | BODY_BLOCKS).values()]
+RELAY = "2026-01-02T03:04:05.000Z [DEBUG] provider.terraform-provider-helm_v3.0.2_x5: "
+IN_JSON = '{{"@level":"debug","@message":"{}","@module":"provider.terraform-provider-helm_v3.0.2_x5"}}\n'.format
+YAML_SCALARS = [
+    "client_secret: «|»\n  «a b»\n\n    «c»\nother: 1\nscript: |\n  echo hello\n",
+    "db:\n  - password: «>- # rotated»\n      «abc»\n    user: app\n  - token: «|2+»\n  - name: x\n",
+    '"api_key": | \n  «abc»\n2026-01-02T03:04:05.000Z [INFO]  next:\n  kept\n',
+    "  values=\n  | password: «|»\n  |   «abc»\n  |\n  |   «def»\n  | port: 1\n   tf_rpc=Apply\n",
+    "│ token: «|-»\n│   «abc»\n│\n│ Error: no\n",
+    "      + password: «|»\n      +   «new»\n      -   «old»\n        port: 1\n",
+    f"{RELAY}password: «|»\n{RELAY}  «abc»\n2026-01-02T03:04:05.000Z [TRACE] other\n{RELAY}  «def»\n{RELAY}panic: no\n",
+    "".join(map(IN_JSON, ["password: «\\u003e»", "  «abc»", "", "  «def»", "port: 1"])),
+    IN_JSON(r"a:\n  token: «\u003e-»\n    «a \"b\" \\n c\n\n      d»\n  port: 1"),
+    IN_JSON(r"values=\"token: «|»\\r\\n  «abc\\r\\n  def\\r»\\nport: 1\""),
+    r'values="password: «|»\n  «abc»" tf_rpc=Apply' + "\n",
+]
+MANY_LINES += [(example, SECRET_MASK) for example in YAML_SCALARS]
 DUMPS = [(start.example, BODY_MASK) for start in DUMP_STARTS.values()]
 
 
@@ -66,6 +82,10 @@ def test_a_quoted_secret_is_masked_to_its_end_however_it_is_escaped():
 )
 def test_a_key_in_an_aws_header_is_passed_over_only_if_the_header_hides_its_value(example):
     assert redact_text(unmarked(example), Policy()) == masked(example, SECRET_MASK)
+
+
+def test_a_yaml_scalar_that_never_ends_does_not_mask_the_rest_of_the_log():
+    assert redact_text("token: |\n" + "  line\n" * 2500, Policy()).count("line") == 500
 
 
 @pytest.mark.parametrize("prefix", PREFIXES.values(), ids=PREFIXES)

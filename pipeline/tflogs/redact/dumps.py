@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tflogs.redact.bodies import BODY_MASK
-from tflogs.redact.syntax import Span, inside_quotes
+from tflogs.redact.speakers import TIME, Line, line_at
+from tflogs.redact.syntax import Span
 
 
 class DumpStart(NamedTuple):
@@ -48,17 +49,12 @@ DUMP_STARTS = {
 }
 
 _STARTS = [re.compile(start.pattern.encode()) for start in DUMP_STARTS.values()]
-_TIME = rb"\d{4}[-/]\d\d[-/]\d\d[T ][\d:.]\S*+ "
-_RELAYED = re.compile(
-    rb"\s*" + _TIME + rb"\[[A-Z ]+\] +((?:provider|plugin)(?:\.|: )terraform[\w.+-]*)(?:: ?|$)|\s*" + _TIME
-)
-_JSON = re.compile(rf'\{{"@.{{0,400}}?"@message":"({inside_quotes(0)})(?:","@module":"([^"]*))?'.encode())
 _HTTP_HEADERS = re.compile(rb"(?>[A-Za-z][\w-]*: .*\n)*+")
 _FRAME_END = re.compile(rb"\s*-{40}")
 _RECORD_END = re.compile(rb': timestamp="?\d{4}-\S+$')
 # What a provider writes that cannot be part of the dump before it: its next record, or its death.
 _NEXT_FROM_PROVIDER = re.compile(
-    _TIME + rb"|\[(?:TRACE|DEBUG|INFO|WARN|ERROR)\]|(?i:panic): |fatal error: |runtime: |SIG[A-Z]+: |goroutine \d"
+    TIME + rb"|\[(?:TRACE|DEBUG|INFO|WARN|ERROR)\]|(?i:panic): |fatal error: |runtime: |SIG[A-Z]+: |goroutine \d"
 )
 _STRUCTURED = re.compile(rb'[ "](?:@caller|tf_req_id)[="]|"timestamp":"\d')
 _CONSOLE = re.compile(
@@ -66,12 +62,6 @@ _CONSOLE = re.compile(
 )
 # A relayed dump is written at once, so few records of others can come between two of its lines.
 _MOST_FOREIGN_LINES = 200
-
-
-class _Line(NamedTuple):
-    speaker: bytes | None  # the provider that it is relayed from; empty for another record; None without a header
-    start: int
-    end: int
 
 
 @dataclass
@@ -93,12 +83,11 @@ class DumpReader:
         for trigger_end in trigger_ends:
             if trigger_end <= position:
                 continue
-            line_start = lines.rfind(b"\n", 0, trigger_end) + 1
-            position = lines.find(b"\n", trigger_end) + 1 or len(lines) + 1
-            yield from self._start(lines, _split(lines, line_start, position - 1))
+            line, position = line_at(lines, lines.rfind(b"\n", 0, trigger_end) + 1)
+            yield from self._start(lines, line)
             position = yield from self._read(lines, position)
 
-    def _start(self, lines: bytes, line: _Line) -> Iterator[Span]:
+    def _start(self, lines: bytes, line: Line) -> Iterator[Span]:
         text = lines[line.start : line.end]
         record_end = _RECORD_END.search(text)
         text = text[: record_end.start()] if record_end else text
@@ -116,8 +105,7 @@ class DumpReader:
                 position = headers.end()
                 if position == len(lines):
                     break
-            following = lines.find(b"\n", position) + 1 or len(lines) + 1
-            line = _split(lines, position, following - 1)
+            line, following = line_at(lines, position)
             text = lines[line.start : line.end]
             own = line.speaker == dump.speaker != b"" or (line.speaker is None and not dump.foreign_lines)
             if not own:
@@ -133,7 +121,7 @@ class DumpReader:
             position = following
         return position
 
-    def _take(self, dump: OpenDump, line: _Line, text: bytes) -> Iterator[Span]:
+    def _take(self, dump: OpenDump, line: Line, text: bytes) -> Iterator[Span]:
         dump.foreign_lines = 0
         if record_end := _RECORD_END.search(text):
             text = text[: record_end.start()]
@@ -144,17 +132,9 @@ class DumpReader:
             yield line.start, line.start + len(text), BODY_MASK
 
 
-def _follows_dump(dump: OpenDump, line: _Line, text: bytes, whole_line: bytes) -> bool:
+def _follows_dump(dump: OpenDump, line: Line, text: bytes, whole_line: bytes) -> bool:
     if _FRAME_END.match(text):
         return True
     if line.speaker:
         return bool(_NEXT_FROM_PROVIDER.match(text) or _STRUCTURED.search(whole_line))
     return not dump.framed and bool(_CONSOLE.match(text))
-
-
-def _split(lines: bytes, start: int, end: int) -> _Line:
-    if header := _RELAYED.match(lines, start, end):
-        return _Line(header[1] or b"", header.end(), end)
-    if record := _JSON.match(lines, start, end):
-        return _Line(record[2] or b"", *record.span(1))
-    return _Line(None, start, end)

@@ -16,11 +16,13 @@ from tflogs.redact.dumps import DUMP_STARTS, DumpReader
 from tflogs.redact.lines import LineAssembler
 from tflogs.redact.matching import find_secrets, outside_headers
 from tflogs.redact.rules import AUTH_HEADER, BODY_RULES, SECRET_RULES, Rule
+from tflogs.redact.scalars import SCALAR_SIGN, ScalarReader
 from tflogs.redact.syntax import SECRET_KEY, SECRET_MASK, Span, inside_quotes
 from tflogs.scan import Scanner, within_lines
 
 _TABLES = (SECRET_RULES, BODY_RULES, SECRET_BLOCKS, BODY_BLOCKS, DUMP_STARTS)
-_TRIGGERS = [*dict.fromkeys(entry.trigger for table in _TABLES for entry in table.values()), BEFORE_ERROR_CODE]
+_TRIGGERS = [*dict.fromkeys(entry.trigger for table in _TABLES for entry in table.values())]
+_TRIGGERS += BEFORE_ERROR_CODE, SCALAR_SIGN
 _SCANNER = Scanner(_TRIGGERS, SIGNS_OF_DRESSING)
 _QUOTE = ord('"')
 _MAYBE_CLOSING_QUOTE = re.compile(rb'"(?:(?<!\\")|(?<=\\\\"))')
@@ -50,6 +52,7 @@ class Redactor:
             self._rules.setdefault(rule.trigger, []).append(rule)
         blocks = [*SECRET_BLOCKS.values(), *(BODY_BLOCKS.values() if bodies else ())]
         self._blocks = [(block.trigger, BlockReader(block)) for block in blocks]
+        self._scalars = ScalarReader()
         self._dumps = DumpReader() if bodies else None
         self._user_patterns = [_compile_user_pattern(pattern) for pattern in policy.patterns]
 
@@ -65,7 +68,7 @@ class Redactor:
 
     def continue_from(self, earlier: "Redactor") -> None:
         """Stay inside any key or body that another file ended in."""
-        self._blocks, self._dumps = deepcopy((earlier._blocks, earlier._dumps))
+        self._blocks, self._scalars, self._dumps = deepcopy((earlier._blocks, earlier._scalars, earlier._dumps))
 
     def _mask(self, lines: bytes, hits: list[list[int]]) -> bytes:
         if not lines:
@@ -79,6 +82,7 @@ class Redactor:
                     ends[SECRET_KEY] = outside_headers(ends[SECRET_KEY], lines, spans)
         for trigger, reader in self._blocks:
             spans += reader.spans(lines, ends[trigger])
+        spans += self._scalars.spans(lines, ends[SECRET_KEY] if ends[SCALAR_SIGN] else [])
         if self._dumps:
             dump_ends = sorted(end for start in DUMP_STARTS.values() for end in ends[start.trigger])
             spans += self._dumps.spans(lines, dump_ends)
