@@ -41,7 +41,7 @@ def capture(
     """
     marker, redactor = Marker(catalog.sizes), Redactor(policy)
     raw = scratch / f"{uuid.uuid4().hex}.log.zst"
-    log = Capture(path=redact_text(source.name, policy), raw=raw, size=0, marks=[], received_at=now())
+    log = Capture(path="", raw=raw, size=0, marks=[], received_at=now())
     head, waiting, recognised, blank = b"", b"", False, True
 
     def redacted() -> Iterator[tuple[bytes, float]]:
@@ -61,7 +61,8 @@ def capture(
             # Not before it is needed: most of the cost of a small file that is no log would lie here.
             writer = cache(lambda: stack.enter_context(raw_frames(raw)))
             for lines, share in redacted():
-                recognised = recognised or shows_terraform(lines)
+                if not recognised and (recognised := shows_terraform(lines)):
+                    log.path = redact_text(source.name, policy)
                 blank = blank and not lines.strip()
                 if not recognised and marker.size > MOST_UNRECOGNISED_BYTES:
                     break
