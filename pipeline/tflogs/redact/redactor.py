@@ -47,9 +47,7 @@ class Redactor:
         bodies = not policy.keep_http_bodies
         self._assembler = LineAssembler()
         self._undresser = Undresser()
-        self._rules: dict[str, list[Rule]] = {AUTH_HEADER: []}  # by trigger; headers come before the keys inside them
-        for rule in (*SECRET_RULES.values(), *(BODY_RULES.values() if bodies else ())):
-            self._rules.setdefault(rule.trigger, []).append(rule)
+        self._rules = _rules_by_trigger(bodies)
         blocks = [*SECRET_BLOCKS.values(), *(BODY_BLOCKS.values() if bodies else ())]
         self._blocks = [(block.trigger, BlockReader(block)) for block in blocks]
         self._scalars = ScalarReader()
@@ -57,14 +55,15 @@ class Redactor:
         self._user_patterns = [_compile_user_pattern(pattern) for pattern in policy.patterns]
 
     def feed(self, data: bytes) -> bytes:
-        lines = self._assembler.feed(data)
+        if not (lines := self._assembler.feed(data)):
+            return lines
         if self._undresser.holds_back or (hits := _SCANNER.hits_unless_signs(lines)) is None:
             hits = _SCANNER.hits(lines := self._undresser.feed(lines))
         return self._mask(lines, hits)
 
     def finish(self) -> bytes:
         lines = self._undresser.finish(self._assembler.finish())
-        return self._mask(lines, _SCANNER.hits(lines))
+        return lines and self._mask(lines, _SCANNER.hits(lines))
 
     def continue_from(self, earlier: "Redactor") -> None:
         """Stay inside any key or body that another file ended in."""
@@ -110,6 +109,14 @@ def redact_bytes(data: bytes, policy: Policy) -> bytes:
 def redact_labels(labels: Mapping[str, str], policy: Policy) -> dict[str, str]:
     """A value is redacted after its key, which may say that it is a secret."""
     return {key: redact_text(f"{key}={value}", policy).partition("=")[2] for key, value in labels.items()}
+
+
+@cache
+def _rules_by_trigger(bodies: bool) -> Mapping[str, list[Rule]]:
+    rules: dict[str, list[Rule]] = {AUTH_HEADER: []}  # headers come before the keys inside them
+    for rule in (*SECRET_RULES.values(), *(BODY_RULES.values() if bodies else ())):
+        rules.setdefault(rule.trigger, []).append(rule)
+    return rules
 
 
 @cache
