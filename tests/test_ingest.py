@@ -102,6 +102,20 @@ def test_a_part_and_its_whole_count_once_in_any_order(tmp_path, store, names, to
     assert outcomes(store) == ["ok", "ok"]
 
 
+@pytest.mark.parametrize(
+    ("before", "names", "new", "grown", "known"),
+    [("", "abc", 1, 0, 2), ("", "cba", 1, 0, 2), ("", "bac", 1, 0, 2), ("a", "bc", 0, 1, 1), ("a", "cb", 0, 1, 1)],
+)
+def test_the_summary_counts_a_part_and_its_whole_once_in_any_order(tmp_path, store, before, names, new, grown, known):
+    whole = CRASHED + HEALTHY + CRASHED
+    write(tmp_path, {"a": CRASHED, "b": CRASHED + HEALTHY, "c": whole})
+    if before:
+        tflogs("ingest", tmp_path / before, "--store", store)
+    summary = rows("ingest", *(tmp_path / name for name in names), "--store", store)
+    assert pick(summary, "new", "grown", "known") == [(new, grown, known)]
+    assert pick(summary, "bytes", "runs", "crashes") == [(len(whole), 4, 2)]
+
+
 def test_logs_that_only_start_alike_are_two_even_at_one_path(tmp_path, store):
     for ending in (b"one", b"other", b"third\n", b"x\n" * 50):
         tflogs("ingest", write(tmp_path, {"job.log": CRASHED + ending}) / "job.log", "--store", store)

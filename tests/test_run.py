@@ -10,7 +10,7 @@ import textwrap
 import pytest
 
 from harness.servers import eventually
-from tests.support import COMMAND, EXAMPLES, pick, query, stored_bytes, tflogs
+from tests.support import COMMAND, EXAMPLES, pick, query, rows, stored_bytes, tflogs
 from tflogs.collect.ci import SYSTEMS, job_identity, stack
 from tflogs.collect.environment import secret_values
 from tflogs.collect.spool import Spool
@@ -125,6 +125,13 @@ def test_with_the_server_down_the_job_gets_one_warning_and_the_spool_is_delivere
         tflogs("ingest", job.state, job.folder / "own.log", *job.to_store)
     assert job.runs("outcome", "exit_code") == [("crashed", 1)]
     assert query(job.store, "select count(*) n from events") == [{"n": CRASHED.read_text().count("Z [")}]
+
+
+def test_the_summary_counts_a_spool_and_its_log_file_once(job):
+    job.terraform(f'cat {CRASHED} >> "$TF_LOG_PATH"; exit 1')
+    job.run(job.to_nowhere, "terraform", "apply", TF_LOG_PATH="own.log")
+    summary = rows("ingest", job.state, job.folder / "own.log", *job.to_store)
+    assert pick(summary, "new", "known", "bytes", "runs", "crashes") == [(1, 1, CRASHED.stat().st_size, 1, 1)]
 
 
 @pytest.mark.parametrize("where", ["to_store", "to_nowhere"])

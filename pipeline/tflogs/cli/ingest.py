@@ -57,7 +57,7 @@ def ingest(
         summary = ingester.ingest(inputs, Folder.existing_or_new(store), policy, labels, workers, progress)
     for path, cause in summary.failures:
         note(f"tflogs: {path}: {cause}")
-    counts = summary.counts + Counter(failed=len(summary.failures))
+    counts = summary.counts()
     if output_format == "table":
         click.echo(_in_words(counts))
     else:

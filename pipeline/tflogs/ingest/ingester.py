@@ -8,7 +8,8 @@ from uuid import UUID, uuid4
 
 from tflogs.ingest.capture import Capture
 from tflogs.ingest.inputs import Input, is_spool
-from tflogs.ingest.staging import Progress, Staged, Stager, Summary, replaced_by
+from tflogs.ingest.staging import Progress, Staged, Stager, replaced_by
+from tflogs.ingest.summary import Summary
 from tflogs.redact.redactor import Policy, redact_labels
 from tflogs.store.batch import Batch, ConflictError
 from tflogs.store.catalog import Catalog
@@ -114,8 +115,8 @@ class _Committer:
     def add(self, staged: Staged) -> None:
         self.summary.extend(staged.summary)
         self._waiting.append(staged)
-        logs, size = sum(len(one.logs) for one in self._waiting), sum(one.counts["bytes"] for one in self._waiting)
-        if logs >= _MOST_LOGS_IN_BATCH or size >= _MOST_BYTES_IN_BATCH:
+        sizes = [log.bytes for one in self._waiting for log in one.stored]
+        if len(sizes) >= _MOST_LOGS_IN_BATCH or sum(sizes) >= _MOST_BYTES_IN_BATCH:
             self.commit()
 
     def commit(self) -> None:
@@ -150,7 +151,8 @@ class _Committer:
         left: list[Capture] = []
         for staged in waiting:
             if any(staged is one for one in accepted):
-                self.summary.counts += staged.counts
+                for stored in staged.stored:
+                    self.summary.add(stored)
             else:
                 staged.batch.abandon(catalog.folder)
                 left += [log for log, _kin in staged.logs]

@@ -11,7 +11,7 @@ import msgspec
 from tflogs.collect.spool import FILE_NAME, Spool
 from tflogs.failures import TflogsError
 from tflogs.ingest.inputs import Input, read_chunks
-from tflogs.ingest.staging import Summary
+from tflogs.ingest.summary import StoredLog, Summary
 from tflogs.protocol import unpack
 from tflogs.receive.local import LocalReceiver
 from tflogs.redact.redactor import Policy
@@ -44,8 +44,9 @@ def ingest_spools(spools: Sequence[Input], folder: Folder, policy: Policy, label
                 (spool.name, "it lacks the chunks that were sent; ingest it into the server's store")
             )
         stored = [source for id, source in after.items() if source.has_rows and source != before.get(id)]
-        summary.counts.update(new=len(stored), known=len(after) - len(stored), bytes=sum(one.size for one in stored))
-        summary.counts.update(_count_rows(folder, [source.source_id for source in stored]))
+        summary.skipped["known"] += len(after) - len(stored)
+        for log in _count_rows(folder, [source.source_id for source in stored]):
+            summary.add(log)
     return summary
 
 
@@ -64,11 +65,12 @@ def _receive(source: Input, receiver: LocalReceiver, labels: Mapping[str, str]) 
     return dict(waiting)
 
 
-def _count_rows(folder: Folder, source_ids: list[str]) -> dict[str, int]:
+def _count_rows(folder: Folder, source_ids: list[str]) -> list[StoredLog]:
     query = """
-        select count(*) as runs, count(uncounted_reason) as uncounted,
-            (select count(*) from crashes where source_id in $ids) as crashes
-        from runs where source_id in $ids
+        select source_id, size as bytes,
+            (select count(*) from runs where source_id = log.source_id) as runs,
+            (select count(uncounted_reason) from runs where source_id = log.source_id) as uncounted,
+            (select count(*) from crashes where source_id = log.source_id) as crashes
+        from sources as log where source_id in $ids
     """
-    counts: dict[str, int] = Database(folder).read(query, {"ids": source_ids or [""]}).to_pylist()[0]
-    return counts
+    return [StoredLog(**row) for row in Database(folder).read(query, {"ids": source_ids or [""]}).to_pylist()]

@@ -1,7 +1,6 @@
 """Captures and enriches some inputs, and publishes their files. A worker does this; only the client commits."""
 
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -18,6 +17,7 @@ from tflogs.failures import BadInputError
 from tflogs.ingest.capture import Capture, UnrelatedFileError, capture
 from tflogs.ingest.enrichment import Enrichment
 from tflogs.ingest.inputs import Input
+from tflogs.ingest.summary import StoredLog, Summary
 from tflogs.redact.redactor import Policy
 from tflogs.replay import as_enriched
 from tflogs.store.batch import Batch, Draft
@@ -32,24 +32,11 @@ _SHARE_OF_CAPTURE = 0.4
 
 
 @dataclass
-class Summary:
-    # Logs that were `new`, `grown`, `known` or `empty`; the `bytes`, `runs`, `uncounted` runs and `crashes` stored.
-    counts: Counter[str] = field(default_factory=Counter)
-    failures: list[tuple[str, str]] = field(default_factory=list)  # path and cause
-    archives_with_logs: set[str] = field(default_factory=set)
-
-    def extend(self, other: "Summary") -> None:
-        self.counts += other.counts
-        self.failures += other.failures
-        self.archives_with_logs |= other.archives_with_logs
-
-
-@dataclass
 class Staged:
     number: int  # of the batch on which it builds
     batch: Batch = field(default_factory=Batch)
     logs: list[tuple[Capture, list[StoredSource] | None]] = field(default_factory=list)  # each with what it replaces
-    counts: Counter[str] = field(default_factory=Counter)  # these hold once the batch is committed
+    stored: list[StoredLog] = field(default_factory=list)  # these hold once the batch is committed
     summary: Summary = field(default_factory=Summary)  # and this holds in any case
     deferred: list[Capture] = field(default_factory=list)  # they replace a log of this very batch
 
@@ -87,7 +74,7 @@ class Stager:
                 if log:
                     self.stage(log, report)
                 else:
-                    summary.counts["empty"] += 1
+                    summary.skipped["empty"] += 1
             self._drop_enrichment()
             report(1)
 
@@ -110,7 +97,7 @@ class Stager:
         wrapped = [source for source in kin or () if source.is_wrapped]
         parts = [source for source in kin or () if not source.is_wrapped]
         if kin is None or (wrapped and not self._leave_out(wrapped, log)):
-            self.staged.summary.counts["known"] += 1
+            self.staged.summary.skipped["known"] += 1
             log.raw.unlink() if isinstance(log.raw, Path) else self._folder.delete(log.raw)
         elif any(part.source_id in self._claimed for part in parts):
             self._publish_raw(log, now())
@@ -142,8 +129,9 @@ class Stager:
             if part.source_id != source.source_id:
                 self._draft.set_source(part.as_duplicate())
         self._catalog.add(self._draft.set_source(source))
-        self._claimed.update([source.source_id, *(part.source_id for part in parts)])
-        self.staged.counts.update({"grown" if parts else "new": 1, "bytes": log.size, **enrichment.counts})
+        replaces = tuple(part.source_id for part in parts)
+        self._claimed.update([source.source_id, *replaces])
+        self.staged.stored.append(StoredLog(source.source_id, log.size, replaces=replaces, **enrichment.counts))
 
     def _enrichment_of(self, log: Capture, source: Source, report: Callable[[float], None]) -> Enrichment:
         if not self._enrichment or self._enrichment.source != source:
