@@ -36,7 +36,8 @@ class Summary:
         self.archives_with_logs |= other.archives_with_logs
 
     def counts(self) -> Counter[str]:
-        logs = self.stored.values()
-        sums = {name: sum(getattr(log, name) for log in logs) for name in ("bytes", "runs", "uncounted", "crashes")}
-        kinds = Counter("grown" if log.replaces else "new" for log in logs)
-        return self.skipped + kinds + Counter(sums, failed=len(self.failures))
+        counts = self.skipped + Counter(failed=len(self.failures))
+        for log in self.stored.values():
+            counts["grown" if log.replaces else "new"] += 1
+            counts.update(bytes=log.bytes, runs=log.runs, uncounted=log.uncounted, crashes=log.crashes)
+        return counts
