@@ -30,7 +30,9 @@ class Scanner:
 
     @cached_property
     def _database(self) -> hyperscan.Database:
-        database, patterns = hyperscan.Database(), [*self._patterns, *self._signs, *self._padding]
+        # For single blocks Hyperscan would spend most of its time on a matcher for texts of a few bytes.
+        database = hyperscan.Database(mode=hyperscan.HS_MODE_VECTORED)
+        patterns = [*self._patterns, *self._signs, *self._padding]
         database.compile(
             [pattern.encode() for pattern in patterns],
             ids=range(len(patterns)),
@@ -63,18 +65,20 @@ class Scanner:
         found: list[list[int]] = [[] for _pattern in self._patterns]
         notes: list[Callable[[int], bool | None]] = [ends.append for ends in found]
         notes += [lambda _end: stop_at_sign] * (len(self._signs) + len(self._padding))
-        block = cast(bytes, text)  # any buffer will do
-        self._database.scan(block, lambda index, _from, end, _flags, _context: notes[index](end), scratch=self._scratch)
+        self._scan(text, lambda index, _from, end, _flags, _context: notes[index](end))
         for ends in found:
             ends.sort()
         return found
 
     def finds(self, text: bytes | memoryview) -> bool:
         try:
-            self._database.scan(cast(bytes, text), lambda *_: True, scratch=self._scratch)
+            self._scan(text, lambda *_: True)
         except hyperscan.ScanTerminated:
             return True
         return False
+
+    def _scan(self, text: bytes | memoryview, note: Callable[[int, int, int, int, object], bool | None]) -> None:
+        self._database.scan(cast(bytes, [text]), note, scratch=self._scratch)  # the stub knows only single blocks
 
 
 def within_lines(pattern: str) -> "re.Pattern[bytes]":
