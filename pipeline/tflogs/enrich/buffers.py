@@ -58,7 +58,7 @@ class Text:
         return list(map(_set_bits, bitmaps))
 
     def at(self, starts: Ints) -> Bytes:
-        return self._padded[MARGIN:][starts]
+        return self._padded[MARGIN:].take(starts)
 
     def eight_bytes(self, starts: Ints, shift: int = 0) -> Words:
         return self._items(starts, shift, WORD)
@@ -139,6 +139,12 @@ def _set_bits(bits: Bits) -> Ints:
 def _zeros_below_lowest_one(numbers: Words) -> Bytes:
     zeros: Bytes = np.bitwise_count(~numbers & numbers - 1)
     return zeros
+
+
+def ranks_among(bounds: Ints) -> Callable[[Ints], Ints]:
+    """Gives `bounds.searchsorted(places) - 1`. For rising places `interp` is quicker: it looks near its last find."""
+    after_bounds, ranks = bounds + 1.0, np.arange(len(bounds), dtype=float)
+    return lambda places: np.interp(places, after_bounds, ranks, left=-1).astype(np.int64)
 
 
 def has_prefix(words: Words, prefix: bytes) -> Flags:

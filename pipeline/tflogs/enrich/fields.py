@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from tflogs.enrich.buffers import Flags, Ints, Words, has_suffix
+from tflogs.enrich.buffers import Flags, Ints, has_suffix, ranks_among
 from tflogs.enrich.coded import Coded
 from tflogs.enrich.records import Records
 
@@ -51,7 +51,8 @@ class _Values(NamedTuple):
 class _FieldReader:
     def __init__(self, records: Records) -> None:
         self._records, self._text = records, records.text
-        self._earlier_words: dict[bytes, tuple[Ints, Words]] = {}
+        self._rows_of = ranks_among(records.starts)
+        self._key_ends = self._text.eight_bytes(records.equal_signs, shift=-7)
 
     def column(self, field: Field, wanted: Flags) -> Coded:
         """The field's value in each wanted message. Of a key that is repeated, the last."""
@@ -63,18 +64,14 @@ class _FieldReader:
         return values.scatter(rows, len(wanted))
 
     def _signs_after(self, opener: bytes) -> Ints:
-        """The `=` that end it. They are sifted eight bytes at a time, from the end, where many keys are alike."""
-        if not opener:
-            return self._records.equal_signs
-        cut = (len(opener) - 1) % 8 + 1
-        if (ending := opener[cut:]) not in self._earlier_words:
-            signs = self._signs_after(ending)
-            self._earlier_words[ending] = signs, self._text.eight_bytes(signs, shift=-len(ending) - 7)
-        signs, words = self._earlier_words[ending]
-        return signs[has_suffix(words, opener[:cut]).nonzero()[0]]
+        """The `=` that end it."""
+        signs = self._records.equal_signs.compress(has_suffix(self._key_ends, opener[-8:]))
+        if len(signs) and len(opener) > 8:
+            return signs.compress(self._text.starts_with(signs - len(opener) + 1, opener[:-8]))
+        return signs
 
     def _values(self, signs: Ints, field: Field, wanted: Flags) -> _Values:
-        rows = self._records.starts.searchsorted(signs) - 1
+        rows = self._rows_of(signs)
         if not (is_wanted := wanted[rows]).all():
             signs, rows = signs.compress(is_wanted), rows.compress(is_wanted)
         words, picks = self._text.words(signs + 1, self._records.ends[rows])
