@@ -15,7 +15,7 @@ _REUSED_BYTES = {_M_TRIM_THRESHOLD: 128 << 20, _M_MMAP_THRESHOLD: 32 << 20, _M_M
 def tune_for_streaming() -> None:
     if "pyarrow" in sys.modules:
         return
-    gc.set_threshold(50_000)  # records are many and short-lived, and form no cycles
+    gc.set_threshold(100_000)  # more than the imports make; records are many, and form no cycles
     atexit.register(gc.freeze)  # else Python searches all that was imported for cycles as it ends
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads spin at the start, and are never used
     if platform.libc_ver()[0] == "glibc":
