@@ -9,6 +9,7 @@ import pyarrow as pa
 from tflogs.analysis import crashes, events, rates
 from tflogs.analysis.frames import frame
 from tflogs.analysis.periods import Moment, parse_moment
+from tflogs.analysis.regressions import findings
 from tflogs.analysis.regressions.evidence import Evidence
 from tflogs.analysis.relations import Scope
 from tflogs.analysis.triage import Triage
@@ -63,8 +64,6 @@ class Store:
 
     def regressions(self, *, since: Moment | None = None, until: Moment | None = None) -> pd.DataFrame:
         """What `tflogs regressions --format json` prints."""
-        from tflogs.analysis.regressions import findings  # late, since scipy.stats is slow to load
-
         rows = findings.regressions(Evidence(Database(self._folder), _period(since, until)), Triage())
         return frame(pa.Table.from_pylist(rows, findings.VERSIONS))
 

@@ -1,13 +1,12 @@
 """Crash rates per provider and version."""
 
 from collections.abc import Mapping, Sequence
-from math import sqrt
-from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from tflogs.analysis.relations import EVERYTHING, SETTLED, Scope, with_namespace
+from tflogs.analysis.statistics import wilson_interval
 from tflogs.analysis.versions import sort_key
 from tflogs.failures import UsageError
 from tflogs.store.query import Database, Period
@@ -22,7 +21,6 @@ DIMENSIONS = {
 }
 _LABEL = "label:"
 _SHARES = ("rate", "rate_low", "rate_high")
-_Z = NormalDist().inv_cdf(0.975)
 
 # A run that is still open is never counted, so only the few crashes outside the rate need the look at `runs`.
 _USES = f"""(
@@ -108,12 +106,7 @@ def crashes_without_provider(database: Database, period: Period, scope: Scope) -
 
 
 def _rate(crashed: int, runs: int) -> tuple[float | None, float | None, float | None]:
-    """With Wilson's interval, by its formula: scipy.stats takes longer to load than the query takes to run."""
-    if not runs:
-        return None, None, None
-    centre, spread = crashed + _Z**2 / 2, _Z * sqrt(crashed * (runs - crashed) / runs + _Z**2 / 4)
-    low, high = ((centre + side * spread) / (runs + _Z**2) for side in (-1, 1))
-    return crashed / runs, low if crashed else 0.0, high if crashed < runs else 1.0
+    return (crashed / runs, *wilson_interval(crashed, runs)) if runs else (None, None, None)
 
 
 def _place(column: str, value: Any) -> tuple[bool, Any]:

@@ -48,9 +48,8 @@ def regressions(
       tflogs regressions --show versions
     """
     tune_for_streaming()
-    from concurrent.futures import ThreadPoolExecutor
-
     from tflogs.analysis.regressions.evidence import Evidence
+    from tflogs.analysis.regressions.findings import SIGNATURES, VERSIONS, judge, signature_histories
     from tflogs.analysis.triage import Triage
     from tflogs.cli.output import print_records, print_rows
     from tflogs.store.folder import Folder
@@ -58,12 +57,7 @@ def regressions(
 
     folder = Folder.existing(store)
     database = Database(folder)
-    with ThreadPoolExecutor(1) as pool:
-        gathering = pool.submit(Evidence, database, Period(since, until))
-        # scipy.stats takes as long to load as DuckDB takes to count a million runs.
-        from tflogs.analysis.regressions.findings import SIGNATURES, VERSIONS, judge, signature_histories
-
-        evidence = gathering.result()
+    evidence = Evidence(database, Period(since, until))
     if not evidence.providers and output_format == "table":
         click.echo(f"No counted run in this period shows a provider's version. {extent(database)}")
     elif show == "pipelines":

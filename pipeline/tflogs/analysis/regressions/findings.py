@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import pyarrow as pa
-from scipy.stats import false_discovery_control, hypergeom
 
 from tflogs.analysis.regressions.evidence import Evidence, Release, Tally, pooled
+from tflogs.analysis.statistics import fisher_p_value, q_values
 from tflogs.analysis.triage import Triage
 from tflogs.analysis.versions import is_prerelease
 from tflogs.tables import TIME, Row
@@ -78,9 +78,7 @@ class _Comparison:
 
 def excess(one: Tally, other: Tally) -> float:
     """The p-value of Fisher's exact test that the first crashes more often."""
-    if not one.crashed or not other.runs:
-        return 1.0
-    return float(hypergeom.sf(one.crashed - 1, one.runs + other.runs, one.crashed + other.crashed, one.runs))
+    return fisher_p_value(*one, *other) if one.crashed and other.runs else 1.0
 
 
 def judge(evidence: Evidence, triage: Triage) -> list[Row]:
@@ -93,8 +91,8 @@ def judge(evidence: Evidence, triage: Triage) -> list[Row]:
         for one in comparisons
         if one.baseline and one.release.trials.crashed + one.before.crashed >= LEAST_CRASHES
     ]
-    for one, q_value in zip(tested, false_discovery_control([one.p_value for one in tested]), strict=True):
-        one.q_value = float(q_value)
+    for one, q_value in zip(tested, q_values([one.p_value or 0 for one in tested]), strict=True):
+        one.q_value = q_value
     return [_row(index, comparisons, triage) for comparisons in providers for index in range(len(comparisons))]
 
 
