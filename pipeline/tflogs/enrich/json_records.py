@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tflogs.enrich.buffers import BLANK, Bytes, Flags, Ints, Text, has_prefix
+from tflogs.enrich.buffers import BLANK, Bytes, Flags, Ints, Text, as_arrow, has_prefix
 from tflogs.enrich.headers import SHAPES
 from tflogs.enrich.json_pieces import DIAGNOSTIC, FIELDS, LEVEL, MESSAGE, PARTS, SOFT_BREAK, TIME, UI, read_pieces
 from tflogs.enrich.layouts import compare_layout
@@ -29,6 +29,7 @@ _CONSTANTS = (b"", b":", BLANK, b"\n", SOFT_BREAK)
 _NOTHING, _COLON, _BLANK, _HARD_BREAK, _SOFT_BREAK = range(len(_CONSTANTS))
 _STRING_OF_END = np.zeros(256, np.int64)
 _STRING_OF_END[[ord("\n"), ord(SOFT_BREAK)]] = _HARD_BREAK, _SOFT_BREAK
+_Numbers = NDArray[np.int32]
 
 
 class _Pool:
@@ -68,13 +69,12 @@ def as_text(pieces: Pieces) -> Text:
     pool, text, line_bounds = _Pool(), pieces.text, pieces.bounds[pieces.firsts]
     starts, last_bytes = line_bounds[:-1], text.at(line_bounds[1:] - 1)
     is_record = pieces.opens_record & (last_bytes != ord(","))
-    time_lengths = _time_lengths(text, pieces.bounds)
-    reading = _read(*text.distinct_between(pieces.bounds, is_record[pieces.lines] & (time_lengths == 0)), pool)
-    reading = _mend(reading, pieces, pool, time_lengths, is_record)
+    times = _times(text, pieces.bounds, pool)
+    reading = _read(*text.distinct_between(pieces.bounds, is_record[pieces.lines] & (times == _NOTHING)), pool)
+    reading = _mend(reading, pieces, pool, times, is_record)
     heads = _heads(reading, pieces)
-    timed = (time_lengths != 0).nonzero()[0]
-    time_starts = pieces.bounds[timed] + len(_TIME_KEY)
-    heads[TIME, pieces.lines[timed]] = pool.add(text.slices(time_starts, time_starts + time_lengths[timed]))
+    timed = (times != _NOTHING).nonzero()[0]
+    heads[TIME, pieces.lines[timed]] = times[timed]
     is_record &= heads[[TIME, LEVEL, MESSAGE]].all(axis=0)
     fields, is_ui = reading.strings[FIELDS][reading.picks], heads[UI] != _NOTHING
     if (is_ui | ~is_record).any():
@@ -102,14 +102,17 @@ def cut_into_pieces(text: Text, *, has_soft_breaks: bool) -> Pieces:
     return Pieces(text, bounds, np.arange(len(firsts) - 1).repeat(np.diff(firsts)), firsts, opens_record)
 
 
-def _time_lengths(text: Text, bounds: Ints) -> Bytes:
-    """Of the time in each piece that is one of `_TIME_PIECES`, and 0 for the others."""
-    lengths = np.minimum(np.diff(bounds), 255).astype(np.uint8)
-    time_lengths, sized = np.zeros(len(lengths), np.uint8), cache(lambda length: (lengths == length).nonzero()[0])
+def _times(text: Text, bounds: Ints, pool: _Pool) -> _Numbers:
+    """The string of each piece that is one of `_TIME_PIECES`."""
+    lengths = np.diff(bounds.astype(np.int32))
+    times, sized = np.zeros(len(lengths), np.int32), cache(lambda length: (lengths == length).nonzero()[0])
     for layout, time_length in _TIME_PIECES.items():
         if len(maybe := sized(len(layout))):
-            time_lengths[maybe[compare_layout(layout, text.windows(bounds[maybe], 64))[1]]] = time_length
-    return time_lengths
+            windows = text.windows(bounds[maybe], -(-len(layout) // 8) * 8)
+            fits = compare_layout(layout, windows)[1]
+            written = windows.compress(fits, 0)[:, len(_TIME_KEY) :][:, :time_length].copy()
+            times[maybe[fits]] = pool.add(as_arrow(written, pa.binary(time_length)))
+    return times
 
 
 def _read(distinct: pa.StringArray, picks: NDArray[np.integer], pool: _Pool) -> _Reading:
@@ -122,7 +125,7 @@ def _read(distinct: pa.StringArray, picks: NDArray[np.integer], pool: _Pool) -> 
     return _Reading(strings, picks.astype(np.int64), is_broken)
 
 
-def _mend(reading: _Reading, pieces: Pieces, pool: _Pool, time_lengths: Bytes, is_record: Flags) -> _Reading:
+def _mend(reading: _Reading, pieces: Pieces, pool: _Pool, times: _Numbers, is_record: Flags) -> _Reading:
     """A cut inside a value breaks the pieces at both ends of that value, so all between those are read as one."""
     if not reading.is_broken.any():
         return reading
@@ -133,7 +136,7 @@ def _mend(reading: _Reading, pieces: Pieces, pool: _Pool, time_lengths: Bytes, i
     joined = _read(distinct, picks + 1, pool)
     counts = lasts - firsts
     inside = np.arange(counts.sum()) + (lasts + 1 - counts.cumsum()).repeat(counts)
-    reading.picks[inside] = time_lengths[inside] = 0
+    reading.picks[inside] = times[inside] = 0
     reading.picks[firsts] = joined.picks + len(reading.is_broken)
     is_record[pieces.lines[firsts]] &= ~joined.is_broken[joined.picks]
     return reading._replace(strings=np.concatenate((reading.strings, joined.strings), axis=1))
