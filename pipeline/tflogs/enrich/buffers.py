@@ -64,11 +64,17 @@ class Text:
         return self._items(starts, shift, WORD)
 
     def windows(self, starts: Ints, width: int) -> Bytes:
+        self._fetch(starts, width - 1)
         return self._items(starts, 0, np.dtype((np.void, width))).view(np.uint8).reshape(-1, width)
 
     def _items(self, starts: Ints, shift: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+        self._fetch(starts, shift)
         at_every_byte = np.ndarray(len(self.bytes) + MARGIN // 2, dtype, self._padded, MARGIN + shift, strides=(1,))
         return at_every_byte[starts]
+
+    def _fetch(self, starts: Ints, shift: int) -> None:
+        """Into the processor's cache. numpy asks for many single bytes at once, but waits for each wider item."""
+        self._padded[MARGIN + shift :].take(starts)
 
     def starts_with(self, starts: Ints, literal: bytes) -> Flags:
         words = self.windows(starts, -(-len(literal) // 8) * 8).view(WORD)
