@@ -52,7 +52,7 @@ class Scanner:
         _ = self._database
 
     def hits(self, text: bytes | memoryview) -> list[list[int]]:
-        """For each pattern, the offsets at which its matches end, in order."""
+        """For each pattern, the offsets at which its matches end, in order. One at the last `$` can come twice."""
         return self._hits(text, stop_at_sign=False)
 
     def hits_unless_signs(self, text: bytes | memoryview) -> list[list[int]] | None:
