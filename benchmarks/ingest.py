@@ -20,7 +20,7 @@ from benchmarks.shapes import SHAPES
 
 COMMAND = Path(sys.executable).with_name("tflogs")
 SMALL_LOGS = Path(__file__).parent.parent / "examples" / "logs"
-ROUNDS, SMALL_COUNT = 3, 5000
+ROUNDS, ROUNDS_FOR_RATIOS, SMALL_COUNT = 3, 9, 5000
 MEGABYTES_FOR_SPEED, MEGABYTES_FOR_CORES = 400, (400, 1600)
 RESOURCES = """
 resource "random_pet" "name" { count = 300 }
@@ -68,9 +68,9 @@ def ingest(*arguments):
     return cost(COMMAND, "ingest", *arguments, "--store", "store")
 
 
-def medians(*measures):
+def medians(*measures, count=ROUNDS):
     """They take turns, so that a busy moment costs each the same."""
-    rounds = [[measure() for measure in measures] for _round in range(ROUNDS)]
+    rounds = [[measure() for measure in measures] for _round in range(count)]
     return [Cost(*map(statistics.median, zip(*costs, strict=True))) for costs in zip(*rounds, strict=True)]
 
 
@@ -97,17 +97,25 @@ def many(logs, folder, total=MEGABYTES_FOR_SPEED):
 
 def speed(text, json):
     text, json = many(text, "text"), many(json, "json")
-    costs = medians(lambda: cost(sys.executable, "-c", DUCKDB, *text), lambda: ingest(*text), lambda: ingest(*json))
-    duckdb, *ours = (megabytes(logs) / one.cpu for logs, one in zip((text, text, json), costs, strict=True))
+    cases = {
+        "text": (text, []),
+        "JSON": (json, []),
+        "text, --jobs 1": (text, ["--jobs", "1"]),
+        "JSON, --jobs 1": (json, ["--jobs", "1"]),
+    }
+    ours = (partial(ingest, *logs, *options) for logs, options in cases.values())
+    baseline, *costs = medians(partial(cost, sys.executable, "-c", DUCKDB, *text), *ours, count=ROUNDS_FOR_RATIOS)
+    duckdb = megabytes(text) / baseline.cpu
     print(f"DuckDB, splitting text: {duckdb:.0f} MB per CPU second")
-    for name, rate, one in zip(("text", "JSON"), ours, costs[1:], strict=True):
+    for (name, (logs, _options)), one in zip(cases.items(), costs, strict=True):
+        rate = megabytes(logs) / one.cpu
         print(f"{name}: {rate:.0f} MB per CPU second, {rate / duckdb:.2f} times DuckDB, peak {one.megabytes:.0f} MB")
 
 
 def cores(text, _json):
     for total in MEGABYTES_FOR_CORES:
         logs = many(text, "text", total)
-        one, default = medians(partial(ingest, *logs, "--jobs", "1"), partial(ingest, *logs))
+        one, default = medians(partial(ingest, *logs, "--jobs", "1"), partial(ingest, *logs), count=ROUNDS_FOR_RATIOS)
         walls = f"{one.wall:.1f} s in one process, {default.wall:.1f} s by default"
         print(f"{megabytes(logs):.0f} MB: {walls}: {one.wall / default.wall:.2f} times")
 
