@@ -9,7 +9,8 @@ from tflogs.enrich.enricher import Enriched, Enricher, Source
 from tflogs.store.batch import Draft
 
 # Each block has a fixed cost, and takes memory for its bytes, its lines and the rows that it gives beside events.
-_BLOCK_BYTES, _BLOCK_LINES, _BLOCK_ROWS = 12 << 20, 40_000, 10_000
+# Larger blocks are no quicker, and leave more holes in the heap of a long job.
+_BLOCK_BYTES, _BLOCK_LINES, _BLOCK_ROWS = 9 << 20, 40_000, 10_000
 
 
 class Enrichment:

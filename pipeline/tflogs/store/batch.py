@@ -23,7 +23,7 @@ from tflogs.store.writer import TableWriter
 from tflogs.tables import ENRICHED, EVENTS, SOURCES, Row, Table
 
 # Of a row group. All tables are written side by side.
-_EVENTS_BYTES, _OTHERS_BYTES = 10 << 20, 2 << 20
+_EVENTS_BYTES, _OTHERS_BYTES = 8 << 20, 2 << 20
 
 
 class ConflictError(Exception):
