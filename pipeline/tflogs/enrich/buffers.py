@@ -57,27 +57,24 @@ class Text:
                 bits[start // 8 :][: len(packed)] = packed
         return list(map(_set_bits, bitmaps))
 
-    def at(self, starts: Ints) -> Bytes:
-        return self._padded[MARGIN:].take(starts)
+    def at(self, starts: Ints, shift: int = 0) -> Bytes:
+        return self._padded[MARGIN + shift :].take(starts)
 
     def eight_bytes(self, starts: Ints, shift: int = 0) -> Words:
         return self._items(starts, shift, WORD)
 
     def windows(self, starts: Ints, width: int) -> Bytes:
-        self._fetch(starts, width - 1)
+        self.at(starts, width - 1)  # a window may end in another line of the cache
         return self._items(starts, 0, np.dtype((np.void, width))).view(np.uint8).reshape(-1, width)
 
     def _items(self, starts: Ints, shift: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-        self._fetch(starts, shift)
+        # This fills the processor's cache: numpy asks for many single bytes at once, but waits for each wider item.
+        self.at(starts, shift)
         at_every_byte = np.ndarray(len(self.bytes) + MARGIN // 2, dtype, self._padded, MARGIN + shift, strides=(1,))
         return at_every_byte[starts]
 
-    def _fetch(self, starts: Ints, shift: int) -> None:
-        """Into the processor's cache. numpy asks for many single bytes at once, but waits for each wider item."""
-        self._padded[MARGIN + shift :].take(starts)
-
     def starts_with(self, starts: Ints, literal: bytes) -> Flags:
-        words = self.windows(starts, -(-len(literal) // 8) * 8).view(WORD)
+        words = self.windows(starts, padded_width(literal)).view(WORD)
         return reduce(and_, (has_prefix(words[:, at // 8], literal[at : at + 8]) for at in range(0, len(literal), 8)))
 
     def words(self, starts: Ints, limits: Ints) -> tuple[list[bytes], NDArray[np.int32]]:
@@ -151,6 +148,11 @@ def ranks_among(bounds: Ints) -> Callable[[Ints], Ints]:
     """Gives `bounds.searchsorted(places) - 1`. For rising places `interp` is quicker: it looks near its last find."""
     after_bounds, ranks = bounds + 1.0, np.arange(len(bounds), dtype=float)
     return lambda places: np.interp(places, after_bounds, ranks, left=-1).astype(np.int64)
+
+
+def padded_width(literal: bytes) -> int:
+    """Its length, rounded up to whole `WORD`s."""
+    return -(-len(literal) // 8) * 8
 
 
 def has_prefix(words: Words, prefix: bytes) -> Flags:

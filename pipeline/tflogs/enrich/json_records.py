@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tflogs.enrich.buffers import BLANK, Bytes, Flags, Ints, Text, as_arrow, has_prefix
+from tflogs.enrich.buffers import BLANK, Bytes, Flags, Ints, Text, as_arrow, has_prefix, padded_width
 from tflogs.enrich.headers import SHAPES
 from tflogs.enrich.json_pieces import DIAGNOSTIC, FIELDS, LEVEL, MESSAGE, PARTS, SOFT_BREAK, TIME, UI, read_pieces
 from tflogs.enrich.layouts import compare_layout
@@ -108,7 +108,7 @@ def _times(text: Text, bounds: Ints, pool: _Pool) -> _Numbers:
     times, sized = np.zeros(len(lengths), np.int32), cache(lambda length: (lengths == length).nonzero()[0])
     for layout, time_length in _TIME_PIECES.items():
         if len(maybe := sized(len(layout))):
-            windows = text.windows(bounds[maybe], -(-len(layout) // 8) * 8)
+            windows = text.windows(bounds[maybe], padded_width(layout))
             fits = compare_layout(layout, windows)[1]
             written = windows.compress(fits, 0)[:, len(_TIME_KEY) :][:, :time_length].copy()
             times[maybe[fits]] = pool.add(as_arrow(written, pa.binary(time_length)))
