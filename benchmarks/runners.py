@@ -24,7 +24,8 @@ from tflogs.collect.spool import Spool
 from tflogs.enrich.enricher import Enricher, Source
 from tflogs.marks import Marker
 from tflogs.protocol import Chunk, Header, Process
-from tflogs.redact.redactor import Policy, redact_bytes
+from tflogs.redact.policy import Policy
+from tflogs.redact.redactor import redact_bytes
 from tflogs.store.folder import Folder
 from tflogs.store.query import Database
 

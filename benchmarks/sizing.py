@@ -20,7 +20,7 @@ from tflogs.marks import Marker
 from tflogs.protocol import Chunk, Header, Process
 from tflogs.receive.follower import Follower
 from tflogs.receive.inbox import Inbox
-from tflogs.redact.redactor import Policy
+from tflogs.redact.policy import Policy
 from tflogs.store.folder import Folder
 from tflogs.store.query import Period
 from tflogs.tables import TABLES

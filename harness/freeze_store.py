@@ -17,7 +17,7 @@ from tests.support import stored_bytes
 from tflogs.marks import Marker
 from tflogs.protocol import Chunk, Header, pack
 from tflogs.receive.local import LocalReceiver
-from tflogs.redact.redactor import Policy
+from tflogs.redact.policy import Policy
 from tflogs.store.folder import FORMAT_VERSION
 
 ROOT = Path(__file__).parent.parent

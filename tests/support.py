@@ -12,7 +12,8 @@ from click.testing import CliRunner
 from harness.service import COMMAND as COMMAND
 from tflogs.cli.main import main
 from tflogs.enrich.enricher import Enricher, Source
-from tflogs.redact.redactor import Policy, Redactor
+from tflogs.redact.policy import Policy
+from tflogs.redact.redactor import Redactor
 from tflogs.tables import ENRICHED, TABLES
 
 ROOT = Path(__file__).parent.parent

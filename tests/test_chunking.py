@@ -13,7 +13,8 @@ from tests.support import EXAMPLE_NAMES, enrich, example
 from tests.test_redact_rules import DUMPS, MANY_LINES, ONE_LINE, unmarked
 from tflogs.enrich import console_rules, log_rules
 from tflogs.redact.dressing import PREFIXES, Undresser
-from tflogs.redact.redactor import Policy, Redactor
+from tflogs.redact.policy import Policy
+from tflogs.redact.redactor import Redactor
 
 
 def prefixed(prefix):

@@ -16,7 +16,7 @@ from tflogs.collect.spool import Spool
 from tflogs.collect.tail import Setup
 from tflogs.collect.watcher import Watcher
 from tflogs.protocol import unpack
-from tflogs.redact.redactor import Policy
+from tflogs.redact.policy import Policy
 
 ONE, TWO = example("crashed-random-3.7.2"), example("ok-plan-then-apply")
 

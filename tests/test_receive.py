@@ -30,7 +30,7 @@ from tflogs.receive.follower import Backlog, Follower
 from tflogs.receive.inbox import Inbox
 from tflogs.receive.metrics import Metrics
 from tflogs.receive.service import address
-from tflogs.redact.redactor import Policy
+from tflogs.redact.policy import Policy
 from tflogs.store.folder import Folder
 from tflogs.zstd import zstd
 

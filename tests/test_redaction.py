@@ -6,7 +6,8 @@ import pytest
 
 from tests import written as w
 from tests.support import EXAMPLE_NAMES, example, stored_bytes, tflogs
-from tflogs.redact.redactor import Policy, redact_text
+from tflogs.redact.policy import Policy
+from tflogs.redact.redactor import redact_text
 
 BODY = '{\n "Code": "NoSuchKey",\n "v": "hidden2"\n}'
 DUMP = f"---[ RESPONSE ]---\nHTTP/1.1 400 Bad\nSet-Cookie: a=hidden1\n\n{BODY}\n{'-' * 53}"

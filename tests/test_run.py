@@ -12,7 +12,7 @@ import pytest
 from harness.servers import eventually
 from tests.support import COMMAND, EXAMPLES, pick, query, rows, stored_bytes, tflogs
 from tflogs.collect.ci import SYSTEMS, job_identity, stack
-from tflogs.collect.environment import secret_values
+from tflogs.collect.known_values import known_values
 from tflogs.collect.spool import Spool
 
 HEALTHY, CRASHED = EXAMPLES / "ok-random-3.6.3-1.log", EXAMPLES / "crashed-random-3.1.0.log"
@@ -253,7 +253,12 @@ def test_which_variables_are_secret():
         "PASSWORD": "terraform",
         "A": "abcdefg",
     }
-    assert set(secret_values(environment)) == {'a"b<cdef', r"a\"b<cdef", r"a\"b\u003ccdef", r"a\\\"b<cdef"}
+    assert set(known_values({"environment": environment})) == {
+        'a"b<cdef',
+        r"a\"b<cdef",
+        r"a\"b\u003ccdef",
+        r"a\\\"b<cdef",
+    }
 
 
 IDENTITIES = {

@@ -53,6 +53,7 @@ class Header(msgspec.Struct, frozen=True, omit_defaults=True):
     # The rest is the log's unfinished end. It stands only if no later chunk comes.
     last: bool = False
     process: Process | None = None
+    kept: Annotated[list[_Text], msgspec.Meta(max_length=1000)] = []  # the text that its sender keeps on request
 
 
 class Chunk(msgspec.Struct, frozen=True):

@@ -278,6 +278,7 @@ SOURCES = Table(
         Column("days", KEYWORDS, "The partitions that hold its rows."),
         Column("events", INTEGER, "Its events with a lower `seq` stay as they are throughout this generation."),
         Column("erased_runs", KEYWORDS, "The ids of its runs that must never be stored again."),
+        Column("kept", KEYWORDS, "The text that was stored on request, such as `http-bodies` or `provider-text:aws`."),
         Column("generation", INTEGER, "Rises each time that all its rows are replaced or removed."),
         Column("batch", INTEGER, "The number of the last batch that changed it or any of its rows."),
     ),

@@ -13,7 +13,7 @@ from tests.test_receive import chunks_of
 from tflogs.protocol import Process
 from tflogs.receive.follower import Follower
 from tflogs.receive.inbox import Inbox
-from tflogs.redact.redactor import Policy
+from tflogs.redact.policy import Policy
 from tflogs.store.files import Files
 from tflogs.store.folder import Folder
 from tflogs.store.query import Database

@@ -8,7 +8,7 @@ import pytest
 from tests.support import rows, tflogs
 from tests.upkeep.support import THREE_RUNS, assert_sound, copy_store, do, ingest, job, jobs, ship, tables, tailed
 from tflogs.receive.inbox import Inbox
-from tflogs.redact.redactor import Policy
+from tflogs.redact.policy import Policy
 from tflogs.store.folder import Folder
 
 

@@ -28,7 +28,7 @@ from tests.upkeep.support import (
 from tflogs.enrich import signature
 from tflogs.receive.inbox import Inbox
 from tflogs.receive.replicas import Replica
-from tflogs.redact.redactor import Policy
+from tflogs.redact.policy import Policy
 from tflogs.store.commits import Head
 from tflogs.store.folder import Folder
 from tflogs.store.query import Database

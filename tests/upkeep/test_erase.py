@@ -18,7 +18,7 @@ from tests.upkeep.support import (
     wrapped,
 )
 from tflogs.receive.inbox import Inbox
-from tflogs.redact.redactor import Policy
+from tflogs.redact.policy import Policy
 from tflogs.store.folder import Folder
 
 CUT_SHORT = THREE_RUNS[: THREE_RUNS.index("2026-03-03") - 150]

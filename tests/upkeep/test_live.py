@@ -21,7 +21,7 @@ from tflogs import protocol
 from tflogs.enrich import signature
 from tflogs.receive.follower import Follower
 from tflogs.receive.inbox import Inbox
-from tflogs.redact.redactor import Policy
+from tflogs.redact.policy import Policy
 from tflogs.store.commits import Head
 from tflogs.store.folder import Folder
 from tflogs.upkeep import turns

@@ -78,15 +78,14 @@ _SCHEDULED = {
 
 
 def chore_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Passes them on as the one argument `chores`. It goes below the options for `cluster` and `redact`."""
+    """Passes them on as the one argument `chores`. It goes below the options for `cluster` and `redaction`."""
 
     @functools.wraps(command)
     def with_chores(*, grace: timedelta, **arguments: Any) -> None:
-        from tflogs.redact.redactor import Policy
         from tflogs.upkeep.jobs import Chores
 
         check_grace_beside_a_server(grace)
-        cluster, policy = arguments["cluster"], Policy(keep_http_bodies=True, patterns=arguments["redact"])
+        cluster, policy = arguments["cluster"], arguments["redaction"].policy()
         retention = checked_retention(cluster, *(arguments.pop(f"keep_{one}") for one in ("raw", "events", "indexed")))
         intervals = {name: every for name in _SCHEDULED if (every := arguments.pop(f"{name}_every"))}
         if not retention.is_set:

@@ -9,6 +9,7 @@ import click
 from click.core import ParameterSource
 
 from tflogs.cli import options
+from tflogs.cli.redaction import Redaction, redaction_options
 from tflogs.cli.settings import F, option
 from tflogs.cli.terminal import note
 from tflogs.cli.triage import triage_options
@@ -18,7 +19,7 @@ from tflogs.text import one_line
 
 if TYPE_CHECKING:
     from tflogs.analysis.explain.story import Story
-    from tflogs.redact.redactor import Policy
+    from tflogs.redact.policy import Policy
 
 _RUN_ID = re.compile(r"[0-9a-f]{8,}-\d+")
 _SIGNATURE = re.compile(r"v\d+:[^:]+:.+")
@@ -48,7 +49,7 @@ def _target(context: click.Context, parameter: click.Parameter, target: str | No
 @_output_file("--html", "html_file", "the timeline as an HTML page")
 @_output_file("--issue", "issue_file", "a bug report for the provider's maintainers")
 @option("--most-runs", type=click.IntRange(0), default=10, show_default=True, help="Of one file; 0 for all.")
-@options.redaction
+@redaction_options
 @triage_options
 @options.output_format
 def explain(
@@ -57,8 +58,7 @@ def explain(
     html_file: str | None,
     issue_file: str | None,
     most_runs: int,
-    redact: tuple[str, ...],
-    keep_http_bodies: bool,
+    redaction: Redaction,
     muted: tuple[str, ...],
     tickets: dict[str, str],
     output_format: str,
@@ -75,7 +75,6 @@ def explain(
     tune_for_streaming()
     from tflogs.analysis.events import around_run
     from tflogs.analysis.explain.story import story
-    from tflogs.redact.redactor import Policy
     from tflogs.store.folder import Folder
 
     _check_outputs(target, html_file, issue_file)
@@ -85,7 +84,7 @@ def explain(
     if is_run:
         stories = [story(around_run(Folder.existing(store), target), target)]
     else:
-        stories = _stories_of_file(target, Policy(keep_http_bodies, redact), most_runs)
+        stories = _stories_of_file(target, redaction.policy(), most_runs)
     is_named = click.get_current_context().get_parameter_source("store") is not ParameterSource.DEFAULT
     if (is_named or Path(store).is_dir()) and any(one.crashes for one in stories):
         _add_fleet(stories, store, muted, tickets)

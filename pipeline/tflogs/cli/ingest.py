@@ -5,6 +5,7 @@ from collections import Counter
 import click
 
 from tflogs.cli import options
+from tflogs.cli.redaction import Redaction, redaction_options
 from tflogs.cli.terminal import counted, note, progress_bar
 from tflogs.cli.tuning import tune_for_streaming
 
@@ -15,15 +16,14 @@ _COUNTS = ("new", "grown", "known", "empty", "failed", "bytes", "runs", "uncount
 @click.argument("paths", nargs=-1, required=True, type=click.Path(readable=False, allow_dash=True))
 @options.store
 @options.labels
-@options.redaction
+@redaction_options
 @options.workers
 @options.output_format
 def ingest(
     paths: tuple[str, ...],
     store: str,
     labels: dict[str, str],
-    redact: tuple[str, ...],
-    keep_http_bodies: bool,
+    redaction: Redaction,
     jobs: int | None,
     scheduler: str | None,
     output_format: str,
@@ -44,11 +44,10 @@ def ingest(
     from tflogs.cli.output import print_rows
     from tflogs.ingest import ingester
     from tflogs.ingest.finding import find_inputs
-    from tflogs.redact.redactor import Policy
     from tflogs.store.folder import Folder
     from tflogs.workers import default_jobs, open_workers
 
-    policy = Policy(keep_http_bodies, redact)
+    policy = redaction.policy()
     inputs = list(find_inputs(paths, store))
     with (
         open_workers(scheduler, min(jobs or default_jobs(), ingester.useful_processes(inputs))) as workers,

@@ -74,28 +74,12 @@ def scope(command: F) -> F:
     return providers(repositories(command))
 
 
-redaction_patterns = option(
-    "--redact",
-    type=LinesType(),
-    multiple=True,
-    metavar="PATTERN",
-    help="Also mask this RE2 pattern, or only its groups if it has any; repeatable.",
-)
-
-
 def workers(command: F) -> F:
     jobs = option(
         "--jobs", type=click.IntRange(1), metavar="N", help="Work in so many processes.  [default: one a core, up to 8]"
     )
     scheduler = option("--scheduler", metavar="URL", help="Work on this Dask cluster, such as tcp://dask:8786.")
     return jobs(scheduler(command))
-
-
-def redaction(command: F) -> F:
-    bodies = option(
-        "--keep-http-bodies", is_flag=True, help="Store HTTP bodies. They can hold secrets that no rule knows."
-    )
-    return redaction_patterns(bodies(command))
 
 
 def chosen_server(server: str | None) -> str | None:

@@ -13,6 +13,7 @@ from click.core import ParameterSource
 
 from tflogs.cli import options
 from tflogs.cli.install import is_full_package, require_full_package
+from tflogs.cli.redaction import Redaction, redaction_options
 from tflogs.cli.settings import F, option
 from tflogs.cli.terminal import note, printable
 from tflogs.failures import TflogsError
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from tflogs.collect.shipper import Sink
     from tflogs.collect.worker import Plan
     from tflogs.protocol import Chunk
-    from tflogs.redact.redactor import Policy
 
 BAD_SETTINGS = "tflogs.bad_settings"
 
@@ -35,8 +35,7 @@ class _Settings(NamedTuple):
     state: Path | None
     spool_size: float
     labels: dict[str, str]
-    redact: tuple[str, ...]
-    keep_http_bodies: bool
+    redaction: Redaction
 
     @property
     def state_folder(self) -> Path:
@@ -51,11 +50,6 @@ class _Settings(NamedTuple):
         trust = ["--ca-file", str(self.ca_file)] if self.server and self.ca_file else []
         return shlex.join(["tflogs", "collect", "--once", "--state", str(self.state_folder), *destination, *trust])
 
-    def policy(self) -> "Policy":
-        from tflogs.redact.redactor import Policy
-
-        return Policy(self.keep_http_bodies, self.redact)
-
     def sink_opener(self, *, adopt: bool) -> "Callable[[], Sink]":
         if self.server:
             from tflogs.collect.server import Server
@@ -67,7 +61,7 @@ class _Settings(NamedTuple):
         def open_store() -> "Sink":
             from tflogs.receive.local import LocalReceiver
 
-            return LocalReceiver(self.store, self.policy(), adopt=adopt)
+            return LocalReceiver(self.store, self.redaction.policy(), adopt=adopt)
 
         return open_store
 
@@ -89,7 +83,7 @@ def _runner_options(command: F) -> F:
                 help="The most that waits there, compressed.",
             ),
             options.labels,
-            options.redaction,
+            redaction_options,
         ]
     ):
         command = decorate(command)
@@ -159,7 +153,13 @@ def _plan(settings: _Settings) -> "Plan":
 
     sink = settings.sink_opener(adopt=False)
     return Plan(
-        settings.state_folder, settings.spool_size, settings.policy(), settings.labels, sink, explain, settings.rescue
+        settings.state_folder,
+        settings.spool_size,
+        settings.redaction.policy(),
+        settings.labels,
+        sink,
+        explain,
+        settings.rescue,
     )
 
 
@@ -198,7 +198,7 @@ def collect(context: click.Context, /, patterns: tuple[str, ...], once: bool, **
     settings = _settings(context, values)
     if not patterns and not once:
         raise click.UsageError("give a GLOB, or --once to send what waits in the spool")
-    policy, open_sink = settings.policy(), settings.sink_opener(adopt=True)
+    policy, open_sink = settings.redaction.policy(), settings.sink_opener(adopt=True)
     paths = [Path(pattern).expanduser().absolute() for pattern in patterns]
     globs = [str(path / "**" / "*" if path.is_dir() else path) for path in paths]
     for pattern, expanded in zip(patterns, globs, strict=True):

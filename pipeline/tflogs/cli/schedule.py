@@ -12,6 +12,7 @@ import click
 from tflogs.cli import options
 from tflogs.cli.chores import chore_options
 from tflogs.cli.opensearch import cluster_options
+from tflogs.cli.redaction import redaction_options
 from tflogs.cli.report import timezone
 from tflogs.cli.settings import LinesType, option
 from tflogs.cli.triage import triage_options
@@ -115,7 +116,7 @@ def _plan(given: dict[str, Any]) -> "Plan":
 @click.command()
 @options.store
 @schedule_options
-@options.redaction_patterns
+@redaction_options
 @cluster_options(level=False, help="The cluster to prune and verify.")
 @chore_options
 @option("--once", is_flag=True, help="Do what is due and exit; with status 1 if a message is unsent or a job failed.")

@@ -11,6 +11,7 @@ import click
 from tflogs.cli import options
 from tflogs.cli.chores import chore_options
 from tflogs.cli.opensearch import cluster_options
+from tflogs.cli.redaction import Redaction, redaction_options
 from tflogs.cli.schedule import schedule_options
 from tflogs.cli.settings import option
 from tflogs.search.settings import Cluster
@@ -61,7 +62,7 @@ def _tokens(_context: click.Context, _parameter: click.Parameter, values: tuple[
     metavar="SECONDS",
     help="Close a log as it stands when its runner has been silent for so long.",
 )
-@options.redaction_patterns
+@redaction_options
 @cluster_options(help="Keep this cluster level with the store.")
 @schedule_options
 @chore_options
@@ -73,7 +74,7 @@ def serve(
     tls_cert: Path | None,
     tls_key: Path | None,
     idle_timeout: float,
-    redact: tuple[str, ...],
+    redaction: Redaction,
     cluster: Cluster | None,
     plan: "Plan",
     chores: "Chores",
@@ -93,7 +94,6 @@ def serve(
     from tflogs.receive import service
     from tflogs.receive.app import Receiver
     from tflogs.receive.replicas import check_writable
-    from tflogs.redact.redactor import Policy
     from tflogs.store.folder import Folder
     from tflogs.upkeep.jobs import Caretaker
 
@@ -101,8 +101,7 @@ def serve(
         raise click.UsageError("--tls-key needs --tls-cert")
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("tflogs").setLevel(logging.INFO)
-    # Whether bodies are kept is each collector's choice.
-    policy = Policy(keep_http_bodies=True, patterns=redact)
+    policy = redaction.policy()
     address = service.address(listen, has_token=bool(tokens))
     tls = service.Tls(tls_cert, tls_key) if tls_cert else None
     with service.listen(address) as listener, ExitStack() as companions:

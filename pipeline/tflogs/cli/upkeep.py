@@ -11,6 +11,7 @@ import click
 from tflogs.cli import options
 from tflogs.cli.chores import check_grace_beside_a_server, checked_retention, grace_option, retention_options
 from tflogs.cli.opensearch import cluster_options
+from tflogs.cli.redaction import Redaction, redaction_options
 from tflogs.cli.settings import option
 from tflogs.cli.terminal import counted, note, printable, progress_bar
 from tflogs.search.settings import Cluster
@@ -117,7 +118,7 @@ def prune(
 @click.command()
 @options.store
 @options.period
-@options.redaction_patterns
+@redaction_options
 @option("--drop-http-bodies", is_flag=True, help="Also take out the HTTP bodies that were stored on request.")
 @option("--drop-damaged", is_flag=True, help="First give up the files that `tflogs verify` finds missing or damaged.")
 @options.workers
@@ -127,7 +128,7 @@ def reprocess(
     store: str,
     since: datetime | None,
     until: datetime | None,
-    redact: tuple[str, ...],
+    redaction: Redaction,
     drop_http_bodies: bool,
     drop_damaged: bool,
     jobs: int | None,
@@ -143,14 +144,13 @@ def reprocess(
     Example:
       tflogs reprocess --since 30d --redact 'acme_[0-9a-f]{32}'
     """
-    from tflogs.redact.redactor import Policy
     from tflogs.store.folder import Folder
     from tflogs.store.query import Period
     from tflogs.upkeep import verify
     from tflogs.upkeep.reprocess import reprocess
     from tflogs.workers import default_jobs, open_workers
 
-    policy, period = Policy(not drop_http_bodies, redact), Period(since, until)
+    policy, period = redaction.policy(drop_http_bodies=drop_http_bodies), Period(since, until)
     with open_workers(scheduler, jobs or default_jobs()) as workers, _progress() as progress:
         folder = Folder.existing(store)
         dropped = verify.drop_damaged(folder, period) if drop_damaged else 0

@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import re2
 
+from tflogs.collect.known_values import known_values
 from tflogs.collect.reader import READ_BYTES, Position, Reader, RewrittenError
 from tflogs.collect.recording import Recording
 from tflogs.enrich.recognise import shows_terraform
 from tflogs.protocol import Chunk, Header, Process
-from tflogs.redact.redactor import Policy, redact_labels, redact_text
+from tflogs.redact.policy import Policy
+from tflogs.redact.redactor import redact_labels, redact_text
 
 _SECONDS_BETWEEN_CHUNKS = 2
 # An apply can be silent for an hour, and the server takes silence for a runner that has vanished.
@@ -29,8 +30,7 @@ _EXCERPT_BYTES = 4 << 20
 class ProcessLog:
     def __init__(self, recording: Recording, start: dict[str, Any], policy: Policy, labels: Mapping[str, str]) -> None:
         self._recording, self._start = recording, start
-        secrets = ("|".join(map(re2.escape, start["secrets"])),) if start["secrets"] else ()
-        self._policy = msgspec.structs.replace(policy, patterns=policy.patterns + secrets)
+        self._policy = msgspec.structs.replace(policy, known_values=known_values(start["secrets"]))
         self._stderr = Reader(os.open(recording.stderr, os.O_RDWR), self._policy)
         self._log: Reader | None = None
         self.by_shim: bool = start["by_shim"]
@@ -43,7 +43,9 @@ class ProcessLog:
         command = start["command"] if re.fullmatch(r"[a-z0-9.-]{1,40}", start["command"] or "") else None
         labels = redact_labels({**start["labels"], **labels}, self._policy)
         path = redact_text(start["jobs_log"] or f"{start['labels']['runner']}:{start['labels']['stack']}", self._policy)
-        self.header = Header(uuid.uuid4().hex, 0, path, 0, [], labels, process=Process(start["tool"], command))
+        self.header = Header(
+            uuid.uuid4().hex, 0, path, 0, [], labels, process=Process(start["tool"], command), kept=policy.kept
+        )
 
     @property
     def in_place(self) -> bool:

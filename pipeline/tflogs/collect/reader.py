@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from tflogs.collect.spool import Signature
 from tflogs.marks import Marker
-from tflogs.redact.redactor import Policy, Redactor
+from tflogs.redact.policy import Policy
+from tflogs.redact.redactor import Redactor
 
 READ_BYTES = 1 << 20
 # The bytes at the start and before the offset are compared at each read. They hold timestamps.

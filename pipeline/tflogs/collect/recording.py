@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from tflogs.collect.ci import job_identity, stack
-from tflogs.collect.environment import secret_values
+from tflogs.collect.environment import secret_inputs
 from tflogs.collect.supervisor import Ending, Supervisor
 
 TOOLS = {"terraform": "terraform", "tofu": "opentofu"}
@@ -80,7 +80,7 @@ class Watched:
                 **job_identity(environment),
                 "stack": stack(command, Path.cwd(), environment),
             },
-            secrets=secret_values(environment),
+            secrets=secret_inputs(command, environment),
         )
         self._supervisor = Supervisor(self._recording.stderr)
 

@@ -13,7 +13,8 @@ from tflogs.collect.spool import Checkpoint, Spool
 from tflogs.enrich.recognise import MOST_UNRECOGNISED_BYTES, shows_terraform
 from tflogs.marks import hash_of, mark_offset
 from tflogs.protocol import Chunk, Header
-from tflogs.redact.redactor import Policy, redact_text
+from tflogs.redact.policy import Policy
+from tflogs.redact.redactor import redact_text
 
 _QUICK_MARK = 7  # the hash of the first 4 KiB
 
@@ -107,11 +108,12 @@ class Tail:
         if self.checkpoint:
             header = msgspec.structs.replace(self.checkpoint.header, number=self.checkpoint.header.number + 1)
         else:
-            header = Header(
-                uuid.uuid4().hex, 0, redact_text(self.path, self._setup.policy), 0, [], dict(self._setup.labels)
-            )
+            path = redact_text(self.path, self._setup.policy)
+            header = Header(uuid.uuid4().hex, 0, path, 0, [], dict(self._setup.labels))
         marker = self.reader.position.marker
-        header = msgspec.structs.replace(header, size=marker.size, marks=marker.marks, last=rest is not None)
+        header = msgspec.structs.replace(
+            header, size=marker.size, marks=marker.marks, last=rest is not None, kept=self._setup.policy.kept
+        )
         checkpoint = Checkpoint(header, os.fsencode(self.path), signature_of(os.fstat(self.reader.descriptor)))
         self._setup.spool.add(Chunk(header, lines, tail=rest or b""), checkpoint)
         self.checkpoint = checkpoint

@@ -14,7 +14,8 @@ from tflogs.collect.shipper import Shipper, Sink
 from tflogs.collect.spool import Spool
 from tflogs.failures import TflogsError
 from tflogs.protocol import Chunk
-from tflogs.redact.redactor import Policy, redact_bytes
+from tflogs.redact.policy import Policy
+from tflogs.redact.redactor import redact_bytes
 from tflogs.scan import Scanner
 
 _POLL_SECONDS = 0.2

@@ -12,7 +12,8 @@ from tflogs.enrich.recognise import MOST_UNRECOGNISED_BYTES, shows_terraform
 from tflogs.failures import BadInputError
 from tflogs.ingest.inputs import Input, read_chunks
 from tflogs.marks import Marker, hash_of
-from tflogs.redact.redactor import Policy, Redactor, redact_text
+from tflogs.redact.policy import Policy
+from tflogs.redact.redactor import Redactor, redact_text
 from tflogs.store.catalog import Catalog
 from tflogs.store.folder import now
 from tflogs.store.kinship import Log
@@ -28,6 +29,7 @@ class UnrelatedFileError(BadInputError):
 @dataclass(kw_only=True)
 class Capture(Log):
     received_at: int
+    kept: list[str]  # the text that the policy keeps on request
     first_line_hash: int = 0
     text_size: int = 0
 
@@ -41,7 +43,7 @@ def capture(
     """
     marker, redactor = Marker(catalog.sizes), Redactor(policy)
     raw = scratch / f"{uuid.uuid4().hex}.log.zst"
-    log = Capture(path="", raw=raw, size=0, marks=[], received_at=now())
+    log = Capture(path="", raw=raw, size=0, marks=[], received_at=now(), kept=policy.kept)
     head, waiting, recognised, blank = b"", b"", False, True
 
     def redacted() -> Iterator[tuple[bytes, float]]:

@@ -10,7 +10,8 @@ from tflogs.ingest.capture import Capture
 from tflogs.ingest.inputs import Input, is_spool
 from tflogs.ingest.staging import Progress, Staged, Stager, replaced_by
 from tflogs.ingest.summary import Summary
-from tflogs.redact.redactor import Policy, redact_labels
+from tflogs.redact.policy import Policy
+from tflogs.redact.redactor import redact_labels
 from tflogs.store.batch import Batch, ConflictError
 from tflogs.store.catalog import Catalog
 from tflogs.store.folder import Folder

@@ -14,7 +14,7 @@ from tflogs.ingest.inputs import Input, read_chunks
 from tflogs.ingest.summary import StoredLog, Summary
 from tflogs.protocol import unpack
 from tflogs.receive.local import LocalReceiver
-from tflogs.redact.redactor import Policy
+from tflogs.redact.policy import Policy
 from tflogs.store.catalog import Catalog
 from tflogs.store.folder import Folder
 from tflogs.store.query import Database
@@ -22,10 +22,7 @@ from tflogs.store.query import Database
 
 def ingest_spools(spools: Sequence[Input], folder: Folder, policy: Policy, labels: Mapping[str, str]) -> Summary:
     summary = Summary(archives_with_logs={spool.archive for spool in spools if spool.archive})
-    receiver, catalog = (
-        LocalReceiver(folder.location, msgspec.structs.replace(policy, keep_http_bodies=True)),
-        Catalog(folder),
-    )
+    receiver, catalog = LocalReceiver(folder.location, policy), Catalog(folder)
     for spool in (spool for spool in spools if spool.name.endswith(FILE_NAME)):
         try:
             numbers = _receive(spool, receiver, labels)

@@ -18,7 +18,7 @@ from tflogs.ingest.capture import Capture, UnrelatedFileError, capture
 from tflogs.ingest.enrichment import Enrichment
 from tflogs.ingest.inputs import Input
 from tflogs.ingest.summary import StoredLog, Summary
-from tflogs.redact.redactor import Policy
+from tflogs.redact.policy import Policy
 from tflogs.replay import as_enriched
 from tflogs.store.batch import Batch, Draft
 from tflogs.store.catalog import Catalog
@@ -160,6 +160,7 @@ class Stager:
             size=log.size,
             marks=log.marks,
             seen_at=parts[0].seen_at if parts else log.received_at,
+            kept=log.kept,
             generation=earlier.generation + 1 if earlier else 1,
             batch=earlier.batch if earlier else 0,
         )

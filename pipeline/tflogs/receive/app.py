@@ -20,9 +20,9 @@ from tflogs import protocol
 from tflogs.failures import BadInputError
 from tflogs.protocol import Chunk, TooLargeError
 from tflogs.receive.follower import Backlog
-from tflogs.receive.inbox import Clean, Inbox, clean
+from tflogs.receive.inbox import Clean, Inbox
 from tflogs.receive.metrics import Metrics
-from tflogs.redact.redactor import Policy
+from tflogs.redact.policy import Policy
 from tflogs.store.folder import Folder
 
 T = TypeVar("T")
@@ -76,7 +76,7 @@ class Receiver:
         _authorize(request, self.tokens)
         if self.backlog().bytes > MAX_BACKLOG_BYTES:
             raise _RefusalError(503, "backlog", "enrichment is behind", _RETRY_AFTER)
-        async with self._unpacked(request, lambda chunk: clean(chunk, self.policy)) as chunk:
+        async with self._unpacked(request, lambda chunk: self._inbox.clean(chunk, self.policy)) as chunk:
             await anyio.to_thread.run_sync(self._store, chunk)
         return Response(status_code=204)
 

@@ -67,7 +67,13 @@ class Arrival:
             source_id=self.source_id, source="", labels={}, size=0, marks=[], seen_at=now()
         )
         return msgspec.structs.replace(
-            earlier, source=header.path, labels=header.labels, size=header.size, marks=header.marks, shipment=shipment
+            earlier,
+            source=header.path,
+            labels=header.labels,
+            size=header.size,
+            marks=header.marks,
+            shipment=shipment,
+            kept=sorted({*(earlier.kept or ()), *header.kept}),
         )
 
     def earlier_log(self) -> Iterator[bytes]:

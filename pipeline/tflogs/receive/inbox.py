@@ -15,7 +15,8 @@ import msgspec
 import xxhash
 
 from tflogs.protocol import Chunk, pack, unpack
-from tflogs.redact.redactor import Policy, redact_bytes, redact_labels, redact_text
+from tflogs.redact.policy import Policy
+from tflogs.redact.redactor import redact_bytes, redact_labels, redact_text
 from tflogs.store.files import Entry, Files
 from tflogs.store.sources import StoredSource
 
@@ -31,15 +32,6 @@ class Clean(NamedTuple):
     name: str
     body: bytes
     text_bytes: int
-
-
-def clean(chunk: Chunk, policy: Policy) -> Clean:
-    """Collectors redact too. This pass adds the receiver's own rules, and makes the text clean whoever sent it."""
-    header = msgspec.structs.replace(
-        chunk.header, path=redact_text(chunk.header.path, policy), labels=redact_labels(chunk.header.labels, policy)
-    )
-    texts = [redact_bytes(text, policy) for text in (chunk.log, chunk.stderr, chunk.tail)]
-    return Clean(_waiting(header.source_id, header.number), pack(Chunk(header, *texts)), sum(map(len, texts)))
 
 
 class Inbox:
@@ -67,7 +59,15 @@ class Inbox:
         self._ahead = {} if self._files.is_local else dict(zip(names, self.each(fetch, names), strict=True))
 
     def accept(self, chunk: Chunk, policy: Policy) -> None:
-        self.put(clean(chunk, policy))
+        self.put(self.clean(chunk, policy))
+
+    def clean(self, chunk: Chunk, policy: Policy) -> Clean:
+        """Collectors redact too. This pass adds the receiver's own rules, and makes the text clean whoever sent it."""
+        header, policy = chunk.header, policy.keeping(chunk.header.kept)
+        path, labels = redact_text(header.path, policy), redact_labels(header.labels, policy)
+        header = msgspec.structs.replace(header, path=path, labels=labels, kept=policy.kept)
+        texts = [redact_bytes(text, policy) for text in (chunk.log, chunk.stderr, chunk.tail)]
+        return Clean(_waiting(header.source_id, header.number), pack(Chunk(header, *texts)), sum(map(len, texts)))
 
     def put(self, chunk: Clean) -> None:
         self._files.write(chunk.name, chunk.body)

@@ -6,7 +6,7 @@ from tflogs.protocol import Chunk, unpack
 from tflogs.receive.follower import Follower
 from tflogs.receive.inbox import Inbox
 from tflogs.receive.replicas import any_server_follows
-from tflogs.redact.redactor import Policy
+from tflogs.redact.policy import Policy
 from tflogs.store.folder import Folder
 
 _SECONDS_BETWEEN_COMMITS = 3

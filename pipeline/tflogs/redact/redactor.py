@@ -5,20 +5,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from functools import cache
 
-import msgspec
 import re2
 
-from tflogs.failures import UsageError
 from tflogs.redact.blocks import BODY_BLOCKS, SECRET_BLOCKS, BlockReader
 from tflogs.redact.bodies import BEFORE_ERROR_CODE, keep_error_codes
 from tflogs.redact.dressing import SIGNS_OF_DRESSING, Undresser
 from tflogs.redact.dumps import DUMP_STARTS, DumpReader
 from tflogs.redact.lines import LineAssembler
 from tflogs.redact.matching import find_secrets, outside_headers
+from tflogs.redact.policy import Policy, compile_user_pattern
 from tflogs.redact.rules import AUTH_HEADER, BODY_RULES, SECRET_RULES, Rule
 from tflogs.redact.scalars import SCALAR_SIGN, ScalarReader
 from tflogs.redact.syntax import SECRET_KEY, SECRET_MASK, Span, inside_quotes
-from tflogs.scan import Scanner, within_lines
+from tflogs.scan import Scanner
 
 _TABLES = (SECRET_RULES, BODY_RULES, SECRET_BLOCKS, BODY_BLOCKS, DUMP_STARTS)
 _TRIGGERS = [*dict.fromkeys(entry.trigger for table in _TABLES for entry in table.values())]
@@ -27,17 +26,6 @@ _SCANNER = Scanner(_TRIGGERS, SIGNS_OF_DRESSING)
 _QUOTE = ord('"')
 _MAYBE_CLOSING_QUOTE = re.compile(rb'"(?:(?<!\\")|(?<=\\\\"))')
 _JSON_STRING = re.compile(inside_quotes(0).encode())
-
-
-class Policy(msgspec.Struct, frozen=True):
-    """What a user decides about redaction."""
-
-    keep_http_bodies: bool = False
-    patterns: tuple[str, ...] = ()  # RE2; the groups are masked, or the whole match if there is none
-
-    def __post_init__(self) -> None:
-        for pattern in self.patterns:
-            _compile_user_pattern(pattern)
 
 
 class Redactor:
@@ -52,7 +40,9 @@ class Redactor:
         self._blocks = [(block.trigger, BlockReader(block)) for block in blocks]
         self._scalars = ScalarReader()
         self._dumps = DumpReader() if bodies else None
-        self._user_patterns = [_compile_user_pattern(pattern) for pattern in policy.patterns]
+        self._user_patterns = [compile_user_pattern(pattern) for pattern in policy.patterns]
+        if policy.known_values:
+            self._user_patterns.append(compile_user_pattern("|".join(map(re2.escape, policy.known_values))))
 
     def feed(self, data: bytes) -> bytes:
         if not (lines := self._assembler.feed(data)):
@@ -117,17 +107,6 @@ def _rules_by_trigger(bodies: bool) -> Mapping[str, list[Rule]]:
     for rule in (*SECRET_RULES.values(), *(BODY_RULES.values() if bodies else ())):
         rules.setdefault(rule.trigger, []).append(rule)
     return rules
-
-
-@cache
-def _compile_user_pattern(pattern: str) -> "re.Pattern[bytes]":
-    try:
-        expression = within_lines(pattern)  # a match over a line break would depend on where the input was cut
-    except re2.error as error:
-        raise UsageError(f"redaction pattern {pattern!r}: {error.args[0].decode()}") from None
-    if expression.search(b""):
-        raise UsageError(f"redaction pattern {pattern!r} matches the empty string")
-    return expression
 
 
 def _find_user_secrets(pattern: "re.Pattern[bytes]", lines: bytes) -> Iterator[Span]:

@@ -46,6 +46,7 @@ class StoredSource(msgspec.Struct, frozen=True, kw_only=True):
     days: list[str] = []
     events: int = 0
     erased_runs: list[str] = []
+    kept: list[str] | None = None
     generation: int = 1
     batch: int = 0
 

@@ -14,7 +14,7 @@ from multiprocessing.process import BaseProcess
 from typing import Self
 
 from tflogs.failures import TflogsError
-from tflogs.redact.redactor import Policy
+from tflogs.redact.policy import Policy
 from tflogs.search.settings import Cluster
 from tflogs.store.folder import Folder
 from tflogs.store.query import Period

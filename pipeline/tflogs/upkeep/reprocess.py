@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from tflogs.enrich.signature import signature
 from tflogs.enrich.stacks import read_stack
-from tflogs.redact.redactor import Policy
+from tflogs.redact.policy import Policy
 from tflogs.store.batch import Batch, ConflictError
 from tflogs.store.commits import Change, Head
 from tflogs.store.folder import Folder

@@ -8,7 +8,8 @@ import msgspec
 import xxhash
 
 from tflogs.blanking import without_runs
-from tflogs.redact.redactor import Policy, Redactor, redact_labels, redact_text
+from tflogs.redact.policy import Policy
+from tflogs.redact.redactor import Redactor, redact_labels, redact_text
 from tflogs.store.folder import Folder
 from tflogs.store.raw import new_raw_name, raw_writer, read_raw, same_place
 from tflogs.store.sources import StoredSource
@@ -26,6 +27,9 @@ def blanked(folder: Folder, source: StoredSource) -> StoredSource:
 
 
 def redacted(folder: Folder, source: StoredSource, policy: Policy) -> StoredSource:
+    """Returns the source with its text redacted again. What was stored on request stays."""
+    # A log that does not say what it keeps holds HTTP bodies only if they were asked for.
+    policy = policy.keeping(Policy(keep_http_bodies=True).kept if source.kept is None else source.kept)
     if source.raw:
         source = _with_raw(folder, source, _redact(read_raw(folder, source.raw), policy))
     if source.stderr:

@@ -3,7 +3,8 @@
 from tflogs.analysis.explain.cause import cause, tool_name
 from tflogs.enrich.enricher import Enricher, Source
 from tflogs.protocol import Chunk, Process
-from tflogs.redact.redactor import Policy, redact_bytes
+from tflogs.redact.policy import Policy
+from tflogs.redact.redactor import redact_bytes
 
 
 def explain_excerpt(excerpt: Chunk) -> list[str]:

@@ -11,7 +11,8 @@ from tflogs.enrich import events
 from tflogs.enrich.enricher import Enriched, Enricher, Source
 from tflogs.enrich.recognise import MOST_UNRECOGNISED_BYTES, shows_terraform
 from tflogs.failures import BadInputError
-from tflogs.redact.redactor import Policy, Redactor, redact_text
+from tflogs.redact.policy import Policy
+from tflogs.redact.redactor import Redactor, redact_text
 from tflogs.store.folder import now
 from tflogs.store.query import LooseTables
 from tflogs.tables import ENRICHED, EVENTS, TABLES
