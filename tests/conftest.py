@@ -1,8 +1,10 @@
 import os
 import socket
+import ssl
 import uuid
 
 import pytest
+import trustme
 from hypothesis import HealthCheck, settings
 
 from harness import s3
@@ -64,3 +66,12 @@ def example_store(tmp_path_factory):
     path = tmp_path_factory.mktemp("examples") / "store"
     tflogs("ingest", EXAMPLES, "--store", path, "--label", "repository=examples", "--label", "team=platform")
     return path
+
+
+@pytest.fixture
+def tls(tmp_path):
+    """A server's context for 127.0.0.1, and the file of the authority that vouches for it."""
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    return context, tmp_path / "ca.pem"

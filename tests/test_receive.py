@@ -21,9 +21,9 @@ from tests.analysis.servers import http_server
 from tests.analysis.support import put, regressed, runs_of
 from tests.support import COMMAND, EXAMPLES, example, pick, query, rows, stored_bytes, tflogs
 from tflogs import protocol
-from tflogs.analysis.schedule.state import SharedState
 from tflogs.failures import UsageError
 from tflogs.marks import Marker
+from tflogs.notify.state import SharedState
 from tflogs.protocol import Chunk, Header, Process, pack
 from tflogs.receive import app, follower
 from tflogs.receive.follower import Backlog, Follower

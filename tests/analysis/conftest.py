@@ -1,7 +1,4 @@
-import ssl
-
 import pytest
-import trustme
 
 from tests.analysis.support import put, regressed, retries, runs_of
 
@@ -24,12 +21,3 @@ def fleet(tmp_path_factory):
         run.uncounted_reason = "open" if number < 5 else "no_run_start"
         run.error_class, run.resources = "crash", {"acme_box.outside": 1000 + number}
     return put(tmp_path_factory.mktemp("fleet") / "store", runs + outside)
-
-
-@pytest.fixture
-def tls(tmp_path):
-    """A server's context for 127.0.0.1, and the file of the authority that vouches for it."""
-    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    return context, tmp_path / "ca.pem"

@@ -20,7 +20,7 @@ from tflogs.failures import TflogsError, UsageError
 from tflogs.text import counted
 
 if TYPE_CHECKING:
-    from tflogs.analysis.schedule.duties import Plan
+    from tflogs.notify.schedule import Plan
     from tflogs.upkeep.jobs import Chores
 
 _DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
@@ -90,8 +90,8 @@ def schedule_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def _plan(given: dict[str, Any]) -> "Plan":
     from tflogs.analysis.report.week import parse_zone
-    from tflogs.analysis.schedule.channels import Channel, Mail, Webhook
-    from tflogs.analysis.schedule.duties import Plan
+    from tflogs.notify.channels import Channel, Mail, Webhook
+    from tflogs.notify.schedule import Plan
 
     at = re.fullmatch(rf"({'|'.join(_DAYS)})[a-z]* +([01]?\d|2[0-3]):([0-5]\d)", given["report_at"].strip().lower())
     if not at:
@@ -133,7 +133,7 @@ def schedule(store: str, once: bool, plan: "Plan", chores: "Chores", **_in_chore
     import signal
     import threading
 
-    from tflogs.analysis.schedule.duties import Duties, start
+    from tflogs.notify.schedule import Schedule, start
     from tflogs.store.folder import Folder
     from tflogs.upkeep.jobs import Caretaker, run_due
 
@@ -142,7 +142,7 @@ def schedule(store: str, once: bool, plan: "Plan", chores: "Chores", **_in_chore
     logging.getLogger("tflogs").setLevel(logging.INFO)
     if once:
         failed = run_due(folder, chores)
-        if waiting := Duties(folder, plan).all():
+        if waiting := Schedule(folder, plan).all():
             raise TflogsError(f"{counted(waiting, 'message')} not sent yet; a later call tries again")
         if failed:
             raise TflogsError(f"{' and '.join(failed)} failed")

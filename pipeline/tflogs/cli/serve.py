@@ -17,7 +17,7 @@ from tflogs.cli.settings import option
 from tflogs.search.settings import Cluster
 
 if TYPE_CHECKING:
-    from tflogs.analysis.schedule.duties import Plan
+    from tflogs.notify.schedule import Plan
     from tflogs.upkeep.jobs import Chores
 
 
@@ -89,8 +89,8 @@ def serve(
     """
     from tflogs.analysis.explain.excerpt import explain_excerpt
     from tflogs.analysis.regressions.feed import Feed
-    from tflogs.analysis.schedule import duties
     from tflogs.cli.companions import indexing
+    from tflogs.notify import schedule
     from tflogs.receive import service
     from tflogs.receive.app import Receiver
     from tflogs.receive.replicas import check_writable
@@ -122,7 +122,7 @@ def serve(
         server = service.http_server(receiver.app(), tls)
         if cluster:
             companions.enter_context(indexing(folder, cluster, enrichment.metrics))
-        companions.callback(duties.start(folder, plan).shutdown)
+        companions.callback(schedule.start(folder, plan).shutdown)
         overdue = companions.enter_context(Caretaker(folder, chores)).overdue_seconds
         enrichment.metrics.gauge(
             "upkeep_overdue_seconds", "How long ago a job of upkeep should have succeeded.", overdue

@@ -12,8 +12,8 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tflogs.analysis.schedule.duties import REPORTS
 from tflogs.failures import TflogsError
+from tflogs.notify.schedule import REPORTS
 from tflogs.receive.follower import Follower
 from tflogs.store.batch import ConflictError
 from tflogs.store.commits import Head, Snapshot

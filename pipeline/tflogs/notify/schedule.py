@@ -10,10 +10,10 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from msgspec.structs import replace
 
 from tflogs.analysis.report.week import Week
-from tflogs.analysis.schedule.channels import Channel
-from tflogs.analysis.schedule.outbox import Outbox, log
-from tflogs.analysis.schedule.state import SharedState, State
 from tflogs.analysis.triage import Triage
+from tflogs.notify.channels import Channel
+from tflogs.notify.outbox import Outbox, log
+from tflogs.notify.state import SharedState, State
 from tflogs.store.commits import Snapshot
 from tflogs.store.folder import Folder
 from tflogs.store.query import Database, Period
@@ -37,7 +37,7 @@ class Plan:
     tickets: Mapping[str, str] = field(default_factory=dict)
 
 
-class Duties:
+class Schedule:
     """Not for several threads at once."""
 
     def __init__(self, folder: Folder, plan: Plan, clock: Callable[[], datetime] = lambda: datetime.now(UTC)) -> None:
@@ -74,7 +74,7 @@ class Duties:
                 self._report(week)
 
     def alert(self) -> None:
-        from tflogs.analysis.schedule.alerts import News, find_news  # late, so that a server starts quickly
+        from tflogs.notify.alerts import News, find_news  # late, so that a server starts quickly
 
         now, known, news = self._clock(), self._state.read(), News({}, {})
         batch = Snapshot(self._folder).number
@@ -130,7 +130,7 @@ def start(folder: Folder, plan: Plan) -> BackgroundScheduler:
     )
     # An interval, not a weekly trigger: the scheduler forgets what it missed, and the shared state does not.
     scheduler.add_job(
-        Duties(folder, plan).all,
+        Schedule(folder, plan).all,
         "interval",
         seconds=plan.seconds_between_checks,
         next_run_time=datetime.now(UTC),

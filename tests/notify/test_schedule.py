@@ -14,8 +14,8 @@ from harness.synthetic import Run
 from tests.analysis.servers import http_server, smtp_server
 from tests.analysis.support import HOSTILE, MONDAY, NEW_BUG, put, regressed, runs_of
 from tests.support import COMMAND, EXAMPLES, tflogs
-from tflogs.analysis.schedule.channels import Mail, Webhook
-from tflogs.analysis.schedule.duties import Duties, Plan, start
+from tflogs.notify.channels import Mail, Webhook
+from tflogs.notify.schedule import Plan, Schedule, start
 from tflogs.store.folder import Folder
 from tflogs.store.ledger import Ledger
 from tflogs.store.signatures import LEDGER, Renames
@@ -35,14 +35,14 @@ class Chat:
             self.posts.append(json.loads(body)["text"])
         return self.status, b"ok"
 
-    def duties(self, channels=None, **plan):
+    def schedule(self, channels=None, **plan):
         plan = Plan(ZoneInfo("Europe/Berlin"), 0, time(8), 60, channels or [Webhook(f"{self.url}/s3cret")], **plan)
-        return Duties(Folder.existing_or_new(self.store), plan, lambda: self.now)
+        return Schedule(Folder.existing_or_new(self.store), plan, lambda: self.now)
 
     def after(self, wait=timedelta(minutes=1), **plan):
         """The new posts."""
         self.now, before = self.now + wait, len(self.posts)
-        self.duties(**plan).all()
+        self.schedule(**plan).all()
         return self.posts[before:]
 
     def crash(self, function, age=timedelta(0), **more):
@@ -145,10 +145,10 @@ def test_a_message_outlives_the_replica_that_died_sending_it(chat):
 def test_replicas_on_s3_send_everything_once(chat, s3_store):
     chat.store = s3_store
     chat.crash(None, age=LONG_AGO)
-    chat.duties().alert()
+    chat.schedule().alert()
     chat.crash("fresh")
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(Duties.all, [chat.duties() for _ in range(3)]))
+        list(pool.map(Schedule.all, [chat.schedule() for _ in range(3)]))
     assert sorted(subjects(chat.posts)) == ["2026-W10", "tflogs: 1 new crash"]
 
 

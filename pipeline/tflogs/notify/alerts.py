@@ -7,8 +7,8 @@ from tflogs.analysis.crashes import crashes
 from tflogs.analysis.regressions import wording
 from tflogs.analysis.regressions.evidence import Evidence
 from tflogs.analysis.regressions.findings import regressions
-from tflogs.analysis.schedule.state import State
 from tflogs.analysis.triage import Triage
+from tflogs.notify.state import State
 from tflogs.store.query import Database, Period
 from tflogs.store.signatures import read_renames
 from tflogs.tables import Row

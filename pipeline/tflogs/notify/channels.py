@@ -13,8 +13,8 @@ from urllib.parse import unquote, urlsplit
 
 import urllib3
 
-from tflogs.analysis.schedule.state import Message
 from tflogs.failures import TflogsError, UsageError
+from tflogs.notify.state import Message
 from tflogs.text import without_mentions
 
 _TIMEOUT_SECONDS = 20

@@ -8,8 +8,8 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from tflogs.analysis.schedule.channels import Channel, DeliveryError
-from tflogs.analysis.schedule.state import Message, SharedState, State
+from tflogs.notify.channels import Channel, DeliveryError
+from tflogs.notify.state import Message, SharedState, State
 from tflogs.store.folder import Folder
 from tflogs.text import one_line
 
