@@ -1,14 +1,25 @@
-"""Crashes, grouped by their signature."""
+"""Crashes, grouped by their signature and their provider's namespace."""
 
 import pyarrow as pa
 
-from tflogs.analysis.relations import EVERYTHING, Scope
-from tflogs.analysis.triage import Triage
+from tflogs.analysis.relations import EVERYTHING, Scope, with_namespace
+from tflogs.analysis.triage import Triage, split_namespace, with_namespace_in
 from tflogs.analysis.versions import sort_key
 from tflogs.failures import TflogsError
 from tflogs.store.query import Database, Period
 
-_QUERY = """
+# The table with `provider_namespace`. Crashes of the core have no row in `provider_runs`.
+CRASHES_WITH_NAMESPACE = with_namespace(
+    "crashes",
+    "(select provider, provider_source from provider_runs union all select provider, provider_source from crashes)",
+)
+
+_QUERY = f"""
+with all_crashes as materialized (select * exclude (trace) from {CRASHES_WITH_NAMESPACE}),
+shared as (
+    select signature from (select distinct signature, provider_namespace from all_crashes)
+    group by signature having count(*) > 1
+)
 select signature,
     count(*) as crashes,
     count(distinct run_id) as runs,
@@ -21,28 +32,50 @@ select signature,
     min(kind) as kind,
     min(function) as function,
     arg_max(message, (c.seen_at, run_id)) as message,
-    arg_max(run_id, (c.seen_at, run_id)) as last_run_id
-from (from crashes where {scope}) c join runs r using (run_id)
-where {period} and r.uncounted_reason is distinct from 'open'
-group by signature
-order by runs desc, last_seen desc, signature
+    arg_max(run_id, (c.seen_at, run_id)) as last_run_id,
+    provider_namespace,
+    signature in (from shared) as is_shared
+from (from all_crashes where {{scope}}) c join runs r using (run_id)
+where {{period}} and r.uncounted_reason is distinct from 'open'
+group by signature, provider_namespace
+order by runs desc, last_seen desc, signature, provider_namespace
+"""
+
+_LATEST = f"""
+select arg_max(run_id, (seen_at, run_id)) from {CRASHES_WITH_NAMESPACE}
+where signature = $signature and ($namespace::varchar is null or lower(provider_namespace) = $namespace)
 """
 
 
 def crashes(database: Database, period: Period, triage: Triage, scope: Scope = EVERYTHING) -> pa.Table:
+    """One row for each signature of each provider.
+
+    `key` is the name to show, and to give to `--mute` or `explain`. It is the signature, with the provider's namespace
+    put in where two providers of one name have that signature.
+    """
     table = database.read(_QUERY.format(period=period.condition("c.seen_at"), scope=scope.condition), scope.parameters)
     versions = [sorted(versions, key=sort_key) for versions in table["versions"].to_pylist()]
     table = table.set_column(
         table.column_names.index("versions"), "versions", pa.array(versions, pa.list_(pa.string()))
     )
-    signatures = table["signature"].to_pylist()
-    table = table.append_column("muted", pa.array([one in triage.muted for one in signatures], pa.bool_()))
-    return table.append_column("ticket", pa.array(map(triage.tickets.get, signatures), pa.string()))
+    names = list(zip(table["signature"].to_pylist(), table["provider_namespace"].to_pylist(), strict=True))
+    keys = [
+        with_namespace_in(signature, namespace) if is_shared else signature
+        for (signature, namespace), is_shared in zip(names, table["is_shared"].to_pylist(), strict=True)
+    ]
+    return (
+        table.drop_columns(["provider_namespace", "is_shared"])
+        .append_column("muted", pa.array([triage.is_muted(*name) for name in names], pa.bool_()))
+        .append_column("ticket", pa.array([triage.ticket(*name) for name in names], pa.string()))
+        .append_column("provider_namespace", table["provider_namespace"])
+        .append_column("key", pa.array(keys, pa.string()))
+    )
 
 
-def latest_run(database: Database, signature: str) -> str:
-    query = "select arg_max(run_id, (seen_at, run_id)) from crashes where signature = $signature"
-    run_id: str | None = database.read(query, {"signature": signature})[0][0].as_py()
+def latest_run(database: Database, key: str) -> str:
+    """The id of the latest run with a crash. `key` is its signature, with or without the provider's namespace."""
+    signature, namespace = split_namespace(key)
+    run_id: str | None = database.read(_LATEST, {"signature": signature, "namespace": namespace})[0][0].as_py()
     if run_id is None:
-        raise TflogsError(f"no crash has the signature {signature!r}; `tflogs crashes` lists them")
+        raise TflogsError(f"no crash has the signature {key!r}; `tflogs crashes` lists them")
     return run_id

@@ -37,6 +37,10 @@ class Scope(NamedTuple):
 EVERYTHING = Scope()
 
 
+def namespace_of(provider_source: str | None) -> str | None:
+    return [*(provider_source or "").split("/"), ""][1] or None
+
+
 def with_namespace(rows: str, known: str = "provider_runs") -> str:
     """The rows, with `provider_namespace` added. `known` has all addresses of the store.
 

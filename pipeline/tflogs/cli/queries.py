@@ -138,7 +138,7 @@ def crashes(
     else:
         cells = [
             [
-                row["signature"],
+                row["key"],
                 row["runs"],
                 row["versions"],
                 row["first_seen"].date(),

@@ -9,9 +9,10 @@ from tflogs.cli.settings import F, LinesType, option
 
 def _key(text: str) -> str:
     """One in another form would match nothing, in silence."""
-    if not re.fullmatch(r"v\d+:.+|[^\s/@]+@\S+", text):
+    if not re.fullmatch(r"v\d+:.+|([^\s/@]+/)?[^\s/@]+@\S+", text):
         raise click.BadParameter(
-            f"{text!r} is neither a signature, as `tflogs crashes` prints it, nor PROVIDER@VERSION, such as aws@5.1.0"
+            f"{text!r} is neither a signature, as `tflogs crashes` prints it, nor PROVIDER@VERSION, such as aws@5.1.0 "
+            "or hashicorp/aws@5.1.0"
         )
     return text
 

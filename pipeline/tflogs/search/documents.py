@@ -10,10 +10,10 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tflogs.analysis.relations import namespace_of
 from tflogs.enrich.fields import parse_fields
 from tflogs.search.client import Json
 from tflogs.search.mappings import SORT_KEYS, fields, run_columns
-from tflogs.search.reading import namespace_of
 from tflogs.tables import CRASHES, EVENTS, LABELS, PROVIDER_RUNS, RUNS, TEXT, TIME, Table, Type
 
 # Highlighting a longer text fails the whole search.

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tflogs.analysis.relations import namespace_of
 from tflogs.store.commits import Snapshot
 from tflogs.store.folder import DataFile, Folder
 from tflogs.tables import EVENTS, PROVIDER_RUNS, RUNS, SOURCES, Table
@@ -29,10 +30,6 @@ class Source(NamedTuple):
     generation: int
     events: int
     days: list[str]
-
-
-def namespace_of(provider_source: str | None) -> str | None:
-    return [*(provider_source or "").split("/"), ""][1] or None
 
 
 class Reader:

@@ -6,6 +6,7 @@ from tflogs.analysis.crashes import crashes
 from tflogs.analysis.regressions import wording
 from tflogs.analysis.regressions.evidence import Evidence
 from tflogs.analysis.regressions.findings import signature_histories
+from tflogs.analysis.relations import namespace_of
 from tflogs.analysis.triage import Triage
 from tflogs.store.query import Database, Period
 from tflogs.tables import Row
@@ -14,25 +15,30 @@ from tflogs.text import counted, listed, one_line
 
 class Fleet:
     def __init__(self, database: Database, triage: Triage) -> None:
-        self._seen = {row["signature"]: row for row in crashes(database, Period(), triage).to_pylist()}
+        self._seen = crashes(database, Period(), triage).to_pylist()
         self._histories = signature_histories(Evidence(database, Period()))
         self._triage = triage
 
     def remarks(self, run_crashes: list[Row]) -> list[str]:
-        signatures = dict.fromkeys(crash["signature"] for crash in run_crashes)
-        return [one_line(line, 1000) for signature in signatures for line in self._remarks(signature)]
+        names = dict.fromkeys((crash["signature"], namespace_of(crash["provider_source"])) for crash in run_crashes)
+        return [one_line(line, 1000) for name in names for line in self._remarks(*name)]
 
-    def _remarks(self, signature: str) -> Iterator[str]:
-        if seen := self._seen.get(signature):
+    def _remarks(self, signature: str, namespace: str | None) -> Iterator[str]:
+        alike = {row["provider_namespace"]: row for row in self._seen if row["signature"] == signature}
+        if namespace is None and len(alike) == 1:  # old logs show no namespace
+            [namespace] = alike
+        if seen := alike.get(namespace):
             where = f" of {counted(seen['repositories'], 'repository', 'repositories')}" * bool(seen["repositories"])
             versions = f", with {listed(seen['versions'], 10)}" * bool(seen["versions"])
             yield (
-                f"{signature} has hit {counted(seen['runs'], 'run')}{where} "
+                f"{seen['key']} has hit {counted(seen['runs'], 'run')}{where} "
                 f"from {seen['first_seen']:%Y-%m-%d} to {seen['last_seen']:%Y-%m-%d}{versions}."
             )
         else:
             yield f"{signature} has not been seen before."
-        for history in (row for row in self._histories if row["signature"] == signature):
+        for history in self._histories:
+            if history["signature"] != signature or namespace not in (None, history["provider_namespace"]):
+                continue
             free = listed(history["free_versions"][::-1], 10)
             name = wording.provider_name(history)
             yield (
@@ -42,7 +48,7 @@ class Fleet:
             )
             if history["fixed_in"]:
                 yield wording.history(history)
-        if ticket := self._triage.tickets.get(signature):
+        if ticket := self._triage.ticket(signature, namespace):
             yield f"Ticket: {ticket}"
-        if signature in self._triage.muted:
+        if self._triage.is_muted(signature, namespace):
             yield "It is muted."

@@ -143,6 +143,8 @@ def _row(index: int, comparisons: list[_Comparison], triage: Triage) -> Row:
             if name not in {*new, *lasted} and _history(name, releases[: index + 1])["returned_in"]
         ]
     culprits, key = [*new, *returned], f"{release.provider}@{release.version}"
+    is_muted = [triage.is_muted(name, release.namespace) for name in (key, *culprits)]
+    tickets = [triage.ticket(name, release.namespace) for name in (key, *culprits)]
     return {
         "provider": release.provider,
         "provider_namespace": release.namespace,
@@ -166,8 +168,8 @@ def _row(index: int, comparisons: list[_Comparison], triage: Triage) -> Row:
         "new_signatures": new,
         "returned_signatures": returned,
         "repositories": release.repositories,
-        "muted": key in triage.muted or (bool(culprits) and triage.muted.issuperset(culprits)),
-        "tickets": list(dict.fromkeys(triage.tickets[name] for name in (key, *culprits) if name in triage.tickets)),
+        "muted": is_muted[0] or (bool(culprits) and all(is_muted[1:])),
+        "tickets": list(dict.fromkeys(filter(None, tickets))),
     }
 
 

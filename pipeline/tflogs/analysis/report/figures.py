@@ -120,10 +120,8 @@ def _judgements(database: Database, week: Week, triage: Triage) -> dict[str, pd.
 
 
 def _signatures(database: Database, week: Week, triage: Triage) -> pd.DataFrame:
-    ever = frame(crashes(database, Period(until=week.end), triage))[["signature", "first_seen"]]
-    last = frame(crashes(database, _period(week - 1), triage))[["signature", "runs"]]
+    ever = frame(crashes(database, Period(until=week.end), triage))[["key", "first_seen"]]
+    last = frame(crashes(database, _period(week - 1), triage))[["key", "runs"]]
     now = frame(crashes(database, _period(week), triage)).drop(columns="first_seen")
-    both = now.merge(ever, on="signature").merge(
-        last.rename(columns={"runs": "last_week_runs"}), on="signature", how="left"
-    )
+    both = now.merge(ever, on="key").merge(last.rename(columns={"runs": "last_week_runs"}), on="key", how="left")
     return both.fillna({"last_week_runs": 0}).assign(new=both["first_seen"] >= week.start)
