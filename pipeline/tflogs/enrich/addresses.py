@@ -9,7 +9,7 @@ _KEY = r'(?:\[(?:\d+|"(?:[^"\\]|\\.)*")\])?'
 _MODULES = rf"(?:module\.[\w-]+{_KEY}\.)*"
 ADDRESS = rf"{_MODULES}(?:data\.|ephemeral\.)?[A-Za-z][\w-]*\.[\w-]+(?:\.\d+)?{_KEY}"
 
-_VERTEX = re.compile(rf"({_MODULES}(?:data\.|ephemeral\.)?([A-Za-z][\w-]*)\.[\w-]+(?:\.\d+)?{_KEY})(?: \((.*)\))?")
+_VERTEX = re.compile(rf"({_MODULES}(data\.|ephemeral\.)?([A-Za-z][\w-]*)\.[\w-]+(?:\.\d+)?{_KEY})(?: \((.*)\))?")
 _NO_RESOURCE_TYPES = {"var", "local", "output", "module", "provider", "provisioner", "meta", "check", "root", "data"}
 _BINARY = re.compile(r"terraform-provider-([\w-]+?)(?:_v?(\d+\.\d[\w.+-]*?))?(?:_x\d+)?(?:\.exe)?")
 _FOLDERS = re.compile(
@@ -22,6 +22,7 @@ class Resource(NamedTuple):
     address: str
     type: str
     is_instance: bool  # else a node that stands for all instances, such as `(expand)`
+    is_managed: bool = True  # else a data source or an ephemeral resource
 
 
 class Provider(NamedTuple):
@@ -34,9 +35,10 @@ class Provider(NamedTuple):
 def resource_of(vertex: str) -> Resource | None:
     """The resource that a graph node is about, if any."""
     match = _VERTEX.fullmatch(vertex)
-    if not match or match[2] in _NO_RESOURCE_TYPES:
+    if not match or match[3] in _NO_RESOURCE_TYPES:
         return None
-    return Resource(match[1], match[2], not match[3] or match[3].startswith(("destroy", "orphan", "deposed")))
+    address, mode, resource_type, role = match.groups()
+    return Resource(address, resource_type, not role or role.startswith(("destroy", "orphan", "deposed")), not mode)
 
 
 def binary_of(path: str) -> str:

@@ -20,14 +20,17 @@ _NODE = rf"(?P<address>{ADDRESS})(?: \([\w #-]+\))?: "
 RULES = (
     Rule(rf"{_NODE}(?P<action>Creating|Modifying|Destroying|Reading|Refreshing state)\.\.\.", facts.action_started,
          'module.net["eu"].null_resource.a: Creating...'),
-    Rule(rf"{_NODE}\w+ (?:complete|errored) after (?:(?P<h>\d{{1,4}})h)?(?:(?P<m>\d{{1,4}})m)?(?P<s>\d{{1,6}})s",
+    Rule(rf"{_NODE}(?P<action>\w+) (?P<result>complete|errored) after "
+         r"(?:(?P<h>\d{1,4})h)?(?:(?P<m>\d{1,4})m)?(?P<s>\d{1,6})s",
          facts.action_ended,
          "null_resource.a: Creation complete after 1m5s [id=1]"),
     Rule(rf"{_NODE}(?:Still \w+|Provisioning with|Import\w* )|{ADDRESS} \(\w+-exec\):", facts.nothing,
          "null_resource.a (local-exec): Error: not Terraform's"),
-    Rule(rf"(?:Apply|Destroy) complete!|{_TOOL} has been successfully initialized!|Import successful!"
-         r"|Success! (?:The configuration is valid|\d+ passed, )", facts.completed,
+    Rule(r"(?:Apply|Destroy) complete!", facts.applied,
          "Apply complete! Resources: 1 added, 0 changed, 0 destroyed."),
+    Rule(rf"{_TOOL} has been successfully initialized!|Import successful!"
+         r"|Success! (?:The configuration is valid|\d+ passed, )", facts.completed,
+         "Import successful!"),
     Rule(r"Failure! \d+ passed, ", facts.failed,
          "Failure! 1 passed, 1 failed."),
     Rule(r"Plan: \d+ to |No changes\. |Changes to Outputs:", facts.planned,

@@ -33,6 +33,11 @@ class Errors:
     def __bool__(self) -> bool:
         return bool(self._by_fingerprint)
 
+    @property
+    def addresses(self) -> set[str]:
+        """The resources that any error hit."""
+        return {resource.address for error in self._by_fingerprint.values() for resource in error.resources}
+
     def has_class(self, error_class: str) -> bool:
         return any(error.error_class == error_class for error in self._by_fingerprint.values())
 

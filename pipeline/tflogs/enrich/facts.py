@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 from tflogs.enrich.addresses import ADDRESS, Resource, resource_of
+from tflogs.enrich.changes import Counts
 from tflogs.enrich.errors import Error
 from tflogs.enrich.fields import parse_fields, unquote
 from tflogs.enrich.plugins import STATUS_OF_A_GO_CRASH
@@ -67,6 +68,7 @@ def walk_started(run: Run, record: Record, match: Match) -> None:
     phase = _phase(match["walk"])
     if phase in _ONE_WALK_EACH and run.command in ("plan", "apply", "destroy"):
         run.do_once(f"walk {phase}")
+    run.shows_walks = True
     run.set_phase(phase)
     run.spans.start_walk(record, phase)
 
@@ -126,12 +128,41 @@ def action_started(run: Run, record: Record, match: Match) -> None:
     if resource := _tag_node(record, match):
         action = _ACTIONS.get(match["action"][:5].lower(), "read")
         run.spans.start_action(record, resource, action, run.phase, run.plugins.owner(resource.type))
+        run.changes.start(resource, action)
+
+
+def change_started(run: Run, record: Record, match: Match) -> None:
+    if resource := _tag_node(record, match):
+        run.changes.start(resource, None)
+
+
+def change_planned(run: Run, record: Record, match: Match) -> None:
+    # An apply records each change once more, as it plans it again.
+    if (resource := _tag_node(record, match)) and run.phase not in ("apply", "destroy"):
+        run.changes.plan(resource, match["action"], match["key"] or "")
+
+
+def provider_assigned(run: Run, record: Record, match: Match) -> None:
+    if resource := _tag_node(record, match):
+        run.changes.provider_sources[resource.address] = match["source"]
+
+
+def nothing_planned(run: Run, _record: Record, _match: Match) -> None:
+    run.changes.plan_summary = Counts()
+
+
+def _counts(text: str, *words: str) -> Counts:
+    """The number before each word of a summary such as `1 to add, 0 to change, 2 to destroy`."""
+    numbers = {word: int(number) for number, word in re.findall(r"\b(\d{1,9}) (?:to )?([a-z]+)", text)}
+    return Counts(*(numbers.get(word, 0) for word in words))
 
 
 def action_ended(run: Run, record: Record, match: Match) -> None:
     if resource := _tag_node(record, match):
         hours, minutes, seconds = (int(match[unit] or 0) for unit in "hms")
         run.spans.end_action(resource, ((hours * 60 + minutes) * 60 + seconds) * 1000.0)
+        if match["result"] == "complete":
+            run.changes.complete(resource, _ACTIONS.get(match["action"][:5].lower(), "read"))
 
 
 def _tag_node(record: Record, match: Match) -> Resource | None:
@@ -272,8 +303,18 @@ def failed(run: Run, _record: Record, _match: Match) -> None:
     run.said_failed = True
 
 
-def planned(run: Run, _record: Record, _match: Match) -> None:
+def planned(run: Run, _record: Record, match: Match) -> None:
     run.said_planned = True
+    if "to destroy" in match.string:
+        run.changes.plan_summary = _counts(match.string, "add", "change", "destroy")
+    elif not match.string.startswith("Plan:"):
+        run.changes.plan_summary = run.changes.plan_summary or Counts()
+
+
+def applied(run: Run, _record: Record, match: Match) -> None:
+    run.said_complete = True
+    if "destroyed" in match.string:
+        run.changes.apply_summary = _counts(match.string, "added", "changed", "destroyed")
 
 
 def completed(run: Run, _record: Record, _match: Match) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tflogs.enrich.addresses import Resource
+from tflogs.enrich.changes import Changes
 from tflogs.enrich.errors import Error, Errors
 from tflogs.enrich.plugins import Plugins
 from tflogs.enrich.record import Record
@@ -40,10 +41,12 @@ class Run:
     phase: str | None = None
     phases: list[str] = field(default_factory=list)
     phase_of_fragment: str | None = None  # the walk that was under way when the log begins
+    shows_walks: bool = False  # the core logs at DEBUG or TRACE
     walks_reached: set[str] = field(default_factory=set)  # also at INFO, which names no walk
 
     plugins: Plugins = field(default_factory=Plugins)
     spans: Spans = field(default_factory=Spans)
+    changes: Changes = field(default_factory=Changes)
     errors: Errors = field(default_factory=Errors)
     traces: Traces = field(default_factory=Traces)
     lost_calls: list[LostCall] = field(default_factory=list)

@@ -5,6 +5,7 @@ from copy import copy
 from dataclasses import dataclass
 
 from tflogs.enrich.addresses import by_release
+from tflogs.enrich.changes import Counts, count, count_columns
 from tflogs.enrich.crashes import Death, crash_row, find_deaths
 from tflogs.enrich.headers import LEVELS
 from tflogs.enrich.plugins import provider_columns
@@ -19,6 +20,9 @@ _LAST_WALKS = {
     "validate": {"validate"},
     "import": {"import"},
 }
+_APPLY_WALKS = {"apply", "destroy"}
+_COMMANDS_THAT_CHANGE = ("apply", "destroy", "test")
+_VERSIONS_THAT_LOG_NO_CHANGE = tuple(f"0.{minor}." for minor in range(12))
 _CRASH_LOG = re.compile(r"(?:^|[\\/])crash(?:\.\d+)?\.log(?:\.gz|\.zst)?$")
 
 UNCOUNTED_REASONS = {
@@ -71,6 +75,7 @@ class Verdict:
         reason = self._uncounted_reason(path)
         crashed = {death.provider for death in self._deaths}
         releases = by_release([*run.plugins.providers(), *filter(None, (one.provider for one in self._deaths))])
+        changed = run.changes.changed_by([alike[0] for alike in releases], shows_all=self._shows_all_changes)
         self._add_error_for_crash()
         return {
             "runs": [self._run_row(reason)],
@@ -79,6 +84,7 @@ class Verdict:
                     **provider_columns(alike[0]),
                     "crashed": int(not crashed.isdisjoint(alike)),
                     "counted": not reason,
+                    "changed": changed[alike[0]],
                     "seen_at": extent.seen_at,
                 }
                 for alike in releases
@@ -88,6 +94,49 @@ class Verdict:
             "plugins": run.plugins.rows(),
             "spans": run.spans.rows,
         }
+
+    @property
+    def _shows_all_changes(self) -> bool:
+        """Whether a change that the log does not name was not begun either."""
+        run, changes = self.run, self.run.changes
+        if run.command and run.command not in _COMMANDS_THAT_CHANGE:
+            return True
+        if changes.apply_summary:
+            return sum(changes.apply_summary) <= max(len(changes.started), len(changes.changed_types))
+        if not run.start or run.interleaved or self.is_open or self.outcome == "incomplete":
+            return False
+        if (run.tool_version or "").startswith(_VERSIONS_THAT_LOG_NO_CHANGE):
+            return False
+        stopped_before_apply = bool(run.walks_reached) and run.walks_reached.isdisjoint(_APPLY_WALKS)
+        return run.shows_walks or stopped_before_apply or bool(changes.changed_types)
+
+    def _applied(self) -> Counts | None:
+        run, changes = self.run, self.run.changes
+        if run.command == "test":  # many plans and applies
+            return None
+        if changes.apply_summary:
+            return changes.apply_summary
+        if not self._shows_all_changes or (changes.changed_types and not changes.started):
+            return None
+        # Where the core died or was stopped, a change with no error may still not have ended.
+        cut_short = self.outcome == "interrupted" or any(death.component == "core" for death in self._deaths)
+        succeeded = changes.without_failed(run.errors.addresses)
+        unexplained = self.outcome != "ok" and len(succeeded) == len(changes.started)
+        if (cut_short or unexplained) and succeeded != changes.completed:
+            return None
+        return count(succeeded)
+
+    def _planned(self, applied: Counts | None) -> Counts | None:
+        run, changes = self.run, self.run.changes
+        if run.command not in ("plan", "apply", "destroy", None):
+            return None
+        if changes.plan_summary:
+            return changes.plan_summary
+        reached_apply = not run.walks_reached.isdisjoint(_APPLY_WALKS)
+        if run.start and run.visits_nodes and not run.interleaved and (reached_apply or self.outcome == "ok"):
+            return count(changes.planned)
+        # An apply that succeeds has made just the changes of its plan.
+        return applied if self.outcome == "ok" and (reached_apply or changes.apply_summary) else None
 
     def _add_error_for_crash(self) -> None:
         """A crash that no error line reports is still the reason why its run failed."""
@@ -100,7 +149,10 @@ class Verdict:
     def _run_row(self, reason: str | None) -> Row:
         run, extent = self.run, self.extent
         core_stacks = (death.trace.stack for death in self._deaths if death.trace and death.component == "core")
+        applied = self._applied()
         return {
+            **count_columns("planned", self._planned(applied)),
+            **count_columns("applied", applied),
             "first_line": extent.first_line,
             "started_at": run.start.time if run.start else extent.started_at,
             "ended_at": extent.ended_at,

@@ -1,0 +1,95 @@
+"""Counts the resource changes that one run planned and applied, and tells which providers it asked to make them."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from tflogs.enrich.addresses import Provider, Resource, could_own
+from tflogs.tables import Row
+
+ACTIONS = ("create", "update", "delete")
+# Terraform's names for a planned change. A replacement counts as a create and a delete, as in `Plan:`.
+_PLANNED_ACTIONS = {
+    "Create": ("create",),
+    "Update": ("update",),
+    "Delete": ("delete",),
+    "DeleteThenCreate": ("create", "delete"),
+    "CreateThenDelete": ("create", "delete"),
+    "CreateThenForget": ("create",),
+}
+_BUILT_IN_PROVIDER = "terraform"
+
+
+class Counts(NamedTuple):
+    creates: int = 0
+    updates: int = 0
+    deletes: int = 0
+
+
+class Change(NamedTuple):
+    address: str
+    action: str
+    deposed_key: str = ""
+
+
+class Changes:
+    """The log and the console can both tell of a change, so changes are kept in sets."""
+
+    def __init__(self) -> None:
+        self.plan_summary: Counts | None = None  # from `Plan:` or `No changes.`
+        self.apply_summary: Counts | None = None  # from `Apply complete!`
+        self.planned: set[Change] = set()  # at TRACE
+        self.started: dict[Change, None] = {}  # in order
+        self.completed: set[Change] = set()
+        self.changed_types: dict[str, str] = {}  # the type of each resource whose change began, by address
+        self.provider_sources: dict[str, str] = {}  # of the resources in the apply graph, by address
+
+    def plan(self, resource: Resource, planned_action: str, deposed_key: str) -> None:
+        if resource.is_managed:
+            actions = _PLANNED_ACTIONS.get(planned_action, ())
+            self.planned.update(Change(resource.address, action, deposed_key) for action in actions)
+
+    def start(self, resource: Resource, action: str | None) -> None:
+        """`action` is None at INFO, which shows only that some change began."""
+        if resource.is_managed and (action is None or action in ACTIONS):
+            self.changed_types[resource.address] = resource.type
+            if action:
+                self.started[Change(resource.address, action)] = None
+
+    def complete(self, resource: Resource, action: str) -> None:
+        if resource.is_managed and action in ACTIONS:
+            self.start(resource, action)
+            self.completed.add(Change(resource.address, action))
+
+    def without_failed(self, failed_addresses: Collection[str]) -> set[Change]:
+        """The started changes that succeeded. Of a failed replacement, only the half that began last has failed."""
+        last = {change.address: change for change in self.started if change.address in failed_addresses}
+        return self.completed | (self.started.keys() - last.values())
+
+    def changed_by(self, providers: list[Provider], *, shows_all: bool) -> dict[Provider, bool | None]:
+        """Whether each provider was asked to change a resource. `shows_all`: the log would show every change."""
+        changed: dict[Provider, bool | None] = dict.fromkeys(providers, False if shows_all else None)
+        kinds = {(type_, self.provider_sources.get(address)) for address, type_ in self.changed_types.items()}
+        for resource_type, source in kinds:
+            owners = _possible_owners(providers, resource_type, source)
+            for owner in owners:
+                changed[owner] = True if len(owners) == 1 else changed[owner] or None
+        return changed
+
+
+def _possible_owners(providers: list[Provider], resource_type: str, source: str | None) -> list[Provider]:
+    if source:
+        exact = [one for one in providers if one.source == source.lower()]
+        return exact or [one for one in providers if not one.source and one.name == source.rpartition("/")[2]]
+    if could_own(_BUILT_IN_PROVIDER, resource_type):
+        return []
+    return [one for one in providers if could_own(one.name, resource_type)] or providers
+
+
+def count(changes: Iterable[Change]) -> Counts:
+    by_action = Counter(change.action for change in changes)
+    return Counts(*(by_action[action] for action in ACTIONS))
+
+
+def count_columns(prefix: str, counts: Counts | None) -> Row:
+    return {f"{prefix}_{name}": number for name, number in counts._asdict().items()} if counts else {}
