@@ -1,18 +1,27 @@
-"""How a runner reaches the server."""
+"""Follows HTTPS_PROXY, HTTP_PROXY and NO_PROXY, but not for loopback, as Terraform does."""
 
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import urllib3
 
 
-def pool_for(url: str, **options: Any) -> urllib3.PoolManager:
-    """Follows HTTPS_PROXY, HTTP_PROXY and NO_PROXY, but not for loopback, as Terraform does."""
-    scheme, host = urlsplit(url).scheme, urlsplit(url).hostname or ""
+class Proxy(NamedTuple):
+    url: urllib3.util.Url  # without the login
+    headers: dict[str, str]  # the login, if there is one
+
+
+def proxy_for(scheme: str, host: str) -> Proxy | None:
+    """The proxy that the environment names for a host, or None if the host is reached directly."""
     address = getproxies().get(scheme)
     if not address or host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(host):
-        return urllib3.PoolManager(**options)
-    proxy = urllib3.util.parse_url(address if "://" in address else f"http://{address}")
-    login = urllib3.make_headers(proxy_basic_auth=proxy.auth and unquote(proxy.auth))
-    return urllib3.ProxyManager(proxy._replace(auth=None).url, proxy_headers=login, **options)
+        return None
+    url = urllib3.util.parse_url(address if "://" in address else f"http://{address}")
+    return Proxy(url._replace(auth=None), urllib3.make_headers(proxy_basic_auth=url.auth and unquote(url.auth)))
+
+
+def pool_for(url: str, **options: Any) -> urllib3.PoolManager:
+    if proxy := proxy_for(urlsplit(url).scheme, urlsplit(url).hostname or ""):
+        return urllib3.ProxyManager(proxy.url.url, proxy_headers=proxy.headers, **options)
+    return urllib3.PoolManager(**options)

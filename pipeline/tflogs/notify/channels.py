@@ -3,7 +3,6 @@
 import hashlib
 import html
 import re
-import smtplib
 import ssl
 from contextlib import closing, suppress
 from email.message import EmailMessage
@@ -14,7 +13,9 @@ from urllib.parse import unquote, urlsplit
 import urllib3
 
 from tflogs.failures import TflogsError, UsageError
+from tflogs.notify.smtp import Smtp, SmtpOverTls
 from tflogs.notify.state import Message
+from tflogs.proxy import pool_for
 from tflogs.text import without_mentions
 
 _TIMEOUT_SECONDS = 20
@@ -52,7 +53,7 @@ class Webhook:
         text = without_mentions(html.escape(text, quote=False)).replace("](", "]\u200b(")
         body = {"text": text, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
         try:
-            with urllib3.PoolManager(timeout=_TIMEOUT_SECONDS, retries=False) as pool:
+            with pool_for(self._url, timeout=_TIMEOUT_SECONDS, retries=False) as pool:
                 status = pool.request("POST", self._url, json=body).status
         except urllib3.exceptions.HTTPError as error:  # its text may hold the URL, which is a secret
             raise DeliveryError(type(error).__name__) from None
@@ -94,11 +95,11 @@ class Mail:
         except (OSError, UnicodeError) as error:
             raise DeliveryError(str(error) if isinstance(error, OSError) else "the login must be ASCII") from None
 
-    def _connect(self) -> smtplib.SMTP:
+    def _connect(self) -> Smtp:
         if self._server.scheme == "smtps":
             context = ssl.create_default_context()
-            return smtplib.SMTP_SSL(self._host, self._port, timeout=_TIMEOUT_SECONDS, context=context)
-        return smtplib.SMTP(self._host, self._port, timeout=_TIMEOUT_SECONDS)
+            return SmtpOverTls(self._host, self._port, timeout=_TIMEOUT_SECONDS, context=context)
+        return Smtp(self._host, self._port, timeout=_TIMEOUT_SECONDS)
 
     def _mail(self, message: Message, page: bytes | None) -> EmailMessage:
         mail = EmailMessage()
