@@ -26,6 +26,7 @@ class Run:
     seconds: float = 60
     resources: dict[str, float] = field(default_factory=dict)  # seconds by address
     registry: str | None = "example.com/corp"  # the providers' host and namespace
+    received_at: datetime | None = None  # of its log; by default the run's end
 
     def rows(self, source_id):
         seen_at = int(self.at.timestamp() * 1e6)
@@ -83,7 +84,7 @@ def store_runs(location, runs, new_id, events=lambda run, source_id: ()):
             source_id = new_id()
             rows = run.rows(source_id)
             draft.add_rows(source_id, events(run, source_id), rows)
-            seen_at = rows["runs"][0]["ended_at"]
+            seen_at = int(run.received_at.timestamp() * 1e6) if run.received_at else rows["runs"][0]["ended_at"]
             draft.set_source(StoredSource(source_id=source_id, source="", labels={}, size=0, marks=[], seen_at=seen_at))
         draft.publish(folder).commit(Catalog(folder))
 

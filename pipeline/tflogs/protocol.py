@@ -53,6 +53,8 @@ class Header(msgspec.Struct, frozen=True, omit_defaults=True):
     # The rest is the log's unfinished end. It stands only if no later chunk comes.
     last: bool = False
     process: Process | None = None
+    # The clock of a sender that tails a file, in microseconds. It tells an old log from a runner with a slow clock.
+    read_at: _Count | None = None
     kept: Annotated[list[_Text], msgspec.Meta(max_length=1000)] = []  # the text that its sender keeps on request
 
 

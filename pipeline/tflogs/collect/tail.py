@@ -112,7 +112,12 @@ class Tail:
             header = Header(uuid.uuid4().hex, 0, path, 0, [], dict(self._setup.labels))
         marker = self.reader.position.marker
         header = msgspec.structs.replace(
-            header, size=marker.size, marks=marker.marks, last=rest is not None, kept=self._setup.policy.kept
+            header,
+            size=marker.size,
+            marks=marker.marks,
+            last=rest is not None,
+            kept=self._setup.policy.kept,
+            read_at=time.time_ns() // 1000,
         )
         checkpoint = Checkpoint(header, os.fsencode(self.path), signature_of(os.fstat(self.reader.descriptor)))
         self._setup.spool.add(Chunk(header, lines, tail=rest or b""), checkpoint)

@@ -61,6 +61,7 @@ class Arrival:
             process=header.process,
             finished=self.is_last,
             heard_at=now(),
+            read_at=header.read_at,
             quiet=False,
         )
         earlier = self.stored or StoredSource(

@@ -27,6 +27,7 @@ class Shipment(msgspec.Struct, frozen=True):
     process: Process | None = None
     finished: bool = False  # the collector has said so
     heard_at: int = 0
+    read_at: int | None = None  # by the collector's clock, when it read the latest chunk
     quiet: bool = False  # its provisional rows were made after a pause
 
 
