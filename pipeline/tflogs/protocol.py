@@ -15,6 +15,7 @@ MEDIA_TYPE = "application/vnd.tflogs.chunk+zstd"
 # A collector reads 1 MiB at a time, and may add a held line of 4 MiB; masks can be longer than what they hide.
 MAX_BODY_BYTES = 16 << 20
 MAX_TEXT_BYTES = 64 << 20
+MAX_MEASURED_PLUGINS = 2000
 _MAX_HEADER_BYTES = 256 << 10
 _MAX_WINDOW_LOG = 24
 
@@ -36,6 +37,13 @@ class Process(msgspec.Struct, frozen=True, omit_defaults=True):
     exit_code: Annotated[int, msgspec.Meta(ge=0, le=255)] | None = None
     signal: Annotated[str, msgspec.Meta(pattern=r"\ASIG[A-Z0-9+]{1,12}\Z")] | None = None
     interrupted: bool = False  # it was asked to stop
+    # The log is at DEBUG, plus the few TRACE records of the core that time and count resources.
+    trace_filtered: bool = False
+    # Resident memory, on Linux. It is sampled, so a peak is a lower bound and a short-lived plugin may have none.
+    core_peak_bytes: _Count | None = None
+    plugin_peak_bytes: Annotated[dict[_Count, _Count], msgspec.Meta(max_length=MAX_MEASURED_PLUGINS)] = {}  # by pid
+    memory_limit_bytes: _Count | None = None  # of its cgroup; None if there is no limit, or it cannot be read
+    oom_kills: _Count | None = None  # processes of its cgroup that the kernel killed for memory while it ran
 
 
 class Header(msgspec.Struct, frozen=True, omit_defaults=True):
