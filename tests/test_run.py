@@ -70,16 +70,28 @@ def test_a_shim_keeps_variables_that_a_shell_would_drop(job):
     "command", [["terraform", "plan"], ["sh", "-c", "terraform plan"]], ids=["directly", "in a script"]
 )
 def test_streams_and_status_pass_through(job, command):
-    job.terraform(r'cat; printf "\377$TF_LOG\r" >&2; ls -ld "${TF_LOG_PATH%/*}" | cut -c1-10; exit 2')
-    assert job.run(job.to_store, *command, stdin=b"\0in\n") == (b"\0in\ndrwx------\n", b"\xffDEBUG\r", 2)
+    job.terraform(r'cat; printf "\377$TF_LOG\r" >&2; exit 2')
+    assert job.run(job.to_store, *command, stdin=b"\0in\n") == (b"\0in\n", b"\xffTRACE\r", 2)
     assert job.runs("tool", "command", "exit_code", "outcome") == [("terraform", "plan", 2, "ok")]
     assert list(job.scratch.iterdir()) == []
 
 
-@pytest.mark.parametrize(("core", "level"), [("trace", b"TRACE\n"), ("ERROR", b"DEBUG\n")])
-def test_a_level_for_the_core_alone_is_never_lowered(job, core, level):
-    job.terraform('echo "$TF_LOG"')
-    assert job.run(job.to_store, "terraform", "plan", TF_LOG_CORE=core)[0] == level
+@pytest.mark.parametrize(
+    ("around", "levels"),
+    [
+        ({}, b"TRACE DEBUG"),
+        ({"TF_LOG": "info"}, b"info "),
+        ({"TF_LOG_CORE": "trace"}, b"TRACE "),
+        ({"TF_LOG_CORE": "ERROR"}, b"TRACE DEBUG"),
+        ({"TF_LOG_PROVIDER": "TRACE"}, b"DEBUG TRACE"),
+        ({"TF_LOG_PATH": "own.log"}, b"DEBUG "),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("command", [["terraform"], ["sh", "-c", "terraform"]], ids=["directly", "in a script"])
+def test_what_is_set_around_run_only_picks_the_level(job, command, around, levels):
+    job.terraform('printf "$TF_LOG $TF_LOG_PROVIDER"; test -w "$TF_LOG_PATH" -o "$TF_LOG_PATH" = own.log')
+    assert job.run(job.to_nowhere, *command, **around)[::2] == (levels, 0)
 
 
 @pytest.mark.parametrize(("name", "outcome"), [("KILL", "crashed"), ("TERM", "interrupted")])
@@ -168,7 +180,7 @@ def test_a_script_that_passes_the_shims_by_is_still_recorded_and_one_without_ter
     assert job.runs("outcome", "exit_code") == [("crashed", 3)]
 
 
-@pytest.mark.parametrize("fault", ["state", "settings", "variable", "pattern", "url", "spool limit", "no tee"])
+@pytest.mark.parametrize("fault", ["state", "settings", "variable", "pattern", "url", "spool limit"])
 def test_a_fault_of_tflogs_costs_the_job_one_warning(job, fault):
     job.terraform('echo "$TF_LOG_PATH" >/dev/null; echo out; exit 7')
     where, environment = job.to_nowhere, {}
@@ -181,8 +193,6 @@ def test_a_fault_of_tflogs_costs_the_job_one_warning(job, fault):
     elif fault == "spool limit":
         job.run(where, "terraform")
         environment = {"TFLOGS_SPOOL_SIZE": "0.00001"}
-    elif fault == "no tee":
-        environment = {"PATH": f"{job.folder}/bin"}
     else:
         where = {"pattern": [*where, "--redact", "("], "url": ["--server", "nonsense"]}[fault]
     stdout, stderr, status = job.run(where, "terraform", **environment)

@@ -154,7 +154,7 @@ def test_the_bundle_needs_no_python_and_no_libc(bundle, tmp_path):
     for name in ("bin", "dev", "proc", "tmp", "etc/pki/tls/certs"):
         (root / name).mkdir(parents=True)
     shutil.copy(debian.unpack("busybox-static") / "bin/busybox", root / "bin")
-    for name in ("sh", "cat", "tee"):
+    for name in ("sh", "cat"):
         (root / "bin" / name).symlink_to("busybox")
     (root / "dev/null").touch()
     (root / "etc/hosts").write_text("127.0.0.1 tflogs.test\n")

@@ -165,9 +165,12 @@ def _plan(settings: _Settings) -> "Plan":
 
 def _tell(report: "Report") -> None:
     # One line each, after a prefix, so that no log text can pose as a command to the CI system.
-    causes = [printable(" ".join(cause.split())).replace("##", "# #") for cause in report.causes]
-    for cause in causes:
-        note(f"tflogs: {cause}")
+    def one_line(text: str) -> str:
+        return printable(" ".join(text.split())).replace("##", "# #")
+
+    causes = [one_line(cause) for cause in report.causes]
+    for line in (*causes, *map(one_line, report.notes)):
+        note(f"tflogs: {line}")
     if report.warning:
         note(f"tflogs: warning: {' '.join(report.warning.split())}")
     if causes and (summary := os.environ.get("GITHUB_STEP_SUMMARY")):

@@ -5,41 +5,49 @@ import os
 import select
 import shutil
 import signal
-import tempfile
+import socket
+import subprocess
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
-from tflogs.collect.recording import Watched, tool_of
-from tflogs.collect.shim import install_shims
+from tflogs.collect.channel import listen, make_job_folder
+from tflogs.collect.log_drop import ALL_DROPS
+from tflogs.collect.log_settings import logging_variables
+from tflogs.collect.shim import Shims
 from tflogs.collect.supervisor import exit_like, run_plainly
+from tflogs.collect.watched import Watched, tool_of
 
 if TYPE_CHECKING:
     from tflogs.collect.worker import Plan
 
 # The job ends at most 10 s late.
-_SECONDS_FOR_THE_WORKER, _SECONDS_FOR_SENDING = 8.5, 7.5
+_SECONDS_FOR_THE_WORKER, _SECONDS_FOR_SENDING = 9.2, 8.5
 
 
 class Report(NamedTuple):
     warning: str | None = None
     causes: Sequence[str] = ()
+    notes: Sequence[str] = ()
 
 
 def run_job(command: Sequence[str], make_plan: "Callable[[], Plan]", tell: Callable[[Report], None]) -> NoReturn:
     """`make_plan` is called in the worker, so that the job does not wait for what it loads."""
-    environment, job, worker = dict(os.environ), None, None
+    job, worker = None, None
     executable = shutil.which(command[0])
     if executable is None:
-        run_plainly(command, environment)
+        run_plainly(command, os.environ)
     try:
-        job = Path(tempfile.mkdtemp(prefix="tflogs-"))
-        worker = _WorkerProcess(job, make_plan)
+        job = make_job_folder()
+        with listen(job) as listener:
+            _start_janitor(job)
+            worker = _WorkerProcess(job, listener, make_plan)
+            watched = Watched(job, command, os.environ, by_shim=False)
         if not tool_of(command[0]):
-            environment["PATH"] = install_shims(job, environment.get("PATH", os.defpath))
-        watched = Watched(job, command, environment, by_shim=False)
+            shims = Shims(str(job), logging_variables(os.environ), logging_variables(watched.environment))
+            watched.command = shims.install(command, watched.environment)
         watched.start(executable)
     except Exception as error:
         if worker:
@@ -49,7 +57,7 @@ def run_job(command: Sequence[str], make_plan: "Callable[[], Plan]", tell: Calla
         with suppress(OSError):
             tell(Report(f"the job runs without tflogs: {error}"))
         run_plainly(command, os.environ)
-    status = watched.wait(worker.bound_logs).status
+    status = watched.wait().status
     try:
         report = worker.report()
         shutil.rmtree(job, ignore_errors=True)
@@ -58,27 +66,36 @@ def run_job(command: Sequence[str], make_plan: "Callable[[], Plan]", tell: Calla
         exit_like(status)
 
 
+def _start_janitor(job: Path) -> None:
+    """If this process and the worker are both killed and the job goes on, make the log drops discard what they get."""
+    both_are_gone, _held_until_exit = os.pipe()
+    script = f'read -r nothing; for drop in {ALL_DROPS}; do ln -sf /dev/null "$drop"; done'
+    with suppress(OSError):
+        subprocess.Popen(
+            ["/bin/sh", "-c", script],
+            cwd=job,
+            env={"PATH": os.defpath},
+            stdin=both_are_gone,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+    os.close(both_are_gone)
+
+
 class _WorkerProcess:
-    def __init__(self, job: Path, make_plan: "Callable[[], Plan]") -> None:
-        self._job = job
+    def __init__(self, job: Path, listener: socket.socket, make_plan: "Callable[[], Plan]") -> None:
         job_is_over, self._job_runs = os.pipe()
         self._answers, answer = os.pipe()
         self._pid = os.fork()
         if not self._pid:
             try:
                 os.close(self._job_runs)
-                _work(job, make_plan, job_is_over, answer)
+                _work(job, listener, make_plan, job_is_over, answer)
             finally:
                 os._exit(0)
         os.close(job_is_over)
         os.close(answer)
-
-    def bound_logs(self) -> None:
-        """If the worker has given up, nothing reads the private logs, and they must not fill the disk."""
-        if select.select([self._answers], [], [], 0)[0]:
-            for name in ("log", "stderr"):
-                for path in self._job.glob(f"process-*/{name}"):
-                    os.truncate(path, 0)
 
     def report(self) -> Report:
         os.close(self._job_runs)
@@ -100,10 +117,10 @@ class _WorkerProcess:
         os.waitpid(self._pid, 0)
 
 
-def _work(job: Path, make_plan: "Callable[[], Plan]", job_is_over: int, answer: int) -> None:
+def _work(job: Path, listener: socket.socket, make_plan: "Callable[[], Plan]", job_is_over: int, answer: int) -> None:
     # Out of the job's process group, and deaf to a cancellation: the end of a cancelled job is worth having.
     os.setsid()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGIO):
         signal.signal(number, signal.SIG_IGN)
     nowhere = os.open(os.devnull, os.O_RDWR)
     for descriptor in (0, 1, 2):
@@ -113,20 +130,24 @@ def _work(job: Path, make_plan: "Callable[[], Plan]", job_is_over: int, answer: 
         with suppress(BrokenPipeError):
             os.write(answer, json.dumps(report).encode() + b"\n")
 
+    from tflogs.collect.recording import Recorder
+
+    recorder = Recorder(listener)  # before the slow imports, so that it measures from the start
     try:
         from concurrent.futures import ThreadPoolExecutor
 
         from tflogs.collect.worker import Worker
 
-        worker = Worker(job, make_plan())
+        worker = Worker(recorder, make_plan())
         ended_at = worker.follow(job_is_over)
         shutil.rmtree(job, ignore_errors=True)
         causes = ThreadPoolExecutor(1).submit(worker.causes)
         warning = worker.deliver(ended_at + _SECONDS_FOR_SENDING - time.monotonic())
-        say(Report(warning))
+        say(Report(warning, notes=worker.notes()))
         if not causes.exception():
-            say(Report(warning, causes.result()))
+            say(Report(warning, causes.result(), worker.notes()))
     except Exception as error:
+        recorder.close()
         say(Report(f"the log is not shipped: {error}"))
         select.select([job_is_over], [], [])
         shutil.rmtree(job, ignore_errors=True)

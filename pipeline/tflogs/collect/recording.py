@@ -1,109 +1,150 @@
-"""The private folder of one watched process, through which it talks to the worker that ships its log.
+"""The worker's side of the channel: what each watched process has told so far, and how much memory it takes."""
 
-It holds the unredacted `log` and `stderr`, and the notes `start` and `end`. This module needs only the standard
-library, since each call of Terraform in a script waits for it to load.
-"""
-
-import fcntl
-import json
 import os
-import shutil
+import resource
 import socket
-import tempfile
-from collections.abc import Callable, Mapping, Sequence
+import threading
+import time
+from collections import deque
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from tflogs.collect.ci import job_identity, stack
-from tflogs.collect.environment import secret_inputs
-from tflogs.collect.supervisor import Ending, Supervisor
+from tflogs.collect.channel import Note, Receiver
+from tflogs.collect.log_drop import LogDrop
+from tflogs.collect.memory import MemoryMeter, ProcessTree
+from tflogs.collect.watched import LogFile
 
-TOOLS = {"terraform": "terraform", "tofu": "opentofu"}
-DEFAULT_LEVEL = "DEBUG"
+_POLL_SECONDS = 0.1
+_MAX_OPEN_FILES = 1 << 16
+
+
+class Opened(NamedTuple):
+    """A file of the log drop, and what is known of the process that opened it."""
+
+    file: LogFile
+    opener: Note | None = None
+    memory: MemoryMeter | None = None
 
 
 class Recording:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.log, self.stderr = folder / "log", folder / "stderr"
+    """One watched process."""
 
-    def note(self, name: str) -> dict[str, Any] | None:
-        try:
-            note: dict[str, Any] = json.loads((self.folder / name).read_bytes())
-        except FileNotFoundError:
-            return None
-        return note
+    def __init__(self, connection: socket.socket) -> None:
+        self._receiver = Receiver(connection)
+        self.start: Note = {}
+        self.end: Note | None = None
+        self.stderr: int | None = None
+        self.memory: MemoryMeter | None = None
+        self.opened: deque[Opened] = deque()  # the worker takes them from here
+        self._meters: dict[int, MemoryMeter] = {}  # by pid
+        self._files_taken = 0
+        self._drop: LogDrop | None = None
 
-    def write_note(self, name: str, **note: object) -> None:
-        draft = self.folder / f".{name}"
-        draft.write_text(json.dumps(note))
-        draft.replace(self.folder / name)
+    @property
+    def is_abandoned(self) -> bool:
+        """Whether the process that watched it was killed."""
+        return self._receiver.is_closed and not self.end
 
-    def append_to(self, jobs_log: str) -> int:
-        """Give the job the log that it asked for, in one piece, and return where in its file that begins."""
-        with self.log.open("rb") as log, Path(jobs_log).open("ab") as target:
-            fcntl.flock(target, fcntl.LOCK_EX)
-            offset = os.fstat(target.fileno()).st_size
-            shutil.copyfileobj(log, target)
-        return offset
+    def is_running(self) -> bool:
+        return bool(self.start) and not self.end and _is_alive(self.start["pid"])
 
+    def poll(self) -> None:
+        for note, file in self._receiver.notes():
+            if note["kind"] == "start":
+                self.memory = None if note["is_script"] else self._measure(note["pid"])
+                self.stderr, self.start = file, note
+            elif note["kind"] == "log" and file is not None:
+                memory = self._measure(note["opener"]["pid"]) if note["opener"] else None
+                self._add(Opened(LogFile(note["number"], file, note["overlaps"]), note["opener"], memory))
+            else:
+                self._count_kills()
+                self.end = note
+        if self.is_abandoned and self.start.get("drop"):
+            with suppress(OSError):
+                self._drop = self._drop or LogDrop.take_over(Path(self.start["drop"]))
+                if (file := self._drop.take()) is not None:
+                    self._add(Opened(LogFile(self._files_taken, file, overlaps=True)))
 
-class Watched:
-    """A command that is ready to run. The constructor raises OSError if it cannot be watched."""
+    def sample(self, tree: ProcessTree) -> None:
+        self._count_kills()
+        self._meters = {pid: meter for pid, meter in self._meters.items() if _is_alive(pid)}
+        for meter in self._meters.values():
+            meter.sample(tree)
 
-    def __init__(self, job: Path, command: Sequence[str], environment: Mapping[str, str], *, by_shim: bool) -> None:
-        self._command, self._recording = command, Recording(Path(tempfile.mkdtemp(prefix="process-", dir=job)))
-        # Terraform writes its log to stderr if it cannot open the file.
-        for path in (self._recording.log, self._recording.stderr):
-            path.touch(0o600)
-        own = environment.get("TF_LOG_PATH", "")
-        self._jobs_log = str(Path(own).absolute()) if own and job not in Path(own).parents else None
-        # The calls in a script may run side by side, so each gets a file of its own even if the job has named one.
-        in_place = bool(self._jobs_log) and not by_shim and (Path(own).is_file() or not Path(own).exists())
-        self._appends = bool(self._jobs_log) and not in_place
-        self._environment = {
-            **environment,
-            "TF_LOG": environment.get("TF_LOG") or _level_for(environment),
-            "TF_LOG_PATH": own if in_place else str(self._recording.log),
-        }
-        tool = tool_of(command[0])
-        self._recording.write_note(
-            "start",
-            tool=tool,
-            command=next((word for word in command[1:] if not word.startswith("-")), None) if tool else None,
-            by_shim=by_shim,
-            jobs_log=self._jobs_log,
-            offset=(Path(own).stat().st_size if Path(own).exists() else 0) if in_place else None,
-            labels={
-                "runner": socket.gethostname(),
-                **job_identity(environment),
-                "stack": stack(command, Path.cwd(), environment),
-            },
-            secrets=secret_inputs(command, environment),
-        )
-        self._supervisor = Supervisor(self._recording.stderr)
+    def close(self) -> None:
+        self._receiver.close()
+        if self._drop:
+            self._drop.close()
 
-    def start(self, executable: str) -> None:
-        pid = self._supervisor.start(self._command, executable, self._environment)
-        with suppress(OSError):
-            self._recording.write_note("running", pid=pid)
+    def _add(self, opened: Opened) -> None:
+        self._files_taken = max(self._files_taken, opened.file.number + 1)
+        self.opened.append(opened)
 
-    def wait(self, check: Callable[[], None] = lambda: None) -> Ending:
-        ending, offset = self._supervisor.wait(check), None
-        with suppress(OSError):
-            offset = self._recording.append_to(self._jobs_log) if self._jobs_log and self._appends else None
-        with suppress(OSError):
-            self._recording.write_note("end", status=ending.status, interrupted=ending.interrupted, offset=offset)
-        return ending
+    def _measure(self, pid: int) -> MemoryMeter:
+        return self._meters.setdefault(pid, MemoryMeter(pid))
+
+    def _count_kills(self) -> None:
+        for meter in self._meters.values():
+            meter.count_kills()
 
 
-def _level_for(environment: Mapping[str, str]) -> str:
-    """TF_LOG overrides TF_LOG_CORE, and must not take from a job the detail that it asked for there."""
-    core = environment.get("TF_LOG_CORE", "").upper()
-    return core if core in ("TRACE", "JSON") else DEFAULT_LEVEL
+class Recorder:
+    """Listens in a thread of its own, so that no watched process waits while the worker is busy."""
+
+    def __init__(self, listener: socket.socket) -> None:
+        self._listener, self._lock, self._tree = listener, threading.Lock(), ProcessTree()
+        self._recordings: list[Recording] = []
+        self._is_closed = False
+        # Each call of Terraform that is not yet shipped holds three descriptors.
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _MAX_OPEN_FILES)), hard))
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def recordings(self) -> list[Recording]:
+        """Those that have started and are not forgotten, with all that they have told up to now."""
+        with self._lock:
+            self._poll()
+            return [recording for recording in self._recordings if recording.start]
+
+    def forget(self, recording: Recording) -> None:
+        with self._lock:
+            self._recordings.remove(recording)
+            recording.close()
+
+    def close(self) -> None:
+        """Let the watched processes know that nothing reads their files."""
+        with self._lock:
+            self._is_closed = True
+            self._listener.close()
+            for recording in self._recordings:
+                recording.close()
+
+    def _listen(self) -> None:
+        while True:
+            with self._lock:
+                if self._is_closed:
+                    return
+                self._poll()
+                self._tree.refresh()
+                for recording in self._recordings:
+                    recording.sample(self._tree)
+            time.sleep(_POLL_SECONDS)
+
+    def _poll(self) -> None:
+        with suppress(BlockingIOError):
+            while True:
+                self._recordings.append(Recording(self._listener.accept()[0]))
+        for recording in self._recordings:
+            recording.poll()
 
 
-def tool_of(program: str) -> str | None:
-    """Version managers and Atlantis put the version after the name."""
-    return TOOLS.get(Path(program).name.rstrip("0123456789._-"))
+def _is_alive(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    with suppress(OSError):  # where nothing reaps orphans, as in many containers, the dead linger
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1] != b"Z"
+    return True

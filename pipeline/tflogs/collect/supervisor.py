@@ -1,4 +1,4 @@
-"""Runs a command as if nothing stood between it and its caller, and keeps a copy of its stderr.
+"""Runs a command as if nothing stood between it and its caller.
 
 The command stays in the caller's process group, so the terminal and a kill of the group reach it as before. A signal
 that came to this process alone is passed on, but not one that came to the group: Terraform has that one already, and
@@ -9,23 +9,20 @@ import errno
 import os
 import queue
 import resource
-import select
 import signal
 import subprocess
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple, NoReturn
+
+from tflogs.collect.relay import Relay
 
 _REQUESTS_TO_STOP = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _PASSED_ON = (*_REQUESTS_TO_STOP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 # A CI agent that signals each process of a job in turn takes no longer than this.
 _SECONDS_FOR_THE_WITNESS = 0.2
-# A process that the command left behind may hold its stderr open. `tee` then goes on without being waited for.
-_SECONDS_FOR_STDERR = 0.3
-_SECONDS_FOR_A_SLOW_READER = 5
-_SECONDS_BETWEEN_CHECKS = 5
+_SECONDS_BETWEEN_CHECKS = 0.1
 
 
 class Ending(NamedTuple):
@@ -34,21 +31,14 @@ class Ending(NamedTuple):
 
 
 class Supervisor:
-    """The constructor raises OSError if it cannot set itself up; the command has not been started then."""
-
-    def __init__(self, stderr_copy: Path) -> None:
-        # A process of its own, so that the command's stderr outlives a kill of this one.
-        self._tee = subprocess.Popen(
-            ["tee", "-a", stderr_copy],
-            stdin=subprocess.PIPE,
-            stdout=2,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-            restore_signals=False,  # or a limit on the size of files would kill it
-        )
+    def __init__(self) -> None:
         self._events: queue.SimpleQueue[int] = queue.SimpleQueue()
+        signal.signal(signal.SIGIO, lambda number, _frame: self._events.put(number))
 
-    def start(self, command: Sequence[str], executable: str, environment: Mapping[str, str]) -> int:
+    def start(
+        self, command: Sequence[str], executable: str, environment: Mapping[str, str], relay: Relay | None
+    ) -> int:
+        """Return the command's pid. After an OSError, it has not been started."""
         ignored = [number for number in _PASSED_ON if signal.getsignal(number) is signal.SIG_IGN]
 
         def ignore_as_before() -> None:
@@ -57,19 +47,24 @@ class Supervisor:
 
         for number in _PASSED_ON:
             signal.signal(number, lambda number, _frame: self._events.put(number))
-        assert self._tee.stdin
-        with self._tee.stdin as stderr:
+        self._relay = relay
+        try:
             self._child = subprocess.Popen(
                 command,
                 executable=executable,
                 env=environment,
-                stderr=stderr,
+                stdout=relay.stdout if relay else None,
+                stderr=relay.stderr if relay else None,
                 close_fds=False,
                 preexec_fn=ignore_as_before,
             )
+        finally:
+            if relay:
+                relay.hand_over()
         return self._child.pid
 
-    def wait(self, check: Callable[[], None] = lambda: None) -> Ending:
+    def wait(self, check: Callable[[], None]) -> Ending:
+        """`check` is called ten times a second, and at once after a SIGIO."""
         witness, interrupted = _start_witness(), False
         threading.Thread(target=self._wait_for_child, daemon=True).start()
         while (number := self._next_event(check)) != signal.SIGCHLD:
@@ -82,7 +77,8 @@ class Supervisor:
         if witness:
             witness.kill()
             witness.communicate()
-        self._wait_for_stderr()
+        if self._relay:
+            self._relay.wait()
         return Ending(self._child.returncode, interrupted)
 
     def _wait_for_child(self) -> None:
@@ -91,24 +87,17 @@ class Supervisor:
 
     def _next_event(self, check: Callable[[], None]) -> int:
         while True:
-            try:
-                return self._events.get(timeout=_SECONDS_BETWEEN_CHECKS)
-            except queue.Empty:
-                with suppress(OSError):
-                    check()
+            with suppress(queue.Empty):
+                if (number := self._events.get(timeout=_SECONDS_BETWEEN_CHECKS)) != signal.SIGIO:
+                    return number
+            with suppress(OSError):
+                check()
 
     def _drop_repeats(self, number: int) -> None:
         """`timeout` signals its child and then the group, which is one request."""
         for other in [self._events.get() for _event in range(self._events.qsize())]:
             if other != number:
                 self._events.put(other)
-
-    def _wait_for_stderr(self) -> None:
-        with suppress(subprocess.TimeoutExpired):
-            self._tee.wait(_SECONDS_FOR_STDERR)
-        if self._tee.returncode is None and not select.select([], [2], [], 0)[1]:
-            with suppress(subprocess.TimeoutExpired):
-                self._tee.wait(_SECONDS_FOR_A_SLOW_READER)
 
 
 def _start_witness() -> subprocess.Popen[bytes] | None:

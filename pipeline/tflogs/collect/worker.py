@@ -1,15 +1,17 @@
 """The process beside a job that ships its logs. The job depends on nothing that happens here."""
 
 import select
-import shutil
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from tflogs.collect.channel import Note
+from tflogs.collect.command_logs import CommandLogs
+from tflogs.collect.log_summary import Release
 from tflogs.collect.process_log import ProcessLog
 from tflogs.collect.reader import Position
-from tflogs.collect.recording import Recording
+from tflogs.collect.recording import Recorder, Recording
 from tflogs.collect.shipper import Shipper, Sink
 from tflogs.collect.spool import Spool
 from tflogs.failures import TflogsError
@@ -34,16 +36,18 @@ class Plan(NamedTuple):
 
 
 class Worker:
-    def __init__(self, job: Path, plan: Plan) -> None:
-        self._job, self._plan = job, plan
+    def __init__(self, recorder: Recorder, plan: Plan) -> None:
+        self._recorder, self._plan = recorder, plan
         self._spool = Spool(plan.state, plan.spool_megabytes)
         self._ours: set[str] = set()
         self._shipper = Shipper(self._spool, plan.open_sink, is_ours=self._ours.__contains__)
-        self._logs: dict[Path, ProcessLog] = {}
+        self._commands: dict[Recording, CommandLogs] = {}
         self._shims_ran = False
         self._positions: dict[str, Position] = {}
         self._abandoned: dict[str, str] = {}  # why, by source
         self._crashed: list[Chunk] = []
+        self._releases: set[Release] = set()
+        self._uncounted_reason: str | None = None
 
     def follow(self, job_is_over: int) -> float:
         """Return when the job ended. `job_is_over` is a pipe that closes when `tflogs run` sees that, or is killed."""
@@ -52,7 +56,7 @@ class Worker:
             self._turn()
         ended_at = time.monotonic()
         self._discover()
-        while any(log.is_running() and not log.by_shim for log in self._logs.values()):
+        while any(one.is_running() and not one.start["by_shim"] for one in self._commands):
             time.sleep(_POLL_SECONDS)
             self._turn()
             ended_at = time.monotonic()
@@ -69,33 +73,50 @@ class Worker:
     def causes(self) -> list[str]:
         return [sentence for excerpt in self._crashed for sentence in self._plan.explain(excerpt)]
 
+    def notes(self) -> list[str]:
+        """What else the job is told, a line each."""
+        return [f"a run of this job enters no rate: {self._uncounted_reason}"] if self._uncounted_reason else []
+
     def _turn(self, *, is_last: bool = False) -> None:
         self._discover()
-        for folder, log in list(self._logs.items()):
+        for recording, command in list(self._commands.items()):
+            has_ended = recording.end is not None or (recording.is_abandoned and not recording.is_running())
             # A script's end waits for the last turn, when it is known whether any shim ran.
-            has_ended = is_last or (log.end() is not None and not log.is_script)
-            for chunk in log.chunks(now=has_ended, others_ran=self._shims_ran):
-                if log.is_script and not self._shims_ran:
-                    self._discover()  # what was just read from the job's own file may be a shim's, appended to it
-                    if self._shims_ran and log.in_place:
-                        log.take_back(chunk)
-                        break
-                self._add(chunk)
-            if has_ended:
-                self._finish(folder, log)
+            is_over = is_last or (has_ended and not command.own.is_script)
+            command.assign_files(is_over=is_over)
+            self._read(command.own, command, now=is_over)
+            offsets = command.offsets_in_jobs_log() if is_over else {}
+            for log in list(command.others):
+                is_done = is_over or not (command.appends or log.private_log.has_writers())
+                self._read(log, command, now=is_done)
+                if is_done:
+                    self._finish(log, command, None, offsets.get(log))
+                    command.others.remove(log)
+            if is_over:
+                self._finish(command.own, command, recording.end, offsets.get(command.own))
+                self._recorder.forget(recording)
+                del self._commands[recording]
 
     def _discover(self) -> None:
-        for folder in self._job.glob("process-*"):
-            recording = Recording(folder)
-            if folder not in self._logs and (start := recording.note("start")):
-                self._logs[folder] = log = ProcessLog(recording, start, self._plan.policy, self._plan.labels)
-                (folder / "start").unlink()  # it holds the values of secret variables
-                self._ours.add(log.header.source_id)
-                self._shims_ran |= log.by_shim
+        for recording in self._recorder.recordings():
+            if recording not in self._commands:
+                self._commands[recording] = CommandLogs(recording, self._plan.policy, self._plan.labels)
+                self._shims_ran |= recording.start["by_shim"]
 
-    def _finish(self, folder: Path, log: ProcessLog) -> None:
-        if last := log.last_chunk(self._shims_ran, self._positions):
+    def _read(self, log: ProcessLog, command: CommandLogs, *, now: bool) -> None:
+        for chunk in log.chunks(now=now, others_ran=self._shims_ran or command.had_others):
+            if log.is_script and log.in_place and not self._shims_ran:
+                self._discover()  # what was just read from the job's own file may be a shim's, appended to it
+                if self._shims_ran:
+                    log.take_back(chunk)
+                    break
+            self._add(chunk)
+
+    def _finish(self, log: ProcessLog, command: CommandLogs, end: Note | None, offset: int | None) -> None:
+        if last := log.last_chunk(end, self._shims_ran or command.had_others, offset, self._positions):
             self._add(last)
+            self._releases |= log.summary.releases
+            self._uncounted_reason = self._uncounted_reason or log.uncounted_reason()
             excerpt, process = log.excerpt(last), last.header.process
             if process and (
                 process.signal or (process.exit_code and _MAYBE_A_CRASH.finds(excerpt.log + excerpt.stderr))
@@ -103,15 +124,13 @@ class Worker:
                 self._crashed.append(excerpt)
                 del self._crashed[_MOST_EXPLAINED:]
         log.close()
-        del self._logs[folder]
-        if log.by_shim and log.end():
-            shutil.rmtree(folder, ignore_errors=True)
 
     def _add(self, chunk: Chunk) -> None:
         """A source that has lost a chunk gets no more, and the server closes it as incomplete."""
         source_id = chunk.header.source_id
         if source_id in self._abandoned:
             return
+        self._ours.add(source_id)
         try:
             while self._spool.is_full():
                 if (

@@ -1,0 +1,110 @@
+"""How a watched process reaches the worker: notes over a Unix socket, each with at most one open file.
+
+Nothing that is sent has a name on disk, so no kill can leave a log, a stderr or a secret variable behind.
+"""
+
+import json
+import os
+import select
+import socket
+import tempfile
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+_SECONDS_FOR_A_NOTE = 2
+_LONGEST_SOCKET_PATH = 100
+
+Note = dict[str, Any]
+
+
+def make_job_folder() -> Path:
+    """Other users can pass through it to a log drop, but cannot list it or enter `private_folder`."""
+    candidates = [Path(tempfile.gettempdir()).resolve(), Path("/tmp").resolve()]
+    parent = next(filter(_is_open_to_all, candidates), candidates[0])
+    job = Path(tempfile.mkdtemp(prefix="tflogs-", dir=parent))
+    private_folder(job).mkdir(mode=0o700)
+    job.chmod(0o711)
+    return job
+
+
+def _is_open_to_all(folder: Path) -> bool:
+    return os.access(folder, os.W_OK) and all(one.stat().st_mode & 0o001 for one in (folder, *folder.parents))
+
+
+def private_folder(job: Path) -> Path:
+    return job / "private"
+
+
+@contextmanager
+def _address(job: Path) -> Iterator[str]:
+    path = private_folder(job) / "worker"
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        yield str(path) if len(bytes(path)) <= _LONGEST_SOCKET_PATH else f"/proc/self/fd/{folder}/{path.name}"
+    finally:
+        os.close(folder)
+
+
+def listen(job: Path) -> socket.socket:
+    listener = socket.socket(socket.AF_UNIX)
+    with _address(job) as address:
+        listener.bind(address)
+    listener.listen(socket.SOMAXCONN)
+    listener.setblocking(False)
+    return listener
+
+
+class Sender:
+    """The constructor raises OSError if there is no worker. If the worker goes away later, notes are dropped."""
+
+    def __init__(self, job: Path) -> None:
+        self._socket, self._lock = socket.socket(socket.AF_UNIX), threading.Lock()
+        self._socket.settimeout(_SECONDS_FOR_A_NOTE)
+        with _address(job) as address:
+            self._socket.connect(address)
+
+    def send(self, kind: str, note: Note, file: int | None = None) -> None:
+        line = json.dumps({"kind": kind, "has_file": file is not None, **note}).encode() + b"\n"
+        with self._lock:
+            try:
+                sent = 0 if file is None else socket.send_fds(self._socket, [line], [file])
+                self._socket.sendall(line[sent:])
+            except OSError:
+                with suppress(OSError):
+                    self._socket.shutdown(socket.SHUT_RDWR)
+
+    def is_heard(self) -> bool:
+        """The worker sends nothing, so a socket that can be read is closed."""
+        poller = select.poll()
+        poller.register(self._socket, select.POLLIN)
+        return not poller.poll(0)
+
+
+class Receiver:
+    def __init__(self, connection: socket.socket) -> None:
+        connection.setblocking(False)
+        self._socket, self._text = connection, b""
+        self._files: deque[int] = deque()
+        self.is_closed = False
+
+    def notes(self) -> Iterator[tuple[Note, int | None]]:
+        """The notes that have come, each with its file. It does not wait."""
+        while not self.is_closed:
+            try:
+                data, files, _flags, _address = socket.recv_fds(self._socket, 1 << 16, 4)
+            except BlockingIOError:
+                return
+            if not data:
+                self.close()
+            self._files += files
+            *lines, self._text = (self._text + data).split(b"\n")
+            for note in map(json.loads, lines):
+                yield note, self._files.popleft() if note["has_file"] else None
+
+    def close(self) -> None:
+        self.is_closed = True
+        self._socket.close()

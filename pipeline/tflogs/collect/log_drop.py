@@ -1,0 +1,108 @@
+"""The path in TF_LOG_PATH: a file that is always empty, because each process that opens it gets a file of its own.
+
+Terraform prints its log on the console if it cannot open that path for reading and writing, so every user whom the job
+may become must be able to. Yet nobody must find a log there, and none must stay behind after a kill. So the file is
+open to all, in a folder whose name only the job's environment holds, and it loses its name as soon as it is opened: a
+fresh one takes its place. The log then lives only as long as a process holds a descriptor of it.
+
+On Linux a lease on the file makes the opener wait until that is done. Without leases, the file is replaced when it is
+first seen to hold text.
+"""
+
+import fcntl
+import os
+import re
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+# A pattern for the paths of all drops, from the job's folder.
+ALL_DROPS = "drop-*/log"
+
+
+class LogDrop:
+    """The process that makes one must handle or ignore SIGIO, which tells that the file is being opened."""
+
+    def __init__(self, path: Path, descriptor: int, *, is_leased: bool) -> None:
+        self.path, self._descriptor, self._is_leased = path, descriptor, is_leased
+
+    @classmethod
+    def create(cls, job: Path) -> "LogDrop":
+        path = job / ALL_DROPS.replace("*", secrets.token_hex(16))
+        path.parent.mkdir()
+        path.parent.chmod(0o711)
+        descriptor, is_leased = _put_empty_file(path)
+        return cls(path, descriptor, is_leased=is_leased)
+
+    @classmethod
+    def take_over(cls, path: Path) -> "LogDrop":
+        """Go on with the drop of a process that was killed."""
+        return cls(path, os.open(path, os.O_RDWR), is_leased=False)
+
+    def take(self) -> int | None:
+        """If the file has been opened, replace it and return its descriptor. The opener waits for `release`."""
+        if not self._was_opened():
+            return None
+        taken = self._descriptor
+        try:
+            self._descriptor, self._is_leased = _put_empty_file(self.path, lease=self._is_leased)
+        except OSError:
+            release(taken)
+            self._is_leased = False
+            raise
+        return taken
+
+    def close(self) -> None:
+        """From now on, what is written to the path is discarded."""
+        with suppress(OSError):
+            link = self.path.with_name("closed")
+            link.symlink_to(os.devnull)
+            link.replace(self.path)
+        os.close(self._descriptor)
+
+    def _was_opened(self) -> bool:
+        if self._is_leased:
+            return fcntl.fcntl(self._descriptor, fcntl.F_GETLEASE) != fcntl.F_WRLCK
+        return os.fstat(self._descriptor).st_size > 0
+
+
+def _put_empty_file(path: Path, *, lease: bool = True) -> tuple[int, bool]:
+    descriptor, draft = tempfile.mkstemp(dir=path.parent)
+    is_leased = lease and _lease(descriptor)
+    os.fchmod(descriptor, 0o666)
+    Path(draft).replace(path)
+    return descriptor, is_leased
+
+
+def _lease(descriptor: int) -> bool:
+    """The kernel grants it only while nobody else has the file open."""
+    try:
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+    except (OSError, AttributeError):  # only Linux has leases
+        return False
+    return True
+
+
+def release(descriptor: int) -> None:
+    with suppress(OSError, AttributeError):
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+
+
+def is_closed(descriptor: int) -> bool:
+    """Whether it is certain that no process writes to a taken file any more."""
+    closed = _lease(descriptor)
+    if closed:
+        release(descriptor)
+    return closed
+
+
+def opener_of(descriptor: int) -> int | None:
+    """The process that waits to open a taken file, if it is exactly one."""
+    with suppress(OSError):
+        locks = Path("/proc/locks").read_text()
+        inode = os.fstat(descriptor).st_ino
+        if lease := re.search(rf"^(\d+): LEASE +BREAKING +\w+ +{os.getpid()} \S+:{inode} ", locks, re.MULTILINE):
+            waiting = re.findall(rf"^{lease[1]}: +-> LEASE +BREAKER +\w+ +(\d+) ", locks, re.MULTILINE)
+            return int(waiting[0]) if len(waiting) == 1 else None
+    return None

@@ -1,0 +1,74 @@
+"""What the runner itself reads from a log, to tell the job: the releases that it uses, and why a run cannot count."""
+
+import re
+from typing import NamedTuple
+
+import re2
+
+from tflogs.enrich.addresses import provider_of
+
+VERSION_LINE = re.compile(rb'(?:\[INFO\] +|"@message":")(Terraform|OpenTofu) version: v?(\d+\.\d+[\w.+-]*)')
+_SIGNS = re2.compile(
+    rb"(?:Terraform|OpenTofu) version: |plugin started|plugin process exited|client automatic mTLS|provider logger"
+)
+_PLUGIN = re.compile(rb'(?:\] +(?:provider|plugin): |"@message":")plugin (started|process exited)')
+_PATH = re.compile(rb'\b(?:path|plugin)(?:=|":)"?([^"]*?terraform-provider-[^\s"]*)')
+_PID = re.compile(rb'\bp?id(?:=|":)"?(\d+)')
+# At INFO a launch shows without its process, and below that only in the level of its logger.
+_LAUNCH = re.compile(
+    rb'configuring client automatic mTLS|created provider logger.*level(?:=|":)(?:off|error|warn|[456])'
+)
+_COMMANDS_WITH_PROVIDERS = ("plan", "apply", "destroy", "refresh", "import", "validate", "test")
+
+INTERLEAVED = "several Terraform processes wrote to one log file at once"
+LOG_LEVEL = "its log level hides the providers; unset TF_LOG and TF_LOG_PROVIDER, or set them to DEBUG"
+
+
+class Release(NamedTuple):
+    component: str  # `core` or `provider`
+    name: str
+    version: str
+    namespace: str | None = None
+
+
+class LogSummary:
+    def __init__(self) -> None:
+        self.releases: set[Release] = set()
+        self._has_version = self._launched = self._shows_plugins = self._is_interleaved = False
+        self._running: set[bytes] = set()  # the pids of plugins
+        self._running_in_earlier_runs: set[bytes] = set()
+
+    def feed(self, lines: bytes) -> None:
+        for sign in _SIGNS.finditer(lines):
+            line = lines[lines.rfind(b"\n", 0, sign.start()) + 1 : lines.find(b"\n", sign.end())]
+            if version := VERSION_LINE.search(line):
+                self._has_version = True
+                self._running_in_earlier_runs |= self._running
+                self.releases.add(Release("core", version[1].decode().lower(), version[2].decode()))
+            elif (plugin := _PLUGIN.search(line)) and (pid := _PID.search(line)):
+                self._note_plugin(line, pid[1], started=plugin[1] == b"started")
+            elif _LAUNCH.search(line):
+                self._launched = True
+
+    def uncounted_reason(self, command: str | None, level: str) -> str | None:
+        """Why the log's runs enter no rate, if the job can do something about it. `level` is the process's TF_LOG."""
+        if self._is_interleaved:
+            return INTERLEAVED
+        is_silenced = not self._has_version and level.upper() in ("", "WARN", "ERROR", "OFF")
+        if (is_silenced and command in _COMMANDS_WITH_PROVIDERS) or (self._launched and not self._shows_plugins):
+            return LOG_LEVEL
+        return None
+
+    def _note_plugin(self, line: bytes, pid: bytes, *, started: bool) -> None:
+        self._shows_plugins = True
+        if started:
+            self._running.add(pid)
+            self._running_in_earlier_runs.discard(pid)
+        else:
+            self._running.discard(pid)
+            self._is_interleaved |= pid in self._running_in_earlier_runs
+        path = _PATH.search(line)
+        provider = provider_of(path[1].decode(errors="replace")) if path else None
+        if provider and provider.version:
+            namespace = provider.source and provider.source.split("/")[1]
+            self.releases.add(Release("provider", provider.name, provider.version, namespace))

@@ -1,0 +1,48 @@
+"""Drops the TRACE records from a log, but for the few that time and count resources.
+
+Only at TRACE does Terraform say when a resource is done, among some hundred other records for each resource.
+"""
+
+import re
+
+# A graph node that is a resource or one of its instances, as Go quotes it.
+_RESOURCE_NODE = (
+    r'"(?:module\.[\w-]+(?:\[(?:\d+|\\".*?\\")\])?\.)*+'
+    r"(?!(?:var|local|output|provider|provisioner|meta|check)[.\[])[\w-]+\.(?!.* \((?:expand|close|prepare|clean)\b).*"
+    '"'
+)
+# How each kept message begins, with an example that a test runs.
+KEPT = {
+    rf"vertex {_RESOURCE_NODE}: starting visit \(\S*Instance": (
+        'vertex "module.net.random_id.a[0]": starting visit (*terraform.NodeApplyableResourceInstance)'
+    ),
+    rf"vertex {_RESOURCE_NODE}: visit complete": 'vertex "random_id.a (destroy)": visit complete, with errors',
+    r"NodeAbstractResourceInstance\.refresh for ": "NodeAbstractResourceInstance.refresh for random_id.a",
+    r"readDataSource: .* so reading from provider": (
+        "readDataSource: data.local_file.a configuration is complete, so reading from provider"
+    ),
+    r"writeChange: recorded (?!NoOp)": "writeChange: recorded Create change for random_id.a",
+    r"DiffTransformer: found (?!NoOp)": "DiffTransformer: found DeleteThenCreate change for random_id.a",
+    # Up to 0.13, a failed step's resource shows only in the line that follows the error.
+    r"\[walk[A-Z]\w+\] (?:Entering|Exiting) eval tree: ": "[walkApply] Exiting eval tree: random_id.a",
+}
+
+_HEADER = re.compile(
+    rf"\d{{4}}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d\S* (?P<dropped>\[TRACE\] (?!{'|'.join(KEPT)}))?".encode()
+)
+
+
+class TraceFilter:
+    """Takes one log's lines in order. A line without a header belongs to the record above it."""
+
+    def __init__(self) -> None:
+        self._is_dropping = False
+
+    def feed(self, lines: bytes) -> bytes:
+        kept = []
+        for line in lines.splitlines(keepends=True):
+            if header := _HEADER.match(line):
+                self._is_dropping = header["dropped"] is not None
+            if not self._is_dropping:
+                kept.append(line)
+        return b"".join(kept)
