@@ -76,11 +76,15 @@ def _stored_values(column):
     return [getattr(chunk, "dictionary", chunk).to_pylist() for chunk in column.chunks]
 
 
-def enrich(*chunks, path="job.log"):
-    """The tables of one log, given as consecutive chunks, with no store."""
+def enrich(*chunks, path="job.log", process=None, stderr="", is_whole=True):
+    """The tables of one log, given as consecutive chunks, with no store. With `process`, as `tflogs run` sent it."""
     redactor, enricher = Redactor(Policy()), Enricher(Source("s", path, {}, RECEIVED_AT))
     outputs = [enricher.feed(redactor.feed(one.encode() if isinstance(one, str) else one)) for one in chunks]
-    outputs.append(enricher.finish(redactor.finish()))
+    if process:
+        outputs.append(enricher.feed(redactor.finish()))
+        outputs += enricher.finish_process(process, [stderr.encode()], is_whole=is_whole)
+    else:
+        outputs.append(enricher.finish(redactor.finish()))
     tables = defaultdict(list)
     for output in outputs:
         tables["events"] += (row for part in output.events for row in part.to_pylist())

@@ -51,7 +51,8 @@ NOT_CRASHES = {
     + w.exited(),
     "a nested Terraform": "".join(
         f"null_resource.a (local-exec): {line}\n" for line in (w.begin() + w.exited(9, "exit status 2")).splitlines()
-    ),
+    )
+    + w.exited(),
     "a quoted record": w.record(f'output="{w.exited(9, "exit status 2")[:-1].replace(chr(34), "")}"') + w.exited(),
     "a provider that echoes the core": w.relayed('vertex "a_b.c" error: Plugin did not respond') + w.exited(),
     "a plugin that never answered": w.exited(error="signal: killed") + w.box("Failed to load plugin schemas"),
@@ -162,3 +163,87 @@ def test_a_log_cut_anywhere_in_its_last_line_invents_no_provider_and_loses_no_cr
             tables = enrich(before + line[:length])
             assert pick(tables["provider_runs"], "provider", "provider_version", "crashed") == [("acme", "1.2.3", 1)]
             assert pick(tables["plugins"], "pid") == [41]
+
+
+STACK_TRACE = "Stack trace from the terraform-provider-acme_v1.2.3_x5 plugin:\n"
+SERVER = "github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema.(*GRPCProviderServer)"
+
+
+def test_a_resource_whose_call_is_not_the_one_in_the_trace_is_a_bystander():
+    def cancelled(address, rpc):
+        return w.box("Request cancelled", f"The plugin.(*GRPCProvider).{rpc} request was cancelled.", address)
+
+    trace = STACK_TRACE + w.trace("main.read", f"{SERVER}.ReadResource")
+    log = cancelled("acme_box.a", "PlanResourceChange")
+    assert pick(enrich(log + trace)["crashes"], "resource") == [None]
+    assert pick(enrich(log + cancelled("acme_box.b", "ReadResource") + trace)["crashes"], "resource") == ["acme_box.b"]
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        w.box(
+            "Failed to load plugin schemas",
+            'failed to retrieve schema from provider\n"registry.terraform.io/corp/acme": Plugin did not respond: The\n'
+            "plugin encountered an error, and failed to respond to the plugin.(*GRPCProvider).GetProviderSchema call.",
+        ),
+        w.box("Plugin did not respond", "", 'provider["registry.terraform.io/corp/acme"].east'),
+        w.record('vertex "provider[\\"registry.terraform.io/corp/acme\\"]" error: Plugin did not respond'),
+    ],
+)
+def test_an_error_that_names_the_provider_that_gave_no_answer(log):
+    assert pick(enrich(log)["crashes"], "provider", "provider_source") == [("acme", "registry.terraform.io/corp/acme")]
+
+
+@pytest.mark.parametrize("form", ["[{0}](http://{0})", "<http://{0}|{0}>"])
+def test_frames_that_became_links(form):
+    frame = "example.com/terraform-provider-acme/box.(*box).fill"
+    [crash] = enrich(STACK_TRACE + w.trace(frame).replace(frame, form.format(frame)))["crashes"]
+    assert (crash["function"], crash["line"]) == ("(*box).fill", 12)
+
+
+def test_a_stack_overflow_is_known_from_its_first_line_on():
+    first = "runtime: goroutine stack exceeds 1000000000-byte limit"
+    whole = w.trace(message=f"{first}\nruntime: sp=0xc0 stack=[0xc0, 0xc1]\nfatal error: stack overflow")
+    assert pick(enrich(w.relayed(first))["crashes"], "kind", "signature") == [("fatal", "v1:acme:stack-overflow")]
+    assert pick(enrich(w.relayed(whole))["crashes"], "message", "function") == [("stack overflow", "createBox")]
+
+
+def test_a_windows_exception():
+    log = w.trace(f"{CORE}/a.unpack", message="Exception 0xc0000005 0x8\nPC=0x7f").replace("goroutine 7 [running]:", "")
+    assert pick(enrich(log)["crashes"], "component", "kind", "function") == [("core", "fatal", "unpack")]
+
+
+def test_the_node_that_opentofu_names_is_not_the_panics_message():
+    log = (
+        BANNER
+        + "\nWalking vertex output.a - *tofu.NodeApplyableOutput\n\n"
+        + w.trace(f"{CORE}/a.b", message="no value")
+    )
+    assert pick(enrich(log)["crashes"], "message") == ["no value"]
+
+
+def test_a_providers_code_in_another_program_is_no_crash():
+    assert enrich(w.trace(SDK, "github.com/pulumi/pulumi-terraform-bridge/v3/pkg/tfbridge.Create"))["crashes"] == []
+
+
+@pytest.mark.parametrize(
+    ("binary", "component"), [("terraform", "core"), ("debug-build", "provider"), ("terraform-provisioner-a", None)]
+)
+def test_a_plugin_that_cannot_be_named_is_not_the_core(binary, component):
+    log = w.record(f'plugin: plugin process exited: path=/bin/{binary} pid=7 error="exit status 2"')
+    assert pick(enrich(log)["crashes"], "component") == [component]
+
+
+@pytest.mark.parametrize("order", ["head gap frames end", "frames end gap head", "frames head end", "head gap end"])
+def test_a_bare_panic_line_joins_its_trace_wherever_it_stands(order):
+    head, _, frames = w.trace().partition("\n")
+    parts = {
+        "head": f"{head}\n",
+        "gap": w.record("another") * 600,
+        "frames": w.relayed(frames),
+        "end": w.exited(error="exit status 2"),
+    }
+    log = w.begin(version="0.12.31") + w.walk() + w.started() + "".join(parts[name] for name in order.split())
+    signature = "v1:acme:index" + (":createBox" if "frames" in order else "")
+    assert pick(enrich(log)["crashes"], "kind", "signature") == [("panic", signature)]

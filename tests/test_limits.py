@@ -54,7 +54,7 @@ def test_an_excerpt_with_invalid_bytes_and_colours_is_explained():
 def test_a_run_with_too_many_plugins_enters_no_rate(monkeypatch, limit, count, reason):
     monkeypatch.setattr(plugins, limit, 3)
     log = w.begin() + "".join(w.started(pid, name="a" * pid) for pid in range(1, count + 1))
-    assert pick(enrich(log)["runs"], "uncounted_reason") == [reason]
+    assert pick(enrich(log + "Apply complete!\n")["runs"], "uncounted_reason") == [reason]
 
 
 def test_a_bomb_is_refused_and_the_log_beside_it_is_stored(tmp_path, store, monkeypatch):

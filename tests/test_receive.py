@@ -105,7 +105,7 @@ def test_the_run_of_a_vanished_runner_is_incomplete_until_the_rest_arrives(folde
     chunks = chunks_of(LOG)
     deliver(folder, *chunks[:2])
     Follower(folder, idle_seconds=0).drain()
-    assert pick(query(store, "from runs"), "outcome", "uncounted_reason") == [("incomplete", None)]
+    assert pick(query(store, "from runs"), "outcome", "uncounted_reason") == [("incomplete", "no_run_end")]
     deliver(folder, *chunks[1:])
     Follower(folder).drain()
     assert comparable(store) == expected

@@ -84,9 +84,9 @@ def test_interleaved_processes_are_flagged_and_not_counted(lag):
     assert set(pick(tables["provider_runs"], "counted")) == {False}
 
 
-def test_a_killed_run_and_its_retry_both_count():
+def test_of_a_killed_run_and_its_retry_only_the_retry_counts():
     tables = enrich(w.begin() + w.walk() + w.started() + HEALTHY)
-    assert pick(tables["runs"], "outcome", "uncounted_reason") == [("incomplete", None), ("ok", None)]
+    assert pick(tables["runs"], "outcome", "uncounted_reason") == [("incomplete", "no_run_end"), ("ok", None)]
 
 
 def test_zoneless_times_take_the_zone_of_their_own_run():

@@ -29,6 +29,7 @@ def replay(
 
 def finish(files: Files, source: StoredSource, enricher: Enricher, stderr: str | Path | None) -> Iterator[Enriched]:
     if source.shipment and source.shipment.process:
-        yield from enricher.finish_process(source.shipment.process, read_raw(files, stderr) if stderr else ())
+        text = read_raw(files, stderr) if stderr else ()
+        yield from enricher.finish_process(source.shipment.process, text, is_whole=source.shipment.finished)
     else:
         yield enricher.finish()

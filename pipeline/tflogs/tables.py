@@ -228,6 +228,7 @@ ERRORS = Table(
         _VERSION,
         Column("resource", KEYWORD, "The first resource instance that it hit."),
         Column("resources", KEYWORDS, "All instances that it hit."),
+        Column("locations", KEYWORDS, "Each `file:line` of the configuration at which the console reports it."),
         _PHASE,
         Column("log_line", INTEGER, "The line of the log on which the error first shows."),
         _SEEN_AT,

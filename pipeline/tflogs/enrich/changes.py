@@ -1,11 +1,9 @@
-"""Counts the resource changes that one run planned and applied, and tells which providers it asked to make them."""
+"""The resource changes that one run planned and began, and the providers that it asked to make them."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 from tflogs.enrich.addresses import Provider, Resource, could_own
-from tflogs.tables import Row
 
 ACTIONS = ("create", "update", "delete")
 # Terraform's names for a planned change. A replacement counts as a create and a delete, as in `Plan:`.
@@ -44,6 +42,11 @@ class Changes:
         self.changed_types: dict[str, str] = {}  # the type of each resource whose change began, by address
         self.provider_sources: dict[str, str] = {}  # of the resources in the apply graph, by address
 
+    @property
+    def needed_providers(self) -> set[str]:
+        """The names of the providers that the apply graph needs as plugins."""
+        return {source.rpartition("/")[2] for source in self.provider_sources.values()} - {_BUILT_IN_PROVIDER}
+
     def plan(self, resource: Resource, planned_action: str, deposed_key: str) -> None:
         if resource.is_managed:
             actions = _PLANNED_ACTIONS.get(planned_action, ())
@@ -79,17 +82,8 @@ class Changes:
 
 def _possible_owners(providers: list[Provider], resource_type: str, source: str | None) -> list[Provider]:
     if source:
-        exact = [one for one in providers if one.source == source.lower()]
+        exact = [one for one in providers if one.source == source]
         return exact or [one for one in providers if not one.source and one.name == source.rpartition("/")[2]]
     if could_own(_BUILT_IN_PROVIDER, resource_type):
         return []
     return [one for one in providers if could_own(one.name, resource_type)] or providers
-
-
-def count(changes: Iterable[Change]) -> Counts:
-    by_action = Counter(change.action for change in changes)
-    return Counts(*(by_action[action] for action in ACTIONS))
-
-
-def count_columns(prefix: str, counts: Counts | None) -> Row:
-    return {f"{prefix}_{name}": number for name, number in counts._asdict().items()} if counts else {}

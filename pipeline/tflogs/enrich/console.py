@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass, field
 
 from tflogs.enrich import console_rules as wording
-from tflogs.enrich import facts
 from tflogs.enrich.addresses import ADDRESS, resource_of
+from tflogs.enrich.error_reports import report_error, report_errors
+from tflogs.enrich.errors import Error
 from tflogs.enrich.record import Record
 from tflogs.enrich.run import LostCall, Run, Sighting
 from tflogs.enrich.stacks import HEAD
@@ -19,8 +20,17 @@ _TRACE_OF_PLUGIN = re.compile(wording.TRACE_OF_PLUGIN)
 _PLUGIN_CRASHED = re.compile(wording.PLUGIN_CRASHED)
 _GOROUTINE = re.compile(wording.GOROUTINE)
 _HEREDOC = re.compile(wording.HEREDOC)
-_WITH = re.compile(rf"with ({ADDRESS}),$")
+_EDGE = re.compile(f"({wording.BOX_TOP})|{wording.BOX_BOTTOM}")
+_BAR = re.compile(f"(?:{wording.BAR}) ?")
+# CDKTF puts the construct's name after the address.
+_WITH = re.compile(rf'with (?:({ADDRESS})(?: \([^()]+\))?|(\S*provider\["\S+)),$')
+_LOCATION = re.compile(r"on (\S.{0,300}?) line (\d{1,9})(?:, in .*)?:$")
 _SOURCE = re.compile(r"on .+ line \d+.*:$|\d+:(?: |$)|[├│]")
+# PowerShell names the command before the first line of its stderr, and adds a few lines after it.
+_POWERSHELL_PREFIX = re.compile(r"(?:terraform|tofu)(?:\.exe)? : ?")
+_POWERSHELL_NOTE = re.compile(r"At .+ char:\d+$|\+ (?:~+$|CategoryInfo |FullyQualifiedErrorId |.*(?:terraform|tofu))")
+# Chat tools and Markdown editors make a link of what looks like an address, such as a Go package.
+_LINK = re.compile(r"\[([^\[\]]{1,500})\]\(https?://\1/?\)|<https?://([^|<>]{1,500})\|\2>")
 _LOST_CALL = re.compile(
     r"(?:(failed to respond to the )|The |^)plugin6?\.\(\*GRPCProvider\)\.(\w+)(?: call| request|$)"
 )
@@ -56,19 +66,23 @@ class _Stretch:
             run.heredoc_seq = seq
 
     def _read_line(self, line: str) -> None:
+        if "http" in line:
+            line = _LINK.sub(lambda link: link[1] or link[2], line)
+        if prefix := _POWERSHELL_PREFIX.match(line):
+            line = line[prefix.end() :]
         text = line.strip()
         if self.heredoc is not None:
             if text.startswith("EOT") or (self.heredoc and line[:1].strip()):
                 self.heredoc = None
             if self.heredoc is not None or text.startswith("EOT"):
                 return
-        if text[:1] in ("╷", "╵"):
+        if edge := _EDGE.match(text):
             self._end_error()
-            self.in_drawn_box = text[0] == "╷"
-        elif text[:1] in ("│", "|"):
-            self._read_boxed(text[1:].removeprefix(" "))
+            self.in_drawn_box = bool(edge[1])
+        elif bar := _BAR.match(text):
+            self._read_boxed(text[bar.end() :])
         elif not self._read_crash(line, text):
-            self._read_plain(text)
+            self._read_plain(text, is_wrapped=line.endswith(" "))
 
     def _read_boxed(self, line: str) -> None:
         self.run.traces.on_console = None
@@ -80,17 +94,19 @@ class _Stretch:
             self.error.append(text)
         self._note_lost_call(text)
 
-    def _read_plain(self, text: str) -> None:
+    def _read_plain(self, text: str, *, is_wrapped: bool) -> None:
+        """A terminal that wraps a line between two words leaves the space at its end."""
+        kept = f"{text} " if is_wrapped and text else text
         if _ANY_RULE.match(text):
             self._end_error()
             pattern, fact = next(rule for rule in _RULES if rule[0].match(text))
             fact(self.run, self.record, next(pattern.finditer(text)))
         elif _ERROR.match(text):
             self._end_error()
-            self.error = [text]
+            self.error = [kept]
         else:
             if self.error:
-                self.error.append(text)
+                self.error.append(kept)
             elif heredoc := _HEREDOC.match(text):
                 self.heredoc = heredoc[1]
             self._note_lost_call(text)
@@ -139,7 +155,7 @@ class _Stretch:
         run.tool = run.tool or tool.lower()
         run.banner = run.banner or Sighting(self.record, run.phase)
         run.banner_is_old |= _OLD_BANNER_TEXT in text
-        run.quoting_seq = -2
+        run.quoting_seq, run.said_end = -2, True
         run.traces.on_console = None
         if not run.banner_is_old and not _BANNER_TEXT.match(rest):  # since 0.15 the panic follows the banner
             run.traces.open_on_console(self.record, run.phase, None, under_banner=True).add(self.record, rest)
@@ -149,6 +165,7 @@ class _Stretch:
         if binary:
             self.run.plugins.mention(binary)
             self.record.binary, self.record.error_class = binary, "crash"
+            self.run.said_end = True
         trace = self.run.traces.open_on_console(self.record, self.run.phase, binary, under_banner=False)
         trace.add(self.record, first_line)
 
@@ -174,11 +191,32 @@ class _Stretch:
         # After the run's last word, an error is that of a later step of the job.
         if not lines or lines[0].startswith("Warning: ") or (run.said_complete and run.start):
             return
-        named = next(filter(None, map(_WITH.match, lines[1:6])), None)
+        run.said_failed = run.said_end = True
+        lines = _unwrapped([line for line in lines if not _POWERSHELL_NOTE.match(line)], run)
         summary = lines[0].removeprefix("Error: ")
         detail = "\n".join(line for line in lines[1:] if not _WITH.match(line) and not _SOURCE.match(line)).strip()
-        if named:
-            self.record.resource = self.record.resource or named[1]
-            facts.report_error(run, self.record, summary, detail, resource_of(named[1]))
+        address, node, location = _place(lines[1:])
+        error: Error | None
+        if address or node:
+            self.record.resource = self.record.resource or address
+            error = report_error(run, self.record, summary, detail, resource_of(address or ""), node or "")
         else:
-            facts.report_errors(run, self.record, f"{summary}\n{detail}")
+            error = report_errors(run, self.record, f"{summary}\n{detail}")
+        if error and location:
+            error.locations[location] = None
+
+
+def _unwrapped(lines: list[str], run: Run) -> list[str]:
+    """Joins each line that ends in a space to the next, unless the log has told the summary just as it stands."""
+    if run.errors.knows(lines[0].removeprefix("Error: ")):
+        return [line.rstrip() for line in lines]
+    return re.sub(r" \n(?=.)", " ", "\n".join(lines)).replace(" \n", "\n").rstrip().split("\n")
+
+
+def _place(lines: list[str]) -> tuple[str | None, str | None, str | None]:
+    """The resource or the provider that an error names, and its `file:line`. They follow its summary's last line."""
+    after_summary = next((number + 1 for number, line in enumerate(lines) if not line), 0)
+    nearby = lines[:5] + lines[after_summary : after_summary + 3]
+    named, location = (next(filter(None, map(pattern.match, nearby)), None) for pattern in (_WITH, _LOCATION))
+    address, node = named.groups() if named else (None, None)
+    return address, node, f"{location[1]}:{location[2]}" if location else None

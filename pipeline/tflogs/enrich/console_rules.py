@@ -14,56 +14,93 @@ class Rule(NamedTuple):
 
 
 _TOOL = "(?P<tool>Terraform|OpenTofu)"
-_NODE = rf"(?P<address>{ADDRESS})(?: \([\w #-]+\))?: "
+NODE = rf"(?P<address>{ADDRESS})(?: \([\w #-]+\))?: "
+
+PLANNED = r"Plan: \d+ to |No changes\. |Changes to Outputs:"
+APPLIED = r"(?:Apply|Destroy) complete!"
+_COMMAND = r"(?:terraform|tofu)[\d.]* (?:plan|apply|destroy|init|validate|import|refresh)"
+_GO_STATUS = r"(?:signal: (?P<signal>killed|terminated|interrupt)|exit status (?P<code>\d{1,3}))"
 
 # fmt: off
 RULES = (
-    Rule(rf"{_NODE}(?P<action>Creating|Modifying|Destroying|Reading|Refreshing state)\.\.\.", facts.action_started,
+    Rule(rf"{NODE}(?P<action>Creating|Modifying|Destroying|Reading|Refreshing state)\.\.\.", facts.action_started,
          'module.net["eu"].null_resource.a: Creating...'),
-    Rule(rf"{_NODE}(?P<action>\w+) (?P<result>complete|errored) after "
+    Rule(rf"{NODE}(?P<action>\w+) (?P<result>complete|errored) after "
          r"(?:(?P<h>\d{1,4})h)?(?:(?P<m>\d{1,4})m)?(?P<s>\d{1,6})s",
          facts.action_ended,
          "null_resource.a: Creation complete after 1m5s [id=1]"),
-    Rule(rf"{_NODE}(?:Still \w+|Provisioning with|Import\w* )|{ADDRESS} \(\w+-exec\):", facts.nothing,
+    Rule(rf"{NODE}(?:Still \w+|Provisioning with|Import\w* )|{ADDRESS} \(\w+-exec\):", facts.nothing,
          "null_resource.a (local-exec): Error: not Terraform's"),
-    Rule(r"(?:Apply|Destroy) complete!", facts.applied,
+    Rule(APPLIED, facts.applied,
          "Apply complete! Resources: 1 added, 0 changed, 0 destroyed."),
-    Rule(rf"{_TOOL} has been successfully initialized!|Import successful!"
-         r"|Success! (?:The configuration is valid|\d+ passed, )", facts.completed,
+    Rule(rf"{_TOOL} has been successfully initialized!|Success! The configuration is valid", facts.prepared,
+         "Terraform has been successfully initialized!"),
+    Rule(r"Import successful!|Success! \d+ passed, ", facts.completed,
          "Import successful!"),
-    Rule(r"Failure! \d+ passed, ", facts.failed,
-         "Failure! 1 passed, 1 failed."),
-    Rule(r"Plan: \d+ to |No changes\. |Changes to Outputs:", facts.planned,
+    Rule(r"Failure! \d+ passed, |(?:Apply|Destroy) cancelled\.|Operation failed: failed ", facts.failed,
+         "Operation failed: failed running terraform plan (exit 1)"),
+    Rule(r"Do you (?:really )?want to (?:perform these actions|destroy all resources)", facts.approval_asked,
+         "Do you want to perform these actions?"),
+    Rule(PLANNED, facts.planned,
          "Plan: 1 to add, 0 to change, 0 to destroy."),
     Rule(rf"Planning failed\. {_TOOL} ", facts.tool_named,
          "Planning failed. OpenTofu encountered an error while generating this plan."),
-    Rule(rf"{_TOOL} (?:v?(?P<version>\d+\.\d+\.\d+[\w.+-]*)$|used the selected providers|will perform the following)",
-         facts.tool_named,
+    Rule(rf"{_TOOL} v?(?P<version>\d+\.\d+\.\d+[\w.+-]*)$", facts.tool_named,
          "Terraform v1.9.8"),
+    Rule(rf"{_TOOL} (?:used the selected providers|will perform the following)", facts.plan_begun,
+         "OpenTofu will perform the following actions:"),
+    Rule(r"An execution plan has been|Acquiring state lock\.|Refreshing Terraform state", facts.went_on,
+         "Acquiring state lock. This may take a few moments..."),
     Rule(r"(?:\^C)*(?:Interrupt received|Two interrupts received|Gracefully shutting down|Stopping operation\.\.\."
          r"|Please wait for \w+ to exit or data loss)", facts.interrupted,
          "^CInterrupt received."),
-    Rule(r"(?:Error: )?(?:Terraform|OpenTofu) exited with code (?P<code>\d{1,3})", facts.exited,
+    Rule(r"(?:Error: )?(?:Terraform|OpenTofu) exited with code (?P<code>\d{1,3})", facts.ended,
          "Error: Terraform exited with code 11."),
+    # Atlantis, new and old
+    Rule(rf"running [\"'].*{_COMMAND}.* in [\"'].*[\"']: {_GO_STATUS}", facts.ended,
+         'running "/usr/bin/terraform plan -input=false" in "/repos/net": signal: killed'),
+    Rule(rf"{_GO_STATUS}: running \".*{_COMMAND}", facts.ended,
+         'exit status 1: running "sh -c terraform plan -input=false" in "/repos/net"'),
+    # Bash
+    Rule(rf"\S+: line \d+: +\d+ (?P<signal>Killed) +\S*{_COMMAND}", facts.ended,
+         "deploy.sh: line 9:   412 Killed                  terraform apply -auto-approve"),
     Rule(r"(?:Error: )?Process completed with exit code", facts.nothing,
          "Error: Process completed with exit code 1."),
-    Rule(r"Outputs:$|Initializing (?:the backend|provider plugins|modules)\.\.\.|An execution plan has been|Warning: "
-         r"|(?:Acquiring|Releasing) state lock\.|Refreshing Terraform state", facts.nothing,
+    Rule(r"Outputs:$|Initializing (?:the backend|provider plugins|modules)\.\.\.|Warning: "
+         r"|Releasing state lock\.", facts.nothing,
          "Initializing the backend..."),
 )
 # fmt: on
 
+# A Windows console or a CI agent may show the UTF-8 of an error's box in one of these code pages.
+_CODE_PAGES = ("utf-8", "cp437", "cp850", "cp852", "cp866", "cp1250", "cp1251", "cp1252", "latin-1", "mac-roman")
+
+
+def _as_shown(character: str) -> list[str]:
+    return list(dict.fromkeys(character.encode().decode(code_page, "replace") for code_page in _CODE_PAGES))
+
+
 # Lines that `console` reads in their context.
+BOX_TOP, BOX_BOTTOM = "|".join(_as_shown("╷")), "|".join(_as_shown("╵"))
+# Where each byte or character that is not ASCII has become `?` or U+FFFD, the edges look like the bar.
+BAR = "|".join([*_as_shown("│"), r"\|", "(?:[?]|\ufffd){1,3}(?: |$)"])
 ERROR = r"Error(?:: | applying plan:| running plan:| refreshing state:)"
 BANNER = r"!{10} (TERRAFORM|OPENTOFU) CRASH !{10,}"
 TRACE_OF_PLUGIN = r"Stack trace from the (terraform[\w.+-]*) plugin:"
 PLUGIN_CRASHED = r"Error: The (terraform[\w.+-]*) plugin crashed!"
+OPENS_COMMAND = (
+    r"Initializing (?:the backend|modules)\.\.\.|Refreshing Terraform state|An execution plan has been"
+    r"|(?:Terraform|OpenTofu) used the selected providers"
+)
+PLAN_IS_OVER = r"^(?:Saved the plan to: |This plan was saved to: |Note: You didn't (?:use the -out|specify an \"-out))"
 GOROUTINE = r"goroutine \d+ [^\[]*\[[^\]]+\]:"
 HEREDOC = r'(?:[+~-] )?(?:"[^"]*"|[\w.-]+) *= (?:.* -> )?<<(-?)EOT$'
 
-_UNINDENTED = "|".join([*(rule.pattern for rule in RULES), ERROR, "panic: ", "fatal error: "])
+_UNINDENTED = "|".join([*(rule.pattern for rule in RULES), ERROR, BOX_TOP, "panic: ", "fatal error: ", "Exception 0x"])
 # An indented line is a record's continuation unless nothing else could have written it.
 OPENS_STRETCH = re.sub(r"\(\?P<\w+>", "(?:", rf"^(?:{_UNINDENTED}|\s*(?:╷|!*{BANNER}|{TRACE_OF_PLUGIN}))")
-SHOWS_CONSOLE = rf"{OPENS_STRETCH}|^(?:\s*│|{GOROUTINE}|\s*{HEREDOC}|  # {ADDRESS} (?:will|must) be )"
+SHOWS_CONSOLE = (
+    rf"{OPENS_STRETCH}|^(?:\s*│|(?:{BAR}) ?Error: |{GOROUTINE}|\s*{HEREDOC}|  # {ADDRESS} (?:will|must) be )"
+)
 # An indented line that shows the console holds one of these. Most indented lines are parts of records.
 SIGNS_WHEN_INDENTED = ("╷", "│", " CRASH !", "Stack trace from ", "<<-?EOT", "  # ")

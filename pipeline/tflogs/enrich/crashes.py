@@ -1,5 +1,6 @@
 """Decides which processes of a run died. One death leaves several signs, and most signs have innocent causes too."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
@@ -19,6 +20,15 @@ _CANCELLATION_RACE_MICROSECONDS = 5_000_000
 _SIGNALS_FROM_OUTSIDE = tuple(f"signal: {name}" for name in ("killed", "terminated", "quit", "hangup", "interrupt"))
 SIGNALS_TO_STOP = ("SIGINT", "SIGTERM", "SIGHUP", "SIGPIPE")
 _EXIT_CODE_OF_A_CORE_PANIC = 11
+_CORE_BINARY = re.compile(r"(?:terraform|tofu)(?:[_-]?v?\d[\w.-]*|-bin)?(?:\.exe)?")
+# The core's name for each call that a provider's frames name otherwise.
+_CALL_NAMES = {
+    "GetSchema": "GetProviderSchema",
+    "Configure": "ConfigureProvider",
+    "PrepareProviderConfig": "ValidateProviderConfig",
+    "ValidateResourceTypeConfig": "ValidateResourceConfig",
+    "ValidateDataSourceConfig": "ValidateDataResourceConfig",
+}
 
 
 @dataclass
@@ -32,6 +42,7 @@ class Death:
 
 
 def find_deaths(run: Run) -> list[Death]:
+    run.traces.join_loose_heads()
     deaths = [death for binary in run.plugins.speakers for death in _deaths_of_binary(run, binary)]
     deaths += _deaths_of_unnamed_provider(run) if not deaths else []
     return deaths + _death_of_core(run, explained=bool(deaths))
@@ -46,6 +57,8 @@ def _deaths_of_binary(run: Run, binary: str) -> Iterator[Death]:
     deaths = []
     for process in reversed([process for process in processes if process.exit_error]):
         trace = _take_trace(unmatched, process, lost_a_call=bool(run.lost_calls))
+        if not trace and process.exit_error == STATUS_OF_A_GO_CRASH and (run.tool_version or "0.").startswith("0."):
+            trace = run.traces.take_loose_head(binary, process.exit_phase)
         if process.exit and (trace or not _was_stopped(run, process)):
             deaths.append(_death(run, binary, trace, process))
     if not deaths:
@@ -105,8 +118,14 @@ def _death(run: Run, binary: str, trace: Trace | None, process: Process | None) 
     signs = [(trace.first, trace.phase)] if trace else []
     signs += [(process.exit, process.exit_phase)] if process and process.exit else []
     first, phase = min(signs, key=lambda sign: sign[0].seq)
-    # Built-in provisioners run as plugins, from Terraform's own binary.
-    return Death("provider" if provider else "core", first, phase, provider, process, trace)
+    return Death("provider" if provider else _component_of(binary), first, phase, provider, process, trace)
+
+
+def _component_of(binary: str) -> str | None:
+    """Of a plugin whose name is no provider's. Built-in provisioners run as plugins, from Terraform's own binary."""
+    if _CORE_BINARY.fullmatch(binary):
+        return "core"
+    return None if "provisioner" in binary else "provider"
 
 
 def _bare_traces(run: Run, component: str) -> list[Trace]:
@@ -133,6 +152,9 @@ def _deaths_of_unnamed_provider(run: Run) -> list[Death]:
     ]
     # Only a log that shows every start can rule the other providers out.
     suspects = {provider_of(process.path) for process in running} if run.start and not run.plugins.strangers else set()
+    if source := _only(call.provider_source for call in run.lost_calls if call.provider_source):
+        named = [provider for provider in run.plugins.providers() if provider.source == source]
+        suspects = {*named} or {Provider(source.rpartition("/")[2], None, source)}
     process = running[0] if len(suspects) == 1 and len(running) == 1 else None
     return [Death("provider", lost.record, lost.phase, suspects.pop() if len(suspects) == 1 else None, process)]
 
@@ -212,12 +234,17 @@ def _lost_work(run: Run, death: Death, crashed: set[Provider]) -> tuple[str | No
     )
     if rpc in ("Stop", "StopProvider"):
         return rpc, []
-    resources = _lost_resources([call for call in run.lost_calls if not call.by_adjacency]) or _lost_resources(
-        run.lost_calls
-    )
+    # The calls of other resources are lost with the process too.
+    bystanders = {call.resource for call in run.lost_calls if rpc and call.rpc and not _is_same_call(rpc, call.rpc)}
+    lost = [call for call in run.lost_calls if call.resource not in bystanders]
+    resources = _lost_resources([call for call in lost if not call.by_adjacency]) or _lost_resources(lost)
     if death.provider and len(crashed) > 1:
         resources = [resource for resource in resources if could_own(death.provider.name, resource.type)]
     return rpc, [resource for resource in resources if resource.type in run.panicked_types] or resources
+
+
+def _is_same_call(one: str, other: str) -> bool:
+    return _CALL_NAMES.get(one, one) == _CALL_NAMES.get(other, other)
 
 
 def _lost_resources(calls: list[LostCall]) -> list[Resource]:

@@ -18,6 +18,7 @@ from tflogs.enrich.events import Scene, build_events, without_runs
 from tflogs.enrich.fields import read_fields
 from tflogs.enrich.markers import Found, as_objects, find_markers
 from tflogs.enrich.record import Record
+from tflogs.enrich.rule_errors import note_rule_error
 from tflogs.enrich.run import Run
 from tflogs.enrich.splitter import RecordSplitter
 from tflogs.enrich.timeline import RunPart, Timed, Timeline
@@ -76,9 +77,10 @@ class Enricher:
         self._end_stream(text)
         return self._close()
 
-    def finish_process(self, process: Process, stderr: Iterable[bytes]) -> Iterator[Enriched]:
-        """In place of `finish`, for a log whose process `tflogs run` watched."""
+    def finish_process(self, process: Process, stderr: Iterable[bytes], *, is_whole: bool = True) -> Iterator[Enriched]:
+        """In place of `finish`, for a log whose process `tflogs run` watched. `is_whole`: its last chunk came."""
         self._end_stream()
+        self._run.end_is_lost = is_lost = not is_whole and not _has_ended(process)
         self._splitter, self._stream = RecordSplitter(1, self.events), "stderr"
         # A script that ran Terraform several times has one stderr and exit status for all of those runs.
         own_run = self._run if self._run_number > 1 else None
@@ -91,6 +93,7 @@ class Enricher:
         elif self._run_number <= 1:
             source = self._source
             self._extent = self._extent or Extent(f"{source.id}-1", source.first_line, source.received_at)
+            self._run.end_is_lost = is_lost
             _note_process(self._run, process, self._extent, self.events)
         yield self._close()
 
@@ -148,16 +151,12 @@ class Enricher:
         for row, record, found in markers:
             if listening:
                 self._overhear(block, heard, row)
-            if record.console:
-                run.traces.overhear(record)
-                read_console(run, record)
-            else:
-                if record.relayed_from and record.relayed_from not in scene.speakers and record.message:
-                    run.plugins.mention(record.relayed_from)
-                if found:
-                    if (fact := found[0].fact) is facts.tool_started:
-                        run = self._begin_process()
-                    fact(run, record, found[1])
+            if found and found[0].fact is facts.tool_started:
+                run = self._begin_process()
+            try:
+                _apply_rules(run, record, found, scene)
+            except Exception as error:
+                note_rule_error(run, error)
             if (listening := run.traces.listening) and not record.console:
                 run.traces.overhear(record)
             if run.plugins.speakers is not scene.speakers or run.phase != scene.phase:
@@ -180,17 +179,17 @@ class Enricher:
             start += _OVERHEARD_AT_ONCE
 
     def _open_run(self, part: RunPart, line: int) -> None:
-        self._close_run()
+        self._close_run(is_followed=True)
         self._run_number, self._run, self._above = part.number, Run(), None
         self._extent = Extent(f"{self._source.id}-{part.number}", line, part.seen_at)
 
-    def _close_run(self) -> None:
+    def _close_run(self, *, is_followed: bool = False) -> None:
         if self._extent is None:
             return
         run = self._run
         running_before = {process.pid for verdict in self._held for process in verdict.run.plugins.live}
         run.interleaved |= bool(running_before & run.plugins.strangers)
-        self._held.append(Verdict(run, self._extent, self._above))
+        self._held.append(Verdict(run, self._extent, self._above, is_followed=is_followed))
         if run.interleaved:
             for verdict in self._held:
                 verdict.run.interleaved = True
@@ -217,9 +216,26 @@ class Enricher:
             self._output.rows[name] += rows
 
 
+def _apply_rules(run: Run, record: Record, found: Found | None, scene: Scene) -> None:
+    if record.console:
+        run.traces.overhear(record)
+        read_console(run, record)
+        return
+    if record.relayed_from and record.relayed_from not in scene.speakers and record.message:
+        run.plugins.mention(record.relayed_from)
+    if found:
+        found[0].fact(run, record, found[1])
+
+
+def _has_ended(process: Process) -> bool:
+    return process.exit_code is not None or process.signal is not None
+
+
 def _note_process(run: Run, process: Process, extent: Extent, seq: int) -> None:
-    run.tool, run.command = run.tool or process.tool, run.command or process.command
-    run.exit_code, run.signal = process.exit_code, process.signal
+    run.process, run.tool, run.command = process, run.tool or process.tool, run.command or process.command
+    if not _has_ended(process):
+        return
+    run.exit_code, run.signal, run.exit_is_a_scripts = process.exit_code, process.signal, not process.tool
     seen_at = extent.last_seen_at or extent.seen_at
     run.last = Record(seq, extent.first_line, None, seen_at, False, True, None, "", unterminated=False)
     if process.interrupted or process.signal in SIGNALS_TO_STOP:

@@ -19,6 +19,7 @@ class Error:
     phase: str | None
     binary: str | None
     resources: dict[Resource, None] = field(default_factory=dict)
+    locations: dict[str, None] = field(default_factory=dict)  # each `file:line` in the configuration
     lost_call: bool = False
 
     @property
@@ -37,6 +38,9 @@ class Errors:
     def addresses(self) -> set[str]:
         """The resources that any error hit."""
         return {resource.address for error in self._by_fingerprint.values() for resource in error.resources}
+
+    def knows(self, summary: str) -> bool:
+        return fingerprint(summary.strip()[:MAX_ERROR_CHARS]) in self._by_fingerprint
 
     def has_class(self, error_class: str) -> bool:
         return any(error.error_class == error_class for error in self._by_fingerprint.values())
@@ -72,6 +76,7 @@ class Errors:
                     **provider_columns(plugins.provider(error.binary) or provider),
                     "resource": resources[0].address if resources else None,
                     "resources": list(dict.fromkeys(resource.address for resource in resources)),
+                    "locations": list(error.locations),
                     "phase": error.phase,
                     "log_line": error.first.line,
                     "seen_at": error.first.seen_at,

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable
 
-from tflogs.enrich.addresses import ADDRESS, Resource, resource_of
+from tflogs.enrich.addresses import Resource, resource_of
 from tflogs.enrich.changes import Counts
-from tflogs.enrich.errors import Error
+from tflogs.enrich.crashes import SIGNALS_TO_STOP
+from tflogs.enrich.error_reports import note_if_lost, report_error, report_errors
 from tflogs.enrich.fields import parse_fields, unquote
 from tflogs.enrich.plugins import STATUS_OF_A_GO_CRASH
 from tflogs.enrich.record import Record
@@ -14,23 +15,6 @@ from tflogs.enrich.run import LostCall, Run, Sighting
 Match = re.Match[str]
 Fact = Callable[[Run, Record, Match], None]
 
-# How the core words a call whose plugin went away, and whether nothing else can be meant.
-LOST_CALLS = {
-    "Plugin did not respond": True,
-    "rpc error: code = Unavailable desc = transport is closing": True,
-    "rpc error: code = Unavailable": False,
-    "rpc error: code = Canceled": False,
-    "Request cancelled": False,
-    "unexpected EOF": False,
-    "connection is shut down": False,
-}
-# An error that goes on to quote a script or a recovered panic, in which a trace means no death.
-_QUOTES_OUTPUT = re.compile(r"Output:|Error Message:|panic in function")
-_NAMED_ERROR = re.compile(rf"({ADDRESS})(?: \([\w #]+\))?: (.*)")
-_BULLET = re.compile(r"^\s*[*-] (.+)", re.MULTILINE)
-_ERROR_LIST = re.compile(
-    r"\d+ (?:error(?:s|\(s\))? occurred|problems):|Error (?:applying plan|running plan|refreshing state)"
-)
 _ACTIONS = {
     "creat": "create",
     "modif": "update",
@@ -38,6 +22,16 @@ _ACTIONS = {
     "destr": "delete",
     "delet": "delete",
     "refre": "refresh",
+}
+_VERSIONS_THAT_LOG_NO_ERROR = ("0.14.", "0.15.", "1.0.")
+# By Go's or a shell's word for each, and by the exit code that a shell gives for it.
+_SIGNALS: dict[str | int, str] = {
+    "killed": "SIGKILL",
+    137: "SIGKILL",
+    "terminated": "SIGTERM",
+    143: "SIGTERM",
+    "interrupt": "SIGINT",
+    130: "SIGINT",
 }
 _ONE_WALK_EACH = {"validate", "apply", "destroy"}
 
@@ -107,7 +101,7 @@ def node_left(run: Run, record: Record, match: Match) -> None:
         run.failing = None
         if resource and not error.resources:
             error.resources[resource] = None
-        _note_if_lost(run, told_in, error.summary, resource, by_adjacency=True)
+        note_if_lost(run, told_in, error.summary, resource, by_adjacency=True)
 
 
 def evaluation(run: Run, record: Record, match: Match) -> None:
@@ -125,10 +119,22 @@ def evaluation(run: Run, record: Record, match: Match) -> None:
 
 
 def action_started(run: Run, record: Record, match: Match) -> None:
+    run.said_prepared = False
     if resource := _tag_node(record, match):
         action = _ACTIONS.get(match["action"][:5].lower(), "read")
         run.spans.start_action(record, resource, action, run.phase, run.plugins.owner(resource.type))
         run.changes.start(resource, action)
+
+
+def work_started(run: Run, record: Record, match: Match) -> None:
+    """A node of a plan has got one of the slots of `-parallelism`."""
+    if resource := _tag_node(record, match):
+        run.spans.start_work(record, resource, "refresh" if resource.is_managed else "read")
+
+
+def nothing_to_refresh(run: Run, record: Record, match: Match) -> None:
+    if resource := _tag_node(record, match):
+        run.spans.start_work(record, resource, None)
 
 
 def change_started(run: Run, record: Record, match: Match) -> None:
@@ -144,7 +150,7 @@ def change_planned(run: Run, record: Record, match: Match) -> None:
 
 def provider_assigned(run: Run, record: Record, match: Match) -> None:
     if resource := _tag_node(record, match):
-        run.changes.provider_sources[resource.address] = match["source"]
+        run.changes.provider_sources[resource.address] = match["source"].lower()
 
 
 def nothing_planned(run: Run, _record: Record, _match: Match) -> None:
@@ -238,11 +244,14 @@ def node_panicked(run: Run, record: Record, match: Match) -> None:
 def node_failed(run: Run, record: Record, match: Match) -> None:
     resource = _tag_node(record, match)
     summary, _, detail = match["error"].partition("\n")
-    report_error(run, record, summary, detail, resource)
+    report_error(run, record, summary, detail, resource, node=match["address"].replace("\\", ""))
 
 
 def apply_failed(run: Run, record: Record, match: Match) -> None:
-    _note_if_lost(run, record, match["error"], _tag_node(record, match), rpc="ApplyResourceChange")
+    resource, run.logged_failure = _tag_node(record, match), True
+    note_if_lost(run, record, match["error"], resource, rpc="ApplyResourceChange")
+    if (run.tool_version or "").startswith(_VERSIONS_THAT_LOG_NO_ERROR):
+        report_error(run, record, match["error"], "", resource)
 
 
 def evaluation_failed(run: Run, record: Record, match: Match) -> None:
@@ -261,68 +270,63 @@ def provider_reported_error(run: Run, record: Record, _match: Match) -> None:
         report_error(run, record, summary, fields.get("diagnostic_detail") or more, None)
 
 
-def report_errors(run: Run, record: Record, text: str, modules: str = "") -> Error | None:
-    """Report a 0.x error, which may be a list of errors that start with their resources. Return the last."""
-    first, _, rest = text.partition("\n")
-    is_list = _ERROR_LIST.match(first)
-    error = None
-    for item in _BULLET.findall(rest) if is_list else [first]:
-        resource = None
-        while (named := _NAMED_ERROR.match(item)) and "_" in named[1] and (inner := resource_of(modules + named[1])):
-            resource, item = resource or inner, named[2]
-            record.resource = record.resource or inner.address
-        if not _ERROR_LIST.match(item):
-            error = report_error(run, record, item, "" if is_list else rest, resource)
-        elif resource:
-            modules = modules or "".join(re.findall(r"module\.[\w-]+\.", resource.address))
-    run.said_failed = True
-    if _QUOTES_OUTPUT.search(text):
-        run.quoting_seq = record.seq
-    return error
-
-
-def report_error(run: Run, record: Record, summary: str, detail: str, resource: Resource | None) -> Error:
-    error = run.errors.add(record, summary, detail, resource, run.phase)
-    if record.error_class == "crash" and run.interrupt:
-        record.error_class = "cancelled"
-    if _QUOTES_OUTPUT.search(summary) or _QUOTES_OUTPUT.search(detail):
-        run.quoting_seq = record.seq
-    error.lost_call = summary.startswith(tuple(LOST_CALLS))
-    _note_if_lost(run, record, summary, resource)
-    return error
-
-
-def _note_if_lost(
-    run: Run, record: Record, error: str, resource: Resource | None, rpc: str | None = None, by_adjacency: bool = False
-) -> None:
-    if wording := next((wording for wording in LOST_CALLS if error.startswith(wording)), None):
-        run.lost_calls.append(LostCall(record, run.phase, resource, rpc, LOST_CALLS[wording], by_adjacency))
+def failure_logged(run: Run, _record: Record, _match: Match) -> None:
+    run.logged_failure = True
 
 
 def failed(run: Run, _record: Record, _match: Match) -> None:
-    run.said_failed = True
+    run.said_failed = run.said_end = True
+
+
+def went_on(run: Run, _record: Record, _match: Match) -> None:
+    run.said_prepared = False
+
+
+def plan_begun(run: Run, record: Record, match: Match) -> None:
+    tool_named(run, record, match)
+    went_on(run, record, match)
 
 
 def planned(run: Run, _record: Record, match: Match) -> None:
-    run.said_planned = True
+    run.said_planned, run.said_prepared, run.shows_stdout = True, False, True
     if "to destroy" in match.string:
         run.changes.plan_summary = _counts(match.string, "add", "change", "destroy")
     elif not match.string.startswith("Plan:"):
         run.changes.plan_summary = run.changes.plan_summary or Counts()
 
 
-def applied(run: Run, _record: Record, match: Match) -> None:
-    run.said_complete = True
+def approval_asked(run: Run, _record: Record, _match: Match) -> None:
+    run.asked_for_approval, run.said_prepared = True, False
+
+
+def applied(run: Run, record: Record, match: Match) -> None:
+    completed(run, record, match)
     if "destroyed" in match.string:
         run.changes.apply_summary = _counts(match.string, "added", "changed", "destroyed")
 
 
 def completed(run: Run, _record: Record, _match: Match) -> None:
-    run.said_complete = True
+    run.said_complete = run.said_end = True
 
 
-def exited(run: Run, _record: Record, match: Match) -> None:
-    run.exit_code = int(match["code"])
+def prepared(run: Run, record: Record, match: Match) -> None:
+    """The success of an `init` or a `validate` says nothing of the command after it."""
+    if run.command in ("init", "validate"):
+        completed(run, record, match)
+    elif not run.command:
+        run.said_prepared = True
+
+
+def ended(run: Run, record: Record, match: Match) -> None:
+    """A shell or a CI tool tells how Terraform's process ended. `tflogs run` knows better, and overrules it."""
+    told = match.groupdict()
+    code = int(told["code"]) if told.get("code") else None
+    name = _SIGNALS.get(told.get("signal", "").lower() if code is None else code)
+    if run.said_complete and run.start:  # a later step of the job
+        return
+    run.exit_code, run.signal, run.last = None if name else code, name, record
+    if name in SIGNALS_TO_STOP:
+        interrupted(run, record, match)
 
 
 def interrupted(run: Run, record: Record, _match: Match) -> None:

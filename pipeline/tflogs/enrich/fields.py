@@ -100,7 +100,11 @@ def _value(word: bytes, field: Field) -> str | int | None:
     return word.decode()
 
 
-_PAIR = re.compile(r'(?<!\S)([\w@.]{1,80})=(?:("(?>[^"\\\n]++|\\.)*+")|((?>\n *\|.*)++)|(\S*+))')
+_PAIR = re.compile(
+    r'(?<!\S)([\w@.]{1,80})=(?:("(?>[^"\\\n]++|\\.)*+"(?!\S)'
+    r'|"[^\n]{0,4000}?"(?= [\w@.]{1,80}=|$))'  # old versions of hclog do not escape a quote in a value
+    r"|((?>\n *\|.*)++)|(\S*+))"
+)
 
 
 def parse_fields(message: str) -> dict[str, str]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from tflogs.enrich import facts
 from tflogs.enrich.addresses import ADDRESS
+from tflogs.enrich.stacks import HEAD
 
 
 class Voice(Enum):
@@ -29,8 +30,9 @@ class Rule(NamedTuple):
 
 
 VERSION_LINE = re.compile(r"(?P<tool>Terraform|OpenTofu) version: v?(?P<version>\d+\.\d+[\w.+-]*)(?![^\n]*@module=)")
+ERASED_VERSION = "0.0.0"  # in the version line that holds the place of an erased run
 # Records that can come before a run's version line.
-NOTICES = ("Log levels other than TRACE", "OpenTelemetry: ")
+NOTICES = ("Log levels other than TRACE", "OpenTelemetry: ", "Adding temp file log sink")
 MOST_NOTICES = 8
 
 _QUOTED = r'(?P<address>"(?>[^"\\\n]++|\\.)*+")'
@@ -60,10 +62,12 @@ RULES = (
          "backend/local: apply calling Apply"),
     Rule(CORE, "plan operation completed", "backend/local: plan operation completed", facts.plan_ended,
          "backend/local: plan operation completed"),
-    Rule(CORE, "Planning encountered errors", "Planning encountered errors", facts.failed,
+    Rule(CORE, "Planning encountered errors", "Planning encountered errors", facts.failure_logged,
          "Planning encountered errors, so plan is not applyable"),
-    Rule(CORE, "Errors while provisioning", "Errors while provisioning ", facts.failed,
+    Rule(CORE, "Errors while provisioning", "Errors while provisioning .*, so aborting", facts.failure_logged,
          'Errors while provisioning null_resource.a with "local-exec", so aborting'),
+    Rule(CORE, 'root" errored, so', 'dag/walk: upstream of "root" errored, so skipping', facts.failure_logged,
+         'dag/walk: upstream of "root" errored, so skipping'),
     Rule(CORE, "Stop called, initiating|forcefully canceled",
          r"\w+: Stop called, initiating interrupt|running operation was forcefully canceled", facts.interrupted,
          "tofu: Stop called, initiating interrupt sequence"),
@@ -102,6 +106,12 @@ RULES = (
          "root.net: eval: *terraform.EvalApplyPost, err: 1 error(s) occurred:\n\n* null_resource.a: no room"),
     Rule(CORE, ": applying the planned ", rf"{_ADDRESS}: applying the planned (?P<action>\w+)", facts.action_started,
          "null_resource.a: applying the planned Create change"),
+    Rule(CORE, r"Instance\.refresh for ", rf"NodeAbstractResourceInstance\.refresh for {_ADDRESS}", facts.work_started,
+         "NodeAbstractResourceInstance.refresh for null_resource.a"),
+    Rule(CORE, "so reading from provider", f"readDataSource: {_ADDRESS} configuration is complete", facts.work_started,
+         "readDataSource: data.local_file.a configuration is complete, so reading from provider"),
+    Rule(CORE, "no state, so not refr", f"refresh: {_ADDRESS}: no state", facts.nothing_to_refresh,
+         "refresh: null_resource.a: no state, so not refreshing"),
     Rule(CORE, "Starting apply for ", f"Starting apply for {_ADDRESS}", facts.change_started,
          "Starting apply for module.net.null_resource.a[0]"),
     Rule(CORE, "(?:: recorded|Transformer: found) [CUD]",
@@ -127,8 +137,8 @@ RULES = (
          'plugin6.(*GRPCProvider).ReadResource: error="rpc error: code = Unavailable desc = EOF"'),
     Rule(PLUGIN, "Response contains error diag", "Response contains error diagnostic", facts.provider_reported_error,
          f'provider.{_PATH}: Response contains error diagnostic: diagnostic_summary="No room" diagnostic_detail=""'),
-    Rule(PLUGIN, r"(?i:panic): |fatal error: | SIG[A-Z]|\[signal |\[running",
-         r"(?i:panic): |fatal error: |SIG[A-Z]+: |\[signal |goroutine \d+ .*\[running", facts.trace_relayed,
+    Rule(PLUGIN, r"(?i:panic): |fatal error: | SIG[A-Z]|\[signal |\[running|goroutine stack exc|Exception 0x",
+         rf"{HEAD.pattern}|\[signal |goroutine \d+ .*\[running", facts.trace_relayed,
          f"provider.{_PATH}: fatal error: concurrent map writes"),
 )
 # fmt: on

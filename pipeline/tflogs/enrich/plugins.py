@@ -1,6 +1,7 @@
 """The plugin processes of one run."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -30,6 +31,10 @@ class Process:
     @property
     def binary(self) -> str:
         return binary_of(self.path)
+
+    @property
+    def provider(self) -> Provider | None:
+        return provider_of(self.path)
 
 
 class Speaker(NamedTuple):
@@ -144,7 +149,7 @@ class Plugins:
         ]
         return owners[0] if len(owners) == 1 else None
 
-    def rows(self) -> list[Row]:
+    def rows(self, peak_memory: Mapping[int, int]) -> list[Row]:
         return [
             {
                 "pid": process.pid,
@@ -154,6 +159,7 @@ class Plugins:
                 "started_at": process.start and process.start.time,
                 "ended_at": process.exit and process.exit.time,
                 "exit_error": process.exit_error,
+                "peak_memory_bytes": peak_memory.get(process.pid or 0),
                 "seen_at": first.seen_at,
             }
             for process in self.processes

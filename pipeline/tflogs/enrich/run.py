@@ -10,6 +10,7 @@ from tflogs.enrich.plugins import Plugins
 from tflogs.enrich.record import Record
 from tflogs.enrich.spans import Spans
 from tflogs.enrich.traces import Traces
+from tflogs.protocol import Process
 
 
 class LostCall(NamedTuple):
@@ -21,6 +22,7 @@ class LostCall(NamedTuple):
     rpc: str | None
     proves_death: bool
     by_adjacency: bool = False  # the resource was only the next node to finish
+    provider_source: str | None = None  # where the error names the provider
 
 
 class Sighting(NamedTuple):
@@ -37,7 +39,10 @@ class Run:
     command: str | None = None
     exit_code: int | None = None
     signal: str | None = None
-    last: Record | None = None  # stands for the end of the process, if `tflogs run` saw that
+    exit_is_a_scripts: bool = False  # a script can succeed though Terraform failed
+    last: Record | None = None  # stands for the end of the process, if `tflogs run` or a CI tool saw that
+    process: Process | None = None  # what `tflogs run` saw
+    end_is_lost: bool = False  # `tflogs run` watched it, and its last chunk never came
     phase: str | None = None
     phases: list[str] = field(default_factory=list)
     phase_of_fragment: str | None = None  # the walk that was under way when the log begins
@@ -56,9 +61,15 @@ class Run:
     core_panic: Sighting | None = None
     interrupt: Record | None = None
 
-    said_failed: bool = False
+    logged_failure: bool = False  # Terraform may yet tolerate it
+    said_failed: bool = False  # on the console, which is final
+    said_prepared: bool = False  # an `init` or `validate` has succeeded, and nothing has followed it yet
     said_planned: bool = False
     said_complete: bool = False
+    said_end: bool = False  # the console has shown something that Terraform prints only when its walks are over
+    asked_for_approval: bool = False
+    shows_stdout: bool = False
+    has_rule_error: bool = False
     # Steps that one process takes only once.
     once: set[str] = field(default_factory=set)
     interleaved: bool = False
@@ -70,7 +81,7 @@ class Run:
     heredoc_seq: int = -2
 
     def set_phase(self, phase: str) -> None:
-        self.phase = phase
+        self.phase, self.said_prepared = phase, False
         self.walks_reached.add(phase)
         if phase not in self.phases:
             self.phases.append(phase)

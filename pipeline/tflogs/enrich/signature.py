@@ -25,7 +25,7 @@ PANIC_CLASSES = {
     "nil-map": PanicClass("entry in nil map", "assignment to entry in nil map"),
     "concurrent-map": PanicClass("^concurrent map ", "concurrent map read and map write"),
     "out-of-memory": PanicClass("out of memory|cannot allocate memory", "runtime: out of memory"),
-    "stack-overflow": PanicClass("^stack overflow", "stack overflow"),
+    "stack-overflow": PanicClass("^stack overflow|goroutine stack exceeds", "stack overflow"),
 }
 
 # A message of the provider's own is known by its opening words; what follows them tends to be data.

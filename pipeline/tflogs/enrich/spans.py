@@ -17,6 +17,7 @@ class Span(msgspec.Struct, gc=False):
     request_id: str | None = None
     action: str | None = None
     ends_in_log: bool = False  # at TRACE, where the node's own end is more exact than the console's
+    may_be_queued: bool = False  # a node's visit begins before it waits for one of the slots of `-parallelism`
 
 
 class Spans:
@@ -34,7 +35,8 @@ class Spans:
         self._walk = Span("walk", phase, record, phase)
 
     def end_walk(self, now: int | None) -> None:
-        for span in self.resources.values():
+        at_work = [span for span in self.resources.values() if not span.may_be_queued]
+        for span in at_work or self.resources.values():
             self._add(span, None)
         self.resources.clear()
         if self._walk:
@@ -44,6 +46,7 @@ class Spans:
     def enter_node(self, record: Record, resource: Resource, phase: str | None, provider: Provider | None) -> None:
         self._timed_by_log = True
         span = Span("resource", resource.address, record, phase, provider, resource.type, ends_in_log=True)
+        span.may_be_queued = True
         self.resources.setdefault(resource.address, span)
 
     def leave_node(self, record: Record, resource: Resource) -> None:
@@ -63,9 +66,14 @@ class Spans:
             span = self.resources[resource.address] = Span(
                 "resource", resource.address, record, phase, provider, resource.type
             )
-        if not span.start.timed and record.timed:
-            span.start = record
+        if record.timed and (span.may_be_queued or not span.start.timed):
+            span.start, span.may_be_queued = record, False
         span.action = action
+
+    def start_work(self, record: Record, resource: Resource, action: str | None) -> None:
+        if span := self.resources.get(resource.address):
+            span.start = record if span.may_be_queued else span.start
+            span.action, span.may_be_queued = action, False
 
     def end_action(self, resource: Resource, duration_ms: float) -> None:
         span = self.resources.get(resource.address)

@@ -10,7 +10,12 @@ _FRAME = re.compile(
 )
 _GOROUTINE = re.compile(r"(?<!\S)goroutine (\d+) [^\[\n]{0,80}\[([^\]\n]{1,80})\]:")
 _NAME = re.compile(r"((?:[^/(\[]*/)*[^./(\[]+)\.(.+)")
-HEAD = re.compile(r"(?:(?i:(panic)): |(fatal) error: |(SIG[A-Z]+): )")
+# How Go begins the report of a death. `Exception` is a fault outside Go code, on Windows.
+HEAD = re.compile(
+    r"(?i:(panic)): |(fatal) error: |(SIG[A-Z]+): |(?=Exception 0x[0-9a-f]|runtime: goroutine stack exceeds)"
+)
+# What stands above the message: Go's notes before `fatal error:`, and the node that OpenTofu was walking.
+_PREAMBLE = re.compile(r"(?:runtime: .*\s+)+(?=fatal error: )|Walking vertex .*\s*")
 _SIGNALS_FROM_OUTSIDE = ("SIGQUIT", "SIGTERM", "SIGHUP")
 
 _STANDARD_LIBRARY = frozenset(
@@ -36,6 +41,8 @@ _LIBRARIES = (
 )
 _PROVIDER_MODULE = re.compile(r"terraform-provider-([\w-]+)")
 _PROVIDER_SERVER = re.compile(r"/terraform-plugin-|ProviderServer\)")
+# These programs build a provider's code into a process of their own.
+_OTHER_HOSTS = re.compile(r"github\.com/(?:pulumi|crossplane|crossplane-contrib|upbound)/")
 _CALL = re.compile(r"\._Provider_(\w+)_Handler$|(?:ProviderServer|server\.\(\*server)\)\.([A-Z]\w+)$")
 
 
@@ -67,6 +74,8 @@ class Stack(NamedTuple):
     @property
     def component(self) -> str | None:
         """Whose process this is, going by the frames alone. None for a program that is neither."""
+        if any(_OTHER_HOSTS.search(f"{frame.package} {frame.path}") for frame in self.frames):
+            return None
         if self.provider_name or any(_PROVIDER_SERVER.search(f"{one.package}.{one.function}") for one in self.frames):
             return "provider"
         return "core" if any(frame.package.startswith(_CORE) for frame in self.frames) else None
@@ -99,7 +108,9 @@ class Stack(NamedTuple):
 def read_stack(trace: str) -> Stack:
     goroutines = list(_GOROUTINE.finditer(trace))
     head = trace[: goroutines[0].start()] if goroutines else trace
-    first_line = head.strip().partition("\n")[0].strip()
+    head = head.strip()
+    preamble = _PREAMBLE.match(head)
+    first_line = head[preamble.end() if preamble else 0 :].partition("\n")[0].strip()
     marked = HEAD.match(first_line)
     message = first_line[marked.end() if marked and not marked[3] else 0 :].removesuffix(" [recovered]")
     kind = _kind(marked)

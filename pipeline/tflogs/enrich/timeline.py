@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tflogs.enrich.buffers import NONE, Ints, has_prefix
-from tflogs.enrich.log_rules import MOST_NOTICES, NOTICES, VERSION_LINE
+from tflogs.enrich.buffers import NONE, Flags, Ints, has_prefix
+from tflogs.enrich.console_runs import ConsoleRuns
+from tflogs.enrich.log_rules import ERASED_VERSION, MOST_NOTICES, NOTICES, VERSION_LINE
 from tflogs.enrich.records import Records
 
 # Up to 0.14 the core writes local times, and the first plugin's lines tell the zone. Records wait for that, or for
@@ -60,6 +61,8 @@ class Timeline:
         self._received_at = received_at
         self._run = 1
         self._run_has_records = False
+        self._is_erased = False  # the run is only a placeholder, so whatever follows is another
+        self._console_runs = ConsoleRuns()
         self._clocks: dict[int, _RunClock] = {}
         self._waiting: list[tuple[Records, list[RunPart]]] = []
 
@@ -81,18 +84,34 @@ class Timeline:
         maybe = has_prefix(records.openings, b"Terrafor") | has_prefix(records.openings, b"OpenTofu")
         bounds, run_start = [0], 0
         for row in (maybe & is_record & ~records.logger.is_valid).nonzero()[0].tolist():
-            if not VERSION_LINE.match(records.message(row)):
+            if not (version := VERSION_LINE.match(records.message(row))):
                 continue
             first = row
             while first > max(0, row - MOST_NOTICES) and records.message(first - 1).startswith(NOTICES):
                 first -= 1
-            if self._run_has_records or is_record[run_start:first].any():
+            bounds += self._console_bounds(records, is_record, range(run_start, first))
+            is_erased = version["version"] == ERASED_VERSION
+            if self._run_has_records or self._is_erased or (is_erased and records.first_seq + first):
                 bounds.append(first)
-            self._run_has_records, run_start = True, row
-        self._run_has_records |= bool(is_record.any())
+            self._run_has_records, self._is_erased, run_start = not is_erased, is_erased, row + 1
+        bounds += self._console_bounds(records, is_record, range(run_start, len(records)))
         runs = [RunPart(number, *rows) for number, rows in enumerate(pairwise([*bounds, len(records)]), self._run)]
         self._run = runs[-1].number
         return [run for run in runs if run.start < run.end]
+
+    def _console_bounds(self, records: Records, is_record: Flags, rows: range) -> list[int]:
+        """Those of the rows that open a run without a version line, as only happens until the first log record."""
+        bounds = []
+        for row in rows:
+            if self._run_has_records:
+                break
+            if self._is_erased and not is_record[row]:
+                self._is_erased, self._console_runs = False, ConsoleRuns()
+                bounds.append(row)
+            if records.console[row] and self._console_runs.opens_run(records.message(row)):
+                bounds.append(row)
+            self._run_has_records = bool(is_record[row])
+        return bounds
 
     def _observe_clocks(self, records: Records, runs: list[RunPart]) -> None:
         for run in runs:

@@ -33,7 +33,7 @@ class Trace:
 
     def add(self, record: Record, line: str) -> None:
         self.last_seq = record.seq
-        self.has_goroutine |= "goroutine " in line
+        self.has_goroutine |= "goroutine " in line and "goroutine stack" not in line
         if self.size < MAX_TRACE_CHARS:
             self.lines.append(line[: MAX_TRACE_CHARS // 2])
             self.size += len(self.lines[-1]) + 1
@@ -56,8 +56,7 @@ class Traces:
         self.on_console: Trace | None = None
         self._relaying: dict[str, Trace] = {}
         self._relayed_binaries: set[str] = set()
-        self._loose_head: Record | None = None
-        self._loose_head_text = ""
+        self._loose_heads: list[tuple[Record, str]] = []
 
     @property
     def listening(self) -> bool:
@@ -76,21 +75,37 @@ class Traces:
 
     def note_loose_head(self, record: Record, head: str) -> None:
         """On a 0.x console, the first line of a provider's trace has lost its header."""
-        self._loose_head, self._loose_head_text = record, head
+        if len(self._loose_heads) < _MOST_TRACES:
+            self._loose_heads.append((record, head))
+
+    def join_loose_heads(self) -> None:
+        """Give each relayed trace that lacks its first line the nearest loose one, wherever in the run that stands."""
+        # A head that is followed by frames of its own is not loose.
+        whole = {trace.first.seq for trace in self.all if not trace.binary and trace.has_goroutine}
+        heads = [head for head in self._loose_heads if head[0].seq not in whole]
+        for trace in self.all:
+            if heads and trace.relayed and trace.lines and not HEAD.match(trace.lines[0]):
+                heads.remove(head := min(heads, key=lambda head: abs(head[0].seq - trace.first.seq)))
+                trace.lines.insert(0, head[1])
+        self._loose_heads = heads
+
+    def take_loose_head(self, binary: str, phase: str | None) -> Trace | None:
+        """The trace of a plugin that ended as Go's crashes do, where only a loose first line is left of it."""
+        if len({text for _record, text in self._loose_heads}) != 1:
+            return None
+        (record, text), self._loose_heads = self._loose_heads[0], []
+        return Trace(record, phase, binary, lines=[text])
 
     def open_relayed(self, record: Record, binary: str, phase: str | None) -> None:
         current = self._relaying.get(binary)
         has_head = bool(HEAD.match(record.message))
         if current and not current.is_over(record) and not (has_head and current.has_goroutine):
             return
-        loose_head = self._loose_head if self._loose_head and record.seq - self._loose_head.seq < _PATIENCE else None
-        if not has_head and not loose_head and binary in self._relayed_binaries:
+        has_loose_head = bool(self._loose_heads) and record.seq - self._loose_heads[-1][0].seq < _PATIENCE
+        if not has_head and not has_loose_head and binary in self._relayed_binaries:
             return  # one more goroutine of a dump that was too long to keep
-        trace = self._relaying[binary] = self._open(Trace(record, phase, binary, relayed=True))
+        self._relaying[binary] = self._open(Trace(record, phase, binary, relayed=True))
         self._relayed_binaries.add(binary)
-        if loose_head and not has_head:
-            trace.add(record, self._loose_head_text)
-            self._loose_head = None
 
     def overhear(self, record: Record) -> None:
         for binary in [binary for binary, trace in self._relaying.items() if trace.is_over(record)]:

@@ -5,36 +5,31 @@ from copy import copy
 from dataclasses import dataclass
 
 from tflogs.enrich.addresses import by_release
-from tflogs.enrich.changes import Counts, count, count_columns
+from tflogs.enrich.change_counts import count_columns, shows_all_changes
 from tflogs.enrich.crashes import Death, crash_row, find_deaths
 from tflogs.enrich.headers import LEVELS
+from tflogs.enrich.outcome import outcome, shows_end
 from tflogs.enrich.plugins import provider_columns
+from tflogs.enrich.rule_errors import note_rule_error
 from tflogs.enrich.run import Run
+from tflogs.protocol import Process
 from tflogs.tables import Row
 
-_LAST_WALKS = {
-    "plan": {"plan", "plan_destroy"},
-    "apply": {"apply", "destroy"},
-    "destroy": {"apply", "destroy"},
-    "refresh": {"refresh", "plan"},
-    "validate": {"validate"},
-    "import": {"import"},
-}
-_APPLY_WALKS = {"apply", "destroy"}
-_COMMANDS_THAT_CHANGE = ("apply", "destroy", "test")
-_VERSIONS_THAT_LOG_NO_CHANGE = tuple(f"0.{minor}." for minor in range(12))
 _CRASH_LOG = re.compile(r"(?:^|[\\/])crash(?:\.\d+)?\.log(?:\.gz|\.zst)?$")
 
 UNCOUNTED_REASONS = {
     "open": "The run is still being received, and its rows are provisional: a cancellation first looks like a crash.",
     "no_run_start": "The log lacks the run's version line: a paste, console text, `TF_LOG=ERROR` or "
     "`TF_LOG_PROVIDER` alone. Healthy runs leave no such log, or cannot be told apart in it.",
+    "no_run_end": "The run's end is unknown: its log is cut, its job was killed, or its last chunk never arrived. "
+    "A crash stands at a log's end, so this log could have lost one.",
     "log_level": "The level hides the starts and exits of plugins: `TF_LOG_CORE` alone, or `INFO` in versions that "
     "log no exit there.",
     "interleaved": "Several processes wrote to one file at once.",
     "crash_log": "The file is a `crash.log`, which only a crash leaves behind.",
     "unattributed_crash": "A provider died, and the log does not show which.",
     "over_limit": "The run has more plugins than the limit, and the later ones were not followed.",
+    "rule_error": "A rule of tflogs failed on the run's text, so its rows may lack something. Please report it.",
 }
 
 
@@ -52,18 +47,29 @@ class Extent:
 
 
 class Verdict:
-    def __init__(self, run: Run, extent: Extent, above: Run | None) -> None:
+    def __init__(self, run: Run, extent: Extent, above: Run | None, *, is_followed: bool) -> None:
         """`above` holds the console text above the version line, which counts only if the log shows no end."""
         self.run, self.extent = run, extent
-        self._witness, self._deaths = run, find_deaths(run)
-        self.outcome = _outcome(run, self._deaths)
-        self.left_open = not run.plugins.all_exited or self.outcome == "incomplete"
-        if self.outcome == "incomplete" and above and (deaths := find_deaths(above)):
-            self._witness, self._deaths, self.outcome = above, deaths, "crashed"
         self.is_open = False
+        self._witness = run
+        self._deaths: list[Death] = []
+        self._crashes: list[Row] = []
+        try:
+            self._find_crashes(above)
+        except Exception as error:
+            note_rule_error(run, error)
+            self._witness, self._deaths, self._crashes = run, [], []
+        self.outcome = outcome(run, self._deaths)
+        self.left_open = not run.plugins.all_exited or self.outcome == "incomplete" or self._witness is not run
+        self._shows_end = shows_end(run, self._deaths, self.outcome, is_followed=is_followed)
+        run.spans.finish(None if self.outcome == "incomplete" else extent.last_seen_at)
+
+    def _find_crashes(self, above: Run | None) -> None:
+        self._deaths = find_deaths(self.run)
+        if above and outcome(self.run, self._deaths) == "incomplete" and (deaths := find_deaths(above)):
+            self._witness, self._deaths = above, deaths
         crashed = {death.provider for death in self._deaths if death.provider}
         self._crashes = [crash_row(self._witness, death, crashed) for death in self._deaths]
-        run.spans.finish(None if self.outcome == "incomplete" else extent.last_seen_at)
 
     @property
     def is_certain(self) -> bool:
@@ -72,13 +78,16 @@ class Verdict:
 
     def rows(self, path: str) -> dict[str, list[Row]]:
         run, extent = self.run, self.extent
+        errors = self._error_rows()
         reason = self._uncounted_reason(path)
         crashed = {death.provider for death in self._deaths}
         releases = by_release([*run.plugins.providers(), *filter(None, (one.provider for one in self._deaths))])
-        changed = run.changes.changed_by([alike[0] for alike in releases], shows_all=self._shows_all_changes)
-        self._add_error_for_crash()
+        shows_all = shows_all_changes(run, shows_end=self._shows_end and not self.is_open)
+        changed = run.changes.changed_by([alike[0] for alike in releases], shows_all=shows_all)
+        core_died = any(death.component == "core" for death in self._deaths)
+        counts = count_columns(run, self.outcome, shows_all=shows_all, core_died=core_died)
         return {
-            "runs": [self._run_row(reason)],
+            "runs": [self._run_row(reason) | counts],
             "provider_runs": [
                 {
                     **provider_columns(alike[0]),
@@ -90,53 +99,19 @@ class Verdict:
                 for alike in releases
             ],
             "crashes": self._crashes,
-            "errors": run.errors.rows(run.plugins, crashed=bool(crashed), interrupted=bool(run.interrupt)),
-            "plugins": run.plugins.rows(),
+            "errors": errors,
+            "plugins": run.plugins.rows(run.process.plugin_peak_bytes if run.process else {}),
             "spans": run.spans.rows,
         }
 
-    @property
-    def _shows_all_changes(self) -> bool:
-        """Whether a change that the log does not name was not begun either."""
-        run, changes = self.run, self.run.changes
-        if run.command and run.command not in _COMMANDS_THAT_CHANGE:
-            return True
-        if changes.apply_summary:
-            return sum(changes.apply_summary) <= max(len(changes.started), len(changes.changed_types))
-        if not run.start or run.interleaved or self.is_open or self.outcome == "incomplete":
-            return False
-        if (run.tool_version or "").startswith(_VERSIONS_THAT_LOG_NO_CHANGE):
-            return False
-        stopped_before_apply = bool(run.walks_reached) and run.walks_reached.isdisjoint(_APPLY_WALKS)
-        return run.shows_walks or stopped_before_apply or bool(changes.changed_types)
-
-    def _applied(self) -> Counts | None:
-        run, changes = self.run, self.run.changes
-        if run.command == "test":  # many plans and applies
-            return None
-        if changes.apply_summary:
-            return changes.apply_summary
-        if not self._shows_all_changes or (changes.changed_types and not changes.started):
-            return None
-        # Where the core died or was stopped, a change with no error may still not have ended.
-        cut_short = self.outcome == "interrupted" or any(death.component == "core" for death in self._deaths)
-        succeeded = changes.without_failed(run.errors.addresses)
-        unexplained = self.outcome != "ok" and len(succeeded) == len(changes.started)
-        if (cut_short or unexplained) and succeeded != changes.completed:
-            return None
-        return count(succeeded)
-
-    def _planned(self, applied: Counts | None) -> Counts | None:
-        run, changes = self.run, self.run.changes
-        if run.command not in ("plan", "apply", "destroy", None):
-            return None
-        if changes.plan_summary:
-            return changes.plan_summary
-        reached_apply = not run.walks_reached.isdisjoint(_APPLY_WALKS)
-        if run.start and run.visits_nodes and not run.interleaved and (reached_apply or self.outcome == "ok"):
-            return count(changes.planned)
-        # An apply that succeeds has made just the changes of its plan.
-        return applied if self.outcome == "ok" and (reached_apply or changes.apply_summary) else None
+    def _error_rows(self) -> list[Row]:
+        run = self.run
+        try:
+            self._add_error_for_crash()
+            return run.errors.rows(run.plugins, crashed=bool(self._deaths), interrupted=bool(run.interrupt))
+        except Exception as error:
+            note_rule_error(run, error)
+            return []
 
     def _add_error_for_crash(self) -> None:
         """A crash that no error line reports is still the reason why its run failed."""
@@ -149,10 +124,9 @@ class Verdict:
     def _run_row(self, reason: str | None) -> Row:
         run, extent = self.run, self.extent
         core_stacks = (death.trace.stack for death in self._deaths if death.trace and death.component == "core")
-        applied = self._applied()
+        process = run.process or Process()
+        level = max(extent.level, LEVELS.index("DEBUG")) if process.trace_filtered else extent.level
         return {
-            **count_columns("planned", self._planned(applied)),
-            **count_columns("applied", applied),
             "first_line": extent.first_line,
             "started_at": run.start.time if run.start else extent.started_at,
             "ended_at": extent.ended_at,
@@ -163,7 +137,10 @@ class Verdict:
             "phases": run.phases,
             "exit_code": run.exit_code,
             "signal": run.signal,
-            "log_level": LEVELS[extent.level] if extent.level < len(LEVELS) else None,
+            "log_level": LEVELS[level] if level < len(LEVELS) else None,
+            "peak_memory_bytes": process.core_peak_bytes,
+            "memory_limit_bytes": process.memory_limit_bytes,
+            "oom_killed": None if process.oom_kills is None else process.oom_kills > 0,
             "uncounted_reason": reason,
             "seen_at": extent.seen_at,
         }
@@ -172,6 +149,8 @@ class Verdict:
         run, plugins = self.run, self.run.plugins
         if self.is_open:
             return "open"
+        if run.has_rule_error:
+            return "rule_error"
         if run.interleaved:
             return "interleaved"
         if plugins.over_limit:
@@ -186,22 +165,8 @@ class Verdict:
         had_plugins = plugins.speakers or plugins.launches or plugins.unheard or (self._deaths and not run.core_panic)
         if had_plugins and not shows_plugins:
             return "log_level"
+        if not self._shows_end:
+            return "no_run_end"
         if any(death.component != "core" and not death.provider for death in self._deaths):
             return "unattributed_crash"
         return None
-
-
-def _outcome(run: Run, deaths: list[Death]) -> str:
-    if deaths:
-        return "crashed"
-    if run.interrupt:
-        return "interrupted"
-    # With `plan -detailed-exitcode`, 2 means that there are changes.
-    succeeded = run.exit_code == 0 or (run.exit_code == 2 and run.command in ("plan", None))
-    # A provider's error can be one that Terraform tolerates, as in a `check` block.
-    if run.said_failed or (run.exit_code and not succeeded) or (run.errors and not (run.said_complete or succeeded)):
-        return "failed"
-    if run.said_complete or succeeded or (run.said_planned and run.command in ("plan", None)):
-        return "ok"
-    reached_last_walk = run.walks_reached & _LAST_WALKS.get(run.command or "", set())
-    return "ok" if reached_last_walk and run.plugins.all_exited else "incomplete"

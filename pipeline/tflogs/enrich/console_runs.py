@@ -1,0 +1,43 @@
+"""Finds where one run ends and the next begins in console text that has no log records, as `tee -a` leaves it."""
+
+import re
+
+from tflogs.enrich import console_rules as wording
+
+_BEGINS_ANEW = re.compile(rf"{wording.NODE}Refreshing state\.\.\.|{wording.OPENS_COMMAND}")
+_BEGINS_WORK = re.compile(rf"{wording.NODE}(?:Creating|Modifying|Destroying|Reading)\.\.\.")
+_PLANNED = re.compile(wording.PLANNED)
+_PLAN_IS_OVER = re.compile(wording.PLAN_IS_OVER, re.MULTILINE)
+_APPLIED = re.compile(wording.APPLIED)
+_FAILED = re.compile(rf"^ *(?:(?:{wording.BAR}) ?)?{wording.ERROR}|{wording.BANNER}", re.MULTILINE)
+
+
+class ConsoleRuns:
+    def __init__(self) -> None:
+        self._reset()
+
+    def _reset(self) -> None:
+        self._has_planned = self._is_over = self._has_failed = self._has_worked = False
+        self._started: set[str] = set()  # lines such as `a.b: Creating...`
+
+    def opens_run(self, block: str) -> bool:
+        """Whether this block of console text, which follows those given before, is the first of a new run."""
+        if opens := self._follows_a_run(block):
+            self._reset()
+        if work := _BEGINS_WORK.match(block) or _BEGINS_ANEW.match(block):
+            self._has_worked = True
+            if work.re is _BEGINS_WORK:
+                self._started.add(work[0])
+        self._has_planned |= bool(_PLANNED.match(block))
+        self._is_over |= bool(_APPLIED.match(block) or _PLAN_IS_OVER.search(block))
+        # An error with nothing above it may be a run's stderr, saved before its stdout.
+        self._has_failed |= self._has_worked and bool(_FAILED.search(block))
+        return opens
+
+    def _follows_a_run(self, block: str) -> bool:
+        if _BEGINS_ANEW.match(block):
+            return self._is_over or self._has_planned or self._has_failed
+        # An error can overtake the last lines on stdout, but no run begins the same work twice.
+        work = _BEGINS_WORK.match(block)
+        is_new_attempt = bool(work and (work[0] in self._started or work[0].endswith("Reading...")))
+        return bool(work and self._is_over) or (self._has_failed and is_new_attempt)

@@ -1,0 +1,85 @@
+"""Takes in an error as the log or the console tells it: its parts, its resource, and whether a call was lost."""
+
+import re
+
+from tflogs.enrich.addresses import ADDRESS, Resource, resource_of
+from tflogs.enrich.errors import MAX_ERROR_CHARS, Error
+from tflogs.enrich.record import Record
+from tflogs.enrich.run import LostCall, Run
+
+# How the core words a call whose plugin went away, and whether nothing else can be meant.
+LOST_CALLS = {
+    "Plugin did not respond": True,
+    "rpc error: code = Unavailable desc = transport is closing": True,
+    "rpc error: code = Unavailable": False,
+    "rpc error: code = Canceled": False,
+    "Request cancelled": False,
+    "unexpected EOF": False,
+    "connection is shut down": False,
+}
+# An error that goes on to quote a script or a recovered panic, in which a trace means no death.
+_QUOTES_OUTPUT = re.compile(r"Output:|Error Message:|panic in function")
+_NAMED_ERROR = re.compile(rf"({ADDRESS})(?: \([\w #]+\))?: (.*)")
+_BULLET = re.compile(r"^\s*[*-] (.+)", re.MULTILINE)
+_ERROR_LIST = re.compile(
+    r"\d+ (?:error(?:s|\(s\))? occurred|problems):|Error (?:applying plan|running plan|refreshing state)"
+)
+_NO_ANSWER = "Plugin did not respond: The plugin encountered an error"
+_CALL = re.compile(r"plugin6?\.\(\*GRPCProvider\)\.(\w+)")
+_PROVIDER_SOURCE = re.compile(r'provider(?: |\[)"([\w.:-]+/[\w.-]+/[\w-]+)"')
+
+
+def report_errors(run: Run, record: Record, text: str, modules: str = "") -> Error | None:
+    """Report a 0.x error, which may be a list of errors that start with their resources. Return the last."""
+    first, _, rest = text.partition("\n")
+    is_list = _ERROR_LIST.match(first)
+    error = None
+    for item in _BULLET.findall(rest) if is_list else [first]:
+        resource = None
+        while (named := _NAMED_ERROR.match(item)) and "_" in named[1] and (inner := resource_of(modules + named[1])):
+            resource, item = resource or inner, named[2]
+            record.resource = record.resource or inner.address
+        if not _ERROR_LIST.match(item):
+            error = report_error(run, record, item, "" if is_list else rest, resource)
+        elif resource:
+            modules = modules or "".join(re.findall(r"module\.[\w-]+\.", resource.address))
+    run.logged_failure = True
+    if _QUOTES_OUTPUT.search(text):
+        run.quoting_seq = record.seq
+    return error
+
+
+def report_error(
+    run: Run, record: Record, summary: str, detail: str, resource: Resource | None, node: str = ""
+) -> Error:
+    """`node` is the graph node that it hit, if that is no resource."""
+    error = run.errors.add(record, summary, detail, resource, run.phase)
+    if record.error_class == "crash" and run.interrupt:
+        record.error_class = "cancelled"
+    quotes_output = _QUOTES_OUTPUT.search(summary) or _QUOTES_OUTPUT.search(detail)
+    if quotes_output:
+        run.quoting_seq = record.seq
+    text = " ".join(f"{summary} {detail}"[:MAX_ERROR_CHARS].split())
+    # An error of the core's own, as on loading a schema, can wrap that of a lost call.
+    lost_from = text.find(_NO_ANSWER) if not quotes_output and not summary.startswith(tuple(LOST_CALLS)) else 0
+    error.lost_call = lost_from >= 0 and text.startswith(tuple(LOST_CALLS), lost_from)
+    if error.lost_call:
+        call, sources = _CALL.search(text, lost_from), _PROVIDER_SOURCE.findall(f"{node} {text[:lost_from]}")
+        source = sources[-1].lower() if sources else None
+        note_if_lost(run, record, text[lost_from:], resource, rpc=call[1] if call else None, provider_source=source)
+    return error
+
+
+def note_if_lost(
+    run: Run,
+    record: Record,
+    error: str,
+    resource: Resource | None,
+    *,
+    rpc: str | None = None,
+    by_adjacency: bool = False,
+    provider_source: str | None = None,
+) -> None:
+    if wording := next((wording for wording in LOST_CALLS if error.startswith(wording)), None):
+        call = LostCall(record, run.phase, resource, rpc, LOST_CALLS[wording], by_adjacency, provider_source)
+        run.lost_calls.append(call)

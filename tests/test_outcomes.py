@@ -1,0 +1,115 @@
+"""How a run ended, and which errors it had, in the forms that consoles and CI tools give them."""
+
+import pytest
+
+from tests import written as w
+from tests.support import enrich, pick, query, tflogs
+from tflogs.protocol import Process
+
+INIT = "Initializing the backend...\n\nTerraform has been successfully initialized!\n"
+PLAN = "Terraform used the selected providers to generate\nPlan: 1 to add, 0 to change, 0 to destroy.\n"
+CREATING = "acme_box.a: Creating...\n"
+APPLIED = "Apply complete! Resources: 1 added, 0 changed, 0 destroyed.\n"
+ERROR = w.box("No room", "Try later.", "acme_box.a")
+APPLYING = w.begin() + w.walk() + w.started()
+
+
+@pytest.mark.parametrize(
+    ("log", "outcomes"),
+    [
+        (INIT, ["ok"]),
+        (INIT + PLAN, ["ok"]),
+        (INIT + ERROR, ["failed"]),
+        (INIT + "acme_box.a: Refreshing state... [id=1]\n", ["incomplete"]),
+        (INIT + PLAN + CREATING, ["incomplete"]),
+        (PLAN + "Do you want to perform these actions?\n  Enter a value: ", ["incomplete"]),
+        (PLAN + "Apply cancelled.\n", ["failed"]),
+        (PLAN + "Operation failed: failed running terraform plan (exit 1)\n", ["failed"]),
+        ('running "terraform plan -input=false" in "/a": exit status 1\n' + PLAN, ["failed"]),
+        ("running 'sh -c' 'tofu apply' in '/a': signal: terminated\n" + CREATING, ["interrupted"]),
+        (CREATING + "Error: Terraform exited with code 137.\n", ["crashed"]),
+        (APPLYING + w.record('dag/walk: upstream of "root" errored, so skipping') + w.exited(), ["failed"]),
+        (w.record("Adding temp file log sink: /tmp/a") + APPLYING + w.exited(), ["ok"]),
+        # Several runs on one console
+        (CREATING + ERROR + CREATING + APPLIED, ["failed", "ok"]),
+        (INIT + PLAN + CREATING + APPLIED + INIT + PLAN + CREATING + ERROR, ["ok", "failed"]),
+        (PLAN + "\nSaved the plan to: tfplan\n" + CREATING + ERROR, ["ok", "failed"]),
+        (PLAN + PLAN + CREATING, ["ok", "incomplete"]),
+        # One run, whose stderr came before some or all of its stdout
+        (ERROR + INIT + PLAN + CREATING, ["failed"]),
+        (PLAN + ERROR + CREATING, ["failed"]),
+    ],
+)
+def test_outcome(log, outcomes):
+    assert pick(enrich(log)["runs"], "outcome") == outcomes
+    assert enrich(*log.splitlines(keepends=True)) == enrich(log)
+
+
+@pytest.mark.parametrize("erased", [0, 1, 2])
+def test_the_other_runs_of_a_console_outlive_an_erased_one(tmp_path, erased):
+    store, log = tmp_path / "store", tmp_path / "job.log"
+    log.write_text(PLAN + CREATING + ERROR + PLAN + CREATING + APPLIED + PLAN + CREATING)
+    tflogs("ingest", log, "--store", store)
+    runs = query(store, "select run_id, first_line, outcome from runs order by first_line")
+    tflogs("prune", "--erase-run", runs.pop(erased)["run_id"], "--store", store)
+    tflogs("reprocess", "--store", store)
+    assert query(store, "select run_id, first_line, outcome from runs order by first_line") == runs
+
+
+def test_exit_status_0_is_ok_unless_it_is_a_scripts():
+    log = APPLYING + w.record('vertex "acme_box.a" error: No room', "ERROR") + w.exited()
+    assert pick(enrich(log, process=Process("terraform", exit_code=0))["runs"], "outcome") == ["ok"]
+    assert pick(enrich(log, process=Process(exit_code=0))["runs"], "outcome") == ["failed"]
+
+
+def test_a_provisioner_that_may_fail_does_not_fail_the_run():
+    tolerated = w.record('Errors while provisioning a_b.c with "local-exec", but continuing as requested', "WARN")
+    assert pick(enrich(APPLYING + tolerated + w.exited())["runs"], "outcome") == ["ok"]
+
+
+def test_versions_that_log_no_error_still_tell_of_a_failed_change():
+    errored = w.record("acme_box.a: apply errored, but we're indicating that via the Error pointer: No room")
+    tables = enrich(w.begin(version="0.15.5") + w.walk() + w.started() + errored + w.exited())
+    assert pick(tables["errors"], "summary", "resource") == [("No room", "acme_box.a")]
+
+
+@pytest.mark.parametrize(
+    ("code_page", "errors"),
+    [
+        *((name, "strict") for name in ("cp437", "cp850", "cp866", "latin-1")),
+        ("cp1252", "replace"),
+        ("ascii", "replace"),
+    ],
+)
+def test_a_garbled_box_is_a_box(code_page, errors):
+    log = APPLYING + ERROR + w.box("No key") + w.exited()
+    garbled = log.encode().decode(code_page, errors)
+    columns = ("summary", "detail", "resource")
+    assert pick(enrich(garbled)["errors"], *columns) == pick(enrich(log)["errors"], *columns)
+
+
+def test_an_error_that_powershell_has_wrapped():
+    log = (
+        "terraform : Error: making \nAt line:1 char:1\n+ terraform apply\n+ ~~~~~~\nbox: status \n403\n\n"
+        "  with \nacme_box.a,\n\nError: making \nlid: status 409\n"
+    )
+    assert pick(enrich(CREATING + log)["errors"], "summary", "resource") == [
+        ("making box: status 403", "acme_box.a"),
+        ("making lid: status 409", None),
+    ]
+
+
+def test_the_resource_follows_a_summary_of_any_length():
+    log = "Error: No room\n" + "more\n" * 9 + "\n  with acme_box.a (cdktf-name),\n  on a.tf line 3, in resource:\n"
+    assert pick(enrich(log)["errors"], "resource", "locations") == [("acme_box.a", ["a.tf:3"])]
+
+
+def test_a_repeated_error_keeps_each_place():
+    log = "".join(w.box("Unsupported argument", f'  on {name}.tf line 7, in module "a":') for name in "ab")
+    assert pick(enrich(log)["errors"], "locations") == [["a.tf:7", "b.tf:7"]]
+
+
+def test_a_summary_with_unescaped_quotes_is_the_same_error():
+    told = w.relayed('Response contains error diagnostic: diagnostic_summary="no "A" or "B"" tf_rpc=ReadResource')
+    errors = enrich(told + w.record('vertex "acme_box.a" error: no "A" or "B"', "ERROR"))["errors"]
+    assert pick(errors, "summary", "resource") == [('no "A" or "B"', "acme_box.a")]

@@ -1,0 +1,76 @@
+"""A run enters a rate only if its log reaches its end."""
+
+import pytest
+
+from tests import written as w
+from tests.support import enrich, example, pick
+from tflogs.enrich import console, facts, verdict
+from tflogs.protocol import Process
+
+APPLYING = w.begin() + w.walk() + w.started()
+HEALTHY = APPLYING + w.exited()
+
+
+def reasons(log, **options):
+    return pick(enrich(log, **options)["runs"], "uncounted_reason")
+
+
+@pytest.mark.parametrize("name", ["crashed-random-3.7.2", "crashed-provider-killed"])
+def test_no_cut_of_a_crashed_run_counts_as_a_run_without_a_crash(name):
+    lines = example(name).splitlines(keepends=True)
+    for count in range(1, len(lines) + 1):
+        rows = enrich(b"".join(lines[:count]))["provider_runs"]
+        assert any(pick(rows, "crashed")) or not any(pick(rows, "counted")), count
+    assert all(pick(rows, "counted"))
+
+
+def test_an_apply_is_not_over_until_the_providers_of_its_graph_have_run():
+    needs = w.record(
+        'ProviderTransformer: "acme_box.a" (*terraform.NodeApplyableResourceInstance) '
+        'needs provider["registry.terraform.io/corp/acme"]'
+    )
+    planned = w.begin() + w.walk("Plan") + w.started() + w.exited()
+    assert reasons(planned + w.walk()) == [None]  # no changes, so no plugin
+    assert reasons(planned + needs + w.walk()) == ["no_run_end"]
+    assert reasons(planned + needs + w.walk() + w.started(42) + w.exited(42)) == [None]
+
+
+def test_a_plan_is_not_over_before_its_plugins_start():
+    assert reasons(w.begin("plan") + w.walk("Validate") + w.started() + w.exited() + w.walk("Plan")) == ["no_run_end"]
+
+
+@pytest.mark.parametrize(
+    "last", [w.relayed(w.trace()), w.record('vertex "acme_box.a" error: No room'), "Interrupt received.\n"]
+)
+def test_what_a_cut_log_has_shown_so_far_does_not_make_it_count(last):
+    assert reasons(APPLYING + last) == ["no_run_end"]
+
+
+def test_a_command_with_no_last_record_has_ended_once_another_begins():
+    assert reasons(w.begin("init") + w.begin("init")) == [None, "no_run_end"]
+
+
+def test_a_wrapped_run_counts_only_once_its_last_chunk_has_come():
+    running = Process("terraform", "apply")
+    assert reasons(HEALTHY, process=running, is_whole=False) == ["no_run_end"]
+    assert reasons(HEALTHY * 2, process=Process(), is_whole=False) == [None, "no_run_end"]
+    assert reasons(HEALTHY, process=running) == [None]
+    assert reasons(APPLYING, process=running) == ["no_run_end"]
+    assert reasons(APPLYING, process=Process("terraform", "apply", exit_code=1), is_whole=False) == [None]
+
+
+def fail(*_arguments):
+    raise ValueError("text of the log")
+
+
+@pytest.mark.parametrize(
+    ("module", "name"), [(facts, "_process_fields"), (console, "_place"), (verdict, "find_deaths")]
+)
+def test_a_rule_that_raises_costs_only_its_runs_place_in_the_rates(module, name, monkeypatch, caplog):
+    log = HEALTHY + w.box("No room")
+    events = pick(enrich(log)["events"], "message")
+    monkeypatch.setattr(module, name, fail)
+    tables = enrich(log)
+    assert pick(tables["events"], "message") == events
+    assert pick(tables["runs"], "outcome", "uncounted_reason") == [("failed", "rule_error")]
+    assert "text of the log" not in caplog.text
