@@ -26,6 +26,11 @@ class Run:
     seconds: float = 60
     resources: dict[str, float] = field(default_factory=dict)  # seconds by address
     registry: str | None = "example.com/corp"  # the providers' host and namespace
+    changed: bool | None = None  # by default, whether it is an apply
+    tool: str = "terraform"
+    tool_version: str | None = None
+    core_crash: str | None = None  # the function in which the core died
+    error: str | None = None  # the summary, and the fingerprint, of an error of the first provider
     received_at: datetime | None = None  # of its log; by default the run's end
 
     def rows(self, source_id):
@@ -46,7 +51,13 @@ class Run:
             "source": f"{source_id}.log",
             "first_line": 1,
             "command": self.command,
-            "outcome": "crashed" if self.crash else "failed" if self.error_class else "ok",
+            "tool": self.tool_version and self.tool,
+            "tool_version": self.tool_version,
+            "outcome": "crashed"
+            if self.crash or self.core_crash
+            else "failed"
+            if self.error_class or self.error
+            else "ok",
             "started_at": seen_at,
             "ended_at": seen_at + int(self.seconds * 1e6),
             "phases": [],
@@ -58,19 +69,35 @@ class Run:
             "kind": "panic",
             "signature": signature,
             "function": self.crash,
+            "resource_type": next(iter(self.resources), "").partition(".")[0] or None,
             "log_line": 1,
         }
-        span = {"kind": "resource", "action": "create", "resource_type": "acme_box", "started_at": seen_at}
+        span = {"kind": "resource", "action": "create", "started_at": seen_at}
+        changed = self.command == "apply" if self.changed is None else self.changed
+        crashes = [{**uses[0], **crash, "message": f"panic in {self.crash}"}] if self.crash else []
+        if self.core_crash:
+            names = {"component": "core", "signature": f"v1:core:index:{self.core_crash}", "function": self.core_crash}
+            crashes.append({**key, **crash, **names, "message": f"panic in {self.core_crash}"})
+        errors = [{**key, "error_class": self.error_class, "summary": "no"}] if self.error_class else []
+        if self.error:
+            texts = {"error_class": self.error_class or "other", "summary": self.error, "fingerprint": self.error}
+            errors = [{**uses[0], **texts, "resource": next(iter(self.resources), None)}]
         return {
             "runs": [run],
             "provider_runs": [
-                {**use, "crashed": int(bool(self.crash) and not index), "counted": not self.uncounted_reason}
+                {
+                    **use,
+                    "crashed": int(bool(self.crash) and not index),
+                    "counted": not self.uncounted_reason,
+                    "changed": changed,
+                }
                 for index, use in enumerate(uses)
             ],
-            "crashes": [{**uses[0], **crash, "message": f"panic in {self.crash}"}] if self.crash else [],
-            "errors": [{**key, "error_class": self.error_class, "summary": "no"}] if self.error_class else [],
+            "crashes": crashes,
+            "errors": errors,
             "spans": [
-                {**key, **span, "name": name, "duration_ms": took * 1000} for name, took in self.resources.items()
+                {**uses[0], **span, "name": name, "resource_type": name.partition(".")[0], "duration_ms": took * 1000}
+                for name, took in self.resources.items()
             ],
         }
 
@@ -90,8 +117,8 @@ def store_runs(location, runs, new_id, events=lambda run, source_id: ()):
 
 
 def write_loose(folder, runs):
-    """The tables that regressions are found from, as `LooseTables` reads them."""
+    """The tables that advisories are found from, as `LooseTables` reads them."""
     rows = [run.rows(f"{number:08}") for number, run in enumerate(runs)]
-    for name in ("runs", "provider_runs", "crashes"):
+    for name in ("runs", "provider_runs", "crashes", "errors", "spans"):
         table = TABLES[name].from_rows([row for tables in rows for row in tables[name]])
         pq.write_table(table, folder / f"{name}.parquet")

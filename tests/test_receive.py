@@ -216,7 +216,7 @@ def test_a_server_in_trouble_asks_for_another_try(folder, monkeypatch, trouble, 
     elif trouble == "busy":
         monkeypatch.setattr(app, "MAX_BYTES_IN_FLIGHT", 10)
     backlog = Backlog(bytes=app.MAX_BACKLOG_BYTES + (trouble == "backlog"))
-    receiver = app.Receiver(folder, Policy(), (), (), Metrics(Backlog), lambda: backlog, bool, list, bytes)
+    receiver = app.Receiver(folder, Policy(), (), (), Metrics(Backlog), lambda: backlog, bool, list, {})
     sent, headers = [], [(b"content-type", protocol.MEDIA_TYPE.encode())]
 
     async def receive():

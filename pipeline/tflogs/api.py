@@ -7,10 +7,10 @@ import pandas as pd
 import pyarrow as pa
 
 from tflogs.analysis import crashes, events, rates
+from tflogs.analysis.advisories.assessment import Assessment
+from tflogs.analysis.advisories.schemas import ADVISORIES, INCIDENTS, VERSIONS
 from tflogs.analysis.frames import frame
 from tflogs.analysis.periods import Moment, parse_moment
-from tflogs.analysis.regressions import findings
-from tflogs.analysis.regressions.evidence import Evidence
 from tflogs.analysis.relations import Scope
 from tflogs.analysis.triage import Triage
 from tflogs.failures import UsageError
@@ -50,10 +50,12 @@ class Store:
         by: Names = (),
         provider: Names = (),
         repository: Names = (),
+        core: bool = False,
     ) -> pd.DataFrame:
-        """What `tflogs rates` prints."""
+        """What `tflogs rates --format json` prints; with `core`, the rates of Terraform and OpenTofu themselves."""
         scope = Scope.of(_listed(provider), _listed(repository))
-        return frame(rates.rates(Database(self._folder), _period(since, until), _listed(by), scope).table())
+        count = rates.core_rates if core else rates.rates
+        return frame(count(Database(self._folder), _period(since, until), _listed(by), scope).table())
 
     def crashes(
         self, *, since: Moment | None = None, until: Moment | None = None, provider: Names = (), repository: Names = ()
@@ -62,14 +64,24 @@ class Store:
         scope = Scope.of(_listed(provider), _listed(repository))
         return frame(crashes.crashes(Database(self._folder), _period(since, until), Triage(), scope))
 
+    def advisories(self, *, since: Moment | None = None, until: Moment | None = None) -> pd.DataFrame:
+        """What `tflogs advisories --format json` prints."""
+        return frame(pa.Table.from_pylist(self._assessment(since, until).advisories, ADVISORIES))
+
+    def incidents(self, *, since: Moment | None = None, until: Moment | None = None) -> pd.DataFrame:
+        """What `tflogs advisories --incidents --format json` prints."""
+        return frame(pa.Table.from_pylist(self._assessment(since, until).incidents, INCIDENTS))
+
     def regressions(self, *, since: Moment | None = None, until: Moment | None = None) -> pd.DataFrame:
         """What `tflogs regressions --format json` prints."""
-        rows = findings.regressions(Evidence(Database(self._folder), _period(since, until)), Triage())
-        return frame(pa.Table.from_pylist(rows, findings.VERSIONS))
+        return frame(pa.Table.from_pylist(self._assessment(since, until).regressions(), VERSIONS))
 
     def events(self, run_id: str) -> pd.DataFrame:
         """The events of one run, in order. Only the days of its log are read."""
         return frame(events.of_run(self._folder, run_id))
+
+    def _assessment(self, since: Moment | None, until: Moment | None) -> Assessment:
+        return Assessment(Database(self._folder), _period(since, until), Triage())
 
 
 def _listed(names: Names) -> list[str]:

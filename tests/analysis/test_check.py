@@ -11,8 +11,8 @@ from harness.servers import free_port
 from tests.analysis.servers import http_server
 from tests.analysis.support import NEW_BUG
 from tests.support import pick, rows, tflogs
-from tflogs.analysis.pins import REGRESSIONS_PATH
-from tflogs.analysis.regressions.feed import Feed
+from tflogs.analysis.advisories.feed import Feed
+from tflogs.analysis.pins import ADVISORIES_PATH
 from tflogs.store.folder import Folder
 
 LOCK = """# This file is maintained automatically by "terraform init".
@@ -43,33 +43,33 @@ def lock(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def answer(fleet):
-    feed = Feed(Folder(fleet))
+    feed = Feed(Folder(fleet)).answers()["advisories"]
 
     def answer(request, _body):
         if request.headers["Authorization"] != "Bearer s3cret":
             return 401, b""
-        return (200, feed.json()) if request.path == REGRESSIONS_PATH else (200, b"<html>")
+        return (200, feed()) if request.path == ADVISORIES_PATH else (200, b"<html>")
 
-    assert b"team-" not in feed.json()
+    assert b"team-" not in feed()
     return answer
 
 
 def test_a_pinned_regression_is_a_warning_unless_strict(fleet, lock):
     [line] = tflogs("check", lock, "--store", fleet).stdout.splitlines()
-    assert line.startswith(f"{lock}:6: warning: corp/dns 2.10.0 crashed in 15.0% of its runs")
-    assert line.endswith("Pin corp/dns to 2.9.0.")
+    assert line.startswith(f"{lock}:6: warning: corp/dns 2.10.0 crashes when it changes acme_box (confirmed advisory).")
+    assert "Pin corp/dns to 2.9.0. It crashed this way in 28 of 200 runs that changed resources (14.0%)" in line
     tflogs("check", lock, "--store", fleet, "--strict", status=1)
     for key in (NEW_BUG, "dns@2.10.0"):
         assert rows("check", lock, "--store", fleet, "--strict", "--mute", key) == []
     lock.write_text(LOCK.replace("2.10.0", "2.9.0"))
-    assert "No known regression among 2" in tflogs("check", lock, "--store", fleet, "--strict").stdout
+    assert "No advisory for 2" in tflogs("check", lock, "--store", fleet, "--strict").stdout
 
 
 def test_on_github_it_is_an_annotation(fleet, lock, monkeypatch):
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
     output = tflogs("check", lock, "--store", fleet).stdout
     assert output.startswith(f"::warning file={lock},line=6,")
-    assert "15.0%25 of" in output
+    assert "(14.0%25)" in output
 
 
 @pytest.mark.parametrize("text", ['provider "aws" {\n}', LOCK[:-4], 'resource "a" "b" {}', "\0\1", ""])
@@ -117,6 +117,6 @@ def test_it_asks_through_the_runners_proxy(lock, monkeypatch, nowhere):
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
     server = nowhere.replace("127.0.0.1", "127.1")  # the same address, in a form that is not exempt
-    with http_server(lambda request, _: (200 if request.path == server + REGRESSIONS_PATH else 404, b"[]")) as proxy:
+    with http_server(lambda request, _: (200 if request.path == server + ADVISORIES_PATH else 404, b"[]")) as proxy:
         monkeypatch.setenv("http_proxy", proxy)
         assert rows("check", lock, "--server", server) == []

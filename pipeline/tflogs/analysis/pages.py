@@ -5,7 +5,7 @@ from functools import cache
 import jinja2
 
 from tflogs import text
-from tflogs.analysis.regressions import wording
+from tflogs.analysis.advisories import wording
 
 
 def render(template: str, **values: object) -> str:

@@ -1,4 +1,4 @@
-"""Crash rates per provider and version."""
+"""Crash rates per provider and version, and per version of the core."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -21,6 +21,7 @@ DIMENSIONS = {
 }
 _LABEL = "label:"
 _SHARES = ("rate", "rate_low", "rate_high")
+_AMONG_CHANGES = ("changed_runs", "changed_crashed_runs", "changed_rate")
 
 # A run that is still open is never counted, so only the few crashes outside the rate need the look at `runs`.
 _USES = f"""(
@@ -28,22 +29,36 @@ _USES = f"""(
     union all
     from provider_runs where {{chosen}} and not counted and crashed = 1 and {SETTLED}
 )"""
+# The core in the shape of `provider_runs`. It changed resources if any provider did.
+_CORE_USES = """(
+    from (
+        select run_id, seen_at, tool as provider, null::varchar as provider_source, tool_version as provider_version,
+            uncounted_reason is null as counted,
+            (run_id in (select run_id from crashes where component = 'core'))::int as crashed,
+            run_id in (select run_id from provider_runs where changed) as changed
+        from runs where tool is not null and uncounted_reason is distinct from 'open'
+    ) where {chosen} and (counted or crashed = 1)
+)"""
+_ANY_CORE_VERSION = f"(select * replace (null::varchar as provider_version) from {_CORE_USES})"
 # A run that starts two versions of a provider is one run of that provider.
 _ANY_VERSION = f"""(
     select run_id, seen_at, provider, any_value(provider_source) as provider_source, null::varchar as provider_version,
-        counted, max(crashed) as crashed
+        counted, max(crashed) as crashed, bool_or(changed) as changed
     from {with_namespace(_USES)} group by run_id, seen_at, provider, provider_namespace, counted
 )"""
-_QUERY = f"""
+_QUERY = """
 with totals as (
-    select p.provider, p.provider_source, p.provider_version, {{dimensions}} p.counted, p.crashed, count(*) as uses
-    from {{uses}} p {{join}} group by all
+    select p.provider, p.provider_source, p.provider_version, {dimensions} p.counted, p.crashed,
+        coalesce(p.changed, false) as changed, count(*) as uses
+    from {uses} p {join} group by all
 )
-select * exclude (provider_source, counted, crashed, uses),
+select * exclude (provider_source, counted, crashed, changed, uses),
     sum(uses * counted::int)::bigint as runs,
     sum(uses * counted::int * crashed)::bigint as crashed_runs,
-    sum(uses * (not counted)::int)::bigint as crashes_outside_rate
-from {with_namespace("totals")}
+    sum(uses * (not counted)::int)::bigint as crashes_outside_rate,
+    sum(uses * (counted and changed)::int)::bigint as changed_runs,
+    sum(uses * (counted and changed)::int * crashed)::bigint as changed_crashed_runs
+from {totals}
 group by all
 """
 
@@ -60,6 +75,15 @@ class Rates(NamedTuple):
 
 def rates(database: Database, period: Period, by: Sequence[str] = (), scope: Scope = EVERYTHING) -> Rates:
     """`by` splits each version's row further; `provider` instead joins all versions of a provider."""
+    return _rates_by(database, period, by, scope, of_core=False)
+
+
+def core_rates(database: Database, period: Period, by: Sequence[str] = (), scope: Scope = EVERYTHING) -> Rates:
+    """The same for the crashes of Terraform and OpenTofu themselves, whose names stand in the column `provider`."""
+    return _rates_by(database, period, by, scope, of_core=True)
+
+
+def _rates_by(database: Database, period: Period, by: Sequence[str], scope: Scope, *, of_core: bool) -> Rates:
     splits = [name for name in dict.fromkeys(by) if name not in ("provider", "provider_version", "version")]
     labels = {
         f"label{index}": name.removeprefix(_LABEL) for index, name in enumerate(splits) if name.startswith(_LABEL)
@@ -68,7 +92,9 @@ def rates(database: Database, period: Period, by: Sequence[str] = (), scope: Sco
         raise UsageError(f"cannot split by {unknown[0]!r}; use provider, {', '.join(DIMENSIONS)} or label:KEY")
     expressions = {name: DIMENSIONS.get(name, f"r.labels[$label{index}]") for index, name in enumerate(splits)}
     joins_versions = {"provider", "provider_version", "version"} & set(by) == {"provider"}
-    return split_rates(database, period, expressions, labels, scope=scope, joins_versions=joins_versions)
+    return split_rates(
+        database, period, expressions, labels, scope=scope, joins_versions=joins_versions, of_core=of_core
+    )
 
 
 def split_rates(
@@ -79,22 +105,29 @@ def split_rates(
     *,
     scope: Scope = EVERYTHING,
     joins_versions: bool = False,
+    of_core: bool = False,
 ) -> Rates:
     """`splits` has the name and the SQL of each further column to split by."""
     chosen = f"{period.condition('seen_at')} and {scope.condition}"
+    if of_core:
+        uses = _ANY_CORE_VERSION if joins_versions else _CORE_USES
+        totals = "(select *, null::varchar as provider_namespace from totals)"
+    else:
+        uses, totals = _ANY_VERSION if joins_versions else _USES, with_namespace("totals")
     query = _QUERY.format(
+        totals=totals,
         dimensions="".join(f"{expression} as split{index}, " for index, expression in enumerate(splits.values())),
-        uses=(_ANY_VERSION if joins_versions else _USES).format(chosen=chosen),
+        uses=uses.format(chosen=chosen),
         join="join runs r using (run_id)" if any(one.startswith("r.") for one in splits.values()) else "",
     )
     names = {f"split{index}": name for index, name in enumerate(splits)}
     table = database.read(query, {**(parameters or {}), **scope.parameters}).rename_columns(names)
-    rows = [row | dict(zip(_SHARES, _rate(row["crashed_runs"], row["runs"]), strict=True)) for row in table.to_pylist()]
+    rows = [row | _shares(row) for row in table.to_pylist()]
     order = ["provider", "provider_namespace", "provider_version", *splits]
     rows.sort(key=lambda row: [_place(name, row[name]) for name in order])
-    types = {field.name: field.type for field in table.schema} | dict.fromkeys(_SHARES, pa.float64())
+    types = {field.name: field.type for field in table.schema} | dict.fromkeys([*_SHARES, "changed_rate"], pa.float64())
     figures = ["runs", "crashed_runs", *_SHARES, "crashes_outside_rate"]
-    columns = ["provider", "provider_version", *splits, *figures, "provider_namespace"]
+    columns = ["provider", "provider_version", *splits, *figures, "provider_namespace", *_AMONG_CHANGES]
     return Rates(pa.schema({name: types[name] for name in columns}), rows)
 
 
@@ -105,8 +138,11 @@ def crashes_without_provider(database: Database, period: Period, scope: Scope) -
     return count
 
 
-def _rate(crashed: int, runs: int) -> tuple[float | None, float | None, float | None]:
-    return (crashed / runs, *wilson_interval(crashed, runs)) if runs else (None, None, None)
+def _shares(row: Row) -> Row:
+    crashed, runs, changed_runs = row["crashed_runs"], row["runs"], row["changed_runs"]
+    shares = (crashed / runs, *wilson_interval(crashed, runs)) if runs else (None, None, None)
+    changed_rate = row["changed_crashed_runs"] / changed_runs if changed_runs else None
+    return dict(zip(_SHARES, shares, strict=True)) | {"changed_rate": changed_rate}
 
 
 def _place(column: str, value: Any) -> tuple[bool, Any]:

@@ -1,37 +1,106 @@
-"""Three formulas that the tests compare with SciPy's. Loading SciPy takes as long as counting a million runs."""
+"""The formulas that the tests compare with SciPy's. Loading SciPy takes as long as counting a million runs."""
 
-from collections.abc import Sequence
-from math import sqrt
+from functools import cache
+from math import exp, inf, sqrt
 from statistics import NormalDist
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
+
+Integers = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 
 _Z = NormalDist().inv_cdf(0.975)
+# The rises that a comparison looks for, as odds ratios with their weights. The last stands for "it always fails".
+ODDS_RATIOS = {2: 0.1, 4: 0.15, 10: 0.2, 40: 0.15, 1000: 0.4}
+_LOG_RATIOS, _LOG_WEIGHTS = np.log(list(ODDS_RATIOS)), np.log(list(ODDS_RATIOS.values()))
+_MAX_LOG_EVIDENCE = 690  # about 1e300, which a float still holds
 
 
 def wilson_interval(crashed: int, runs: int) -> tuple[float, float]:
-    """At 95%."""
+    """The 95% interval of a rate."""
     centre, spread = crashed + _Z**2 / 2, _Z * sqrt(crashed * (runs - crashed) / runs + _Z**2 / 4)
     low, high = ((centre + side * spread) / (runs + _Z**2) for side in (-1, 1))
     return low if crashed else 0.0, high if crashed < runs else 1.0
 
 
-def fisher_p_value(crashed: int, runs: int, other_crashed: int, other_runs: int) -> float:
-    """The chance that `crashed` or more of all the crashes fall on the first runs, if all runs are alike."""
-    crashes = crashed + other_crashed
-    fewest = max(crashes - other_runs, 0)
-    counts = np.arange(fewest, min(crashes, runs), dtype=float)
-    # How much likelier one more crash is than each count.
-    steps = (crashes - counts) * (runs - counts) / ((counts + 1) * (other_runs - crashes + counts + 1))
-    logs = np.append(0, np.log(steps).cumsum())
-    chances = np.exp(logs - logs.max())
-    # Rounded, so that a chance of exactly 1 in 20 is no more than 0.05.
-    return float(f"{chances[crashed - fewest :].sum() / chances.sum():.9g}")
+class Contrast(NamedTuple):
+    """The failures and runs of two sides, with one entry for each group of like runs."""
+
+    failures: Integers
+    runs: Integers
+    other_failures: Integers
+    other_runs: Integers
+
+    @classmethod
+    def of_totals(cls, failures: int, runs: int, other_failures: int, other_runs: int) -> Self:
+        """A contrast with a single group."""
+        return cls(*np.array([[failures], [runs], [other_failures], [other_runs]]))
+
+    def reversed(self) -> "Contrast":
+        return Contrast(self.other_failures, self.other_runs, self.failures, self.runs)
+
+    def informative(self) -> "Contrast":
+        """The groups that have a failure, and runs on both sides. The others tell nothing."""
+        kept = (self.failures + self.other_failures > 0) & (self.runs > 0) & (self.other_runs > 0)
+        return Contrast(*(column[kept] for column in self))
+
+    def rate_ratio(self) -> float:
+        """How many times as often the first side fails, by the Mantel-Haenszel estimate."""
+        failures, runs, other_failures, other_runs = self.informative()
+        above, below = failures * other_runs / (runs + other_runs), other_failures * runs / (runs + other_runs)
+        return float(above.sum() / below.sum()) if below.any() else inf if above.any() else 1.0
+
+    def excess(self) -> float:
+        """The first side's failures beyond its share, in standard deviations. It is quick, and only a rough guide."""
+        failures, runs, other_failures, other_runs = self.informative()
+        total, all_failures = (runs + other_runs).astype(float), failures + other_failures
+        expected = all_failures * runs / total
+        variance = (expected * other_runs / total * (total - all_failures) / (total - 1)).sum()
+        return float((failures - expected).sum() / sqrt(variance)) if variance else 0.0
+
+    def evidence(self) -> float:
+        """How many times better "the first side fails more" explains the counts than "both sides are alike".
+
+        This is an e-value: the likelihood ratio of the noncentral to the central hypergeometric distribution,
+        multiplied over the groups and averaged over `ODDS_RATIOS`. If the sides are alike its mean is 1, so it is
+        100 or more at most once in 100 times. Unlike a p-value it drifts down as more such runs arrive, which is
+        why it can be looked at after every batch.
+        """
+        failures, runs, other_failures, other_runs = self.informative()
+        if not len(runs):
+            return 1.0
+        # Every way in which a group's failures could have been shared between its sides.
+        total = failures + other_failures
+        fewest = np.maximum(total - other_runs, 0)
+        ways = np.minimum(total, runs) - fewest + 1
+        group, shares = np.repeat(np.arange(len(runs)), ways), ranges(fewest, ways)
+        log_chances = (
+            log_choose(runs[group], shares)
+            + log_choose(other_runs[group], total[group] - shares)
+            - log_choose(runs + other_runs, total)[group]
+        )
+        tilted = log_chances + np.outer(_LOG_RATIOS, shares)
+        log_means = np.logaddexp.reduceat(tilted, np.cumsum(ways) - ways, axis=1).sum(axis=1)
+        log_ratios = _LOG_RATIOS * failures.sum() - log_means
+        return exp(min(np.logaddexp.reduce(log_ratios + _LOG_WEIGHTS), _MAX_LOG_EVIDENCE))
 
 
-def q_values(p_values: Sequence[float]) -> list[float]:
-    """Adjusted by the Benjamini-Hochberg procedure."""
-    falling, adjusted = np.argsort(p_values)[::-1], np.array(p_values)
-    ranks = np.arange(len(falling), 0, -1)
-    adjusted[falling] = np.minimum.accumulate(adjusted[falling] * (len(ranks) / ranks))
-    return list(map(float, adjusted))
+def ranges(starts: Integers, lengths: Integers) -> Integers:
+    """`range(start, start + length)` for each pair, joined."""
+    joined: Integers = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+    return joined
+
+
+def log_choose(count: Integers, chosen: Integers) -> Floats:
+    """The logarithms of binomial coefficients."""
+    table = _log_factorials(1 << int(count.max(initial=1)).bit_length())
+    result: Floats = table[count] - table[chosen] - table[count - chosen]
+    return result
+
+
+@cache
+def _log_factorials(size: int) -> Floats:
+    return np.append(0, np.log(np.arange(1, size)).cumsum())

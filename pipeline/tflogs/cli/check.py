@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tflogs.analysis.regressions import wording
 from tflogs.cli import options
 from tflogs.cli.install import require_full_package
 from tflogs.cli.settings import option
@@ -14,9 +13,17 @@ from tflogs.cli.triage import triage_options
 from tflogs.text import counted, one_line
 
 if TYPE_CHECKING:
-    from tflogs.analysis.pins import Advisory
+    from tflogs.analysis.advisories.public import Advisory
+    from tflogs.analysis.pins import Pin
 
 _LOCK_FILE = ".terraform.lock.hcl"
+# OpenTofu can take a provider from Terraform's registry, and not the other way round.
+_WRITERS = {"registry.opentofu.org": "opentofu", "registry.terraform.io": "terraform"}
+_COLUMNS = (
+    *("file", "line", "provider", "provider_namespace", "provider_version", "recommended_version"),
+    *("runs", "crashed_runs", "rate", "baseline_versions", "baseline_runs", "baseline_crashed_runs", "baseline_rate"),
+    *("tickets", "component", "symptom", "confidence", "summary", "evidence"),
+)
 
 
 @click.command()
@@ -24,7 +31,7 @@ _LOCK_FILE = ".terraform.lock.hcl"
 @options.store
 @option("--server", metavar="URL", help="Ask this server, with the token in TFLOGS_CHECK_TOKEN, instead of the store.")
 @option("--ca-file", type=click.Path(exists=True, dir_okay=False), help="Trust the certificates in this file.")
-@option("--strict", is_flag=True, help="Exit with status 1 if there is a warning.")
+@option("--strict", is_flag=True, help="Exit with status 1 for a confirmed crash or error.")
 @triage_options
 @options.output_format
 def check(
@@ -37,7 +44,7 @@ def check(
     tickets: dict[str, str],
     output_format: str,
 ) -> None:
-    """Warn of pinned provider versions that are known regressions.
+    """Warn of pinned providers, and of the Terraform or OpenTofu in use, that have an advisory.
 
     A folder stands for its .terraform.lock.hcl. The default is the current one.
 
@@ -45,48 +52,70 @@ def check(
     Example:
       tflogs check .terraform.lock.hcl --strict
     """
-    import msgspec
-
-    from tflogs.analysis.pins import Advisory, fetch_advisories, read_pins
+    from tflogs.analysis.pins import fetch_advisories, read_pins
     from tflogs.cli.output import print_records
 
     if not (server := options.chosen_server(server)):
         require_full_package("`check` without --server")
     paths = [path / _LOCK_FILE if path.is_dir() else path for path in lockfiles or [Path()]]
-    pins = [(path, pin) for path in paths for pin in read_pins(path)]
+    pins = {path: read_pins(path) for path in paths}
     if server:
         # A job that also ships its log has a token for each.
         token = os.environ.get("TFLOGS_CHECK_TOKEN") or os.environ.get("TFLOGS_TOKEN", "")
-        known = fetch_advisories(server, token.strip(), ca_file)
+        known = [one for one in fetch_advisories(server, token.strip(), ca_file) if not _is_muted(one, muted)]
     else:
         known = _from_store(store, muted, tickets)
+    providers = [pin for own in pins.values() for pin in own]
+    tools = {one.provider for one in known if one.component == "core"}
     warnings = [
-        {"file": str(path), "line": pin.line, **msgspec.structs.asdict(advisory)}
-        for path, pin in pins
+        (pin, advisory)
+        for pin in (*providers, *_core_pins(pins, tools))
         for advisory in known
-        if advisory.concerns(pin) and f"{advisory.provider}@{pin.version}" not in muted
+        if pin.is_concerned(advisory)
     ]
     if output_format != "table":
-        print_records(["file", "line", *Advisory.__struct_fields__], warnings, output_format)
+        print_records(_COLUMNS, (_row(*warning) for warning in warnings), output_format)
     else:
-        all_clear = f"No known regression among {counted(len(pins), 'pinned provider')}."
-        click.echo("\n".join(map(_in_words, warnings)) or all_clear)
-    if warnings and strict:
+        all_clear = f"No advisory for {counted(len(providers), 'pinned provider')}."
+        click.echo("\n".join(_in_words(*warning) for warning in warnings) or all_clear)
+    if strict and any(advisory.is_confirmed_failure for _, advisory in warnings):
         raise SystemExit(1)
 
 
 def _from_store(store: str, muted: tuple[str, ...], tickets: dict[str, str]) -> list["Advisory"]:
-    from tflogs.analysis.regressions.feed import current_advisories
+    from tflogs.analysis.advisories.feed import current_advisories
     from tflogs.store.folder import Folder
 
     return current_advisories(Folder.existing(store), muted, tickets)
 
 
-def _in_words(warning: dict[str, Any]) -> str:
-    path = one_line(warning["file"], 1000)
-    text = one_line(" ".join([wording.comparison(warning), wording.advice(warning), *warning["tickets"]]), 2000)
+def _is_muted(advisory: "Advisory", muted: tuple[str, ...]) -> bool:
+    key = f"{advisory.provider}@{advisory.provider_version}".lower()
+    return not {key, f"{advisory.provider_namespace}/{key}".lower()}.isdisjoint(one.lower() for one in muted)
+
+
+def _core_pins(pins: dict[Path, list["Pin"]], tools: set[str]) -> list["Pin"]:
+    """The versions in use of these tools. A lock file's registries show which tool wrote it, if they are public."""
+    from tflogs.analysis.core_pins import core_pin
+
+    found = []
+    for path, own in pins.items():
+        registries = {pin.registry for pin in own}
+        writer = next((tool for registry, tool in _WRITERS.items() if registry in registries), None)
+        found += [core_pin(path, tool) for tool in sorted(tools) if writer in (tool, None)]
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def _row(pin: "Pin", advisory: "Advisory") -> dict[str, Any]:
+    place = {"file": str(pin.path), "line": pin.line}
+    return place | advisory.regression() | advisory.brief() | {"evidence": advisory.evidence}
+
+
+def _in_words(pin: "Pin", advisory: "Advisory") -> str:
+    path = one_line(str(pin.path), 1000)
+    text = one_line(" ".join([advisory.summary, advisory.evidence, *advisory.tickets]), 2000)
     if os.environ.get("GITHUB_ACTIONS") != "true":
-        return f"{path}:{warning['line']}: warning: {text}"
+        return f"{path}:{pin.line}: warning: {text}"
     # As a workflow command, it shows beside that line of the pull request.
     path = path.replace("%", "%25").replace(":", "%3A").replace(",", "%2C")
-    return f"::warning file={path},line={warning['line']},title=Provider regression::{text.replace('%', '%25')}"
+    return f"::warning file={path},line={pin.line},title=Release advisory::{text.replace('%', '%25')}"

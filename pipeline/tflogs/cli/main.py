@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from tflogs.cli import (
+    advisories,
     check,
     explain,
     ingest,
@@ -31,6 +32,7 @@ from tflogs.failures import UsageError
         "Ask the store": [
             queries.rates,
             queries.crashes,
+            advisories.advisories,
             regressions.regressions,
             report.report,
             queries.search,

@@ -44,6 +44,7 @@ def extent(database: "Database") -> str:
     help="Split each rate by day, week, month, repository, stack, command, tool, tool_version or label:KEY; "
     "repeatable. With provider, join all versions of a provider.",
 )
+@click.option("--core", is_flag=True, help="The rates of Terraform and OpenTofu themselves, by version.")
 @options.output_format
 def rates(
     store: str,
@@ -52,6 +53,7 @@ def rates(
     providers: tuple[str, ...],
     repositories: tuple[str, ...],
     by: tuple[str, ...],
+    core: bool,
     output_format: str,
 ) -> None:
     """Print crash rates per provider and version.
@@ -69,36 +71,40 @@ def rates(
     from tflogs.store.query import Period
 
     scope, period, database = Scope.of(providers, repositories), Period(since, until), _database(store)
-    schema, rows = analysis.rates(database, period, [name for names in by for name in names.split(",")], scope)
+    count = analysis.core_rates if core else analysis.rates
+    schema, rows = count(database, period, [name for names in by for name in names.split(",")], scope)
     if output_format != "table":
         print_records(schema.names, rows, output_format)
         return
     splits = schema.names[2 : schema.names.index("runs")]
+    subject = "tool" if core else "provider"
     if not rows:
-        click.echo(f"No run in this period {_FITS if any(scope) else 'shows a provider'}. {extent(database)}")
+        click.echo(f"No run in this period {_FITS if any(scope) else f'shows a {subject}'}. {extent(database)}")
     else:
-        _print_rates(rows, splits)
+        _print_rates(rows, splits, subject)
         for name in (name for name in splits if all(row[name] is None for row in rows)):
             note(f"None of these runs has a value for {name}.")
-    if others := analysis.crashes_without_provider(database, period, scope):
+    if not core and (others := analysis.crashes_without_provider(database, period, scope)):
         note(f"Not in this table: {counted(others, 'crash', 'crashes')} of the core or an unnamed provider.")
+        note("--core has the rates of Terraform and OpenTofu themselves.")
 
 
-def _print_rates(rows: list[dict[str, Any]], splits: list[str]) -> None:
+def _print_rates(rows: list[dict[str, Any]], splits: list[str], subject: str) -> None:
     from tflogs.cli.output import print_table
 
-    figures = ["runs", "crashed", "rate", "95% interval", "crashes outside rate"]
+    figures = ["runs", "crashed", "rate", "95% interval", "when changing", "crashes outside rate"]
     cells = [
         [
             "/".join(filter(None, (row["provider_namespace"], row["provider"]))),
             *(row[name] for name in ("provider_version", *splits, "runs", "crashed_runs")),
             percent(row["rate"]) if row["runs"] else "",
             f"{percent(row['rate_low'])} to {percent(row['rate_high'])}" if row["runs"] else "",
+            f"{percent(row['changed_rate'])} of {row['changed_runs']:,}" if row["changed_runs"] else "",
             row["crashes_outside_rate"],
         ]
         for row in rows
     ]
-    print_table(["provider", "version", *splits, *figures], cells, figures)
+    print_table([subject, "version", *splits, *figures], cells, figures)
 
 
 @click.command()

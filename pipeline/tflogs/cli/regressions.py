@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tflogs.analysis.regressions import wording
+from tflogs.analysis.advisories import wording
 from tflogs.cli import options
 from tflogs.cli.queries import extent
 from tflogs.cli.settings import option
@@ -15,7 +15,7 @@ from tflogs.cli.tuning import tune_for_streaming
 from tflogs.text import counted, listed, one_line
 
 if TYPE_CHECKING:
-    from tflogs.analysis.regressions.evidence import Evidence
+    from tflogs.analysis.advisories.assessment import Assessment
 
 _MOST_REMARKS = 10
 
@@ -41,34 +41,34 @@ def regressions(
     tickets: dict[str, str],
     output_format: str,
 ) -> None:
-    """Find provider versions that crash more than the earlier ones, and name the version to pin.
+    """List the provider versions with a confirmed crash advisory, and name the version to pin.
 
     \b
     Example:
       tflogs regressions --show versions
     """
     tune_for_streaming()
-    from tflogs.analysis.regressions.evidence import Evidence
-    from tflogs.analysis.regressions.findings import SIGNATURES, VERSIONS, judge, signature_histories
+    from tflogs.analysis.advisories.assessment import Assessment
+    from tflogs.analysis.advisories.schemas import PIPELINES, SIGNATURES, VERSIONS
     from tflogs.analysis.triage import Triage
-    from tflogs.cli.output import print_records, print_rows
+    from tflogs.cli.output import print_records
     from tflogs.store.folder import Folder
     from tflogs.store.query import Database, Period
 
     folder = Folder.existing(store)
     database = Database(folder)
-    evidence = Evidence(database, Period(since, until))
-    if not evidence.providers and output_format == "table":
+    assessment = Assessment(database, Period(since, until), Triage.of(folder, muted, tickets))
+    if not assessment.provider_releases and output_format == "table":
         click.echo(f"No counted run in this period shows a provider's version. {extent(database)}")
     elif show == "pipelines":
-        if len(streaks := evidence.stuck_pipelines()) or output_format != "table":
-            print_rows(streaks, output_format)
+        if (streaks := assessment.stuck_pipelines()) or output_format != "table":
+            print_records(PIPELINES.names, streaks, output_format)
         else:
             click.echo("No pipeline has crashed five times in a row.")
     elif show == "signatures":
-        print_records(SIGNATURES.names, signature_histories(evidence), output_format)
+        print_records(SIGNATURES.names, assessment.signature_histories(), output_format)
     else:
-        versions = judge(evidence, Triage.of(folder, muted, tickets))
+        versions = assessment.versions()
         findings = [row for row in versions if row["verdict"] == "regression"]
         if output_format != "table":
             print_records(VERSIONS.names, versions if show == "versions" else findings, output_format)
@@ -77,7 +77,7 @@ def regressions(
             print_records(names, [row | {"provider": wording.provider_name(row)} for row in versions], output_format)
         else:
             _print_findings(findings, len(versions))
-            _print_remarks(versions, evidence)
+            _print_remarks(versions, assessment)
             if since:
                 note(
                     "\nRuns before --since are in no baseline. Leave it out to compare with what ran before an upgrade."
@@ -89,19 +89,19 @@ def _print_findings(findings: list[dict[str, Any]], versions: int) -> None:
         click.echo(f"No regression among {counted(versions, 'provider version')}.")
     for index, finding in enumerate(findings):
         click.echo("\n" * bool(index) + one_line(wording.advice(finding)) + " (muted)" * finding["muted"])
-        chance = f"Fisher's exact test: p = {finding['p_value']:.2g}, adjusted {finding['q_value']:.2g}"
-        for line in (wording.comparison(finding), *wording.details(finding), chance):
+        chance = f"Within stacks, for like work: p = {finding['p_value']:.2g}, adjusted {finding['q_value']:.2g}"
+        for line in (wording.regression_comparison(finding), *wording.regression_details(finding), chance):
             click.echo(f"  {one_line(line, 1000)}")
 
 
-def _print_remarks(versions: list[dict[str, Any]], evidence: "Evidence") -> None:
-    from tflogs.analysis.regressions.findings import signature_histories
-
+def _print_remarks(versions: list[dict[str, Any]], assessment: "Assessment") -> None:
     thin = [wording.release_name(row) for row in versions if row["verdict"] == "too little data"]
     remarks = {
-        "Worth watching, and not proven": [wording.comparison(row) for row in versions if row["verdict"] == "suspect"],
-        "Fixed or back": [wording.history(row) for row in signature_histories(evidence) if row["fixed_in"]],
-        "Stuck pipelines, each counted once": list(map(wording.streak, evidence.stuck_pipelines().to_pylist())),
+        "Early advisories, not yet confirmed": [
+            wording.regression_comparison(row) for row in versions if row["verdict"] == "suspect"
+        ],
+        "Fixed or back": [wording.history(row) for row in assessment.signature_histories() if row["fixed_in"]],
+        "Stuck pipelines, each counted once": list(map(wording.streak, assessment.stuck_pipelines())),
         "Too little data": [listed(thin, _MOST_REMARKS)] if thin else [],
     }
     for heading, lines in remarks.items():

@@ -87,8 +87,8 @@ def serve(
     Example:
       TFLOGS_TOKEN=... tflogs serve --listen 0.0.0.0:8642 --store /var/lib/tflogs
     """
+    from tflogs.analysis.advisories.feed import Feed
     from tflogs.analysis.explain.excerpt import explain_excerpt
-    from tflogs.analysis.regressions.feed import Feed
     from tflogs.cli.companions import indexing
     from tflogs.notify import schedule
     from tflogs.receive import service
@@ -117,7 +117,7 @@ def serve(
             backlog=lambda: enrichment.follower.backlog,
             is_healthy=lambda: enrichment.is_healthy,
             explain=explain_excerpt,
-            regressions=Feed(folder, plan.muted, plan.tickets).json,
+            advice=Feed(folder, plan.muted, plan.tickets).answers(),
         )
         server = service.http_server(receiver.app(), tls)
         if cluster:

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
+from tflogs.analysis.advisories import wording
+from tflogs.analysis.advisories.assessment import Assessment
 from tflogs.analysis.crashes import crashes
-from tflogs.analysis.regressions import wording
-from tflogs.analysis.regressions.evidence import Evidence
-from tflogs.analysis.regressions.findings import regressions
 from tflogs.analysis.triage import Triage
 from tflogs.notify.state import State
 from tflogs.store.query import Database, Period
@@ -44,7 +43,10 @@ class News:
         findings, new = (list(filter(None, rows.values())) for rows in (self.regressions, self.signatures))
         kinds = [counted(len(findings), "provider regression")] * bool(findings)
         kinds += [counted(len(new), "new crash", "new crashes")] * bool(new)
-        items = [[wording.advice(row), wording.comparison(row), *wording.details(row)] for row in findings]
+        items = [
+            [wording.advice(row), wording.regression_comparison(row), *wording.regression_details(row)]
+            for row in findings
+        ]
         items += map(_new_crash, new)
         lines = [
             ("    " if index else "• ") + one_line(line, 500)
@@ -58,7 +60,7 @@ class News:
 
 
 def find_news(database: Database, state: State, triage: Triage) -> News:
-    found = regressions(Evidence(database, Period()), triage)
+    found = Assessment(database, Period(), triage).regressions()
     everything = News(
         {row["signature"]: row for row in crashes(database, Period(), triage).to_pylist()},
         {wording.release_name(row): row for row in found},
@@ -74,7 +76,9 @@ def find_news(database: Database, state: State, triage: Triage) -> News:
         old_signatures |= set(database.read(_UNDATED, {"signatures": list(news.signatures)})[0].to_pylist())
         old_signatures |= {key for key, row in news.signatures.items() if row and row["first_seen"] < horizon}
     if news.regressions:
-        old_regressions = set(map(wording.release_name, regressions(Evidence(database, Period(until=horizon)), triage)))
+        old_regressions = set(
+            map(wording.release_name, Assessment(database, Period(until=horizon), triage).regressions())
+        )
         # A regression is named otherwise once a log shows its provider's namespace.
         old_regressions |= {key for key in news.regressions if key.rpartition("/")[2] in state.regressions}
     return News(_silenced(news.signatures, old_signatures), _silenced(news.regressions, old_regressions))

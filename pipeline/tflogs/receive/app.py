@@ -7,6 +7,7 @@ import shutil
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 import anyio
@@ -30,6 +31,7 @@ T = TypeVar("T")
 MAX_BYTES_IN_FLIGHT = 128 << 20
 MAX_BACKLOG_BYTES = 1 << 30
 _SECONDS_FOR_A_BODY = 60
+_BRIEF = "advisories/brief"
 _RETRY_AFTER = {"Retry-After": "5"}
 # Unpacking a chunk is what takes memory. Writing one only waits, in other threads, for a disk or for S3.
 _UNPACKING_THREADS = 2
@@ -55,7 +57,7 @@ class Receiver:
     backlog: Callable[[], Backlog]
     is_healthy: Callable[[], bool]
     explain: Callable[[Chunk], list[str]]
-    regressions: Callable[[], bytes]
+    advice: Mapping[str, Callable[[], bytes]]  # the JSON of each route that tells of advisories, by its name
 
     def __post_init__(self) -> None:
         self._inbox = Inbox(self.folder)
@@ -66,7 +68,7 @@ class Receiver:
         routes = [
             Route(protocol.CHUNKS_PATH, self._chunk, methods=["POST"]),
             Route(protocol.CAUSE_PATH, self._cause, methods=["POST"]),
-            Route(f"/v{protocol.VERSION}/regressions", self._regressions),
+            *(Route(f"/v{protocol.VERSION}/{name}", partial(self._advise, name)) for name in self.advice),
             Route("/healthz", self._health),
             Route("/metrics", self._metrics),
         ]
@@ -85,10 +87,13 @@ class Receiver:
         async with self._unpacked(request, self.explain) as sentences:
             return JSONResponse({"sentences": sentences})
 
-    def _regressions(self, request: Request) -> Response:
-        if self.tokens or self.check_tokens:
+    def _advise(self, name: str, request: Request) -> Response:
+        if name == _BRIEF:
+            # Whoever may send a job's log may read what that job is told.
+            _authorize(request, [*self.tokens, *self.check_tokens] if self.tokens else [])
+        elif self.tokens or self.check_tokens:
             _authorize(request, self.check_tokens or [""])
-        return Response(self.regressions(), media_type="application/json")
+        return Response(self.advice[name](), media_type="application/json")
 
     async def _health(self, _request: Request) -> Response:
         return (

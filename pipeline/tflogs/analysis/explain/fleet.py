@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
+from tflogs.analysis.advisories import wording
+from tflogs.analysis.advisories.assessment import Assessment
 from tflogs.analysis.crashes import crashes
-from tflogs.analysis.regressions import wording
-from tflogs.analysis.regressions.evidence import Evidence
-from tflogs.analysis.regressions.findings import signature_histories
 from tflogs.analysis.relations import namespace_of
 from tflogs.analysis.triage import Triage
 from tflogs.store.query import Database, Period
@@ -16,7 +15,7 @@ from tflogs.text import counted, listed, one_line
 class Fleet:
     def __init__(self, database: Database, triage: Triage) -> None:
         self._seen = crashes(database, Period(), triage).to_pylist()
-        self._histories = signature_histories(Evidence(database, Period()))
+        self._histories = Assessment(database, Period(), triage).signature_histories()
         self._triage = triage
 
     def remarks(self, run_crashes: list[Row]) -> list[str]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from tflogs.analysis.regressions import wording
+from tflogs.analysis.advisories import wording
 from tflogs.analysis.report.figures import RELEASE
 from tflogs.tables import Row
 from tflogs.text import counted, listed
@@ -42,7 +42,7 @@ def actions(tables: dict[str, list[Row]]) -> list[Action]:
 
 def _pin(finding: Row, this_week: Row) -> Action:
     lately = f"This week it crashed in {this_week['crashed_runs']:,} of {counted(this_week['runs'], 'run')}."
-    details = [f"{wording.comparison(finding)} {lately}", *wording.details(finding)]
+    details = [f"{wording.regression_comparison(finding)} {lately}", *wording.regression_details(finding)]
     return Action(wording.advice(finding), details, urgent=True)
 
 

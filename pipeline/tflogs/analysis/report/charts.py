@@ -9,8 +9,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from tflogs.analysis.advisories.wording import provider_name
 from tflogs.analysis.frames import records
-from tflogs.analysis.regressions.wording import provider_name
 from tflogs.analysis.report.figures import TREND_WEEKS, Figures
 
 _MOST_CHARTS = 12

@@ -5,10 +5,10 @@ import io
 from datetime import UTC, datetime
 from typing import Any
 
+from tflogs.analysis.advisories.regressions import ENOUGH_RUNS
+from tflogs.analysis.advisories.wording import release_name
 from tflogs.analysis.frames import records
 from tflogs.analysis.pages import render
-from tflogs.analysis.regressions.findings import ENOUGH_RUNS
-from tflogs.analysis.regressions.wording import release_name
 from tflogs.analysis.report.actions import actions, release_key
 from tflogs.analysis.report.charts import trend_charts
 from tflogs.analysis.report.figures import gather

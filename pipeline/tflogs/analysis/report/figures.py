@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import pandas as pd
 import pyarrow as pa
 
+from tflogs.analysis.advisories.assessment import Assessment
+from tflogs.analysis.advisories.schemas import PIPELINES, SIGNATURES, VERSIONS
 from tflogs.analysis.crashes import crashes
 from tflogs.analysis.frames import frame, records
 from tflogs.analysis.rates import split_rates
-from tflogs.analysis.regressions.evidence import Evidence
-from tflogs.analysis.regressions.findings import SIGNATURES, VERSIONS, judge, signature_histories
 from tflogs.analysis.relations import SETTLED
 from tflogs.analysis.report.week import Week
 from tflogs.analysis.triage import Triage
@@ -108,13 +108,13 @@ def _with_change(trends: pd.DataFrame, week: Week) -> pd.DataFrame:
 
 
 def _judgements(database: Database, week: Week, triage: Triage) -> dict[str, pd.DataFrame]:
-    evidence = Evidence(database, Period(until=week.end))
-    versions = frame(pa.Table.from_pylist(judge(evidence, triage), VERSIONS))
-    streaks = frame(evidence.stuck_pipelines())
+    assessment = Assessment(database, Period(until=week.end), triage)
+    versions = frame(pa.Table.from_pylist(assessment.versions(), VERSIONS))
+    streaks = frame(pa.Table.from_pylist(assessment.stuck_pipelines(), PIPELINES))
     return {
         "versions": versions,
         "regressions": versions[versions["verdict"] == "regression"],
-        "signature_histories": frame(pa.Table.from_pylist(signature_histories(evidence), SIGNATURES)),
+        "signature_histories": frame(pa.Table.from_pylist(assessment.signature_histories(), SIGNATURES)),
         "stuck_pipelines": streaks[streaks["last_seen"] >= week.start],
     }
 

@@ -1,0 +1,91 @@
+"""What a fleet's runs show of its releases, as plain rows."""
+
+from functools import cached_property
+
+from tflogs.analysis.advisories import regressions, signatures
+from tflogs.analysis.advisories.attribution import Blame, attribute, find_all
+from tflogs.analysis.advisories.details import run_names
+from tflogs.analysis.advisories.faults import Findings
+from tflogs.analysis.advisories.history import Component, load_histories
+from tflogs.analysis.advisories.rows import advisory_rows, incident_rows
+from tflogs.analysis.advisories.trials import Trials
+from tflogs.analysis.triage import Triage
+from tflogs.store.query import Period, Queries
+from tflogs.tables import Row
+
+
+class Assessment:
+    """Reads the period's runs once, and works out each list when it is first asked for. `schemas` has the columns."""
+
+    def __init__(self, database: Queries, period: Period, triage: Triage) -> None:
+        self._database, self._period, self._triage = database, period, triage
+        self._histories = load_histories(database, period)
+        self._providers = [one for one in self._histories if one.component.kind == "provider"]
+
+    @property
+    def provider_releases(self) -> int:
+        return sum(len(one.versions) for one in self._providers)
+
+    @property
+    def releases(self) -> int:
+        return sum(len(one.versions) for one in self._histories)
+
+    @cached_property
+    def advisories(self) -> list[Row]:
+        """A row of `ADVISORIES` for each release and symptom, the confirmed ones first."""
+        return advisory_rows(self._database, self._period, self._triage, self._histories, self._blames)
+
+    @cached_property
+    def incidents(self) -> list[Row]:
+        """A row of `INCIDENTS` for each time that a fault hit several stacks without an upgrade, the latest first."""
+        return incident_rows(self._database, self._triage, self._findings.outbreaks, self._blames)
+
+    def versions(self) -> list[Row]:
+        """A row of `VERSIONS` for each version of each provider."""
+        rows: list[Row] = []
+        comparisons = [*self._findings.blamed, *self._findings.cleared]
+        for trials in self._crash_trials:
+            component = trials.history.component
+            advisories = {
+                row["provider_version"]: row
+                for row in self.advisories
+                if row["symptom"] == "crash" and component.columns.items() <= row.items()
+            }
+            own = [one for one in comparisons if one.case.series.history is trials.history]
+            of_crashes = [one for one in own if one.case.fault.symptom == "crash"]
+            histories = self._signature_histories[component] if advisories else []
+            rows += regressions.version_rows(trials, advisories, of_crashes, histories, self._triage)
+        return rows
+
+    def regressions(self) -> list[Row]:
+        """The rows of `versions` for the confirmed crash advisories of providers."""
+        return [row for row in self.versions() if row["verdict"] == "regression"]
+
+    def signature_histories(self) -> list[Row]:
+        """A row of `SIGNATURES` for each signature of a provider's counted crashes."""
+        return [row for rows in self._signature_histories.values() for row in rows]
+
+    def stuck_pipelines(self) -> list[Row]:
+        """A row of `PIPELINES` for each streak of five or more crashes, the longest first."""
+        streaks = [streak for trials in self._crash_trials for streak in regressions.stuck_pipelines(trials)]
+        if not streaks:
+            return []
+        names = run_names(self._database, self._histories[0].runs, (run for run, _ in streaks))
+        rows = [row | names[run] for run, row in streaks]
+        return sorted(rows, key=lambda row: (row["crashed_runs"], row["last_seen"]), reverse=True)
+
+    @cached_property
+    def _findings(self) -> Findings:
+        return find_all(self._histories)
+
+    @cached_property
+    def _blames(self) -> list[Blame]:
+        return attribute(self._findings.blamed, self._histories)
+
+    @cached_property
+    def _crash_trials(self) -> list[Trials]:
+        return list(map(regressions.crash_trials, self._providers))
+
+    @cached_property
+    def _signature_histories(self) -> dict[Component, list[Row]]:
+        return {one.component: signatures.signature_histories(one) for one in self._providers}

@@ -1,0 +1,94 @@
+"""Judges all components together, and tells apart releases that reached the same stacks at the same time."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tflogs.analysis.advisories.faults import FaultJudge, Findings
+from tflogs.analysis.advisories.history import Component, History
+from tflogs.analysis.advisories.questions import EARLY, Comparison
+from tflogs.analysis.advisories.slowdowns import find_slowdowns
+
+# Of two releases that came together, one is cleared if it harmed a much smaller share of the stacks that took it.
+_CLEARED_SHARE = 0.75
+
+
+class Release(NamedTuple):
+    component: Component
+    version: str
+
+
+class Blame(NamedTuple):
+    """A release that is to blame for a fault."""
+
+    comparison: Comparison
+    confidence: str
+    upgraded_with: list[Release]  # those that the evidence cannot tell from it
+
+    @property
+    def release(self) -> Release:
+        return release_of(self.comparison)
+
+
+def release_of(comparison: Comparison) -> Release:
+    history = comparison.case.series.history
+    return Release(history.component, history.versions[comparison.version])
+
+
+def find_all(histories: list[History]) -> Findings:
+    """Judges every release for its own faults and its speed, and the core's for the faults of providers too."""
+    found = Findings()
+    cores = [one for one in histories if one.component.kind == "core" and len(one.versions) > 1]
+    for history in histories:
+        found.extend(FaultJudge(history).findings())
+        found.extend(find_slowdowns(history))
+        if history.component.kind == "provider" and history.faults:
+            for core in cores:
+                # Each of the provider's versions is compared with itself, so its own upgrades play no part.
+                found.blamed += FaultJudge(history.with_versions_of(core), history.version).findings().blamed
+    return found
+
+
+def attribute(blamed: list[Comparison], histories: list[History]) -> list[Blame]:
+    """Drops each finding that another release explains better."""
+    rivals = [list(_rivals(one, histories)) for one in blamed]
+    blames = []
+    for one, own_rivals in zip(blamed, rivals, strict=True):
+        is_explained = any(
+            release_of(other) in own_rivals
+            and other.case.fault == one.case.fault
+            and (release_of(one) not in others_rivals or _share_hit(one) < _CLEARED_SHARE * _share_hit(other))
+            for other, others_rivals in zip(blamed, rivals, strict=True)
+        )
+        if is_explained:
+            continue
+        # A crash belongs to the process that died, and a provider's error to that provider.
+        symptom, kind = one.case.fault.symptom, release_of(one).component.kind
+        is_own = symptom == "crash" or (symptom == "error" and kind == "provider")
+        assert one.confidence
+        blames.append(Blame(one, one.confidence, []) if is_own or not own_rivals else Blame(one, EARLY, own_rivals))
+    return blames
+
+
+def _rivals(comparison: Comparison, histories: list[History]) -> Iterator[Release]:
+    """The releases of other components without whose arrival nothing shows this release to be worse."""
+    trials = comparison.case.trials
+    runs = trials.history.run[trials.use]
+    for other in histories:
+        if other.component == trials.history.component or len(other.versions) < 2:
+            continue
+        when_hit = other.versions_in(runs[comparison.hit])
+        if np.mean(when_hit >= 0) <= 0.5:
+            continue
+        held = replace(comparison, case=replace(comparison.case, trials=trials.split(other.versions_in(runs))))
+        if not held.looks_worse:
+            yield Release(other.component, other.versions[np.bincount(when_hit[when_hit >= 0]).argmax()])
+
+
+def _share_hit(comparison: Comparison) -> float:
+    series, trials = comparison.case.series, comparison.case.trials
+    return len(np.unique(trials.stack[comparison.hit])) / len(
+        np.unique(series.stack[series.version == comparison.version])
+    )

@@ -1,0 +1,143 @@
+"""Finds the releases with which runs take longer.
+
+A run is slow if it takes much longer than its stack did just before the upgrade. Slowness is then put to the same
+questions as any other fault.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tflogs.analysis.advisories.faults import Findings
+from tflogs.analysis.advisories.history import UNCHANGED, Fault, History
+from tflogs.analysis.advisories.incidents import find_outbreaks, set_apart
+from tflogs.analysis.advisories.questions import Case, Comparison
+from tflogs.analysis.advisories.trials import CHANGE, READ, Series
+from tflogs.analysis.statistics import Flags, Floats, Integers
+
+SLOWDOWN = Fault("slowdown")
+MIN_FACTOR, MIN_EXTRA_SECONDS = 1.5, 5
+# A stack's usual time is the median of its latest runs.
+_USUAL_RUNS, _MIN_USUAL_RUNS = 8, 3
+_PAST_RUNS = 30
+# A stack that grows gets slower too, but not from one run to the next.
+_STEP_RUNS, _MIN_STEP = 2, 1.3
+# Without a stack label, a group mixes small and large stacks. Its usual time is then that of its slowest runs.
+_MIXED_RUNS, _MIXED_QUANTILE = 100, 0.95
+
+
+@dataclass(frozen=True)
+class Slowdown(Comparison):
+    """A comparison with the median times of the groups that got slower."""
+
+    seconds: float = 0
+    baseline_seconds: float = 0
+
+
+class _Upgrades(NamedTuple):
+    """The first run of each group on each higher version, and whether its time changed there."""
+
+    row: Integers
+    slowed: Flags
+    sped_up: Flags
+
+
+def find_slowdowns(history: History) -> Findings:
+    """Like runs are the successful ones of one stack with the same command, kind of work and set of providers."""
+    found, runs = Findings(), history.runs
+    if len(history.versions) < 2:
+        return found
+    is_timed = runs.seconds[history.run] > 0
+    for work, does_it in ((CHANGE, history.changed != UNCHANGED), (READ, history.changed == UNCHANGED)):
+        uses = np.flatnonzero(is_timed & does_it)
+        run = history.run[uses]
+        provider_set = np.searchsorted(np.unique(runs.provider_set[run]), runs.provider_set[run])
+        _judge_releases(Series.of(history, uses, history.changed[uses], runs.command[run], provider_set), work, found)
+    return found
+
+
+def _judge_releases(series: Series, work: str, found: Findings) -> None:
+    sound, upgrades = np.ones(len(series.history.versions), bool), _upgrades(series)
+    for version in range(1, len(sound)):
+        own = series.version[upgrades.row] == version
+        slowed = upgrades.row[own & upgrades.slowed]
+        # Times that only vary a lot make as many stacks faster as slower.
+        if len(slowed) <= 2 * np.count_nonzero(own & upgrades.sped_up) or not _is_lasting_step(series, slowed):
+            continue
+        if slowdown := _compare(series, work, version, sound.copy(), slowed):
+            found.add(slowdown)
+            if slowdown.confidence:
+                # The next version is compared with the last good one, or it would inherit the slowdown unseen.
+                sound[version] = False
+                series = series.take(series.version != version)
+                upgrades = _upgrades(series)
+
+
+def _seconds(series: Series, rows: Integers) -> Floats:
+    return series.history.runs.seconds[series.history.run[series.use[rows]]]
+
+
+def _is_slower(seconds: Floats, usual: Floats) -> Flags:
+    return seconds >= np.maximum(usual * MIN_FACTOR, usual + MIN_EXTRA_SECONDS)
+
+
+def _medians(
+    series: Series, rows: Integers, offsets: range, *, min_runs: int = 1, same_version: bool = False
+) -> Floats:
+    """For each row, the median time of the runs of its group at these offsets; NaN if there are too few."""
+    near = rows[:, None] + np.array(offsets)
+    starts = series.group_starts[series.group[rows]][:, None]
+    is_valid = (near >= starts) & (near < starts + series.group_sizes[series.group[rows]][:, None])
+    near = np.where(is_valid, near, rows[:, None])
+    if same_version:
+        is_valid &= series.version[near] == series.version[rows][:, None]
+    seconds, count = np.sort(np.where(is_valid, _seconds(series, near), np.inf), axis=1), is_valid.sum(axis=1)
+    low, high = (seconds[np.arange(len(rows)), middle] for middle in ((count - 1) // 2, count // 2))
+    return np.where(count >= min_runs, (low + high) / 2, np.nan)
+
+
+def _usual_seconds(series: Series, rows: Integers) -> Floats:
+    return _medians(series, rows, range(-_USUAL_RUNS, 0), min_runs=_MIN_USUAL_RUNS)
+
+
+def _upgrades(series: Series) -> _Upgrades:
+    rows = 1 + np.flatnonzero((series.group[1:] == series.group[:-1]) & (series.version[1:] > series.version[:-1]))
+    _, firsts = np.unique(series.group[rows] * len(series.history.versions) + series.version[rows], return_index=True)
+    rows = rows[firsts]
+    before, after = _usual_seconds(series, rows), _medians(series, rows, range(_USUAL_RUNS), same_version=True)
+    return _Upgrades(rows, _is_slower(after, before), _is_slower(before, after))
+
+
+def _is_lasting_step(series: Series, slowed: Integers) -> bool:
+    """Whether the time rose at the upgrade itself, and has stayed up on that version."""
+    just_before = _medians(series, slowed, range(-_STEP_RUNS, 0))
+    just_after = _medians(series, slowed, range(_STEP_RUNS), same_version=True)
+    ever_after = _medians(series, slowed, range(_PAST_RUNS), same_version=True)
+    is_step = np.median(just_after / just_before) >= _MIN_STEP
+    return bool(is_step and np.median(ever_after / _usual_seconds(series, slowed)) >= MIN_FACTOR)
+
+
+def _compare(series: Series, work: str, version: int, sound: Flags, slowed: Integers) -> Slowdown | None:
+    """Each group is held against its time before it upgraded, or, if it has not, before the first group did."""
+    series_rows, on_release = np.arange(len(series.use)), series.version == version
+    anchor = np.full(len(series.group_sizes), -1)
+    for candidates in ((series.version < version) & (series.time >= series.time[on_release].min()), on_release):
+        rows = series_rows[candidates][::-1]
+        anchor[series.group[rows]] = rows  # the last write, which is the earliest row, stays
+    usual = np.full(len(anchor), np.nan)
+    usual[anchor >= 0] = _usual_seconds(series, anchor[anchor >= 0])
+    for group in np.flatnonzero(~np.isnan(usual) & ~series.has_stack_label[series.group_starts]):
+        past = np.arange(max(anchor[group] - _MIXED_RUNS, series.group_starts[group]), anchor[group])
+        usual[group] = np.quantile(_seconds(series, past), _MIXED_QUANTILE) if len(past) >= _USUAL_RUNS else np.nan
+
+    is_recent = series_rows >= anchor[series.group] - _PAST_RUNS
+    rows = np.flatnonzero(is_recent & (series.version <= version) & ~np.isnan(usual[series.group]))
+    slow_rows = np.flatnonzero(_is_slower(_seconds(series, rows), usual[series.group[rows]]))
+    if np.count_nonzero(on_release[rows[slow_rows]]) < 2:
+        return None
+    recent = series.take(rows)
+    trials = recent.trials(slow_rows)
+    case = Case(SLOWDOWN, "slowdown", work, recent, set_apart(trials, find_outbreaks(trials)), trials, lambda: trials)
+    seconds = np.median(_medians(series, slowed, range(_PAST_RUNS), same_version=True))
+    return Slowdown(case, version, sound, 2, float(seconds), float(np.median(_usual_seconds(series, slowed))))

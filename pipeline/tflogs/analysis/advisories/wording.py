@@ -1,0 +1,133 @@
+"""Advisories and incidents in words, the same wherever they are shown. Nothing is escaped here."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tflogs.text import counted, duration, listed, percent
+
+_Row = Mapping[str, Any]
+
+_MAX_NAMES = 10
+_WORK = {"change": "changes", "read": "reads"}
+
+
+def provider_name(row: _Row) -> str:
+    return "/".join(filter(None, (row["provider_namespace"], row["provider"])))
+
+
+def release_name(row: _Row) -> str:
+    return f"{provider_name(row)} {row['provider_version'] or '(unknown version)'}"
+
+
+def baseline(row: _Row) -> str:
+    first, *later = row["baseline_versions"]
+    return f"{first} to {later[-1]}" if later else str(first)
+
+
+def headline(advisory: _Row) -> str:
+    """What breaks, without a full stop. It holds no message of a log, and names no repository."""
+    what = {"crash": "crashes", "error": "fails", "slowdown": "is slower"}[advisory["symptom"]]
+    resources = listed(advisory["resource_types"], 3) or "resources"
+    return f"{release_name(advisory)} {what} when it {_WORK[advisory['work']]} {resources}"
+
+
+def comparison(advisory: _Row) -> str:
+    """The counts after and before the upgrade."""
+    what = {"crash": "crashed this way", "error": "failed this way", "slowdown": "was slow"}[advisory["symptom"]]
+    runs = counted(advisory["runs"], "run") + " that changed resources" * (advisory["work"] == "change")
+    text = (
+        f"It {what} in {advisory['affected_runs']:,} of {runs} ({percent(advisory['rate'])}), against "
+        f"{advisory['baseline_affected_runs']:,} of {advisory['baseline_runs']:,} "
+        f"({percent(advisory['baseline_rate'])}) with {baseline(advisory)}."
+    )
+    if advisory["seconds"]:
+        text += f" A typical run went from {duration(advisory['baseline_seconds'])} to {duration(advisory['seconds'])}."
+    if advisory["upgraded_with"]:
+        text += f" The same stacks took {listed(advisory['upgraded_with'])} with it, which may be the cause instead."
+    return text
+
+
+def advice(row: _Row) -> str:
+    if version := row["recommended_version"]:
+        return f"Pin {provider_name(row)} to {version}."
+    return f"Avoid {release_name(row)}; no other version has shown that it can do this work."
+
+
+def summary(advisory: _Row) -> str:
+    """What breaks, how sure that is, and what to pin."""
+    return f"{headline(advisory)} ({advisory['confidence']} advisory). {advice(advisory)}"
+
+
+def details(advisory: _Row) -> list[str]:
+    """The lines below a headline and its comparison. They hold log text and the names of repositories."""
+    return _lines(
+        advisory,
+        ("Crash", advisory["signatures"]),
+        ("Hit", advisory["stacks"]),
+        ("Exposed, and yet to upgrade", advisory["exposed_stacks"]),
+    )
+
+
+def incident(row: _Row) -> str:
+    what = {"crash": "A crash", "error": "An error", "slowdown": "A slowdown"}[row["symptom"]]
+    return (
+        f"{what} {'is hitting' if row['ongoing'] else 'hit'} {provider_name(row)} {listed(row['versions'])} in "
+        f"{row['affected_runs']:,} of {counted(row['runs'], 'run')}. "
+        "It came with no upgrade, so look for a cause outside; a pin will not help."
+    )
+
+
+def incident_details(row: _Row) -> list[str]:
+    return _lines(row, ("Crash", [row["signature"]] if row["signature"] else []), ("Hit", row["stacks"]))
+
+
+def _lines(row: _Row, *lists: tuple[str, list[str]]) -> list[str]:
+    first, last = (f"{row[key]:%Y-%m-%d %H:%M} UTC" for key in ("first_hit_at", "last_hit_at"))
+    return [
+        *([f"Message: {row['message']}"] if row["message"] else []),
+        *(f"{heading}: {listed(names, _MAX_NAMES)}" for heading, names in lists if names),
+        f"First seen: {first}; latest: {last}",
+        f"Latest run: tflogs explain {row['last_run_id']}",
+        *([f"Its job: {row['job_url']}"] if row["job_url"] else []),
+        *([f"Ticket: {listed(row['tickets'], _MAX_NAMES)}"] if row["tickets"] else []),
+    ]
+
+
+def regression_comparison(version: _Row) -> str:
+    """The crashes in all runs of a row of `VERSIONS`."""
+    return (
+        f"{release_name(version)} crashed in {percent(version['rate'])} of its runs "
+        f"({version['crashed_runs']:,} of {version['runs']:,}), against {percent(version['baseline_rate'])} "
+        f"({version['baseline_crashed_runs']:,} of {version['baseline_runs']:,}) for {baseline(version)}."
+    )
+
+
+def regression_details(version: _Row) -> list[str]:
+    first, last = (f"{version[key]:%Y-%m-%d %H:%M} UTC" for key in ("first_crash_at", "last_crash_at"))
+    headings = {
+        "new_signatures": "New crash",
+        "returned_signatures": "Crash that has come back",
+        "repositories": "Repositories hit",
+        "tickets": "Ticket",
+    }
+    return [
+        f"First crash: {first}; latest: {last}",
+        *(f"{heading}: {listed(version[key], _MAX_NAMES)}" for key, heading in headings.items() if version[key]),
+    ]
+
+
+def history(row: _Row) -> str:
+    fixed = f"{row['signature']} seems fixed in {row['fixed_in']}."
+    return (
+        f"{row['signature']} was gone in {row['fixed_in']} and has come back in {row['returned_in']}."
+        if row["returned_in"]
+        else fixed
+    )
+
+
+def place(row: _Row) -> str:
+    return " ".join(filter(None, (row["repository"], row["stack"]))) or "runs without labels"
+
+
+def streak(row: _Row) -> str:
+    return f"{release_name(row)} crashed {counted(row['crashed_runs'], 'time')} in a row in {place(row)}."

@@ -1,1 +1,0 @@
-"""Finds provider versions that crash more than the earlier ones. docs/regressions.md gives the method."""
