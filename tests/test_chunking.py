@@ -12,9 +12,10 @@ from tests import written as w
 from tests.support import EXAMPLE_NAMES, enrich, example
 from tests.test_redact_rules import DUMPS, MANY_LINES, ONE_LINE, unmarked
 from tflogs.enrich import console_rules, log_rules
-from tflogs.redact.dressing import PREFIXES, Undresser
 from tflogs.redact.policy import Policy
-from tflogs.redact.redactor import Redactor
+from tflogs.redact.prefixes import PREFIXES
+from tflogs.redact.redactor import Redactor, redact_bytes
+from tflogs.redact.terragrunt import FORMATS
 
 
 def prefixed(prefix):
@@ -27,6 +28,7 @@ def gitlab_parts(log):
     return lines[:-9] + b"\n2026-01-02T03:04:05.123457Z 01E+" + lines[-9:]
 
 
+TERRAGRUNT_STARTS = [start.replace("[prod/vpc] ", "").replace("prefix=prod/vpc ", "") for start in FORMATS.values()]
 SAVED_FORMS = {
     "CRLF": lambda log: log.replace(b"\n", b"\r\n"),
     "BOM": lambda log: b"\xef\xbb\xbf" + log,
@@ -37,7 +39,8 @@ SAVED_FORMS = {
     "Buildkite": prefixed("\x1b_bk;t=1767323045123\x07"),
     "no last line break": bytes.rstrip,
     "GitLab in parts": gitlab_parts,
-    "Terragrunt on GitHub": prefixed(PREFIXES["gh run view --log"].example + PREFIXES["Terragrunt"].example),
+    "Terragrunt on GitHub": prefixed(PREFIXES["gh run view --log"].example + "03:04:05.123 STDERR tofu: "),
+    **{f"Terragrunt {number}": prefixed(start) for number, start in enumerate(TERRAGRUNT_STARTS)},
     **{name: prefixed(prefix.example) for name, prefix in PREFIXES.items()},
 }
 LOGS = ["crashed-random-3.7.2", "crashed-terraform-0.12", "crashed-random-3.7.2-json", "crashed-random-3.7.2-no-log"]
@@ -59,6 +62,11 @@ def tables_of(name):
     return enrich(example(name))
 
 
+def without_times(tables):
+    times = dict.fromkeys(("time", "seen_at", "started_at", "ended_at"))
+    return {name: [row | times for row in rows] for name, rows in tables.items()}
+
+
 def cut(data, draw):
     line_ends = [match.end() for match in re.finditer(b"\n", data)]
     place = st.integers(0, len(data)) | st.sampled_from(line_ends or [0])
@@ -68,7 +76,7 @@ def cut(data, draw):
 @settings(max_examples=60)
 @given(st.sampled_from(EXAMPLE_NAMES), st.sampled_from([bytes, *SAVED_FORMS.values()]), st.data())
 def test_any_cutting_of_a_real_log_gives_the_same_tables(name, save, data):
-    assert enrich(*cut(save(example(name)), data.draw)) == tables_of(name)
+    assert enrich(*cut(save(example(name)), data.draw)) == enrich(save(example(name)))
 
 
 @settings(max_examples=200)
@@ -98,7 +106,9 @@ def test_a_byte_at_a_time_leaks_no_secret():
 @pytest.mark.parametrize("name", LOGS)
 @pytest.mark.parametrize("form", SAVED_FORMS)
 def test_a_saved_form_gives_the_same_tables(name, form):
-    assert enrich(SAVED_FORMS[form](example(name))) == tables_of(name)
+    """A console without a log takes its times from the prefix."""
+    comparable = without_times if "no-log" in name else dict
+    assert comparable(enrich(SAVED_FORMS[form](example(name)))) == comparable(tables_of(name))
 
 
 @pytest.mark.parametrize("name", LOGS[:3])
@@ -118,4 +128,4 @@ def test_every_line_is_in_an_event(lines):
 @pytest.mark.parametrize("quoting", [w.record("x: ").rstrip("\n"), "null_resource.a (local-exec): ", "│ ", "  | "])
 def test_a_ci_log_that_terraform_quotes_keeps_its_place(quoting):
     line = f"{quoting}{PREFIXES['gh run view --log, any names'].example}panic: no\n".encode()
-    assert Undresser().finish(line) == line
+    assert redact_bytes(line, Policy(keep_script_output=True)) == line

@@ -9,9 +9,9 @@ import pytest
 from tests.support import ROOT
 from tflogs.redact.blocks import BODY_BLOCKS, SECRET_BLOCKS
 from tflogs.redact.bodies import BODY_MASK
-from tflogs.redact.dressing import PREFIXES
 from tflogs.redact.dumps import DUMP_STARTS
 from tflogs.redact.policy import Policy
+from tflogs.redact.prefixes import PREFIXES
 from tflogs.redact.redactor import redact_text
 from tflogs.redact.rules import BODY_RULES, SECRET_RULES
 from tflogs.redact.syntax import SECRET_MASK

@@ -11,3 +11,7 @@ class BadInputError(TflogsError):
 
 class UsageError(TflogsError, ValueError):
     """An argument or a setting is wrong."""
+
+
+class UnrelatedFileError(BadInputError):
+    """The file can be read, and is no log."""

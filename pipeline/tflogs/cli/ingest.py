@@ -30,8 +30,8 @@ def ingest(
 ) -> None:
     """Redact, enrich and store logs.
 
-    PATHS are files, folders, s3://bucket/prefix or - for standard input: plain, gzip, zstd or zip. A log that is
-    stored already is skipped, and one that has grown is replaced. If a file is no log, the others are stored and the
+    PATHS are files, folders, s3://bucket/prefix or - for standard input: plain, compressed, zip or tar. A log that
+    is stored already is skipped, and one that has grown is replaced. If a file is no log, the others are stored and the
     exit status is 1.
 
     \b

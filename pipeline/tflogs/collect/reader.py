@@ -47,6 +47,7 @@ class Reader:
         self.position = Position()
         self.redactor = Redactor(policy)
         self.head = self._recent = b""
+        self.last_read = b""  # as it stands in the file
         self._freed = False
 
     @property
@@ -67,7 +68,7 @@ class Reader:
             return None
         if self.offset == len(self.head):
             self.head += new[: _REMEMBERED_BYTES - len(self.head)]
-        self._recent = data[-_REMEMBERED_BYTES:]
+        self._recent, self.last_read = data[-_REMEMBERED_BYTES:], new
         self.position.marker.update(new)
         return self.redactor.feed(new)
 

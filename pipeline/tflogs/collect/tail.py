@@ -10,7 +10,7 @@ import msgspec
 
 from tflogs.collect.reader import Reader, RewrittenError, signature_of
 from tflogs.collect.spool import Checkpoint, Spool
-from tflogs.enrich.recognise import MOST_UNRECOGNISED_BYTES, shows_terraform
+from tflogs.enrich.recognise import Recogniser
 from tflogs.marks import hash_of, mark_offset
 from tflogs.protocol import Chunk, Header
 from tflogs.redact.policy import Policy
@@ -32,7 +32,7 @@ class Tail:
         self.path, self._setup = path, setup
         self.reader = Reader(descriptor, setup.policy)
         self.checkpoint: Checkpoint | None = None
-        self.has_text = False
+        self.recogniser = Recogniser()
         self.grew_at = min(os.fstat(descriptor).st_mtime, time.time())
         self._is_log = self._is_spent = False
 
@@ -64,13 +64,13 @@ class Tail:
                 return False
             self._read_again()
         start = self.reader.offset
-        if not self._is_log and start > MOST_UNRECOGNISED_BYTES:
+        if self.recogniser.is_refused:
             return False
         lines = self.reader.read()
         if lines is None:
             return False
         self.grew_at = max(self.grew_at, min(os.fstat(self.reader.descriptor).st_mtime, time.time()))
-        if self._is_log or (self._recognises(lines) and start == 0):
+        if self._is_log or (self._recognises(lines, self.reader.last_read) and start == 0):
             self._spool(lines)
         elif self._is_log:
             self.reader = Reader(self.reader.descriptor, self._setup.policy)
@@ -89,13 +89,14 @@ class Tail:
         if self._is_log:
             self._spool(b"", rest)
 
-    def _recognises(self, lines: bytes) -> bool:
-        self.has_text = self.has_text or bool(lines.strip())
-        self._is_log = shows_terraform(lines)
+    def _recognises(self, lines: bytes, original: bytes = b"") -> bool:
+        self.recogniser.feed(lines, original)
+        self._is_log = self.recogniser.is_log
         return self._is_log
 
     def _read_again(self) -> None:
         self.reader, self._is_spent = Reader(self.reader.descriptor, self._setup.policy), False
+        self.recogniser = Recogniser()
         if self.checkpoint:
             while self.reader.read(self.checkpoint.header.size) is not None:
                 pass

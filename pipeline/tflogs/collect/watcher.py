@@ -83,8 +83,8 @@ class Watcher:
             return False
         if not tail.checkpoint:
             self._passed_over.add(signature_of(status))
-            if tail.has_text:
-                self._report(tail.path, "not a Terraform or OpenTofu log")
+            if not tail.recogniser.is_empty:
+                self._report(tail.path, str(tail.recogniser.refusal()))
         elif status.st_size == tail.reader.offset:
             rested = msgspec.structs.replace(
                 tail.checkpoint, path=os.fsencode(tail.path), signature=signature_of(status)

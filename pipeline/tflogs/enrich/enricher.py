@@ -17,12 +17,13 @@ from tflogs.enrich.crashes import SIGNALS_TO_STOP
 from tflogs.enrich.events import Scene, build_events, without_runs
 from tflogs.enrich.fields import read_fields
 from tflogs.enrich.markers import Found, as_objects, find_markers
+from tflogs.enrich.reader import LogReader
 from tflogs.enrich.record import Record
 from tflogs.enrich.rule_errors import note_rule_error
 from tflogs.enrich.run import Run
-from tflogs.enrich.splitter import RecordSplitter
-from tflogs.enrich.timeline import RunPart, Timed, Timeline
+from tflogs.enrich.timeline import RunPart, Timed
 from tflogs.enrich.verdict import Extent, Verdict
+from tflogs.line_tags import REPRINTED, folder_of
 from tflogs.protocol import Process
 from tflogs.tables import IDENTITY, Row
 
@@ -53,8 +54,7 @@ class Enricher:
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._splitter = RecordSplitter(source.first_line)
-        self._timeline = Timeline(source.received_at)
+        self._reader = LogReader(source.first_line, source.received_at)
         self._stream = "log"
         self._run_number = 0
         self._run = Run()
@@ -66,10 +66,10 @@ class Enricher:
 
     def gather(self, text: bytes) -> None:
         """Keep it for the next `feed`: few large blocks cost less than many small ones."""
-        self._splitter.gather(text)
+        self._reader.gather(text)
 
     def feed(self, text: bytes = b"") -> Enriched:
-        for block in self._timeline.feed(self._splitter.feed(text)):
+        for block in self._reader.feed(text):
             self._read(block)
         return self._take_output()
 
@@ -81,7 +81,8 @@ class Enricher:
         """In place of `finish`, for a log whose process `tflogs run` watched. `is_whole`: its last chunk came."""
         self._end_stream()
         self._run.end_is_lost = is_lost = not is_whole and not _has_ended(process)
-        self._splitter, self._stream = RecordSplitter(1, self.events), "stderr"
+        self._reader.start_stream(first_line=1)
+        self._stream = "stderr"
         # A script that ran Terraform several times has one stderr and exit status for all of those runs.
         own_run = self._run if self._run_number > 1 else None
         self._run = Run() if own_run else self._run
@@ -108,7 +109,7 @@ class Enricher:
         return fork._output
 
     def _end_stream(self, text: bytes = b"") -> None:
-        for block in self._timeline.feed(self._splitter.feed(text, last=True), last=True):
+        for block in self._reader.feed(text, last=True):
             self._read(block)
 
     def _close(self) -> Enriched:
@@ -129,6 +130,7 @@ class Enricher:
             if part.number != self._run_number:
                 self._open_run(part, int(block.records.line[part.start]))
             assert self._extent
+            self._extent.unit = part.unit
             _measure(self._extent, block, part)
             within = slice(*rows.searchsorted((part.start, part.end)))
             own = self._follow(block, part, zip(rows[within].tolist(), marked[within], found[within], strict=True))
@@ -187,6 +189,9 @@ class Enricher:
         if self._extent is None:
             return
         run = self._run
+        if self._held and self._held[-1].extent.unit != self._extent.unit:
+            self._release(keep=0)  # only the runs of one unit can be mixed up
+        run.is_reprinted = self._extent.unit.startswith(REPRINTED)
         running_before = {process.pid for verdict in self._held for process in verdict.run.plugins.live}
         run.interleaved |= bool(running_before & run.plugins.strangers)
         self._held.append(Verdict(run, self._extent, self._above, is_followed=is_followed))
@@ -205,6 +210,7 @@ class Enricher:
                 labels=sorted(source.labels.items()),
                 **{column.name: source.labels.get(column.name) for column in IDENTITY},
             )
+            tables["runs"][0]["stack"] = source.labels.get("stack") or folder_of(verdict.extent.unit)
             self._emit(verdict.extent, tables)
 
     def _emit(self, extent: Extent, tables: dict[str, list[Row]]) -> None:
@@ -246,9 +252,11 @@ def _measure(extent: Extent, block: Timed, part: RunPart) -> None:
     times, seen_at, levels = (
         column[part.start : part.end] for column in (block.time, block.seen_at, block.records.level)
     )
-    times = times[(times != NONE) & (levels >= 0)]
+    # Console text has a time only from a CI prefix. Other text without a level may stand above the log.
+    is_own = (levels >= 0) | (block.records.console[part.start : part.end] & (times != NONE))
+    times = times[(times != NONE) & is_own]
     if len(times):
         extent.started_at = extent.started_at or int(times[0])
         extent.ended_at = max(extent.ended_at or 0, int(times.max()))
-    extent.last_seen_at = max(extent.last_seen_at, int(seen_at.max(initial=0, where=levels >= 0)))
+    extent.last_seen_at = max(extent.last_seen_at, int(seen_at.max(initial=0, where=is_own)))
     extent.level = int(levels.min(initial=extent.level, where=levels >= 0))

@@ -1,7 +1,7 @@
 """Reads the time and level at the start of each line."""
 
 import re
-from datetime import date
+from datetime import UTC, datetime
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -48,8 +48,7 @@ _WIDTH = 48  # the longest time, and a level
 _UP_TO_MINUTE = np.dtype("S16")
 _SECOND = 1_000_000
 # The years that every reader of the tables can hold; pandas' nanoseconds end in 2262.
-_YEARS = range(1970, 2262)
-_EPOCH = date(1970, 1, 1)
+YEARS = range(1970, 2262)
 
 
 class Headers(NamedTuple):
@@ -129,12 +128,16 @@ def _read_times(layout: bytes, windows: Bytes, digits: Words) -> tuple[Ints, Int
     if sign not in b"+-":
         return clock, 0 if sign == b"Z" else NONE
     start, end = 20 + len(fraction), len(layout) - 1
-    return clock, (number(start, start + 2) * 60 + number(end - 2, end)) * (60 if sign == b"+" else -60) * _SECOND
+    hours, minutes = number(start, start + 2), number(end - 2, end)
+    clock[(hours > 23) | (minutes > 59)] = NONE
+    return clock, (hours * 60 + minutes) * (60 if sign == b"+" else -60) * _SECOND
 
 
 @lru_cache(maxsize=1024)
 def _minute(written: bytes) -> int:
     year, month, day, hour, minute = map(int, re.split(rb"\D", written))
-    if year not in _YEARS or not (1 <= month <= 12 and 1 <= day <= 31 and hour < 24 and minute < 60):
+    try:
+        time = datetime(year, month, day, hour, minute, tzinfo=UTC)
+    except ValueError:  # such as the 30th of February
         return NONE
-    return ((((date(year, month, 1) - _EPOCH).days + day - 1) * 24 + hour) * 60 + minute) * 60 * _SECOND
+    return int(time.timestamp()) * _SECOND if year in YEARS else NONE

@@ -1,26 +1,34 @@
 """Tells a Terraform log, or a piece of one, from a file that is plainly something else."""
 
+import codecs
+
 import re2
+
+from tflogs.failures import BadInputError, UnrelatedFileError
+from tflogs.line_tags import without_tags
+from tflogs.packing import BZIP2, GZIP, XZ, ZIP, ZSTD, is_tar
 
 # No log has this much text above it.
 MOST_UNRECOGNISED_BYTES = 64 << 20
+_HEAD_BYTES = 1024
 
 _HEADER = r'(?:\d\d:\d\d:\d\d\S* \[[A-Z ]+\] |"@message":")'
 _WORDS = (
     r"[Tt]erraform|OpenTofu|tofu[.:]|vertex .?[\"']|Transformer|graph (?:walk|transform)|dag/walk|eval tree|statemgr"
     r"|GRPCProvider|backend/local|tf_req_id|plugin (?:process )?exited|provider(?:\.stdio)?: |applying the planned"
 )
+# The bar of an error's box, also as a wrong encoding has garbled it.
+_BAR = r"(?:[^\x00-\x7f]{1,3}|\?{1,3}|\|)"
 
-# Each sign, with a piece of a log that only it recognises.
+# Each sign, with a piece of a log that only it recognises. None spans lines.
 SIGNS = {
     rf"{_HEADER}[^\n]*(?:{_WORDS})": "2026/01/02 03:04:05 [TRACE] dag/walk: visiting",
-    r"^ *(?:│|\|) (?:Error|Warning): ": "│ Error: no room",
-    r"\A\s*Error: ": "Error: no room",
+    rf"^ *{_BAR} (?:Error|Warning): ": "│ Error: no room",
     r"^ *on \S+\.(?:tf|tofu)(?:\.json)? line \d|^ *with [a-z]\S*\.\S+,$": "  on main.tf line 1:",
     r"^ *Error:? [^\n]*(?:[Tt]erraform|[Pp]rovider|[Pp]lugin|state lock|applying plan|rpc error)": "$\nError: provider",
-    r"goroutine \d+ [^\n]*\[[a-z][^\n]*\]:|\A\s*(?:panic|fatal error): ": "goroutine 1 [running]:",
+    r"goroutine \d+ [^\n]*\[[a-z][^\n]*\]:": "goroutine 1 [running]:",
     r"! (?:TERRAFORM|OPENTOFU) CRASH !|Stack trace from the terraform": "Stack trace from the terraform-provider-a",
-    r"failed to respond to the\s+plugin": "and failed to respond to the plugin",
+    r"failed to respond to the(?: +plugin| *$)": "and failed to respond to the plugin",
     r"^ *(?:Apply|Destroy) complete! Res|^ *Plan: \d+ to |^ *No changes\. [YI]": "Plan: 1 to add",
     r"^ *(?:Terraform|OpenTofu) (?:has been succ|will perform|used the selected)": "Terraform will perform",
     r"^ *Initializing (?:the backend|provider plugins)\.\.\.": "Initializing the backend...",
@@ -29,11 +37,80 @@ SIGNS = {
         "null_resource.a: Creating..."
     ),
     r"^ *(?:\^C)?Interrupt received\.": "Interrupt received.",
+    r"^ *Operation failed: failed ": "Operation failed: failed running terraform plan (exit 1)",
+    r'running "[^\n]*(?:terraform|tofu)[^\n]*" in "[^\n]*": (?:signal: killed|exit status \d)': (
+        'running "/usr/bin/terraform plan" in "/repos/a": signal: killed'
+    ),
 }
+# Any program may print these, so they count only as the first words of a text.
+_OPENINGS = (b"Error: ", b"panic: ", b"fatal error: ")
 
 # Not Hyperscan: a log shows itself in its first lines, and compiling these would take a quarter of a second.
 _ANY_SIGN = re2.compile(("(?m)" + "|".join(SIGNS)).encode())
 
 
-def shows_terraform(lines: bytes) -> bool:
-    return _ANY_SIGN.search(lines) is not None
+def shows_terraform(lines: bytes, *, at_start: bool = True) -> bool:
+    """Whether these redacted lines have a sign of Terraform. `at_start`: no text stands above them."""
+    lines = without_tags(lines)
+    return _ANY_SIGN.search(lines) is not None or (at_start and lines.lstrip().startswith(_OPENINGS))
+
+
+class Recogniser:
+    """Decides whether one file is a log, in the same way for every command, however the file is cut."""
+
+    def __init__(self) -> None:
+        self.is_log = self.has_text = False
+        self.head = b""  # the first bytes, after any zeros that a truncation has left
+        self._size = self._returns = 0
+        self._has_line_break = False
+
+    def feed(self, lines: bytes, original: bytes = b"") -> None:
+        """Takes the file's next redacted lines, and its next bytes as they were read."""
+        if self.is_log or self.is_refused:
+            return
+        self.head += (original if self.head else original.lstrip(b"\0"))[: _HEAD_BYTES - len(self.head)]
+        self._size += len(original)
+        self._has_line_break = self._has_line_break or b"\n" in original
+        self._returns += 0 if self._has_line_break else original.count(b"\r")
+        if not self._is_binary and not self._ends_lines_in_cr:
+            self.is_log = shows_terraform(lines, at_start=not self.has_text)
+        self.has_text = self.is_log or self.has_text or bool(without_tags(lines).strip())
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether it is no log, whatever may follow."""
+        is_binary = len(self.head) == _HEAD_BYTES and self._is_binary
+        return not self.is_log and (is_binary or self._size > MOST_UNRECOGNISED_BYTES)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it has only white space. A healthy run leaves an empty file at `TF_LOG=ERROR`."""
+        return not (self.has_text or self.is_refused or self._is_binary or (self._size and not self.head))
+
+    def refusal(self) -> BadInputError:
+        """Returns why a file that has been read and is not empty is no log."""
+        if self._is_packed:
+            return BadInputError("a compressed file or an archive, which only `ingest` unpacks, and only once")
+        if self._is_binary:
+            return UnrelatedFileError("a binary file, not a log (UTF-16 text needs a byte order mark)")
+        if not self.head or (b"\0" in self.head and not self._is_utf16):
+            return UnrelatedFileError("a binary file, not a log")
+        if self._ends_lines_in_cr:
+            return BadInputError("its lines end in CR alone; convert it with tr '\\r' '\\n'")
+        return UnrelatedFileError("not a Terraform or OpenTofu log")
+
+    @property
+    def _is_utf16(self) -> bool:
+        return self.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+
+    @property
+    def _is_binary(self) -> bool:
+        return self._is_packed or (self.head.count(b"\0") > len(self.head) / 10 and not self._is_utf16)
+
+    @property
+    def _is_packed(self) -> bool:
+        return self.head.startswith((GZIP, ZSTD, XZ, BZIP2, ZIP)) or is_tar(self.head)
+
+    @property
+    def _ends_lines_in_cr(self) -> bool:
+        return self._returns > 1 and not self._has_line_break

@@ -36,6 +36,7 @@ class Records:
     # These two are of the whole text, which may go on after the last record.
     equal_signs: Ints
     hits: Hits
+    prefix_time: Ints | None = None  # in UTC, from the CI prefix of each record's first line
 
     def __len__(self) -> int:
         return len(self.starts)

@@ -73,6 +73,7 @@ class Run:
     # Steps that one process takes only once.
     once: set[str] = field(default_factory=set)
     interleaved: bool = False
+    is_reprinted: bool = False  # its log is known only from Terragrunt's report of its failure
     visits_nodes: bool = False
 
     # What the next record may continue.

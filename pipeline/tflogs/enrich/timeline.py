@@ -22,13 +22,14 @@ _BYTES_PER_RECORD = 100
 class _RunClock:
     first: int = NONE  # the first time, as written
     zone: int = NONE
+    first_prefix: int = NONE  # the first time that a CI prefix gives
     patience: int = MOST_WAITING_BYTES
 
     @property
     def settled(self) -> bool:
         return self.zone != NONE or self.patience <= 0
 
-    def observe(self, clock: Ints, zone: Ints, sizes: Ints) -> None:
+    def observe(self, clock: Ints, zone: Ints, prefix_time: Ints | None, sizes: Ints) -> None:
         spent = np.cumsum(sizes)
         timed = np.flatnonzero((clock != NONE) & (spent - sizes < self.patience))
         zoned = timed[zone[timed] != NONE]
@@ -36,6 +37,9 @@ class _RunClock:
             self.first = int(clock[timed[0]])
         if len(zoned):
             self.zone = int(zone[zoned[0]])
+        if self.first_prefix == NONE and prefix_time is not None:
+            known = prefix_time[(prefix_time != NONE) & (spent - sizes < self.patience)]
+            self.first_prefix = int(known[0]) if len(known) else NONE
         self.patience -= int(spent[-1])
 
 
@@ -43,6 +47,7 @@ class RunPart(NamedTuple):
     number: int  # from 1
     start: int  # its rows in the block
     end: int
+    unit: bytes
     seen_at: int = NONE
 
 
@@ -63,8 +68,16 @@ class Timeline:
         self._run_has_records = False
         self._is_erased = False  # the run is only a placeholder, so whatever follows is another
         self._console_runs = ConsoleRuns()
+        self._unit, self._opens_run = b"", False
         self._clocks: dict[int, _RunClock] = {}
         self._waiting: list[tuple[Records, list[RunPart]]] = []
+
+    def switch_unit(self, unit: bytes, *, opens_run: bool) -> None:
+        """The next records are that unit's. They continue the run only if it is no more than text above a log."""
+        self._unit, self._opens_run = unit, opens_run
+        if opens_run:
+            self._run_has_records = self._is_erased = False
+            self._console_runs = ConsoleRuns()
 
     def feed(self, records: Records | None, *, last: bool = False) -> list[Timed]:
         ready = 0
@@ -95,7 +108,11 @@ class Timeline:
                 bounds.append(first)
             self._run_has_records, self._is_erased, run_start = not is_erased, is_erased, row + 1
         bounds += self._console_bounds(records, is_record, range(run_start, len(records)))
-        runs = [RunPart(number, *rows) for number, rows in enumerate(pairwise([*bounds, len(records)]), self._run)]
+        if self._opens_run and bounds[1:2] != [0]:
+            bounds.insert(1, 0)
+        self._opens_run = False
+        spans = pairwise([*bounds, len(records)])
+        runs = [RunPart(number, start, end, self._unit) for number, (start, end) in enumerate(spans, self._run)]
         self._run = runs[-1].number
         return [run for run in runs if run.start < run.end]
 
@@ -120,12 +137,18 @@ class Timeline:
                 # A time with no level may be that of the text above a log.
                 clock = np.where(records.level[rows] >= 0, records.clock[rows], NONE)
                 sizes = records.ends[rows] - records.starts[rows] + _BYTES_PER_RECORD
-                run_clock.observe(clock, records.zone[rows], sizes)
+                prefix_time = None if records.prefix_time is None else records.prefix_time[rows]
+                run_clock.observe(clock, records.zone[rows], prefix_time, sizes)
 
     def _with_times(self, records: Records, runs: list[RunPart]) -> Timed:
         clocks = [self._clocks[run.number] for run in runs]
         self._clocks = {number: clock for number, clock in self._clocks.items() if number >= runs[-1].number}
         runs = [run._replace(seen_at=self._start(clock)) for run, clock in zip(runs, clocks, strict=True)]
+        if records.prefix_time is not None:
+            # Only in a run without times of its own, so that a prefix changes no row of any other.
+            is_untimed = _each_row([clock.first == NONE for clock in clocks], runs) & (records.clock == NONE)
+            rows = (is_untimed & (records.prefix_time != NONE)).nonzero()[0]
+            records.clock[rows], records.zone[rows] = records.prefix_time[rows], 0
         zone = np.where(records.zone != NONE, records.zone, _each_row([clock.zone for clock in clocks], runs))
         is_timed, is_zoned = records.clock != NONE, zone != NONE
         seen_at = np.where(is_timed, records.clock - zone * is_zoned, _each_row([run.seen_at for run in runs], runs))
@@ -133,7 +156,7 @@ class Timeline:
 
     def _start(self, clock: _RunClock) -> int:
         if clock.first == NONE:
-            return self._received_at
+            return self._received_at if clock.first_prefix == NONE else clock.first_prefix
         return clock.first if clock.zone == NONE else clock.first - clock.zone
 
 

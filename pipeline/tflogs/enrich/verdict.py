@@ -27,6 +27,7 @@ UNCOUNTED_REASONS = {
     "log no exit there.",
     "interleaved": "Several processes wrote to one file at once.",
     "crash_log": "The file is a `crash.log`, which only a crash leaves behind.",
+    "reprinted": "The console shows the run only in Terragrunt's report of its failure, which a healthy run lacks.",
     "unattributed_crash": "A provider died, and the log does not show which.",
     "over_limit": "The run has more plugins than the limit, and the later ones were not followed.",
     "rule_error": "A rule of tflogs failed on the run's text, so its rows may lack something. Please report it.",
@@ -44,6 +45,7 @@ class Extent:
     ended_at: int | None = None
     last_seen_at: int = 0
     level: int = len(LEVELS)
+    unit: bytes = b""  # the container or Terragrunt unit
 
 
 class Verdict:
@@ -157,6 +159,8 @@ class Verdict:
             return "over_limit"
         if not run.start or self._witness is not run:
             return "no_run_start"
+        if run.is_reprinted:
+            return "reprinted"
         if (run.tool_version or "").startswith("0.") and self._deaths and _CRASH_LOG.search(path):
             return "crash_log"
         shows_plugins = any(process.start for process in plugins.processes) or (

@@ -3,9 +3,8 @@
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
-
 from tflogs.enrich.enricher import Enriched, Enricher, Source
+from tflogs.enrich.reader import count_lines
 from tflogs.store.batch import Draft
 
 # Each block has a fixed cost, and takes memory for its bytes, its lines and the rows that it gives beside events.
@@ -23,7 +22,7 @@ class Enrichment:
         self._most_lines = _BLOCK_LINES
 
     def feed(self, text: bytes) -> None:
-        lines = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))  # far quicker than `text.count`
+        lines = count_lines(text)
         if self._bytes + len(text) // 2 > _BLOCK_BYTES or self._lines + lines // 2 > self._most_lines:
             self._end_block()
         self.enricher.gather(text)

@@ -1,4 +1,4 @@
-"""Finds the inputs behind the paths that a user gives: files, folders, S3 prefixes, zip archives, standard input."""
+"""Finds the inputs behind the paths that a user gives: files, folders, S3 prefixes, archives, standard input."""
 
 import os
 import re
@@ -14,7 +14,9 @@ from typing import NoReturn, cast
 import pyarrow as pa
 
 from tflogs.failures import BadInputError
-from tflogs.ingest.inputs import ZIP, Input, refuse_bomb
+from tflogs.ingest import tars
+from tflogs.ingest.inputs import NO_LOG_IN_ARCHIVE, Input, refuse_bomb
+from tflogs.packing import ZIP
 from tflogs.store.files import S3, Files
 
 STDIN = "-"
@@ -73,9 +75,12 @@ def _in_file(path: Path) -> list[Input]:
         if not path.is_file() or name.startswith(("/dev/fd/", "/dev/stdin", "/proc/")):
             return [Input(name, 0, opener, is_stream=True)]
         with opener() as file:
-            is_zip = file.read(len(ZIP)) == ZIP
+            is_zip = cast(BufferedReader, file).peek(len(ZIP)).startswith(ZIP)
+            is_tar = tars.holds_tar(file)
     except OSError as error:
         return [_failing(path, error)]
+    if is_tar:
+        return _in_tar(tars.Archive(name, status.st_size, status.st_mtime, _open_file))
     return _in_zip(name, status.st_mtime) if is_zip else [Input(name, status.st_size, opener)]
 
 
@@ -99,7 +104,12 @@ def _in_bucket(url: str, store: str) -> Iterator[Input]:
     for name in _without_step_logs(list(objects)):
         if not name.startswith(f"{store}/") and "/." not in name.removeprefix(url):
             size, modified_at = objects[name]
-            yield from _in_zip(name, modified_at) if name.endswith(".zip") else [Input(name, size, partial(_get, name))]
+            if name.endswith(".zip"):
+                yield from _in_zip(name, modified_at)
+            elif name.endswith(tars.SUFFIXES):
+                yield from _in_tar(tars.Archive(name, size, modified_at, _get))
+            else:
+                yield Input(name, size, partial(_get, name))
 
 
 @lru_cache(maxsize=16)
@@ -114,6 +124,19 @@ def _bucket(bucket: str) -> Files:
 def _get(url: str) -> BufferedIOBase:
     bucket, _, key = url.removeprefix(S3).partition("/")
     return BufferedReader(_bucket(bucket).open(key), _S3_REQUEST_BYTES)
+
+
+def _in_tar(archive: tars.Archive) -> list[Input]:
+    try:
+        members = tars.list_members(archive)
+    except BadInputError as error:
+        return [_failing(archive.name, error)]
+    if not members:
+        return [_failing(archive.name, BadInputError(NO_LOG_IN_ARCHIVE))]
+    wanted = set(_without_step_logs([member.name for member in members]))
+    return [
+        Input(f"{archive.name}/{one.name}", one.size, one.open, archive.name) for one in members if one.name in wanted
+    ]
 
 
 def _in_zip(name: str, modified_at: float) -> list[Input]:

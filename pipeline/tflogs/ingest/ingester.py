@@ -7,7 +7,7 @@ from typing import NamedTuple
 from uuid import UUID, uuid4
 
 from tflogs.ingest.capture import Capture
-from tflogs.ingest.inputs import Input, is_spool
+from tflogs.ingest.inputs import NO_LOG_IN_ARCHIVE, Input, is_spool
 from tflogs.ingest.staging import Progress, Staged, Stager, replaced_by
 from tflogs.ingest.summary import Summary
 from tflogs.redact.policy import Policy
@@ -88,12 +88,12 @@ def ingest(
     summary = committer.summary
     for archive in dict.fromkeys(source.archive for source in inputs):
         if archive and archive not in summary.archives_with_logs:
-            summary.failures.append((archive, "no Terraform or OpenTofu log in the archive"))
+            summary.failures.append((archive, NO_LOG_IN_ARCHIVE))
     return summary
 
 
 def _work(source: Input) -> int:
-    return source.size * (_PACKING if source.name.endswith((".gz", ".zst")) else 1) + _BYTES_PER_FILE
+    return source.size * (_PACKING if source.name.endswith((".gz", ".zst", ".xz", ".bz2")) else 1) + _BYTES_PER_FILE
 
 
 def _shares(inputs: Sequence[Input], each: float) -> Iterator[Sequence[Input]]:

@@ -1,26 +1,34 @@
 """One input, and how it is read as plain bytes."""
 
+import bz2
 import gzip
+import lzma
+import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from io import BufferedIOBase, BufferedReader
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 from tflogs.collect import spool
-from tflogs.failures import BadInputError
+from tflogs.failures import BadInputError, UnrelatedFileError
+from tflogs.packing import BZIP2, GZIP, XZ, ZIP, ZSTD, is_tar
 from tflogs.zstd import zstd
 
 CHUNK_BYTES = 1 << 20
-ZIP = b"PK\x03\x04"
-_DECOMPRESSORS: dict[bytes, Callable[[BufferedIOBase], BufferedIOBase]] = {
-    b"\x1f\x8b": lambda stream: gzip.GzipFile(fileobj=stream),
-    b"\x28\xb5\x2f\xfd": zstd.ZstdFile,
+# A saved plan is a zip archive, whose first member has this name.
+_PLAN, _ZIP_NAME_OFFSET = b"tfplan", 30
+_DECOMPRESSORS: dict[bytes, Callable[[Any], BufferedIOBase]] = {
+    GZIP: lambda stream: gzip.GzipFile(fileobj=stream),
+    ZSTD: zstd.ZstdFile,
+    XZ: lzma.LZMAFile,
+    BZIP2: bz2.BZ2File,
 }
-_DAMAGE = (zlib.error, zstd.ZstdError, zipfile.BadZipFile, gzip.BadGzipFile)
+_DAMAGE = (zlib.error, zstd.ZstdError, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile)
 # Real logs shrink up to 60 times. What is small when unpacked does no harm, however it was packed.
 MOST_PACKING, HARMLESS_BYTES = 500, 256 << 20
+NO_LOG_IN_ARCHIVE = "no Terraform or OpenTofu log in the archive"
 
 
 class Input(NamedTuple):
@@ -37,22 +45,31 @@ def is_spool(source: Input) -> bool:
 
 def read_chunks(source: Input) -> Iterator[tuple[bytes, float]]:
     """The decompressed bytes, each chunk with the share of the input that has been read."""
-    with _named_cause(), ExitStack() as stack:
-        packed = stream = stack.enter_context(source.open())
-        magic = cast(BufferedReader, packed).peek(len(ZIP))
-        if magic.startswith(ZIP):
-            raise BadInputError("a zip archive can be read only as a file of its own, and in S3 only if named .zip")
-        for signature, decompress in _DECOMPRESSORS.items():
-            if magic.startswith(signature):
-                stream = stack.enter_context(decompress(packed))
+    with named_cause(), ExitStack() as stack:
+        packed = stack.enter_context(source.open())
+        if (stream := decompressed(packed)) is not packed:
+            stack.enter_context(stream)
         is_first = True
         while chunk := stream.read(CHUNK_BYTES):
-            if is_first and b"\n" not in chunk and chunk.count(b"\r") > 1 and b"\0" not in chunk:
-                raise BadInputError("its lines end in CR alone; convert it with tr '\\r' '\\n'")
+            if is_first:
+                _refuse_archive(chunk)
             is_first = False
             if source.size and stream is not packed:
                 refuse_bomb(packed.tell(), stream.tell())
             yield chunk, min(packed.tell() / source.size, 1) if source.size else 0
+
+
+def decompressed(file: BufferedIOBase) -> BufferedIOBase:
+    """Returns the file's plain bytes, by its first ones. Closing what is returned may leave the file open."""
+    magic = cast(BufferedReader, file).peek(max(map(len, _DECOMPRESSORS)))
+    return next((unpack(file) for signature, unpack in _DECOMPRESSORS.items() if magic.startswith(signature)), file)
+
+
+def _refuse_archive(head: bytes) -> None:
+    if head.startswith(ZIP) and head.startswith(_PLAN, _ZIP_NAME_OFFSET) and head[26] == len(_PLAN):
+        raise UnrelatedFileError("a saved plan, not a log")
+    if kind := "zip" if head.startswith(ZIP) else "tar" if is_tar(head) else None:
+        raise BadInputError(f"a {kind} archive can be read only as a file of its own, and in S3 only if named .{kind}")
 
 
 def refuse_bomb(packed: int, unpacked: int) -> None:
@@ -61,7 +78,8 @@ def refuse_bomb(packed: int, unpacked: int) -> None:
 
 
 @contextmanager
-def _named_cause() -> Iterator[None]:
+def named_cause() -> Iterator[None]:
+    """Turns each way in which reading can fail into a `BadInputError`."""
     try:
         yield
     except EOFError:

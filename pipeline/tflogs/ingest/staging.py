@@ -13,8 +13,8 @@ import xxhash
 
 from tflogs.blanking import without_runs
 from tflogs.enrich.enricher import Source
-from tflogs.failures import BadInputError
-from tflogs.ingest.capture import Capture, UnrelatedFileError, capture
+from tflogs.failures import BadInputError, UnrelatedFileError
+from tflogs.ingest.capture import Capture, capture
 from tflogs.ingest.enrichment import Enrichment
 from tflogs.ingest.inputs import Input
 from tflogs.ingest.summary import StoredLog, Summary

@@ -1,40 +1,16 @@
-"""Takes off what terminals and CI systems put around Terraform's lines. The line count stays."""
+"""Takes off what terminals, CI systems and log shippers put around Terraform's lines, and joins split lines."""
 
 import re
+from collections import deque
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from tflogs.line_tags import MAX_UNIT_BYTES, STDERR, STDOUT, TAG, TAG_START, Line, read_tagged
+from tflogs.redact.lines import MAX_LINE_BYTES, TRUNCATED, truncated
+from tflogs.redact.prefixes import PREFIX_SIGNS, match_prefix
+from tflogs.redact.terragrunt import TERRAGRUNT_SIGNS, TerragruntConsole
+from tflogs.redact.wrappers import WRAPPER_SIGNS, iso_time, unwrap, unwrap_cut
 from tflogs.scan import Scanner
-
-
-class Prefix(NamedTuple):
-    pattern: str
-    example: str
-
-
-_CLOCK = r"[012]\d:\d\d:\d\d"
-_TIME = rf"\d\d\d\d-\d\d-\d\dT{_CLOCK}"
-_GITLAB = rf"{_TIME}\.\d{{6}}Z [0-9a-f][0-9a-f][OE]"
-
-PREFIXES = {
-    "GitHub Actions, Azure Pipelines": Prefix(rf"{_TIME}\.\d{{7}}Z(?: |$)", "2026-01-02T03:04:05.1234567Z "),
-    "gh run view --log": Prefix(
-        rf"\w[^\n:]*?(?:\t|  ){_TIME}\.\d{{7}}Z(?: |$)", "deploy\tTerraform Apply\t2026-01-02T03:04:05.1234567Z "
-    ),
-    # A name may hold colons and start with an emoji. Terraform's own lines, which may quote such a log, are ruled out.
-    "gh run view --log, any names": Prefix(
-        rf"(?!\s|│|\d{{4}}[-/]|[^\t\n]*-exec\): )[^\t\n]++\t[^\t\n]++\t{_TIME}\.\d{{7}}Z(?: |$)",
-        "🚀 deploy (env: prod)\tTerraform: apply\t2026-01-02T03:04:05.1234567Z ",
-    ),
-    "workflow command": Prefix(r"##\[(?:error|warning|debug)\]", "##[error]"),
-    "GitLab": Prefix(rf"{_GITLAB}(?:[ +]|$)", "2026-01-02T03:04:05.123456Z 01E "),
-    "GitLab section": Prefix(r"section_(?:start|end):\d+:\S+(?: |$)", "section_start:1767323045:step_script\r"),
-    "Jenkins": Prefix(rf"\[{_TIME}\.\d\d\dZ\](?: |$)", "[2026-01-02T03:04:05.123Z] "),
-    "Jenkins, from the browser": Prefix(rf"{_CLOCK}(?:  | |$)", "03:04:05  "),
-    "Terragrunt": Prefix(
-        rf"{_CLOCK}\.\d\d\d STD(?:OUT|ERR) +(?:\[[^\]\n]*\] )?(?:(?:terraform|tofu)(?:\.exe)?:(?: |$))?",
-        "03:04:05.123 STDERR [prod/vpc] tofu: ",
-    ),
-}
 
 _ESCAPES = re.compile(
     rb"\x1b\[8mha:[^\x1b\n]*"  # a note that Jenkins hides in its console
@@ -43,66 +19,149 @@ _ESCAPES = re.compile(
     rb"|\x1b[\]_][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # window titles, links, Buildkite's timestamps
     rb"|\xef\xbb\xbf"  # the BOM of a file that was appended
 )
+_BUILDKITE_TIME = re.compile(rb"\x1b_bk;t=(\d+)")
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
-_ANY_PREFIX = "|".join(prefix.pattern for prefix in PREFIXES.values())
-_PREFIXES = re.compile(rf"^(?>{_ANY_PREFIX})++".encode(), re.MULTILINE)
-_GITLAB_LINE = re.compile(rf"{_GITLAB}(\+)?".encode())
-_GITLAB_PARTS = re.compile(rf"(?>\n{_GITLAB}\+.*)++".encode())
-_GITLAB_JOINT = re.compile(rf"\n{_GITLAB}\+".encode())
-# GitLab breaks a line only when its writer pauses or its buffer fills, so real lines have far fewer parts.
-_MOST_HELD_BYTES = 4 << 20
-
 _CONTROL_SIGNS = (r"[\x00-\x08\x0b-\x1f]", r"\xef\xbb\xbf", r"\^\[\[")
-# Each prefix has one of these, and Terraform's own lines have none.
-_PREFIX_SIGNS = (r"^[012]\d:", r"^\[\d", r"##\[", "^section_", r"\.\d{6,7}Z(?: |$)")
-_ANY_CONTROL, _MAYBE_PREFIX = Scanner(_CONTROL_SIGNS), Scanner(_PREFIX_SIGNS)
-SIGNS_OF_DRESSING = _CONTROL_SIGNS + _PREFIX_SIGNS
+_HAS_CONTROLS = re.compile(rb"[\x00-\x08\x0b-\x1f\xef^]").search
+_DRESSING = Scanner(_CONTROL_SIGNS + PREFIX_SIGNS + WRAPPER_SIGNS + TERRAGRUNT_SIGNS)
+
+_HAS_OWN_TIME = re.compile(rb'\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\S+ \[|\{"@(?:level|caller)').match
+# A line is continued within moments. Each line that waits behind it counts for its text and its objects.
+_MAX_HELD_BYTES, _BYTES_PER_LINE = 2 * MAX_LINE_BYTES, 200
+# A shipper may wrap the file of a runtime, which wraps the console of a CI agent.
+_MAX_WRAPPERS = 4
+
+
+class Undressed(NamedTuple):
+    """The lines of the log that one line of the original held."""
+
+    lines: list[Line]
+    needs_tags: bool = True
+
+
+@dataclass(slots=True)
+class _Held:
+    """One line of the original without its outer dressing, and the parts that later lines have added to it."""
+
+    line: Line
+    parts: list[bytes] = field(default_factory=list)  # none if it went into an earlier line
+    waits_in: tuple[bytes, ...] | None = None  # the stream whose next part would continue it
+    size: int = 0
+    is_terragrunts: bool = False
+    done: Undressed | None = None  # it was undressed in an earlier pass
 
 
 class Undresser:
-    """Works on whole lines, and holds back a GitLab line until it is clear that no `+` part continues it."""
+    """Works on whole lines. It holds a line back, and those after it, until no further part can continue it."""
 
     def __init__(self) -> None:
-        self._held = b""
+        self._held: deque[_Held] = deque()
+        self._held_bytes = 0
+        self._waiting: dict[tuple[bytes, ...], _Held] = {}
+        self._last_wrapped: Line | None = None  # if the last line was a JSON object
+        self._terragrunt = TerragruntConsole()
 
-    @property
-    def holds_back(self) -> bool:
-        """If not, lines without `SIGNS_OF_DRESSING` come out as they go in."""
-        return bool(self._held)
+    def lets_pass(self, lines: bytes) -> bool:
+        """Whether the lines stay as they are, as those of a plain log do. Only if not must they go to `feed`."""
+        if self._held or self._last_wrapped or self._terragrunt.is_noticed or (lines and _DRESSING.finds(lines)):
+            return False
+        self._terragrunt.note_plain(lines)
+        return True
 
-    def feed(self, lines: bytes) -> bytes:
-        lines = self._held + _without_controls(lines)
-        held_from = _start_of_open_gitlab_line(lines)
-        self._held = lines[held_from:]
-        return _without_prefixes(lines[:held_from])
+    def feed(self, lines: bytes, *, last: bool = False) -> list[Undressed]:
+        """Returns one item for each line of the original that is ready. Only the `last` lines may end unbroken."""
+        ready: list[Undressed] = []
+        for text in lines.removesuffix(b"\n").split(b"\n") if lines else ():
+            self._held.append(held := self._open(text))
+            held.size = len(text) + _BYTES_PER_LINE
+            self._held_bytes += held.size
+            while self._held and (not self._held[0].waits_in or self._held_bytes > _MAX_HELD_BYTES):
+                ready.append(self._release())
+        while last and self._held:
+            ready.append(self._release())
+        return ready
 
-    def finish(self, lines: bytes) -> bytes:
-        return _without_prefixes(self._held + _without_controls(lines))
+    def _open(self, text: bytes) -> _Held:
+        """Takes off the outermost dressing, which is the one that can split a line."""
+        if text.startswith(TAG_START) and TAG.match(text):
+            lines = [line._replace(text=_without_controls(line.text)) for line in read_tagged(text)]
+            return _Held(Line(text), done=Undressed(lines))
+        text = text.removeprefix(b"\xef\xbb\xbf").rstrip(b"\r")
+        wrapped = unwrap(text)
+        above, self._last_wrapped = self._last_wrapped, wrapped and wrapped.line
+        if wrapped:
+            line = wrapped.line
+            held = self._join(line, (line.unit, line.stream), continues=True, goes_on=wrapped.partial)
+            held.is_terragrunts = wrapped.is_terragrunts
+            return held
+        if above and not text.endswith(b"}") and (content := unwrap_cut(text)) is not None:
+            return self._join(above._replace(text=content), (above.unit, above.stream), continues=True, goes_on=False)
+        if text[:1].isdigit() and (prefix := match_prefix(text)) and "stdout" in prefix.re.groupindex:
+            line = Line(text[prefix.end() :], prefix["time"], STDOUT if prefix["stdout"] else STDERR)
+            if "partial" in prefix.re.groupindex:
+                return self._join(line, (line.stream,), continues=True, goes_on=bool(prefix["partial"]))
+            # GitLab marks the later part, so the last line of each stream may yet go on.
+            return self._join(line, (prefix["writer"],), continues=bool(prefix["continued"]), goes_on=True)
+        return _Held(Line(text), [text])
+
+    def _join(self, part: Line, stream: tuple[bytes, ...], *, continues: bool, goes_on: bool) -> _Held:
+        held = whole = _Held(part)
+        if earlier := self._waiting.pop(stream, None):
+            earlier.waits_in = None
+            whole = earlier if continues else held
+        whole.parts.append(part.text)
+        if goes_on:
+            whole.waits_in, self._waiting[stream] = stream, whole
+        return held
+
+    def _release(self) -> Undressed:
+        held = self._held.popleft()
+        self._held_bytes -= held.size
+        if held.waits_in:
+            del self._waiting[held.waits_in]
+        if held.done or not held.parts:
+            return held.done or Undressed([])
+        texts = (truncated(b"".join(held.parts)) if held.parts[1:] else held.parts[0]).split(b"\n")
+        lines = [inner for text in texts for inner in _undress(Line(text, *held.line[1:]))]
+        first = [self._terragrunt.read_message(lines.pop(0))] if held.is_terragrunts else []
+        lines = [line for line in (*first, *map(self._terragrunt.read, lines)) if line]
+        # A tag also keeps a second pass, which may begin anywhere, from reading Terragrunt's lines anew.
+        if len(lines) == 1 and not self._terragrunt.is_noticed and _is_plain(lines[0]):
+            return Undressed(lines, needs_tags=False)
+        return Undressed([line._replace(unit=_unit_name(line.unit)) if line.unit else line for line in lines])
 
 
-def _without_controls(lines: bytes) -> bytes:
-    if not _ANY_CONTROL.finds(lines):
-        return lines
-    lines = _ESCAPES.sub(b"", lines).translate(None, _CONTROLS)
-    return lines.replace(b"\r\n", b"\n").replace(b"\r\n", b"\n").removesuffix(b"\r").replace(b"\r", b" ")
+def _is_plain(line: Line) -> bool:
+    """Whether a tag would add nothing to the line."""
+    return not line.unit and line.stream == STDERR and (not line.time or bool(_HAS_OWN_TIME(line.text)))
 
 
-def _start_of_open_gitlab_line(lines: bytes) -> int:
-    start = len(lines)
-    while start and len(lines) - start < _MOST_HELD_BYTES:
-        previous = lines.rfind(b"\n", 0, start - 1) + 1
-        part = _GITLAB_LINE.match(lines, previous)
-        if not part:
-            return start
-        if not part[1]:
-            return previous
-        start = previous
-    return len(lines)
+def _undress(line: Line, wrappers: int = 0) -> list[Line]:
+    """Takes off colours, prefixes and inner wrappers. The innermost time is the nearest to the writer."""
+    text, time, stream, unit = line
+    if _HAS_CONTROLS(text):
+        time = iso_time(buildkite[1].decode()) if (buildkite := _BUILDKITE_TIME.match(text)) else time
+        text = _without_controls(text)
+    start = 0
+    while prefix := match_prefix(text, start):
+        said, start = prefix.groupdict(), prefix.end()
+        time, unit = said.get("time", time), said.get("unit", unit)
+        stream = STDOUT if said.get("stdout") else stream
+    text = text[start:]
+    if wrapped := unwrap(text):
+        if wrappers == _MAX_WRAPPERS:
+            return [Line(TRUNCATED.strip(), time, stream, unit)]
+        inner = Line(b"", wrapped.line.time or time, wrapped.line.stream, wrapped.line.unit or unit)
+        parts = (inner._replace(text=part) for part in wrapped.line.text.split(b"\n"))
+        return [one for part in parts for one in _undress(part, wrappers + 1)]
+    return [Line(text, time, stream, unit)]
 
 
-def _without_prefixes(lines: bytes) -> bytes:
-    if not _MAYBE_PREFIX.finds(lines):
-        return lines
-    if b"O+" in lines or b"E+" in lines:
-        lines = _GITLAB_PARTS.sub(lambda parts: _GITLAB_JOINT.sub(b"", parts[0]) + b"\n" * parts[0].count(b"\n"), lines)
-    return _PREFIXES.sub(b"", lines)
+def _without_controls(text: bytes) -> bytes:
+    return _ESCAPES.sub(b"", text).translate(None, _CONTROLS).rstrip(b"\r").replace(b"\r", b" ")
+
+
+def _unit_name(unit: bytes) -> bytes:
+    if not _HAS_CONTROLS(unit) and len(unit) <= MAX_UNIT_BYTES and b"\t" not in unit and b"\n" not in unit:
+        return unit
+    return b" ".join(_without_controls(unit).split())[:MAX_UNIT_BYTES].decode(errors="ignore").encode()

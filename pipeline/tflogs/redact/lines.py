@@ -39,6 +39,11 @@ class LineAssembler:
     def _take_partial(self) -> bytes:
         line = bytes(self._partial)
         self._partial.clear()
-        if len(line) > MAX_LINE_BYTES:
-            return line[:MAX_LINE_BYTES].decode(errors="ignore").encode() + TRUNCATED
-        return line
+        return truncated(line)
+
+
+def truncated(line: bytes) -> bytes:
+    """Returns the line, cut and marked if it is over the limit."""
+    if len(line) > MAX_LINE_BYTES:
+        return line[:MAX_LINE_BYTES].decode(errors="ignore").encode() + TRUNCATED
+    return line

@@ -7,22 +7,23 @@ from functools import cache
 
 import re2
 
+from tflogs.line_tags import without_tags
 from tflogs.redact.blocks import BODY_BLOCKS, SECRET_BLOCKS, BlockReader
 from tflogs.redact.bodies import BEFORE_ERROR_CODE, keep_error_codes
-from tflogs.redact.dressing import SIGNS_OF_DRESSING, Undresser
 from tflogs.redact.dumps import DUMP_STARTS, DumpReader
 from tflogs.redact.lines import LineAssembler
 from tflogs.redact.matching import find_secrets, outside_headers
 from tflogs.redact.policy import Policy, compile_user_pattern
 from tflogs.redact.rules import AUTH_HEADER, BODY_RULES, SECRET_RULES, Rule
 from tflogs.redact.scalars import SCALAR_SIGN, ScalarReader
+from tflogs.redact.streams import Streams
 from tflogs.redact.syntax import SECRET_KEY, SECRET_MASK, Span, inside_quotes
 from tflogs.scan import Scanner
 
 _TABLES = (SECRET_RULES, BODY_RULES, SECRET_BLOCKS, BODY_BLOCKS, DUMP_STARTS)
 _TRIGGERS = [*dict.fromkeys(entry.trigger for table in _TABLES for entry in table.values())]
 _TRIGGERS += BEFORE_ERROR_CODE, SCALAR_SIGN
-_SCANNER = Scanner(_TRIGGERS, SIGNS_OF_DRESSING)
+_SCANNER = Scanner(_TRIGGERS)
 _QUOTE = ord('"')
 _MAYBE_CLOSING_QUOTE = re.compile(rb'"(?:(?<!\\")|(?<=\\\\"))')
 _JSON_STRING = re.compile(inside_quotes(0).encode())
@@ -32,9 +33,25 @@ class Redactor:
     """Takes one log's bytes in order, and returns its clean, redacted lines."""
 
     def __init__(self, policy: Policy) -> None:
-        bodies = not policy.keep_http_bodies
         self._assembler = LineAssembler()
-        self._undresser = Undresser()
+        self._plain = _Masker(policy)
+        self._streams = Streams(lambda lines, masker: masker.mask(lines), lambda: _Masker(policy), self._plain, {})
+
+    def feed(self, data: bytes) -> bytes:
+        lines = self._assembler.feed(data)
+        return lines and self._streams.feed(lines)
+
+    def finish(self) -> bytes:
+        return self._streams.feed(self._assembler.finish(), last=True)
+
+    def continue_from(self, earlier: "Redactor") -> None:
+        """Stay inside any key or body that another file ended in."""
+        self._plain.continue_from(earlier._plain)
+
+
+class _Masker:
+    def __init__(self, policy: Policy) -> None:
+        bodies = not policy.keep_http_bodies
         self._rules = _rules_by_trigger(bodies)
         blocks = [*SECRET_BLOCKS.values(), *(BODY_BLOCKS.values() if bodies else ())]
         self._blocks = [(block.trigger, BlockReader(block)) for block in blocks]
@@ -44,24 +61,11 @@ class Redactor:
         if policy.known_values:
             self._user_patterns.append(compile_user_pattern("|".join(map(re2.escape, policy.known_values))))
 
-    def feed(self, data: bytes) -> bytes:
-        if not (lines := self._assembler.feed(data)):
-            return lines
-        if self._undresser.holds_back or (hits := _SCANNER.hits_unless_signs(lines)) is None:
-            hits = _SCANNER.hits(lines := self._undresser.feed(lines))
-        return self._mask(lines, hits)
-
-    def finish(self) -> bytes:
-        lines = self._undresser.finish(self._assembler.finish())
-        return lines and self._mask(lines, _SCANNER.hits(lines))
-
-    def continue_from(self, earlier: "Redactor") -> None:
-        """Stay inside any key or body that another file ended in."""
+    def continue_from(self, earlier: "_Masker") -> None:
         self._blocks, self._scalars, self._dumps = deepcopy((earlier._blocks, earlier._scalars, earlier._dumps))
 
-    def _mask(self, lines: bytes, hits: list[list[int]]) -> bytes:
-        if not lines:
-            return lines
+    def mask(self, lines: bytes) -> bytes:
+        hits = _SCANNER.hits(lines)
         ends = dict(zip(_TRIGGERS, hits, strict=True))
         spans: list[Span] = []
         for trigger, rules in self._rules.items():
@@ -88,7 +92,7 @@ def compile_rules() -> None:
 
 def redact_text(text: str, policy: Policy) -> str:
     """Redact a short value that is stored beside a log, such as its path."""
-    return redact_bytes(text.encode(errors="replace"), policy).decode()
+    return without_tags(redact_bytes(text.encode(errors="replace"), policy)).decode()
 
 
 def redact_bytes(data: bytes, policy: Policy) -> bytes:

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from tflogs.enrich import events
 from tflogs.enrich.enricher import Enriched, Enricher, Source
-from tflogs.enrich.recognise import MOST_UNRECOGNISED_BYTES, shows_terraform
+from tflogs.enrich.recognise import Recogniser
 from tflogs.failures import BadInputError
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import Redactor, redact_text
@@ -39,15 +39,13 @@ def loose_tables(path: str, chunks: Iterable[bytes], policy: Policy) -> Iterator
 
 
 def _enrich(source: Source, chunks: Iterable[bytes], policy: Policy) -> Iterator[Enriched]:
-    redactor, enricher = Redactor(policy), Enricher(source)
-    recognised, size = False, 0
+    redactor, recogniser, enricher = Redactor(policy), Recogniser(), Enricher(source)
     for chunk in chunks:
-        lines, size = redactor.feed(chunk), size + len(chunk)
-        recognised = recognised or shows_terraform(lines)
-        if not recognised and size > MOST_UNRECOGNISED_BYTES:
+        recogniser.feed(lines := redactor.feed(chunk), chunk)
+        if recogniser.is_refused:
             break
         yield enricher.feed(lines)
-    lines = redactor.finish()
-    if not (recognised or shows_terraform(lines)):
-        raise BadInputError("not a Terraform or OpenTofu log" if size else "the file is empty")
+    recogniser.feed(lines := redactor.finish())
+    if not recogniser.is_log:
+        raise BadInputError("the file is empty") if recogniser.is_empty else recogniser.refusal()
     yield enricher.finish(lines)

@@ -1,0 +1,149 @@
+"""Turns redacted text into records that know their run, their time and their line in the original."""
+
+import re
+from array import array
+from bisect import bisect_right
+
+import numpy as np
+
+from tflogs.enrich.buffers import NONE, Ints
+from tflogs.enrich.prefix_times import read_time
+from tflogs.enrich.recognise import Recogniser
+from tflogs.enrich.records import Records
+from tflogs.enrich.splitter import RecordSplitter
+from tflogs.enrich.timeline import Timed, Timeline
+from tflogs.enrich.units import Part, Section, UnitSorter
+from tflogs.line_tags import TAG_START, Line, read_tagged
+
+_TAGGED_LINE = re.compile(re.escape(TAG_START) + rb".*\n?")
+_BLOCK_BYTES = 4 << 20
+
+
+class _Origins:
+    """Where in the original each line stands that the splitter has got, and the time of its prefix.
+
+    The splitter counts from 0. An entry holds from its line to the next entry, so a plain log needs only one.
+    """
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._starts, self._shifts, self._times = array("q"), array("q"), array("q")
+
+    def add(self, first_line: int, count: int, time: int = NONE) -> None:
+        shift = first_line - self._count
+        if not self._starts or (self._shifts[-1], self._times[-1]) != (shift, time):
+            self._starts.append(self._count)
+            self._shifts.append(shift)
+            self._times.append(time)
+        self._count += count
+
+    def add_each(self, lines: Ints, times: Ints) -> None:
+        starts = np.arange(self._count, self._count + len(lines))
+        for column, values in ((self._starts, starts), (self._shifts, lines - starts), (self._times, times)):
+            column.frombytes(values.tobytes())
+        self._count += len(lines)
+
+    def apply(self, records: Records) -> None:
+        entries = np.array(self._starts).searchsorted(records.line, side="right") - 1
+        done = bisect_right(self._starts, int(records.line[-1])) - 1
+        records.line = records.line + np.array(self._shifts)[entries]
+        if ((times := np.array(self._times)[entries]) != NONE).any():
+            records.prefix_time = times
+        del self._starts[:done], self._shifts[:done], self._times[:done]
+
+
+class LogReader:
+    """The blocks, taken together, do not depend on how the text was cut."""
+
+    def __init__(self, first_line: int, received_at: int) -> None:
+        self._timeline = Timeline(received_at)
+        self._next_seq = 0
+        self._ready: list[Timed] = []
+        self.start_stream(first_line)
+
+    def start_stream(self, first_line: int) -> None:
+        """After the `last` text of one stream, another may follow, which continues its run."""
+        self._splitter, self._origins = RecordSplitter(0, self._next_seq), _Origins()
+        self._line, self._partial_line = first_line, b""
+        self._section, self._recogniser = Section(b""), Recogniser()
+        self._sorter: UnitSorter | None = None  # from the first line that names a unit
+
+    def gather(self, text: bytes) -> None:
+        """Keep it for the next `feed`, which makes one block of all."""
+        if end := text.rfind(b"\n") + 1:
+            self._take(self._partial_line + text[:end])  # no copy if the text is whole lines
+            self._partial_line = b""
+        self._partial_line += text[end:]
+
+    def feed(self, text: bytes = b"", *, last: bool = False) -> list[Timed]:
+        self.gather(text)
+        if last:
+            self._take(self._partial_line)
+            self._partial_line = b""
+        if self._sorter:
+            if last:
+                self._sorter.close()
+            for part in self._sorter.take_ready():
+                self._read_part(part)
+        self._split(last=last)
+        ready, self._ready = self._ready + self._timeline.feed(None, last=last), []
+        return ready
+
+    def _take(self, lines: bytes) -> None:
+        done = 0
+        for tagged in _TAGGED_LINE.finditer(lines) if TAG_START[0] in lines else ():
+            self._take_untagged(lines[done : tagged.start()])
+            done = tagged.end()
+            own = read_tagged(tagged[0].removesuffix(b"\n"))
+            for place, line in enumerate(own, 1):
+                self._take_line(line, b"\n" if place < len(own) or tagged[0].endswith(b"\n") else b"")
+            self._line += 1
+        self._take_untagged(lines[done:])
+
+    def _take_untagged(self, lines: bytes) -> None:
+        if self._sorter:
+            for text in lines.splitlines(keepends=True):
+                self._take_line(Line(bare := text.removesuffix(b"\n")), text[len(bare) :])
+                self._line += 1
+        elif lines:
+            count = count_lines(lines)
+            self._pass_on(lines, count, NONE)
+            self._line += count
+
+    def _take_line(self, line: Line, ending: bytes) -> None:
+        if line.unit and not self._sorter:
+            self._section.shows_terraform = self._section.has_version = self._recogniser.is_log
+            self._sorter = UnitSorter(self._section)
+        if self._sorter:
+            self._sorter.add(line, self._line, ending)
+        else:
+            time = read_time(line.time)
+            self._pass_on(line.text + ending, 1, time.moment if time.has_date else NONE)
+
+    def _pass_on(self, lines: bytes, count: int, time: int) -> None:
+        self._recogniser.feed(lines)
+        self._origins.add(self._line, count, time)
+        self._splitter.gather(lines)
+
+    def _read_part(self, part: Part) -> None:
+        if part.section is not self._section:
+            self._split(last=True)
+            self._splitter, self._origins = RecordSplitter(0, self._next_seq), _Origins()
+            self._timeline.switch_unit(part.section.unit, opens_run=self._section.shows_terraform)
+            self._section = part.section
+        self._origins.add_each(part.lines, part.times)
+        for start in range(0, len(part.text), _BLOCK_BYTES):
+            if start:
+                self._split(last=False)
+            self._splitter.gather(part.text[start : start + _BLOCK_BYTES])
+
+    def _split(self, *, last: bool) -> None:
+        if (records := self._splitter.feed(last=last)) is not None:
+            self._origins.apply(records)
+            self._next_seq += len(records)
+            self._ready += self._timeline.feed(records)
+
+
+def count_lines(text: bytes) -> int:
+    """Counts line breaks, far more quickly in a long text than `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n"))) if len(text) > 4096 else text.count(b"\n")

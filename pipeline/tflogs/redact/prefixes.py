@@ -1,0 +1,84 @@
+"""The prefixes that CI systems, container runtimes and log viewers put before each line."""
+
+import re
+from typing import NamedTuple
+
+
+class Prefix(NamedTuple):
+    """A pattern may name the groups `time`, `unit`, `stdout`, `partial` (more follows) and `continued`."""
+
+    pattern: str
+    example: str
+
+
+CLOCK = r"[012]\d:\d\d:\d\d"
+_SECOND = rf"\d\d\d\d-\d\d-\d\dT{CLOCK}"
+_ZONE = r"(?:Z|[-+]\d\d:?\d\d)"
+TIME = rf"{_SECOND}(?:\.\d{{1,9}})?{_ZONE}"
+_GITHUB = rf"(?P<time>{_SECOND}\.\d{{7}}Z)(?: |$)"
+_JOURNAL = r"[\w.-]+ (?P<unit>[\w.@-]+)\[\d+\]:(?: |$)"
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
+
+# The first that matches is taken off, and then the next, until none does.
+PREFIXES = {
+    "GitHub Actions, Azure Pipelines": Prefix(_GITHUB, "2026-01-02T03:04:05.1234567Z "),
+    "GitLab": Prefix(
+        rf"(?P<time>{_SECOND}\.\d{{6}}Z) (?P<writer>[0-9a-f][0-9a-f](?:(?P<stdout>O)|E))(?:(?P<continued>\+)| |$)",
+        "2026-01-02T03:04:05.123456Z 01E ",
+    ),
+    "Kubernetes (CRI)": Prefix(
+        rf"(?P<time>{TIME}) (?:(?P<stdout>stdout)|stderr) (?:(?P<partial>P)|F)(?: |$)",
+        "2026-01-02T03:04:05.123456789Z stderr F ",
+    ),
+    "journalctl -o short-iso": Prefix(rf"(?P<time>{TIME}) {_JOURNAL}", "2026-01-02T03:04:05+0000 ci-7 atlantis[41]: "),
+    "journalctl": Prefix(rf"{_MONTH} [ \d]\d {CLOCK}(?:\.\d{{6}})? {_JOURNAL}", "Jan 02 03:04:05 ci-7 atlantis[41]: "),
+    "aws logs tail": Prefix(
+        rf"(?P<time>{_SECOND}(?:\.\d\d\d000)?\+00:00) (?P<unit>[\w./-]*[0-9a-f]{{8}}[0-9a-f-]{{24,28}})(?: |$)",
+        "2026-01-02T03:04:05.123000+00:00 0b1c2d3e-0000-4000-8000-00000000000a ",
+    ),
+    # Terraform's own time has at most six decimals, and a level after it.
+    "kubectl logs --timestamps, docker logs -t": Prefix(
+        rf"(?P<time>{_SECOND}\.\d{{7,9}}{_ZONE}|{TIME}(?! \[))(?: |$)", "2026-01-02T03:04:05.123456789Z "
+    ),
+    "kubectl logs --prefix": Prefix(r"\[pod/(?P<unit>[\w.-]+/[\w.-]+)\](?: |$)", "[pod/runner-x7k2p/build] "),
+    "docker compose logs": Prefix(r"(?P<unit>[a-z][\w.-]*[-_]\d{1,3}) +\|(?: |$)", "terraform-1  | "),
+    "gh run view --log": Prefix(
+        rf"\w[^\n:]*?(?:\t|  ){_GITHUB}", "deploy\tTerraform Apply\t2026-01-02T03:04:05.1234567Z "
+    ),
+    # A name may hold colons and start with an emoji. Terraform's own lines, which may quote such a log, are ruled out.
+    "gh run view --log, any names": Prefix(
+        rf"(?!\s|│|\d{{4}}[-/]|[^\t\n]*-exec\): )[^\t\n]++\t[^\t\n]++\t{_GITHUB}",
+        "🚀 deploy (env: prod)\tTerraform: apply\t2026-01-02T03:04:05.1234567Z ",
+    ),
+    "workflow command": Prefix(r"##\[(?:error|warning|debug)\]", "##[error]"),
+    "GitLab section": Prefix(r"section_(?:start|end):\d+:\S+(?: |$)", "section_start:1767323045:step_script\r"),
+    "Jenkins, Buildkite": Prefix(rf"\[(?P<time>{TIME})\](?: |$)", "[2026-01-02T03:04:05.123Z] "),
+    "Jenkins, from the browser": Prefix(rf"{CLOCK}(?:  | |$)", "03:04:05  "),
+    "CDKTF": Prefix(
+        rf"\[{_SECOND}\.\d\d\d\] \[[A-Z]+\] default -(?: |$)", "[2026-01-02T03:04:05.123] [DEBUG] default - "
+    ),
+    "Markdown quote": Prefix(r">(?: |$)", "> "),
+}
+
+# Each prefix has one of these, and Terraform's own lines have none.
+PREFIX_SIGNS = (
+    r"^[012]\d:",
+    r"^\[(?:\d|pod/)",
+    r"##\[",
+    "^section_",
+    r"^>(?: |$)",
+    rf"\.\d{{6,9}}{_ZONE}(?: |$)",
+    rf"^{TIME}(?: [^\[]| ?$)",
+    rf"^{_MONTH} [ \d]\d \d",
+    r"^[a-z][\w.-]*[-_]\d{1,3} +\|",
+)
+
+_PATTERNS = [re.compile(prefix.pattern.encode()) for prefix in PREFIXES.values()]
+# One group for each prefix, so that a line with none costs one attempt.
+_ANY = re.compile("|".join(f"({re.sub(r'[(][?]P<[a-z]+>', '(?:', one.pattern)})" for one in PREFIXES.values()).encode())
+
+
+def match_prefix(line: bytes, start: int = 0) -> "re.Match[bytes] | None":
+    """Returns the prefix that stands at that place in the line."""
+    found = _ANY.match(line, start)
+    return found and _PATTERNS[(found.lastindex or 1) - 1].match(line, start)

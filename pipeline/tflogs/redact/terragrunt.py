@@ -1,0 +1,157 @@
+"""Reads Terragrunt's console: whose line each is, and which lines only repeat earlier ones.
+
+Terragrunt prints what Terraform writes line by line, behind the name of the unit. It rewrites the header of each
+`TF_LOG` record, and hides the records below its own log level, but not their continuation lines. When a unit fails,
+it prints that unit's stderr again, up to three times.
+"""
+
+import re
+from dataclasses import dataclass
+
+import re2
+
+from tflogs.line_tags import REPRINTED, STDERR, STDOUT, Line, folder_unit
+from tflogs.redact.prefixes import CLOCK, TIME
+from tflogs.redact.wrappers import iso_time
+
+_TOOL = r"(?:terraform|tofu)[\w.-]*"
+_LEVEL = "STDOUT|STDERR|ERROR|WARN|INFO|DEBUG|TRACE"
+# Each `--log-format`, with the start of a line. One with no `tool` is Terragrunt's own message.
+FORMATS = {
+    rf"(?P<time>{CLOCK}\.\d\d\d) (?P<level>{_LEVEL}) +(?:\[(?P<unit>[^\]]*)\] )?(?:(?P<tool>{_TOOL}):(?: |$))?": (
+        "03:04:05.123 STDERR [prod/vpc] tofu: "
+    ),
+    rf"time=(?P<time>\S+) level=(?P<level>{_LEVEL.lower()}) (?:prefix=(?P<unit>.{{1,400}}?) )?"
+    r"(?:(?:tf-?path|binary)=(?P<tool>\S+) )?msg=": (
+        "time=2026-01-02UTC03:04:05Z level=stderr prefix=prod/vpc tf-path=tofu msg="
+    ),
+}
+_FORMATS = [re.compile(pattern.encode()) for pattern in FORMATS]
+# In the format `bare`, Terraform's lines have no prefix.
+_BARE_MESSAGE = re.compile(rb"(?:ERRO|WARN|INFO|DEBU|TRAC)\[\d{4}\] ")
+_REPORT = re.compile(rb'\s*\* Failed to execute "[^\n]*" in (.+)')
+_OLD_REPORT = re.compile(rf"(?:Failed to execute {_TOOL} .*|{_TOOL} invocation failed) in (\S+)(?: stderr=)?$".encode())
+_ONE_LINE_REPORT = re.compile(rb"(?<=Attempting error recovery for error: ).*")
+TERRAGRUNT_SIGNS = (r"^time=\d", r"^[A-Z]{4}\[\d{4}\] ", r'\* Failed to execute "')
+
+_RECORD = b"TF_LOG: "
+_PROVIDERS_TIME = re.compile(rf' timestamp="?({TIME})"?$'.encode())
+_VERSION = r"(?:Terraform|OpenTofu) version: v?\d[\w.+-]*"
+_FAILURE = r"(?:Error: |panic: |fatal error: )"
+# The lines by which a reprint is known to repeat something.
+_LANDMARK = rf"{_VERSION}|(?:^|│ ){_FAILURE}[^\n]{{0,200}}".encode()
+_FIND_LANDMARK, _ANY_LANDMARK = re.compile(_LANDMARK).search, re2.compile(b"(?m)" + _LANDMARK).search
+_STARTS_PROCESS = re.compile(_VERSION.encode()).match
+_STARTS_FAILURE = re.compile(
+    rf"╷|│|!{{10}}|{_FAILURE}|Stack trace from |goroutine \d|SIG[A-Z]+: |runtime: ".encode()
+).match
+_MAX_REMEMBERED = 10_000
+_OMITTED = b"[text omitted]"
+
+
+@dataclass
+class _Report:
+    """A failed unit's output, printed again."""
+
+    unit: bytes
+    is_indented: bool
+    is_repeat: bool | None = None  # not known before its first landmark
+
+
+@dataclass
+class _Log:
+    """What the current process of a unit has written to stderr."""
+
+    hides_debug: bool = True
+    in_providers_record: bool = False
+    has_failed: bool = False  # the rest is its report of that
+
+
+class TerragruntConsole:
+    """Takes every line in order, since any of them may be reprinted."""
+
+    def __init__(self) -> None:
+        self.is_noticed = False
+        self._had_landmark_before = False  # before Terragrunt was noticed
+        self._landmarks: set[tuple[bytes, bytes]] = set()  # each with its unit, if it stood in a report
+        self._report: _Report | None = None
+        self._logs: dict[bytes, _Log] = {}
+
+    def note_plain(self, lines: bytes) -> None:
+        """Stands for `read` of each line, for lines without Terragrunt's signs before it is noticed."""
+        self._had_landmark_before = self._had_landmark_before or bool(_ANY_LANDMARK(lines))
+
+    def read(self, line: Line) -> Line | None:
+        """Returns the line as Terraform wrote it, with its unit; None if it is a repeat."""
+        if prefix := next(filter(None, (pattern.match(line.text) for pattern in _FORMATS)), None):
+            self.is_noticed = True
+            if prefix["tool"] or prefix["level"].upper() in (b"STDOUT", b"STDERR"):
+                self._report = None
+                return self._of_unit(line, prefix)
+            return self.read_message(line)
+        if _BARE_MESSAGE.match(line.text):
+            return self.read_message(line)
+        if report := _REPORT.match(line.text):
+            self.is_noticed, self._report = True, _Report(REPRINTED + report[1], is_indented=True)
+            return line
+        if self._report and (not self._report.is_indented or line.text[:2] in (b"  ", b"")):
+            return self._of_report(line, self._report)
+        self._report = None
+        self._note(line.text)
+        return line
+
+    def read_message(self, line: Line) -> Line:
+        """Reads the first line of a message of Terragrunt's own."""
+        report = _OLD_REPORT.search(line.text[-1000:])
+        self.is_noticed, self._report = True, report and _Report(REPRINTED + report[1], is_indented=False)
+        return line._replace(text=_ONE_LINE_REPORT.sub(_OMITTED, line.text))
+
+    def _note(self, text: bytes) -> None:
+        if not self.is_noticed:
+            self._had_landmark_before = self._had_landmark_before or bool(_FIND_LANDMARK(text))
+        elif len(self._landmarks) < _MAX_REMEMBERED and (landmark := _FIND_LANDMARK(text)):
+            self._landmarks.add((b"", landmark[0].rstrip()))
+
+    def _of_report(self, line: Line, report: _Report) -> Line | None:
+        """A bug report may hold nothing but the reprint, which is then the only copy."""
+        text = line.text.removeprefix(b"  ") if report.is_indented else line.text
+        if report.is_repeat is None and (found := _FIND_LANDMARK(text)):
+            live, reprinted = ((unit, found[0].rstrip()) for unit in (b"", report.unit))
+            is_full = len(self._landmarks) >= _MAX_REMEMBERED
+            report.is_repeat = self._had_landmark_before or is_full or bool({live, reprinted} & self._landmarks)
+            self._landmarks.update([] if is_full else [reprinted])
+        return line._replace(text=text, unit=report.unit) if report.is_repeat is False else None
+
+    def _of_unit(self, line: Line, prefix: "re.Match[bytes]") -> Line | None:
+        text, level = line.text[prefix.end() :], prefix["level"].upper()
+        unit = b" ".join(filter(None, (line.unit, folder_unit(prefix["unit"] or b""))))
+        full_time = iso_time(prefix["time"].decode())
+        time = line.time or full_time or (prefix["time"] if prefix.re is _FORMATS[0] else b"")
+        self._note(text)
+        if text.startswith(_RECORD):
+            text = text.removeprefix(_RECORD)
+            self._note_record(unit, level, text)
+            if not line.time and not full_time and (dated := _PROVIDERS_TIME.search(text[-60:])):
+                time = dated[1]  # the only date that this console has
+            clock = (full_time[11:19] + b".000" if full_time else prefix["time"])[:12]
+            return Line(b"0000/00/00 %b000 [%b] %b" % (clock, level, text), time, STDERR, unit)
+        # For `init`, the two streams have the levels INFO and ERROR.
+        if level in (b"STDOUT", b"INFO"):
+            return Line(text, time, STDOUT, unit)
+        return None if self._continues_hidden_record(unit, text) else Line(text, time, STDERR, unit)
+
+    def _note_record(self, unit: bytes, level: bytes, text: bytes) -> None:
+        if unit not in self._logs or _STARTS_PROCESS(text):
+            if len(self._logs) >= _MAX_REMEMBERED:
+                del self._logs[next(iter(self._logs))]
+            self._logs[unit] = _Log()
+        log = self._logs[unit]
+        log.hides_debug &= level not in (b"DEBUG", b"TRACE")
+        log.in_providers_record = text.startswith((b"provider.", b"plugin.terraform"))
+
+    def _continues_hidden_record(self, unit: bytes, text: bytes) -> bool:
+        """Such lines hold a provider's HTTP bodies, and lack the header by which the secret rules would know that."""
+        if not (log := self._logs.get(unit)):
+            return False
+        log.has_failed = log.has_failed or bool(_STARTS_FAILURE(text))
+        return log.hides_debug and not log.in_providers_record and not log.has_failed

@@ -1,0 +1,226 @@
+"""Logs as containers, log shippers, CI systems and archives save them."""
+
+import gzip
+import io
+import json
+import tarfile
+import zipfile
+from itertools import zip_longest
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests import saving
+from tests import written as w
+from tests.support import contents, enrich, example, pick, query, rows, tflogs
+from tests.test_chunking import cut
+from tflogs.enrich import units
+from tflogs.ingest import inputs
+from tflogs.line_tags import without_tags
+from tflogs.redact.policy import Policy
+from tflogs.redact.prefixes import PREFIXES
+from tflogs.redact.redactor import Redactor, redact_bytes
+from tflogs.zstd import zstd
+
+CRASH, HEALTHY = example("crashed-random-3.7.2"), example("ok-random-3.6.3-1")
+CONSOLE = example("crashed-random-3.7.2-no-log")
+KEY = "-----BEGIN RSA PRIVATE KEY-----\nMIIEhidden1\nMIIEhidden2\n-----END RSA PRIVATE KEY-----\n"
+SECRETS = (w.begin() + w.record("password=hidden3") + w.record("key:") + KEY + w.record("the end")).encode()
+
+
+def without_lines(tables):
+    numbers = dict.fromkeys(("line", "log_line", "first_line"))
+    return {name: sorted(repr(row | numbers) for row in table) for name, table in tables.items()}
+
+
+@pytest.mark.parametrize("name", ["crashed-random-3.7.2", "crashed-random-3.7.2-json", "crashed-terraform-0.12"])
+@pytest.mark.parametrize("form", saving.WRAPPERS)
+def test_a_wrapped_log_gives_the_same_tables(form, name):
+    assert enrich(saving.saved(saving.WRAPPERS[form], example(name))) == enrich(example(name))
+
+
+@pytest.mark.parametrize("form", saving.SPLITTING)
+def test_split_lines_are_joined_where_their_first_part_stands(form):
+    log = saving.saved_in_parts(saving.SPLITTING[form], CRASH, 50)
+    tables = enrich(log)
+    assert without_lines(tables) == without_lines(enrich(CRASH))
+    assert all(b"2026-" in log.splitlines()[event["line"] - 1][28:] for event in tables["events"] if event["level"])
+
+
+@pytest.mark.parametrize("form", saving.SPLITTING)
+def test_a_secret_is_masked_however_it_is_split_and_whatever_the_other_stream_says(form):
+    log = saving.saved_in_parts(saving.SPLITTING[form], SECRETS, 7, between="a.b: Still creating...")
+    lines = without_tags(redact_bytes(log, Policy())).splitlines(keepends=True)
+    assert b"".join(line for line in lines if b"Still" not in line) == redact_bytes(SECRETS, Policy())
+
+
+LINES = [
+    *(form(text, stream, first=first, last=last)
+      for form in saving.SPLITTING.values() for text in ("password=", "hidden", w.record("a")[:-1])
+      for stream, first, last in (("stderr", True, False), ("stderr", False, True), ("stdout", True, True))),
+    *(prefix.example + text for prefix in PREFIXES.values() for text in ("", "Error: no")),
+    *(f"10:00:00.000 {level} [{unit}] tofu: {text}" for unit in "ab" for level, text in (
+        ("INFO  ", "TF_LOG: OpenTofu version: 1.9.0"), ("STDERR", "│ Error: no"), ("STDOUT", "a.b: Creating..."))),
+    '* Failed to execute "tofu apply" in ./a', "10:00:00.000 ERROR  tofu invocation failed in ./a stderr=",
+    "  │ Error: no", "│ Error: no", "", "\u276f\u276f Run Summary", '{"log":"cut', '{"log":"two\\nlines"}',
+    *w.begin().splitlines(),
+]  # fmt: skip
+
+
+@settings(max_examples=200)
+@given(st.lists(st.sampled_from(LINES), min_size=1, max_size=30), st.data())
+def test_any_mix_keeps_its_lines_and_depends_on_no_cut_and_on_no_second_pass(lines, data):
+    log = "".join(line + "\n" for line in lines).encode()
+    redactor, pieces = Redactor(Policy()), cut(log, data.draw)
+    chunks = [*map(redactor.feed, pieces), redactor.finish()]
+    assert b"".join(chunks) == redact_bytes(log, Policy())
+    assert b"".join(chunks).count(b"\n") == len(lines)
+    assert [redact_bytes(chunk, Policy()) for chunk in chunks] == chunks
+    assert enrich(*pieces) == enrich(log)
+
+
+def test_a_message_of_many_lines_is_read_as_those_lines():
+    log = json.dumps({"log": (HEALTHY + CRASH).decode(), "date": 1.7e9}) + "\n"
+    tables = enrich(log)
+    assert without_lines(tables) == without_lines(enrich(HEALTHY + CRASH))
+    assert set(pick(tables["events"], "line")) == {1}
+
+
+def test_an_object_that_is_cut_short_gives_the_text_that_it_has():
+    log = saving.saved(saving.docker, (w.begin() + w.record("half of it")).encode())
+    assert enrich(log[: log.index(b" of it")])["events"][-1]["message"] == "half"
+
+
+@pytest.mark.parametrize("body", ['{"message":"Error: no","code":404}', '{"log":{"a":1}}', '{"msg":"a","level":"b"}'])
+def test_an_object_that_no_shipper_wrote_stays(body):
+    assert redact_bytes(f"{body}\n".encode(), Policy()).decode() == f"{body}\n"
+
+
+def of_pods(**logs):
+    each = [[f"[pod/{pod}/main] ".encode() + line for line in log.splitlines(True)] for pod, log in logs.items()]
+    return b"".join(line for lines in zip_longest(*each, fillvalue=b"") for line in lines)
+
+
+def test_containers_that_write_side_by_side_have_runs_of_their_own():
+    tables = enrich(of_pods(web=b"GET /\nError: gone\n" * 50, a=CRASH, b=HEALTHY))
+    assert pick(tables["runs"], "first_line", "outcome", "uncounted_reason") == [(2, "crashed", None), (3, "ok", None)]
+
+
+def test_past_the_limit_of_held_lines_no_run_is_counted_twice(monkeypatch):
+    monkeypatch.setattr(units, "MAX_HELD_BYTES", 6000)
+    assert enrich(of_pods(a=CRASH)) == enrich(CRASH)
+    tables = enrich(of_pods(a=CRASH, b=HEALTHY))
+    assert "crashed" in pick(tables["runs"], "outcome")
+    assert all(pick(tables["runs"], "uncounted_reason"))
+
+
+def crash_days(store):
+    return query(store, "select strftime(timezone('UTC', seen_at), '%Y-%m-%d %H:%M:%S') as at from crashes")
+
+
+TIMED = {
+    name: lambda text, prefix=prefix: prefix.example + text
+    for name, prefix in PREFIXES.items()
+    if "<time>" in prefix.pattern
+}
+TIMED |= saving.WRAPPERS | {"Buildkite": lambda text: f"\x1b_bk;t=1767323045123\x07{text}"}
+
+
+@pytest.mark.parametrize("form", TIMED)
+def test_a_console_takes_its_time_from_the_prefix(form):
+    tables = enrich(saving.saved(TIMED[form], CONSOLE))
+    times = [tables["crashes"][0]["seen_at"], tables["events"][0]["time"], tables["runs"][0]["started_at"]]
+    assert {time.isoformat()[:19] for time in times} == {"2026-01-02T03:04:05"}
+
+
+def test_the_time_of_a_prefix_is_the_same_after_collect_and_reprocess(tmp_path, store):
+    (log := tmp_path / "job.log").write_bytes(saving.saved(saving.gitlab, CONSOLE))
+    tflogs("collect", log, "--once", "--state", tmp_path / "state", "--store", store)
+    before = contents(store)
+    tflogs("reprocess", "--store", store)
+    assert crash_days(store) == [{"at": "2026-01-02 03:04:05"}]
+    assert contents(store) == before
+
+
+@pytest.mark.parametrize(
+    "time", ["2026-02-30T10:00:00.000Z", "2026-04-31T10:00:00.000Z", "2026-03-02T10:00:00.000+9900"]
+)
+def test_an_impossible_date_is_no_time(time):
+    assert enrich(f"{time} [INFO]  Terraform version: 1.9.8\n")["events"][0]["time"] is None
+    assert enrich(f"[{time}] Error: no\n")["events"][0]["time"] is None
+
+
+def tar_of(files, mode="w"):
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode=mode) as archive:
+        for name, data in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    return packed.getvalue()
+
+
+def zip_of(name, data):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr(name, data)
+    return packed.getvalue()
+
+
+ARTIFACTS = {
+    "./z.log": CRASH,
+    "notes.txt": b"hello\n",
+    "plan.out": zip_of("tfplan", b"x"),
+    "a/b.gz": gzip.compress(HEALTHY),
+}
+TARS = {mode: tar_of(ARTIFACTS, mode) for mode in ("w", "w:gz", "w:xz", "w:bz2")} | {
+    "zstd": zstd.compress(tar_of(ARTIFACTS))
+}
+
+
+@pytest.mark.parametrize("packing", TARS)
+def test_the_logs_in_a_tar_archive_are_stored(tmp_path, store, packing):
+    (archive := tmp_path / "artifacts").write_bytes(TARS[packing])
+    tflogs("ingest", archive, "--store", store)
+    runs = query(store, "select source, outcome from runs order by 2")
+    assert pick(runs, "source", "outcome") == [(f"{archive}/z.log", "crashed"), (f"{archive}/a/b.gz", "ok")]
+
+
+BAD_TARS = {
+    "cut in a file": (TARS["w"][:5000], "cut short"),
+    "cut between files": (tar_of({"a": CRASH[:512], "b": CRASH})[:1024], "cut short"),
+    "cut and compressed": (TARS["w:gz"][:-4], "cut short"),
+    "no log": (tar_of({"a": b"hello"}), "no Terraform or OpenTofu log"),
+    "nested": (tar_of({"inner.tgz": TARS["w:gz"]}), "inner.tgz: a tar archive can be read only as a file of its own"),
+    "bomb": (tar_of({"a": bytes(2 << 20)}, "w:bz2"), "500 times its size"),
+    "long header": (tar_of({"a" * (5 << 20): b""}, "w:gz"), "header is too long"),
+}
+
+
+@pytest.mark.parametrize("case", BAD_TARS)
+def test_a_bad_tar_archive_is_named_with_its_cause(tmp_path, store, monkeypatch, case):
+    monkeypatch.setattr(inputs, "HARMLESS_BYTES", 1 << 20)
+    (archive := tmp_path / "bad.tar").write_bytes(BAD_TARS[case][0])
+    (good := tmp_path / "good.log").write_bytes(HEALTHY)
+    assert BAD_TARS[case][1] in tflogs("ingest", archive, good, "--store", store, status=1).stderr
+    assert pick(query(store, "select outcome from runs"), "outcome") == ["ok"]
+
+
+NO_LOGS = {
+    "binary": (bytes(range(8)) * 200 + b"\n" + CRASH, "a binary file"),
+    "UTF-16 without a mark": (CRASH.decode().encode("utf-16-le"), "needs a byte order mark"),
+    "CR alone": (CRASH.replace(b"\n", b"\r"), "end in CR alone"),
+    "an error after 1 MiB": (b"1234567\n" * (1 << 17) + b"Error: no\n", "not a Terraform or OpenTofu log"),
+    "another container": (saving.saved(saving.docker, b"GET /\n"), "not a Terraform or OpenTofu log"),
+}
+
+
+@pytest.mark.parametrize("case", NO_LOGS)
+def test_ingest_collect_and_explain_refuse_the_same_files_for_the_same_cause(tmp_path, store, case):
+    (log := tmp_path / "job.log").write_bytes(NO_LOGS[case][0])
+    for command in (["ingest"], ["collect", "--once", "--state", tmp_path / "state"], ["explain"]):
+        assert NO_LOGS[case][1] in tflogs(*command, log, "--store", store, status=1).stderr
+
+
+def test_explain_reads_a_wrapped_log(tmp_path):
+    (log := tmp_path / "job.log").write_bytes(saving.saved(saving.docker, CRASH))
+    assert pick(rows("explain", log), "outcome") == ["crashed"]

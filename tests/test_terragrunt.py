@@ -1,0 +1,126 @@
+"""The saved console of `terragrunt run --all`. `harness.record_terragrunt` describes the recordings."""
+
+import gzip
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness.record_terragrunt import CONSOLES, RECORDINGS
+from tests import saving
+from tests import written as w
+from tests.support import contents, enrich, pick, query, stored_bytes, tflogs
+from tests.test_chunking import cut
+from tflogs.line_tags import without_tags
+from tflogs.redact.policy import Policy
+from tflogs.redact.redactor import redact_bytes
+
+WITH_UNITS = [name for name in RECORDINGS if name != "bare"]
+OUTCOMES = [("app", "failed"), ("db", "crashed"), ("net", "ok")]
+
+
+def console(name):
+    return gzip.decompress((CONSOLES / f"{name}.log.gz").read_bytes())
+
+
+def applies(tables):
+    return [run for run in tables["runs"] if run["command"] == "apply"]
+
+
+@pytest.mark.parametrize("name", [name for name in WITH_UNITS if "no-log" not in name])
+def test_one_crash_in_three_applies(name):
+    tables = enrich(console(name))
+    assert sorted(pick(applies(tables), "stack", "outcome")) == OUTCOMES
+    ids = pick(applies(tables), "run_id")
+    rate = sorted((row["counted"], row["crashed"]) for row in tables["provider_runs"] if row["run_id"] in ids)
+    assert rate == [(True, 0), (True, 0), (True, 1)]
+    [crash] = tables["crashes"]
+    assert b"db" in console(name).split(b"\n")[crash["log_line"] - 1]
+    assert (crash["provider"], crash["resource"]) == ("random", "random_id.suffix")
+
+
+@pytest.mark.parametrize("name", ["no-log", "old-no-log"])
+def test_without_a_log_each_unit_has_its_outcome(name):
+    tables = enrich(console(name))
+    assert sorted(pick(tables["runs"], "stack", "outcome")) == OUTCOMES
+    assert len(tables["crashes"]) == 1
+    assert pick(tables["errors"], "summary").count("Create Random Integer Error") == 1
+
+
+def test_units_without_names_enter_no_rate_and_their_crash_is_listed_once():
+    tables = enrich(console("bare"))
+    assert len(tables["crashes"]) == 1
+    assert not any(row["counted"] and row["crashed"] for row in tables["provider_runs"])
+
+
+@pytest.mark.parametrize("name", ["debug", "all-levels", "key-value", "old-key-value"])
+def test_the_date_and_the_zone_come_from_the_few_lines_that_have_them(name):
+    """The log of `output`, which Terragrunt leaves as it is, was written between the applies."""
+    runs = enrich(console(name))["runs"]
+    [output] = [run for run in runs if run["command"] == "output"] or [enrich(console("json"))["runs"][0]]
+    assert all(abs(run["started_at"] - output["started_at"]).total_seconds() < 120 for run in runs)
+
+
+def test_a_run_that_passes_midnight_goes_on_into_the_next_day():
+    records = [
+        ("23:59:58.000", "Terraform version: 1.9.8"),
+        ("00:00:01.000", "provider.terraform-provider-a_v1.0.0: ready: timestamp=2026-03-03T00:00:01.000+0100"),
+    ]
+    [run] = enrich("".join(f"{at} INFO   [a] terraform: TF_LOG: {text}\n" for at, text in records))["runs"]
+    assert [run[time].isoformat()[:19] for time in ("started_at", "ended_at")] == [
+        "2026-03-02T22:59:58",
+        "2026-03-02T23:00:01",
+    ]
+
+
+@pytest.mark.parametrize("form", ["docker", "cri", "gitlab", "Fluent Bit"])
+@pytest.mark.parametrize("name", ["debug", "old-debug"])
+def test_a_console_inside_another_format(name, form):
+    assert (
+        sorted(pick(applies(enrich(saving.saved(saving.WRAPPERS[form], console(name)))), "stack", "outcome"))
+        == OUTCOMES
+    )
+
+
+@settings(max_examples=15)
+@given(st.sampled_from(list(RECORDINGS)), st.data())
+def test_neither_a_cut_nor_a_second_pass_changes_anything(name, data):
+    assert enrich(*cut(console(name), data.draw)) == enrich(console(name))
+    stored = redact_bytes(console(name), Policy())
+    assert stored.count(b"\n") == console(name).count(b"\n")
+    assert redact_bytes(stored, Policy()) == stored
+
+
+def test_a_paste_of_the_reports_alone_lists_the_crash_once_and_enters_no_rate():
+    whole = console("debug")
+    tables = enrich(whole[whole.index(b"* Failed to execute") :])
+    found = sorted(pick(tables["runs"], "stack", "outcome", "uncounted_reason"))
+    assert found == [("app", "failed", "reprinted"), ("db", "crashed", "reprinted")]
+
+
+def test_another_units_line_does_not_end_a_secret():
+    key = ["token: |", "  hidden1", "  hidden2"]
+    log = "".join(f"10:00:00.000 STDERR [a] tofu: {line}\n10:00:00.000 STDERR [b] tofu: other\n" for line in key)
+    stored = redact_bytes(log.encode(), Policy())
+    assert (b"hidden" in stored, stored.count(b"other")) == (False, 3)
+
+
+def test_the_rest_of_a_record_whose_first_line_terragrunt_hid_is_not_stored():
+    lines = ["  http.response.body=", '  | {"Value":"hidden"}', *w.box("No room").splitlines()]
+    log = "10:00:00.000 INFO   [a] tofu: TF_LOG: OpenTofu version: 1.9.0\n"
+    log += "".join(f"10:00:01.000 STDERR [a] tofu: {line}\n" for line in lines)
+    assert without_tags(redact_bytes(log.encode(), Policy())).decode().partition("\n")[2] == w.box("No room")
+
+
+@pytest.mark.parametrize("name", ["debug", "no-log", "json"])
+def test_erasing_a_run_leaves_the_other_units_as_they_were(tmp_path, store, name):
+    (log := tmp_path / "job.log").write_bytes(b"Run terragrunt\n" + console(name))
+    tflogs("ingest", log, "--store", store)
+    before = contents(store, without=["seq"])
+    erased = pick(query(store, "select run_id from runs where outcome = 'crashed' or run_id like '%-1'"), "run_id")
+    for run_id in erased:
+        tflogs("prune", "--erase-run", run_id, "--store", store)
+    tflogs("reprocess", "--store", store)
+    assert b"makeslice" not in stored_bytes(store / "raw")
+    expected = {table: [row for row in rows if row["run_id"] not in erased] for table, rows in before.items()}
+    assert contents(store, without=["seq"]) == expected
