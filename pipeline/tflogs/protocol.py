@@ -11,10 +11,13 @@ from tflogs.zstd import zstd
 VERSION = 1
 CHUNKS_PATH = f"/v{VERSION}/chunks"
 CAUSE_PATH = f"/v{VERSION}/cause"
+BRIEF_ADVISORIES_PATH = f"/v{VERSION}/advisories/brief"
 MEDIA_TYPE = "application/vnd.tflogs.chunk+zstd"
 # A collector reads 1 MiB at a time, and may add a held line of 4 MiB; masks can be longer than what they hide.
 MAX_BODY_BYTES = 16 << 20
 MAX_TEXT_BYTES = 64 << 20
+# The chunk of this number stands in for a backlog that may never come. A server that knows no digests refuses it.
+DIGEST_NUMBER = 10**9
 MAX_MEASURED_PLUGINS = 2000
 _MAX_HEADER_BYTES = 256 << 10
 _MAX_WINDOW_LOG = 24
@@ -48,7 +51,7 @@ class Process(msgspec.Struct, frozen=True, omit_defaults=True):
 
 class Header(msgspec.Struct, frozen=True, omit_defaults=True):
     source_id: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{16,32}\Z")]
-    number: Annotated[int, msgspec.Meta(ge=0, lt=10**9)]
+    number: Annotated[int, msgspec.Meta(ge=0, le=DIGEST_NUMBER)]
     path: _Text
     # The original file up to the end of this chunk.
     size: _Count
@@ -64,6 +67,8 @@ class Header(msgspec.Struct, frozen=True, omit_defaults=True):
     # The clock of a sender that tails a file, in microseconds. It tells an old log from a runner with a slow clock.
     read_at: _Count | None = None
     kept: Annotated[list[_Text], msgspec.Meta(max_length=1000)] = []  # the text that its sender keeps on request
+    # Of a digest: for each stretch of its text, the number of the chunk that it is from, and how many lines it has.
+    digest: list[tuple[_Count, _Count]] = []
 
 
 class Chunk(msgspec.Struct, frozen=True):

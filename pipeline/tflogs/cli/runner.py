@@ -19,6 +19,7 @@ from tflogs.cli.terminal import note, printable
 from tflogs.failures import TflogsError
 
 if TYPE_CHECKING:
+    from tflogs.collect.advisories import Advisory
     from tflogs.collect.job import Report
     from tflogs.collect.shipper import Sink
     from tflogs.collect.worker import Plan
@@ -151,6 +152,13 @@ def _plan(settings: _Settings) -> "Plan":
 
         return explain_excerpt(excerpt)
 
+    def advisories() -> "list[Advisory]":
+        if not settings.server:
+            return []
+        from tflogs.collect.server import Server
+
+        return Server(settings.server, settings.token, settings.ca_file).advisories()
+
     sink = settings.sink_opener(adopt=False)
     return Plan(
         settings.state_folder,
@@ -159,6 +167,7 @@ def _plan(settings: _Settings) -> "Plan":
         settings.labels,
         sink,
         explain,
+        advisories,
         settings.rescue,
     )
 

@@ -142,7 +142,7 @@ def _work(job: Path, listener: socket.socket, make_plan: "Callable[[], Plan]", j
         ended_at = worker.follow(job_is_over)
         shutil.rmtree(job, ignore_errors=True)
         causes = ThreadPoolExecutor(1).submit(worker.causes)
-        warning = worker.deliver(ended_at + _SECONDS_FOR_SENDING - time.monotonic())
+        warning = worker.deliver(ended_at + _SECONDS_FOR_SENDING)
         say(Report(warning, notes=worker.notes()))
         if not causes.exception():
             say(Report(warning, causes.result(), worker.notes()))

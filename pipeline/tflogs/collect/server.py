@@ -1,18 +1,23 @@
 """The collector's side of the protocol."""
 
+import ssl
 from pathlib import Path
 
 import msgspec
 import urllib3
 
 from tflogs import protocol
+from tflogs.collect.advisories import Advisory
 from tflogs.collect.shipper import RefusedError, UnavailableError
 from tflogs.failures import UsageError
 from tflogs.proxy import pool_for
 
 # These are about the chunk. Any other refusal, of the token or the address say, holds for all chunks.
 _FAULTS_OF_THE_CHUNK = (400, 413, 415, 422)
+# A server that restarts or is busy, or a proxy in front of one.
+_PASSING_FAULTS = (408, 429, 500, 502, 503, 504)
 _LONGEST_ANSWER = 64 << 10
+_LONGEST_ADVISORIES = 4 << 20
 _TIMEOUT = urllib3.Timeout(connect=5, read=60)
 # A job waits for this one.
 _TIMEOUT_FOR_A_CAUSE = urllib3.Timeout(total=2)
@@ -41,6 +46,20 @@ class Server:
     def cause(self, chunk: protocol.Chunk) -> list[str]:
         return self._post(protocol.CAUSE_PATH, protocol.pack(chunk), _TIMEOUT_FOR_A_CAUSE, expected=200).sentences
 
+    def advisories(self) -> list[Advisory]:
+        """There are none if the server cannot be asked, or is too old to have them."""
+        try:
+            with self._pool.request(
+                "GET",
+                self._url + protocol.BRIEF_ADVISORIES_PATH,
+                timeout=_TIMEOUT,
+                redirect=False,
+                preload_content=False,
+            ) as response:
+                return msgspec.json.decode(response.read(_LONGEST_ADVISORIES), type=list[Advisory])
+        except (urllib3.exceptions.HTTPError, ValueError, msgspec.DecodeError):
+            return []
+
     def idle(self) -> None:
         pass
 
@@ -56,7 +75,11 @@ class Server:
             text = response.read(_LONGEST_ANSWER)
             response.release_conn() if len(text) < _LONGEST_ANSWER else response.close()
         except (urllib3.exceptions.HTTPError, ValueError) as error:
-            raise UnavailableError(f"cannot reach {self._url}: {_root_cause(error)}") from None
+            cause = _root_cause(error)
+            is_header = type(cause) is ValueError  # its message would quote the token
+            message = f"cannot reach {self._url}: {'the token cannot be sent in a header' if is_header else cause}"
+            is_settled = is_header or isinstance(cause, ssl.SSLCertVerificationError)
+            raise UnavailableError(message, may_pass=not is_settled) from None
         try:
             answer = msgspec.json.decode(text, type=_Answer)
         except msgspec.DecodeError:
@@ -67,11 +90,12 @@ class Server:
         if response.status in _FAULTS_OF_THE_CHUNK:
             raise RefusedError(message)
         wait = response.headers.get("Retry-After", "")
-        raise UnavailableError(message, float(wait) if wait.isdecimal() else 0)
+        raise UnavailableError(
+            message, float(wait) if wait.isdecimal() else 0, may_pass=response.status in _PASSING_FAULTS
+        )
 
 
-def _root_cause(error: BaseException) -> str:
+def _root_cause(error: BaseException) -> BaseException:
     while cause := error.__cause__ or error.__context__:
         error = cause
-    # The message of a refused header would quote the token.
-    return "the token cannot be sent in a header" if type(error) is ValueError else str(error)
+    return error

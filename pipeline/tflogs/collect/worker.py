@@ -1,13 +1,16 @@
 """The process beside a job that ships its logs. The job depends on nothing that happens here."""
 
 import select
+import threading
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from tflogs.collect.advisories import Advisory, advice_for
 from tflogs.collect.channel import Note
 from tflogs.collect.command_logs import CommandLogs
+from tflogs.collect.digest import digests_of_backlog
 from tflogs.collect.log_summary import Release
 from tflogs.collect.process_log import ProcessLog
 from tflogs.collect.reader import Position
@@ -32,6 +35,7 @@ class Plan(NamedTuple):
     labels: Mapping[str, str]
     open_sink: Callable[[], Sink]
     explain: Callable[[Chunk], list[str]]
+    advisories: Callable[[], list[Advisory]]
     rescue: str  # the command that delivers what is left
 
 
@@ -48,6 +52,9 @@ class Worker:
         self._crashed: list[Chunk] = []
         self._releases: set[Release] = set()
         self._uncounted_reason: str | None = None
+        # The job never waits for these. If they have not come by its end, it is told nothing.
+        self._advisories: list[Advisory] = []
+        threading.Thread(target=lambda: self._advisories.extend(plan.advisories()), daemon=True).start()
 
     def follow(self, job_is_over: int) -> float:
         """Return when the job ended. `job_is_over` is a pipe that closes when `tflogs run` sees that, or is killed."""
@@ -63,9 +70,9 @@ class Worker:
         self._turn(is_last=True)
         return ended_at
 
-    def deliver(self, patience: float) -> str | None:
+    def deliver(self, deadline: float) -> str | None:
         """Return a warning if something is lost or left."""
-        problem = self._shipper.end(patience, in_all=True)
+        problem = self._shipper.end_by(deadline, digests_of_backlog(self._spool, self._ours))
         if self._abandoned:
             return f"part of the log is lost: {next(iter(self._abandoned.values()))}"
         return problem and f"{problem}; `{self._plan.rescue}` delivers what is left"
@@ -75,7 +82,8 @@ class Worker:
 
     def notes(self) -> list[str]:
         """What else the job is told, a line each."""
-        return [f"a run of this job enters no rate: {self._uncounted_reason}"] if self._uncounted_reason else []
+        uncounted = self._uncounted_reason and f"a run of this job enters no rate: {self._uncounted_reason}"
+        return [line for line in (advice_for(self._releases, self._advisories), uncounted) if line]
 
     def _turn(self, *, is_last: bool = False) -> None:
         self._discover()

@@ -2,13 +2,14 @@
 
 import uuid
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
 from tflogs.blanking import without_runs
-from tflogs.protocol import Chunk
+from tflogs.protocol import DIGEST_NUMBER, Chunk
 from tflogs.receive.inbox import Inbox
 from tflogs.store.folder import Folder, now
 from tflogs.store.raw import raw_writer, read_raw, same_place
@@ -34,8 +35,16 @@ class Packed(NamedTuple):
 
 class Arrival:
     def __init__(
-        self, folder: Folder, inbox: Inbox, source_id: str, stored: StoredSource | None, numbers: range
+        self,
+        folder: Folder,
+        inbox: Inbox,
+        source_id: str,
+        stored: StoredSource | None,
+        numbers: range,
+        with_digest: bool = False,
     ) -> None:
+        """`with_digest` ends the text with the sender's digest of the chunks that have not come."""
+        self.digest = inbox.read(source_id, DIGEST_NUMBER) if with_digest else None
         self._folder, self._inbox = folder, inbox
         self.source_id, self.stored = source_id, stored
         self.before = (stored and stored.shipment) or Shipment()
@@ -52,7 +61,10 @@ class Arrival:
         """The source as its latest chunk describes it."""
         if not self.chunks:
             assert self.stored
-            return self.stored
+            if not self.digest:
+                return self.stored
+            ended = msgspec.structs.replace(self.before, process=self.digest.header.process, from_digest=True)
+            return msgspec.structs.replace(self.stored, shipment=ended)
         header = self.chunks[-1].header
         shipment = msgspec.structs.replace(
             self.before,
@@ -63,6 +75,7 @@ class Arrival:
             heard_at=now(),
             read_at=header.read_at,
             quiet=False,
+            from_digest=False,
         )
         earlier = self.stored or StoredSource(
             source_id=self.source_id, source="", labels={}, size=0, marks=[], seen_at=now()
@@ -86,6 +99,11 @@ class Arrival:
 
     @property
     def tail(self) -> bytes:
+        """The end of the text that stands only if no later chunk comes."""
+        if self.digest:
+            lines = iter(self.digest.log.split(b"\n"))
+            stretches = [(number, list(islice(lines, count))) for number, count in self.digest.header.digest]
+            return b"".join(line + b"\n" for number, its in stretches if number >= self.before.chunks for line in its)
         return self.chunks[-1].tail if self.is_last else b""
 
     def pack(self, scratch: Path) -> Packed:

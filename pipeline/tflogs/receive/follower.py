@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from tflogs.protocol import DIGEST_NUMBER
 from tflogs.receive.arrival import Arrival
 from tflogs.receive.inbox import Inbox
 from tflogs.receive.step import Feed, Step
@@ -25,6 +26,8 @@ from tflogs.store.sources import StoredSource
 DEFAULT_IDLE_SECONDS = 900
 # A tailed file has no end. A run in it that looks over is counted when nothing has followed for so long.
 QUIET_SECONDS = 5
+# A job sends its backlog for ten seconds at most. After that, its digest stands in for what has not come.
+_SECONDS_BEFORE_A_DIGEST = 12
 _SECONDS_A_STEP = 3
 _SECONDS_BEFORE_RETRY = 300
 
@@ -44,6 +47,7 @@ class _Work(NamedTuple):
     stored: StoredSource | None
     numbers: range
     close: bool = False
+    with_digest: bool = False
 
 
 class Follower:
@@ -61,7 +65,7 @@ class Follower:
 
     def drain_present(self) -> None:
         """Commit the chunks that are waiting now, however many more other receivers add meanwhile."""
-        wanted = {source_id: max(chunks) for source_id, chunks in self._inbox.waiting().items()}
+        wanted = {source_id: max(chunks, default=-1) for source_id, chunks in self._list_inbox()[0].items()}
 
         def is_behind(source_id: str) -> bool:
             stored = self._catalog.by_id([source_id])
@@ -71,11 +75,11 @@ class Follower:
 
     def step(self, owns: Callable[[str], bool], *, close: bool = False) -> bool:
         """Make one commit. Return False if there was nothing to do."""
-        waiting = self._inbox.waiting()
+        waiting, digests = self._list_inbox()
         self._catalog.refresh()
         if self._pass_on(waiting):
             return True
-        work = [one for one in self._find_work(waiting, owns, close) if self._may_try(one.source_id)]
+        work = [one for one in self._find_work(waiting, digests, owns, close) if self._may_try(one.source_id)]
         self._inbox.read_ahead([waiting[one.source_id][number] for one in work for number in one.numbers])
         if work:
             with TemporaryDirectory(prefix="tflogs-") as scratch:
@@ -87,13 +91,18 @@ class Follower:
                     step.draft.discard()
         return bool(work)
 
+    def _list_inbox(self) -> tuple[dict[str, dict[int, Entry]], dict[str, Entry]]:
+        """The waiting chunks of each source, and apart from them its digest."""
+        waiting = self._inbox.waiting()
+        return waiting, {id: chunks.pop(DIGEST_NUMBER) for id, chunks in waiting.items() if DIGEST_NUMBER in chunks}
+
     def _pass_on(self, waiting: dict[str, dict[int, Entry]]) -> bool:
         """A file that grows after its text was pruned goes on as another source, and its earlier runs stay."""
         sealed = (source for source in self._catalog.by_id(waiting) if source.is_sealed)
         return bool(sum(self._inbox.pass_on(one, number) for one in sealed for number in waiting[one.source_id]))
 
     def _find_work(
-        self, waiting: dict[str, dict[int, Entry]], owns: Callable[[str], bool], close: bool
+        self, waiting: dict[str, dict[int, Entry]], digests: dict[str, Entry], owns: Callable[[str], bool], close: bool
     ) -> Iterator[_Work]:
         open_sources = {source.source_id: source for source in self._catalog.open_sources()}
         known = open_sources | {one.source_id: one for one in self._catalog.by_id(waiting.keys() - open_sources.keys())}
@@ -114,10 +123,20 @@ class Follower:
                 self._tidy([(stored, number) for number in chunks if refused or number < first])
             if numbers:
                 yield _Work(source_id, stored, numbers)
+            elif stored and source_id in digests:
+                if refused or stored.is_sealed or (stored.shipment and stored.shipment.is_ended):
+                    self._inbox.drop(source_id, DIGEST_NUMBER)
+                elif close or self._is_given_up(stored, digests[source_id]):
+                    yield _Work(source_id, stored, numbers, close=True, with_digest=True)
             elif stored and stored.state == "open" and (work := self._when_silent(stored, close)):
                 yield work
         oldest_at = min((entry.modified_at for entry in ready), default=None)
         self.backlog = Backlog(len(ready), sum(one.size for one in ready), oldest_at, out_of_order, len(open_sources))
+
+    def _is_given_up(self, source: StoredSource, digest: Entry) -> bool:
+        assert source.shipment
+        silence = now() / 1e6 - max(source.shipment.heard_at / 1e6, digest.modified_at)
+        return silence > min(_SECONDS_BEFORE_A_DIGEST, self._idle_seconds)
 
     def _when_silent(self, source: StoredSource, close: bool) -> _Work | None:
         assert source.shipment
@@ -135,11 +154,11 @@ class Follower:
 
     def _stage(self, step: Step, work: list[_Work]) -> bool:
         deadline = time.monotonic() + _SECONDS_A_STEP
-        for source_id, stored, numbers, close in work:
+        for source_id, stored, numbers, close, with_digest in work:
             if source_id in step.claimed:
                 continue
             try:
-                arrival = Arrival(self._folder, self._inbox, source_id, stored, numbers)
+                arrival = Arrival(self._folder, self._inbox, source_id, stored, numbers, with_digest)
                 if close or arrival.is_last or step.may_repeat_erased(arrival):
                     step.close(arrival)
                 else:

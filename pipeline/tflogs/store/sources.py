@@ -26,9 +26,15 @@ class Shipment(msgspec.Struct, frozen=True):
     lines: int = 0
     process: Process | None = None
     finished: bool = False  # the collector has said so
+    from_digest: bool = False  # its last chunks never came, and its text ends with the collector's digest of them
     heard_at: int = 0
     read_at: int | None = None  # by the collector's clock, when it read the latest chunk
     quiet: bool = False  # its provisional rows were made after a pause
+
+    @property
+    def is_ended(self) -> bool:
+        """Whether the log's end is known."""
+        return self.finished or self.from_digest
 
 
 class StoredSource(msgspec.Struct, frozen=True, kw_only=True):
