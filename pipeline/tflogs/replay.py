@@ -30,6 +30,6 @@ def replay(
 def finish(files: Files, source: StoredSource, enricher: Enricher, stderr: str | Path | None) -> Iterator[Enriched]:
     if source.shipment and source.shipment.process:
         text = read_raw(files, stderr) if stderr else ()
-        yield from enricher.finish_process(source.shipment.process, text, is_whole=source.shipment.finished)
+        yield from enricher.finish_process(source.shipment.process, text, is_whole=source.shipment.is_ended)
     else:
         yield enricher.finish()

@@ -5,60 +5,14 @@ import signal
 import socket
 import subprocess
 import sys
-import textwrap
 
 import pytest
 
 from harness.servers import eventually
-from tests.support import COMMAND, EXAMPLES, pick, query, rows, stored_bytes, tflogs
+from tests.run.support import CRASHED, HEALTHY
+from tests.support import COMMAND, pick, query, rows, stored_bytes, tflogs
 from tflogs.collect.ci import SYSTEMS, job_identity, stack
 from tflogs.collect.known_values import known_values
-from tflogs.collect.spool import Spool
-
-HEALTHY, CRASHED = EXAMPLES / "ok-random-3.6.3-1.log", EXAMPLES / "crashed-random-3.1.0.log"
-
-
-class Job:
-    def __init__(self, folder, nowhere):
-        self.folder, self.store, self.state, self.scratch = folder, folder / "store", folder / "state", folder / "tmp"
-        self.scratch.mkdir()
-        (folder / "bin").mkdir()
-        self.environment = {
-            "PATH": f"{folder}/bin:{os.environ['PATH']}",
-            "TMPDIR": str(self.scratch),
-            "HOME": str(folder),
-        }
-        self.to_store = ["--store", self.store]
-        self.to_nowhere = ["--server", nowhere]
-
-    def terraform(self, script, interpreter="/bin/sh"):
-        (self.folder / "bin/terraform").write_text(f"#!{interpreter}\n{textwrap.dedent(script)}\n")
-        (self.folder / "bin/terraform").chmod(0o755)
-
-    def start(self, where, *command, **environment):
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        arguments = [*COMMAND, "run", *where, "--state", self.state, "--", *command]
-        return subprocess.Popen(
-            arguments, cwd=self.folder, env=self.environment | environment, process_group=0, **pipes
-        )
-
-    def run(self, where, *command, stdin=b"", **environment):
-        with self.start(where, *command, **environment) as process:
-            return (*process.communicate(stdin), process.returncode)
-
-    def runs(self, *columns):
-        return pick(query(self.store, "select * from runs order by started_at"), *columns)
-
-    def spooled(self):
-        spool = Spool(self.state)
-        bodies = [spool.body(*key) for key in spool.waiting()]
-        spool.close()
-        return bodies
-
-
-@pytest.fixture
-def job(tmp_path, nowhere):
-    return Job(tmp_path, nowhere)
 
 
 def test_a_shim_keeps_variables_that_a_shell_would_drop(job):
@@ -91,7 +45,7 @@ def test_streams_and_status_pass_through(job, command):
 @pytest.mark.parametrize("command", [["terraform"], ["sh", "-c", "terraform"]], ids=["directly", "in a script"])
 def test_what_is_set_around_run_only_picks_the_level(job, command, around, levels):
     job.terraform('printf "$TF_LOG $TF_LOG_PROVIDER"; test -w "$TF_LOG_PATH" -o "$TF_LOG_PATH" = own.log')
-    assert job.run(job.to_nowhere, *command, **around)[::2] == (levels, 0)
+    assert job.run(job.to_spool, *command, **around)[::2] == (levels, 0)
 
 
 @pytest.mark.parametrize(("name", "outcome"), [("KILL", "crashed"), ("TERM", "interrupted")])
@@ -114,7 +68,7 @@ def test_terraform_gets_each_signal_once(job, command, target, number):
             print("again" if signal.sigtimedwait([{number:d}], 0.8) else "once", flush=True)
     """
     job.terraform(script, sys.executable)
-    with job.start(job.to_nowhere, *command) as process:
+    with job.start(job.to_spool, *command) as process:
         process.stdout.readline()
         for _signal in range(2):
             os.kill(process.pid if target == "process" else -process.pid, number)
@@ -124,11 +78,11 @@ def test_terraform_gets_each_signal_once(job, command, target, number):
 
 
 @pytest.mark.parametrize("rescue", ["collect", "ingest", "ingest the log first"])
-def test_with_the_server_down_the_job_gets_one_warning_and_the_spool_is_delivered_later_once(job, rescue):
+def test_with_its_token_refused_the_job_gets_one_warning_and_the_spool_is_delivered_later_once(job, rescue):
     job.terraform(f'cat {CRASHED} >> "$TF_LOG_PATH"; exit 1')
-    _, stderr, status = job.run(job.to_nowhere, "terraform", "apply", TF_LOG_PATH="own.log")
-    assert (status, stderr.count(b"tflogs: warning: cannot reach"), stderr.count(b"warning")) == (1, 1, 1)
-    assert f"`tflogs collect --once --state {job.state} {' '.join(job.to_nowhere)}`" in stderr.decode()
+    _, stderr, status = job.run(job.to_spool, "terraform", "apply", TF_LOG_PATH="own.log")
+    assert (status, stderr.count(b"answered 401"), stderr.count(b"warning")) == (1, 1, 1)
+    assert f"`tflogs collect --once --state {job.state} {' '.join(job.to_spool)}`" in stderr.decode()
     if rescue == "ingest the log first":
         tflogs("ingest", job.folder / "own.log", *job.to_store)
     for _twice in range(2):
@@ -141,12 +95,12 @@ def test_with_the_server_down_the_job_gets_one_warning_and_the_spool_is_delivere
 
 def test_the_summary_counts_a_spool_and_its_log_file_once(job):
     job.terraform(f'cat {CRASHED} >> "$TF_LOG_PATH"; exit 1')
-    job.run(job.to_nowhere, "terraform", "apply", TF_LOG_PATH="own.log")
+    job.run(job.to_spool, "terraform", "apply", TF_LOG_PATH="own.log")
     summary = rows("ingest", job.state, job.folder / "own.log", *job.to_store)
     assert pick(summary, "new", "known", "bytes", "runs", "crashes") == [(1, 1, CRASHED.stat().st_size, 1, 1)]
 
 
-@pytest.mark.parametrize("where", ["to_store", "to_nowhere"])
+@pytest.mark.parametrize("where", ["to_store", "to_spool"])
 def test_without_a_server_to_ask_the_cause_of_a_crash_is_told_all_the_same(job, where):
     job.terraform(f'cat {CRASHED} >> "$TF_LOG_PATH"; exit 1')
     _, stderr, _ = job.run(getattr(job, where), "terraform", "apply", GITHUB_STEP_SUMMARY="summary.md")
@@ -183,7 +137,7 @@ def test_a_script_that_passes_the_shims_by_is_still_recorded_and_one_without_ter
 @pytest.mark.parametrize("fault", ["state", "settings", "variable", "pattern", "url", "spool limit"])
 def test_a_fault_of_tflogs_costs_the_job_one_warning(job, fault):
     job.terraform('echo "$TF_LOG_PATH" >/dev/null; echo out; exit 7')
-    where, environment = job.to_nowhere, {}
+    where, environment = job.to_spool, {}
     if fault == "state":
         job.state.write_text("a file")
     elif fault == "settings":
@@ -208,14 +162,14 @@ def test_a_wrong_flag_is_a_usage_error(job, arguments):
 
 def test_a_full_disk_costs_the_job_one_warning(job):
     job.terraform(f'cat {HEALTHY} >> "$TF_LOG_PATH" 2>/dev/null; echo out; cat {HEALTHY} >&2; exit 7')
-    no_room = ["sh", "-c", 'ulimit -f 8; exec "$@"', "sh", *COMMAND, "run", *job.to_nowhere, "--", "terraform"]
+    no_room = ["sh", "-c", 'ulimit -f 8; exec "$@"', "sh", *COMMAND, "run", *job.to_spool, "--", "terraform"]
     done = subprocess.run(no_room, env=job.environment, capture_output=True)
     assert (done.stdout, done.returncode, done.stderr.count(b"tflogs: warning:")) == (b"out\n", 7, 1)
     assert HEALTHY.read_bytes() in done.stderr
 
 
 def test_a_command_that_does_not_exist_ends_as_in_a_shell(job):
-    assert job.run(job.to_nowhere, "nonesuch")[1:] == (b"tflogs: nonesuch: No such file or directory\n", 127)
+    assert job.run(job.to_spool, "nonesuch")[1:] == (b"tflogs: nonesuch: No such file or directory\n", 127)
 
 
 def test_after_a_kill_of_the_whole_job_its_log_is_shipped_and_removed(job):
@@ -223,7 +177,7 @@ def test_after_a_kill_of_the_whole_job_its_log_is_shipped_and_removed(job):
     with job.start(job.to_store, "terraform", "apply") as process:
         process.stdout.readline()
         os.killpg(process.pid, signal.SIGKILL)
-    eventually(lambda: (job.store / "tflogs-store.json").exists() and job.runs("uncounted_reason") == [None])
+    eventually(lambda: (job.store / "tflogs-store.json").exists() and job.runs("uncounted_reason") == ["no_run_end"])
     assert job.runs("outcome") == ["incomplete"]
     eventually(lambda: not list(job.scratch.iterdir()))
 
@@ -232,21 +186,21 @@ def test_after_a_kill_of_the_whole_job_its_log_is_shipped_and_removed(job):
 def test_the_private_log_is_bounded_on_disk(job):
     script = f"""
         import os, time
-        with open(os.environ["TF_LOG_PATH"], "ab") as log:
-            log.write(open("{HEALTHY}", "rb").read() * 1500)
+        log = open(os.environ["TF_LOG_PATH"], "ab", buffering=0)
+        log.write(open("{HEALTHY}", "rb").read() * 1500)
         for _wait in range(600):
-            if os.stat(os.environ["TF_LOG_PATH"]).st_blocks * 512 < 5e6:
+            if os.fstat(log.fileno()).st_blocks * 512 < 5e6:
                 raise SystemExit(0)
             time.sleep(0.1)
         raise SystemExit(1)
     """
     job.terraform(script, sys.executable)
-    assert job.run(job.to_nowhere, "terraform")[2] == 0
+    assert job.run(job.to_spool, "terraform")[2] == 0
 
 
 def test_secret_variables_are_masked_in_the_spool_and_the_store(job):
     job.terraform(f'cat {HEALTHY} >> "$TF_LOG_PATH"; echo "x $MY_TOKEN $LATER_PASSWORD" | tee -a "$TF_LOG_PATH" >&2')
-    _, stderr, _ = job.run(job.to_nowhere, "sh", "-c", "LATER_PASSWORD=hidden.two terraform", MY_TOKEN="hidden(one")
+    _, stderr, _ = job.run(job.to_spool, "sh", "-c", "LATER_PASSWORD=hidden.two terraform", MY_TOKEN="hidden(one")
     assert stderr.startswith(b"x hidden(one hidden.two\n")
     for number, body in enumerate(job.spooled()):
         (job.state / str(number)).write_bytes(body)
