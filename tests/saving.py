@@ -41,6 +41,8 @@ WRAPPERS = SPLITTING | {
     "Fluentd's file": lambda text: f"2026-01-02T04:04:05+01:00\tci.job\t{_json(log=text, container_name='/job')}",
     "Logstash": lambda text: json.dumps({"@timestamp": TIME, "message": text}),
     "CloudWatch": lambda text: _json(timestamp=int(EPOCH * 1000), message=text + "\n", ingestionTime=1),
+    "Cloud Logging": lambda text: _json(insertId="a", textPayload=text, timestamp=TIME),
+    "Loki": lambda text: _json(labels={"job": "ci"}, line=text, timestamp=TIME),
     "journald": lambda text: _json(__REALTIME_TIMESTAMP=str(int(EPOCH * 1e6)), MESSAGE=text),
     "journald with colours": lambda text: _json(
         __REALTIME_TIMESTAMP=str(int(EPOCH * 1e6)), MESSAGE=list(f"\x1b[1m{text}".encode())

@@ -64,7 +64,8 @@ LINES = [
         ("INFO  ", "TF_LOG: OpenTofu version: 1.9.0"), ("STDERR", "│ Error: no"), ("STDOUT", "a.b: Creating..."))),
     '* Failed to execute "tofu apply" in ./a', "10:00:00.000 ERROR  tofu invocation failed in ./a stderr=",
     "  │ Error: no", "│ Error: no", "", "\u276f\u276f Run Summary", '{"log":"cut', '{"log":"two\\nlines"}',
-    *w.begin().splitlines(),
+    *w.begin().splitlines(), "\x1b[1m\r\x1b[0m\r", "a\r\r", "\ufeff> a", "[/live/a] │ Error: no",
+    *(prefix.example + w.record("a")[:-1] for prefix in PREFIXES.values()),
 ]  # fmt: skip
 
 
@@ -210,6 +211,8 @@ NO_LOGS = {
     "UTF-16 without a mark": (CRASH.decode().encode("utf-16-le"), "needs a byte order mark"),
     "CR alone": (CRASH.replace(b"\n", b"\r"), "end in CR alone"),
     "an error after 1 MiB": (b"1234567\n" * (1 << 17) + b"Error: no\n", "not a Terraform or OpenTofu log"),
+    "a JSON document": (json.dumps({"events": [{"message": CRASH.decode()}]}, indent=4).encode(), "inside JSON or CSV"),
+    "unknown JSON lines": (saving.saved(lambda text: json.dumps({"body": text}), CRASH), "inside JSON or CSV"),
     "another container": (saving.saved(saving.docker, b"GET /\n"), "not a Terraform or OpenTofu log"),
 }
 
@@ -219,6 +222,11 @@ def test_ingest_collect_and_explain_refuse_the_same_files_for_the_same_cause(tmp
     (log := tmp_path / "job.log").write_bytes(NO_LOGS[case][0])
     for command in (["ingest"], ["collect", "--once", "--state", tmp_path / "state"], ["explain"]):
         assert NO_LOGS[case][1] in tflogs(*command, log, "--store", store, status=1).stderr
+
+
+def test_json_above_a_log_does_not_hide_it(tmp_path):
+    (log := tmp_path / "job.log").write_bytes(b'{\n  "note": "goroutine 1 [running]:"\n}\n' + CRASH)
+    assert pick(rows("explain", log), "outcome") == ["crashed"]
 
 
 def test_explain_reads_a_wrapped_log(tmp_path):

@@ -98,6 +98,18 @@ def test_a_paste_of_the_reports_alone_lists_the_crash_once_and_enters_no_rate():
     assert found == [("app", "failed", "reprinted"), ("db", "crashed", "reprinted")]
 
 
+def test_the_module_prefix_of_older_versions_names_the_unit():
+    lines = ["[/live/a] a.b: Creating...", "[/live/b] a.b: Creating...", "[/live/a] │ Error: no"]
+    tables = enrich("\n".join(["INFO[0000] The stack", *lines, "[/live/b] Apply complete! Resources: 1 added\n"]))
+    assert pick(tables["runs"], "stack", "outcome") == [("/live/a", "failed"), ("/live/b", "ok")]
+
+
+def test_a_record_that_terragrunt_could_not_parse_stands_among_the_others():
+    log = "[2026-03-02T10:00:00.100Z] 10:00:00.000 INFO   tofu: TF_LOG: OpenTofu version: 1.9.0\n"
+    log += "[2026-03-02T10:00:01.100Z] 10:00:01.000 STDERR tofu: " + w.record("ends in a space ", at="00:01.000")
+    assert [(event["level"], event["time"].second) for event in enrich(log)["events"]] == [("INFO", 0), ("DEBUG", 1)]
+
+
 def test_another_units_line_does_not_end_a_secret():
     key = ["token: |", "  hidden1", "  hidden2"]
     log = "".join(f"10:00:00.000 STDERR [a] tofu: {line}\n10:00:00.000 STDERR [b] tofu: other\n" for line in key)

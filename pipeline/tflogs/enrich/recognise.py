@@ -1,6 +1,7 @@
 """Tells a Terraform log, or a piece of one, from a file that is plainly something else."""
 
 import codecs
+import re
 
 import re2
 
@@ -47,12 +48,19 @@ _OPENINGS = (b"Error: ", b"panic: ", b"fatal error: ")
 
 # Not Hyperscan: a log shows itself in its first lines, and compiling these would take a quarter of a second.
 _ANY_SIGN = re2.compile(("(?m)" + "|".join(SIGNS)).encode())
+# A line of JSON or CSV that no wrapper of `redact` fits. The log in its strings would be misread.
+_QUOTING = re.compile(rb'^(?:[ \t]*+(?:"[\w@]+": ?|\[?\{ ?"(?!@))|\d{13},).*', re.MULTILINE)
 
 
 def shows_terraform(lines: bytes, *, at_start: bool = True) -> bool:
     """Whether these redacted lines have a sign of Terraform. `at_start`: no text stands above them."""
     lines = without_tags(lines)
-    return _ANY_SIGN.search(lines) is not None or (at_start and lines.lstrip().startswith(_OPENINGS))
+    if at_start and lines.lstrip().startswith(_OPENINGS):
+        return True
+    if not (sign := _ANY_SIGN.search(lines)):
+        return False
+    is_quoted = _QUOTING.match(lines, lines.rfind(b"\n", 0, sign.start()) + 1)
+    return not is_quoted or _ANY_SIGN.search(_QUOTING.sub(b"", lines)) is not None
 
 
 class Recogniser:
@@ -62,7 +70,7 @@ class Recogniser:
         self.is_log = self.has_text = False
         self.head = b""  # the first bytes, after any zeros that a truncation has left
         self._size = self._returns = 0
-        self._has_line_break = False
+        self._has_line_break = self._quotes_a_log = False
 
     def feed(self, lines: bytes, original: bytes = b"") -> None:
         """Takes the file's next redacted lines, and its next bytes as they were read."""
@@ -74,6 +82,7 @@ class Recogniser:
         self._returns += 0 if self._has_line_break else original.count(b"\r")
         if not self._is_binary and not self._ends_lines_in_cr:
             self.is_log = shows_terraform(lines, at_start=not self.has_text)
+            self._quotes_a_log = self._quotes_a_log or (not self.is_log and bool(_ANY_SIGN.search(lines)))
         self.has_text = self.is_log or self.has_text or bool(without_tags(lines).strip())
 
     @property
@@ -97,6 +106,8 @@ class Recogniser:
             return UnrelatedFileError("a binary file, not a log")
         if self._ends_lines_in_cr:
             return BadInputError("its lines end in CR alone; convert it with tr '\\r' '\\n'")
+        if self._quotes_a_log:
+            return BadInputError("its log lies inside JSON or CSV; take the lines out, as `jq -r '.[].message'` does")
         return UnrelatedFileError("not a Terraform or OpenTofu log")
 
     @property

@@ -145,9 +145,9 @@ class Timeline:
         self._clocks = {number: clock for number, clock in self._clocks.items() if number >= runs[-1].number}
         runs = [run._replace(seen_at=self._start(clock)) for run, clock in zip(runs, clocks, strict=True)]
         if records.prefix_time is not None:
-            # Only in a run without times of its own, so that a prefix changes no row of any other.
-            is_untimed = _each_row([clock.first == NONE for clock in clocks], runs) & (records.clock == NONE)
-            rows = (is_untimed & (records.prefix_time != NONE)).nonzero()[0]
+            # Console text takes it only in a run without times of its own, so that a prefix changes no other run.
+            may_take = _each_row([clock.first == NONE for clock in clocks], runs) | (records.level >= 0)
+            rows = (may_take & (records.clock == NONE) & (records.prefix_time != NONE)).nonzero()[0]
             records.clock[rows], records.zone[rows] = records.prefix_time[rows], 0
         zone = np.where(records.zone != NONE, records.zone, _each_row([clock.zone for clock in clocks], runs))
         is_timed, is_zoned = records.clock != NONE, zone != NONE

@@ -2,12 +2,14 @@
 
 import re
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 from tflogs.line_tags import MAX_UNIT_BYTES, STDERR, STDOUT, TAG, TAG_START, Line, read_tagged
 from tflogs.redact.lines import MAX_LINE_BYTES, TRUNCATED, truncated
-from tflogs.redact.prefixes import PREFIX_SIGNS, match_prefix
+from tflogs.redact.prefixes import PREFIX_SIGNS, TIME, match_prefix
 from tflogs.redact.terragrunt import TERRAGRUNT_SIGNS, TerragruntConsole
 from tflogs.redact.wrappers import WRAPPER_SIGNS, iso_time, unwrap, unwrap_cut
 from tflogs.scan import Scanner
@@ -25,7 +27,13 @@ _CONTROL_SIGNS = (r"[\x00-\x08\x0b-\x1f]", r"\xef\xbb\xbf", r"\^\[\[")
 _HAS_CONTROLS = re.compile(rb"[\x00-\x08\x0b-\x1f\xef^]").search
 _DRESSING = Scanner(_CONTROL_SIGNS + PREFIX_SIGNS + WRAPPER_SIGNS + TERRAGRUNT_SIGNS)
 
-_HAS_OWN_TIME = re.compile(rb'\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\S+ \[|\{"@(?:level|caller)').match
+# Tags and Buildkite's times are escapes, and a line that was split may have been split inside one.
+_NEEDS_ITS_CONTROLS = Scanner((r"\x1b_(?:tf|bk);", r" std(?:out|err) P ", r"\dZ [0-9a-f]{2}[OE]"))
+_LAST_RETURNS = re.compile(rb"\r(?<!\r\r)\r*+\n")
+
+_OWN_TIME = r'[12]\d\d\d[-/]\d\d[-/]\d\d[T ]\d\d:[\d:.Z+-]+ \[[A-Z]|\{"@(?:level|caller)'
+_HAS_OWN_TIME = re.compile(_OWN_TIME.encode()).match
+_TIME_BEFORE_RECORD = re.compile(rf"\n(?:{TIME}|\[{TIME}\]) (?={_OWN_TIME})".encode())
 # A line is continued within moments. Each line that waits behind it counts for its text and its objects.
 _MAX_HELD_BYTES, _BYTES_PER_LINE = 2 * MAX_LINE_BYTES, 200
 # A shipper may wrap the file of a runtime, which wraps the console of a CI agent.
@@ -61,25 +69,41 @@ class Undresser:
         self._last_wrapped: Line | None = None  # if the last line was a JSON object
         self._terragrunt = TerragruntConsole()
 
-    def lets_pass(self, lines: bytes) -> bool:
-        """Whether the lines stay as they are, as those of a plain log do. Only if not must they go to `feed`."""
-        if self._held or self._last_wrapped or self._terragrunt.is_noticed or (lines and _DRESSING.finds(lines)):
-            return False
-        self._terragrunt.note_plain(lines)
-        return True
+    def feed(self, lines: bytes, *, last: bool = False) -> Iterator[Undressed | bytes]:
+        """Yields what is ready: an item for one line of the original, or the text of many that need no tags.
 
-    def feed(self, lines: bytes, *, last: bool = False) -> list[Undressed]:
-        """Returns one item for each line of the original that is ready. Only the `last` lines may end unbroken."""
-        ready: list[Undressed] = []
-        for text in lines.removesuffix(b"\n").split(b"\n") if lines else ():
-            self._held.append(held := self._open(text))
-            held.size = len(text) + _BYTES_PER_LINE
+        Only the `last` lines may end without a line break. Every line that is yielded stands for one with a break.
+        """
+        if lines and not lines.endswith(b"\n"):
+            lines += b"\n"
+        dressed: Iterator[int] = iter(())  # where a sign of dressing ends
+        if lines and _DRESSING.finds(lines):
+            lines = self._in_bulk(lines)
+            dressed = iter(sorted(chain.from_iterable(_DRESSING.hits(lines))))
+        start, sign_end = 0, 0
+        while start < len(lines):
+            if not (self._held or self._last_wrapped or self._terragrunt.is_noticed):
+                while sign_end <= start:
+                    sign_end = next(dressed, len(lines) + 1)
+                if (end := lines.rfind(b"\n", start, sign_end - 1) + 1) > start:
+                    self._terragrunt.note_plain(plain := lines[start:end])
+                    yield plain
+                    start = end
+                    continue
+            end = lines.index(b"\n", start)
+            self._held.append(held := self._open(lines[start:end]))
+            held.size, start = end - start + _BYTES_PER_LINE, end + 1
             self._held_bytes += held.size
             while self._held and (not self._held[0].waits_in or self._held_bytes > _MAX_HELD_BYTES):
-                ready.append(self._release())
+                yield self._release()
         while last and self._held:
-            ready.append(self._release())
-        return ready
+            yield self._release()
+
+    def _in_bulk(self, lines: bytes) -> bytes:
+        """Takes the commonest dressing off many lines at once, with the result that it would have line by line."""
+        if not self._held and not _NEEDS_ITS_CONTROLS.finds(lines):
+            lines = _LAST_RETURNS.sub(b"\n", _without_escapes(lines).replace(b"\r\n", b"\n")).replace(b"\r", b" ")
+        return _TIME_BEFORE_RECORD.sub(b"\n", b"\n" + lines)[1:]
 
     def _open(self, text: bytes) -> _Held:
         """Takes off the outermost dressing, which is the one that can split a line."""
@@ -133,7 +157,7 @@ class Undresser:
 
 def _is_plain(line: Line) -> bool:
     """Whether a tag would add nothing to the line."""
-    return not line.unit and line.stream == STDERR and (not line.time or bool(_HAS_OWN_TIME(line.text)))
+    return not line.unit and line.stream == STDERR and not line.time
 
 
 def _undress(line: Line, wrappers: int = 0) -> list[Line]:
@@ -145,7 +169,7 @@ def _undress(line: Line, wrappers: int = 0) -> list[Line]:
     start = 0
     while prefix := match_prefix(text, start):
         said, start = prefix.groupdict(), prefix.end()
-        time, unit = said.get("time", time), said.get("unit", unit)
+        time, unit = (said.get("time") or time), said.get("unit") or unit
         stream = STDOUT if said.get("stdout") else stream
     text = text[start:]
     if wrapped := unwrap(text):
@@ -154,11 +178,17 @@ def _undress(line: Line, wrappers: int = 0) -> list[Line]:
         inner = Line(b"", wrapped.line.time or time, wrapped.line.stream, wrapped.line.unit or unit)
         parts = (inner._replace(text=part) for part in wrapped.line.text.split(b"\n"))
         return [one for part in parts for one in _undress(part, wrappers + 1)]
-    return [Line(text, time, stream, unit)]
+    return [Line(text, b"" if _HAS_OWN_TIME(text) else time, stream, unit)]
 
 
 def _without_controls(text: bytes) -> bytes:
-    return _ESCAPES.sub(b"", text).translate(None, _CONTROLS).rstrip(b"\r").replace(b"\r", b" ")
+    return _without_escapes(text).rstrip(b"\r").replace(b"\r", b" ")
+
+
+def _without_escapes(text: bytes) -> bytes:
+    if b"\x1b" in text or b"^[[" in text or b"\xef\xbb\xbf" in text:
+        text = _ESCAPES.sub(b"", text)
+    return text.translate(None, _CONTROLS)
 
 
 def _unit_name(unit: bytes) -> bytes:

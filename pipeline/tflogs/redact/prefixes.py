@@ -32,6 +32,8 @@ PREFIXES = {
     ),
     "journalctl -o short-iso": Prefix(rf"(?P<time>{TIME}) {_JOURNAL}", "2026-01-02T03:04:05+0000 ci-7 atlantis[41]: "),
     "journalctl": Prefix(rf"{_MONTH} [ \d]\d {CLOCK}(?:\.\d{{6}})? {_JOURNAL}", "Jan 02 03:04:05 ci-7 atlantis[41]: "),
+    "ts": Prefix(rf"{_MONTH} [ \d]\d {CLOCK}(?: |$)", "Jan 02 03:04:05 "),
+    "aws logs tail --format short": Prefix(rf"{_SECOND}(?: (?!\[)|$)", "2026-01-02T03:04:05 "),
     "aws logs tail": Prefix(
         rf"(?P<time>{_SECOND}(?:\.\d\d\d000)?\+00:00) (?P<unit>[\w./-]*[0-9a-f]{{8}}[0-9a-f-]{{24,28}})(?: |$)",
         "2026-01-02T03:04:05.123000+00:00 0b1c2d3e-0000-4000-8000-00000000000a ",
@@ -53,6 +55,11 @@ PREFIXES = {
     "workflow command": Prefix(r"##\[(?:error|warning|debug)\]", "##[error]"),
     "GitLab section": Prefix(r"section_(?:start|end):\d+:\S+(?: |$)", "section_start:1767323045:step_script\r"),
     "Jenkins, Buildkite": Prefix(rf"\[(?P<time>{TIME})\](?: |$)", "[2026-01-02T03:04:05.123Z] "),
+    "a local time in brackets": Prefix(
+        rf"\[(?:\d{{4}}-\d\d-\d\d[T ])?{CLOCK}(?:\.\d+)?\](?: (?!:|\[[A-Z]+\] default -)|$)", "[2026-01-02 03:04:05] "
+    ),
+    "TeamCity": Prefix(rf"\[{CLOCK}\][ iWEF]?:(?:\t+ ?| |$)(?:\[Step \d+/\d+\](?: |$))?", "[03:04:05]W:\t [Step 2/3] "),
+    "Cloud Build": Prefix(r'Step #\d+(?: - "[^"]*")?:(?: |$)', 'Step #2 - "apply": '),
     "Jenkins, from the browser": Prefix(rf"{CLOCK}(?:  | |$)", "03:04:05  "),
     "CDKTF": Prefix(
         rf"\[{_SECOND}\.\d\d\d\] \[[A-Z]+\] default -(?: |$)", "[2026-01-02T03:04:05.123] [DEBUG] default - "
@@ -68,7 +75,8 @@ PREFIX_SIGNS = (
     "^section_",
     r"^>(?: |$)",
     rf"\.\d{{6,9}}{_ZONE}(?: |$)",
-    rf"^{TIME}(?: [^\[]| ?$)",
+    rf"^{_SECOND}(?:(?:\.\d{{1,9}})?{_ZONE})?(?: [^\[]| ?$)",
+    r"^Step #\d",
     rf"^{_MONTH} [ \d]\d \d",
     r"^[a-z][\w.-]*[-_]\d{1,3} +\|",
 )

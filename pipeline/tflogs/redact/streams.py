@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import cache
+from itertools import islice
 from typing import Generic, TypeVar
 
 import xxhash
@@ -12,6 +14,7 @@ from tflogs.redact.dressing import Undressed, Undresser
 # The lines of any further ones are masked together.
 MAX_STREAMS = 10_000
 _PLAIN = ""
+_ITEMS_AT_ONCE = 20_000
 
 State = TypeVar("State")
 
@@ -33,32 +36,41 @@ class Streams(Generic[State]):
 
     def feed(self, lines: bytes, *, last: bool = False) -> bytes:
         """Only the `last` lines may end without a line break."""
-        if self._undresser.lets_pass(lines):
-            return lines and self._mask(lines, self._plain)
-        stored = self._masked(self._undresser.feed(lines, last=last))
-        return b"\n".join(stored if lines and not lines.endswith(b"\n") else [*stored, b""])
+        ready, stored = self._undresser.feed(lines, last=last), []
+        while items := list(islice(ready, _ITEMS_AT_ONCE)):
+            stored.append(self._masked(items))
+        text = b"".join(stored)
+        return text[:-1] if lines and not lines.endswith(b"\n") else text
 
-    def _masked(self, undressed: list[Undressed]) -> list[bytes]:
-        keys: dict[tuple[bytes, bytes], str] = {}
-        by_key: defaultdict[str, list[bytes]] = defaultdict(list)
-        for item in undressed:
-            for line in item.lines:
-                if (writer := (line.unit, line.stream)) not in keys:
-                    keys[writer] = self._key(*writer)
-                by_key[keys[writer]].append(line.text)
+    def _masked(self, items: list[Undressed | bytes]) -> bytes:
+        if len(items) == 1 and isinstance(items[0], bytes):
+            return self._mask(items[0], self._plain)
+        key_of = cache(self._key)
+        texts: defaultdict[str, list[bytes]] = defaultdict(list)
+        for item in items:
+            if isinstance(item, bytes):
+                texts[_PLAIN].append(item[:-1])
+            else:
+                for line in item.lines:
+                    texts[key_of(line.unit, line.stream)].append(line.text)
         masked = {
-            key: iter(self._mask(b"\n".join([*texts, b""]), self._others.get(key, self._plain)).split(b"\n"))
-            for key, texts in by_key.items()
+            key: iter(self._mask(b"\n".join([*own, b""]), self._others.get(key, self._plain)).split(b"\n"))
+            for key, own in texts.items()
         }
 
         def tagged(line: Line) -> bytes:
-            text = next(masked[keys[line.unit, line.stream]])
+            text = next(masked[key_of(line.unit, line.stream)])
             return Line(text, line.time, line.stream, self._masked_unit(line.unit)).tagged()
 
-        return [
-            (b"".join(map(tagged, lines)) or SKIPPED) if needs_tags else next(masked[_PLAIN])
-            for lines, needs_tags in undressed
-        ]
+        stored: list[bytes] = []
+        for item in items:
+            if isinstance(item, bytes):
+                stored += islice(masked[_PLAIN], item.count(b"\n"))
+            elif item.needs_tags:
+                stored.append(b"".join(map(tagged, item.lines)) or SKIPPED)
+            else:
+                stored.append(next(masked[_PLAIN]))
+        return b"\n".join([*stored, b""])
 
     def _key(self, unit: bytes, stream: bytes) -> str:
         """Returns the key of the stream's state, which it makes if need be. A state may be saved, so it is a hash."""

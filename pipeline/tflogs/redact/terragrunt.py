@@ -29,12 +29,19 @@ FORMATS = {
 _FORMATS = [re.compile(pattern.encode()) for pattern in FORMATS]
 # In the format `bare`, Terraform's lines have no prefix.
 _BARE_MESSAGE = re.compile(rb"(?:ERRO|WARN|INFO|DEBU|TRAC)\[\d{4}\] ")
+# Before 0.67 they had one only with `--terragrunt-include-module-prefix`.
+_MODULE_PREFIX = re.compile(rb"\[(/[\w.@+-]+/[\w./@+-]+)\](?: |$)")
 _REPORT = re.compile(rb'\s*\* Failed to execute "[^\n]*" in (.+)')
-_OLD_REPORT = re.compile(rf"(?:Failed to execute {_TOOL} .*|{_TOOL} invocation failed) in (\S+)(?: stderr=)?$".encode())
+_OLD_REPORT = re.compile(
+    rf"(?:Failed to execute {_TOOL} .*|{_TOOL} invocation failed(?=.* stderr=$)) in (\S+)(?: stderr=)?$".encode()
+)
 _ONE_LINE_REPORT = re.compile(rb"(?<=Attempting error recovery for error: ).*")
 TERRAGRUNT_SIGNS = (r"^time=\d", r"^[A-Z]{4}\[\d{4}\] ", r'\* Failed to execute "')
 
 _RECORD = b"TF_LOG: "
+# A record keeps its header if Terragrunt cannot parse it: one of 0.x, or one that ends in a space.
+_HEADER = re.compile(rb"\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\S+ (?:\[[A-Z ]+\] *)?")
+_PROVIDERS = (b"provider.", b"plugin.terraform")
 _PROVIDERS_TIME = re.compile(rf' timestamp="?({TIME})"?$'.encode())
 _VERSION = r"(?:Terraform|OpenTofu) version: v?\d[\w.+-]*"
 _FAILURE = r"(?:Error: |panic: |fatal error: )"
@@ -89,6 +96,9 @@ class TerragruntConsole:
                 self._report = None
                 return self._of_unit(line, prefix)
             return self.read_message(line)
+        if self.is_noticed and (folder := _MODULE_PREFIX.match(line.text)):
+            self._note(text := line.text[folder.end() :])
+            return line._replace(text=text, unit=b" ".join(filter(None, (line.unit, folder[1]))))
         if _BARE_MESSAGE.match(line.text):
             return self.read_message(line)
         if report := _REPORT.match(line.text):
@@ -115,6 +125,8 @@ class TerragruntConsole:
     def _of_report(self, line: Line, report: _Report) -> Line | None:
         """A bug report may hold nothing but the reprint, which is then the only copy."""
         text = line.text.removeprefix(b"  ") if report.is_indented else line.text
+        if not report.is_indented and text.startswith(b"exit status "):
+            self._report = None
         if report.is_repeat is None and (found := _FIND_LANDMARK(text)):
             live, reprinted = ((unit, found[0].rstrip()) for unit in (b"", report.unit))
             is_full = len(self._landmarks) >= _MAX_REMEMBERED
@@ -138,6 +150,9 @@ class TerragruntConsole:
         # For `init`, the two streams have the levels INFO and ERROR.
         if level in (b"STDOUT", b"INFO"):
             return Line(text, time, STDOUT, unit)
+        if unit in self._logs and (header := _HEADER.match(text)):
+            self._logs[unit].in_providers_record = text.startswith(_PROVIDERS, header.end())
+            return Line(text, time, STDERR, unit)
         return None if self._continues_hidden_record(unit, text) else Line(text, time, STDERR, unit)
 
     def _note_record(self, unit: bytes, level: bytes, text: bytes) -> None:
@@ -147,7 +162,7 @@ class TerragruntConsole:
             self._logs[unit] = _Log()
         log = self._logs[unit]
         log.hides_debug &= level not in (b"DEBUG", b"TRACE")
-        log.in_providers_record = text.startswith((b"provider.", b"plugin.terraform"))
+        log.in_providers_record = text.startswith(_PROVIDERS)
 
     def _continues_hidden_record(self, unit: bytes, text: bytes) -> bool:
         """Such lines hold a provider's HTTP bodies, and lack the header by which the secret rules would know that."""

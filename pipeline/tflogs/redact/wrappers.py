@@ -15,6 +15,8 @@ _TEXT_KEYS = {
     "log": ("log",),  # Docker, Fluent Bit, Fluentd
     "message": ("source_type", "stream", "kubernetes", "logtag", "_p", "@timestamp", "ingestionTime", "logStreamName"),
     "MESSAGE": ("__REALTIME_TIMESTAMP", "_PID", "SYSLOG_IDENTIFIER"),  # journald
+    "textPayload": ("logName", "insertId", "timestamp"),  # Google Cloud Logging
+    "line": ("labels",),  # Loki
     "msg": ("working-dir", "workingDir", "level"),  # Terragrunt
 }
 _TIME_KEYS = ("time", "timestamp", "@timestamp", "date", "__REALTIME_TIMESTAMP")
@@ -27,7 +29,7 @@ _OBJECT = re.compile(
     rf'(?:[\w.*-]+: \[(?P<epoch>\d+\.\d+), |(?P<time>{TIME})\t\S+\t)?(?P<object>\{{ ?"(?:[^@]|@timestamp).*)'.encode()
 )
 WRAPPER_SIGNS = (r'^\{ ?"(?:[^@]|@timestamp)', r': \[\d{9,10}\.\d{1,9}, \{"', r'\t\{"')
-_CUT_TEXT = re.compile(rb'"(?:log|message|MESSAGE|msg)": ?("(?>[^"\\]++|\\[^u]|\\u[0-9a-fA-F]{4})*+)')
+_CUT_TEXT = re.compile(rb'"(?:log|message|MESSAGE|msg|textPayload|line)": ?("(?>[^"\\]++|\\[^u]|\\u[0-9a-fA-F]{4})*+)')
 # Terragrunt writes the zone's name in place of the T.
 _ISO_TIME = re.compile(r"(\d{4}-\d\d-\d\d)(?:[A-Z]{1,5}| )(\d\d:\d\d:\d\d(?:\.\d{1,9})?)(Z|[-+]\d\d:?\d\d)?")
 _LATEST_SECOND = 10**10
