@@ -7,7 +7,7 @@ import re
 
 # A graph node that is a resource or one of its instances, as Go quotes it.
 _RESOURCE_NODE = (
-    r'"(?:module\.[\w-]+(?:\[(?:\d+|\\".*?\\")\])?\.)*+'
+    r'"(?>module\.[\w-]+(?:\[(?:\d+|\\".*?\\")\])?\.)*+'
     r"(?!(?:var|local|output|provider|provisioner|meta|check)[.\[])[\w-]+\.(?!.* \((?:expand|close|prepare|clean)\b).*"
     '"'
 )
