@@ -13,12 +13,15 @@ import fcntl
 import os
 import re
 import secrets
+import signal
 import tempfile
+import time
 from contextlib import suppress
 from pathlib import Path
 
 # A pattern for the paths of all drops, from the job's folder.
 ALL_DROPS = "drop-*/log"
+_SECONDS_FOR_TURNING_AWAY = 0.5
 
 
 class LogDrop:
@@ -97,12 +100,26 @@ def is_closed(descriptor: int) -> bool:
     return closed
 
 
-def opener_of(descriptor: int) -> int | None:
-    """The process that waits to open a taken file, if it is exactly one."""
+def sole_opener(descriptor: int) -> int | None:
+    """The one process that waits to open a taken file. None if that is unknown, or if several remain.
+
+    Processes that start at one moment can all reach the file before it is replaced. All but the first are sent a
+    SIGURG, after which the system repeats their `open`, which then finds the next file. Go programs send themselves
+    that signal all the time, and others ignore it.
+    """
+    deadline = time.monotonic() + _SECONDS_FOR_TURNING_AWAY
     with suppress(OSError):
-        locks = Path("/proc/locks").read_text()
-        inode = os.fstat(descriptor).st_ino
-        if lease := re.search(rf"^(\d+): LEASE +BREAKING +\w+ +{os.getpid()} \S+:{inode} ", locks, re.MULTILINE):
-            waiting = re.findall(rf"^{lease[1]}: +-> LEASE +BREAKER +\w+ +(\d+) ", locks, re.MULTILINE)
-            return int(waiting[0]) if len(waiting) == 1 else None
+        while len(waiting := _openers(descriptor)) > 1 and time.monotonic() < deadline:
+            for pid in waiting[1:]:
+                os.kill(pid, signal.SIGURG)
+            time.sleep(0.005)
+        return waiting[0] if len(waiting) == 1 else None
     return None
+
+
+def _openers(descriptor: int) -> list[int]:
+    locks, inode = Path("/proc/locks").read_text(), os.fstat(descriptor).st_ino
+    if not (lease := re.search(rf"^(\d+): LEASE +BREAKING +\w+ +{os.getpid()} \S+:{inode} ", locks, re.MULTILINE)):
+        return []
+    # A process of another pid namespace shows as 0.
+    return sorted(map(int, re.findall(rf"^{lease[1]}: +-> LEASE +BREAKER +\w+ +([1-9]\d*) ", locks, re.MULTILINE)))

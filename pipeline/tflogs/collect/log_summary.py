@@ -10,6 +10,7 @@ from tflogs.enrich.addresses import provider_of
 VERSION_LINE = re.compile(rb'(?:\[INFO\] +|"@message":")(Terraform|OpenTofu) version: v?(\d+\.\d+[\w.+-]*)')
 _SIGNS = re2.compile(
     rb"(?:Terraform|OpenTofu) version: |plugin started|plugin process exited|client automatic mTLS|provider logger"
+    rb"|CLI command args: |backend/local: starting "
 )
 _PLUGIN = re.compile(rb'(?:\] +(?:provider|plugin): |"@message":")plugin (started|process exited)')
 _PATH = re.compile(rb'\b(?:path|plugin)(?:=|":)"?([^"]*?terraform-provider-[^\s"]*)')
@@ -18,6 +19,7 @@ _PID = re.compile(rb'\bp?id(?:=|":)"?(\d+)')
 _LAUNCH = re.compile(
     rb'configuring client automatic mTLS|created provider logger.*level(?:=|":)(?:off|error|warn|[456])'
 )
+_ONCE_IN_A_RUN = re.compile(rb'(?:\[INFO\] +|"@message":")(CLI command args|backend/local: starting)')
 _COMMANDS_WITH_PROVIDERS = ("plan", "apply", "destroy", "refresh", "import", "validate", "test")
 
 INTERLEAVED = "several Terraform processes wrote to one log file at once"
@@ -35,6 +37,7 @@ class LogSummary:
     def __init__(self) -> None:
         self.releases: set[Release] = set()
         self._has_version = self._launched = self._shows_plugins = self._is_interleaved = False
+        self._seen_in_this_run: set[bytes] = set()
         self._running: set[bytes] = set()  # the pids of plugins
         self._running_in_earlier_runs: set[bytes] = set()
 
@@ -43,10 +46,14 @@ class LogSummary:
             line = lines[lines.rfind(b"\n", 0, sign.start()) + 1 : lines.find(b"\n", sign.end())]
             if version := VERSION_LINE.search(line):
                 self._has_version = True
+                self._seen_in_this_run.clear()
                 self._running_in_earlier_runs |= self._running
                 self.releases.add(Release("core", version[1].decode().lower(), version[2].decode()))
             elif (plugin := _PLUGIN.search(line)) and (pid := _PID.search(line)):
                 self._note_plugin(line, pid[1], started=plugin[1] == b"started")
+            elif once := _ONCE_IN_A_RUN.search(line):
+                self._is_interleaved |= once[1] in self._seen_in_this_run
+                self._seen_in_this_run.add(once[1])
             elif _LAUNCH.search(line):
                 self._launched = True
 

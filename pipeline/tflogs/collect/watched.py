@@ -17,7 +17,7 @@ from tflogs.collect import log_settings
 from tflogs.collect.channel import Note, Sender, private_folder
 from tflogs.collect.ci import job_identity, stack
 from tflogs.collect.environment import secret_inputs
-from tflogs.collect.log_drop import LogDrop, is_closed, opener_of, release
+from tflogs.collect.log_drop import LogDrop, is_closed, release, sole_opener
 from tflogs.collect.relay import Relay, streams_are_merged
 from tflogs.collect.supervisor import Ending, Supervisor
 
@@ -148,7 +148,7 @@ def describe(command: Sequence[str], environment: Mapping[str, str]) -> Note:
 
 def _describe_opener(descriptor: int) -> Note | None:
     """Describe a Terraform that no shim has started, while it waits for its log file."""
-    if not (pid := opener_of(descriptor)):
+    if not (pid := sole_opener(descriptor)):
         return None
     process = Path("/proc", str(pid))
     try:
