@@ -9,6 +9,7 @@ from click.core import ParameterSource
 from tflogs.analysis.periods import parse_moment
 from tflogs.cli.settings import F, LinesType, option
 from tflogs.failures import UsageError
+from tflogs.links import Links
 
 
 def _moment(context: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:
@@ -30,8 +31,22 @@ def _labels(_context: click.Context, _parameter: click.Parameter, pairs: tuple[s
     return dict(pair.split("=", 1) for pair in pairs)
 
 
+def _links(_context: click.Context, _parameter: click.Parameter, public_url: str | None) -> Links | None:
+    try:
+        return Links.of(public_url) if public_url else None
+    except UsageError as error:
+        raise click.BadParameter(str(error)) from None
+
+
 store = option(
     "--store", default="tflogs-store", show_default=True, metavar="URI", help="A folder or s3://bucket/prefix."
+)
+public_url = option(
+    "--public-url",
+    "links",
+    callback=_links,
+    metavar="URL",
+    help="Where readers reach the pages, such as https://tflogs.example.com. Messages then link to them.",
 )
 output_format = option(
     "--format",

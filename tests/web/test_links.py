@@ -1,0 +1,35 @@
+import pytest
+
+from tflogs.failures import UsageError
+from tflogs.links import Links
+
+LINKS = Links.of("https://example.com/tflogs/")
+
+
+def test_a_name_from_a_log_cannot_end_or_change_a_link():
+    assert LINKS.crash("v1:aws:nil:ec2.(*a b)?<x>|#é") == (
+        "https://example.com/tflogs/crashes/v1:aws:nil:ec2.%28%2Aa%20b%29%3F%3Cx%3E%7C%23%C3%A9"
+    )
+
+
+@pytest.mark.parametrize(
+    ("row", "path"),
+    [
+        (
+            {"provider": "aws", "provider_namespace": "hashicorp", "provider_version": "5.1"},
+            "providers/hashicorp/aws#v5.1",
+        ),
+        ({"provider": "aws", "provider_version": None}, "providers/aws"),
+        ({"component": "core", "provider": "opentofu", "provider_version": "1.9.0"}, "core/opentofu#v1.9.0"),
+    ],
+)
+def test_a_release_is_a_place_on_its_page(row, path):
+    assert LINKS.release(row) == f"https://example.com/tflogs/{path}"
+
+
+@pytest.mark.parametrize(
+    "url", ["example.com", "javascript:alert(1)", "https://", "https://a:b@example.com", "http://a/?x=1", "http://a:b"]
+)
+def test_a_public_url_is_a_plain_http_address(url):
+    with pytest.raises(UsageError, match="public URL"):
+        Links.of(url)
