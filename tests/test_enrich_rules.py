@@ -7,7 +7,7 @@ import pytest
 from tests import written as w
 from tests.support import enrich, pick
 from tflogs.enrich import console_rules, enricher, log_rules, markers
-from tflogs.enrich.error_classes import ERROR_CLASSES, classify, fingerprint
+from tflogs.enrich.error_classes import ERROR_CLASSES, WEAK_SIGNS, classify, fingerprint
 from tflogs.enrich.fields import FIELDS
 from tflogs.enrich.headers import SHAPES
 from tflogs.enrich.recognise import SIGNS, shows_terraform
@@ -67,7 +67,8 @@ def test_console_rule_is_the_first_to_match_its_example_and_ends_a_record(rule):
 
 
 @pytest.mark.parametrize(
-    ("name", "text"), [(name, text) for name, entry in ERROR_CLASSES.items() for text in entry.examples]
+    ("name", "text"),
+    [(name, text) for name, entry in [*ERROR_CLASSES.items(), *WEAK_SIGNS.items()] for text in entry.examples],
 )
 def test_error_class(name, text):
     assert classify(text) == name

@@ -238,11 +238,11 @@ ERRORS = Table(
 
 SPANS = Table(
     "spans",
-    "walk, resource operation or RPC",
+    "walk, resource operation, RPC, or wait after a throttled request",
     (
         _RUN_ID,
-        Column("kind", KEYWORD, "`walk`, `resource` or `rpc`."),
-        Column("name", KEYWORD, "The phase, the resource's address or the call."),
+        Column("kind", KEYWORD, "`walk`, `resource`, `rpc` or `throttle`."),
+        Column("name", KEYWORD, "The phase, the resource's address, the call or the API operation."),
         Column("started_at", TIME, "When it began."),
         Column("duration_ms", NUMBER, "How long it took; null if the log does not show its end."),
         Column("action", KEYWORD, "For a resource: `create`, `update`, `delete`, `read` or `refresh`."),

@@ -50,6 +50,11 @@ def percent(share: float) -> str:
     return "<0.01%" if 0 < share < 0.0001 else f"{share:.2%}" if 0 < share < 0.001 else f"{share:.1%}"
 
 
+def memory_size(size: int) -> str:
+    """In the binary units in which a container's limit is set."""
+    return f"{size / (1 << 30):.1f} GiB" if size >= 1 << 30 else f"{size / (1 << 20):.0f} MiB"
+
+
 def duration(seconds: float) -> str:
     if seconds < 0.9995:
         return f"{seconds * 1000:.0f} ms"

@@ -102,7 +102,7 @@ def test_a_stored_run_reads_as_its_file_does_with_the_fleet_added(example_store)
         rows("explain", run_id, "--store", example_store),
         rows("explain", EXAMPLES / "crashed-random-3.7.2.log"),
     )
-    assert stored | {"run_id": None, "fleet": []} == loose
+    assert stored | {"run_id": None, "repository": None, "fleet": [], "since_last_good_run": []} == loose
     assert "has hit 3 runs of 1 repository" in stored["fleet"][0]
     assert "no run 'abcdef12-1'" in tflogs("explain", "abcdef12-1", "--store", example_store, status=1).stderr
     seqs = pick(query(example_store, f"select seq from events where run_id = '{run_id}' order by 1"), "seq")

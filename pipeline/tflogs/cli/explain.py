@@ -25,7 +25,10 @@ _RUN_ID = re.compile(r"[0-9a-f]{8,}-\d+")
 _SIGNATURE = re.compile(r"v\d+:[^:]+:.+")
 _STDOUT = "-"
 _RUN_COLUMNS = ("run_id", "source", "first_line", "tool", "tool_version", "command", "outcome")
-_COLUMNS = (*_RUN_COLUMNS, "cause", "crashes", "errors", "in_flight", "last_lines", "walks", "slowest", "fleet")
+_TABLES = ("crashes", "errors", "in_flight", "last_lines", "walks", "slowest")
+_PLACE_COLUMNS = ("repository", "stack", "job", "job_url")
+_FINDINGS = ("fleet", "since_last_good_run", "throttling", "memory", "omitted")
+_COLUMNS = (*_RUN_COLUMNS, "cause", *_TABLES, *_FINDINGS, *_PLACE_COLUMNS)
 
 
 def _output_file(flag: str, name: str, what: str) -> Callable[[F], F]:
@@ -73,24 +76,31 @@ def explain(
       tflogs explain terraform.log --html timeline.html --issue bug.md
     """
     tune_for_streaming()
-    from tflogs.analysis.events import around_run
-    from tflogs.analysis.explain.story import story
-    from tflogs.store.folder import Folder
-
     _check_outputs(target, html_file, issue_file)
     if _SIGNATURE.fullmatch(target) and not Path(target).exists():
         target = _latest_run(store, target)
     is_run = bool(_RUN_ID.fullmatch(target)) and not Path(target).exists()
-    if is_run:
-        stories = [story(around_run(Folder.existing(store), target), target)]
-    else:
-        stories = _stories_of_file(target, redaction.policy(), most_runs)
+    stories = [_story_of_run(store, target)] if is_run else _stories_of_file(target, redaction.policy(), most_runs)
     is_named = click.get_current_context().get_parameter_source("store") is not ParameterSource.DEFAULT
     if (is_named or Path(store).is_dir()) and any(one.crashes for one in stories):
         _add_fleet(stories, store, muted, tickets)
     if _STDOUT not in (html_file, issue_file):
         _print(stories, output_format, is_run)
     _write_documents(stories, html_file, issue_file)
+
+
+def _story_of_run(store: str, run_id: str) -> "Story":
+    from tflogs.analysis.events import around_run
+    from tflogs.analysis.explain.history import since_last_good_run
+    from tflogs.analysis.explain.story import story
+    from tflogs.store.folder import Folder
+    from tflogs.store.query import Database
+
+    folder = Folder.existing(store)
+    told = story(around_run(folder, run_id), run_id)
+    if told.run["outcome"] != "ok":
+        told.since_last_good_run = since_last_good_run(Database(folder), told.run)
+    return told
 
 
 def _latest_run(store: str, signature: str) -> str:
@@ -155,7 +165,7 @@ def _print(stories: list["Story"], output_format: str, has_ids: bool) -> None:
         return
     for index, one in enumerate(stories):
         place = one_line(f"{one.run['source']}:{one.run['first_line']}", 1000)
-        click.echo("\n" * bool(index) + "\n  ".join([f"{place}: {one.headline}", *one.cause]))
+        click.echo("\n" * bool(index) + "\n  ".join([f"{place}: {one.headline}", *one.where, *one.cause]))
         for heading, lines in one.sections().items():
             click.echo("\n  ".join([f"\n{heading}:", *lines]))
 
@@ -164,9 +174,10 @@ def _record(one: "Story", has_id: bool) -> dict[str, Any]:
     inner = ("total", "run_id", "source_id", "seen_at")
     tables = {
         name: [{key: value for key, value in row.items() if key not in inner} for row in getattr(one, name)]
-        for name in ("crashes", "errors", "in_flight", "last_lines", "walks", "slowest")
+        for name in _TABLES
     }
-    return one.run | tables | {"run_id": one.run["run_id"] if has_id else None, "cause": one.cause, "fleet": one.fleet}
+    findings = {name: getattr(one, name) for name in ("cause", *_FINDINGS)}
+    return one.run | tables | findings | {"run_id": one.run["run_id"] if has_id else None}
 
 
 def _write_documents(stories: list["Story"], html_file: str | None, issue_file: str | None) -> None:

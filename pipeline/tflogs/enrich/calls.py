@@ -1,7 +1,7 @@
 """Follows the plugin calls that a provider logs. They are too many for rules, and all they need is in their fields."""
 
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, cached_property
 from itertools import repeat
 
 import numpy as np
@@ -9,25 +9,30 @@ import numpy as np
 from tflogs.enrich.addresses import Provider
 from tflogs.enrich.buffers import Ints
 from tflogs.enrich.coded import Coded
-from tflogs.enrich.events import Scene, find_speaker
-from tflogs.enrich.log_rules import CALL_ANSWERED, CALL_RECEIVED, PLUGIN
+from tflogs.enrich.events import Scene
+from tflogs.enrich.log_rules import CALL_ANSWERED, CALL_RECEIVED, HTTP_REQUEST_SENT, PLUGIN
 from tflogs.enrich.markers import may_have_voice, moments
+from tflogs.enrich.plugins import find_speaker
 from tflogs.enrich.record import Moment
 from tflogs.enrich.run import Run
 from tflogs.enrich.spans import Span
+from tflogs.enrich.throttling import Retry
 from tflogs.enrich.timeline import RunPart, Timed
 
 
 class Calls:
-    """Those of one block."""
+    """Pairs the starts and ends of the plugin calls within one block, and finds the retries of throttled requests."""
 
     def __init__(self, block: Timed, fields: Mapping[str, Coded]) -> None:
         self._block, self._fields, records = block, fields, block.records
         maybe = may_have_voice(records, PLUGIN) & fields["tf_req_id"].is_valid
+        self._has_request_id = maybe
         self._is_start = records.begin_with([CALL_RECEIVED], maybe & fields["rpc"].is_valid)
         self._rows = (self._is_start | records.begin_with(CALL_ANSWERED, maybe)).nonzero()[0]
 
     def follow(self, run: Run, part: RunPart, scenes: list[Scene]) -> None:
+        if run.throttling.waits:
+            run.throttling.resume(self._http_requests(part), run.spans)
         if not len(rows := self._rows[slice(*self._rows.searchsorted((part.start, part.end)))]):
             return
         records, spans = self._block.records, run.spans
@@ -45,6 +50,15 @@ class Calls:
                 run.panicked_types.add(spans.calls[request_id].resource_type or "")
             else:
                 spans.end_call(seen_at, request_id, duration_ms)
+
+    @cached_property
+    def _request_rows(self) -> Ints:
+        return self._block.records.begin_with(HTTP_REQUEST_SENT, self._has_request_id).nonzero()[0]
+
+    def _http_requests(self, part: RunPart) -> Iterator[Retry]:
+        rows = self._request_rows[slice(*self._request_rows.searchsorted((part.start, part.end)))]
+        seq, seen_at = rows + self._block.records.first_seq, self._block.seen_at[rows]
+        return map(Retry, seq.tolist(), seen_at.tolist(), self._fields["tf_req_id"].at(rows))
 
     def _spans(self, rows: Ints, scenes: list[Scene]) -> Iterator[Span]:
         @cache

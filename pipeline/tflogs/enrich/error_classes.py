@@ -1,4 +1,8 @@
-"""What kind of error a text reports. The first class that matches wins, so the narrow ones come first."""
+"""What kind of error a text reports.
+
+The first class that matches wins, so the narrow ones come first. `ERROR_CLASSES` are tried on the summary and then on
+the detail. Only if neither has one are the `WEAK_SIGNS` tried: everyday words, which a surer sign must overrule.
+"""
 
 import re
 from functools import cache, lru_cache
@@ -24,17 +28,22 @@ ERROR_CLASSES = {
         ("Plugin did not respond",),
     ),
     "state_lock": ErrorClass(
-        r"(?:acquiring|releasing) the state lock|(?:un)?locking state|failed to (?:un)?lock state",
+        r"(?:acquiring|releasing) the state lock|(?:un)?locking (?:the |source |destination )?state"
+        r"|failed to (?:un)?lock (?:\w+ )?state|state blob is already locked|workspace already locked",
         ("Error acquiring the state lock",),
     ),
     "plugin_start": ErrorClass(
         r"failed to (?:load plugin schemas|instantiate provider|install provider|query available provider)"
         r"|could not load plugin|unrecognized remote plugin message|waiting for plugin to start"
-        r"|incompatible (?:api|provider) version|required plugins are not installed",
+        r"|incompatible (?:api|provider) version|required plugins are not installed"
+        r"|failed to (?:load|read|obtain) provider schema|plugin (?:re)?initialization required"
+        r"|fork/exec \S*terraform-provider"
+        r"|plugin exited before we could connect|missing required provider|failed to validate installed provider",
         ("Failed to load plugin schemas", "timeout while waiting for plugin to start"),
     ),
     "inconsistent_result": ErrorClass(
-        r"provider (?:produced|returned) (?:inconsistent|invalid|null|an)|diffs didn't match",
+        r"provider (?:produced|returned) (?:inconsistent|invalid|null|an)|diffs didn't match"
+        r"|^value conversion error|^missing resource state after|^provider returned no",
         ("Provider produced inconsistent result after apply", "diffs didn't match during apply"),
     ),
     "cancelled": ErrorClass(
@@ -50,7 +59,14 @@ ERROR_CLASSES = {
         r"|argument or block|unclosed|(?:too many|insufficient) \w+ blocks|module not installed|no configuration files"
         r"|inconsistent (?:dependency lock|conditional)|backend (?:initialization required|configuration changed)"
         r"|variables? not allowed|resource (?:pre|post)condition|instance cannot be destroyed|output refers to"
-        r"|call to unknown function|attribute redefined|value for unconfigurable)",
+        r"|call to unknown function|attribute redefined|value for unconfigurable"
+        r"|provider configuration not present|unsuitable value|(?:not enough|too many) function arg|self-referential"
+        r"|extraneous|unterminated|unexpected \S+ block|unreadable module|module (?:source|version) \w+ \w+ changed"
+        r"|moved (?:object|resource) still|ambiguous |null value|attempt to (?:index|get attribute)|iteration over"
+        r"|wrong variable type|unknown (?:variable|resource|root level)|error parsing \S+\.tf|check block assertion"
+        r"|failed to (?:parse|read variables)|too many command line|backend configuration block"
+        r"|configuration for import target|test assertion failed|module is incompatible"
+        r"|missing \w+ (?:brace|expression))",
         ("Unsupported argument", "Reference to undeclared resource", "Invalid for_each argument"),
     ),
     "throttling": ErrorClass(
@@ -58,7 +74,10 @@ ERROR_CLASSES = {
         ("api error Throttling: Rate exceeded", "unexpected status 429", "RequestLimitExceeded"),
     ),
     "quota": ErrorClass(
-        r"quota|limit ?exceeded|insufficient\w*capacity|resource_exhausted|maximum number of",
+        r"quota|limit ?exceeded|insufficient\w*capacity|resource_exhausted|maximum number of(?! (?:attempts|retries))"
+        r"|(?:exceed\w*|reached|hit) (?:\w+ ){0,4}limit\b|\blimit (?:\w+ ){0,4}(?:reached|exceeded)"
+        r"|too ?many ?(?!req)[a-z]+s\b(?<!arguments)"
+        r"|no space left|insufficientfreeaddresses|out of (?:host )?capacity|not have enough resources|skunotavailable",
         ("VpcLimitExceeded: The maximum number of VPCs has been reached", "Error 403: Quota 'CPUS' exceeded"),
     ),
     "auth": ErrorClass(
@@ -66,20 +85,35 @@ ERROR_CLASSES = {
         r"|auth(?:orization|entication)? ?fail"
         r"|permission_?denied|(?:expired|invalid\w*?) ?token|invalid[_ ](?:grant|client|api key)|signaturedoesnotmatch"
         rf"|(?:valid|bad|default|find|get|refresh\w*) (?:cached )?credential|aadsts\d"
+        r"|(?:could not|cannot|can't|unable to|failed to) (?:log ?in|sign in|authenticate|assume|acquire access token)"
+        r"|(?:login|logon) (?:failed|required)|az login|building (?:\w+ )?(?:account|authorizer)|nocredentialproviders"
+        r"|authentication (?:error|required)|(?:requires|needs?) authentication|unrecognizedclient|invalidaccesskeyid"
+        r"|(?:insufficient|missing|not have(?: the)?(?: required| sufficient)?) (?:\S+ )?(?:permission|privilege"
+        r"|scope|access)"
+        r"|permission denied|cannot be assumed|notauthori[sz]ed|authorization_requestdenied|provide credentials"
         rf"|token (?:has |is )?expired|{_status('40[13]')}",
         ("StatusCode: 403, api error AccessDenied", "No valid credential sources found", "ExpiredToken"),
     ),
     "network": ErrorClass(
         r"dial (?:tcp|udp)|no such host|connection (?:refused|reset|timed out)|no route to host|network is unreachable"
-        r"|tls handshake|x509:|broken pipe|unexpected eof",
+        r"|tls handshake|x509:|broken pipe|unexpected eof|: eof$|tls: |proxyconnect|server misbehaving"
+        r"|cluster unreachable|name resolution|forcibly closed|connection (?:was )?(?:closed|lost|aborted)|http2: "
+        r"|(?:cannot|could not|unable to|failed to) (?:connect|dial|resolve host)|send request failed"
+        r"|request send failed",
         ("dial tcp 10.0.0.1:443: i/o timeout", "x509: certificate signed by unknown authority"),
     ),
     "timeout": ErrorClass(
-        r"\btimed? ?out\b|deadline ?exceeded|exceeded its \w+ deadline|requesttimeout",
+        r"\btimed? ?out\b|deadline ?exceeded|exceeded its \w+ deadline|requesttimeout|gateway ?time-?out"
+        r"|exceeded (?:max )?wait",
         ("timeout while waiting for state to become 'available'", "context deadline exceeded"),
     ),
     "conflict": ErrorClass(
         r"already ?(?:exists|owned|in use)|conflict|\.duplicate|resourceinuse|dependencyviolation|bucketnotempty"
+        r"|[a-z.]inuse|\b(?:is|still|currently|it) (?:in use|being used)"
+        r"|already (?:managed|been taken|taken|attached|associated"
+        r"|registered|present|a member)|(?:resource|entity|name)exists|duplicate(?:\w+name| entry| key)|plan is stale"
+        r"|operation ?(?:is )?(?:already |currently )?in ?progress|concurrent ?(?:modification|update)|operationaborted"
+        r"|re-use a name|has been modified|scheduled for deletion"
         rf"|{_status('409')}",
         ("EntityAlreadyExists: Role with name ci already exists", "googleapi: Error 409"),
     ),
@@ -89,13 +123,40 @@ ERROR_CLASSES = {
         ("reading IAM Role (ci): couldn't find resource", "InvalidVpcID.NotFound"),
     ),
 }
-_CONFIGURATION_DETAIL = re.compile(r"validation(?:exception|error)|invalidparameter|malformedpolicy", re.IGNORECASE)
+WEAK_SIGNS = {
+    "auth": ErrorClass(
+        r"credential|authenticat|authori[sz]ation|\blog ?in\b|api[ _]?(?:key|token)|access token|\bdenied\b",
+        ("Missing Acme API token", "the credentials were not accepted"),
+    ),
+    "conflict": ErrorClass(
+        rf"\balready\b|\bin use\b|duplicate|not empty|must be unique|not available for use"
+        rf"|(?:incorrect|invalid)\w*state"
+        rf"|\bis locked|{_status('412|423')}",
+        ("the zone is not empty", "InvalidDBInstanceState: the instance is stopping"),
+    ),
+    "not_found": ErrorClass(
+        r"(?:cannot|can't|unable to|failed to|did not) (?:find|locate)|non-?existent|doesn't exist|no longer exists"
+        rf"|\bno \w+(?: \w+){{0,3}} (?:found|exists)|no results|{_status('410')}",
+        ("Cannot import non-existent remote object", "no image was found"),
+    ),
+    "configuration": ErrorClass(
+        r"invalid|validation|malformed|bad ?request|unprocessable|(?:not|un) ?(?:supported|allowed|permitted)"
+        r"|not (?:a )?valid"
+        r"|\b(?:is|are) required|required (?:field|argument|attribute|parameter)|missing ?(?:parameter|argument|field)"
+        r"|\bmust (?:not )?(?:be|have|contain|specify|match|provide)|^expected "
+        r"|(?:cannot|can't) be (?:set|specified|empty|changed)"
+        r"|only (?:one of|be (?:set|specified))|one of .* must|illegal|syntax error|too (?:long|short)"
+        rf"|{_status('400|422')}",
+        ("status 400: the field holds nonsense", "api error InvalidDiskRef.Malformed", "expected size to be at most 9"),
+    ),
+}
 
 # Names that the user chose say nothing about the error: a bucket may be called "quota".
 _NAMES = re.compile(r'(?<= )\([^\s()]{1,300}\)|"[^\s"]{1,300}"')
 _VARYING = re.compile(
     r'"[^"\n]{0,300}"|(?<!\w)\'[^\'\n]{0,300}\'|\([^()\n]{0,300}\)|\[[^\[\]\n]{0,300}\]'
-    r"|(?<=id: )\S+|(?<![^\s=])(?:arn:|\w+://|\.{0,2}/)\S+|(?<![\w.:/+=-])(?=[\w.:/+=-]*\d)[\w.:/+=-]+|(?<![\w.])\w+_\w+\.[\w-]+",
+    r"|(?<=id: )\S+|(?<![^\s=])(?:arn:|\w+://|\.{0,2}/)\S+|(?<![\w.:/+=-])(?=[\w.:/+=-]*\d)[\w.:/+=-]+"
+    r"|(?<![\w.])\w+_\w+\.[\w-]+",
     re.IGNORECASE,
 )
 # Words such as EC2, S3 and Route53 hold a digit, and tell errors apart.
@@ -103,18 +164,19 @@ _SERVICE_NAME = re.compile(r"[A-Z][A-Za-z]{0,15}\d{1,2}:?")
 
 
 @cache
-def _patterns() -> dict[str, re.Pattern[str]]:
+def _patterns() -> list[dict[str, re.Pattern[str]]]:
     """They take long to compile, and most logs have no error."""
-    return {name: re.compile(error_class.pattern, re.IGNORECASE) for name, error_class in ERROR_CLASSES.items()}
+    return [
+        {name: re.compile(error_class.pattern, re.IGNORECASE) for name, error_class in table.items()}
+        for table in (ERROR_CLASSES, WEAK_SIGNS)
+    ]
 
 
 @lru_cache(maxsize=1024)
 def classify(summary: str, detail: str = "") -> str:
-    for text in (_NAMES.sub("", summary), _NAMES.sub("", " ".join(detail.split()))):
-        for name, pattern in _patterns().items():
-            if pattern.search(text):
-                return name
-    return "configuration" if _CONFIGURATION_DETAIL.search(summary + detail) else "other"
+    texts = [_NAMES.sub("", " ".join(text.split())) for text in (summary, detail)]
+    matching = (name for table in _patterns() for text in texts for name, one in table.items() if one.search(text))
+    return next(matching, "other")
 
 
 @lru_cache(maxsize=1024)

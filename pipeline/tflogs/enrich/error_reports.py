@@ -24,6 +24,8 @@ _BULLET = re.compile(r"^\s*[*-] (.+)", re.MULTILINE)
 _ERROR_LIST = re.compile(
     r"\d+ (?:error(?:s|\(s\))? occurred|problems):|Error (?:applying plan|running plan|refreshing state)"
 )
+# The core's complaints about a provider name their resource only in their detail.
+_SUBJECT = re.compile(rf"(?:changes\s+to|plan\s+for|value\s+for|refreshing)\s+({ADDRESS})")
 _NO_ANSWER = "Plugin did not respond: The plugin encountered an error"
 _CALL = re.compile(r"plugin6?\.\(\*GRPCProvider\)\.(\w+)")
 _PROVIDER_SOURCE = re.compile(r'provider(?: |\[)"([\w.:-]+/[\w.-]+/[\w-]+)"')
@@ -53,6 +55,8 @@ def report_error(
     run: Run, record: Record, summary: str, detail: str, resource: Resource | None, node: str = ""
 ) -> Error:
     """`node` is the graph node that it hit, if that is no resource."""
+    if resource is None and summary.startswith("Provider ") and (subject := _SUBJECT.search(detail)):
+        resource = resource_of(subject[1])
     error = run.errors.add(record, summary, detail, resource, run.phase)
     if record.error_class == "crash" and run.interrupt:
         record.error_class = "cancelled"

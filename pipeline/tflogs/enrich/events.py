@@ -12,8 +12,8 @@ from tflogs.enrich.buffers import NONE, Ints, as_arrow, bitmap, has_prefix
 from tflogs.enrich.coded import CODED_STRINGS, Coded
 from tflogs.enrich.headers import LEVELS
 from tflogs.enrich.log_rules import CALL_SENT
-from tflogs.enrich.plugins import Speaker, provider_at
-from tflogs.enrich.record import Record, binary_in_logger
+from tflogs.enrich.plugins import Speaker, find_speaker
+from tflogs.enrich.record import Record
 from tflogs.enrich.records import Records
 from tflogs.enrich.timeline import Timed
 from tflogs.selection import select_rows
@@ -111,10 +111,3 @@ def _speaker_columns(named: Coded, scenes: list[Scene], lengths: Ints) -> dict[s
         "provider_version": Coded.of([provider and provider.version for provider in providers]).take(picks),
         "pid": Coded.of([speaker and speaker.pid for speaker in speakers]).take(picks),
     }
-
-
-def find_speaker(speakers: dict[str, Speaker], name: str) -> Speaker | None:
-    """`name` is a binary, a logger or a provider's address."""
-    if "/" in name:
-        return provider_at(speakers, name)
-    return speakers.get(binary_in_logger(name) or name) or speakers.get(name)

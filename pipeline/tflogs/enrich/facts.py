@@ -8,9 +8,11 @@ from tflogs.enrich.changes import Counts
 from tflogs.enrich.crashes import SIGNALS_TO_STOP
 from tflogs.enrich.error_reports import note_if_lost, report_error, report_errors
 from tflogs.enrich.fields import parse_fields, unquote
-from tflogs.enrich.plugins import STATUS_OF_A_GO_CRASH
-from tflogs.enrich.record import Record
+from tflogs.enrich.plugins import STATUS_OF_A_GO_CRASH, find_speaker
+from tflogs.enrich.record import Moment, Record
 from tflogs.enrich.run import LostCall, Run, Sighting
+from tflogs.enrich.spans import Span
+from tflogs.enrich.throttling import Retry
 
 Match = re.Match[str]
 Fact = Callable[[Run, Record, Match], None]
@@ -33,6 +35,11 @@ _SIGNALS: dict[str | int, str] = {
     "interrupt": "SIGINT",
     130: "SIGINT",
 }
+_REQUEST_FIELD = re.compile(
+    r' (tf_req_id|tf_provider_addr|tf_resource_type|tf_data_source_type|rpc\.method)="?([\w./-]{1,127})'
+)
+_OPERATION = re.compile(r"(?:Response|[Rr]equest) (\w{1,40}/\w{1,80})\b")
+_ANNOUNCED_PAUSE = re.compile(r"retrying in (\d{1,6}(?:\.\d{1,9})?)(ms|s)\b")
 _ONE_WALK_EACH = {"validate", "apply", "destroy"}
 
 
@@ -234,6 +241,33 @@ def call_lost(run: Run, record: Record, match: Match) -> None:
 def trace_relayed(run: Run, record: Record, _match: Match) -> None:
     if binary := record.relayed_from:
         run.traces.open_relayed(record, binary, run.phase)
+
+
+def throttled(run: Run, record: Record, _match: Match) -> None:
+    record.error_class = "throttling"
+    key, operation, fields = _request(record)
+    speaker = find_speaker(run.plugins.speakers, record.relayed_from or fields.get("tf_provider_addr", ""))
+    resource_type = fields.get("tf_resource_type") or fields.get("tf_data_source_type")
+    start = Moment(record.seq, record.line, record.time, record.seen_at, record.timed)  # without its long message
+    provider, request_id = speaker and speaker.provider, fields.get("tf_req_id")
+    span = Span("throttle", operation or "HTTP request", start, run.phase, provider, resource_type, request_id)
+    if pause := _ANNOUNCED_PAUSE.search(record.message):
+        run.spans.add(span, float(pause[1]) * (1 if pause[2] == "ms" else 1000))
+    else:
+        run.throttling.wait(key, span, run.spans)
+
+
+def retried(run: Run, record: Record, _match: Match) -> None:
+    if run.throttling.waits:
+        run.throttling.announced.append(Retry(record.seq, record.seen_at, _request(record)[0]))
+
+
+def _request(record: Record) -> tuple[str, str | None, dict[str, str]]:
+    """The key that an answer shares with its retry, its API operation, and the record's fields."""
+    fields = dict(_REQUEST_FIELD.findall(record.message))
+    named = _OPERATION.search(record.message, 0, 200)
+    operation = fields.get("rpc.method") or (named[1] if named else None)
+    return fields.get("tf_req_id") or f"{record.relayed_from} {operation}", operation, fields
 
 
 def node_panicked(run: Run, record: Record, match: Match) -> None:

@@ -38,12 +38,18 @@ MOST_NOTICES = 8
 _QUOTED = r'(?P<address>"(?>[^"\\\n]++|\\.)*+")'
 _ADDRESS = rf"(?P<address>{ADDRESS})"
 _PATH = "terraform-provider-null_v3.2.4_x5"
+_THROTTLING_CODE = (
+    "(?:Throttl|RequestThrottled|RequestLimitExceeded|TooManyRequests|SlowDown|ProvisionedThroughputExceeded"
+    "|EC2Throttled|[rR]ateLimitExceeded|userRateLimitExceeded)"
+)
+_STATUS_429 = r"(?:status_code=429|HTTP/\d(?:\.\d)? 429|\(status: 429\))"
 CORE, PLUGIN_LAYER, PLUGIN = Voice
 
 # How the records of plugin calls begin. They are too many for rules: `calls` and `events` read them in bulk.
 CALL_SENT = re.compile(r"GRPCProvider(?:\.v6)?: ([A-Z]\w+)")
 CALL_RECEIVED = b"Received request: "
 CALL_ANSWERED = (b"Received downstream response: ", b"Served request: ")
+HTTP_REQUEST_SENT = (b"HTTP Request Sent: ", b"Sending HTTP Request: ")
 IN_PANIC = r"runtime/panic\.go"  # `Served request` is logged on the way out of a panic too, with this as its caller
 
 # fmt: off
@@ -140,5 +146,15 @@ RULES = (
     Rule(PLUGIN, r"(?i:panic): |fatal error: | SIG[A-Z]|\[signal |\[running|goroutine stack exc|Exception 0x",
          rf"{HEAD.pattern}|\[signal |goroutine \d+ .*\[running", facts.trace_relayed,
          f"provider.{_PATH}: fatal error: concurrent map writes"),
+
+    # Throttling: an answer by its status or its error code, and the retry after it
+    Rule(PLUGIN, _STATUS_429, rf"(?s:.*?){_STATUS_429}(?!\d)", facts.throttled,
+         f"provider.{_PATH}: Received HTTP Response: tf_http_res_status_code=429"),
+    Rule(PLUGIN, f"(?:, error |<Code>){_THROTTLING_CODE}",
+         rf"(?s:.*?)(?:(?:omitted|attempt \d+/\d+), error |<Code>){_THROTTLING_CODE}", facts.throttled,
+         f"provider.{_PATH}: DEBUG: Validate Response ec2/CreateVpc failed, attempt 0/25, error RequestLimitExceeded"),
+    Rule(PLUGIN, "etrying [Rr]equest |Finished waiting ",
+         r".{0,80}?(?:[Rr]etrying [Rr]equest \S+, attempt|Retry Transport: Finished waiting)", facts.retried,
+         f"provider.{_PATH}: retrying request IAM/GetRole, attempt 2"),
 )
 # fmt: on

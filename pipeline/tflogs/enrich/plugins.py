@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tflogs.enrich.addresses import Provider, binary_of, could_own, provider_of
-from tflogs.enrich.record import Record
+from tflogs.enrich.record import Record, binary_in_logger
 from tflogs.tables import Row
 
 STATUS_OF_A_GO_CRASH = "exit status 2"
@@ -180,3 +180,10 @@ def provider_at(speakers: dict[str, Speaker], address: str) -> Speaker | None:
     if not speakers and address.count("/") == 2:
         return Speaker(Provider(name), None)
     return named[0] if len(named) == 1 else None
+
+
+def find_speaker(speakers: dict[str, Speaker], name: str) -> Speaker | None:
+    """`name` is a binary, a logger or a provider's address."""
+    if "/" in name:
+        return provider_at(speakers, name)
+    return speakers.get(binary_in_logger(name) or name) or speakers.get(name)

@@ -9,6 +9,7 @@ from tflogs.enrich.errors import Error, Errors
 from tflogs.enrich.plugins import Plugins
 from tflogs.enrich.record import Record
 from tflogs.enrich.spans import Spans
+from tflogs.enrich.throttling import Throttling
 from tflogs.enrich.traces import Traces
 from tflogs.protocol import Process
 
@@ -52,6 +53,7 @@ class Run:
     plugins: Plugins = field(default_factory=Plugins)
     spans: Spans = field(default_factory=Spans)
     changes: Changes = field(default_factory=Changes)
+    throttling: Throttling = field(default_factory=Throttling)
     errors: Errors = field(default_factory=Errors)
     traces: Traces = field(default_factory=Traces)
     lost_calls: list[LostCall] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""Times the walks, resource operations and plugin calls of one run."""
+"""Times the walks, resource operations, plugin calls and throttled waits of one run."""
 
 import msgspec
 
@@ -37,10 +37,10 @@ class Spans:
     def end_walk(self, now: int | None) -> None:
         at_work = [span for span in self.resources.values() if not span.may_be_queued]
         for span in at_work or self.resources.values():
-            self._add(span, None)
+            self.add(span, None)
         self.resources.clear()
         if self._walk:
-            self._add(self._walk, now and (now - self._walk.start.seen_at) / 1000)
+            self.add(self._walk, now and (now - self._walk.start.seen_at) / 1000)
             self._walk = None
 
     def enter_node(self, record: Record, resource: Resource, phase: str | None, provider: Provider | None) -> None:
@@ -51,7 +51,7 @@ class Spans:
 
     def leave_node(self, record: Record, resource: Resource) -> None:
         if span := self.resources.pop(resource.address, None):
-            self._add(span, (record.seen_at - span.start.seen_at) / 1000 if span.start.timed else None)
+            self.add(span, (record.seen_at - span.start.seen_at) / 1000 if span.start.timed else None)
 
     def start_action(
         self, record: Record, resource: Resource, action: str, phase: str | None, provider: Provider | None
@@ -60,7 +60,7 @@ class Spans:
         if span is None and record.console and self._timed_by_log:
             return  # the console can lag behind the log
         if span and not span.ends_in_log and span.action != action:  # a replacement: two operations, one address
-            self._add(self.resources.pop(resource.address), None)
+            self.add(self.resources.pop(resource.address), None)
             span = None
         if span is None:
             span = self.resources[resource.address] = Span(
@@ -78,19 +78,19 @@ class Spans:
     def end_action(self, resource: Resource, duration_ms: float) -> None:
         span = self.resources.get(resource.address)
         if span and not span.ends_in_log:
-            self._add(self.resources.pop(resource.address), duration_ms)
+            self.add(self.resources.pop(resource.address), duration_ms)
 
     def end_call(self, now: int, request_id: str, duration_ms: int | None) -> None:
         span = self.calls.pop(request_id)
-        self._add(span, (now - span.start.seen_at) / 1000 if duration_ms is None else float(duration_ms))
+        self.add(span, (now - span.start.seen_at) / 1000 if duration_ms is None else float(duration_ms))
 
     def finish(self, now: int | None) -> None:
         """`now` is None if the log stops before the run does."""
         self.end_walk(now)
         for span in self.calls.values():
-            self._add(span, None)
+            self.add(span, None)
 
-    def _add(self, span: Span, duration_ms: float | None) -> None:
+    def add(self, span: Span, duration_ms: float | None) -> None:
         start, (provider, version, source) = span.start, span.provider or (None, None, None)
         self.rows.append(
             {

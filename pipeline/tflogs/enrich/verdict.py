@@ -64,6 +64,7 @@ class Verdict:
         self.outcome = outcome(run, self._deaths)
         self.left_open = not run.plugins.all_exited or self.outcome == "incomplete" or self._witness is not run
         self._shows_end = shows_end(run, self._deaths, self.outcome, is_followed=is_followed)
+        run.throttling.finish(run.spans)
         run.spans.finish(None if self.outcome == "incomplete" else extent.last_seen_at)
 
     def _find_crashes(self, above: Run | None) -> None:

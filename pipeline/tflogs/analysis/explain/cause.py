@@ -7,14 +7,20 @@ from tflogs.text import one_line
 
 _VERBS = {"panic": "panicked", "fatal": "hit a fatal Go error", "killed": "was killed", "exit": "exited unexpectedly"}
 _MOST_CRASHES = 5
+# By whether the kernel killed a process of the job for lack of memory.
+_SOURCE_OF_A_KILL = {
+    True: "It was memory: the kernel killed a process of this job for lack of it.",
+    False: "It was not memory: the kernel killed no process of this job for lack of it. The signal came from outside.",
+    None: "The signal came from outside, as when the runner is out of memory.",
+}
 
 
-def cause(crashes: Iterable[Mapping[str, Any]], tool: str = "Terraform") -> list[str]:
+def cause(crashes: Iterable[Mapping[str, Any]], tool: str = "Terraform", oom_killed: bool | None = None) -> list[str]:
     """Sentences on one run's rows of `crashes`, in which any key may be missing.
 
     Each is one line that is safe in a terminal. For Markdown, pass it through `text.markdown_text`.
     """
-    distinct = list(dict.fromkeys(_sentences(crash, tool) for crash in crashes))
+    distinct = list(dict.fromkeys(_sentences(crash, tool, oom_killed) for crash in crashes))
     told = [sentence for sentences in distinct[:_MOST_CRASHES] for sentence in sentences]
     return told + [f"Other processes that died: {len(distinct) - _MOST_CRASHES}."] * (len(distinct) > _MOST_CRASHES)
 
@@ -27,7 +33,7 @@ def culprit(crash: Mapping[str, Any], tool: str) -> str:
     return " ".join(filter(None, ("Provider", crash["provider"], crash.get("provider_version"))))
 
 
-def _sentences(crash: Mapping[str, Any], tool: str) -> tuple[str, ...]:
+def _sentences(crash: Mapping[str, Any], tool: str, oom_killed: bool | None) -> tuple[str, ...]:
     def part(template: str, key: str) -> str:
         return template.format(one_line(str(crash[key]))) if crash.get(key) else ""
 
@@ -41,7 +47,7 @@ def _sentences(crash: Mapping[str, Any], tool: str) -> tuple[str, ...]:
         place = part(" ({}", "file") + part(":{}", "line") + ")" if crash.get("file") else ""
         sentences.append(f"It died in {part('{}', 'function')}{place}.")
     elif "signal: killed" in (crash.get("message") or ""):
-        sentences.append("The signal came from outside, as when the runner is out of memory.")
+        sentences.append(_SOURCE_OF_A_KILL[oom_killed])
     return tuple(filter(None, sentences))
 
 

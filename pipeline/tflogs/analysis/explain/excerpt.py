@@ -14,4 +14,4 @@ def explain_excerpt(excerpt: Chunk) -> list[str]:
     outputs = [enricher.feed(log).rows]
     outputs += (one.rows for one in enricher.finish_process(excerpt.header.process or Process(), [stderr]))
     runs, crashes = ([row for rows in outputs for row in rows[table]] for table in ("runs", "crashes"))
-    return cause(crashes, tool_name(runs[-1])) if crashes else []
+    return cause(crashes, tool_name(runs[-1]), runs[-1]["oom_killed"]) if crashes else []

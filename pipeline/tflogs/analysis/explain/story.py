@@ -2,14 +2,19 @@
 
 import re
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
+from tflogs.analysis.explain import costs
 from tflogs.analysis.explain.cause import cause, tool_name
+from tflogs.analysis.explain.ending import ending
+from tflogs.analysis.explain.omitted import omitted, omitted_sentence
 from tflogs.store.query import Queries
 from tflogs.tables import Row
 from tflogs.text import counted, duration, listed, one_line
 
 _LAST_LINES = 8
 _MOST_LISTED = 10
+_MOST_PLACES = 100
 _SLOWEST = 5
 _MOST_BARS = 300
 _NOTABLE_SILENCE_SECONDS = 30
@@ -17,8 +22,12 @@ _NOTABLE_SILENCE_SECONDS = 30
 _BOILERPLATE = re.compile(
     r" (?:@caller|@module|tf_proto_version|tf_provider_addr|tf_req_id|tf_mux_provider|timestamp)=\S+"
 )
+_PROVIDERS_FAULT = re.compile(
+    r"(?:bug|error|issue|problem) (?:in|with|within) the provider\b(?! (?:block|config))"
+    r"|report (?:this|the following)\b.{0,30} to the provider",
+    re.IGNORECASE,
+)
 
-_WALKING_COMMANDS = ("plan", "apply", "destroy", "refresh", "validate", "import", None)
 _NO_ENDS = (
     "This log does not show when a resource is done, so those in flight may have finished. The latest come first. "
     "TF_LOG=TRACE shows each end."
@@ -45,11 +54,14 @@ where {_OF_RUN} and time is not null and level is not null
 qualify seconds >= {_NOTABLE_SILENCE_SECONDS} order by seconds desc, line limit 1
 """
 _UNFINISHED = f"""
-select *, count(*) over () as total from spans where {_OF_RUN} and duration_ms is null and kind <> 'walk'
+select *, count(*) over () as total from spans where {_OF_RUN} and duration_ms is null and kind in ('resource', 'rpc')
     and phase is not distinct from $phase
 order by kind, case when $shows_ends then log_line else -log_line end limit {_MOST_LISTED}
 """
-_ANY_END = f"select 1 from spans where {_OF_RUN} and kind = 'resource' and duration_ms is not null limit 1"
+_ANY_END = f"""
+(select 1 from spans where {_OF_RUN} and kind = 'resource' and duration_ms is not null limit 1)
+union all (select 1 from events where {_OF_RUN} and level = 'TRACE' and starts_with(message, 'vertex ') limit 1)
+"""
 _RESOURCES = f"""
 select *, count(*) over () as total from spans where {_OF_RUN} and kind = 'resource'
 order by duration_ms desc nulls first, log_line limit {_MOST_BARS}
@@ -73,12 +85,25 @@ class Story:
     last_lines: list[Row]  # before the first crash, or before a log stops short
     silence: Row | None  # the longest, if it is notable
     shows_ends: bool  # of resources; below TRACE, only console text does
+    until: datetime | None  # its latest record's time, or now while it is open
+    throttling: Row | None
+    memory: Row | None
+    omitted: list[Row]
     fleet: list[str] = field(default_factory=list)
+    since_last_good_run: list[str] = field(default_factory=list)
+
+    @property
+    def where(self) -> list[str]:
+        """The repository and job, as far as the run's labels tell."""
+        run = self.run
+        named = ", ".join(f"{name} {run[name]}" for name in ("repository", "stack", "job") if run[name])
+        line = " ".join(filter(None, (named and f"In {named}", run["job_url"] and f"({run['job_url']})")))
+        return [one_line(line, 1000)] if line else []
 
     @property
     def seconds(self) -> float | None:
         """A fragment does not show how long its run took."""
-        start, end = self.run["started_at"], self.run["ended_at"]
+        start, end = self.run["started_at"], self.until
         is_whole = start and end and self.run["uncounted_reason"] != "no_run_start"
         return (end - start).total_seconds() if is_whole else None
 
@@ -94,12 +119,22 @@ class Story:
         run = self.run
         provisional = ["The log is still arriving, so all of this may change."] * _is_open(run)
         if self.crashes:
-            return provisional + cause(self.crashes, tool_name(run))
+            return provisional + cause(self.crashes, tool_name(run), run["oom_killed"])
         if run["outcome"] == "ok":
             return [*provisional, "The run succeeded."]
-        errors = _with_rest(list(map(_error, self.errors)), self.errors)
+        errors = _with_rest([line for error in self.errors for line in _error(error)], self.errors)
         doubt = not self.shows_ends and any(span["kind"] == "resource" for span in self.in_flight)
-        return [*provisional, *_ending(run), *errors, *[_NO_ENDS] * doubt]
+        return [*provisional, *ending(run, self.errors, self.last_lines), *errors, *[_NO_ENDS] * doubt]
+
+    @property
+    def provider_faults(self) -> list[Row]:
+        """The errors that Terraform or the provider's SDK puts down to a bug in the provider."""
+        return [
+            error
+            for error in self.errors
+            if error["error_class"] == "inconsistent_result"
+            or _PROVIDERS_FAULT.search(" ".join((error["detail"] or "").split()))
+        ]
 
     def sections(self) -> dict[str, list[str]]:
         """The lines that follow the cause, by heading."""
@@ -107,23 +142,27 @@ class Story:
         others = [error for error in self.errors if error["error_class"] != "crash"] if self.crashes else []
         sections = {
             "Last lines before the crash" if self.crashes else "Last lines": last,
-            "Other errors": list(map(_error, others)),
+            "Other errors": [line for error in others for line in _error(error)],
             "Still in flight": _with_rest(list(map(self._unfinished, self.in_flight)), self.in_flight),
+            "Since the last good run": self.since_last_good_run,
             "In this fleet": self.fleet,
             "Where the time went": self._time(),
+            "Memory": costs.memory_sentences(self.memory, self.run) if self.memory else [],
+            "Left out by redaction": [omitted_sentence(row, self.run) for row in self.omitted],
             "What next": self._next_steps(),
         }
         return {heading: lines for heading, lines in sections.items() if lines}
 
     def _next_steps(self) -> list[str]:
-        if any(crash["function"] or "goroutine " in (crash["trace"] or "") for crash in self.crashes):
+        has_trace = any(crash["function"] or "goroutine " in (crash["trace"] or "") for crash in self.crashes)
+        if has_trace or self.provider_faults:
             return ["`tflogs explain` with --issue writes a bug report for the maintainers."]
         # A killed process leaves no trace, and a log that is counted would have shown one.
         could_show_more = any(crash["kind"] != "killed" for crash in self.crashes) and self.run["uncounted_reason"]
         return [_NO_TRACE] if could_show_more and not _is_open(self.run) else []
 
     def _unfinished(self, span: Row) -> str:
-        start, end = span["started_at"], self.run["ended_at"]
+        start, end = span["started_at"], self.until
         lasted = f", for {duration((end - start).total_seconds())}" if start and end and end > start else ""
         return one_line(f"{span_label(span)}, since line {span['log_line']}{lasted}")
 
@@ -134,9 +173,14 @@ class Story:
         walks, silence = [walk for walk in self.walks if walk["duration_ms"]], self.silence
         lines = [f"Walks: {timed(walks)}"] if walks else []
         lines += [f"Slowest resources: {timed(self.slowest)}"] if self.slowest else []
-        return lines + (
-            [f"Longest silence: {duration(silence['seconds'])} after line {silence['line']}"] if silence else []
-        )
+        if self.throttling:
+            lines.append(costs.throttling_sentence(self.throttling))
+        if silence:
+            lines.append(f"Longest silence: {duration(silence['seconds'])} after line {silence['line']}")
+        last = self.run["ended_at"]
+        if last and self.until and (quiet := (self.until - last).total_seconds()) >= _NOTABLE_SILENCE_SECONDS:
+            lines.append(f"Nothing has been logged for {duration(quiet)}.")
+        return lines
 
 
 def chosen_runs(tables: Queries, most: int | None) -> tuple[list[str], int]:
@@ -157,25 +201,35 @@ def story(tables: Queries, run_id: str) -> Story:
 
     [run] = rows(f"select * from runs where {_OF_RUN}")
     crashes = rows(f"select * from crashes where {_OF_RUN} order by log_line")
-    stops_short = run["outcome"] in ("incomplete", "interrupted")
+    core_was_killed = any((crash["component"], crash["kind"]) == ("core", "killed") for crash in crashes)
+    stops_short = run["outcome"] in ("incomplete", "interrupted") or core_was_killed or _is_open(run)
     shows_lines = bool(crashes) or run["outcome"] == "incomplete"
     line = crashes[0]["log_line"] if crashes else None
+    if core_was_killed and run["signal"]:
+        line = None  # the log itself has no line for that
     if line and rows(_STREAMS_THAT_SHOW, line=line, message=crashes[0]["message"]) == [{"stream": "stderr"}]:
         line = None  # it counts within stderr, and all of the log came before the crash
     shows_ends = run["log_level"] == "TRACE" or bool(rows(_ANY_END))
     last_phase = (run["phases"] or [None])[-1]
+    errors = first("errors", "log_line", _MOST_LISTED)
+    last_events = rows(_LAST_EVENTS, line=line) if shows_lines else []
+    shown_lines = [*(event["line"] for event in last_events), *(error["log_line"] for error in errors)]
     return Story(
         run=run,
         crashes=crashes,
-        errors=first("errors", "log_line", _MOST_LISTED),
+        errors=errors,
         in_flight=rows(_UNFINISHED, phase=last_phase, shows_ends=shows_ends) if stops_short else [],
         plugins=first("plugins", "exit_error is null, started_at", _MOST_BARS),
         resources=rows(_RESOURCES),
         slowest=rows(_SLOWEST_RESOURCES),
         walks=rows(f"select * from spans where {_OF_RUN} and kind = 'walk' order by log_line limit {_MOST_BARS}"),
-        last_lines=_last_lines(rows(_LAST_EVENTS, line=line), line) if shows_lines else [],
+        last_lines=_last_lines(last_events, line),
         silence=next(iter(rows(_SILENCE)), None),
         shows_ends=shows_ends,
+        until=max(datetime.now(UTC), run["ended_at"]) if _is_open(run) and run["ended_at"] else run["ended_at"],
+        throttling=costs.throttling(tables, run_id),
+        memory=costs.memory(tables, run),
+        omitted=omitted(tables, run_id, shown_lines),
     )
 
 
@@ -201,28 +255,18 @@ def _is_open(run: Row) -> bool:
     return bool(run["uncounted_reason"] == "open")
 
 
-def _ending(run: Row) -> list[str]:
-    """Of a run in which nothing is seen to crash, and that is not seen to succeed."""
-    signal = [f"It was ended by {run['signal']}."] if run["signal"] else []
-    if run["outcome"] == "failed":
-        code = f" with exit code {run['exit_code']}" if run["exit_code"] else ""
-        return [f"No process crashed. The run failed{code}.", *signal]
-    if run["outcome"] == "interrupted":
-        return ["No process crashed. The run was asked to stop, as when its job is cancelled.", *signal]
-    if signal:
-        return ["The log stops before the run ends.", *signal]
-    if run["command"] not in _WALKING_COMMANDS:
-        return ["The log shows no error, but this command does not log how it ends. `tflogs run` records that."]
-    return [
-        "The log stops before the run ends: it hangs, is still going, was killed, or was cut.",
-        f"Or {tool_name(run)} itself panicked, which only its stderr shows. `tflogs run` records that.",
-    ]
-
-
-def _error(error: Row) -> str:
-    hit = f" on {listed(error['resources'], 3)}" if error["resources"] else ""
+def _error(error: Row) -> list[str]:
+    """Its sentence, and each place that it hit if there are several."""
+    resources, locations = error["resources"] or [], error["locations"] or []
+    hit = f" on {listed(resources, 3)}" if resources else ""
+    hit += f" in {locations[0]}" if len(locations) == 1 else ""
     text = " — ".join(filter(None, (error["summary"], error["detail"])))
-    return one_line(f"Error ({error['error_class']}){hit}, at line {error['log_line']}: {text}", 400)
+    head = one_line(f"Error ({error['error_class']}){hit}, at line {error['log_line']}:", 600)
+    places = [
+        *([f"It hit {counted(len(resources), 'resource')}: {listed(resources, _MOST_PLACES)}"] * (len(resources) > 3)),
+        *([f"It is at {counted(len(locations), 'place')}: {listed(locations, _MOST_PLACES)}"] * (len(locations) > 1)),
+    ]
+    return [f"{head} {one_line(text, 400)}", *(f"  {one_line(line, 20_000)}" for line in places)]
 
 
 def _with_rest(lines: list[str], rows: list[Row]) -> list[str]:

@@ -47,7 +47,7 @@ def _timeline(story: Story) -> Timeline:
         _lane("Resources", resources, story.resources),
     ]
     times = [time for lane in lanes for bar in lane.bars for time in (bar.start, bar.end) if time]
-    times += [time for time in (story.run["started_at"], story.run["ended_at"]) if time and times]
+    times += [time for time in (story.run["started_at"], story.until) if time and times]
     return Timeline(story, [lane for lane in lanes if lane.bars], min(times, default=None), max(times, default=None))
 
 
