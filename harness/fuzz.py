@@ -20,7 +20,7 @@ from tests.test_redact_rules import ONE_LINE, unmarked
 from tflogs import protocol
 from tflogs.analysis.explain.excerpt import explain_excerpt
 from tflogs.analysis.pins import read_pins
-from tflogs.failures import BadInputError
+from tflogs.errors import BadInputError
 from tflogs.zstd import zstd
 
 # Text of this size takes some 20 ms, and many seconds if a pattern is quadratic.

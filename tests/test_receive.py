@@ -21,7 +21,7 @@ from tests.analysis.servers import http_server
 from tests.analysis.support import put, regressed, runs_of
 from tests.support import COMMAND, EXAMPLES, example, pick, query, rows, stored_bytes, tflogs
 from tflogs import protocol
-from tflogs.failures import UsageError
+from tflogs.errors import UsageError
 from tflogs.marks import Marker
 from tflogs.notify.state import SharedState
 from tflogs.protocol import Chunk, Header, Process, pack

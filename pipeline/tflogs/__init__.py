@@ -6,7 +6,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from tflogs.failures import TflogsError
+from tflogs.errors import TflogsError
 
 __all__ = ["Store", "TflogsError"]
 

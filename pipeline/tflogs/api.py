@@ -13,7 +13,7 @@ from tflogs.analysis.frames import frame
 from tflogs.analysis.periods import Moment, parse_moment
 from tflogs.analysis.relations import Scope
 from tflogs.analysis.triage import Triage
-from tflogs.failures import UsageError
+from tflogs.errors import UsageError
 from tflogs.store.folder import Folder
 from tflogs.store.query import Database, Period
 from tflogs.tables import ENRICHED

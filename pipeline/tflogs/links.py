@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import quote, urlsplit
 
-from tflogs.failures import UsageError
+from tflogs.errors import UsageError
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from tflogs.failures import BadInputError
+from tflogs.errors import BadInputError
 from tflogs.zstd import zstd
 
 VERSION = 1

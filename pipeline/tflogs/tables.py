@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from tflogs.failures import TflogsError
+from tflogs.errors import TflogsError
 
 Row = dict[str, Any]
 

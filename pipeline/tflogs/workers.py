@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from tflogs.enrich.triggers import SCANNER
-from tflogs.failures import TflogsError
+from tflogs.errors import TflogsError
 from tflogs.redact.redactor import compile_rules
 from tflogs.store.folder import Folder
 

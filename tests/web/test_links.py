@@ -1,6 +1,6 @@
 import pytest
 
-from tflogs.failures import UsageError
+from tflogs.errors import UsageError
 from tflogs.links import Links
 
 LINKS = Links.of("https://example.com/tflogs/")

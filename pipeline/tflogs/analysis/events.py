@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from tflogs.failures import TflogsError
+from tflogs.errors import TflogsError
 from tflogs.store.folder import Folder
 from tflogs.store.query import Database, Period
 

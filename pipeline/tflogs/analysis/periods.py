@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, date, datetime, timedelta
 
-from tflogs.failures import UsageError
+from tflogs.errors import UsageError
 
 Moment = str | date | datetime
 

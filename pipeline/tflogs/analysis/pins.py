@@ -8,7 +8,7 @@ import msgspec
 import urllib3
 
 from tflogs.analysis.advisories.public import Advisory
-from tflogs.failures import BadInputError, TflogsError, UsageError
+from tflogs.errors import BadInputError, TflogsError, UsageError
 from tflogs.proxy import pool_for
 
 ADVISORIES_PATH = "/v1/advisories"

@@ -8,7 +8,7 @@ import pyarrow as pa
 from tflogs.analysis.relations import EVERYTHING, SETTLED, Scope, with_namespace
 from tflogs.analysis.statistics import wilson_interval
 from tflogs.analysis.versions import sort_key
-from tflogs.failures import UsageError
+from tflogs.errors import UsageError
 from tflogs.store.query import Database, Period
 from tflogs.tables import Row
 

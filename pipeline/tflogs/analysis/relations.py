@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-from tflogs.failures import UsageError
+from tflogs.errors import UsageError
 
 # The rows of a run that is still arriving are provisional: a cancellation first looks like a crash.
 SETTLED = "run_id not in (select run_id from runs where uncounted_reason = 'open')"

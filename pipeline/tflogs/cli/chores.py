@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tflogs.cli.settings import F, option
-from tflogs.failures import UsageError
+from tflogs.errors import UsageError
 from tflogs.search.settings import Cluster
 
 if TYPE_CHECKING:

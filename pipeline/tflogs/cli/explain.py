@@ -14,7 +14,7 @@ from tflogs.cli.settings import F, option
 from tflogs.cli.terminal import note
 from tflogs.cli.triage import triage_options
 from tflogs.cli.tuning import tune_for_streaming
-from tflogs.failures import BadInputError, TflogsError, UsageError
+from tflogs.errors import BadInputError, TflogsError, UsageError
 from tflogs.text import one_line
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from tflogs.cli.terminal import note
-from tflogs.failures import TflogsError, UsageError
+from tflogs.errors import TflogsError, UsageError
 
 
 class Commands(click.Group):

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 import click
 
-from tflogs.failures import TflogsError
+from tflogs.errors import TflogsError
 
 COLLECTOR_COMMANDS = ("run", "collect", "check")
 

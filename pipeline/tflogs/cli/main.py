@@ -22,7 +22,7 @@ from tflogs.cli import (
 )
 from tflogs.cli.group import Commands
 from tflogs.cli.terminal import note
-from tflogs.failures import UsageError
+from tflogs.errors import UsageError
 
 
 @click.group(

@@ -8,7 +8,7 @@ from click.core import ParameterSource
 
 from tflogs.analysis.periods import parse_moment
 from tflogs.cli.settings import F, LinesType, option
-from tflogs.failures import UsageError
+from tflogs.errors import UsageError
 from tflogs.links import Links
 
 

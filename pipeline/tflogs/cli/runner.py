@@ -16,7 +16,7 @@ from tflogs.cli.install import is_full_package, require_full_package
 from tflogs.cli.redaction import Redaction, redaction_options
 from tflogs.cli.settings import F, option
 from tflogs.cli.terminal import note, printable
-from tflogs.failures import TflogsError
+from tflogs.errors import TflogsError
 
 if TYPE_CHECKING:
     from tflogs.collect.advisories import Advisory

@@ -16,7 +16,7 @@ from tflogs.cli.redaction import redaction_options
 from tflogs.cli.report import timezone
 from tflogs.cli.settings import LinesType, option
 from tflogs.cli.triage import triage_options
-from tflogs.failures import TflogsError, UsageError
+from tflogs.errors import TflogsError, UsageError
 from tflogs.text import counted
 
 if TYPE_CHECKING:

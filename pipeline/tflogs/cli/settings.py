@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from tflogs.failures import UsageError
+from tflogs.errors import UsageError
 
 F = TypeVar("F", bound=Callable[..., Any])
 

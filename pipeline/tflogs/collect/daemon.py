@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from tflogs.collect.shipper import Shipper, Sink
 from tflogs.collect.tail import Setup
 from tflogs.collect.watcher import Watcher
-from tflogs.failures import TflogsError
+from tflogs.errors import TflogsError
 
 _POLL_SECONDS = 1
 _PATIENCE_SECONDS = 20

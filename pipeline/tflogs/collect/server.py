@@ -9,7 +9,7 @@ import urllib3
 from tflogs import protocol
 from tflogs.collect.advisories import Advisory
 from tflogs.collect.shipper import RefusedError, UnavailableError
-from tflogs.failures import UsageError
+from tflogs.errors import UsageError
 from tflogs.proxy import pool_for
 
 # These are about the chunk. Any other refusal, of the token or the address say, holds for all chunks.

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Protocol
 
 from tflogs.collect.spool import Spool
-from tflogs.failures import TflogsError
+from tflogs.errors import TflogsError
 
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.25, 30.0
 _IDLE_SECONDS = 1

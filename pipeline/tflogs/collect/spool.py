@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from tflogs.failures import TflogsError
+from tflogs.errors import TflogsError
 from tflogs.protocol import Chunk, Header, pack
 
 FORMAT_VERSION = 1

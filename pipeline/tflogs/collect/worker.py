@@ -17,7 +17,7 @@ from tflogs.collect.reader import Position
 from tflogs.collect.recording import Recorder, Recording
 from tflogs.collect.shipper import Shipper, Sink
 from tflogs.collect.spool import Spool
-from tflogs.failures import TflogsError
+from tflogs.errors import TflogsError
 from tflogs.protocol import Chunk
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import redact_bytes

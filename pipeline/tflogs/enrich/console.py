@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from tflogs.enrich import console_rules as wording
 from tflogs.enrich.addresses import ADDRESS, resource_of
 from tflogs.enrich.error_reports import report_error, report_errors
-from tflogs.enrich.errors import Error
 from tflogs.enrich.record import Record
 from tflogs.enrich.run import LostCall, Run, Sighting
+from tflogs.enrich.run_errors import Error
 from tflogs.enrich.stacks import HEAD
 from tflogs.enrich.traces import TRACE_LINE
 

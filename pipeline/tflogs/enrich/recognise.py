@@ -5,7 +5,7 @@ import re
 
 import re2
 
-from tflogs.failures import BadInputError, UnrelatedFileError
+from tflogs.errors import BadInputError, UnrelatedFileError
 from tflogs.line_tags import without_tags
 from tflogs.packing import BZIP2, GZIP, XZ, ZIP, ZSTD, is_tar
 

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from tflogs.enrich.recognise import Recogniser
-from tflogs.failures import BadInputError
+from tflogs.errors import BadInputError
 from tflogs.ingest.inputs import Input, read_chunks
 from tflogs.marks import Marker, hash_of
 from tflogs.redact.policy import Policy

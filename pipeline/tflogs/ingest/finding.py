@@ -13,7 +13,7 @@ from typing import NoReturn, cast
 
 import pyarrow as pa
 
-from tflogs.failures import BadInputError
+from tflogs.errors import BadInputError
 from tflogs.ingest import tars
 from tflogs.ingest.inputs import NO_LOG_IN_ARCHIVE, Input, refuse_bomb
 from tflogs.packing import ZIP

@@ -12,7 +12,7 @@ from io import BufferedIOBase, BufferedReader
 from typing import Any, NamedTuple, cast
 
 from tflogs.collect import spool
-from tflogs.failures import BadInputError, UnrelatedFileError
+from tflogs.errors import BadInputError, UnrelatedFileError
 from tflogs.packing import BZIP2, GZIP, XZ, ZIP, ZSTD, is_tar
 from tflogs.zstd import zstd
 

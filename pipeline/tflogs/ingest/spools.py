@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import msgspec
 
 from tflogs.collect.spool import FILE_NAME, Spool
-from tflogs.failures import TflogsError
+from tflogs.errors import TflogsError
 from tflogs.ingest.inputs import Input, read_chunks
 from tflogs.ingest.summary import StoredLog, Summary
 from tflogs.protocol import unpack

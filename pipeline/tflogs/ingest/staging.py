@@ -13,7 +13,7 @@ import xxhash
 
 from tflogs.blanking import without_runs
 from tflogs.enrich.enricher import Source
-from tflogs.failures import BadInputError, UnrelatedFileError
+from tflogs.errors import BadInputError, UnrelatedFileError
 from tflogs.ingest.capture import Capture, capture
 from tflogs.ingest.enrichment import Enrichment
 from tflogs.ingest.inputs import Input

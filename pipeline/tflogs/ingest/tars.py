@@ -10,7 +10,7 @@ from functools import lru_cache, partial
 from io import BufferedIOBase, BufferedReader, RawIOBase
 from typing import NamedTuple, cast
 
-from tflogs.failures import BadInputError
+from tflogs.errors import BadInputError
 from tflogs.ingest.inputs import CHUNK_BYTES, decompressed, named_cause, refuse_bomb
 from tflogs.packing import TAR_BLOCK_BYTES, is_tar
 

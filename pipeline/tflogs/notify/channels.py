@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 import urllib3
 
-from tflogs.failures import TflogsError, UsageError
+from tflogs.errors import TflogsError, UsageError
 from tflogs.notify.smtp import Smtp, SmtpOverTls
 from tflogs.notify.state import Message
 from tflogs.proxy import pool_for

@@ -5,7 +5,7 @@ from datetime import date, datetime
 
 import msgspec
 
-from tflogs.failures import TflogsError
+from tflogs.errors import TflogsError
 from tflogs.store.folder import Folder
 from tflogs.store.ledger import Ledger
 

@@ -18,7 +18,7 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from tflogs import protocol
-from tflogs.failures import BadInputError
+from tflogs.errors import BadInputError
 from tflogs.protocol import Chunk, TooLargeError
 from tflogs.receive.follower import Backlog
 from tflogs.receive.inbox import Clean, Inbox

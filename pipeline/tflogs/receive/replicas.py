@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 import xxhash
 
-from tflogs.failures import TflogsError
+from tflogs.errors import TflogsError
 from tflogs.store.files import Files
 
 HEARTBEAT_SECONDS = 2

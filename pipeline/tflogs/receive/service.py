@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import uvicorn
 from starlette.applications import Starlette
 
-from tflogs.failures import TflogsError, UsageError
+from tflogs.errors import TflogsError, UsageError
 from tflogs.receive.follower import Follower
 from tflogs.receive.metrics import Metrics
 from tflogs.receive.replicas import HEARTBEAT_SECONDS, Replica

@@ -8,7 +8,7 @@ from typing import Self
 import msgspec
 import re2
 
-from tflogs.failures import UsageError
+from tflogs.errors import UsageError
 from tflogs.scan import within_lines
 
 _HTTP_BODIES, _SCRIPT_OUTPUT, _PROVIDER_TEXT = "http-bodies", "script-output", "provider-text:"

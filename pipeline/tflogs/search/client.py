@@ -11,7 +11,7 @@ import msgspec
 import opensearchpy
 from opensearchpy import OpenSearch
 
-from tflogs.failures import TflogsError
+from tflogs.errors import TflogsError
 from tflogs.search.settings import Cluster
 
 Json = dict[str, Any]

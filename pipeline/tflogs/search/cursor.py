@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 from opensearchpy import ConflictError, OpenSearchException
 
-from tflogs.failures import TflogsError
+from tflogs.errors import TflogsError
 from tflogs.search.builds import STATE, Build, Part
 from tflogs.search.client import UnavailableError
 

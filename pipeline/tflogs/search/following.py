@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from tflogs.failures import TflogsError
+from tflogs.errors import TflogsError
 from tflogs.search.cursor import BusyError
 from tflogs.search.indexer import Indexer, StoppedError
 from tflogs.search.patience import pauses

@@ -9,7 +9,7 @@ import msgspec
 import xxhash
 from opensearchpy import OpenSearch
 
-from tflogs.failures import TflogsError, UsageError
+from tflogs.errors import TflogsError, UsageError
 from tflogs.search.builds import BASE_PARTS, STATE, Build, Part, find_builds, live_build, part_of
 from tflogs.search.bulk import Tally
 from tflogs.search.client import UnavailableError, connected

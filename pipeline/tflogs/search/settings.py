@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from tflogs.failures import UsageError
+from tflogs.errors import UsageError
 
 DEFAULT_PREFIX = "tflogs"
 LEVELS = ("TRACE", "DEBUG", "INFO", "WARN", "ERROR")

@@ -12,7 +12,7 @@ from deltalake import CommitProperties, DeltaTable, Schema, Transaction
 from deltalake.exceptions import CommitFailedError
 from deltalake.transaction import AddAction, RemoveAction
 
-from tflogs.failures import TflogsError
+from tflogs.errors import TflogsError
 from tflogs.store.folder import PARTITION, DataFile, Folder, data_files, now
 from tflogs.tables import ENRICHED, RUNS, SOURCES, Table
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import pyarrow as pa
 from pyarrow import fs
 
-from tflogs.failures import UsageError
+from tflogs.errors import UsageError
 
 S3 = "s3://"
 _REQUESTS_AT_ONCE = 16

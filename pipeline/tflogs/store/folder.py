@@ -14,7 +14,7 @@ from deltalake import CommitProperties, DeltaTable, Transaction
 from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction, RemoveAction
 
-from tflogs.failures import TflogsError
+from tflogs.errors import TflogsError
 from tflogs.store.files import Files
 from tflogs.tables import TABLES, Table
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import duckdb
 import pyarrow as pa
 
-from tflogs.failures import TflogsError
+from tflogs.errors import TflogsError
 from tflogs.store.commits import Snapshot
 from tflogs.store.folder import Folder
 from tflogs.tables import ENRICHED, TABLES, Table

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from tflogs.failures import TflogsError
+from tflogs.errors import TflogsError
 from tflogs.store.folder import Folder
 from tflogs.store.ledger import Ledger
 

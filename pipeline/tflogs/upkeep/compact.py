@@ -11,7 +11,7 @@ from typing import NamedTuple
 import duckdb
 import pyarrow as pa
 
-from tflogs.failures import TflogsError
+from tflogs.errors import TflogsError
 from tflogs.store.commits import Change, Head
 from tflogs.store.folder import DataFile, Folder
 from tflogs.tables import EVENTS, SOURCES, TABLES, Table

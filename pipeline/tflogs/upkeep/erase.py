@@ -12,7 +12,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tflogs.failures import TflogsError
+from tflogs.errors import TflogsError
 from tflogs.notify.schedule import REPORTS
 from tflogs.receive.follower import Follower
 from tflogs.store.batch import ConflictError

@@ -13,7 +13,7 @@ from datetime import timedelta
 from multiprocessing.process import BaseProcess
 from typing import Self
 
-from tflogs.failures import TflogsError
+from tflogs.errors import TflogsError
 from tflogs.redact.policy import Policy
 from tflogs.search.settings import Cluster
 from tflogs.store.folder import Folder

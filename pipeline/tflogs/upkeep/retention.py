@@ -6,7 +6,7 @@ from itertools import groupby
 import msgspec
 import pyarrow.compute as pc
 
-from tflogs.failures import TflogsError
+from tflogs.errors import TflogsError
 from tflogs.store.batch import ConflictError
 from tflogs.store.commits import Change, Head, Snapshot
 from tflogs.store.folder import DataFile, Folder

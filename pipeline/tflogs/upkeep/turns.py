@@ -10,7 +10,7 @@ from datetime import timedelta
 import msgspec
 from msgspec.structs import replace
 
-from tflogs.failures import TflogsError
+from tflogs.errors import TflogsError
 from tflogs.store.folder import Folder
 from tflogs.store.ledger import Ledger
 

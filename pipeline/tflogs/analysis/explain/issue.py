@@ -5,7 +5,7 @@ import re
 from tflogs.analysis.explain.cause import cause, culprit, tool_name
 from tflogs.analysis.explain.story import Story
 from tflogs.enrich.addresses import resource_of
-from tflogs.failures import TflogsError
+from tflogs.errors import TflogsError
 from tflogs.tables import Row
 from tflogs.text import markdown_block, markdown_text, one_line
 

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from tflogs.enrich import events
 from tflogs.enrich.enricher import Enriched, Enricher, Source
 from tflogs.enrich.recognise import Recogniser
-from tflogs.failures import BadInputError
+from tflogs.errors import BadInputError
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import Redactor, redact_text
 from tflogs.store.folder import now

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from tflogs.failures import UsageError
+from tflogs.errors import UsageError
 
 
 def parse_zone(name: str) -> ZoneInfo:

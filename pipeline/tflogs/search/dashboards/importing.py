@@ -5,7 +5,7 @@ from typing import Any
 from opensearchpy import NotFoundError, OpenSearch
 from urllib3 import encode_multipart_formdata
 
-from tflogs.failures import TflogsError, UsageError
+from tflogs.errors import TflogsError, UsageError
 from tflogs.search.client import connected
 from tflogs.search.dashboards.objects import ndjson
 from tflogs.search.settings import Cluster
