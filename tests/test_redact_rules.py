@@ -3,21 +3,29 @@
 import json
 import re
 from itertools import product
+from random import Random
+from string import ascii_letters, digits
 
 import pytest
 
 from tests.support import ROOT
 from tflogs.redact.blocks import BODY_BLOCKS, SECRET_BLOCKS
-from tflogs.redact.bodies import BODY_MASK
 from tflogs.redact.dumps import DUMP_STARTS
+from tflogs.redact.names import NAMES
 from tflogs.redact.policy import Policy
 from tflogs.redact.prefixes import PREFIXES
 from tflogs.redact.redactor import redact_text
 from tflogs.redact.rules import BODY_RULES, SECRET_RULES
-from tflogs.redact.syntax import SECRET_MASK
+from tflogs.redact.scripts import SCRIPT_ERRORS, SCRIPT_RULES
+from tflogs.redact.syntax import BODY_MASK, SCRIPT_MASK, SECRET_MASK
+from tflogs.redact.values import VALUE_BLOCKS, VALUE_RULES
 
-ONE_LINE = [(example, rule.mask) for rule in (SECRET_RULES | BODY_RULES).values() for example in rule.examples]
-MANY_LINES = [(block.example, block.mask) for block in (SECRET_BLOCKS | BODY_BLOCKS).values()]
+RULES = SECRET_RULES | BODY_RULES | VALUE_RULES | SCRIPT_RULES
+ONE_LINE = [(example, rule.mask) for rule in RULES.values() for example in rule.examples]
+MANY_LINES = [(block.example, block.mask) for block in (SECRET_BLOCKS | BODY_BLOCKS | VALUE_BLOCKS).values()]
+MANY_LINES += [(example, SCRIPT_MASK) for error in SCRIPT_ERRORS.values() for example in error.examples]
+# With its text kept, a provider is under these rules alone.
+POLICY = Policy(keep_provider_text=("helm",))
 RELAY = "2026-01-02T03:04:05.000Z [DEBUG] provider.terraform-provider-helm_v3.0.2_x5: "
 IN_JSON = '{{"@level":"debug","@message":"{}","@module":"provider.terraform-provider-helm_v3.0.2_x5"}}\n'.format
 YAML_SCALARS = [
@@ -31,6 +39,10 @@ YAML_SCALARS = [
     "".join(map(IN_JSON, ["password: «\\u003e»", "  «abc»", "", "  «def»", "port: 1"])),
     IN_JSON(r"a:\n  token: «\u003e-»\n    «a \"b\" \\n c\n\n      d»\n  port: 1"),
     IN_JSON(r"values=\"token: «|»\\r\\n  «abc\\r\\n  def\\r»\\nport: 1\""),
+    "secrets:\n  stripe: «abc»\n  db:\n    admin: «a b»\n  more:\n  - «def»\nport: 1\n",
+    "db:\n  password:\n    «abc»\n  user: app\n",
+    "Error: could not refresh the token:\n  connection refused\n",
+    IN_JSON(r"a:\n  tokens:\n    «ci: abc\n    cd: def»\n  port: 1"),
     r'values="password: «|»\n  «abc»" tf_rpc=Apply' + "\n",
 ]
 MANY_LINES += [(example, SECRET_MASK) for example in YAML_SCALARS]
@@ -45,23 +57,31 @@ def masked(example, mask):
     return re.sub("«.*?»", mask.decode(), example)
 
 
+@pytest.fixture
+def without_entropy(monkeypatch):
+    """It would hide that a rule for a token's shape has failed."""
+    monkeypatch.setattr("tflogs.redact.masking.find_random_tokens", lambda *_: ())
+
+
+@pytest.mark.usefixtures("without_entropy")
 @pytest.mark.parametrize(("example", "mask"), ONE_LINE + MANY_LINES + DUMPS)
 def test_example_loses_its_secrets_and_nothing_else(example, mask):
-    assert redact_text(unmarked(example), Policy()) == masked(example, mask)
+    assert redact_text(unmarked(example), POLICY) == masked(example, mask)
 
 
 @pytest.mark.parametrize(("example", "mask"), ONE_LINE + MANY_LINES + DUMPS)
 def test_second_pass_changes_nothing(example, mask):
-    assert redact_text(masked(example, mask), Policy()) == masked(example, mask)
+    assert redact_text(masked(example, mask), POLICY) == masked(example, mask)
 
 
+@pytest.mark.usefixtures("without_entropy")
 @pytest.mark.parametrize(("example", "mask"), [case for case in ONE_LINE if not case[0].startswith('{"@')])
 def test_example_in_a_json_record_is_masked_and_the_record_stays_json(example, mask):
-    record = json.dumps({"@level": "info", "@message": unmarked(example), "@module": "x"}, separators=(",", ":"))
+    record = json.dumps({"@level": "info", "@message": unmarked(example), "@module": "provider"}, separators=(",", ":"))
     assert json.loads(redact_text(record, Policy())) == {
         "@level": "info",
         "@message": masked(example, mask),
-        "@module": "x",
+        "@module": "provider",
     }
 
 
@@ -74,15 +94,39 @@ def test_a_quoted_secret_is_masked_to_its_end_however_it_is_escaped():
 @pytest.mark.parametrize(
     "example",
     [
-        'authorization="«AWS4-HMAC-SHA256 Credential=id/s3, Signature=0a»" Credential=«id/s3,» next',
-        'authorization="«AWS4-HMAC-SHA256 Credential=»"«id/s3, »"',
-        "authorization=«AWS4-HMAC-SHA256» Credential=«id/s3,» next",
-        "no authorization: AWS4-HMAC-SHA256 Credential=«id/s3,» next",
-        "Authorization: «AWS4-HMAC-SHA256 Credential=»\n  | «id/s3, »\n",
+        "Error: the server refused «Xq3ZtB8kLm2Vw9RfYc4Hs7» for now",
+        "│ key «kP3+vQ9zR/tW2xY8mN4bJ7cL1dF6gH0s==» is unknown",
+        "Error: bad key «0f1e2d3c4b5a69788796a5b4c3d2e1f0»",
+        "Error: bad key «K7Q2M9X4B8T3W6Z1R5N0PJ»",
+        'Error: Get "https://api.example/v1/hooks/«Xq3ZtB8kLm2Vw9RfYc4Hs7»/send": EOF',
+        "Error: StatusCode: 403, RequestID: Xq3ZtB8kLm2Vw9RfYc4Hs7, HostID: kP3+vQ9zR/tW2xY8mN4bJ7cL1dF6gH0s==",
+        "Error: i-0a1b2c3d4e5f60718 in subnet-0123456789abcdef0 (3c9cedc5-ce3d-8dbe-41ca-718aeca20000) is gone",
+        "Error: DescribeLoadBalancerV2Attributes of EC2InstanceProfileForImageBuilder, Standard_D2s_v3, x509v3",
+        "Error: arn:aws:iam::123456789012:role/AWSServiceRoleForECS, 20261225T170106Z, Route53ResolverEndpoint",
+        "Error: checksum h1:kP3+vQ9zR/tW2xY8mN4bJ7cL1dF6gH0s= of commit 0f1e2d3c4b5a69788796a5b4c3d2e1f00a1b2c3d",
+        "\tgithub.com/acme/terraform-provider-acme@v0.0.0-20260101000000-0a1b2c3d4e5f/internal/s3v2/x.go:12 +0x1f",
     ],
 )
-def test_a_key_in_an_aws_header_is_passed_over_only_if_the_header_hides_its_value(example):
+def test_random_tokens_are_masked_and_ids_and_words_stay(example):
     assert redact_text(unmarked(example), Policy()) == masked(example, SECRET_MASK)
+
+
+@pytest.mark.parametrize(
+    "alphabet", [ascii_letters + digits, ascii_letters + digits + "+/", ascii_letters + digits + "-_"]
+)
+def test_nearly_every_random_token_of_an_error_is_masked(alphabet):
+    random = Random(1)
+    tokens = ["".join(random.choices(alphabet, k=random.randint(24, 64))) for _token in range(1000)]
+    stored = redact_text("".join(f"Error: refused {token} today\n" for token in tokens), Policy())
+    assert sum(token in stored for token in tokens) <= 15
+
+
+@pytest.mark.parametrize("name", NAMES.values(), ids=NAMES)
+def test_no_known_value_masks_a_part_of_a_name(name):
+    line = f"Error: at {name.example}" + "(0x1)" * name.example.endswith("Open")
+    parts = set(re.findall(r"[A-Za-z]{6,}|2026-01", name.example))
+    assert parts
+    assert redact_text(line, Policy(known_values=tuple(parts))) == line
 
 
 def test_a_yaml_scalar_that_never_ends_does_not_mask_the_rest_of_the_log():

@@ -29,10 +29,10 @@ DUMP_FORMS = {
 
 @pytest.mark.parametrize("form", DUMP_FORMS)
 def test_a_dump_loses_its_body_and_keeps_its_status_and_error_code(form):
-    log = DUMP_FORMS[form] + w.relayed("after")
+    log = DUMP_FORMS[form] + w.relayed("[DEBUG] after")
     redacted = redact_text(log, Policy())
     assert "hidden" not in redacted
-    assert all(kept in redacted for kept in ("400 Bad", "error NoSuchKey", ": after"))
+    assert all(kept in redacted for kept in ("400 Bad", "error NoSuchKey", "] after"))
     assert (redacted.count("\n"), redacted.count("core")) == (log.count("\n"), log.count("core"))
     kept = redact_text(log, Policy(keep_http_bodies=True))
     assert ("hidden1" in kept, "hidden2" in kept) == (False, True)
@@ -44,22 +44,21 @@ def test_a_panic_in_the_middle_of_a_dump_stays():
 
 
 @pytest.mark.parametrize("name", [name for name in EXAMPLE_NAMES if "secret" not in name])
-def test_a_log_without_secrets_is_unchanged(name):
-    plain = redact_text(example(name).decode(), Policy())
-    assert "[REDACTED]" not in plain
-    assert "omitted]" not in plain
+def test_a_log_without_secrets_has_no_secret_masked(name):
+    assert "[REDACTED]" not in redact_text(example(name).decode(), Policy())
 
 
 @pytest.mark.parametrize(
     "line",
     [
-        "module.token.aws_secretsmanager_secret.password: Creation complete after 1s [id=db]",
+        "module.token.aws_secretsmanager_secret.password: Creation complete after 1s",
         'vertex "data.vault_generic_secret.token": starting visit',
         "random_password.secret: applying the planned Create change",
         "example.com/terraform-provider-acme/secret.readSecret(0xc000010000)",
         "\t/src/internal/service/token/resource_token.go:12 +0x1f",
         "tf_resource_type=aws_secretsmanager_secret tf_req_id=3c9cedc5-ce3d x_amzn_requestid=yE7x5M0HoiBrw",
-        "terraform-provider-1password_v2.1.0: terraform-provider-secret: text",
+        "using terraform-provider-1password_v2.1.0: terraform-provider-secret: text",
+        'Starting apply for google_secret.read["db-password:app"]',
     ],
 )
 def test_what_diagnosis_needs_stays(line):

@@ -1,6 +1,5 @@
 """Reads a growing file, and notices when it is no longer the file that was being read."""
 
-import ctypes
 import os
 from collections.abc import Iterator
 
@@ -8,11 +7,11 @@ from tflogs.collect.spool import Signature
 from tflogs.marks import Marker
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import Redactor
+from tflogs.redact.state import LogState
 
 READ_BYTES = 1 << 20
 # The bytes at the start and before the offset are compared at each read. They hold timestamps.
 _REMEMBERED_BYTES = 512
-_PUNCH_HOLE_AND_KEEP_SIZE = 3
 
 
 class RewrittenError(Exception):
@@ -40,15 +39,14 @@ class Position:
 
 
 class Reader:
-    """The redactor's state may hold half a secret, so it is never saved. Reading from the start restores it."""
+    """An unfinished line may hold half a secret, so it is never saved. Reading from the start restores it."""
 
-    def __init__(self, descriptor: int, policy: Policy) -> None:
+    def __init__(self, descriptor: int, policy: Policy, start_state: str = "") -> None:
         self.descriptor = descriptor
         self.position = Position()
-        self.redactor = Redactor(policy)
+        self.redactor = Redactor(policy, LogState.decode(start_state))
         self.head = self._recent = b""
         self.last_read = b""  # as it stands in the file
-        self._freed = False
 
     @property
     def offset(self) -> int:
@@ -59,9 +57,7 @@ class Reader:
         wanted = READ_BYTES if end is None else min(READ_BYTES, end - self.offset)
         # One read, so that no truncation can come between the comparison and the new bytes.
         data = os.pread(self.descriptor, len(self._recent) + wanted, self.offset - len(self._recent))
-        if not data.startswith(self._recent) or not (
-            self._freed or os.pread(self.descriptor, len(self.head), 0) == self.head
-        ):
+        if not data.startswith(self._recent) or os.pread(self.descriptor, len(self.head), 0) != self.head:
             raise RewrittenError
         new = data[len(self._recent) :]
         if not new:
@@ -73,11 +69,4 @@ class Reader:
         return self.redactor.feed(new)
 
     def start_over(self) -> None:
-        self.position, self.head, self._recent, self._freed = Position(), b"", b"", False
-
-    def free_read_part(self) -> None:
-        """Give the disk blocks back while the writer carries on. Only Linux can."""
-        length = (self.offset - _REMEMBERED_BYTES) // READ_BYTES * READ_BYTES
-        if length > 0 and (fallocate := getattr(ctypes.CDLL(None), "fallocate", None)):
-            self._freed = True
-            fallocate(self.descriptor, _PUNCH_HOLE_AND_KEEP_SIZE, ctypes.c_int64(0), ctypes.c_int64(length))
+        self.position, self.head, self._recent = Position(), b"", b""

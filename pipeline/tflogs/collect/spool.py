@@ -26,6 +26,8 @@ create table if not exists checkpoints (source_id text primary key, checkpoint b
 pragma user_version = {FORMAT_VERSION};
 commit;
 """
+# For a file that was truncated inside a key or a record: the state in which the redactor must begin to read it.
+_START_STATES = "create table if not exists start_states (inode text primary key, state text)"
 
 # Device, inode, size and time of change. While these hold, a file is not read again.
 Signature = tuple[int, int, int, int]
@@ -35,6 +37,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
     header: Header  # of the latest chunk
     path: bytes
     signature: Signature
+    redactor_state: str = ""  # after that chunk
 
 
 class Spool:
@@ -51,6 +54,7 @@ class Spool:
                 )
             if not found:
                 self._database.executescript(_SCHEMA)
+            self._database.execute(_START_STATES)
 
     def close(self) -> None:
         with self._lock:
@@ -71,6 +75,21 @@ class Spool:
                 database.execute(
                     "replace into checkpoints values (?, ?)", (header.source_id, msgspec.json.encode(checkpoint))
                 )
+
+    def start_state(self, inode: tuple[int, int]) -> str:
+        with self._transaction() as database:
+            rows = database.execute("select state from start_states where inode = ?", (str(inode),)).fetchall()
+        return rows[0][0] if rows else ""
+
+    def set_start_state(self, inode: tuple[int, int], state: str) -> None:
+        with self._transaction() as database:
+            database.execute("replace into start_states values (?, ?)", (str(inode), state))
+
+    def keep_start_states(self, inodes: Iterable[tuple[int, int]]) -> None:
+        """Forgets those of all other files."""
+        present = msgspec.json.encode(list(map(str, inodes))).decode()
+        with self._transaction() as database:
+            database.execute("delete from start_states where inode not in (select value from json_each(?))", (present,))
 
     def remove(self, chunks: Iterable[tuple[str, int]]) -> None:
         with self._transaction() as database:

@@ -28,9 +28,9 @@ class Setup(NamedTuple):
 class Tail:
     """Sends nothing until the file shows that it is a Terraform log."""
 
-    def __init__(self, path: str, descriptor: int, setup: Setup) -> None:
-        self.path, self._setup = path, setup
-        self.reader = Reader(descriptor, setup.policy)
+    def __init__(self, path: str, descriptor: int, setup: Setup, start_state: str) -> None:
+        self.path, self._setup, self._start_state = path, setup, start_state
+        self.reader = Reader(descriptor, setup.policy, start_state)
         self.checkpoint: Checkpoint | None = None
         self.recogniser = Recogniser()
         self.grew_at = min(os.fstat(descriptor).st_mtime, time.time())
@@ -45,7 +45,7 @@ class Tail:
             return None
         if doublings and hash_of(os.pread(descriptor, mark_offset(index), 0)) != doublings[index]:
             return None
-        tail = cls(path, descriptor, setup)
+        tail = cls(path, descriptor, setup, setup.spool.start_state(checkpoint.signature[:2]))
         tail.checkpoint, tail._is_log = checkpoint, True
         try:
             tail._read_again()
@@ -73,7 +73,7 @@ class Tail:
         if self._is_log or (self._recognises(lines, self.reader.last_read) and start == 0):
             self._spool(lines)
         elif self._is_log:
-            self.reader = Reader(self.reader.descriptor, self._setup.policy)
+            self.reader = Reader(self.reader.descriptor, self._setup.policy, self._start_state)
         return True
 
     def finish(self) -> None:
@@ -95,7 +95,7 @@ class Tail:
         return self._is_log
 
     def _read_again(self) -> None:
-        self.reader, self._is_spent = Reader(self.reader.descriptor, self._setup.policy), False
+        self.reader, self._is_spent = Reader(self.reader.descriptor, self._setup.policy, self._start_state), False
         self.recogniser = Recogniser()
         if self.checkpoint:
             while self.reader.read(self.checkpoint.header.size) is not None:
@@ -120,7 +120,12 @@ class Tail:
             kept=self._setup.policy.kept,
             read_at=time.time_ns() // 1000,
         )
-        checkpoint = Checkpoint(header, os.fsencode(self.path), signature_of(os.fstat(self.reader.descriptor)))
+        checkpoint = Checkpoint(
+            header,
+            os.fsencode(self.path),
+            signature_of(os.fstat(self.reader.descriptor)),
+            self.reader.redactor.state.encode(),
+        )
         self._setup.spool.add(Chunk(header, lines, tail=rest or b""), checkpoint)
         self.checkpoint = checkpoint
 

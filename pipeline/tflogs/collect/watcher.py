@@ -33,6 +33,7 @@ class Watcher:
         self._patterns, self._setup, self._warn = patterns, setup, warn
         self._tails: dict[Inode, Tail] = {}
         self._resting = {checkpoint.header.source_id: checkpoint for checkpoint in setup.spool.checkpoints()}
+        setup.spool.keep_start_states(self._matching(patterns))
         self._passed_over: set[Signature] = set()
         # What each truncated file held before: its copy, or failing that as much as was read of it.
         self._truncated: dict[Inode, Tail] = {}
@@ -141,6 +142,8 @@ class Watcher:
                     break
                 os.close(descriptor)
         else:
+            if new.get(checkpoint.signature[:2]) == os.fsdecode(checkpoint.path):  # truncated, with no copy
+                self._setup.spool.set_start_state(checkpoint.signature[:2], checkpoint.redactor_state)
             finish_without_file(checkpoint, self._setup.spool)
         del self._resting[checkpoint.header.source_id]
 
@@ -152,9 +155,9 @@ class Watcher:
         if any(_is_copy(descriptor, signature[2], tail) for tail in self._tails.values()):
             os.close(descriptor)
             return
-        tail = self._tails[inode] = Tail(path, descriptor, self._setup)
         if earlier:
-            tail.reader.redactor.continue_from(self._truncated.pop(inode).reader.redactor)
+            self._setup.spool.set_start_state(inode, self._truncated.pop(inode).reader.redactor.state.encode())
+        self._tails[inode] = Tail(path, descriptor, self._setup, self._setup.spool.start_state(inode))
 
     def _has_unread(self, tail: Tail) -> bool:
         return tail in self._tails.values() and tail.reader.offset < os.fstat(tail.reader.descriptor).st_size

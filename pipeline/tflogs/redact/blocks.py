@@ -1,9 +1,23 @@
 """Secrets that run over several lines: a table of their shapes, and the reader that follows one."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from tflogs.redact.bodies import BODY_MASK
-from tflogs.redact.syntax import BODY_KEY, KEY_END, QUOTED, SECRET_KEY, SECRET_MASK, Span, compiled, groups
+from tflogs.redact.syntax import (
+    BAR,
+    BODY_KEY,
+    BODY_MASK,
+    BOX_MARGIN,
+    KEY_END,
+    QUOTED,
+    SECRET_KEY,
+    SECRET_MASK,
+    WORD,
+    Span,
+    compiled,
+    groups,
+    line_end,
+)
 
 
 class Block(NamedTuple):
@@ -15,6 +29,7 @@ class Block(NamedTuple):
     example: str
     deeper: str = ""  # matches a line that opens an inner level, which the next closer ends
     mask: bytes = SECRET_MASK
+    last: str = ""  # matches a line that is the block's last
 
 
 _FIELD_LINE = r"^ *\| (.+)"
@@ -26,7 +41,8 @@ SECRET_BLOCKS = {
         r"BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----",
         r"(?![^\n]{0,16000}?-----END)",
         # Other output can fall between the lines of a key, so only base64 that fills a line is masked.
-        r'(?:^\s*+|[:|+-] +|│ +|":")([A-Za-z0-9+/=]++)(?:\s*$|"|: timestamp=)|(?<![\w+/.])([A-Za-z0-9+/]{60,}+=*)',
+        r'(?:^\s*+|[:|+-] +|│ +|":")(?!walk[A-Z])([A-Za-z0-9+/=]++)(?:\s*$|"|: timestamp=)'
+        r"|(?<![\w+/.])([A-Za-z0-9+/]{60,}+=*)",
         r".*-----END",
         500,
         "│ -----BEGIN PRIVATE KEY-----\n│ «MIIabc+/»\n2026/01/02 03:04:05 [TRACE] saving state\n│ «de==»\n"
@@ -59,11 +75,19 @@ SECRET_BLOCKS = {
     ),
     "value below a secret name": Block(
         SECRET_KEY,
-        rf'{KEY_END}(?<="),?\n',
-        rf'^[\s+~-]*+"?[vV]alue"? *+[=:] {QUOTED}(?: -> {QUOTED})?',
+        rf'{KEY_END}(?:(?<="),?|(?<=[A-Z]))\n',
+        rf'^{BOX_MARGIN}[\s+~-]*+"?[vV]alue"? *+(?:[=:] {QUOTED}(?: -> {QUOTED})?|: (.+))',
         r"\s*\}",
         2,
-        '+ name  = "DB_PASSWORD"\n+ value = "«hunter2»"\n',
+        '+ name  = "DB_PASSWORD"\n+ value = "«hunter2»"\n}\n- name: API_TOKEN\n  value: «a b»\n',
+    ),
+    "value after a wrapped name": Block(
+        SECRET_KEY,
+        rf"{KEY_END}(?: ?[:=])?\n",
+        rf"^ *+{BAR} (?=[A-Za-z-]{{0,40}}[\d!#$%*+@^_]|[\"'])(?!\S{{0,80}}:(?:\s|$)|\d{{1,3}}\b)(?:{QUOTED}|({WORD}))",
+        "$",
+        1,
+        "│ refused the header X-Api-Key:\n│ «hunter2» for the token:\n│ connection refused\n",
     ),
     "bearer token after a wrapped line": Block(
         r"\b(?:[Bb]earer|Basic)$",
@@ -73,6 +97,12 @@ SECRET_BLOCKS = {
         1,
         "│ curl -H 'Authorization:\n│ Bearer\n│ «a1b2c3d4e5»' failed\n",
     ),
+}
+
+# Text after a gap may begin inside a key. Nothing else opens this block.
+REST_OF_A_KEY = "rest of a key"
+GAP_BLOCKS = {
+    REST_OF_A_KEY: SECRET_BLOCKS["private key"]._replace(opener="(?!)", closer=rf"(?!{BOX_MARGIN}[A-Za-z0-9+/=]++$)")
 }
 
 BODY_BLOCKS = {
@@ -88,42 +118,43 @@ BODY_BLOCKS = {
 }
 
 
-class BlockReader:
-    """Follows one kind of block through consecutive stretches of whole lines."""
+@dataclass
+class OpenBlock:
+    lines_left: int
+    depth: int = 0
 
-    def __init__(self, block: Block) -> None:
-        self._block = block
-        self.lines_left = 0
-        self.depth = 0
 
-    def spans(self, lines: bytes, trigger_ends: list[int]) -> list[Span]:
-        spans: list[Span] = []
-        if not (self.lines_left or trigger_ends):
-            return spans
-        opens = compiled(self._block.opener).match
-        position = self._read(lines, 0, spans) if self.lines_left else 0
-        for end in trigger_ends:
-            if end >= position and opens(lines, end):
-                self.lines_left, self.depth = self._block.most_lines, 0
-                position = self._read(lines, lines.find(b"\n", end) + 1 or len(lines), spans)
-        return spans
+def block_spans(
+    name: str, block: Block, lines: bytes, trigger_ends: list[int], open_blocks: dict[str, OpenBlock]
+) -> list[Span]:
+    """Finds one kind of block in whole lines. One that goes on after them is noted in `open_blocks`."""
+    spans: list[Span] = []
+    opens, current = compiled(block.opener).match, open_blocks.pop(name, OpenBlock(0))
+    position = _read(block, current, lines, 0, spans)
+    for end in trigger_ends:
+        if end >= position and opens(lines, end):
+            current = OpenBlock(block.most_lines)
+            position = _read(block, current, lines, lines.find(b"\n", end) + 1 or len(lines), spans)
+    if current.lines_left:
+        open_blocks[name] = current
+    return spans
 
-    def _read(self, lines: bytes, position: int, spans: list[Span]) -> int:
-        """Add to `spans`, and return where the block or the text ends."""
-        block = self._block
-        closes, secrets = compiled(block.closer).match, compiled(block.secret).finditer
-        while self.lines_left and position < len(lines):
-            if (end := lines.find(b"\n", position)) < 0:
-                end = len(lines)
-            if closes(lines, position, end):
-                if not self.depth:
-                    self.lines_left = 0
-                    break
-                self.depth -= 1
-            if block.deeper and compiled(block.deeper).match(lines, position, end):
-                self.depth += 1
-            for match in secrets(lines, position, end):
-                spans += groups(match, block.mask)
-            self.lines_left -= 1
-            position = end + 1
-        return position
+
+def _read(block: Block, current: OpenBlock, lines: bytes, position: int, spans: list[Span]) -> int:
+    """Adds to `spans`, and returns where the block or the text ends."""
+    closes, secrets = compiled(block.closer).match, compiled(block.secret).finditer
+    while current.lines_left and position < len(lines):
+        end = line_end(lines, position)
+        if closes(lines, position, end):
+            if not current.depth:
+                current.lines_left = 0
+                break
+            current.depth -= 1
+        if block.deeper and compiled(block.deeper).match(lines, position, end):
+            current.depth += 1
+        for match in secrets(lines, position, end):
+            spans += groups(match, block.mask)
+        is_last = block.last and compiled(block.last).match(lines, position, end)
+        current.lines_left = 0 if is_last else current.lines_left - 1
+        position = end + 1
+    return position

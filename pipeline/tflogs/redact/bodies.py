@@ -1,22 +1,23 @@
-"""What is written in the place of an HTTP body."""
+"""Keeps an API's error code when the text around it is left out."""
 
 import re
-from bisect import bisect
 
-from tflogs.redact.syntax import Span
-
-BODY_MASK = b"[body omitted]"
-BEFORE_ERROR_CODE = r'Code(?:>|\\u003e)|(?:__type|[cC]ode|status)\\*": ?\\*"|omitted, error '
-_API_ERROR_CODE = re.compile(
-    rf'(?:{BEFORE_ERROR_CODE})(?:(?<=")[\w.]{{0,80}}#)?'
-    # Only words: a key called "code" can hold a secret too.
-    r'((?:[A-Z]{1,4}[a-z]{1,20}(?:ID)?\.?){1,8}|[A-Z]{2,20}(?:_[A-Z]{2,20}){1,6})[<"\\\]]'.encode()
+# Only words: a key called "code" can hold a secret too.
+_CODE = r'((?:[A-Z]{1,4}[a-z]{1,20}(?:ID)?\.?){1,8}|[A-Z]{2,20}(?:_[A-Z]{2,20}){1,6})[<"\\\]]'
+_IN_JSON = r'\\*": ?\\*"(?:[\w.]{0,80}#)?'
+# One pattern for each beginning, since Python finds a fixed beginning quickly.
+_BEFORE_CODE = (
+    rf"ode(?<=[cC]ode)(?:>|\\u003e|{_IN_JSON})",
+    f"__type{_IN_JSON}",
+    f"status{_IN_JSON}",
+    r"\[\w+ omitted, error ",
 )
+_CODE_SEARCHES = [re.compile((before + _CODE).encode()).search for before in _BEFORE_CODE]
 
 
-def keep_error_codes(spans: list[Span], lines: bytes, trigger_ends: list[int]) -> None:
-    """Put the API's error code into the mask of each body that has one."""
-    for place, (start, end, mask) in enumerate(spans if trigger_ends else ()):
-        is_suspect = mask == BODY_MASK and bisect(trigger_ends, start) < bisect(trigger_ends, end)
-        if is_suspect and (code := _API_ERROR_CODE.search(lines[start:end])):
-            spans[place] = start, end, b"[body omitted, error %b]" % code[1]
+def with_error_code(mask: bytes, omitted: bytes) -> bytes:
+    """Returns the mask, with the API's error code if the omitted text has one."""
+    for search in _CODE_SEARCHES:
+        if code := search(omitted):
+            return b"%b, error %b]" % (mask[:-1], code[1])
+    return mask

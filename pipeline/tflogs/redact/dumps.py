@@ -9,9 +9,8 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tflogs.redact.bodies import BODY_MASK
 from tflogs.redact.speakers import TIME, Line, line_at
-from tflogs.redact.syntax import Span
+from tflogs.redact.syntax import BODY_MASK, Span
 
 
 class DumpStart(NamedTuple):
@@ -72,11 +71,11 @@ class OpenDump:
     foreign_lines: int = 0
 
 
+@dataclass
 class DumpReader:
     """Follows HTTP dumps through consecutive stretches of whole lines."""
 
-    def __init__(self) -> None:
-        self.open: OpenDump | None = None
+    open: OpenDump | None = None
 
     def spans(self, lines: bytes, trigger_ends: list[int]) -> Iterator[Span]:
         position = yield from self._read(lines, 0)

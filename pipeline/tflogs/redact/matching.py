@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
 
-from tflogs.redact.rules import KEY_IN_HEADER, Rule
+from tflogs.redact.rules import Rule
 from tflogs.redact.syntax import Span, compiled, groups
 
 _CONTEXT_BYTES, _FARTHEST_BACK = 64, 1024
@@ -18,12 +18,6 @@ def find_secrets(rules: Sequence[Rule], lines: bytes, trigger_ends: list[int]) -
         for literal in {rule.starts_after for rule in rules}
     }
     return [span for rule in rules for span in _find(rule, lines, places[rule.starts_after])]
-
-
-def outside_headers(key_ends: list[int], lines: bytes, headers: list[Span]) -> list[int]:
-    match_at = compiled(KEY_IN_HEADER).match
-    masked = {key.end() for start, end, _mask in headers if (key := match_at(lines, start, end))}
-    return [end for end in key_ends if end not in masked]
 
 
 def _after(literal: bytes, lines: bytes, trigger_ends: list[int]) -> list[int]:

@@ -7,9 +7,9 @@ In an example, «…» marks what must be masked; all else must stay.
 
 from typing import NamedTuple
 
-from tflogs.redact.bodies import BODY_MASK
 from tflogs.redact.syntax import (
     BODY_KEY,
+    BODY_MASK,
     CLOSING_QUOTE,
     KEY_END,
     QUOTED,
@@ -31,19 +31,28 @@ class Rule(NamedTuple):
     starts_after: bytes = b""  # if the trigger follows the secret, the pattern is tried after this, shortly before it
 
 
-AUTH_HEADER = r"(?i)authorization|cookie"
-# That header starts like this in every request to AWS. The key and its value are masked with it, and need no rule.
-KEY_IN_HEADER = r"AWS4-[\w-]{1,40} Credential(?==[\w/*-]++, )"
-
 _NO_VALUE = (
     r"(?![({\[]|<(?:computed|sensitive|nil|<)|\*+(?:\s|$)"
-    r"|(?:null|nil|true|false|(?:var|local|data|module|each)\.\w+|jsonencode|\w+\()(?![\w-]))"
+    r"|(?:null|nil|true|false|(?:var|local|data|module|each)\.\w+|jsonencode|\w+\()(?![\w-])|(?:tf_\w+|@\w+|timestamp)=)"
 )
 _ASSIGN = r"[ \t]{0,80}(?:=>|[:=])[ \t]{0,80}"
-_WRAPPER = r"(?:\[\]string\{|\[|cty\.StringVal\(|\(\*?string\)\()?"
+_WRAPPER = r"(?:\[\]string\{|\[|\(\*?string\)\()?"
 _VALUES = rf"{_WRAPPER}{QUOTED}(?:(?: [=-]> |, ?(?=\\*\"[^\"\n]{{0,999}}\"[\]}}])){QUOTED})?"
 _URL_WITH_USER = r'://[^\s"]+@'
+# Go joins the causes of an error with colons, so the name of a function can look like a key.
+_REASON = (
+    r"(?i:received|failed|failure|cannot|could|can't|couldn't|unable|error|invalid|unexpected|no|not|missing|expired"
+    r"|context|connection|dial|operation|permission|access|unauthorized|forbidden|request|timeout|status|http|get"
+    r"|post|put|bad|the|this|your|a|an|\w{2,20}ing|[45]\d\d)(?::? (?:[a-z\"]|HTTP|\d{3}\b|[A-Z][a-z]++\b)|$)"
+)
+# Their values say how to answer, and open no door.
+_HARMLESS_PARAMETERS = (
+    "(?i:api-?version|action|version|alt|prettyprint|format|list-type|max-?(?:keys|results|items)|page|per_page|limit"
+    "|page_?size|offset|timeout|watch|list|recursive|ref|depth|x-id|restype|comp|sv|sp|view|uploadtype|fieldmanager)"
+)
 _VAR_NAME = r"[\w.-]{1,200} ?="
+
+_MORE_PREFIXES = "glpat- glc_ dapi NRAK- tskey- dp.st. sk-proj- sk-ant- k8s-aws-v1. AGE-SECRET-KEY- GR1348941"
 
 SECRET_RULES = {
     "quoted value of a secret-named key": Rule(
@@ -52,10 +61,9 @@ SECRET_RULES = {
         (
             '+ master_password = "«two words»"',
             '~ client_secret = "«old»" -> "«new»"',
-            'keepers.api_key:   "" => "«abc»" (forces new resource)',
+            'keepers.api_key:   "«old»" => "" (forces new resource)',
             r'msg="{\"SessionToken\":\"«a\\\"b»\",\"Expiration\":\"soon\"}"',
             'Header{"X-Vault-Token":[]string{"«abc»"}}',
-            '.auth_token: cty.StringVal("«abc»")',
             "export DB_PASSWORD='«a b»' && run",
             'secret_id = "prod/db" token_type = "Bearer" password = (sensitive value)',
         ),
@@ -75,19 +83,25 @@ SECRET_RULES = {
     ),
     "secret-named header or YAML key": Rule(
         SECRET_KEY,
-        rf"{KEY_END}(?<![\"']): {{1,80}}+{_NO_VALUE}(?![\"']|\\+\")({REST_OF_LINE})",
+        rf"{KEY_END}(?<![\"']): {{1,80}}+{_NO_VALUE}(?![\"']|\\+\"|{_REASON})({REST_OF_LINE})",
         (
             "X-Amz-Security-Token: «abc def»",
             r'"GET / HTTP/1.1\r\nPrivate-Token: «abc»\r\nHost: git"',
             "random_password.db_password: Creating...",
             "Error: refreshing the token: connection refused",
+            "parsing claims: clientCredentialsToken: received HTTP status 401 with response",
+            "api error: ExpiredToken: The security token included in the request is expired",
+            'diagnostic_summary="ExpiredToken: the security token has expired" tf_rpc=ReadResource',
+            "getToken: dial tcp: lookup login.example: no such host",
+            "password: «correct horse battery»",
         ),
         # Not a resource address, and not the last word of a sentence.
         unless_after=r"(?:(?:\.|terraform-provider-)[\w-]*|[\w,] [A-Za-z]*|[\w,] \w+_\w*)",
     ),
     "secret named in a sentence": Rule(
         SECRET_KEY,
-        rf"{KEY_END}(?<![\"']): (?=[A-Za-z-]{{0,40}}[\d!#$%*+@^_])(?!\S{{0,80}}:(?:\s|$)|\d{{1,3}} )({WORD})",
+        rf"{KEY_END}(?<![\"']): {_NO_VALUE}(?=[A-Za-z-]{{0,40}}[\d!#$%*+@^_])"
+        rf"(?!\S{{0,80}}:(?:\s|$)|\d{{1,3}} )({WORD})",
         ("logging in with password: «hunter2» as ci", "getting a token: AADSTS700: denied", "no token: 401 Denied"),
         unless_after=r"\.[\w-]*",
     ),
@@ -113,20 +127,8 @@ SECRET_RULES = {
         rf'{KEY_END}(?<="), ?\\*"[vV]alue\\*": ?{QUOTED}',
         ('{"name":"DB_PASSWORD","value":"«hunter2»"}',),
     ),
-    "secret-named attribute in a 0.11 diff": Rule(
-        SECRET_KEY,
-        rf"{KEY_END}:\*terraform\.ResourceAttrDiff\{{Old:{QUOTED}, New:{QUOTED}"
-        rf"(?:, NewComputed:\w+, NewRemoved:\w+, NewExtra:{QUOTED})?",
-        ('"password":*terraform.ResourceAttrDiff{Old:"«old»", New:"«new»", NewComputed:false',),
-    ),
-    "attribute in a provider's plan warning": Rule(
-        SECRET_KEY,
-        rf"{KEY_END}(?:\\*\"\])?: (?:planned value|was) (?:cty\.StringVal\({QUOTED}\)|null)"
-        rf"(?:[ ,a-z]{{1,60}} cty\.StringVal\({QUOTED})?",
-        ('- .password: was cty.StringVal("«old»"), but now cty.StringVal("«new»")',),
-    ),
     "authorization or cookie header": Rule(
-        AUTH_HEADER,
+        r"(?i)authorization|cookie",
         rf"{CLOSING_QUOTE}(?:{_ASSIGN}{_VALUES}|:\[([^\]\n]*+(?<!\[REDACTED))|=({WORD})|(?<![\"']): ({REST_OF_LINE}))",
         (
             "Authorization: «AWS4-HMAC-SHA256 Credential=abc, Signature=def»",
@@ -165,13 +167,27 @@ SECRET_RULES = {
         ("https://«0123456789abcdef0123»@git.example/x",),
         starts_after=b"://",
     ),
-    "password of curl or a Go DSN": Rule(
+    "password in a Go DSN": Rule(
+        r"@(?:tcp|unix)\(", r"""([^\s"']{1,300}?)@(?:tcp|unix)\(""", ("root:«a@c»@tcp(db:3306)/app",), starts_after=b":"
+    ),
+    "password in SQL": Rule(
+        r"(?i)identified (?:with \w+ )?by |(?:with|encrypted|login|set) password ",
+        QUOTED,
+        ("CREATE USER 'app' IDENTIFIED BY '«abc»' REQUIRE NONE", "ALTER ROLE app WITH PASSWORD '«abc»'"),
+    ),
+    "password of curl": Rule(
         r" (?:-u|--user) ", r"""['"]?[\w.@-]{1,100}+:([^\s"'\\]++)""", ("curl -u ci:«hunter2» https://api",)
     ),
-    "signature in a URL": Rule(
-        r"(?i)(?:[?&;]|u0026)(?:x-amz-|x-goog-)?(?:sig|signature|key|code)=",
-        r'([^\s"\\&]++)',
-        ("https://blob/x?sv=2022&sig=«abc%3D»&sp=r", "https://s3/x?X-Amz-Signature=«0a1b»"),
+    "value in a URL's query": Rule(
+        r"[?&]|u0026",
+        rf"""(?>amp;)?+(?!{_HARMLESS_PARAMETERS}=)[\w.%$-]{{1,60}}+=(?!\d{{1,4}}\b|true\b|false\b)([^\s"'\\&]*[^\s"'\\&:,])""",
+        (
+            "https://blob/x?sv=2022-11-02&sig=«abc%3D»&sp=r",
+            'Get "https://api/x?api-version=2024-01-01&auth=«abc»&tagging=": EOF',
+        ),
+    ),
+    "signature in a connection string": Rule(
+        r"(?i);(?:sig|signature|key|code)=", r'([^\s"\\&;]++)', ("Endpoint=db;Key=«abc»;Name=app",)
     ),
     "AWS request signature": Rule("Signature=", r"([0-9a-f]{32,}+)", ("Signature=«" + "0a" * 32 + "»",)),
     "AWS key id": Rule(r"A[KS]IA", r"([A-Z0-9]{16})(?![A-Z0-9])", ("key AKIA«EXAMPLEEXAMPLE00» is off",)),
@@ -183,9 +199,14 @@ SECRET_RULES = {
     ),
     "token with a vendor's prefix": Rule(
         r"\b(?:gh[pousr]_|github_pat_|gl(?:pat|rt|dt|cbt|ptt|oas|sa)[-_]|xox[abeprs]-|xapp-|hv[sbr]\.|AIza|ya29\."
-        r"|GOCSPX-|[sr]k_(?:live|test)_|do[opr]_v1_|npm_|pypi-|dckr_pat_|ATBB|ATATT|SG\.)",
-        r"(?=[\w.-]{0,60}[A-Z\d])([\w.=-]{20,}+)",
-        ("cloning with ghp_«EXAMPLEEXAMPLEEXAMPLE0»", "glpat-«EXAMPLEEXAMPLE000000»", "npm_registry_of_the_whole_team"),
+        r"|GOCSPX-|[sr]k_(?:live|test)_|do[opr]_v1_|npm_|pypi-|dckr_pat_|ATBB|ATATT|SG\.|glc_|dapi|NR[A-Z]{2}-|tskey-"
+        r"|dp\.(?:st|pt|ct|sa)\.|sk-(?:proj|ant|svcacct|admin)-|k8s-aws-v1\.|AGE-SECRET-KEY-|GR1348941)",
+        r"(?=[\w.-]{0,60}[A-Z\d])([\w.=/+-]{20,}+)",
+        (
+            "cloning with ghp_«EXAMPLEEXAMPLEEXAMPLE0»",
+            "npm_registry_of_the_whole_team",
+            *(f"{prefix}«EXAMPLEEXAMPLE000000»" for prefix in _MORE_PREFIXES.split()),
+        ),
     ),
     "Terraform Cloud token": Rule(r"\.atlasv1\.", r"([\w=-]{20,}+)", ("owner.atlasv1.«EXAMPLEEXAMPLE000000»",)),
     "Azure client secret": Rule(r"\dQ~", r"([\w.~-]{30,}+)", ("abc8Q~«" + "EXAMPLE.~-" * 3 + "»",)),
@@ -198,6 +219,9 @@ SECRET_RULES = {
         r"(?:\b|\\n)eyJ",
         r"([\w-]{8,2000}+\.[\w-]{2,}+(?>\.[\w-]++)*+)",
         ("id eyJ«hbGciOiJub25lIn0.eyJhIjoxfQ.c2ln» expired",),
+    ),
+    "base64 of a JSON document": Rule(
+        r"\b(?:eyJ|ewog|ewoJ)", r"([\w+/=-]{24,}+)(?!\.[\w-])", ("config eyJ«hdXRocyI6eyJhIjp7fX19AAAA==» is old",)
     ),
     "password hash": Rule(
         r"\$(?:2[abxy]?|[156y]|apr1|argon2(?:i|d|id)|scrypt|pbkdf2(?:-sha\d+)?)\$",

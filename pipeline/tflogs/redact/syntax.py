@@ -4,11 +4,18 @@ A group before `*+`, `++` or `?+` must be atomic: Python before 3.11.5 keeps wha
 """
 
 import re
+from collections.abc import Mapping
 from functools import cache
 
 # The start and end of a secret in a block of lines, and its replacement.
 Span = tuple[int, int, bytes]
 SECRET_MASK = b"[REDACTED]"
+# These stand for text that is not known to be safe. The first two may hold an API's error code.
+TEXT_MASK = b"[text omitted]"
+BODY_MASK = b"[body omitted]"
+SCRIPT_MASK = b"[script omitted]"
+VALUE_MASK = b"[value omitted]"
+ANY_MASK = r"\[(?:REDACTED|(?:text|body|script|value) omitted(?:, error [\w. ]{1,200})?)\]"
 
 
 def inside_quotes(backslashes: int) -> str:
@@ -29,7 +36,7 @@ def quoted(kept: str = "") -> str:
 
 QUOTED = quoted()
 # An unquoted value. It stops before the next parameter of a URL or connection string.
-WORD = r'(?>[^\s"\\&;]++|[&;](?![\w-]{1,40}=)|\\++(?!["nr]|u0026[\w-]{1,40}=))++'
+WORD = rf'(?>{ANY_MASK}|[^\s"\\&;]++|[&;](?![\w-]{{1,40}}=)|\\++(?!["nr]|u0026[\w-]{{1,40}}=))++'
 # Up to the end of the line, be that a real line break or an escaped one.
 REST_OF_LINE = r"(?>[^\n\\]++|\\++(?![nr]))++"
 CLOSING_QUOTE = r"""(?:\\{0,7}"|')?"""
@@ -44,6 +51,10 @@ KEY_END = (
     rf"(?i:s?(?>[_-]?(?:key|value|string|data|binary|hash|raw|wo|b64|base64|pem|json|openssh|\d))*+){CLOSING_QUOTE}"
 )
 BODY_KEY = r"(?i)(?:request|response|req|res|resp)[._]?body"
+BODY_FIELD = r"[\w.]*(?i:(?:request|response|req|res|resp)[._]?body)"
+# What stands left of the text in an error box. Its bar is often garbled by the wrong code page.
+BAR = r"(?:\||\?{1,3}|[\x80-\xff]{2,9})"
+BOX_MARGIN = rf"(?>[ \t]*+{BAR}(?= |$))*+[ \t]*+"
 
 
 @cache
@@ -58,3 +69,21 @@ def groups(match: re.Match[bytes], mask: bytes) -> list[Span]:
     if (last := match.lastindex) and (texts := match.groups()).count(None) == len(texts) - 1:
         return [(match.start(last), match.end(last), mask)] if texts[last - 1] else []
     return [(start, end, mask) for start, end in match.regs[1:] if start < end]
+
+
+def as_tree(patterns: Mapping[str, str]) -> str:
+    """Returns a pattern for any of the keys with its pattern after it.
+
+    Python tries alternatives one by one, so those that begin alike share their beginning.
+    """
+    branches: dict[str, dict[str, str]] = {}
+    for key, pattern in patterns.items():
+        branches.setdefault(key[:1], {})[key[1:]] = pattern
+    options = [re.escape(first) + as_tree(rest) if first else rest[""] for first, rest in branches.items()]
+    return options[0] if len(options) == 1 else f"(?:{'|'.join(options)})"
+
+
+def line_end(lines: bytes, position: int) -> int:
+    """Returns the offset of the next line break, or of the text's end."""
+    end = lines.find(b"\n", position)
+    return end if end >= 0 else len(lines)

@@ -1,0 +1,30 @@
+"""Tells where text that is being left out must end: at the next record, or at a line of Terraform's own console."""
+
+from tflogs.redact.syntax import BOX_MARGIN
+
+RECORD_HEADER = (
+    r"\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d\S{0,20} (?:\[(?:TRACE|DEBUG|INFO|WARN|ERR)|(?<=^.{20})(?=[A-Z]))"
+    r'|\{"@(?:level|caller)":'
+)
+
+_ADDRESS = r"[\w-]+\.[\w-](?>[\w.-]|\[(?:\d+|\"[^\n]{0,500}?\")\])*+"
+_TOOL = "(?:Terraform|OpenTofu)"
+
+# By what they show. A test holds this to the lines that enrichment reads.
+CONSOLE_LINES = {
+    "an error": rf"{BOX_MARGIN}(?:╷|(?:Error|Warning): |Error (?:applying|running) plan:|Error refreshing state:)",
+    "a crash": r"\s*!{10}|\s*Stack trace from |panic: |fatal error: |runtime: |goroutine \d+ |Exception 0x",
+    "progress": rf"{_ADDRESS}(?: \([\w #-]+\))?: (?:[A-Z][a-z]+ing\b|[A-Z][a-z]+ (?:complete|errored|prepared)|Still )"
+    rf"|{_ADDRESS} \(\w+-exec\):",
+    "a result": r"(?:Apply|Destroy) complete!|Import successful!|Success! |Failure! |Plan: \d|No changes\. "
+    r"|Changes to Outputs:|Outputs:$|Planning failed\. |Operation failed: |(?:Apply|Destroy) cancelled\.",
+    "a step": rf"{_TOOL} (?:v?\d+\.\d|has been |used the |will perform |exited with )|An execution plan has been"
+    r"|Initializing [a-z ]+\.\.\.|(?:Acquiring|Releasing) state lock|Refreshing Terraform state"
+    r"|Do you (?:really )?want to",
+    "an interrupt": r"(?:\^C)*(?:Interrupt received|Two interrupts|Gracefully shutting down|Stopping operation\.\.\."
+    r"|Please wait for \w+ to exit)",
+    "the job's end": r"Process completed with exit code|ERROR: Job failed"
+    r"|running [\"'][^\n]*[\"']: (?:signal|exit status)"
+    r"|(?:signal: \w+|exit status \d+): running |\S+: line \d+: +\d+ Killed ",
+}
+CONSOLE_LINE = "|".join(CONSOLE_LINES.values())

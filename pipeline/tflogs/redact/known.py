@@ -1,0 +1,93 @@
+"""Masks the values that a job is known to hold, in each form in which a log can show them."""
+
+import base64
+import json
+import re
+from collections.abc import Iterator, Sequence
+from urllib.parse import quote, quote_plus
+
+import re2
+
+from tflogs.redact.syntax import BOX_MARGIN, SECRET_MASK, Span, compiled, line_end
+from tflogs.scan import within_lines
+
+# Such a value may spell anything by chance, so it is masked only where it stands alone, in text that can quote one.
+_COMMON = re.compile(r"[A-Za-z][a-z]{0,15}|[A-Z]{1,12}|[a-z]{1,10}[ _.-][a-z]{1,10}|[\d.:-]{1,12}")
+_CORE_RECORD = (
+    r"(?:\S+ )?\S+ \[(?:TRACE|DEBUG|INFO) ?\] +(?!(?:provider|plugin)\.terraform)"
+    r'|\{"@level":"(?:trace|info|debug)","@message":"[^"]*","@(?:timestamp|module":"provider")'
+)
+_MAX_WRAPPED_WORDS = 64
+_MIN_FRAGMENT = 8
+
+
+class KnownValues:
+    def __init__(self, values: Sequence[str]) -> None:
+        self._common = {value.encode() for value in values if _COMMON.fullmatch(value)}
+        forms = sorted({form for value in values for form in _forms(value)}, key=len, reverse=True)
+        self._anywhere = within_lines("|".join(map(re2.escape, forms)))
+        self._phrases = [value.encode().split() for value in values if 1 < len(value.split()) <= _MAX_WRAPPED_WORDS]
+        ends = "|".join(sorted({re2.escape(word.decode()) for words in self._phrases for word in words}))
+        self._at_a_break = within_lines(rf"(?:{ends}) *$|^[^0-9A-Za-z]{{0,20}}(?:{ends})") if ends else None
+
+    def spans(self, lines: bytes) -> Iterator[Span]:
+        for match in self._anywhere.finditer(lines):
+            if match[0] not in self._common or _stands_as_a_value(lines, *match.span()):
+                yield *match.span(), SECRET_MASK
+        end = -1
+        for match in self._at_a_break.finditer(lines) if self._at_a_break else ():
+            if match.start() > end:
+                start, end = _line_around(lines, match.start())
+                yield from self._wrapped_parts(lines, start, end)
+
+    def _wrapped_parts(self, lines: bytes, start: int, end: int) -> Iterator[Span]:
+        """An error box breaks a value at its spaces. Yields its parts at the start and the end of a line."""
+        margin = compiled(BOX_MARGIN).match(lines, start, end)
+        text = lines[(start := margin.end() if margin else start) : end].rstrip()
+        if compiled(_CORE_RECORD).match(text):
+            return
+        for words in self._phrases:
+            if b" " in text and text in b" ".join(words):
+                yield start, start + len(text), SECRET_MASK
+            for cut in range(1, len(words)):
+                head, tail = b" ".join(words[:cut]), b" ".join(words[cut:])
+                if text.endswith(head) and (len(head) >= _MIN_FRAGMENT or not text[: -len(head)][-1:].isalnum()):
+                    yield start + len(text) - len(head), start + len(text), SECRET_MASK
+                if text.startswith(tail) and (len(tail) >= _MIN_FRAGMENT or not text[len(tail) :][:1].isalnum()):
+                    yield start, start + len(tail), SECRET_MASK
+
+
+def _forms(value: str) -> Iterator[str]:
+    """Yields each line of the value as it is and as it is quoted, and the whole of it encoded."""
+    lines = [line for line in map(str.strip, value.splitlines()) if len(line) > 5 and not line.startswith("-----")]
+    for line in lines:
+        escaped = json.dumps(line, ensure_ascii=False)[1:-1]
+        twice = json.dumps(escaped, ensure_ascii=False)[1:-1]
+        # Go's JSON escapes these three as well.
+        in_json = [re.sub("[<>&]", lambda character: f"\\u{ord(character[0]):04x}", one) for one in (escaped, twice)]
+        yield from (line, escaped, twice, *in_json)
+    if lines and len(value) <= 4096:
+        yield from (quote_plus(value), quote(value), quote(value, safe=""), quote(value, safe="$&+=:@"))
+        yield from (form for form in _in_base64(value.encode()) if len(form) >= _MIN_FRAGMENT)
+    yield "\0"  # so that the pattern is never empty
+
+
+def _in_base64(value: bytes) -> Iterator[str]:
+    """Yields it alone, and what it becomes at each of the three places that it can have inside a longer text."""
+    for encode in (base64.b64encode, base64.urlsafe_b64encode):
+        yield encode(value).decode()
+        for before, mixed in enumerate((0, 2, 3)):
+            yield encode(b"\0" * before + value).decode()[mixed : (before + len(value)) * 4 // 3]
+
+
+def _stands_as_a_value(lines: bytes, start: int, end: int) -> bool:
+    is_in_a_word = lines[max(start - 1, 0) : start].isalnum() or lines[end : end + 1].isalnum()
+    is_after_a_flag = lines[max(start - 3, 0) : start] == b" -p" or lines[max(start - 2, 0) : start] == b"\\n"
+    line_start = lines.rfind(b"\n", max(start - 4096, 0), start) + 1 or max(start - 4096, 0)
+    return (is_after_a_flag or not is_in_a_word) and not compiled(_CORE_RECORD).match(
+        lines, line_start, line_start + 8192
+    )
+
+
+def _line_around(lines: bytes, position: int) -> tuple[int, int]:
+    return lines.rfind(b"\n", 0, position) + 1, line_end(lines, position)

@@ -1,0 +1,120 @@
+"""Applies the pattern rules: secrets by their names and shapes, quoted values, scripts and HTTP bodies."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache, lru_cache
+
+from tflogs.redact.blocks import BODY_BLOCKS, GAP_BLOCKS, SECRET_BLOCKS, block_spans
+from tflogs.redact.bodies import with_error_code
+from tflogs.redact.dumps import DUMP_STARTS
+from tflogs.redact.entropy import BEFORE_URL, FREE_TEXT, find_random_tokens, free_text_and_urls
+from tflogs.redact.known import KnownValues
+from tflogs.redact.matching import find_secrets
+from tflogs.redact.names import outside_names
+from tflogs.redact.policy import Policy, compile_user_pattern
+from tflogs.redact.rules import BODY_RULES, SECRET_RULES, Rule
+from tflogs.redact.scripts import SCRIPT_ERRORS, SCRIPT_RULES
+from tflogs.redact.state import State
+from tflogs.redact.syntax import BODY_MASK, SECRET_KEY, SECRET_MASK, Span, inside_quotes
+from tflogs.redact.values import VALUE_BLOCKS, VALUE_RULES
+from tflogs.scan import Scanner
+
+_RULE_TABLES = (SECRET_RULES, VALUE_RULES, BODY_RULES, SCRIPT_RULES)
+_OTHER_TABLES = (SECRET_BLOCKS, VALUE_BLOCKS, BODY_BLOCKS, DUMP_STARTS, SCRIPT_ERRORS)
+_TRIGGERS = [*dict.fromkeys(entry.trigger for table in _RULE_TABLES + _OTHER_TABLES for entry in table.values())]
+_TRIGGERS += FREE_TEXT, BEFORE_URL
+_SCANNER = Scanner(_TRIGGERS)
+_QUOTE = ord('"')
+_MAYBE_CLOSING_QUOTE = re.compile(rb'"(?:(?<!\\")|(?<=\\\\"))')
+_OPEN_FIELD = re.compile(rb' diagnostic_\w+="(?>[^"\\]++|\\.)*+\Z')
+_JSON_STRING = re.compile(inside_quotes(0).encode())
+
+
+class Masker:
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._rules = _rules_by_trigger(not policy.keep_http_bodies, not policy.keep_script_output)
+        self._blocks = SECRET_BLOCKS | GAP_BLOCKS | VALUE_BLOCKS | ({} if policy.keep_http_bodies else BODY_BLOCKS)
+        self._known = _known_values(policy.known_values) if policy.known_values else None
+        self._user_patterns = [compile_user_pattern(pattern) for pattern in policy.patterns]
+
+    def mask(self, lines: bytes, state: State) -> bytes:
+        """Returns whole lines with their masks."""
+        ends = dict(zip(_TRIGGERS, _SCANNER.hits(lines), strict=True))
+        found = list(self._spans(lines, ends, state))
+        spans = [span for span in found if span[2] != SECRET_MASK]
+        spans += outside_names([span for span in found if span[2] == SECRET_MASK], lines)
+        for pattern in self._user_patterns:
+            spans += _find_user_secrets(pattern, lines)
+        return _replace(lines, spans)
+
+    def _spans(self, lines: bytes, ends: Mapping[str, list[int]], state: State) -> Iterator[Span]:
+        for trigger, rules in self._rules.items():
+            if ends[trigger]:
+                yield from find_secrets(rules, lines, ends[trigger])
+        for name, block in self._blocks.items():
+            if ends[block.trigger] or name in state.blocks:
+                yield from block_spans(name, block, lines, ends[block.trigger], state.blocks)
+        yield from state.scalars.spans(lines, ends[SECRET_KEY])
+        places = (
+            [(0, len(lines))] if self._policy.kept else free_text_and_urls(lines, ends[FREE_TEXT], ends[BEFORE_URL])
+        )
+        yield from find_random_tokens(lines, places)
+        if not self._policy.keep_http_bodies:
+            yield from state.dumps.spans(
+                lines, sorted(end for one in DUMP_STARTS.values() for end in ends[one.trigger])
+            )
+        if not self._policy.keep_script_output:
+            starts = sorted((end, kind) for kind, error in SCRIPT_ERRORS.items() for end in ends[error.trigger])
+            yield from state.scripts.spans(lines, starts)
+        if self._known:
+            yield from self._known.spans(lines)
+
+
+@cache
+def _rules_by_trigger(bodies: bool, scripts: bool) -> Mapping[str, list[Rule]]:
+    rules: dict[str, list[Rule]] = {}
+    for table in (SECRET_RULES, VALUE_RULES, BODY_RULES if bodies else {}, SCRIPT_RULES if scripts else {}):
+        for rule in table.values():
+            rules.setdefault(rule.trigger, []).append(rule)
+    return rules
+
+
+# A job has one set of values, and a redactor for each stream and label.
+_known_values = lru_cache(maxsize=2)(KnownValues)
+
+
+def _find_user_secrets(pattern: "re.Pattern[bytes]", lines: bytes) -> Iterator[Span]:
+    for match in pattern.finditer(lines):
+        for start, end in map(match.span, range(1, pattern.groups + 1) if pattern.groups else [0]):
+            if start < end:
+                yield start, end, SECRET_MASK
+
+
+def _is_in_quoted_field(lines: bytes, position: int) -> bool:
+    before = lines[max(position - 4096, 0) : position].rpartition(b"\n")[2]
+    return bool(_OPEN_FIELD.search(before))
+
+
+def _replace(lines: bytes, spans: Iterable[Span]) -> bytes:
+    parts: list[bytes | memoryview] = []
+    view, position, line_end, in_json = memoryview(lines), 0, 0, False
+    for start, end, mask in sorted(spans, key=lambda span: (span[0], -span[1], span[2] == SECRET_MASK, span[2])):
+        if end <= position:
+            continue
+        # A mask that swallowed a closing quote would cost the whole JSON record.
+        if _QUOTE in (secret := lines[start:end]):
+            if start >= line_end:
+                in_json = lines.startswith(b'{"@', lines.rfind(b"\n", 0, start) + 1)
+                line_end = lines.find(b"\n", start) + 1 or len(lines)
+            in_field = not in_json and _is_in_quoted_field(lines, start)
+            if (
+                (in_json or in_field)
+                and _MAYBE_CLOSING_QUOTE.search(secret)
+                and (string := _JSON_STRING.match(lines, start, end))
+            ):
+                end = string.end()
+        if start >= position:
+            parts += (view[position:start], with_error_code(mask, secret) if mask == BODY_MASK else mask)
+        position = max(position, end)
+    return b"".join([*parts, view[position:]]) if parts else lines

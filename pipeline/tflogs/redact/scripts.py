@@ -1,0 +1,163 @@
+"""Leaves out the commands and output of scripts. Their exit status stays."""
+
+import re
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tflogs.redact.console import CONSOLE_LINE, RECORD_HEADER
+from tflogs.redact.rules import Rule
+from tflogs.redact.syntax import BOX_MARGIN, SCRIPT_MASK, Span, compiled, groups, inside_quotes, line_end
+
+# Each line of these has the script's name before it.
+SCRIPT_RULES = {
+    "a provisioner's output": Rule(
+        r" \((?:local|remote)-exec\): ",
+        r"(?>Executing: )?+(.+)",
+        ('a_b.c (local-exec): Executing: «["/bin/sh" "-c" "login»', "a_b.c (remote-exec): «abc»"),
+        mask=SCRIPT_MASK,
+    ),
+    "a provisioner's output in JSON": Rule(
+        r'"provisioner":"[a-z-]+","output":|"output":',
+        rf'"({inside_quotes(0)})"(?=[^\n]{{0,2000}}"type":"provision_progress")',
+        ('{"@level":"info","hook":{"output":"«abc»"},"type":"provision_progress"}',),
+        mask=SCRIPT_MASK,
+    ),
+    "a remote command": Rule(
+        r"starting remote command: |remote command exited with '\d+': ",
+        r"(.+)",
+        ("remote command exited with '1': «login abc»",),
+        mask=SCRIPT_MASK,
+    ),
+}
+
+
+class ScriptError(NamedTuple):
+    """An error that quotes a script, over any number of lines."""
+
+    trigger: str  # the quotation starts where it ends
+    kept: str  # the parts of its lines that are Terraform's words
+    closer: str  # matches the first line after it
+    examples: tuple[str, ...]
+    # If set, the quotation begins only on the next line. This finds it in a string, where line breaks are escaped.
+    in_string: str = ""
+
+
+# An error box wraps at any space.
+_STATUS = r"(?:exit|(?:exit )?status(?: \d+\.)?|signal:(?: [a-z ]{1,30}\.)?|\d+\.|killed\.)"
+SCRIPT_ERRORS = {
+    "local-exec": ScriptError(
+        r"Error running command(?: '|$)",
+        rf"^'|':(?: {_STATUS})?$|(?:': |^)(?:{_STATUS}$|(?:{_STATUS} )?Output:(?: |$))",
+        r"(?!)",
+        (
+            "│ Error running command '«login»': exit status 1. Output: «no»\n│ «abc»\n│ \n│ «Error: x»\n╵\nafter\n",
+            "│ Error running command '«login»\n│ «abc»': exit\n│ status 22. Output: \n╵\n",
+            "Error running command\n'«login»': signal: killed. Output:\n«abc»\n«Error: x»\n\nError: next\n",
+            "\t* Error running command '«a»': exit status 1. Output: «b»\n«c»\n2026/01/02 03:04:05 [TRACE] after\n",
+            r'{"@message":"Error running command ' + r"""'«a\nb»': exit status 1. Output: «c\n»","@level":"error"}""",
+        ),
+    ),
+    "the external provider": ScriptError(
+        "Program: ",
+        r"^Error Message: ?",
+        r"State: ",
+        (
+            "│ Program: /bin/sh\n│ Error Message: «+ login abc»\n│ «abc»\n│ \n│ State: exit status 1\n╵\n",
+            "Program: /bin/sh\nResult Error: invalid character\nkept\n",
+            r'{"@message":"Program: /bin/sh\nError Message: «abc\n»\nState: exit status 1","@level":"error"}',
+        ),
+        in_string=r'[^\n]{0,1000}?\\nError Message: ((?>(?!\\nState: )(?:[^"\\\n]++|\\.))*+)',
+    ),
+    "the external provider, before 2.2": ScriptError(
+        r'failed to execute \\?"[^"\n]*": ',
+        r"(?!)",
+        r"(?!)",
+        ('Error: failed to execute "sh": «+ login»\n«abc»\n\n  on main.tf line 3:\n',),
+    ),
+}
+# Terraform keeps the last 8 KiB of a provisioner's output. A quotation whose end was cut must not cost the whole log.
+_MAX_LINES = 4096
+_MARGIN = re.compile(BOX_MARGIN.encode(), re.MULTILINE)
+_SOURCE = re.compile(rb"\s+on .+ line \d+")
+_STRING = re.compile(inside_quotes(0).encode())
+
+
+@dataclass
+class OpenScript:
+    kind: str
+    is_boxed: bool
+    is_announced: bool = False  # the next line says whether a quotation follows
+    after_blank: bool = False
+    lines_left: int = _MAX_LINES
+
+
+@dataclass
+class ScriptReader:
+    """Follows those errors through consecutive stretches of whole lines."""
+
+    open: OpenScript | None = None
+
+    def spans(self, lines: bytes, starts: list[tuple[int, str]]) -> Iterator[Span]:
+        """`starts` has the end of each trigger, in order, with its kind."""
+        position = yield from self._read(lines, 0)
+        for start, kind in starts:
+            if start < position:
+                continue
+            line_start, end = lines.rfind(b"\n", 0, start) + 1, line_end(lines, start)
+            announcement = SCRIPT_ERRORS[kind].in_string
+            if quoted := announcement and compiled(announcement).match(lines, start, end):
+                position = quoted.end()
+                yield from groups(quoted, SCRIPT_MASK)
+                continue
+            if lines.startswith(b'{"@', line_start) and (string := _STRING.match(lines, start, end)):
+                position = string.end()
+                yield from () if announcement else _around_kept(kind, lines, start, position)
+                continue
+            yield from () if announcement else _around_kept(kind, lines, start, end)
+            self.open = OpenScript(kind, bool(_margin(lines, line_start, end).strip()), is_announced=bool(announcement))
+            position = yield from self._read(lines, end + 1)
+
+    def _read(self, lines: bytes, position: int) -> Generator[Span, None, int]:
+        while (script := self.open) and position < len(lines):
+            end = line_end(lines, position)
+            margin = _margin(lines, position, end) if script.is_boxed else b""
+            text = lines[position + len(margin) : end]
+            # The log's records can fall between the lines of a box on the console.
+            is_record = not margin.strip() and bool(compiled(RECORD_HEADER).match(text) and b"[" in text[:40])
+            if not (is_record and script.is_boxed):
+                if is_record or _ends(script, margin, text):
+                    self.open = None
+                    break
+                yield from _around_kept(script.kind, lines, end - len(text.lstrip()), end)
+                script.is_announced, script.after_blank = False, not text.strip()
+            script.lines_left -= 1
+            self.open = script if script.lines_left else None
+            position = end + 1
+        return position
+
+
+def _ends(script: OpenScript, margin: bytes, text: bytes) -> bool:
+    if compiled(SCRIPT_ERRORS[script.kind].closer).match(text) or text.startswith(b'{"@'):
+        return True
+    if script.is_announced and not text.startswith(b"Error Message:"):
+        return True
+    if script.is_boxed:
+        return not margin.strip() or "╵".encode() in margin
+    # Scripts print errors too. Terraform's own come after a blank line.
+    return script.after_blank and bool(compiled(CONSOLE_LINE).match(text) or _SOURCE.match(text))
+
+
+def _around_kept(kind: str, lines: bytes, start: int, end: int) -> Iterator[Span]:
+    position, text = 0, lines[start:end]
+    for kept in compiled(SCRIPT_ERRORS[kind].kept).finditer(text):
+        if position < kept.start():
+            yield start + position, start + kept.start(), SCRIPT_MASK
+        position = kept.end()
+    if text[position:].strip():
+        yield start + position, end, SCRIPT_MASK
+
+
+def _margin(lines: bytes, start: int, end: int) -> bytes:
+    margin = _MARGIN.match(lines, start, end)
+    return margin[0] if margin else b""

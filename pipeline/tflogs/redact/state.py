@@ -1,0 +1,40 @@
+"""What a redactor knows from the lines so far. It holds no text of the log, so it may be saved."""
+
+import msgspec
+
+from tflogs.redact.blocks import GAP_BLOCKS, REST_OF_A_KEY, OpenBlock
+from tflogs.redact.dumps import DumpReader
+from tflogs.redact.providers.state import ProviderState
+from tflogs.redact.scalars import ScalarReader
+from tflogs.redact.scripts import ScriptReader
+
+
+class State(msgspec.Struct):
+    providers: ProviderState = msgspec.field(default_factory=ProviderState)
+    blocks: dict[str, OpenBlock] = {}
+    scalars: ScalarReader = msgspec.field(default_factory=ScalarReader)
+    dumps: DumpReader = msgspec.field(default_factory=DumpReader)
+    scripts: ScriptReader = msgspec.field(default_factory=ScriptReader)
+
+
+class LogState(msgspec.Struct):
+    plain: State = msgspec.field(default_factory=State)
+    others: dict[str, State] = {}  # of the units and streams that a saved log tells apart
+
+    @classmethod
+    def after_a_gap(cls, *, in_record: bool) -> "LogState":
+        """Returns the state for text whose beginning is unknown: it may lie inside a key, or a provider's record."""
+        key = OpenBlock(GAP_BLOCKS[REST_OF_A_KEY].most_lines)
+        return cls(State(ProviderState(in_record=in_record), {REST_OF_A_KEY: key}))
+
+    def encode(self) -> str:
+        """Returns JSON, or nothing for the state in which a log begins."""
+        others = {key: state for key, state in self.others.items() if state != State()}
+        return msgspec.json.encode(LogState(self.plain, others)).decode() if others or self.plain != State() else ""
+
+    @classmethod
+    def decode(cls, text: str) -> "LogState":
+        try:
+            return msgspec.json.decode(text or "{}", type=cls)
+        except msgspec.DecodeError:  # another release has saved it
+            return cls.after_a_gap(in_record=False)
