@@ -20,7 +20,7 @@ from tests.deploy.support import DEPLOY, PLAIN, TOKEN, call, program, read_yaml,
 from tests.search.test_access import FILE, stub
 from tests.support import EXAMPLES, ROOT, query, tflogs
 from tflogs.cli.main import main
-from tflogs.receive.metrics import REFUSALS
+from tflogs.server.metrics import REFUSALS
 
 pytestmark = together
 SECRETS = {"TFLOGS_TOKEN": TOKEN, "DASHBOARDS_PASSWORD": "a $ecret; it's {long}"}

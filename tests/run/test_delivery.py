@@ -8,8 +8,8 @@ import pytest
 
 from tests.analysis.servers import http_server
 from tests.run.support import CRASHED, HEALTHY
+from tests.server.test_server import chunks_of, deliver
 from tests.support import example, pick, query, tflogs
-from tests.test_receive import chunks_of, deliver
 from tflogs import protocol
 from tflogs.collect.digest import DECISIVE, digest_of
 from tflogs.collect.shipper import RefusedError, Shipper

@@ -8,8 +8,8 @@ import msgspec
 
 from tests import written as w
 from tests.search.support import crashed, healthy
+from tests.server.test_server import chunks_of
 from tests.support import pick, query, rows, tflogs
-from tests.test_receive import chunks_of
 from tflogs.protocol import Process
 from tflogs.receive.follower import Follower
 from tflogs.receive.inbox import Inbox

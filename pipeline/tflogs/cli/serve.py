@@ -89,11 +89,11 @@ def serve(
     """
     from tflogs.analysis.advisories.feed import Feed
     from tflogs.analysis.explain.excerpt import explain_excerpt
-    from tflogs.cli.companions import indexing
     from tflogs.notify import schedule
-    from tflogs.receive import service
-    from tflogs.receive.app import Receiver
     from tflogs.receive.replicas import check_writable
+    from tflogs.server import service
+    from tflogs.server.app import Receiver
+    from tflogs.server.companions import indexing
     from tflogs.store.folder import Folder
     from tflogs.upkeep.jobs import Caretaker
 

@@ -25,12 +25,13 @@ from tflogs.errors import UsageError
 from tflogs.marks import Marker
 from tflogs.notify.state import SharedState
 from tflogs.protocol import Chunk, Header, Process, pack
-from tflogs.receive import app, follower
+from tflogs.receive import follower
 from tflogs.receive.follower import Backlog, Follower
 from tflogs.receive.inbox import Inbox
-from tflogs.receive.metrics import Metrics
-from tflogs.receive.service import address
 from tflogs.redact.policy import Policy
+from tflogs.server import app
+from tflogs.server.metrics import Metrics
+from tflogs.server.service import address
 from tflogs.store.folder import Folder
 from tflogs.zstd import zstd
 

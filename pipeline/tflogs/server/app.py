@@ -22,8 +22,8 @@ from tflogs.errors import BadInputError
 from tflogs.protocol import Chunk, TooLargeError
 from tflogs.receive.follower import Backlog
 from tflogs.receive.inbox import Clean, Inbox
-from tflogs.receive.metrics import Metrics
 from tflogs.redact.policy import Policy
+from tflogs.server.metrics import Metrics
 from tflogs.store.folder import Folder
 
 T = TypeVar("T")

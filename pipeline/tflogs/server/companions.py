@@ -4,8 +4,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tflogs.receive.metrics import Metrics
 from tflogs.search.settings import Cluster
+from tflogs.server.metrics import Metrics
 from tflogs.store.folder import Folder
 
 

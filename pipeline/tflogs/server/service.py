@@ -16,8 +16,8 @@ from starlette.applications import Starlette
 
 from tflogs.errors import TflogsError, UsageError
 from tflogs.receive.follower import Follower
-from tflogs.receive.metrics import Metrics
 from tflogs.receive.replicas import HEARTBEAT_SECONDS, Replica
+from tflogs.server.metrics import Metrics
 from tflogs.store.folder import Folder
 
 # Each commit adds a few files, and rows are queryable about this long after their chunk.
