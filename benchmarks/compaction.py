@@ -15,8 +15,6 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from harness.synthetic import Run
-from tflogs.marks import Marker
-from tflogs.protocol import Chunk, Header, Process
 from tflogs.receive.follower import Follower
 from tflogs.receive.inbox import Inbox
 from tflogs.redact.policy import Policy
@@ -26,6 +24,8 @@ from tflogs.store.folder import Folder
 from tflogs.store.sources import Shipment, StoredSource
 from tflogs.tables import TABLES
 from tflogs.upkeep.compact import compact
+from tflogs.wire.prefix_hashes import Marker
+from tflogs.wire.protocol import Chunk, Header, Process
 
 EXAMPLES = Path(__file__).parent.parent / "examples" / "logs"
 TEXTS = [(EXAMPLES / f"{name}-random-3.1.0{end}.log").read_bytes() for name, end in (("crashed", ""), ("ok", "-1"))]

@@ -154,7 +154,7 @@ def small(_text, _json):
 
 
 def size(text, json):
-    zstd = "import sys; from tflogs.zstd import zstd; print(len(zstd.compress(sys.stdin.buffer.read(), 3)))"
+    zstd = "import sys; from tflogs.wire.zstd import zstd; print(len(zstd.compress(sys.stdin.buffer.read(), 3)))"
     for log in (*text, *json):
         ingest(log)
         with log.open("rb") as file:

@@ -18,16 +18,16 @@ from harness.chaos import EXAMPLES
 from harness.processes import cpu_seconds, peak_megabytes
 from harness.servers import eventually
 from harness.service import Service
-from tflogs.collect.server import Server
-from tflogs.collect.shipper import Shipper
-from tflogs.collect.spool import Spool
+from tflogs.agent.shipper import Shipper
+from tflogs.agent.spool import Spool
 from tflogs.enrich.enricher import Enricher, Source
-from tflogs.marks import Marker
-from tflogs.protocol import Chunk, Header, Process
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import redact_bytes
 from tflogs.store.folder import Folder
 from tflogs.store.query import Database
+from tflogs.wire.client import Server
+from tflogs.wire.prefix_hashes import Marker
+from tflogs.wire.protocol import Chunk, Header, Process
 
 JOB = Process("terraform", "apply")
 

@@ -16,8 +16,6 @@ import pyarrow.parquet as pq
 
 from benchmarks.compaction import tflogs, write_history
 from harness.terraform import Project
-from tflogs.marks import Marker
-from tflogs.protocol import Chunk, Header, Process
 from tflogs.receive.follower import Follower
 from tflogs.receive.inbox import Inbox
 from tflogs.redact.policy import Policy
@@ -27,6 +25,8 @@ from tflogs.tables import TABLES
 from tflogs.upkeep.compact import compact
 from tflogs.upkeep.reprocess import reprocess
 from tflogs.upkeep.sweep import sweep
+from tflogs.wire.prefix_hashes import Marker
+from tflogs.wire.protocol import Chunk, Header, Process
 
 RESOURCES = 'resource "random_pet" "name" { count = 100 }\n'
 RUNS, CHUNKS, CATALOG_LOGS = 40, 10, 500_000

@@ -24,11 +24,11 @@ from typing import NamedTuple
 from harness.relay import relay
 from harness.servers import answers, eventually
 from harness.service import COMMAND, Service
-from tflogs.collect.spool import Spool
+from tflogs.agent.spool import Spool
 from tflogs.store.folder import Folder
 from tflogs.store.query import Database
 from tflogs.tables import ENRICHED
-from tflogs.zstd import zstd
+from tflogs.wire.zstd import zstd
 
 EXAMPLES = Path(__file__).parent.parent / "examples" / "logs"
 WRITERS = 3

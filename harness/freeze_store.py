@@ -14,11 +14,11 @@ from pathlib import Path
 
 from harness.service import COMMAND
 from tests.support import stored_bytes
-from tflogs.marks import Marker
-from tflogs.protocol import Chunk, Header, pack
 from tflogs.receive.local import LocalReceiver
 from tflogs.redact.policy import Policy
 from tflogs.store.folder import FORMAT_VERSION
+from tflogs.wire.prefix_hashes import Marker
+from tflogs.wire.protocol import Chunk, Header, pack
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES, STORES = ROOT / "examples" / "logs", ROOT / "tests" / "stores"

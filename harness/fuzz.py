@@ -17,11 +17,11 @@ import msgspec
 from tests.support import EXAMPLE_NAMES, enrich, example
 from tests.test_chunking import PIECES
 from tests.test_redact_rules import ONE_LINE, unmarked
-from tflogs import protocol
 from tflogs.analysis.explain.excerpt import explain_excerpt
 from tflogs.analysis.pins import read_pins
 from tflogs.errors import BadInputError
-from tflogs.zstd import zstd
+from tflogs.wire import protocol
+from tflogs.wire.zstd import zstd
 
 # Text of this size takes some 20 ms, and many seconds if a pattern is quadratic.
 REPEATED_BYTES, MOST_SECONDS = 200_000, 2

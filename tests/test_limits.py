@@ -12,7 +12,7 @@ from tests.support import EXAMPLES, enrich, pick, query, tflogs
 from tflogs.analysis.explain.excerpt import explain_excerpt
 from tflogs.enrich import plugins
 from tflogs.enrich.enricher import Enricher, Source
-from tflogs.protocol import Chunk
+from tflogs.wire.protocol import Chunk
 
 POOLS = []  # a pool must outlive what it has allocated
 

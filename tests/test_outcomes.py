@@ -4,7 +4,7 @@ import pytest
 
 from tests import written as w
 from tests.support import enrich, pick, query, tflogs
-from tflogs.protocol import Process
+from tflogs.wire.protocol import Process
 
 INIT = "Initializing the backend...\n\nTerraform has been successfully initialized!\n"
 PLAN = "Terraform used the selected providers to generate\nPlan: 1 to add, 0 to change, 0 to destroy.\n"

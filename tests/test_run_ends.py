@@ -5,7 +5,7 @@ import pytest
 from tests import written as w
 from tests.support import enrich, example, pick
 from tflogs.enrich import console, facts, verdict
-from tflogs.protocol import Process
+from tflogs.wire.protocol import Process
 
 APPLYING = w.begin() + w.walk() + w.started()
 HEALTHY = APPLYING + w.exited()

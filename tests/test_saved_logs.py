@@ -21,7 +21,7 @@ from tflogs.line_tags import without_tags
 from tflogs.redact.policy import Policy
 from tflogs.redact.prefixes import PREFIXES
 from tflogs.redact.redactor import Redactor, redact_bytes
-from tflogs.zstd import zstd
+from tflogs.wire.zstd import zstd
 
 CRASH, HEALTHY = example("crashed-random-3.7.2"), example("ok-random-3.6.3-1")
 CONSOLE = example("crashed-random-3.7.2-no-log")

@@ -5,7 +5,7 @@ import runpy
 import sys
 from pathlib import Path
 
-from tflogs.collect import shim
+from tflogs.agent.run import shim
 
 # OpenSSL looks where the system that built it keeps these.
 CA_FILES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem")

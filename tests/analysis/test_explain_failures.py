@@ -7,7 +7,7 @@ import pytest
 from tests import written as w
 from tests.support import enrich, pick, query, rows, tflogs
 from tests.upkeep.support import ship
-from tflogs.protocol import Chunk, Header, Process
+from tflogs.wire.protocol import Chunk, Header, Process
 
 APPLYING = w.begin() + w.walk() + w.started()
 MIB = 1 << 20

@@ -20,11 +20,8 @@ from tests import written as w
 from tests.analysis.servers import http_server
 from tests.analysis.support import put, regressed, runs_of
 from tests.support import COMMAND, EXAMPLES, example, pick, query, rows, stored_bytes, tflogs
-from tflogs import protocol
 from tflogs.errors import UsageError
-from tflogs.marks import Marker
 from tflogs.notify.state import SharedState
-from tflogs.protocol import Chunk, Header, Process, pack
 from tflogs.receive import follower
 from tflogs.receive.follower import Backlog, Follower
 from tflogs.receive.inbox import Inbox
@@ -33,7 +30,10 @@ from tflogs.server import app
 from tflogs.server.metrics import Metrics
 from tflogs.server.service import address
 from tflogs.store.folder import Folder
-from tflogs.zstd import zstd
+from tflogs.wire import protocol
+from tflogs.wire.prefix_hashes import Marker
+from tflogs.wire.protocol import Chunk, Header, Process, pack
+from tflogs.wire.zstd import zstd
 
 LOG = example("crashed-random-3.7.2")
 

@@ -10,7 +10,6 @@ from tests import written as w
 from tests.search.support import crashed, healthy
 from tests.server.test_server import chunks_of
 from tests.support import pick, query, rows, tflogs
-from tflogs.protocol import Process
 from tflogs.receive.follower import Follower
 from tflogs.receive.inbox import Inbox
 from tflogs.redact.policy import Policy
@@ -18,6 +17,7 @@ from tflogs.store.files import Files
 from tflogs.store.folder import Folder
 from tflogs.store.query import Database
 from tflogs.tables import ENRICHED
+from tflogs.wire.protocol import Process
 
 # No rule knows it.
 SECRET = "pelican-orchard"

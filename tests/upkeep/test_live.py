@@ -17,7 +17,6 @@ from harness.servers import eventually
 from harness.service import Service
 from tests.support import COMMAND, tflogs
 from tests.upkeep.support import SECRET, THREE_RUNS, assert_sound, do, ingest, job, jobs, run_of, ship, tables, tailed
-from tflogs import protocol
 from tflogs.enrich import signature
 from tflogs.receive.follower import Follower
 from tflogs.receive.inbox import Inbox
@@ -26,6 +25,7 @@ from tflogs.store.commits import Head
 from tflogs.store.folder import Folder
 from tflogs.upkeep import turns
 from tflogs.upkeep.turns import read_turns, take_turn
+from tflogs.wire import protocol
 
 HOUR = timedelta(hours=1)
 ACTS = {

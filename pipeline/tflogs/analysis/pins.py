@@ -9,7 +9,7 @@ import urllib3
 
 from tflogs.analysis.advisories.public import Advisory
 from tflogs.errors import BadInputError, TflogsError, UsageError
-from tflogs.proxy import pool_for
+from tflogs.wire.proxy import pool_for
 
 ADVISORIES_PATH = "/v1/advisories"
 _MOST_LOCK_BYTES = 8 << 20

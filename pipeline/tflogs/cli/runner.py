@@ -19,11 +19,11 @@ from tflogs.cli.terminal import note, printable
 from tflogs.errors import TflogsError
 
 if TYPE_CHECKING:
-    from tflogs.collect.advisories import Advisory
-    from tflogs.collect.job import Report
-    from tflogs.collect.shipper import Sink
-    from tflogs.collect.worker import Plan
-    from tflogs.protocol import Chunk
+    from tflogs.agent.run.job import Report
+    from tflogs.agent.run.worker import Plan
+    from tflogs.agent.shipper import Sink
+    from tflogs.wire.client import BriefAdvisory
+    from tflogs.wire.protocol import Chunk
 
 BAD_SETTINGS = "tflogs.bad_settings"
 
@@ -53,7 +53,7 @@ class _Settings(NamedTuple):
 
     def sink_opener(self, *, adopt: bool) -> "Callable[[], Sink]":
         if self.server:
-            from tflogs.collect.server import Server
+            from tflogs.wire.client import Server
 
             server = Server(self.server, self.token, self.ca_file)
             return lambda: server
@@ -127,8 +127,8 @@ def run(context: click.Context, /, command: tuple[str, ...], **values: Any) -> N
     Example:
       tflogs run --server https://tflogs.example -- terraform apply -auto-approve
     """
-    from tflogs.collect.job import run_job
-    from tflogs.collect.supervisor import run_plainly
+    from tflogs.agent.run.job import run_job
+    from tflogs.agent.run.supervisor import run_plainly
 
     if problem := context.meta.get(BAD_SETTINGS):  # its redaction rules may be among what could not be read
         note(f"tflogs: warning: the job runs without tflogs: {problem}")
@@ -138,11 +138,11 @@ def run(context: click.Context, /, command: tuple[str, ...], **values: Any) -> N
 
 
 def _plan(settings: _Settings) -> "Plan":
-    from tflogs.collect.worker import Plan
+    from tflogs.agent.run.worker import Plan
 
     def explain(excerpt: "Chunk") -> list[str]:
         if settings.server:
-            from tflogs.collect.server import Server
+            from tflogs.wire.client import Server
 
             with suppress(TflogsError):
                 return Server(settings.server, settings.token, settings.ca_file).cause(excerpt)
@@ -152,10 +152,10 @@ def _plan(settings: _Settings) -> "Plan":
 
         return explain_excerpt(excerpt)
 
-    def advisories() -> "list[Advisory]":
+    def advisories() -> "list[BriefAdvisory]":
         if not settings.server:
             return []
-        from tflogs.collect.server import Server
+        from tflogs.wire.client import Server
 
         return Server(settings.server, settings.token, settings.ca_file).advisories()
 
@@ -202,9 +202,9 @@ def collect(context: click.Context, /, patterns: tuple[str, ...], once: bool, **
     Example:
       tflogs collect '/builds/**/terraform.log*' --server https://tflogs.example
     """
-    from tflogs.collect import daemon
-    from tflogs.collect.spool import Spool
-    from tflogs.collect.tail import Setup
+    from tflogs.agent.spool import Spool
+    from tflogs.agent.tail import daemon
+    from tflogs.agent.tail.tailed_file import Setup
     from tflogs.redact.redactor import redact_labels
 
     settings = _settings(context, values)

@@ -24,8 +24,8 @@ from tflogs.enrich.run import Run
 from tflogs.enrich.timeline import RunPart, Timed
 from tflogs.enrich.verdict import Extent, Verdict
 from tflogs.line_tags import REPRINTED, folder_of
-from tflogs.protocol import Process
 from tflogs.tables import IDENTITY, Row
+from tflogs.wire.protocol import Process
 
 # The last run is held, and those that stop short, in case a later one shows that processes wrote side by side.
 _MOST_HELD_RUNS = 32

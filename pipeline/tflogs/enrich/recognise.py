@@ -7,7 +7,7 @@ import re2
 
 from tflogs.errors import BadInputError, UnrelatedFileError
 from tflogs.line_tags import without_tags
-from tflogs.packing import BZIP2, GZIP, XZ, ZIP, ZSTD, is_tar
+from tflogs.wire.magic_numbers import BZIP2, GZIP, XZ, ZIP, ZSTD, is_tar
 
 # No log has this much text above it.
 MOST_UNRECOGNISED_BYTES = 64 << 20

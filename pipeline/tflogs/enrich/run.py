@@ -11,7 +11,7 @@ from tflogs.enrich.run_errors import Error, Errors
 from tflogs.enrich.spans import Spans
 from tflogs.enrich.throttling import Throttling
 from tflogs.enrich.traces import Traces
-from tflogs.protocol import Process
+from tflogs.wire.protocol import Process
 
 
 class LostCall(NamedTuple):

@@ -12,8 +12,8 @@ from tflogs.enrich.outcome import outcome, shows_end
 from tflogs.enrich.plugins import provider_columns
 from tflogs.enrich.rule_errors import note_rule_error
 from tflogs.enrich.run import Run
-from tflogs.protocol import Process
 from tflogs.tables import Row
+from tflogs.wire.protocol import Process
 
 _CRASH_LOG = re.compile(r"(?:^|[\\/])crash(?:\.\d+)?\.log(?:\.gz|\.zst)?$")
 

@@ -10,13 +10,13 @@ from pathlib import Path
 from tflogs.enrich.recognise import Recogniser
 from tflogs.errors import BadInputError
 from tflogs.ingest.inputs import Input, read_chunks
-from tflogs.marks import Marker, hash_of
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import Redactor, redact_text
 from tflogs.store.catalog import Catalog
 from tflogs.store.folder import now
 from tflogs.store.kinship import Log
 from tflogs.store.raw import raw_frames
+from tflogs.wire.prefix_hashes import Marker, hash_of
 
 _MOST_WAITING_BYTES = 1 << 16
 

@@ -16,8 +16,8 @@ import pyarrow as pa
 from tflogs.errors import BadInputError
 from tflogs.ingest import tars
 from tflogs.ingest.inputs import NO_LOG_IN_ARCHIVE, Input, refuse_bomb
-from tflogs.packing import ZIP
 from tflogs.store.files import S3, Files
+from tflogs.wire.magic_numbers import ZIP
 
 STDIN = "-"
 _STEP_LOG = re.compile(r"(.*/)?-?\d+_([^/]*)")

@@ -11,10 +11,10 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from io import BufferedIOBase, BufferedReader
 from typing import Any, NamedTuple, cast
 
-from tflogs.collect import spool
+from tflogs.agent import spool
 from tflogs.errors import BadInputError, UnrelatedFileError
-from tflogs.packing import BZIP2, GZIP, XZ, ZIP, ZSTD, is_tar
-from tflogs.zstd import zstd
+from tflogs.wire.magic_numbers import BZIP2, GZIP, XZ, ZIP, ZSTD, is_tar
+from tflogs.wire.zstd import zstd
 
 CHUNK_BYTES = 1 << 20
 # A saved plan is a zip archive, whose first member has this name.

@@ -8,16 +8,16 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
-from tflogs.collect.spool import FILE_NAME, Spool
+from tflogs.agent.spool import FILE_NAME, Spool
 from tflogs.errors import TflogsError
 from tflogs.ingest.inputs import Input, read_chunks
 from tflogs.ingest.summary import StoredLog, Summary
-from tflogs.protocol import unpack
 from tflogs.receive.local import LocalReceiver
 from tflogs.redact.policy import Policy
 from tflogs.store.catalog import Catalog
 from tflogs.store.folder import Folder
 from tflogs.store.query import Database
+from tflogs.wire.protocol import unpack
 
 
 def ingest_spools(spools: Sequence[Input], folder: Folder, policy: Policy, labels: Mapping[str, str]) -> Summary:

@@ -12,7 +12,7 @@ from typing import NamedTuple, cast
 
 from tflogs.errors import BadInputError
 from tflogs.ingest.inputs import CHUNK_BYTES, decompressed, named_cause, refuse_bomb
-from tflogs.packing import TAR_BLOCK_BYTES, is_tar
+from tflogs.wire.magic_numbers import TAR_BLOCK_BYTES, is_tar
 
 SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tar.zst", ".tar.bz2", ".tar.xz")
 

@@ -15,8 +15,8 @@ import urllib3
 from tflogs.errors import TflogsError, UsageError
 from tflogs.notify.smtp import Smtp, SmtpOverTls
 from tflogs.notify.state import Message
-from tflogs.proxy import pool_for
 from tflogs.text import without_mentions
+from tflogs.wire.proxy import pool_for
 
 _TIMEOUT_SECONDS = 20
 _SMTP_PORTS = {"smtp": 25, "smtp+starttls": 587, "smtps": 465}

@@ -5,7 +5,7 @@ import smtplib
 import socket
 from typing import Any
 
-from tflogs.proxy import Proxy, proxy_for
+from tflogs.wire.proxy import Proxy, proxy_for
 
 
 class Smtp(smtplib.SMTP):

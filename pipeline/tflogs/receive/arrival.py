@@ -9,11 +9,11 @@ from typing import NamedTuple
 import msgspec
 
 from tflogs.blanking import without_runs
-from tflogs.protocol import DIGEST_NUMBER, Chunk
 from tflogs.receive.inbox import Inbox
 from tflogs.store.folder import Folder, now
 from tflogs.store.raw import raw_writer, read_raw, same_place
 from tflogs.store.sources import Shipment, StoredSource
+from tflogs.wire.protocol import DIGEST_NUMBER, Chunk
 
 # One source must not hold up the others, nor fill the memory.
 _MOST_BYTES_A_STEP = 32 << 20

@@ -12,7 +12,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from tflogs.protocol import DIGEST_NUMBER
 from tflogs.receive.arrival import Arrival
 from tflogs.receive.inbox import Inbox
 from tflogs.receive.step import Feed, Step
@@ -21,6 +20,7 @@ from tflogs.store.catalog import Catalog
 from tflogs.store.files import Entry
 from tflogs.store.folder import Folder, now
 from tflogs.store.sources import StoredSource
+from tflogs.wire.protocol import DIGEST_NUMBER
 
 # `tflogs run` sends a sign of life each minute, and `tflogs collect` finishes a file after ten quiet minutes.
 DEFAULT_IDLE_SECONDS = 900

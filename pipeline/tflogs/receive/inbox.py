@@ -14,11 +14,11 @@ from typing import NamedTuple, TypeVar
 import msgspec
 import xxhash
 
-from tflogs.protocol import Chunk, pack, unpack
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import redact_bytes, redact_labels, redact_text
 from tflogs.store.files import Entry, Files
 from tflogs.store.sources import StoredSource
+from tflogs.wire.protocol import Chunk, pack, unpack
 
 T = TypeVar("T")
 U = TypeVar("U")

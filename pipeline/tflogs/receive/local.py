@@ -2,12 +2,12 @@
 
 import time
 
-from tflogs.protocol import Chunk, unpack
 from tflogs.receive.follower import Follower
 from tflogs.receive.inbox import Inbox
 from tflogs.receive.replicas import any_server_follows
 from tflogs.redact.policy import Policy
 from tflogs.store.folder import Folder
+from tflogs.wire.protocol import Chunk, unpack
 
 _SECONDS_BETWEEN_COMMITS = 3
 

@@ -17,14 +17,14 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from tflogs import protocol
 from tflogs.errors import BadInputError
-from tflogs.protocol import Chunk, TooLargeError
 from tflogs.receive.follower import Backlog
 from tflogs.receive.inbox import Clean, Inbox
 from tflogs.redact.policy import Policy
 from tflogs.server.metrics import Metrics
 from tflogs.store.folder import Folder
+from tflogs.wire import protocol
+from tflogs.wire.protocol import Chunk, TooLargeError
 
 T = TypeVar("T")
 

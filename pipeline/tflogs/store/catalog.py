@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import islice
 
-from tflogs.marks import mark_offset
 from tflogs.store.commits import Head
 from tflogs.store.folder import DataFile, Folder
 from tflogs.store.segments import Block, Segment, read_blocks
 from tflogs.store.sources import StoredSource
 from tflogs.tables import SOURCES
+from tflogs.wire.prefix_hashes import mark_offset
 
 _MOST_SEGMENTS = 8
 

@@ -9,11 +9,11 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from tflogs.marks import mark_offset
 from tflogs.store.catalog import Catalog
 from tflogs.store.files import Files
 from tflogs.store.raw import open_raw
 from tflogs.store.sources import StoredSource, erased_name
+from tflogs.wire.prefix_hashes import mark_offset
 
 # If more stored logs than this share half of a log, then starting alike is simply what these logs do.
 _MOST_COMPARED = 8

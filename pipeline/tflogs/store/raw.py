@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tflogs.store.days import day_name, day_of
 from tflogs.store.files import Files
-from tflogs.zstd import zstd
+from tflogs.wire.zstd import zstd
 
 _CHUNK_BYTES = 4 << 20
 _LEVEL = 1

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tflogs.marks import hash_of
 from tflogs.store.folder import DataFile, Folder
 from tflogs.store.sources import StoredSource, as_sources
 from tflogs.tables import SOURCES
-from tflogs.zstd import zstd
+from tflogs.wire.prefix_hashes import hash_of
+from tflogs.wire.zstd import zstd
 
 _ROWS_IN_A_BLOCK = 128
 _Ints = NDArray[np.int64]

@@ -6,8 +6,8 @@ import msgspec
 import pyarrow as pa
 import xxhash
 
-from tflogs.protocol import Process
 from tflogs.tables import SOURCES, Row
+from tflogs.wire.protocol import Process
 
 # open: more is expected, and some of its rows are provisional.
 # duplicate: another source holds all of its text, so it has no rows.

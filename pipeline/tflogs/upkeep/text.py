@@ -13,7 +13,7 @@ from tflogs.redact.redactor import Redactor, redact_labels, redact_text
 from tflogs.store.folder import Folder
 from tflogs.store.raw import new_raw_name, raw_writer, read_raw, same_place
 from tflogs.store.sources import StoredSource
-from tflogs.zstd import zstd
+from tflogs.wire.zstd import zstd
 
 # What reading raw text raises if it is lost or damaged.
 UNREADABLE = (FileNotFoundError, EOFError, zstd.ZstdError)

@@ -2,9 +2,9 @@
 
 from tflogs.analysis.explain.cause import cause, tool_name
 from tflogs.enrich.enricher import Enricher, Source
-from tflogs.protocol import Chunk, Process
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import redact_bytes
+from tflogs.wire.protocol import Chunk, Process
 
 
 def explain_excerpt(excerpt: Chunk) -> list[str]:

@@ -1,0 +1,72 @@
+"""Reads a growing file, and notices when it is no longer the file that was being read."""
+
+import os
+from collections.abc import Iterator
+
+from tflogs.agent.spool import Signature
+from tflogs.redact.policy import Policy
+from tflogs.redact.redactor import Redactor
+from tflogs.redact.state import LogState
+from tflogs.wire.prefix_hashes import Marker
+
+READ_BYTES = 1 << 20
+# The bytes at the start and before the offset are compared at each read. They hold timestamps.
+_REMEMBERED_BYTES = 512
+
+
+class RewrittenError(Exception):
+    """The file was truncated or overwritten."""
+
+
+def signature_of(status: os.stat_result) -> Signature:
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+
+
+class Position:
+    """How a file begins, up to some offset."""
+
+    def __init__(self) -> None:
+        self.marker = Marker()
+        self.lines = 0
+
+    def advance(self, descriptor: int, end: int) -> Iterator[bytes]:
+        while data := os.pread(descriptor, max(min(READ_BYTES, end - self.marker.size), 0), self.marker.size):
+            self.marker.update(data)
+            yield data
+
+    def skip(self, descriptor: int, end: int) -> None:
+        self.lines += sum(data.count(b"\n") for data in self.advance(descriptor, end))
+
+
+class Reader:
+    """An unfinished line may hold half a secret, so it is never saved. Reading from the start restores it."""
+
+    def __init__(self, descriptor: int, policy: Policy, start_state: str = "") -> None:
+        self.descriptor = descriptor
+        self.position = Position()
+        self.redactor = Redactor(policy, LogState.decode(start_state))
+        self.head = self._recent = b""
+        self.last_read = b""  # as it stands in the file
+
+    @property
+    def offset(self) -> int:
+        return self.position.marker.size
+
+    def read(self, end: int | None = None) -> bytes | None:
+        """The next whole, redacted lines; None if the file has no more bytes."""
+        wanted = READ_BYTES if end is None else min(READ_BYTES, end - self.offset)
+        # One read, so that no truncation can come between the comparison and the new bytes.
+        data = os.pread(self.descriptor, len(self._recent) + wanted, self.offset - len(self._recent))
+        if not data.startswith(self._recent) or os.pread(self.descriptor, len(self.head), 0) != self.head:
+            raise RewrittenError
+        new = data[len(self._recent) :]
+        if not new:
+            return None
+        if self.offset == len(self.head):
+            self.head += new[: _REMEMBERED_BYTES - len(self.head)]
+        self._recent, self.last_read = data[-_REMEMBERED_BYTES:], new
+        self.position.marker.update(new)
+        return self.redactor.feed(new)
+
+    def start_over(self) -> None:
+        self.position, self.head, self._recent = Position(), b"", b""

@@ -1,0 +1,1 @@
+"""`tflogs run`: wraps a CI job, and records each call of Terraform in it."""

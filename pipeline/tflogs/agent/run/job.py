@@ -1,0 +1,153 @@
+"""`tflogs run`: runs the job, with a worker beside it. Whatever fails here, the job runs and its result stands."""
+
+import json
+import os
+import select
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
+
+from tflogs.agent.run.channel import listen, make_job_folder
+from tflogs.agent.run.log_drop import ALL_DROPS
+from tflogs.agent.run.log_settings import logging_variables
+from tflogs.agent.run.shim import Shims
+from tflogs.agent.run.supervisor import exit_like, run_plainly
+from tflogs.agent.run.watched import Watched, tool_of
+
+if TYPE_CHECKING:
+    from tflogs.agent.run.worker import Plan
+
+# The job ends at most 10 s late.
+_SECONDS_FOR_THE_WORKER, _SECONDS_FOR_SENDING = 9.2, 8.5
+
+
+class Report(NamedTuple):
+    warning: str | None = None
+    causes: Sequence[str] = ()
+    notes: Sequence[str] = ()
+
+
+def run_job(command: Sequence[str], make_plan: "Callable[[], Plan]", tell: Callable[[Report], None]) -> NoReturn:
+    """`make_plan` is called in the worker, so that the job does not wait for what it loads."""
+    job, worker = None, None
+    executable = shutil.which(command[0])
+    if executable is None:
+        run_plainly(command, os.environ)
+    try:
+        job = make_job_folder()
+        with listen(job) as listener:
+            _start_janitor(job)
+            worker = _WorkerProcess(job, listener, make_plan)
+            watched = Watched(job, command, os.environ, by_shim=False)
+        if not tool_of(command[0]):
+            shims = Shims(str(job), logging_variables(os.environ), logging_variables(watched.environment))
+            watched.command = shims.install(command, watched.environment)
+        watched.start(executable)
+    except Exception as error:
+        if worker:
+            worker.kill()
+        if job:
+            shutil.rmtree(job, ignore_errors=True)
+        with suppress(OSError):
+            tell(Report(f"the job runs without tflogs: {error}"))
+        run_plainly(command, os.environ)
+    status = watched.wait().status
+    try:
+        report = worker.report()
+        shutil.rmtree(job, ignore_errors=True)
+        tell(report)
+    finally:
+        exit_like(status)
+
+
+def _start_janitor(job: Path) -> None:
+    """If this process and the worker are both killed and the job goes on, make the log drops discard what they get."""
+    both_are_gone, _held_until_exit = os.pipe()
+    script = f'read -r nothing; for drop in {ALL_DROPS}; do ln -sf /dev/null "$drop"; done'
+    with suppress(OSError):
+        subprocess.Popen(
+            ["/bin/sh", "-c", script],
+            cwd=job,
+            env={"PATH": os.defpath},
+            stdin=both_are_gone,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+    os.close(both_are_gone)
+
+
+class _WorkerProcess:
+    def __init__(self, job: Path, listener: socket.socket, make_plan: "Callable[[], Plan]") -> None:
+        job_is_over, self._job_runs = os.pipe()
+        self._answers, answer = os.pipe()
+        self._pid = os.fork()
+        if not self._pid:
+            try:
+                os.close(self._job_runs)
+                _work(job, listener, make_plan, job_is_over, answer)
+            finally:
+                os._exit(0)
+        os.close(job_is_over)
+        os.close(answer)
+
+    def report(self) -> Report:
+        os.close(self._job_runs)
+        deadline, text = time.monotonic() + _SECONDS_FOR_THE_WORKER, b""
+        while select.select([self._answers], [], [], max(deadline - time.monotonic(), 0))[0]:
+            if not (more := os.read(self._answers, 1 << 16)):
+                break
+            text += more
+        self.kill()
+        answers = text.split(b"\n")[:-1]
+        return (
+            Report(*json.loads(answers[-1]))
+            if answers
+            else Report("part of the log may be lost: its shipping did not end")
+        )
+
+    def kill(self) -> None:
+        os.kill(self._pid, signal.SIGKILL)
+        os.waitpid(self._pid, 0)
+
+
+def _work(job: Path, listener: socket.socket, make_plan: "Callable[[], Plan]", job_is_over: int, answer: int) -> None:
+    # Out of the job's process group, and deaf to a cancellation: the end of a cancelled job is worth having.
+    os.setsid()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGIO):
+        signal.signal(number, signal.SIG_IGN)
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for descriptor in (0, 1, 2):
+        os.dup2(nowhere, descriptor)
+
+    def say(report: Report) -> None:
+        with suppress(BrokenPipeError):
+            os.write(answer, json.dumps(report).encode() + b"\n")
+
+    from tflogs.agent.run.recording import Recorder
+
+    recorder = Recorder(listener)  # before the slow imports, so that it measures from the start
+    try:
+        from concurrent.futures import ThreadPoolExecutor
+
+        from tflogs.agent.run.worker import Worker
+
+        worker = Worker(recorder, make_plan())
+        ended_at = worker.follow(job_is_over)
+        shutil.rmtree(job, ignore_errors=True)
+        causes = ThreadPoolExecutor(1).submit(worker.causes)
+        warning = worker.deliver(ended_at + _SECONDS_FOR_SENDING)
+        say(Report(warning, notes=worker.notes()))
+        if not causes.exception():
+            say(Report(warning, causes.result(), worker.notes()))
+    except Exception as error:
+        recorder.close()
+        say(Report(f"the log is not shipped: {error}"))
+        select.select([job_is_over], [], [])
+        shutil.rmtree(job, ignore_errors=True)

@@ -1,0 +1,199 @@
+"""Turns the log and the stderr of one process into chunks."""
+
+import os
+import re
+import signal
+import time
+import uuid
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tflogs.agent.reader import READ_BYTES, Position, Reader, RewrittenError
+from tflogs.agent.run.channel import Note
+from tflogs.agent.run.known_values import known_values
+from tflogs.agent.run.log_summary import LogSummary
+from tflogs.agent.run.memory import MemoryMeter
+from tflogs.agent.run.private_stream import PrivateStream
+from tflogs.enrich.recognise import shows_terraform
+from tflogs.redact.policy import Policy
+from tflogs.redact.redactor import Redactor, redact_labels, redact_text
+from tflogs.wire.protocol import MAX_MEASURED_PLUGINS, Chunk, Header, Process
+
+_SECONDS_BETWEEN_CHUNKS = 2
+# An apply can be silent for an hour, and the server takes silence for a runner that has vanished.
+_SECONDS_BETWEEN_SIGNS_OF_LIFE = 60
+_EXCERPT_BYTES = 4 << 20
+
+
+class ProcessLog:
+    """`start` is the note that `Watched` sends. `stderr` is the descriptor of the process's stderr, if there is one."""
+
+    def __init__(
+        self, start: Note, stderr: int | None, memory: MemoryMeter | None, policy: Policy, labels: Mapping[str, str]
+    ) -> None:
+        self._start, self.policy, self._labels = start, policy, labels
+        self.private_log = PrivateStream(
+            policy, trace_filtered=start["trace_filtered"], frees_disk=not start["jobs_log"]
+        )
+        self._stderr = PrivateStream(policy)
+        if stderr is not None:
+            (self.private_log if start["logs_to_stderr"] else self._stderr).add(stderr, is_from_drop=False)
+        self._jobs_log: Reader | None = None
+        # A script is no run itself. Its log counts if it has called Terraform in a way that passes the shims by.
+        self.is_script: bool = start["is_script"]
+        self._is_run = not self.is_script
+        self._held_stderr = b""
+        self._excerpt: deque[Chunk] = deque()
+        self._sent_at = time.monotonic()
+        self.summary = LogSummary()
+        self.describe(start, memory)
+
+    def describe(self, process: Note, memory: MemoryMeter | None) -> None:
+        """Say which process writes the log. For a script, that shows only when a Terraform opens its log."""
+        values = sorted({*self.policy.known_values, *known_values(process["secrets"])}, key=len, reverse=True)
+        self.policy = policy = msgspec.structs.replace(self.policy, known_values=tuple(values))
+        self.private_log.redactor, self._stderr.redactor = Redactor(policy), Redactor(policy)
+        self._memory, self._level = memory, process["level"]
+        command = process["command"] if re.fullmatch(r"[a-z0-9.-]{1,40}", process["command"] or "") else None
+        self._process = Process(process["tool"], command, trace_filtered=self._start["trace_filtered"])
+        found = process["labels"]
+        path = redact_text(self._start["jobs_log"] or f"{found['runner']}:{found.get('stack', '')}", policy)
+        labels = redact_labels({**found, **self._labels}, policy)
+        self.header = Header(uuid.uuid4().hex, 0, path, 0, [], labels, kept=policy.kept)
+
+    @property
+    def in_place(self) -> bool:
+        """Whether the log is read from the job's own file."""
+        return self._start["offset"] is not None
+
+    def uncounted_reason(self) -> str | None:
+        return self.summary.uncounted_reason(self._process.command, self._level)
+
+    def chunks(self, *, now: bool = False, others_ran: bool = False) -> Iterator[Chunk]:
+        """What has been written since the last call. Small amounts wait, unless `now`, which is for the last call."""
+        if now:
+            self.private_log.end()
+            self._stderr.end()
+        elif time.monotonic() - self._sent_at < _SECONDS_BETWEEN_CHUNKS and self._unread() < READ_BYTES:
+            return
+        # Once the shims are at work, the script's stderr and the job's own log file only repeat what they have.
+        is_muted = self.is_script and others_ran
+        while True:
+            log, stderr = None if is_muted and self.in_place else self._read_log(), self._stderr.read()
+            if log is None and stderr is None:
+                break
+            self._is_run = self._is_run or bool(log and log.strip())
+            self._held_stderr = b"" if is_muted else (self._held_stderr + (stderr or b""))[-4 * READ_BYTES :]
+            if self._is_run and (log or self._held_stderr):
+                yield self._chunk(log or b"")
+        if self._is_run and time.monotonic() - self._sent_at > _SECONDS_BETWEEN_SIGNS_OF_LIFE:
+            yield self._chunk(b"")
+
+    def take_back(self, chunk: Chunk) -> None:
+        """Forget the latest chunk, which was not sent."""
+        self.header, self.summary = chunk.header, LogSummary()
+        self._is_run = chunk.header.number > 0
+
+    def last_chunk(
+        self, end: Note | None, others_ran: bool, offset: int | None, positions: dict[str, Position]
+    ) -> Chunk | None:
+        """`offset` is where the log has been appended to the job's own file, and `positions` how far that is read."""
+        is_muted = self.is_script and others_ran
+        tail = b"" if is_muted and self.in_place else self._log.redactor.finish()
+        if not is_muted:
+            self._held_stderr += self._stderr.redactor.finish()
+            if end:
+                self._set_ending(end["status"], end["interrupted"])
+        if not (self._is_run or tail.strip() or shows_terraform(self._held_stderr)):
+            return None
+        chunk = self._chunk(b"")
+        header = msgspec.structs.replace(chunk.header, last=True, **self._place_in_jobs_log(offset, positions))
+        return Chunk(header, stderr=chunk.stderr, tail=tail)
+
+    def excerpt(self, last: Chunk) -> Chunk:
+        """The end of the log and of stderr, from which the cause of a crash can be told."""
+        log, stderr = b"".join(one.log for one in self._excerpt), b"".join(one.stderr for one in self._excerpt)
+        return Chunk(last.header, log, stderr, last.tail)
+
+    def close(self) -> None:
+        self.private_log.close()
+        self._stderr.close()
+        if self._jobs_log:
+            os.close(self._jobs_log.descriptor)
+
+    @property
+    def _log(self) -> Reader | PrivateStream:
+        return self._jobs_log or self.private_log
+
+    def _set_ending(self, status: int, interrupted: bool) -> None:
+        name = next((one.name for one in signal.Signals if one == -status), f"SIG{-status}") if status < 0 else None
+        self._process = msgspec.structs.replace(
+            self._process, exit_code=None if name else status, signal=name, interrupted=interrupted and status != 0
+        )
+
+    def _place_in_jobs_log(self, offset: int | None, positions: dict[str, Position]) -> dict[str, Any]:
+        """Describe the job's own file up to this log's end, so that a later `ingest` of it knows these lines."""
+        jobs_log = self._start["jobs_log"]
+        if offset is None or not Path(jobs_log).is_file():
+            return {}
+        if jobs_log not in positions or positions[jobs_log].marker.size > offset:
+            positions[jobs_log] = Position()
+        position = positions[jobs_log]
+        with suppress(OSError), Path(jobs_log).open("rb") as file:
+            position.skip(file.fileno(), offset)
+            first_line = position.lines + 1
+            position.skip(file.fileno(), offset + self.private_log.offset)
+            return {"first_line": first_line, "size": position.marker.size, "marks": position.marker.marks}
+        return {}
+
+    def _unread(self) -> int:
+        if self._jobs_log:
+            return os.fstat(self._jobs_log.descriptor).st_size - self._jobs_log.offset
+        return self.private_log.unread()
+
+    def _read_log(self) -> bytes | None:
+        if not self.in_place:
+            return self.private_log.read()
+        if self._jobs_log is None:
+            try:
+                self._jobs_log = Reader(os.open(self._start["jobs_log"], os.O_RDONLY), self.policy)
+            except FileNotFoundError:
+                return None
+            self._jobs_log.position.skip(self._jobs_log.descriptor, self._start["offset"])
+            self.header = msgspec.structs.replace(self.header, first_line=self._jobs_log.position.lines + 1)
+        try:
+            return self._jobs_log.read()
+        except RewrittenError:  # the job has emptied the file; what it writes next is more of the same job
+            self._jobs_log.start_over()
+            return self._jobs_log.read()
+
+    def _measured_process(self) -> Process:
+        if not (memory := self._memory):
+            return self._process
+        return msgspec.structs.replace(
+            self._process,
+            core_peak_bytes=memory.core_peak,
+            plugin_peak_bytes=dict(islice(reversed(memory.plugin_peaks.copy().items()), MAX_MEASURED_PLUGINS)),
+            memory_limit_bytes=memory.limit,
+            oom_kills=memory.oom_kills,
+        )
+
+    def _chunk(self, log: bytes) -> Chunk:
+        marker = self._log.position.marker
+        header = msgspec.structs.replace(
+            self.header, size=marker.size, marks=marker.marks, process=self._measured_process()
+        )
+        chunk, self._held_stderr = Chunk(header, log, self._held_stderr), b""
+        self.header = msgspec.structs.replace(header, number=header.number + 1)
+        self._sent_at = time.monotonic()
+        self.summary.feed(log)
+        while sum(len(one.log) + len(one.stderr) for one in self._excerpt) > _EXCERPT_BYTES:
+            self._excerpt.popleft()
+        self._excerpt.append(chunk)
+        return chunk

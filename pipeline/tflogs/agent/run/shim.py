@@ -1,0 +1,109 @@
+"""Stands in for `terraform` and `tofu` in a script, so that each call gets its own log, stderr and status."""
+
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+from tflogs.agent.run.channel import private_folder
+from tflogs.agent.run.log_settings import call_in_script
+from tflogs.agent.run.supervisor import exit_like, run_plainly
+from tflogs.agent.run.watched import TOOLS, Watched, tool_of
+
+# How a self-contained build, which has no Python to call, is told to run a shim's script.
+FROZEN_FLAG = "--as-shim"
+_LONGEST_SHEBANG = 127
+_TERRAGRUNT = "terragrunt"
+# How Terragrunt is told where Terraform is.
+_TERRAGRUNT_VARIABLES = ("TG_TF_PATH", "TERRAGRUNT_TFPATH")
+_TERRAGRUNT_FLAGS = ("--tf-path", "--terragrunt-tfpath")
+
+
+class Shims(NamedTuple):
+    """The shims of one job. Only its own user can see them: any other finds the real programs."""
+
+    job: str
+    around: dict[str, str]  # the logging variables that `tflogs run` found
+    given: dict[str, str]  # and those that it gave to the script
+
+    @property
+    def folder(self) -> Path:
+        return private_folder(Path(self.job)) / "bin"
+
+    @property
+    def terragrunt_folder(self) -> Path:
+        """Apart from the others, which stay on the PATH when this one steps aside."""
+        return private_folder(Path(self.job)) / "bin-terragrunt"
+
+    def install(self, command: Sequence[str], environment: dict[str, str]) -> list[str]:
+        """Change the environment, and return the command, so that the command finds the shims."""
+        path = environment.get("PATH", os.defpath)
+        for folder, programs in ((self.folder, TOOLS), (self.terragrunt_folder, [_TERRAGRUNT])):
+            folder.mkdir()
+            # A program that is not installed gets no shim, so a script that looks for it is not misled.
+            for program in (program for program in programs if shutil.which(program, path=path)):
+                self._write(folder, program)
+        environment["PATH"] = os.pathsep.join([str(self.folder), str(self.terragrunt_folder), path])
+        return self.for_terragrunt(command, environment) if Path(command[0]).name == _TERRAGRUNT else list(command)
+
+    def for_terragrunt(self, command: Sequence[str], environment: dict[str, str]) -> list[str]:
+        """Replace each absolute path of Terraform that Terragrunt is given with that of a shim for it."""
+        for name in environment.keys() & _TERRAGRUNT_VARIABLES:
+            environment[name] = self._shim_for(environment[name])
+        words = list(command)
+        for index, word in enumerate(command[1:], 1):
+            flag, _, value = word.partition("=")
+            if flag in _TERRAGRUNT_FLAGS and value:
+                words[index] = f"{flag}={self._shim_for(value)}"
+            elif command[index - 1] in _TERRAGRUNT_FLAGS:
+                words[index] = self._shim_for(word)
+        return words
+
+    def _shim_for(self, program: str) -> str:
+        path = Path(program)
+        if not (path.is_absolute() and tool_of(program) and shutil.which(program)) or self.folder in path.parents:
+            return program
+        return str(self._write(Path(tempfile.mkdtemp(dir=self.folder)), program))
+
+    def _write(self, folder: Path, program: str) -> Path:
+        load = f"import sys; sys.path.append({str(Path(__file__).parents[3])!a}); from tflogs.agent.run import shim"
+        call = f"shim.main(shim.Shims{tuple(self)!a}, [{program!a}, *sys.argv[1:]])"
+        script = folder / Path(program).name
+        script.write_text(f"{_header()}\n{load}\n{call}\n", "utf-8")
+        script.chmod(0o700)
+        return script
+
+
+def _header() -> str:
+    """No shell if the interpreter's path fits a `#!` line: dash drops variables with names like TF_VAR_my-name."""
+    flag = FROZEN_FLAG if getattr(sys, "frozen", False) else "-IS"  # without `site`, it starts in a third of the time
+    direct = f"#!{sys.executable} {flag}"
+    if len(direct.split()) == 2 and len(direct.encode()) <= _LONGEST_SHEBANG:
+        return direct
+    return f"#!/bin/sh\n'''exec' {shlex.quote(sys.executable)} {flag} \"$0\" \"$@\"\n'''"
+
+
+def main(shims: Shims, command: list[str]) -> NoReturn:
+    if command[0] == _TERRAGRUNT:
+        environment = _without(shims.terragrunt_folder)
+        with suppress(OSError):
+            command = shims.for_terragrunt(command, environment)
+        run_plainly(command, environment)
+    environment = _without(shims.folder, shims.terragrunt_folder)
+    call = call_in_script(environment, shims.around, shims.given)
+    try:
+        watched = Watched(Path(shims.job), command, call.environment, by_shim=True, logs_to_stderr=call.logs_to_stderr)
+        watched.start(shutil.which(command[0], path=environment["PATH"]) or command[0])
+    except OSError:
+        run_plainly(command, call.environment if call.logs_to_stderr else environment)
+    exit_like(watched.wait().status)
+
+
+def _without(*folders: Path) -> dict[str, str]:
+    """The environment with those folders off its PATH. The real program may be a wrapper that looks itself up again."""
+    return {**os.environ, "PATH": os.pathsep.join(one for one in os.get_exec_path() if Path(one) not in folders)}

@@ -1,0 +1,145 @@
+"""Runs a command as if nothing stood between it and its caller.
+
+The command stays in the caller's process group, so the terminal and a kill of the group reach it as before. A signal
+that came to this process alone is passed on, but not one that came to the group: Terraform has that one already, and
+takes a second interrupt as the order to abandon its state. A witness process in the group tells the two apart.
+"""
+
+import errno
+import os
+import queue
+import resource
+import signal
+import subprocess
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple, NoReturn
+
+from tflogs.agent.run.relay import Relay
+
+_REQUESTS_TO_STOP = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_PASSED_ON = (*_REQUESTS_TO_STOP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
+# A CI agent that signals each process of a job in turn takes no longer than this.
+_SECONDS_FOR_THE_WITNESS = 0.2
+_SECONDS_BETWEEN_CHECKS = 0.1
+
+
+class Ending(NamedTuple):
+    status: int  # negative for a signal
+    interrupted: bool
+
+
+class Supervisor:
+    def __init__(self) -> None:
+        self._events: queue.SimpleQueue[int] = queue.SimpleQueue()
+        signal.signal(signal.SIGIO, lambda number, _frame: self._events.put(number))
+
+    def start(
+        self, command: Sequence[str], executable: str, environment: Mapping[str, str], relay: Relay | None
+    ) -> int:
+        """Return the command's pid. After an OSError, it has not been started."""
+        ignored = [number for number in _PASSED_ON if signal.getsignal(number) is signal.SIG_IGN]
+
+        def ignore_as_before() -> None:
+            for number in ignored:
+                signal.signal(number, signal.SIG_IGN)
+
+        for number in _PASSED_ON:
+            signal.signal(number, lambda number, _frame: self._events.put(number))
+        self._relay = relay
+        try:
+            self._child = subprocess.Popen(
+                command,
+                executable=executable,
+                env=environment,
+                stdout=relay.stdout if relay else None,
+                stderr=relay.stderr if relay else None,
+                close_fds=False,
+                preexec_fn=ignore_as_before,
+            )
+        finally:
+            if relay:
+                relay.hand_over()
+        return self._child.pid
+
+    def wait(self, check: Callable[[], None]) -> Ending:
+        """`check` is called ten times a second, and at once after a SIGIO."""
+        witness, interrupted = _start_witness(), False
+        threading.Thread(target=self._wait_for_child, daemon=True).start()
+        while (number := self._next_event(check)) != signal.SIGCHLD:
+            interrupted |= number in _REQUESTS_TO_STOP
+            if _was_signalled(witness):
+                self._drop_repeats(number)
+                witness = _start_witness()
+            else:
+                self._child.send_signal(number)
+        if witness:
+            witness.kill()
+            witness.communicate()
+        if self._relay:
+            self._relay.wait()
+        return Ending(self._child.returncode, interrupted)
+
+    def _wait_for_child(self) -> None:
+        self._child.wait()
+        self._events.put(signal.SIGCHLD)
+
+    def _next_event(self, check: Callable[[], None]) -> int:
+        while True:
+            with suppress(queue.Empty):
+                if (number := self._events.get(timeout=_SECONDS_BETWEEN_CHECKS)) != signal.SIGIO:
+                    return number
+            with suppress(OSError):
+                check()
+
+    def _drop_repeats(self, number: int) -> None:
+        """`timeout` signals its child and then the group, which is one request."""
+        for other in [self._events.get() for _event in range(self._events.qsize())]:
+            if other != number:
+                self._events.put(other)
+
+
+def _start_witness() -> subprocess.Popen[bytes] | None:
+    """It dies of any signal, and ends with this process. No `pkill tflogs` finds it."""
+    try:
+        witness = subprocess.Popen(
+            ["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd="/"
+        )
+    except OSError:
+        return None
+    return witness
+
+
+def _was_signalled(witness: subprocess.Popen[bytes] | None) -> bool:
+    if witness is None:
+        return False
+    try:
+        witness.wait(_SECONDS_FOR_THE_WITNESS)
+    except subprocess.TimeoutExpired:
+        return False
+    witness.communicate()
+    return True
+
+
+def exit_like(status: int) -> NoReturn:
+    """End this process as the command ended, by the same signal if it was one."""
+    if status < 0:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        with suppress(OSError):  # SIGKILL has no handler to take off
+            signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+    os._exit(status if status >= 0 else 128 - status)
+
+
+def run_plainly(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
+    """Become the command. If it cannot be run, end as a shell would."""
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and that would be inherited
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvpe(command[0], list(command), environment)
+    except OSError as error:
+        if error.errno == errno.ENOEXEC:  # a script without `#!`
+            os.execve("/bin/sh", ["sh", "-c", '"$@"', "sh", *command], environment)
+        os.write(2, f"tflogs: {command[0]}: {error.strerror}\n".encode(errors="replace"))
+        os._exit(127 if isinstance(error, FileNotFoundError) else 126)

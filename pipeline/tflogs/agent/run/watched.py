@@ -1,0 +1,186 @@
+"""Runs one command, and hands its log, its stderr and its exit status to the worker that ships them.
+
+This module needs only the standard library, since each call of Terraform in a script waits for it to load.
+"""
+
+import fcntl
+import os
+import socket
+import tempfile
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from tflogs.agent.run import log_settings
+from tflogs.agent.run.channel import Note, Sender, private_folder
+from tflogs.agent.run.ci import job_identity, stack
+from tflogs.agent.run.environment import secret_inputs
+from tflogs.agent.run.log_drop import LogDrop, is_closed, release, sole_opener
+from tflogs.agent.run.relay import Relay, streams_are_merged
+from tflogs.agent.run.supervisor import Ending, Supervisor
+
+TOOLS = {"terraform": "terraform", "tofu": "opentofu"}
+_COPY_BYTES = 1 << 20
+
+
+class LogFile(NamedTuple):
+    """A file that was taken from the log drop."""
+
+    number: int
+    descriptor: int
+    overlaps: bool  # an earlier one was still being written when this one was opened
+
+
+class Watched:
+    """A command that is ready to run. The constructor raises OSError if it cannot be watched."""
+
+    def __init__(
+        self,
+        job: Path,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        *,
+        by_shim: bool,
+        logs_to_stderr: bool = False,
+    ) -> None:
+        self._job, self.command, self._worker = job, list(command), Sender(job)
+        self._is_script = not tool_of(command[0])
+        self._supervisor = Supervisor()
+        own = environment.get("TF_LOG_PATH", "")
+        jobs_log = str(Path(own).absolute()) if own else None
+        # The calls in a script may run side by side, so each gets a file of its own even if the job has named one.
+        in_place = bool(own) and not by_shim and (Path(own).is_file() or not Path(own).exists())
+        self._appends_to = None if in_place else jobs_log
+        self._drop = None if in_place or logs_to_stderr else LogDrop.create(job)
+        self._files: list[LogFile] = []
+        self._files_taken = 0
+        self._stderr: int | None = None
+        levels = log_settings.Levels({}) if logs_to_stderr else log_settings.levels_for(environment)
+        levels = log_settings.for_a_script(levels) if self._is_script else levels
+        self.environment = {**environment, **levels.variables}
+        if self._drop:
+            self.environment["TF_LOG_PATH"] = str(self._drop.path)
+        self._start_note = {
+            **describe(command, self.environment),
+            "is_script": self._is_script,
+            "by_shim": by_shim,
+            "drop": self._drop and str(self._drop.path),
+            "logs_to_stderr": logs_to_stderr,
+            "trace_filtered": levels.trace_filtered,
+            "jobs_log": jobs_log,
+            "offset": (Path(own).stat().st_size if Path(own).exists() else 0) if in_place else None,
+        }
+
+    def start(self, executable: str) -> None:
+        relay = self._make_relay(executable)
+        pid = self._supervisor.start(self.command, executable, self.environment, relay)
+        self._worker.send("start", {**self._start_note, "pid": pid}, self._stderr)
+
+    def wait(self) -> Ending:
+        ending, offsets = self._supervisor.wait(self._attend), {}
+        with suppress(OSError):
+            self._take_log_file()
+            offsets = append_to(self._appends_to, self._files) if self._appends_to else {}
+        if self._drop:
+            self._drop.close()
+        self._worker.send("end", {"status": ending.status, "interrupted": ending.interrupted, "offsets": offsets})
+        return ending
+
+    def _make_relay(self, executable: str) -> Relay | None:
+        """None for a script whose streams go to one place: any relay could change what its programs print."""
+        is_merged = streams_are_merged()
+        if is_merged and self._is_script:
+            return None
+        with tempfile.TemporaryFile(dir=private_folder(self._job)) as file:
+            self._stderr = os.dup(file.fileno())
+        # Terraform wraps its text to the width of a terminal, which stdout must therefore stay.
+        return Relay(self._stderr, keep_order=is_merged and not os.isatty(1) and not _is_node_script(executable))
+
+    def _attend(self) -> None:
+        self._take_log_file()
+        if not self._worker.is_heard():  # nothing reads these files, and they must not fill the disk
+            unread = [] if self._appends_to else [file.descriptor for file in self._files]
+            for descriptor in filter(None, (self._stderr, *unread)):
+                os.ftruncate(descriptor, 0)
+
+    def _take_log_file(self) -> None:
+        if not self._drop or (descriptor := self._drop.take()) is None:
+            return
+        closed = [file for file in self._files if is_closed(file.descriptor)]
+        file = LogFile(self._files_taken, descriptor, overlaps=len(closed) < len(self._files))
+        self._files_taken += 1
+        if not self._appends_to:
+            for done in closed:
+                self._files.remove(done)
+                os.close(done.descriptor)
+        self._files.append(file)
+        if self._is_script or file.overlaps:
+            # This takes some milliseconds, in which the drop must be ready for the next process.
+            threading.Thread(target=self._send_log_file, args=(file, True), daemon=True).start()
+        else:
+            self._send_log_file(file, False)
+
+    def _send_log_file(self, file: LogFile, with_opener: bool) -> None:
+        try:
+            opener = _describe_opener(file.descriptor) if with_opener else None
+            note = {"number": file.number, "overlaps": file.overlaps, "opener": opener}
+            self._worker.send("log", note, file.descriptor)
+        finally:
+            release(file.descriptor)
+
+
+def describe(command: Sequence[str], environment: Mapping[str, str]) -> Note:
+    tool = tool_of(command[0])
+    return {
+        "tool": tool,
+        "command": next((word for word in command[1:] if not word.startswith("-")), None) if tool else None,
+        "level": environment.get("TF_LOG", ""),
+        "labels": {
+            "runner": socket.gethostname(),
+            **job_identity(environment),
+            "stack": stack(command, Path.cwd(), environment),
+        },
+        "secrets": secret_inputs(command, environment),
+    }
+
+
+def _describe_opener(descriptor: int) -> Note | None:
+    """Describe a Terraform that no shim has started, while it waits for its log file."""
+    if not (pid := sole_opener(descriptor)):
+        return None
+    process = Path("/proc", str(pid))
+    try:
+        words, pairs = (os.fsdecode((process / name).read_bytes()).split("\0")[:-1] for name in ("cmdline", "environ"))
+        chdir = next((word for word in words if word.startswith("-chdir=")), "")
+        folder = (process / "cwd").readlink() / chdir.partition("=")[2]
+        command = [*words[:1], f"-chdir={folder}", *(word for word in words[1:] if word != chdir)]
+        return {**describe(command, dict(pair.partition("=")[::2] for pair in pairs)), "pid": pid}
+    except OSError:  # it belongs to another user
+        return None
+
+
+def append_to(jobs_log: str, files: Sequence[LogFile]) -> dict[str, int]:
+    """Give the job the log that it asked for, in one piece. Return where each file begins there, by its number."""
+    offsets = {}
+    with Path(jobs_log).open("ab", buffering=0) as target:
+        fcntl.flock(target, fcntl.LOCK_EX)
+        for file in sorted(files, key=lambda file: file.overlaps):
+            offsets[str(file.number)], done = os.fstat(target.fileno()).st_size, 0
+            while data := os.pread(file.descriptor, _COPY_BYTES, done):
+                done += target.write(data)
+    return offsets
+
+
+def _is_node_script(executable: str) -> bool:
+    """Node, in which setup-terraform wraps Terraform, does not wait for a full pipe, and may lose output at exit."""
+    with suppress(OSError), Path(executable).open("rb") as file:
+        first_line = file.readline(256)
+        return first_line.startswith(b"#!") and b"node" in first_line
+    return False
+
+
+def tool_of(program: str) -> str | None:
+    """Version managers and Atlantis put the version after the name."""
+    return TOOLS.get(Path(program).name.rstrip("0123456789._-"))

@@ -1,0 +1,1 @@
+"""`tflogs collect`: follows log files as they grow and rotate."""

@@ -1,0 +1,213 @@
+"""Decides which files to tail, and which earlier source each of them continues.
+
+A file is known by its content. Names and inodes only say where to look first, since rotation changes the one and
+deletion reuses the other.
+"""
+
+import glob
+import os
+import stat
+import time
+from collections.abc import Callable, Container, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from tflogs.agent.reader import RewrittenError, signature_of
+from tflogs.agent.spool import Checkpoint, Signature
+from tflogs.agent.tail.tailed_file import Setup, Tail, finish_without_file
+
+_FINISH_SECONDS = 600
+# A file that was renamed out of the patterns or deleted is finished soon, and kept open in case its writer goes on.
+_FINISH_GONE_SECONDS, _KEEP_RENAMED_SECONDS, _KEEP_DELETED_SECONDS = 5, 3600, 300
+_MOST_OPEN_FILES = 200
+_READS_A_TURN = 8
+_COMPARED_BYTES = 4096
+
+Inode = tuple[int, int]
+
+
+class Watcher:
+    def __init__(self, patterns: Sequence[str], setup: Setup, warn: Callable[[str], None]) -> None:
+        self._patterns, self._setup, self._warn = patterns, setup, warn
+        self._tails: dict[Inode, Tail] = {}
+        self._resting = {checkpoint.header.source_id: checkpoint for checkpoint in setup.spool.checkpoints()}
+        setup.spool.keep_start_states(self._matching(patterns))
+        self._passed_over: set[Signature] = set()
+        # What each truncated file held before: its copy, or failing that as much as was read of it.
+        self._truncated: dict[Inode, Tail] = {}
+        self.problems: dict[str, str] = {}  # by path
+
+    def turn(self, refused: Container[str] = (), *, finish: bool = False) -> bool:
+        """Look at every file once, and return whether there may be more to read. With `finish`, expect no more."""
+        files = self._matching(self._patterns)
+        self._truncated = {inode: tail for inode, tail in self._truncated.items() if inode in files}
+        self._open_new(files)
+        busy = not self._setup.spool.is_full() and any(map(self._has_unread, self._truncated.values()))
+        for inode, tail in list(self._tails.items()):
+            try:
+                if tail.checkpoint and tail.checkpoint.header.source_id in refused:
+                    self._truncated = {other: one for other, one in self._truncated.items() if one is not tail}
+                    continue
+                if all(not self._setup.spool.is_full() and tail.pump() for _read in range(_READS_A_TURN)):
+                    busy = True
+                elif not self._setup.spool.is_full():
+                    busy |= self._when_read(inode, tail, is_matched=inode in files, finish=finish)
+            except RewrittenError:
+                self._truncated[inode] = tail
+                self._rest(inode)
+                busy = True
+            except BaseException:
+                self._rest(inode)  # it has read more than was spooled, and starts again from its checkpoint
+                raise
+        return busy
+
+    def close(self) -> None:
+        for inode in list(self._tails):
+            self._rest(inode)
+
+    def _when_read(self, inode: Inode, tail: Tail, *, is_matched: bool, finish: bool) -> bool:
+        """Return whether the file was closed."""
+        status = os.fstat(tail.reader.descriptor)
+        quiet = time.time() - tail.grew_at
+        if is_matched:
+            finish_after = keep = 1 if len(self._tails) >= _MOST_OPEN_FILES else _FINISH_SECONDS
+        else:
+            finish_after, keep = (
+                _FINISH_GONE_SECONDS,
+                _KEEP_RENAMED_SECONDS if status.st_nlink else _KEEP_DELETED_SECONDS,
+            )
+        if finish or quiet > finish_after:
+            tail.finish()
+        if not finish and quiet <= keep:
+            return False
+        if not tail.checkpoint:
+            self._passed_over.add(signature_of(status))
+            if not tail.recogniser.is_empty:
+                self._report(tail.path, str(tail.recogniser.refusal()))
+        elif status.st_size == tail.reader.offset:
+            rested = msgspec.structs.replace(
+                tail.checkpoint, path=os.fsencode(tail.path), signature=signature_of(status)
+            )
+            if rested != tail.checkpoint:
+                self._setup.spool.save(rested)
+                tail.checkpoint = rested
+        self._rest(inode)
+        return True
+
+    def _rest(self, inode: Inode) -> None:
+        tail = self._tails.pop(inode)
+        os.close(tail.reader.descriptor)
+        if tail.checkpoint:
+            self._resting[tail.checkpoint.header.source_id] = tail.checkpoint
+
+    def _open_new(self, files: dict[Inode, tuple[str, Signature]]) -> None:
+        present = {signature for _path, signature in files.values()}
+        self._passed_over &= present
+        unchanged = {one.signature for one in self._resting.values() if _is_whole(one)}
+        homeless = [
+            one
+            for one in self._resting.values()
+            if not (_is_whole(one) and (one.signature in present or _is_in_place(one)))
+        ]
+        new = {
+            inode: path
+            for inode, (path, signature) in files.items()
+            if inode not in self._tails
+            and signature not in unchanged
+            and signature not in self._passed_over
+            and signature[2]
+        }
+        for checkpoint in sorted(homeless, key=lambda one: -one.header.size):
+            if len(self._tails) >= _MOST_OPEN_FILES:
+                return
+            self._rehome(checkpoint, new)
+        for inode, path in new.items():
+            if inode not in self._tails and len(self._tails) < _MOST_OPEN_FILES:
+                self._start(inode, path, files[inode][1])
+
+    def _rehome(self, checkpoint: Checkpoint, new: dict[Inode, str]) -> None:
+        """Rotation leaves a file beside its old self, under a name that need not match the patterns."""
+        path = Path(os.fsdecode(checkpoint.path))
+        beside = self._matching([glob.escape(str(path.with_name(path.stem))) + "*"])
+        claimed = {one.signature for one in self._resting.values() if _is_whole(one)}
+        places = {inode: name for inode, (name, signature) in beside.items() if signature not in claimed} | new
+        for inode in sorted(places.keys() - self._tails.keys(), key=lambda inode: inode != checkpoint.signature[:2]):
+            if (descriptor := self._open(places[inode], inode)) is not None:
+                if tail := Tail.resume(places[inode], descriptor, checkpoint, self._setup):
+                    self._tails[inode] = tail
+                    if inode != checkpoint.signature[:2]:
+                        self._truncated[checkpoint.signature[:2]] = tail
+                    break
+                os.close(descriptor)
+        else:
+            if new.get(checkpoint.signature[:2]) == os.fsdecode(checkpoint.path):  # truncated, with no copy
+                self._setup.spool.set_start_state(checkpoint.signature[:2], checkpoint.redactor_state)
+            finish_without_file(checkpoint, self._setup.spool)
+        del self._resting[checkpoint.header.source_id]
+
+    def _start(self, inode: Inode, path: str, signature: Signature) -> None:
+        # A truncation may come inside a key or a body, and only the end of the copy shows that.
+        earlier = self._truncated.get(inode)
+        if (earlier and self._has_unread(earlier)) or (descriptor := self._open(path, inode)) is None:
+            return
+        if any(_is_copy(descriptor, signature[2], tail) for tail in self._tails.values()):
+            os.close(descriptor)
+            return
+        if earlier:
+            self._setup.spool.set_start_state(inode, self._truncated.pop(inode).reader.redactor.state.encode())
+        self._tails[inode] = Tail(path, descriptor, self._setup, self._setup.spool.start_state(inode))
+
+    def _has_unread(self, tail: Tail) -> bool:
+        return tail in self._tails.values() and tail.reader.offset < os.fstat(tail.reader.descriptor).st_size
+
+    def _open(self, path: str, inode: Inode) -> int | None:
+        try:
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            self._report(path, str(error.strerror))
+            return None
+        if signature_of(os.fstat(descriptor))[:2] == inode:
+            return descriptor
+        os.close(descriptor)
+        return None
+
+    def _report(self, path: str, cause: str) -> None:
+        if self.problems.get(path) != cause:
+            self.problems[path] = cause
+            self._warn(f"{path}: {cause}")
+
+    def _matching(self, patterns: Iterable[str]) -> dict[Inode, tuple[str, Signature]]:
+        found = {}
+        for pattern in patterns:
+            for path in sorted(glob.iglob(pattern, recursive=True)):  # noqa: PTH207 (Path.glob takes no absolute pattern)
+                with suppress(OSError):
+                    status = os.stat(path)  # noqa: PTH116 (a Path costs more than the call, for each file each second)
+                    if stat.S_ISREG(status.st_mode) and not path.startswith(str(self._setup.spool.path)):
+                        found[status.st_dev, status.st_ino] = path, signature_of(status)
+        return found
+
+
+def _is_whole(checkpoint: Checkpoint) -> bool:
+    return checkpoint.header.last and checkpoint.header.size == checkpoint.signature[2]
+
+
+def _is_in_place(checkpoint: Checkpoint) -> bool:
+    try:
+        return signature_of(Path(os.fsdecode(checkpoint.path)).stat()) == checkpoint.signature
+    except OSError:
+        return False
+
+
+def _is_copy(descriptor: int, size: int, tail: Tail) -> bool:
+    """Whether a file is, so far, only the beginning of a tailed one. Copy-truncate rotation begins so."""
+    head = tail.reader.head
+    if not head or os.pread(descriptor, len(head), 0) != head[:size]:
+        return False
+    if os.pread(tail.reader.descriptor, len(head), 0) != head:
+        return True  # it has just been truncated, and the next turn will find that this file continues it
+    start = max(size - _COMPARED_BYTES, 0)
+    return os.pread(descriptor, size - start, start) == os.pread(tail.reader.descriptor, size - start, start)

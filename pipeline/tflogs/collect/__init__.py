@@ -1,1 +1,0 @@
-"""The runner side: wraps Terraform or tails files, redacts, spools and ships."""

@@ -1,0 +1,1 @@
+"""What a runner and the server share: chunks, prefix hashes, compression and the HTTP client."""

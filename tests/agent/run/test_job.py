@@ -1,0 +1,279 @@
+"""`tflogs run` leaves the job as it is. A script named `terraform` plays the job."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from harness.servers import eventually
+from tests.agent.run.support import CRASHED, HEALTHY
+from tests.support import COMMAND, pick, query, rows, stored_bytes, tflogs
+from tflogs.agent.run.ci import SYSTEMS, job_identity, stack
+from tflogs.agent.run.known_values import known_values
+
+
+def test_a_shim_keeps_variables_that_a_shell_would_drop(job):
+    job.terraform("import os; print(os.environ['TF_VAR_my-name'])", sys.executable)
+    assert job.run(job.to_store, "env", "TF_VAR_my-name=kept", "terraform") == (b"kept\n", b"", 0)
+
+
+@pytest.mark.parametrize(
+    "command", [["terraform", "plan"], ["sh", "-c", "terraform plan"]], ids=["directly", "in a script"]
+)
+def test_streams_and_status_pass_through(job, command):
+    job.terraform(r'cat; printf "\377$TF_LOG\r" >&2; exit 2')
+    assert job.run(job.to_store, *command, stdin=b"\0in\n") == (b"\0in\n", b"\xffTRACE\r", 2)
+    assert job.runs("tool", "command", "exit_code", "outcome") == [("terraform", "plan", 2, "ok")]
+    assert list(job.scratch.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("around", "levels"),
+    [
+        ({}, b"TRACE DEBUG"),
+        ({"TF_LOG": "info"}, b"info "),
+        ({"TF_LOG_CORE": "trace"}, b"TRACE "),
+        ({"TF_LOG_CORE": "ERROR"}, b"TRACE DEBUG"),
+        ({"TF_LOG_PROVIDER": "TRACE"}, b"DEBUG TRACE"),
+        ({"TF_LOG_PATH": "own.log"}, b"DEBUG "),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("command", [["terraform"], ["sh", "-c", "terraform"]], ids=["directly", "in a script"])
+def test_what_is_set_around_run_only_picks_the_level(job, command, around, levels):
+    job.terraform('printf "$TF_LOG $TF_LOG_PROVIDER"; test -w "$TF_LOG_PATH" -o "$TF_LOG_PATH" = own.log')
+    assert job.run(job.to_spool, *command, **around)[::2] == (levels, 0)
+
+
+@pytest.mark.parametrize(("name", "outcome"), [("KILL", "crashed"), ("TERM", "interrupted")])
+def test_a_death_by_signal_passes_through_and_is_recorded(job, name, outcome):
+    job.terraform(f'head -60 {HEALTHY} >> "$TF_LOG_PATH"; kill -{name} $$')
+    assert job.run(job.to_store, "terraform", "apply")[2] == -signal.Signals[f"SIG{name}"]
+    assert job.runs("signal", "exit_code", "outcome") == [(f"SIG{name}", None, outcome)]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("target", ["process", "group"])
+@pytest.mark.parametrize("command", [["terraform"], ["sh", "-c", "exec terraform"]], ids=["directly", "in a script"])
+def test_terraform_gets_each_signal_once(job, command, target, number):
+    script = f"""
+        import signal
+        signal.pthread_sigmask(signal.SIG_BLOCK, [{number:d}])
+        print(flush=True)
+        for _expected in range(2):
+            signal.sigwait([{number:d}])
+            print("again" if signal.sigtimedwait([{number:d}], 0.8) else "once", flush=True)
+    """
+    job.terraform(script, sys.executable)
+    with job.start(job.to_spool, *command) as process:
+        process.stdout.readline()
+        for _signal in range(2):
+            os.kill(process.pid if target == "process" else -process.pid, number)
+            assert process.stdout.readline() == b"once\n"
+        process.communicate()
+    assert process.returncode == 0
+
+
+@pytest.mark.parametrize("rescue", ["collect", "ingest", "ingest the log first"])
+def test_with_its_token_refused_the_job_gets_one_warning_and_the_spool_is_delivered_later_once(job, rescue):
+    job.terraform(f'cat {CRASHED} >> "$TF_LOG_PATH"; exit 1')
+    _, stderr, status = job.run(job.to_spool, "terraform", "apply", TF_LOG_PATH="own.log")
+    assert (status, stderr.count(b"answered 401"), stderr.count(b"warning")) == (1, 1, 1)
+    assert f"`tflogs collect --once --state {job.state} {' '.join(job.to_spool)}`" in stderr.decode()
+    if rescue == "ingest the log first":
+        tflogs("ingest", job.folder / "own.log", *job.to_store)
+    for _twice in range(2):
+        if rescue == "collect":
+            tflogs("collect", "--once", "--state", job.state, *job.to_store)
+        tflogs("ingest", job.state, job.folder / "own.log", *job.to_store)
+    assert job.runs("outcome", "exit_code") == [("crashed", 1)]
+    assert query(job.store, "select count(*) n from events") == [{"n": CRASHED.read_text().count("Z [")}]
+
+
+def test_the_summary_counts_a_spool_and_its_log_file_once(job):
+    job.terraform(f'cat {CRASHED} >> "$TF_LOG_PATH"; exit 1')
+    job.run(job.to_spool, "terraform", "apply", TF_LOG_PATH="own.log")
+    summary = rows("ingest", job.state, job.folder / "own.log", *job.to_store)
+    assert pick(summary, "new", "known", "bytes", "runs", "crashes") == [(1, 1, CRASHED.stat().st_size, 1, 1)]
+
+
+@pytest.mark.parametrize("where", ["to_store", "to_spool"])
+def test_without_a_server_to_ask_the_cause_of_a_crash_is_told_all_the_same(job, where):
+    job.terraform(f'cat {CRASHED} >> "$TF_LOG_PATH"; exit 1')
+    _, stderr, _ = job.run(getattr(job, where), "terraform", "apply", GITHUB_STEP_SUMMARY="summary.md")
+    assert stderr.startswith(b"tflogs: Provider random 3.1.0 (pid ")
+    assert "    Provider random 3.1.0 (pid " in (job.folder / "summary.md").read_text()
+
+
+def test_a_server_that_never_answers_holds_the_job_up_for_less_than_ten_seconds(job):
+    job.terraform(f'cat {CRASHED} >> "$TF_LOG_PATH"; echo; exit 1')
+    with (
+        socket.create_server(("127.0.0.1", 0)) as mute,
+        job.start(["--server", f"http://127.0.0.1:{mute.getsockname()[1]}"], "terraform") as process,
+    ):
+        process.stdout.readline()
+        _, stderr = process.communicate(timeout=10)
+    assert (process.returncode, stderr.count(b"tflogs: warning:"), len(job.spooled())) == (1, 1, 2)
+
+
+def test_a_log_file_that_the_job_began_without_tflogs_counts_each_run_once(job):
+    (job.folder / "own.log").write_bytes(HEALTHY.read_bytes())
+    job.terraform(f'cat {CRASHED} >> "$TF_LOG_PATH"; exit 1')
+    job.run(job.to_store, "terraform", "apply", TF_LOG_PATH="own.log")
+    for _twice in range(2):
+        tflogs("ingest", job.folder / "own.log", *job.to_store)
+    assert job.runs("first_line", "exit_code") == [(1, None), (HEALTHY.read_text().count("\n") + 1, 1)]
+
+
+def test_a_script_that_passes_the_shims_by_is_still_recorded_and_one_without_terraform_is_not(job):
+    assert job.run(job.to_store, "sh", "-c", "echo hello >&2; command -v tofu")[:2] == (b"", b"hello\n")
+    job.run(job.to_store, "sh", "-c", f'cat {CRASHED} >> "$TF_LOG_PATH"; exit 3')
+    assert job.runs("outcome", "exit_code") == [("crashed", 3)]
+
+
+@pytest.mark.parametrize("fault", ["state", "settings", "variable", "pattern", "url", "spool limit"])
+def test_a_fault_of_tflogs_costs_the_job_one_warning(job, fault):
+    job.terraform('echo "$TF_LOG_PATH" >/dev/null; echo out; exit 7')
+    where, environment = job.to_spool, {}
+    if fault == "state":
+        job.state.write_text("a file")
+    elif fault == "settings":
+        (job.folder / "tflogs.toml").write_text("nonsense")
+    elif fault == "variable":
+        environment = {"TFLOGS_SPOOL_SIZE": "much"}
+    elif fault == "spool limit":
+        job.run(where, "terraform")
+        environment = {"TFLOGS_SPOOL_SIZE": "0.00001"}
+    else:
+        where = {"pattern": [*where, "--redact", "("], "url": ["--server", "nonsense"]}[fault]
+    stdout, stderr, status = job.run(where, "terraform", **environment)
+    assert (stdout, status, stderr.count(b"\n"), stderr[:16]) == (b"out\n", 7, 1, b"tflogs: warning:")
+    assert list(job.scratch.iterdir()) == []
+
+
+@pytest.mark.parametrize("arguments", [["--spool-size", "much", "--", "true"], ["--nonesuch", "--", "true"], []])
+def test_a_wrong_flag_is_a_usage_error(job, arguments):
+    environment = job.environment | {"TFLOGS_LABEL": "wrong too"}
+    assert subprocess.run([*COMMAND, "run", *arguments], env=environment, capture_output=True).returncode == 2
+
+
+def test_a_full_disk_costs_the_job_one_warning(job):
+    job.terraform(f'cat {HEALTHY} >> "$TF_LOG_PATH" 2>/dev/null; echo out; cat {HEALTHY} >&2; exit 7')
+    no_room = ["sh", "-c", 'ulimit -f 8; exec "$@"', "sh", *COMMAND, "run", *job.to_spool, "--", "terraform"]
+    done = subprocess.run(no_room, env=job.environment, capture_output=True)
+    assert (done.stdout, done.returncode, done.stderr.count(b"tflogs: warning:")) == (b"out\n", 7, 1)
+    assert HEALTHY.read_bytes() in done.stderr
+
+
+def test_a_command_that_does_not_exist_ends_as_in_a_shell(job):
+    assert job.run(job.to_spool, "nonesuch")[1:] == (b"tflogs: nonesuch: No such file or directory\n", 127)
+
+
+def test_after_a_kill_of_the_whole_job_its_log_is_shipped_and_removed(job):
+    job.terraform(f'head -60 {HEALTHY} >> "$TF_LOG_PATH"; echo; sleep 60')
+    with job.start(job.to_store, "terraform", "apply") as process:
+        process.stdout.readline()
+        os.killpg(process.pid, signal.SIGKILL)
+    eventually(lambda: (job.store / "tflogs-store.json").exists() and job.runs("uncounted_reason") == ["no_run_end"])
+    assert job.runs("outcome") == ["incomplete"]
+    eventually(lambda: not list(job.scratch.iterdir()))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux frees the read part of a file")
+def test_the_private_log_is_bounded_on_disk(job):
+    script = f"""
+        import os, time
+        log = open(os.environ["TF_LOG_PATH"], "ab", buffering=0)
+        log.write(open("{HEALTHY}", "rb").read() * 1500)
+        for _wait in range(600):
+            if os.fstat(log.fileno()).st_blocks * 512 < 5e6:
+                raise SystemExit(0)
+            time.sleep(0.1)
+        raise SystemExit(1)
+    """
+    job.terraform(script, sys.executable)
+    assert job.run(job.to_spool, "terraform")[2] == 0
+
+
+def test_secret_variables_are_masked_in_the_spool_and_the_store(job):
+    job.terraform(f'cat {HEALTHY} >> "$TF_LOG_PATH"; echo "x $MY_TOKEN $LATER_PASSWORD" | tee -a "$TF_LOG_PATH" >&2')
+    _, stderr, _ = job.run(job.to_spool, "sh", "-c", "LATER_PASSWORD=hidden.two terraform", MY_TOKEN="hidden(one")
+    assert stderr.startswith(b"x hidden(one hidden.two\n")
+    for number, body in enumerate(job.spooled()):
+        (job.state / str(number)).write_bytes(body)
+    tflogs("collect", "--once", "--state", job.state, *job.to_store)
+    for stored in map(stored_bytes, (job.state, job.store)):
+        assert (b"hidden" in stored, stored.count(b"x [REDACTED] [REDACTED]") >= 2) == (False, True)
+
+
+def test_which_variables_are_secret():
+    environment = {
+        "DB_PASSWORD": 'a"b<cdef',
+        "TOKEN_FILE": "/run/token",
+        "PIN_TOKEN": "1",
+        "PASSWORD": "terraform",
+        "A": "abcdefg",
+    }
+    assert set(known_values({"environment": environment})) == {
+        'a"b<cdef',
+        r"a\"b<cdef",
+        r"a\"b\u003ccdef",
+        r"a\\\"b<cdef",
+    }
+
+
+IDENTITIES = {
+    "github_actions": (
+        "GITHUB_REPOSITORY=acme/net GITHUB_HEAD_REF= GITHUB_REF_NAME=main GITHUB_RUN_ID=7 GITHUB_RUN_ATTEMPT=2 GITHUB_SERVER_URL=https://ci",
+        "https://ci/acme/net/actions/runs/7/attempts/2",
+    ),
+    "gitlab": (
+        "CI_PROJECT_PATH=acme/net CI_COMMIT_REF_NAME=main CI_JOB_RETRY_COUNT=1 CI_JOB_URL=https://ci/7",
+        "https://ci/7",
+    ),
+    "azure_pipelines": (
+        "BUILD_REPOSITORY_URI=https://me@ci/acme/_git/net BUILD_SOURCEBRANCH=refs/heads/main SYSTEM_JOBATTEMPT=2 "
+        "SYSTEM_TEAMFOUNDATIONSERVERURI=https://ci/ SYSTEM_TEAMPROJECTID=p BUILD_BUILDID=7 SYSTEM_JOBID=j",
+        "https://ci/p/_build/results?buildId=7&view=logs&j=j",
+    ),
+    "circleci": (
+        "CIRCLE_REPOSITORY_URL=git@host:acme/net.git CIRCLE_BRANCH=main CIRCLE_BUILD_URL=https://ci/7",
+        "https://ci/7",
+    ),
+    "buildkite": (
+        "BUILDKITE_REPO=ssh://git@host:22/acme/net.git BUILDKITE_BRANCH=main BUILDKITE_RETRY_COUNT=1 "
+        "BUILDKITE_BUILD_URL=https://ci/7 BUILDKITE_JOB_ID=j",
+        "https://ci/7#j",
+    ),
+    "atlantis": ("BASE_REPO_OWNER=acme BASE_REPO_NAME=net HEAD_BRANCH_NAME=main PULL_URL=https://ci/7", "https://ci/7"),
+    "jenkins": (
+        "GIT_URL=https://me:p@ss@host/acme/net.git GIT_BRANCH=origin/main BUILD_URL=https://ci/7",
+        "https://ci/7",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SYSTEMS)
+def test_ci_identity(name):
+    variables, url = IDENTITIES[name]
+    identity = job_identity({SYSTEMS[name].sign: "true", **dict(pair.split("=", 1) for pair in variables.split())})
+    assert pick([identity], "ci_system", "repository", "branch", "job_url") == [(name, "acme/net", "main", url)]
+    assert identity.get("attempt") == ("2" if "attempt" in SYSTEMS[name].columns else None)
+
+
+def test_stack(tmp_path):
+    (tmp_path / ".git").mkdir()
+    (tmp_path / "prod/.terraform").mkdir(parents=True)
+    (tmp_path / "prod/.terraform/environment").write_text("eu")
+    assert stack(["terraform", "-chdir=prod", "plan"], tmp_path, {}) == "prod:eu"
+    assert stack(["tofu"], tmp_path / "net/.terragrunt-cache/a/b", {"TF_WORKSPACE": "default"}) == "net"
+
+
+def test_a_forgotten_destination_and_a_glob_that_matches_nothing_are_told(job, monkeypatch):
+    monkeypatch.chdir(job.folder)
+    assert job.run([], "true")[1:] == (b"tflogs: no --server or --store is set, so logs go to ./tflogs-store\n", 0)
+    told = tflogs("collect", "--once", "lgos/*.log", HEALTHY, "--state", job.state, *job.to_store).stderr
+    assert told == "tflogs: no file matches lgos/*.log\n"

@@ -1,0 +1,134 @@
+"""Real Terraform under `tflogs run`, through a real `tflogs serve`."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+from harness import conda
+from harness import terraform as tf
+from harness.relay import relay
+from harness.servers import eventually
+from harness.service import Service
+from tests.support import COMMAND, pick, query, rows, tflogs
+from tflogs.wire.protocol import CAUSE_PATH
+
+pytestmark = pytest.mark.xdist_group("run_terraform")
+APPLY = ["terraform", "apply", "-auto-approve"]
+RANDOM = {"random": "3.7.2"}
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("service")
+    with Service(folder, folder / "store", environment={"TFLOGS_TOKEN": "old,new"}).running() as service:
+        yield service
+
+
+def project(folder, configuration, providers=RANDOM):
+    return tf.Project(folder, "terraform==1.9.8", providers, configuration)
+
+
+def start(service, project, command, url=None, **environment):
+    wrapper = [*COMMAND, "run", "--server", url or service.url, "--label", f"repository={project.folder}", "--"]
+    environment = project.environment | {"TFLOGS_TOKEN": "new"} | environment
+    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True, "process_group": 0}
+    return subprocess.Popen([*wrapper, *command], cwd=project.folder, env=environment, **options)
+
+
+def finished(service, project, count=1):
+    sql = f"""
+        select outcome, exit_code, stack, component, kind, c.provider, function, resource, crashed, counted
+        from runs left join crashes c using (run_id) left join provider_runs using (run_id)
+        where repository = '{project.folder}' and uncounted_reason is distinct from 'open' order by stack, outcome
+    """
+    return eventually(lambda: len(found := query(service.store, sql)) >= count and found)
+
+
+@pytest.mark.parametrize(
+    ("configuration", "expected"),
+    [
+        (tf.HEALTHY, ("ok", 0, None, None, 0, True)),
+        (tf.FAILING, ("failed", 1, None, None, 0, True)),
+        (tf.PANICKING, ("crashed", 1, "provider", "(*idResource).Create", 1, True)),
+        (tf.CORE_PANICKING, ("crashed", 11, "core", "getBackend", None, None)),
+    ],
+    ids=["healthy", "failed", "provider panic", "core panic"],
+)
+def test_a_run_gives_its_rows(service, tmp_path, configuration, expected):
+    stack = project(tmp_path, configuration)
+    summary = tmp_path / "summary.md"
+    summary.touch()
+    with relay(service.url) as tap:
+        with start(service, stack, APPLY, url=tap.url, GITHUB_STEP_SUMMARY=str(summary)) as job:
+            stderr = job.stderr.read()
+        asked = tap.answered.count((CAUSE_PATH, 200))
+    told = [line for line in stderr.splitlines() if line.startswith("tflogs:")]
+    if function := expected[3]:
+        assert (asked, function in told[-1], function in summary.read_text()) == (1, True, True)
+    else:
+        assert (asked, told, summary.read_text()) == (0, [], "")
+    assert job.returncode == expected[1]
+    assert "tflogs: warning" not in stderr
+    assert pick(finished(service, stack), "outcome", "exit_code", "component", "function", "crashed", "counted") == [
+        expected
+    ]
+
+
+@pytest.mark.parametrize("victim", ["provider", "job"])
+def test_a_killed_provider_is_a_crash_and_a_cancelled_job_is_none(service, tmp_path, victim):
+    stack, log = project(tmp_path, tf.BLOCKING, {"local": "2.5.3"}), tmp_path / "own.log"
+    log.touch()
+    with start(service, stack, APPLY, TF_LOG_PATH="own.log") as job:
+        provider = tf.wait_for_blocked_provider(log.read_text)
+        live = f"""
+            select counted from events join runs using (run_id) join provider_runs using (run_id)
+            where repository = '{tmp_path}' and message like '%applying the planned%'
+        """
+        assert eventually(lambda: query(service.store, live)) == [{"counted": False}]
+        os.kill(*((provider, signal.SIGKILL) if victim == "provider" else (-job.pid, signal.SIGTERM)))
+        assert "Two interrupts" not in job.stderr.read()
+    expected = ("crashed", "killed", "local_file.out", 1) if victim == "provider" else ("interrupted", None, None, 0)
+    assert pick(finished(service, stack), "outcome", "kind", "resource", "crashed") == [expected]
+    assert pick(rows("ingest", log, "--store", service.store), "new", "known") == [(0, 1)]
+
+
+def test_terragrunt_over_opentofu_gives_a_run_for_each_call_with_its_unit_as_the_stack(service, tmp_path):
+    root = tf.Project(tmp_path / "root", "opentofu==1.11.5", RANDOM, "")
+    (tmp_path / ".git").mkdir()
+    for name, configuration in {"good": tf.HEALTHY, "bad": tf.PANICKING}.items():
+        (root.folder / name).mkdir()
+        (root.folder / name / "main.tf").write_text(configuration)
+        (root.folder / name / "terragrunt.hcl").touch()
+    terragrunt = conda.install("terragrunt==1.0.6") / "bin" / "terragrunt"
+    # OpenTofu can panic when two `init`s fill one provider cache at once.
+    command = [terragrunt, "run", "--all", "--non-interactive", "--no-auto-provider-cache-dir", "--", "apply"]
+    with start(service, root, command) as job:
+        stderr = job.stderr.read()
+    sql = f"""
+        select stack, tool, outcome from runs
+        where repository = '{root.folder}' and command = 'apply' and exit_code is not null order by stack
+    """
+    assert (job.returncode, "tflogs: warning" in stderr) == (1, False), stderr
+    found = eventually(lambda: len(runs := query(service.store, sql)) >= 2 and runs)
+    assert pick(found, "stack", "tool", "outcome") == [
+        ("root/bad", "opentofu", "crashed"),
+        ("root/good", "opentofu", "ok"),
+    ]
+
+
+@pytest.mark.parametrize("own_log", [False, True])
+def test_three_processes_at_once_are_three_runs(service, tmp_path, own_log):
+    stacks = [
+        project(tmp_path / name, one) for name, one in {"a": tf.HEALTHY, "b": tf.PANICKING, "c": tf.FAILING}.items()
+    ]
+    script = "for stack in a b c; do terraform -chdir=../$stack apply -auto-approve & done; wait"
+    log = tmp_path / "own.log"
+    with start(service, stacks[0], ["sh", "-c", script], **({"TF_LOG_PATH": str(log)} if own_log else {})) as job:
+        job.stderr.read()
+    expected = [(f"{tmp_path}/a", "ok", 0, 0), (f"{tmp_path}/b", "crashed", 1, 1), (f"{tmp_path}/c", "failed", 1, 0)]
+    assert pick(finished(service, stacks[0], 3), "stack", "outcome", "exit_code", "crashed") == expected
+    if own_log:
+        assert log.read_text().count("Terraform version: ") == 3
+        assert "Nothing new" in tflogs("ingest", log, "--store", service.store).stdout
