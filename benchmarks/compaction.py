@@ -15,15 +15,15 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from harness.synthetic import Run
-from tflogs.receive.follower import Follower
-from tflogs.receive.inbox import Inbox
+from tflogs.load.consumer import InboxConsumer
+from tflogs.load.inbox import Inbox
+from tflogs.maintenance.compact import compact
 from tflogs.redact.policy import Policy
-from tflogs.store.batch import Draft
 from tflogs.store.catalog import Catalog
-from tflogs.store.folder import Folder
+from tflogs.store.delta import DeltaStore
 from tflogs.store.sources import Shipment, StoredSource
+from tflogs.store.transaction import Draft
 from tflogs.tables import TABLES
-from tflogs.upkeep.compact import compact
 from tflogs.wire.prefix_hashes import Marker
 from tflogs.wire.protocol import Chunk, Header, Process
 
@@ -49,8 +49,8 @@ class Server:
     """Commits one log at a time, as `tflogs serve` does when it has little to do."""
 
     def __init__(self, store):
-        self.folder = Folder.existing_or_new(store)
-        self._follower, self._numbers = Follower(self.folder), itertools.count()
+        self.folder = DeltaStore.existing_or_new(store)
+        self._follower, self._numbers = InboxConsumer(self.folder), itertools.count()
 
     def commit(self):
         """Returns the CPU seconds."""
@@ -118,7 +118,7 @@ def shipped_source(dice, source_id, seen_at):
 
 def write_history(store, days, logs_a_day):
     """As compaction leaves it, up to today."""
-    folder, dice = Folder.existing_or_new(store), random.Random(0)
+    folder, dice = DeltaStore.existing_or_new(store), random.Random(0)
     with tempfile.TemporaryDirectory() as scratch:
         draft = Draft(Path(scratch))
         for age in reversed(range(days)):

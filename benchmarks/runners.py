@@ -23,7 +23,7 @@ from tflogs.agent.spool import Spool
 from tflogs.enrich.enricher import Enricher, Source
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import redact_bytes
-from tflogs.store.folder import Folder
+from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database
 from tflogs.wire.client import Server
 from tflogs.wire.prefix_hashes import Marker
@@ -86,7 +86,7 @@ def main():
         took, seconds = time.monotonic() - started, cpu_seconds(service.process.pid)
         peak, chunks = peak_megabytes(service.process.pid), service.metrics()["tflogs_chunks_received_total"]
         sql = "select count(*) as rows, count(distinct (source_id, seq)) as different from events"
-        [found] = Database(Folder.existing(service.store)).read(sql).to_pylist()
+        [found] = Database(DeltaStore.existing(service.store)).read(sql).to_pylist()
     wanted = options.runners * events_in(b"job 0\n" + text)
     print(f"{options.runners} runners, {options.runners * size / 1e6:.0f} MB in {chunks:,.0f} chunks, {took:.0f} s")
     print(f"server: {seconds:.0f} CPU s, {peak:.0f} MB resident, at most {max(lags):.0f} s behind")

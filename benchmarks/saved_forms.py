@@ -5,7 +5,7 @@ import time
 from benchmarks.shapes import resources
 from tests import saving
 from tflogs.enrich.enricher import Enricher, Source
-from tflogs.ingest.inputs import CHUNK_BYTES
+from tflogs.load.inputs import CHUNK_BYTES
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import Redactor
 

@@ -16,15 +16,15 @@ import pyarrow.parquet as pq
 
 from benchmarks.compaction import tflogs, write_history
 from harness.terraform import Project
-from tflogs.receive.follower import Follower
-from tflogs.receive.inbox import Inbox
+from tflogs.load.consumer import InboxConsumer
+from tflogs.load.inbox import Inbox
+from tflogs.maintenance.compact import compact
+from tflogs.maintenance.reprocess import reprocess
+from tflogs.maintenance.sweep import sweep
 from tflogs.redact.policy import Policy
-from tflogs.store.folder import Folder
+from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Period
 from tflogs.tables import TABLES
-from tflogs.upkeep.compact import compact
-from tflogs.upkeep.reprocess import reprocess
-from tflogs.upkeep.sweep import sweep
 from tflogs.wire.prefix_hashes import Marker
 from tflogs.wire.protocol import Chunk, Header, Process
 
@@ -32,10 +32,10 @@ RESOURCES = 'resource "random_pet" "name" { count = 100 }\n'
 RUNS, CHUNKS, CATALOG_LOGS = 40, 10, 500_000
 OPEN_CATALOG = """
 import sys, time
-from tflogs.store.catalog import Catalog, Folder
+from tflogs.store.catalog import Catalog, DeltaStore
 def peak(): return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
 def cost(store):
-    began, before, catalog = time.process_time(), peak(), Catalog(Folder(store))
+    began, before, catalog = time.process_time(), peak(), Catalog(DeltaStore(store))
     return time.process_time() - began, peak() - before
 cost(sys.argv[1])
 print(*cost(sys.argv[2]))
@@ -71,8 +71,8 @@ def chunks(text):
 
 
 def cpu_costs(log, store):
-    folder = Folder.existing_or_new(store)
-    follower, inbox = Follower(folder), Inbox(folder)
+    folder = DeltaStore.existing_or_new(store)
+    follower, inbox = InboxConsumer(folder), Inbox(folder)
     turns = list(zip(*(chunks(b"job %d\n" % number + log.read_bytes()) for number in range(RUNS)), strict=True))
 
     def receive():

@@ -25,7 +25,7 @@ from harness.relay import relay
 from harness.servers import answers, eventually
 from harness.service import COMMAND, Service
 from tflogs.agent.spool import Spool
-from tflogs.store.folder import Folder
+from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database
 from tflogs.tables import ENRICHED
 from tflogs.wire.zstd import zstd
@@ -46,7 +46,7 @@ class Result(NamedTuple):
 
 def comparable(store):
     """Every row of every table, without the ids, paths and times of receipt that depend on the way in."""
-    database = Database(Folder.existing(store))
+    database = Database(DeltaStore.existing(store))
     apart = {"run_id", "source_id", "source", "seen_at"}
     return {
         table.name: Counter(

@@ -28,7 +28,7 @@ from harness import terraform as tf
 from harness.relay import relay
 from harness.servers import eventually
 from harness.service import COMMAND, Service
-from tflogs.store.folder import Folder
+from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database
 from tflogs.tables import ENRICHED
 
@@ -144,7 +144,7 @@ class Fleet:
         return json.loads(self.tflogs(*arguments, "--format", "json", token=token))
 
     def query(self, sql):
-        return [tuple(row.values()) for row in Database(Folder.existing(self.service.store)).read(sql).to_pylist()]
+        return [tuple(row.values()) for row in Database(DeltaStore.existing(self.service.store)).read(sql).to_pylist()]
 
     def indexed(self):
         urls = {table.name: f"{self.cluster.url}/{PREFIX}-{table.name}*/_count" for table in ENRICHED}

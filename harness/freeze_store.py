@@ -14,9 +14,9 @@ from pathlib import Path
 
 from harness.service import COMMAND
 from tests.support import stored_bytes
-from tflogs.receive.local import LocalReceiver
+from tflogs.load.local import LocalReceiver
 from tflogs.redact.policy import Policy
-from tflogs.store.folder import FORMAT_VERSION
+from tflogs.store.delta import FORMAT_VERSION
 from tflogs.wire.prefix_hashes import Marker
 from tflogs.wire.protocol import Chunk, Header, pack
 

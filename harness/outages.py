@@ -14,7 +14,7 @@ from opensearchpy import OpenSearch
 from harness import opensearch
 from harness.servers import eventually
 from harness.service import COMMAND
-from tflogs.store.folder import Folder
+from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database
 from tflogs.tables import ENRICHED
 
@@ -25,7 +25,7 @@ class Trial:
     def __init__(self, server, store):
         self.server, self.client = server, OpenSearch(server.url, timeout=120)
         self._command = [*COMMAND, "index", "--store", store, "--opensearch", server.url, "--format", "json"]
-        database = Database(Folder.existing(store))
+        database = Database(DeltaStore.existing(store))
         self.stored = {one.name: database.read(f"select count(*) from {one.name}")[0][0].as_py() for one in ENRICHED}
 
     def counts(self):

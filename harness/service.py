@@ -8,8 +8,8 @@ from pathlib import Path
 import urllib3
 
 from harness.servers import free_port, running
-from tflogs.receive.inbox import Inbox
-from tflogs.store.files import Files
+from tflogs.load.inbox import Inbox
+from tflogs.store.objects import ObjectStore
 
 COMMAND = [str(Path(sys.executable).with_name("tflogs"))]
 
@@ -41,7 +41,7 @@ class Service:
 
     def is_level(self):
         """Whether all that it has acknowledged is in the tables."""
-        return not Inbox(Files(self.store)).waiting()
+        return not Inbox(ObjectStore(self.store)).waiting()
 
     def stop(self):
         """All that was acknowledged is in the tables when this returns."""

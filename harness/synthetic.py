@@ -7,10 +7,10 @@ from tempfile import TemporaryDirectory
 
 import pyarrow.parquet as pq
 
-from tflogs.store.batch import Draft
 from tflogs.store.catalog import Catalog
-from tflogs.store.folder import Folder
+from tflogs.store.delta import DeltaStore
 from tflogs.store.sources import StoredSource
+from tflogs.store.transaction import Draft
 from tflogs.tables import TABLES
 
 
@@ -104,7 +104,7 @@ class Run:
 
 def store_runs(location, runs, new_id, events=lambda run, source_id: ()):
     """One batch, with a log for each run."""
-    folder = Folder.existing_or_new(location)
+    folder = DeltaStore.existing_or_new(location)
     with TemporaryDirectory() as scratch:
         draft = Draft(Path(scratch))
         for run in runs:

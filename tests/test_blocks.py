@@ -6,7 +6,7 @@ import pytest
 from tests import written as w
 from tests.support import RECEIVED_AT, enrich, example
 from tflogs.enrich.enricher import Source
-from tflogs.ingest import enrichment
+from tflogs.load import enrichment
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import redact_bytes
 from tflogs.tables import TABLES

@@ -58,7 +58,7 @@ def test_a_run_with_too_many_plugins_enters_no_rate(monkeypatch, limit, count, r
 
 
 def test_a_bomb_is_refused_and_the_log_beside_it_is_stored(tmp_path, store, monkeypatch):
-    monkeypatch.setattr("tflogs.ingest.inputs.HARMLESS_BYTES", 1 << 20)
+    monkeypatch.setattr("tflogs.load.inputs.HARMLESS_BYTES", 1 << 20)
     text = (w.begin() + "\n" * 30_000_000).encode()
     (tmp_path / "bomb.gz").write_bytes(gzip.compress(text))
     with zipfile.ZipFile(tmp_path / "bomb.zip", "w", zipfile.ZIP_DEFLATED) as archive:

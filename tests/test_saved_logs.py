@@ -16,8 +16,8 @@ from tests import written as w
 from tests.support import contents, enrich, example, pick, query, rows, tflogs
 from tests.test_chunking import cut
 from tflogs.enrich import units
-from tflogs.ingest import inputs
 from tflogs.line_tags import without_tags
+from tflogs.load import inputs
 from tflogs.redact.policy import Policy
 from tflogs.redact.prefixes import PREFIXES
 from tflogs.redact.redactor import Redactor, redact_bytes

@@ -14,7 +14,7 @@ from tflogs.analysis.periods import Moment, parse_moment
 from tflogs.analysis.relations import Scope
 from tflogs.analysis.triage import Triage
 from tflogs.errors import UsageError
-from tflogs.store.folder import Folder
+from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database, Period
 from tflogs.tables import ENRICHED
 
@@ -29,7 +29,7 @@ class Store:
 
     def __init__(self, location: str | os.PathLike[str] | None = None) -> None:
         """`location` defaults to `TFLOGS_STORE`, else to `./tflogs-store`."""
-        self._folder = Folder.existing(location or os.environ.get("TFLOGS_STORE") or "tflogs-store")
+        self._folder = DeltaStore.existing(location or os.environ.get("TFLOGS_STORE") or "tflogs-store")
 
     def table(self, name: str, *, since: Moment | None = None, until: Moment | None = None) -> pd.DataFrame:
         """The rows of one table, by `seen_at`."""

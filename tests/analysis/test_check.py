@@ -13,7 +13,7 @@ from tests.analysis.support import NEW_BUG
 from tests.support import pick, rows, tflogs
 from tflogs.analysis.advisories.feed import Feed
 from tflogs.analysis.pins import ADVISORIES_PATH
-from tflogs.store.folder import Folder
+from tflogs.store.delta import DeltaStore
 
 LOCK = """# This file is maintained automatically by "terraform init".
 /* provider "registry.terraform.io/corp/dns" { version = "2.10.0" } */
@@ -43,7 +43,7 @@ def lock(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def answer(fleet):
-    feed = Feed(Folder(fleet)).answers()["advisories"]
+    feed = Feed(DeltaStore(fleet)).answers()["advisories"]
 
     def answer(request, _body):
         if request.headers["Authorization"] != "Bearer s3cret":

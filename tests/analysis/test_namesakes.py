@@ -8,9 +8,9 @@ from harness.synthetic import Run
 from tests.analysis.support import MONDAY, put
 from tests.support import pick, rows, tflogs
 from tflogs.analysis.triage import Triage
-from tflogs.store.folder import Folder
-from tflogs.store.ledger import Ledger
+from tflogs.store.delta import DeltaStore
 from tflogs.store.signatures import LEDGER, Renames
+from tflogs.store.state import StateDocument
 
 SIGNATURE = "v1:proxmox:index:create"
 OF_BPG, OF_TELMATE = "v1:bpg/proxmox:index:create", "v1:telmate/proxmox:index:create"
@@ -51,13 +51,15 @@ def test_a_mute_or_ticket_holds_for_one_provider(both, key, meant):
 
 @pytest.mark.parametrize(("key", "meant"), [("proxmox@1.0.0", ["bpg"]), ("telmate/proxmox@1.0.0", ["telmate"])])
 def test_a_muted_version_is_of_one_provider(both, key, meant):
-    triage = Triage.of(Folder(both), [key])
+    triage = Triage.of(DeltaStore(both), [key])
     assert [name for name in ("bpg", "telmate") if triage.is_muted("proxmox@1.0.0", name)] == meant
 
 
 def test_a_mute_with_a_namespace_follows_a_renamed_signature(store):
     put(store, [crash(0, "a.example/bpg"), crash(1, "a.example/telmate")])
-    Ledger(Folder(store), LEDGER, Renames).update(lambda _: Renames(renamed={"v1:proxmox:index:old": [SIGNATURE]}))
+    StateDocument(DeltaStore(store), LEDGER, Renames).update(
+        lambda _: Renames(renamed={"v1:proxmox:index:old": [SIGNATURE]})
+    )
     found = rows("crashes", "--store", store, "--mute", "v1:telmate/proxmox:index:old")
     assert [row["key"] for row in found if row["muted"]] == [OF_TELMATE]
 

@@ -12,10 +12,10 @@ from tests.analysis.support import BOTH, MONDAY, NEW_BUG, put, regressed, retrie
 from tests.support import pick, rows, tflogs
 from tflogs.analysis.advisories.assessment import Assessment
 from tflogs.analysis.triage import Triage
-from tflogs.store.folder import Folder
-from tflogs.store.ledger import Ledger
+from tflogs.store.delta import DeltaStore
 from tflogs.store.query import LooseTables, Period
 from tflogs.store.signatures import LEDGER, Renames
+from tflogs.store.state import StateDocument
 
 LABELS = pytest.mark.parametrize("keys", [BOTH, ("repository",), ("stack",), ()])
 
@@ -178,7 +178,7 @@ def test_mutes_and_tickets_follow_a_renamed_signature(store, tmp_path):
     arguments = ["--config", tmp_path / "t.toml", "regressions", "--store", store]
     assert pick(rows(*arguments), "muted", "tickets") == [(False, [])]
     assert not (store / "ledgers").exists()
-    Ledger(Folder(store), LEDGER, Renames).update(
+    StateDocument(DeltaStore(store), LEDGER, Renames).update(
         lambda _: Renames(renamed={"v0:a": ["v0:b"], "v0:b": ["v0:a", NEW_BUG]})
     )
     assert pick(rows(*arguments), "muted", "tickets", "crashed_runs") == [(True, ["https://example.com/?id=1"], 30)]

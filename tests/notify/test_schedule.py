@@ -16,9 +16,9 @@ from tests.analysis.support import HOSTILE, MONDAY, NEW_BUG, put, regressed, run
 from tests.support import COMMAND, EXAMPLES, tflogs
 from tflogs.notify.channels import Mail, Webhook
 from tflogs.notify.schedule import Plan, Schedule, start
-from tflogs.store.folder import Folder
-from tflogs.store.ledger import Ledger
+from tflogs.store.delta import DeltaStore
 from tflogs.store.signatures import LEDGER, Renames
+from tflogs.store.state import StateDocument
 
 LONG_AGO = timedelta(weeks=4)
 
@@ -37,7 +37,7 @@ class Chat:
 
     def schedule(self, channels=None, **plan):
         plan = Plan(ZoneInfo("Europe/Berlin"), 0, time(8), 60, channels or [Webhook(f"{self.url}/s3cret")], **plan)
-        return Schedule(Folder.existing_or_new(self.store), plan, lambda: self.now)
+        return Schedule(DeltaStore.existing_or_new(self.store), plan, lambda: self.now)
 
     def after(self, wait=timedelta(minutes=1), **plan):
         """The new posts."""
@@ -98,7 +98,7 @@ def test_history_open_runs_mutes_and_new_names_are_no_news(chat):
     chat.crash("open", uncounted_reason="open")
     chat.crash("muted")
     renames = Renames(renamed={"v1:dns:index:known": ["v1:dns:index:renamed"]})
-    Ledger(Folder(chat.store), LEDGER, Renames).update(lambda _: renames)
+    StateDocument(DeltaStore(chat.store), LEDGER, Renames).update(lambda _: renames)
     chat.crash("renamed")
     tflogs("ingest", EXAMPLES / "crashed-random-3.7.2-no-log.log", "--store", chat.store)  # it has no times
     assert chat.after(muted=["v1:dns:index:muted"]) == []
@@ -219,7 +219,7 @@ def test_the_service_alerts_by_itself_and_stops_when_asked(chat):
 
 
 def test_checks_keep_their_pace_when_the_clocks_change(store):
-    scheduler = start(Folder.existing_or_new(store), Plan(ZoneInfo("Europe/Berlin"), 0, time(8), 60))
+    scheduler = start(DeltaStore.existing_or_new(store), Plan(ZoneInfo("Europe/Berlin"), 0, time(8), 60))
     [job] = scheduler.get_jobs()
     scheduler.shutdown()
     before = datetime(2026, 3, 29, 0, 59, 30, tzinfo=UTC).astimezone(scheduler.timezone)

@@ -12,10 +12,10 @@ from tests.support import EXAMPLES, query, tflogs
 from tests.written import begin, box, exited, lost, record, relayed, started, trace, walk
 from tflogs.enrich.enricher import Enricher, Source
 from tflogs.search.settings import Cluster
-from tflogs.store.batch import Draft
 from tflogs.store.catalog import Catalog
-from tflogs.store.folder import Folder, now
+from tflogs.store.delta import DeltaStore, now
 from tflogs.store.sources import StoredSource
+from tflogs.store.transaction import Draft
 from tflogs.tables import ENRICHED
 
 
@@ -34,7 +34,7 @@ class Indices:
 
     @property
     def folder(self):
-        return Folder.existing(self.store)
+        return DeltaStore.existing(self.store)
 
     def run(self, *options, status=0):
         return tflogs("index", "--store", self.store, *self.options, "--wait", 0, *options, status=status)
@@ -94,7 +94,7 @@ def ingest(store, *texts, **labels):
 
 
 def commit(store, write):
-    folder = Folder.existing_or_new(store)
+    folder = DeltaStore.existing_or_new(store)
     with tempfile.TemporaryDirectory() as scratch:
         draft, catalog = Draft(Path(scratch)), Catalog(folder)
         write(draft, catalog)

@@ -16,7 +16,7 @@ from tflogs.search.client import UnavailableError
 from tflogs.search.following import follow
 from tflogs.search.indexer import Indexer
 from tflogs.search.settings import Cluster
-from tflogs.store.folder import Folder
+from tflogs.store.delta import DeltaStore
 from tflogs.tables import RUNS
 
 
@@ -201,7 +201,7 @@ def test_with_no_cluster_the_command_fails_and_the_follower_reports_its_lag(stor
     ingest(store, healthy(2))
     url = f"http://127.0.0.1:{free_port()}"
     assert f"{url}: no answer" in tflogs("index", "--store", store, "--opensearch", url, "--wait", 0, status=1).stderr
-    with following(Folder.existing(store), Cluster(url)) as statuses:
+    with following(DeltaStore.existing(store), Cluster(url)) as statuses:
         assert statuses[0].batches_behind == 2
         assert "no answer" in statuses[0].error
     assert "indexing is delayed" in caplog.text

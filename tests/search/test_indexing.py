@@ -13,7 +13,7 @@ from tflogs.search import bulk, sending
 from tflogs.search.audit import Comparison, compare
 from tflogs.search.retention import Dropped, drop_events
 from tflogs.store.commits import Change, Head
-from tflogs.store.folder import DataFile
+from tflogs.store.delta import DataFile
 from tflogs.tables import TABLES
 
 

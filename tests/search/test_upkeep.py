@@ -2,8 +2,8 @@
 
 from datetime import UTC, date, datetime
 
+from tests.maintenance.support import SECRET, THREE_RUNS, do, ingest, job, run_of, ship, wrapped
 from tests.support import rows, tflogs
-from tests.upkeep.support import SECRET, THREE_RUNS, do, ingest, job, run_of, ship, wrapped
 
 
 def test_compact_causes_no_indexing_and_an_indexer_that_missed_it_catches_up(indices, store):

@@ -21,15 +21,15 @@ from tests.analysis.servers import http_server
 from tests.analysis.support import put, regressed, runs_of
 from tests.support import COMMAND, EXAMPLES, example, pick, query, rows, stored_bytes, tflogs
 from tflogs.errors import UsageError
+from tflogs.load import consumer
+from tflogs.load.consumer import Backlog, InboxConsumer
+from tflogs.load.inbox import Inbox
 from tflogs.notify.state import SharedState
-from tflogs.receive import follower
-from tflogs.receive.follower import Backlog, Follower
-from tflogs.receive.inbox import Inbox
 from tflogs.redact.policy import Policy
 from tflogs.server import app
 from tflogs.server.metrics import Metrics
 from tflogs.server.service import address
-from tflogs.store.folder import Folder
+from tflogs.store.delta import DeltaStore
 from tflogs.wire import protocol
 from tflogs.wire.prefix_hashes import Marker
 from tflogs.wire.protocol import Chunk, Header, Process, pack
@@ -49,7 +49,7 @@ def chunks_of(log, source_id="a" * 16, lines=40, **header):
 
 @pytest.fixture
 def folder(store):
-    return Folder.existing_or_new(store)
+    return DeltaStore.existing_or_new(store)
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +67,7 @@ def deliver(folder, *chunks):
 @pytest.mark.parametrize("seed", range(4))
 def test_repeated_and_reordered_chunks_and_changing_followers_give_the_tables_of_ingest(folder, store, expected, seed):
     dice = random.Random(seed)
-    followers, chunks = [Follower(folder), Follower(folder)], chunks_of(LOG) * 2
+    followers, chunks = [InboxConsumer(folder), InboxConsumer(folder)], chunks_of(LOG) * 2
     dice.shuffle(chunks) if seed else None
     for chunk in chunks:
         deliver(folder, chunk)
@@ -80,7 +80,7 @@ def test_an_open_run_is_queryable_to_its_last_line_and_enters_no_rate(folder, st
     cancelled = w.begin() + w.walk() + w.started() + w.exited(error="signal: terminated")
     first, last = chunks_of((cancelled + w.record("terraform: Stop called, initiating interrupt")).encode(), lines=6)
     deliver(folder, first)
-    following = Follower(folder)
+    following = InboxConsumer(folder)
     following.drain()
     assert len(query(store, "from events")) == 6
     assert pick(query(store, "from runs"), "outcome", "uncounted_reason") == [("crashed", "open")]
@@ -95,26 +95,26 @@ def test_an_open_run_is_queryable_to_its_last_line_and_enters_no_rate(folder, st
 def test_a_run_that_looks_over_counts_after_a_pause_unless_its_process_is_watched(
     folder, store, monkeypatch, process, reason
 ):
-    monkeypatch.setattr(follower, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(consumer, "QUIET_SECONDS", 0)
     [chunk] = chunks_of(LOG, lines=999, process=process)
     deliver(folder, Chunk(msgspec.structs.replace(chunk.header, last=False), chunk.log))
-    Follower(folder).drain()
+    InboxConsumer(folder).drain()
     assert pick(query(store, "from runs"), "uncounted_reason") == [reason]
 
 
 def test_the_run_of_a_vanished_runner_is_incomplete_until_the_rest_arrives(folder, store, expected):
     chunks = chunks_of(LOG)
     deliver(folder, *chunks[:2])
-    Follower(folder, idle_seconds=0).drain()
+    InboxConsumer(folder, idle_seconds=0).drain()
     assert pick(query(store, "from runs"), "outcome", "uncounted_reason") == [("incomplete", "no_run_end")]
     deliver(folder, *chunks[1:])
-    Follower(folder).drain()
+    InboxConsumer(folder).drain()
     assert comparable(store) == expected
 
 
 @pytest.mark.parametrize("rest_arrives", [False, True])
 def test_an_artifact_ingested_while_its_log_is_arriving_counts_once(folder, store, expected, rest_arrives):
-    chunks, following = chunks_of(LOG), Follower(folder)
+    chunks, following = chunks_of(LOG), InboxConsumer(folder)
     deliver(folder, *chunks[:2])
     following.drain()
     tflogs("ingest", "-", "--store", store, stdin=LOG)
@@ -128,14 +128,14 @@ def test_of_two_shipments_of_one_file_the_one_with_its_unfinished_line_stays(fol
     for digit, tail in zip("ab", tails, strict=True):
         [chunk] = chunks_of(LOG + b"cut", digit * 16, lines=999)
         deliver(folder, Chunk(chunk.header, LOG, tail=tail))
-        Follower(folder).drain()
+        InboxConsumer(folder).drain()
     assert (len(query(store, "from runs")), len(query(store, "from events where message like '%cut'"))) == (1, 1)
 
 
 def test_a_source_that_cannot_be_enriched_blocks_no_other(folder, store, expected):
     folder.write(f"inbox/{'b' * 16}-000000000.zst", b"damaged")
     deliver(folder, *chunks_of(LOG))
-    Follower(folder).drain()
+    InboxConsumer(folder).drain()
     assert comparable(store) == expected
     assert len(folder.list("inbox")) == 1
 
@@ -213,7 +213,7 @@ def test_a_server_in_trouble_asks_for_another_try(folder, monkeypatch, trouble, 
         raise OSError(errno.ENOSPC, "No space left on device")
 
     if trouble == "disk":
-        monkeypatch.setattr(Folder, "write", no_space)
+        monkeypatch.setattr(DeltaStore, "write", no_space)
     elif trouble == "busy":
         monkeypatch.setattr(app, "MAX_BYTES_IN_FLIGHT", 10)
     backlog = Backlog(bytes=app.MAX_BACKLOG_BYTES + (trouble == "backlog"))
@@ -285,7 +285,7 @@ def test_two_replicas_on_s3_with_one_killed_lose_and_repeat_nothing_and_tell_eac
         Service(tmp_path, s3_store, "--webhook", url, "--alert-seconds", "5").running() as first,
         Service(tmp_path, s3_store, "--webhook", url, "--alert-seconds", "5").running() as second,
     ):
-        eventually(lambda: told and not SharedState(Folder(s3_store)).read().outbox)
+        eventually(lambda: told and not SharedState(DeltaStore(s3_store)).read().outbox)
         for index, chunk in enumerate(chunks[:15]):
             assert post([first, second][index % 2], pack(chunk)).status == 204
         eventually(lambda: len(query(s3_store, "select distinct source_id from events")) == 4)

@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 from tflogs.errors import TflogsError
-from tflogs.store.folder import Folder
+from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database, Period
 
 _QUERY = """
@@ -23,7 +23,7 @@ def search(database: Database, text: str, period: Period, limit: int | None) -> 
     return database.stream(_QUERY.format(period=period.condition("seen_at")), {"text": text, "limit": limit})
 
 
-def around_run(folder: Folder, run_id: str) -> Database:
+def around_run(folder: DeltaStore, run_id: str) -> Database:
     """The store, without the days on which the run's log has no rows."""
     query = "select unnest(days) from sources where source_id = $source"
     days = Database(folder).read(query, {"source": run_id.rpartition("-")[0]})[0].to_pylist()
@@ -33,5 +33,5 @@ def around_run(folder: Folder, run_id: str) -> Database:
     return database
 
 
-def of_run(folder: Folder, run_id: str) -> pa.Table:
+def of_run(folder: DeltaStore, run_id: str) -> pa.Table:
     return around_run(folder, run_id).read("select * from events where run_id = $run order by seq", {"run": run_id})

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from tflogs.store.folder import Folder
+from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database
 from tflogs.store.signatures import read_renames
 
@@ -53,7 +53,7 @@ class Triage:
     first_namespaces: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, folder: Folder, muted: Iterable[str] = (), tickets: Mapping[str, str] | None = None) -> "Triage":
+    def of(cls, folder: DeltaStore, muted: Iterable[str] = (), tickets: Mapping[str, str] | None = None) -> "Triage":
         """Reads the keys against a store. A decision holds for all later names of its signature too."""
         renames = read_renames(folder)
 

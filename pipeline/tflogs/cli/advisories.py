@@ -51,10 +51,10 @@ def advisories(
     from tflogs.analysis.advisories.schemas import ADVISORIES, INCIDENTS
     from tflogs.analysis.triage import Triage
     from tflogs.cli.output import print_records
-    from tflogs.store.folder import Folder
+    from tflogs.store.delta import DeltaStore
     from tflogs.store.query import Database, Period
 
-    folder = Folder.existing(store)
+    folder = DeltaStore.existing(store)
     database = Database(folder)
     assessment = Assessment(database, Period(since, until), Triage.of(folder, muted, tickets))
     if renovate:

@@ -84,9 +84,9 @@ def check(
 
 def _from_store(store: str, muted: tuple[str, ...], tickets: dict[str, str]) -> list["Advisory"]:
     from tflogs.analysis.advisories.feed import current_advisories
-    from tflogs.store.folder import Folder
+    from tflogs.store.delta import DeltaStore
 
-    return current_advisories(Folder.existing(store), muted, tickets)
+    return current_advisories(DeltaStore.existing(store), muted, tickets)
 
 
 def _is_muted(advisory: "Advisory", muted: tuple[str, ...]) -> bool:

@@ -13,7 +13,7 @@ from tflogs.errors import UsageError
 from tflogs.search.settings import Cluster
 
 if TYPE_CHECKING:
-    from tflogs.upkeep.prune import Retention
+    from tflogs.maintenance.prune import Retention
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "y": 366 * 86_400}
 _LONGEST = timedelta(days=366 * 100)
@@ -56,7 +56,7 @@ def retention_options(command: F) -> F:
 
 
 def checked_retention(cluster: Cluster | None, *durations: timedelta | None) -> "Retention":
-    from tflogs.upkeep.prune import Retention
+    from tflogs.maintenance.prune import Retention
 
     retention = Retention(*durations)
     if retention.indexed is not None and not cluster:
@@ -82,7 +82,7 @@ def chore_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_chores(*, grace: timedelta, **arguments: Any) -> None:
-        from tflogs.upkeep.jobs import Chores
+        from tflogs.maintenance.jobs import Chores
 
         check_grace_beside_a_server(grace)
         cluster, policy = arguments["cluster"], arguments["redaction"].policy()

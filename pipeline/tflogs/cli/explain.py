@@ -93,10 +93,10 @@ def _story_of_run(store: str, run_id: str) -> "Story":
     from tflogs.analysis.events import around_run
     from tflogs.analysis.explain.history import since_last_good_run
     from tflogs.analysis.explain.story import story
-    from tflogs.store.folder import Folder
+    from tflogs.store.delta import DeltaStore
     from tflogs.store.query import Database
 
-    folder = Folder.existing(store)
+    folder = DeltaStore.existing(store)
     told = story(around_run(folder, run_id), run_id)
     if told.run["outcome"] != "ok":
         told.since_last_good_run = since_last_good_run(Database(folder), told.run)
@@ -105,10 +105,10 @@ def _story_of_run(store: str, run_id: str) -> "Story":
 
 def _latest_run(store: str, signature: str) -> str:
     from tflogs.analysis.crashes import latest_run
-    from tflogs.store.folder import Folder
+    from tflogs.store.delta import DeltaStore
     from tflogs.store.query import Database
 
-    run_id = latest_run(Database(Folder.existing(store)), signature)
+    run_id = latest_run(Database(DeltaStore.existing(store)), signature)
     note(f"The latest run with this crash is {run_id}.")
     return run_id
 
@@ -124,8 +124,8 @@ def _check_outputs(target: str, *files: str | None) -> None:
 def _stories_of_file(path: str, policy: "Policy", most: int) -> list["Story"]:
     from tflogs.analysis.explain.loose import loose_tables
     from tflogs.analysis.explain.story import chosen_runs, story
-    from tflogs.ingest.finding import find_inputs
-    from tflogs.ingest.inputs import read_chunks
+    from tflogs.load.finding import find_inputs
+    from tflogs.load.inputs import read_chunks
 
     inputs = [] if Path(path).is_dir() else list(find_inputs([path], ""))
     if len(inputs) != 1:
@@ -144,11 +144,11 @@ def _stories_of_file(path: str, policy: "Policy", most: int) -> list["Story"]:
 def _add_fleet(stories: list["Story"], store: str, muted: tuple[str, ...], tickets: dict[str, str]) -> None:
     from tflogs.analysis.explain.fleet import Fleet
     from tflogs.analysis.triage import Triage
-    from tflogs.store.folder import Folder
+    from tflogs.store.delta import DeltaStore
     from tflogs.store.query import Database
 
     try:
-        folder = Folder.existing(store)
+        folder = DeltaStore.existing(store)
         fleet = Fleet(Database(folder), Triage.of(folder, muted, tickets))
     except (TflogsError, OSError) as error:  # the run's own story needs no store
         note(f"Not compared with the fleet: {error}")

@@ -42,18 +42,18 @@ def ingest(
     import pyarrow as pa
 
     from tflogs.cli.output import print_rows
-    from tflogs.ingest import ingester
-    from tflogs.ingest.finding import find_inputs
-    from tflogs.store.folder import Folder
-    from tflogs.workers import default_jobs, open_workers
+    from tflogs.load.finding import find_inputs
+    from tflogs.load.ingest import ingest, useful_processes
+    from tflogs.load.workers import default_jobs, open_workers
+    from tflogs.store.delta import DeltaStore
 
     policy = redaction.policy()
     inputs = list(find_inputs(paths, store))
     with (
-        open_workers(scheduler, min(jobs or default_jobs(), ingester.useful_processes(inputs))) as workers,
+        open_workers(scheduler, min(jobs or default_jobs(), useful_processes(inputs))) as workers,
         progress_bar(sum(one.size for one in inputs), unit="B", unit_scale=True) as progress,
     ):
-        summary = ingester.ingest(inputs, Folder.existing_or_new(store), policy, labels, workers, progress)
+        summary = ingest(inputs, DeltaStore.existing_or_new(store), policy, labels, workers, progress)
     for path, cause in summary.failures:
         note(f"tflogs: {path}: {cause}")
     counts = summary.counts()

@@ -10,6 +10,7 @@ from tflogs.cli import (
     explain,
     ingest,
     install,
+    maintenance,
     opensearch,
     queries,
     regressions,
@@ -18,7 +19,6 @@ from tflogs.cli import (
     schedule,
     serve,
     settings,
-    upkeep,
 )
 from tflogs.cli.group import Commands
 from tflogs.cli.terminal import note
@@ -40,7 +40,7 @@ from tflogs.errors import UsageError
         ],
         "On a CI runner": [runner.run, runner.collect, check.check],
         "On a server": [serve.serve, schedule.schedule, opensearch.index, opensearch.dashboards],
-        "Upkeep": [upkeep.compact, upkeep.prune, upkeep.reprocess, upkeep.verify],
+        "Upkeep": [maintenance.compact, maintenance.prune, maintenance.reprocess, maintenance.verify],
     },
     epilog="`tflogs COMMAND --help` has a command's options and an example.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

@@ -87,9 +87,9 @@ def index(store: str, cluster: Cluster, rebuild: bool, wait: int, output_format:
     from tflogs.cli.output import print_rows
     from tflogs.search.indexer import Indexer
     from tflogs.search.patience import patiently
-    from tflogs.store.folder import Folder
+    from tflogs.store.delta import DeltaStore
 
-    indexer = Indexer(Folder.existing(store), cluster)
+    indexer = Indexer(DeltaStore.existing(store), cluster)
     tally = indexer.tally
     try:
         patiently(lambda: indexer.catch_up(rebuild=rebuild), wait, lambda: tally.logs)

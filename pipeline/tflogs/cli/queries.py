@@ -21,10 +21,10 @@ _FITS = "fits the given provider or repository"
 
 
 def _database(store: str) -> "Database":
-    from tflogs.store.folder import Folder
+    from tflogs.store.delta import DeltaStore
     from tflogs.store.query import Database
 
-    return Database(Folder.existing(store))
+    return Database(DeltaStore.existing(store))
 
 
 def extent(database: "Database") -> str:

@@ -52,10 +52,10 @@ def regressions(
     from tflogs.analysis.advisories.schemas import PIPELINES, SIGNATURES, VERSIONS
     from tflogs.analysis.triage import Triage
     from tflogs.cli.output import print_records
-    from tflogs.store.folder import Folder
+    from tflogs.store.delta import DeltaStore
     from tflogs.store.query import Database, Period
 
-    folder = Folder.existing(store)
+    folder = DeltaStore.existing(store)
     database = Database(folder)
     assessment = Assessment(database, Period(since, until), Triage.of(folder, muted, tickets))
     if not assessment.provider_releases and output_format == "table":

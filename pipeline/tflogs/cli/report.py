@@ -37,12 +37,12 @@ def report(
     from tflogs.analysis.report.documents import PAGE, Report
     from tflogs.analysis.report.week import Week, parse_zone
     from tflogs.analysis.triage import Triage
-    from tflogs.store.folder import Folder
+    from tflogs.store.delta import DeltaStore
     from tflogs.store.query import Database
 
     zone, now = parse_zone(timezone), datetime.now(UTC)
     chosen = Week.named(week, zone) if week and week != "latest" else Week.around(now, zone) - 1
-    folder = Folder.existing(store)
+    folder = DeltaStore.existing(store)
     database = Database(folder)
     if week == "latest":
         # A log without times is dated by its arrival, which says nothing of when the fleet last ran.

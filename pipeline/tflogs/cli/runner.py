@@ -60,7 +60,7 @@ class _Settings(NamedTuple):
         require_full_package("writing to a store instead of --server")
 
         def open_store() -> "Sink":
-            from tflogs.receive.local import LocalReceiver
+            from tflogs.load.local import LocalReceiver
 
             return LocalReceiver(self.store, self.redaction.policy(), adopt=adopt)
 

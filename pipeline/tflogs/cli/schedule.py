@@ -20,8 +20,8 @@ from tflogs.errors import TflogsError, UsageError
 from tflogs.text import counted
 
 if TYPE_CHECKING:
+    from tflogs.maintenance.jobs import Chores
     from tflogs.notify.schedule import Plan
-    from tflogs.upkeep.jobs import Chores
 
 _DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _OPTIONS = (
@@ -133,11 +133,11 @@ def schedule(store: str, once: bool, plan: "Plan", chores: "Chores", **_in_chore
     import signal
     import threading
 
+    from tflogs.maintenance.jobs import Caretaker, run_due
     from tflogs.notify.schedule import Schedule, start
-    from tflogs.store.folder import Folder
-    from tflogs.upkeep.jobs import Caretaker, run_due
+    from tflogs.store.delta import DeltaStore
 
-    folder = Folder.existing(store)
+    folder = DeltaStore.existing(store)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("tflogs").setLevel(logging.INFO)
     if once:

@@ -17,8 +17,8 @@ from tflogs.cli.settings import option
 from tflogs.search.settings import Cluster
 
 if TYPE_CHECKING:
+    from tflogs.maintenance.jobs import Chores
     from tflogs.notify.schedule import Plan
-    from tflogs.upkeep.jobs import Chores
 
 
 def _tokens(_context: click.Context, _parameter: click.Parameter, values: tuple[str, ...]) -> list[str]:
@@ -89,13 +89,13 @@ def serve(
     """
     from tflogs.analysis.advisories.feed import Feed
     from tflogs.analysis.explain.excerpt import explain_excerpt
+    from tflogs.load.replicas import check_writable
+    from tflogs.maintenance.jobs import Caretaker
     from tflogs.notify import schedule
-    from tflogs.receive.replicas import check_writable
     from tflogs.server import service
     from tflogs.server.app import Receiver
     from tflogs.server.companions import indexing
-    from tflogs.store.folder import Folder
-    from tflogs.upkeep.jobs import Caretaker
+    from tflogs.store.delta import DeltaStore
 
     if tls_key and not tls_cert:
         raise click.UsageError("--tls-key needs --tls-cert")
@@ -105,7 +105,7 @@ def serve(
     address = service.address(listen, has_token=bool(tokens))
     tls = service.Tls(tls_cert, tls_key) if tls_cert else None
     with service.listen(address) as listener, ExitStack() as companions:
-        folder = Folder.existing_or_new(store)
+        folder = DeltaStore.existing_or_new(store)
         check_writable(folder)
         enrichment = service.Enrichment(folder, idle_timeout)
         receiver = Receiver(

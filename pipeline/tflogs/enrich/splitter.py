@@ -14,7 +14,7 @@ from tflogs.enrich.log_rules import MOST_NOTICES, NOTICES
 from tflogs.enrich.loggers import read_loggers
 from tflogs.enrich.records import Hits, Records
 from tflogs.enrich.triggers import scan
-from tflogs.scan import within_lines
+from tflogs.redact.scan import within_lines
 
 # Real records reach 1.2 MB.
 MAX_RECORD_BYTES = 2 << 20

@@ -9,7 +9,7 @@ from tflogs.enrich.console_rules import SIGNS_WHEN_INDENTED
 from tflogs.enrich.log_rules import IN_PANIC, RULES
 from tflogs.enrich.records import Hits
 from tflogs.enrich.unfold import SIGNS_OF_FOLDING, unfold
-from tflogs.scan import Scanner
+from tflogs.redact.scan import Scanner
 
 SCANNER = Scanner([*(rule.trigger for rule in RULES), *SIGNS_WHEN_INDENTED, IN_PANIC], SIGNS_OF_FOLDING)
 

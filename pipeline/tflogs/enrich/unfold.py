@@ -6,7 +6,7 @@ from itertools import chain
 from tflogs.enrich.buffers import Text
 from tflogs.enrich.json_pieces import SOFT_BREAK
 from tflogs.enrich.json_records import as_text, cut_into_pieces
-from tflogs.scan import Scanner
+from tflogs.redact.scan import Scanner
 
 _HEADER = r"\d\d\d\d[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:\.\d\d\d(?:Z|[-+]\d\d\d\d))? \["
 _LEVEL = r"(?:TRACE|DEBUG|INFO|WARN|ERR)"

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from tflogs.notify.channels import Channel, DeliveryError
 from tflogs.notify.state import Message, SharedState, State
-from tflogs.store.folder import Folder
+from tflogs.store.delta import DeltaStore
 from tflogs.text import one_line
 
 log = logging.getLogger("tflogs.schedule")
@@ -23,7 +23,7 @@ _PATIENCE = timedelta(days=7)
 
 class Outbox:
     def __init__(
-        self, folder: Folder, state: SharedState, channels: Sequence[Channel], clock: Callable[[], datetime]
+        self, folder: DeltaStore, state: SharedState, channels: Sequence[Channel], clock: Callable[[], datetime]
     ) -> None:
         self._folder, self._state, self._clock = folder, state, clock
         self._channels = {channel.name: channel for channel in channels}

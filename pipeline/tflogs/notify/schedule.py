@@ -15,7 +15,7 @@ from tflogs.notify.channels import Channel
 from tflogs.notify.outbox import Outbox, log
 from tflogs.notify.state import SharedState, State
 from tflogs.store.commits import Snapshot
-from tflogs.store.folder import Folder
+from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database, Period
 from tflogs.text import one_line
 
@@ -40,7 +40,9 @@ class Plan:
 class Schedule:
     """Not for several threads at once."""
 
-    def __init__(self, folder: Folder, plan: Plan, clock: Callable[[], datetime] = lambda: datetime.now(UTC)) -> None:
+    def __init__(
+        self, folder: DeltaStore, plan: Plan, clock: Callable[[], datetime] = lambda: datetime.now(UTC)
+    ) -> None:
         self._folder, self._plan, self._clock = folder, plan, clock
         self._state = SharedState(folder)
         self._outbox = Outbox(folder, self._state, plan.channels, clock)
@@ -121,7 +123,7 @@ class Schedule:
         return Triage.of(self._folder, self._plan.muted, self._plan.tickets)
 
 
-def start(folder: Folder, plan: Plan) -> BackgroundScheduler:
+def start(folder: DeltaStore, plan: Plan) -> BackgroundScheduler:
     """The running scheduler. Jobs that are added to it run beside these; end it with `shutdown()`."""
     scheduler = BackgroundScheduler(
         timezone=UTC,  # in a zone with summer time, some releases misjudge an interval when the clocks change

@@ -6,8 +6,8 @@ from datetime import date, datetime
 import msgspec
 
 from tflogs.errors import TflogsError
-from tflogs.store.folder import Folder
-from tflogs.store.ledger import Ledger
+from tflogs.store.delta import DeltaStore
+from tflogs.store.state import StateDocument
 
 FORMAT_VERSION = 1
 
@@ -33,9 +33,9 @@ class State(msgspec.Struct, frozen=True):
 
 
 class SharedState:
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: DeltaStore) -> None:
         self._location = folder.location
-        self._ledger = Ledger(folder, "schedule", State)
+        self._ledger = StateDocument(folder, "schedule", State)
 
     def read(self) -> State:
         return self._understood(self._ledger.read())

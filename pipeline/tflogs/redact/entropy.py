@@ -5,8 +5,8 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate, groupby
 
+from tflogs.redact.scan import Scanner
 from tflogs.redact.syntax import SECRET_MASK, Span, line_end
-from tflogs.scan import Scanner
 
 # Nearly every random token has one of these, and few words and ids do.
 _SIGNS = (

@@ -8,8 +8,8 @@ from urllib.parse import quote, quote_plus
 
 import re2
 
+from tflogs.redact.scan import within_lines
 from tflogs.redact.syntax import BOX_MARGIN, SECRET_MASK, Span, compiled, line_end
-from tflogs.scan import within_lines
 
 # Such a value may spell anything by chance, so it is masked only where it stands alone, in text that can quote one.
 _COMMON = re.compile(r"[A-Za-z][a-z]{0,15}|[A-Z]{1,12}|[a-z]{1,10}[ _.-][a-z]{1,10}|[\d.:-]{1,12}")

@@ -13,11 +13,11 @@ from tflogs.redact.matching import find_secrets
 from tflogs.redact.names import outside_names
 from tflogs.redact.policy import Policy, compile_user_pattern
 from tflogs.redact.rules import BODY_RULES, SECRET_RULES, Rule
+from tflogs.redact.scan import Scanner
 from tflogs.redact.scripts import SCRIPT_ERRORS, SCRIPT_RULES
 from tflogs.redact.state import State
 from tflogs.redact.syntax import BODY_MASK, SECRET_KEY, SECRET_MASK, Span, inside_quotes
 from tflogs.redact.values import VALUE_BLOCKS, VALUE_RULES
-from tflogs.scan import Scanner
 
 _RULE_TABLES = (SECRET_RULES, VALUE_RULES, BODY_RULES, SCRIPT_RULES)
 _OTHER_TABLES = (SECRET_BLOCKS, VALUE_BLOCKS, BODY_BLOCKS, DUMP_STARTS, SCRIPT_ERRORS)

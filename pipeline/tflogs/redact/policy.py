@@ -9,7 +9,7 @@ import msgspec
 import re2
 
 from tflogs.errors import UsageError
-from tflogs.scan import within_lines
+from tflogs.redact.scan import within_lines
 
 _HTTP_BODIES, _SCRIPT_OUTPUT, _PROVIDER_TEXT = "http-bodies", "script-output", "provider-text:"
 

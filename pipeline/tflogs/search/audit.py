@@ -13,7 +13,7 @@ from tflogs.search.patience import patiently
 from tflogs.search.reading import Reader
 from tflogs.search.sending import levels_below
 from tflogs.search.settings import Cluster
-from tflogs.store.folder import Folder
+from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database
 from tflogs.tables import ENRICHED, EVENTS, Table
 
@@ -34,7 +34,7 @@ class Comparison(NamedTuple):
 
 
 def compare(
-    folder: Folder, cluster: Cluster, *, events_since: date | None = None, wait_seconds: float = 60
+    folder: DeltaStore, cluster: Cluster, *, events_since: date | None = None, wait_seconds: float = 60
 ) -> Comparison:
     """`events_since` leaves out earlier events, for a store that has pruned them while the cluster keeps them."""
     claimant, since = Claimant(), events_since.isoformat() if events_since else ""

@@ -11,7 +11,7 @@ from tflogs.search.cursor import BusyError
 from tflogs.search.indexer import Indexer, StoppedError
 from tflogs.search.patience import pauses
 from tflogs.search.settings import Cluster
-from tflogs.store.folder import Folder
+from tflogs.store.delta import DeltaStore
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ class Status(NamedTuple):
 
 
 def follow(
-    folder: Folder, cluster: Cluster, stop: threading.Event, on_status: Callable[[Status], object] = lambda _: None
+    folder: DeltaStore, cluster: Cluster, stop: threading.Event, on_status: Callable[[Status], object] = lambda _: None
 ) -> None:
     """Runs until `stop` is set, and never raises. `on_status` is called after each try."""
     indexer, status, waits = None, Status(), pauses()

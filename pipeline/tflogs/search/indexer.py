@@ -19,7 +19,7 @@ from tflogs.search.reading import Reader, Source
 from tflogs.search.retention import apply_retention
 from tflogs.search.sending import Sender
 from tflogs.search.settings import LEVELS, Cluster
-from tflogs.store.folder import Folder
+from tflogs.store.delta import DeltaStore
 from tflogs.tables import CRASHES, ENRICHED, PROVIDER_RUNS, TABLES
 
 logger = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class StoppedError(UnavailableError):
 class Indexer:
     """After any failure, the next call goes on from what the cluster has."""
 
-    def __init__(self, folder: Folder, cluster: Cluster, stop: threading.Event | None = None) -> None:
+    def __init__(self, folder: DeltaStore, cluster: Cluster, stop: threading.Event | None = None) -> None:
         self.tally = Tally()
         self.indexed_batch = 0  # as the live build last showed it
         self._cluster, self._stop = cluster, stop or threading.Event()

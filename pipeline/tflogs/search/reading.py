@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from tflogs.analysis.relations import namespace_of
 from tflogs.store.commits import Snapshot
-from tflogs.store.folder import DataFile, Folder
+from tflogs.store.delta import DataFile, DeltaStore
 from tflogs.tables import EVENTS, PROVIDER_RUNS, RUNS, SOURCES, Table
 
 _REMEMBERED_FILES = 20_000
@@ -33,7 +33,7 @@ class Source(NamedTuple):
 
 
 class Reader:
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: DeltaStore) -> None:
         self._folder = folder
         self._last_batch = lru_cache(_REMEMBERED_FILES)(self._read_last_batch)
         self._providers = lru_cache(_REMEMBERED_FILES)(self._read_providers)

@@ -18,11 +18,11 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from tflogs.errors import BadInputError
-from tflogs.receive.follower import Backlog
-from tflogs.receive.inbox import Clean, Inbox
+from tflogs.load.consumer import Backlog
+from tflogs.load.inbox import Clean, Inbox
 from tflogs.redact.policy import Policy
 from tflogs.server.metrics import Metrics
-from tflogs.store.folder import Folder
+from tflogs.store.delta import DeltaStore
 from tflogs.wire import protocol
 from tflogs.wire.protocol import Chunk, TooLargeError
 
@@ -49,7 +49,7 @@ class _RefusalError(Exception):
 
 @dataclass
 class Receiver:
-    folder: Folder
+    folder: DeltaStore
     policy: Policy
     tokens: Collection[str]  # none: anyone who can connect may send
     check_tokens: Collection[str]

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 
 from tflogs.search.settings import Cluster
 from tflogs.server.metrics import Metrics
-from tflogs.store.folder import Folder
+from tflogs.store.delta import DeltaStore
 
 
 @contextmanager
-def indexing(folder: Folder, cluster: Cluster, metrics: Metrics) -> Iterator[None]:
+def indexing(folder: DeltaStore, cluster: Cluster, metrics: Metrics) -> Iterator[None]:
     from tflogs.search.following import Status, follow
 
     status, stop = Status(), threading.Event()

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 
-from tflogs.receive.follower import Backlog
+from tflogs.load.consumer import Backlog
 
 REFUSALS = ("unauthorized", "malformed", "too_large", "busy", "backlog", "disk_full", "store_failed")
 

@@ -15,10 +15,10 @@ import uvicorn
 from starlette.applications import Starlette
 
 from tflogs.errors import TflogsError, UsageError
-from tflogs.receive.follower import Follower
-from tflogs.receive.replicas import HEARTBEAT_SECONDS, Replica
+from tflogs.load.consumer import InboxConsumer
+from tflogs.load.replicas import HEARTBEAT_SECONDS, Replica
 from tflogs.server.metrics import Metrics
-from tflogs.store.folder import Folder
+from tflogs.store.delta import DeltaStore
 
 # Each commit adds a few files, and rows are queryable about this long after their chunk.
 _SECONDS_BETWEEN_COMMITS = 3
@@ -63,8 +63,8 @@ def listen(at: Address) -> socket.socket:
 class Enrichment:
     """The follower's thread, and the heartbeat that claims its share of the sources."""
 
-    def __init__(self, folder: Folder, idle_seconds: float) -> None:
-        self.follower = Follower(folder, idle_seconds)
+    def __init__(self, folder: DeltaStore, idle_seconds: float) -> None:
+        self.follower = InboxConsumer(folder, idle_seconds)
         self.metrics = Metrics(lambda: self.follower.backlog)
         self.is_healthy = True
         self._replica = Replica(folder)

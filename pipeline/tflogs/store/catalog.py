@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import islice
 
 from tflogs.store.commits import Head
-from tflogs.store.folder import DataFile, Folder
+from tflogs.store.delta import DataFile, DeltaStore
 from tflogs.store.segments import Block, Segment, read_blocks
 from tflogs.store.sources import StoredSource
 from tflogs.tables import SOURCES
@@ -18,7 +18,7 @@ _MOST_SEGMENTS = 8
 class Catalog:
     """The committed sources, and those of the batch being written."""
 
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: DeltaStore) -> None:
         self.folder = folder
         self.number = -1
         self._segments: list[Segment] = []

@@ -13,7 +13,7 @@ from deltalake.exceptions import CommitFailedError
 from deltalake.transaction import AddAction, RemoveAction
 
 from tflogs.errors import TflogsError
-from tflogs.store.folder import PARTITION, DataFile, Folder, data_files, now
+from tflogs.store.delta import PARTITION, DataFile, DeltaStore, data_files, now
 from tflogs.tables import ENRICHED, RUNS, SOURCES, Table
 
 _APP = "tflogs"
@@ -37,7 +37,7 @@ class OvertakenError(Exception):
 class Head:
     """The store with every committed batch in place: the state on which the next batch builds."""
 
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: DeltaStore) -> None:
         self.folder = folder
         self.number, applied = _latest_number(folder, SOURCES), _latest_number(folder, RUNS)
         if applied < self.number - 1 or (applied > self.number and self.is_current()):
@@ -74,7 +74,7 @@ class Head:
 class Snapshot:
     """The tables as they were after one whole batch."""
 
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: DeltaStore) -> None:
         self.folder = folder
         self._runs = folder.delta(RUNS.name)
         self.number = batch_number(self._runs)
@@ -95,7 +95,7 @@ def _files_after(number: int, delta: DeltaTable) -> list[DataFile]:
     return data_files(delta)
 
 
-def _latest_number(folder: Folder, table: Table) -> int:
+def _latest_number(folder: DeltaStore, table: Table) -> int:
     with folder.latest(table.name) as delta:
         return batch_number(delta)
 
@@ -104,7 +104,7 @@ def batch_number(delta: DeltaTable) -> int:
     return delta.transaction_version(_APP) or 0
 
 
-def _apply(folder: Folder, batch: _Batch) -> None:
+def _apply(folder: DeltaStore, batch: _Batch) -> None:
     for table in ENRICHED:
         if table.name not in batch.changes and table is not RUNS:
             continue
@@ -117,7 +117,7 @@ def _apply(folder: Folder, batch: _Batch) -> None:
                 raise
 
 
-def _commit(folder: Folder, delta: DeltaTable, table: Table, batch: _Batch, metadata: dict[str, str]) -> None:
+def _commit(folder: DeltaStore, delta: DeltaTable, table: Table, batch: _Batch, metadata: dict[str, str]) -> None:
     known = {field.name for field in delta.schema().fields}
     if added := [field for field in table.schema if field.name not in known]:
         # They come after the partition. A second try could step over another writer's commit of this batch's number.

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from tflogs.errors import TflogsError
 from tflogs.store.commits import Snapshot
-from tflogs.store.folder import Folder
+from tflogs.store.delta import DeltaStore
 from tflogs.tables import ENRICHED, TABLES, Table
 
 _ROWS_AT_ONCE = 10_000
@@ -70,7 +70,7 @@ class Queries(ABC):
 
 
 class Database(Queries):
-    def __init__(self, folder: Folder, days: Container[str] | None = None) -> None:
+    def __init__(self, folder: DeltaStore, days: Container[str] | None = None) -> None:
         """`days` leaves the rows of other days unread, for a caller that knows where to look."""
         super().__init__()
         self.snapshot = Snapshot(folder)

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from tflogs.store.days import day_name, day_of
-from tflogs.store.files import Files
+from tflogs.store.objects import ObjectStore
 from tflogs.wire.zstd import zstd
 
 _CHUNK_BYTES = 4 << 20
@@ -35,19 +35,19 @@ def raw_frames(path: Path) -> Iterator[Callable[[bytes], None]]:
 
 
 @contextmanager
-def open_raw(files: Files, raw: str | Path) -> Iterator[zstd.ZstdFile]:
+def open_raw(files: ObjectStore, raw: str | Path) -> Iterator[zstd.ZstdFile]:
     """`raw` is a name in the store, or the path of a file that is not published yet."""
     with raw.open("rb") if isinstance(raw, Path) else files.open(raw) as packed, zstd.ZstdFile(packed) as file:
         yield file
 
 
-def read_raw(files: Files, raw: str | Path) -> Iterator[bytes]:
+def read_raw(files: ObjectStore, raw: str | Path) -> Iterator[bytes]:
     with open_raw(files, raw) as file:
         while chunk := file.read(_CHUNK_BYTES):
             yield chunk
 
 
-def same_place(files: Files, old: str | Path, offset: int, new: str | Path) -> int:
+def same_place(files: ObjectStore, old: str | Path, offset: int, new: str | Path) -> int:
     """Where in a line-for-line copy the line starts that starts at `offset` in the old text."""
     lines = 0
     for chunk in read_raw(files, old):
@@ -57,7 +57,7 @@ def same_place(files: Files, old: str | Path, offset: int, new: str | Path) -> i
         return sum(map(len, islice(file, lines)))
 
 
-def blank_lines(files: Files, raw: str | Path, copy: Path, blanked: Sequence[range]) -> bool:
+def blank_lines(files: ObjectStore, raw: str | Path, copy: Path, blanked: Sequence[range]) -> bool:
     """Write a copy in which the lines with those numbers are empty, and tell whether it has any text."""
     spans = sorted(blanked, key=lambda span: span.start, reverse=True)
     has_text = False

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tflogs.store.folder import DataFile, Folder
+from tflogs.store.delta import DataFile, DeltaStore
 from tflogs.store.sources import StoredSource, as_sources
 from tflogs.tables import SOURCES
 from tflogs.wire.prefix_hashes import hash_of
@@ -28,7 +28,7 @@ class Block(NamedTuple):
         return pa.Table.from_batches([pa.ipc.read_record_batch(zstd.decompress(self.packed), SOURCES.schema)])
 
 
-def read_blocks(folder: Folder, file: DataFile) -> list[Block]:
+def read_blocks(folder: DeltaStore, file: DataFile) -> list[Block]:
     with folder.parquet(SOURCES, file) as parquet:
         return [
             Block(len(rows), zstd.compress(rows.serialize(), 1))

@@ -3,8 +3,8 @@
 import msgspec
 
 from tflogs.errors import TflogsError
-from tflogs.store.folder import Folder
-from tflogs.store.ledger import Ledger
+from tflogs.store.delta import DeltaStore
+from tflogs.store.state import StateDocument
 
 LEDGER = "signatures"
 FORMAT_VERSION = 1
@@ -25,11 +25,11 @@ class Renames(msgspec.Struct):
         return found
 
 
-def read_renames(folder: Folder) -> Renames:
+def read_renames(folder: DeltaStore) -> Renames:
     """Opening a ledger creates it, so this looks first: a reader may have no right to write."""
     if not folder.list(f"ledgers/{LEDGER}/_delta_log"):
         return Renames()
-    renames = Ledger(folder, LEDGER, Renames).read()
+    renames = StateDocument(folder, LEDGER, Renames).read()
     if renames.format > FORMAT_VERSION:
         raise TflogsError(f"{folder.location}: its signatures have format {renames.format}; upgrade tflogs")
     return renames

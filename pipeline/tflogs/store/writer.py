@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from tflogs.selection import select_rows
 from tflogs.store.days import day_name, days_of, distinct_days
-from tflogs.store.folder import LIVE, PARTITION, DataFile, Folder
+from tflogs.store.delta import LIVE, PARTITION, DataFile, DeltaStore
 from tflogs.tables import KEYWORD, TIME, Row, Table
 
 _ROW_GROUP_BYTES = 12 << 20
@@ -55,7 +55,7 @@ class TableWriter:
             self.add(rows)
         self.add_rows(other._rows)
 
-    def publish(self, folder: Folder) -> list[DataFile]:
+    def publish(self, folder: DeltaStore) -> list[DataFile]:
         self._finish()
         published = []
         for path, day in self._finished:

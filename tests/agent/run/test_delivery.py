@@ -13,8 +13,8 @@ from tests.support import example, pick, query, tflogs
 from tflogs.agent.run.digest import DECISIVE, digest_of
 from tflogs.agent.shipper import Shipper
 from tflogs.agent.spool import Spool
-from tflogs.receive.follower import Follower
-from tflogs.store.folder import Folder
+from tflogs.load.consumer import InboxConsumer
+from tflogs.store.delta import DeltaStore
 from tflogs.wire import protocol
 from tflogs.wire.client import RefusedError
 from tflogs.wire.protocol import DIGEST_NUMBER, Chunk, Process, pack, unpack
@@ -55,8 +55,8 @@ def test_a_job_sends_its_crash_before_its_backlog(job):
 
     with http_server(answer) as url:
         job.run(["--server", url], "terraform", "apply")
-    deliver(folder := Folder.existing_or_new(job.store), *taken)
-    Follower(folder, idle_seconds=0).drain()
+    deliver(folder := DeltaStore.existing_or_new(job.store), *taken)
+    InboxConsumer(folder, idle_seconds=0).drain()
     assert job.runs("outcome", "exit_code", "uncounted_reason") == [("crashed", 1, None)]
     assert folder.list("inbox") == []
     tflogs("collect", "--once", "--state", job.state, *job.to_store)
@@ -92,20 +92,20 @@ def decided(store):
 )
 def test_a_digest_decides_a_run_as_its_chunks_do_wherever_the_backlog_is_cut(tmp_path, name, exit_code):
     chunks = wrapped(name, exit_code)
-    deliver(whole := Folder.existing_or_new(tmp_path / "whole"), *chunks)
-    Follower(whole).drain()
+    deliver(whole := DeltaStore.existing_or_new(tmp_path / "whole"), *chunks)
+    InboxConsumer(whole).drain()
     for arrived in (1, len(chunks) // 2, len(chunks) - 1):
-        deliver(folder := Folder.existing_or_new(tmp_path / str(arrived)), digest_of(chunks), *chunks[:arrived])
-        Follower(folder).drain()
+        deliver(folder := DeltaStore.existing_or_new(tmp_path / str(arrived)), digest_of(chunks), *chunks[:arrived])
+        InboxConsumer(folder).drain()
         assert pick(query(folder.location, "select * from runs"), "uncounted_reason") == ["open"]
-        Follower(folder, idle_seconds=0).drain()
+        InboxConsumer(folder, idle_seconds=0).drain()
         assert decided(folder.location) == decided(whole.location)
 
 
 def test_a_digest_whose_backlog_has_come_is_dropped(store):
     chunks = wrapped("crashed-random-3.1.0", 1)
-    deliver(folder := Folder.existing_or_new(store), digest_of(chunks), *chunks)
-    Follower(folder).drain()
+    deliver(folder := DeltaStore.existing_or_new(store), digest_of(chunks), *chunks)
+    InboxConsumer(folder).drain()
     assert (folder.list("inbox"), query(store, "select count(*) n from crashes")) == ([], [{"n": 1}])
 
 

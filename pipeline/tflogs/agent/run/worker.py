@@ -20,7 +20,7 @@ from tflogs.agent.spool import Spool
 from tflogs.errors import TflogsError
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import redact_bytes
-from tflogs.scan import Scanner
+from tflogs.redact.scan import Scanner
 from tflogs.wire.client import BriefAdvisory
 from tflogs.wire.protocol import Chunk
 

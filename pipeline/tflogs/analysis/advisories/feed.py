@@ -11,7 +11,7 @@ from tflogs.analysis.advisories.assessment import Assessment
 from tflogs.analysis.advisories.public import Advisory, public_advisories
 from tflogs.analysis.advisories.renovate import preset
 from tflogs.analysis.triage import Triage
-from tflogs.store.folder import Folder
+from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database, Period
 
 # Every job and pull request of a fleet asks. An answer is kept for much longer than it took to make.
@@ -20,14 +20,14 @@ _MIN_SECONDS_KEPT, _MAX_SECONDS_KEPT, _KEPT_PER_SECOND_OF_WORK = 5, 60, 50
 _MAX_BRIEF_WAIT_SECONDS = 0.5
 
 
-def current_advisories(folder: Folder, muted: Iterable[str], tickets: Mapping[str, str] | None) -> list[Advisory]:
+def current_advisories(folder: DeltaStore, muted: Iterable[str], tickets: Mapping[str, str] | None) -> list[Advisory]:
     return public_advisories(Assessment(Database(folder), Period(), Triage.of(folder, muted, tickets)).advisories)
 
 
 class Feed:
     """Gives each route's JSON from one assessment, which is at most a minute old. Safe among threads."""
 
-    def __init__(self, folder: Folder, muted: Iterable[str] = (), tickets: Mapping[str, str] | None = None) -> None:
+    def __init__(self, folder: DeltaStore, muted: Iterable[str] = (), tickets: Mapping[str, str] | None = None) -> None:
         self._arguments = folder, tuple(muted), tickets
         self._lock, self._worker = threading.Lock(), ThreadPoolExecutor(1, "advisories")
         self._newest: Future[list[Advisory]] | None = None

@@ -13,7 +13,7 @@ from tflogs.enrich.recognise import Recogniser
 from tflogs.errors import BadInputError
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import Redactor, redact_text
-from tflogs.store.folder import now
+from tflogs.store.delta import now
 from tflogs.store.query import LooseTables
 from tflogs.tables import ENRICHED, EVENTS, TABLES
 

@@ -11,8 +11,8 @@ from tflogs.redact.policy import Policy
 from tflogs.redact.providers.messages import safe_continuation, safe_message
 from tflogs.redact.providers.safe import ERROR_TEXT_FIELDS, SAFE_VALUES, SDK_FIELDS
 from tflogs.redact.providers.state import ProviderState, provider_name
+from tflogs.redact.scan import Scanner
 from tflogs.redact.syntax import ANY_MASK, BODY_FIELD, BODY_MASK, TEXT_MASK, as_tree, compiled, inside_quotes, line_end
-from tflogs.scan import Scanner
 
 
 def _none_of(words: list[str]) -> str:

@@ -5,7 +5,7 @@ from tflogs.redact.policy import Policy
 from tflogs.redact.providers.json_records import JsonRecords
 from tflogs.redact.providers.state import ProviderState
 from tflogs.redact.providers.text_records import TextRecords
-from tflogs.scan import Scanner
+from tflogs.redact.scan import Scanner
 
 _ANY_JSON = Scanner([r'\{"@'])
 _DUMP_SCANNER = Scanner([start.trigger for start in DUMP_STARTS.values()])

@@ -1,0 +1,248 @@
+"""`tflogs compact`, `prune`, `reprocess` and `verify`."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tflogs.cli import options
+from tflogs.cli.chores import check_grace_beside_a_server, checked_retention, grace_option, retention_options
+from tflogs.cli.opensearch import cluster_options
+from tflogs.cli.redaction import Redaction, redaction_options
+from tflogs.cli.settings import option
+from tflogs.cli.terminal import counted, note, printable, progress_bar
+from tflogs.search.settings import Cluster
+from tflogs.text import listed
+
+if TYPE_CHECKING:
+    from tflogs.store.delta import DeltaStore
+
+_SECONDS_FOR_OPENSEARCH = 120
+
+
+def _open(store: str, grace: timedelta) -> "DeltaStore":
+    from tflogs.load.replicas import any_server_follows
+    from tflogs.store.delta import DeltaStore
+
+    folder = DeltaStore.existing(store)
+    if any_server_follows(folder):
+        check_grace_beside_a_server(grace)
+    return folder
+
+
+@click.command()
+@options.store
+@grace_option
+@options.output_format
+def compact(store: str, grace: timedelta, output_format: str) -> None:
+    """Merge small files, and delete those whose grace period is over.
+
+    \b
+    Example:
+      tflogs compact --store /var/lib/tflogs
+    """
+    from tflogs.maintenance.compact import compact
+    from tflogs.maintenance.sweep import sweep
+
+    folder = _open(store, grace)
+    counts = compact(folder) + sweep(folder, grace)
+    merged = f"Merged {counted(counts['merged'], 'file')} into {counts['written']:,}."
+    sentences = [merged if counts["merged"] else "Nothing to merge.", _deleted(counts)]
+    _print(output_format, sentences, counts, "merged", "written", "deleted", "bytes")
+
+
+@click.command()
+@options.store
+@retention_options
+@click.option("--erase-run", "run_ids", multiple=True, metavar="RUN_ID", help="Erase this run for good; repeatable.")
+@click.option("--erase-repository", "repositories", multiple=True, metavar="NAME", help="And all runs of this one.")
+@option("--dry-run", is_flag=True, help="Say what would go, and change nothing.")
+@grace_option
+@cluster_options(level=False, help="Prune this cluster too.")
+@options.output_format
+def prune(
+    store: str,
+    keep_raw: timedelta | None,
+    keep_events: timedelta | None,
+    keep_indexed: timedelta | None,
+    run_ids: tuple[str, ...],
+    repositories: tuple[str, ...],
+    dry_run: bool,
+    grace: timedelta,
+    cluster: Cluster | None,
+    output_format: str,
+) -> None:
+    """Drop old raw text and events, or erase runs.
+
+    Retention leaves the other tables, so rates and crashes reach back as far as before. An erased run goes from all
+    tables and from the raw text at once, and is not stored again.
+
+    \b
+    Examples:
+      tflogs prune --keep-raw 90d --keep-events 30d --dry-run
+      tflogs prune --erase-run 5f0c2a9e71b4d683-2 --opensearch https://search.example:9200
+    """
+    from tflogs.maintenance.erase import erase
+    from tflogs.maintenance.prune import prune
+    from tflogs.maintenance.sweep import sweep
+
+    retention = checked_retention(cluster, keep_raw, keep_events, keep_indexed)
+    folder = _open(store, grace)
+    sentences, runs, reports = [], list[str](), list[str]()
+    if run_ids or repositories:
+        runs, reports = erase(folder, run_ids, repositories, grace, dry_run=dry_run)
+        sentences.append(f"{'Would erase' if dry_run else 'Erased'} {counted(len(runs), 'run')}")
+        sentences[-1] += f": {listed(runs, 10)}." if runs else "."
+        if reports:
+            sentences.append(f"Reports that may quote them {'would go' if dry_run else 'went'} too: {listed(reports)}.")
+        if not dry_run:
+            _index(folder, cluster)
+    counts = prune(folder, retention, cluster, dry_run=dry_run)
+    if retention.is_set:
+        parts = [f"the raw text of {counted(counts['logs'], 'log')}", f"{counted(counts['events'], 'event')}"]
+        parts.append(f"{counted(counts['indexed'], 'event')} in OpenSearch")
+        chosen = [part for part, duration in zip(parts, retention, strict=True) if duration is not None]
+        sentences.append(f"{'Would drop' if dry_run else 'Dropped'} {', '.join(chosen)}.")
+    if not sentences:
+        sentences.append("No retention is set, so all is kept; see --keep-raw and --keep-events.")
+    if not dry_run:
+        counts += sweep(folder, grace)
+    figures = {name: counts[name] for name in ("logs", "events", "indexed", "deleted", "bytes")}
+    figures_and_runs = {**figures, "erased_runs": runs, "reports": reports}
+    _print(output_format, [*sentences, _deleted(counts)], figures_and_runs, *figures_and_runs)
+
+
+@click.command()
+@options.store
+@options.period
+@redaction_options
+@option("--drop-http-bodies", is_flag=True, help="Also take out the HTTP bodies that were stored on request.")
+@option("--drop-damaged", is_flag=True, help="First give up the files that `tflogs verify` finds missing or damaged.")
+@options.workers
+@cluster_options(level=False, help="Bring this cluster level afterwards.")
+@options.output_format
+def reprocess(
+    store: str,
+    since: datetime | None,
+    until: datetime | None,
+    redaction: Redaction,
+    drop_http_bodies: bool,
+    drop_damaged: bool,
+    jobs: int | None,
+    scheduler: str | None,
+    cluster: Cluster | None,
+    output_format: str,
+) -> None:
+    """Rebuild the tables from raw text, with today's rules, signatures and redaction.
+
+    --since and --until choose logs by when they arrived. Runs whose raw text is pruned stay.
+
+    \b
+    Example:
+      tflogs reprocess --since 30d --redact 'acme_[0-9a-f]{32}'
+    """
+    from tflogs.load.workers import default_jobs, open_workers
+    from tflogs.maintenance import verify
+    from tflogs.maintenance.reprocess import reprocess
+    from tflogs.store.delta import DeltaStore
+    from tflogs.store.query import Period
+
+    policy, period = redaction.policy(drop_http_bodies=drop_http_bodies), Period(since, until)
+    with open_workers(scheduler, jobs or default_jobs()) as workers, _progress() as progress:
+        folder = DeltaStore.existing(store)
+        dropped = verify.drop_damaged(folder, period) if drop_damaged else 0
+        summary = reprocess(folder, policy, period, workers, progress)
+    for path, cause in summary.failures:
+        note(f"tflogs: {path}: {cause}; see `tflogs verify`")
+    if cluster:
+        _index(folder, cluster)
+    counts = summary.counts + Counter(renamed=len(summary.renamed), dropped=dropped, failed=len(summary.failures))
+    sentences = [f"Reprocessed {counted(counts['changed'] + counts['same'], 'log')}; {counts['changed']:,} changed."]
+    sentences += _remarks(
+        counts,
+        pruned=("Kept {} without raw text.", "log"),
+        open=("Left {} that had not ended.", "log"),
+        renamed=("Renamed {}.", "signature"),
+        dropped=("Gave up {}.", "damaged file"),
+    )
+    _print(output_format, sentences, counts, "changed", "same", "pruned", "open", "renamed", "dropped", "failed")
+    if summary.failures:
+        raise SystemExit(1)
+
+
+@click.command()
+@options.store
+@options.period
+@cluster_options(level=False, help="Compare this cluster too.")
+@options.output_format
+def verify(
+    store: str, since: datetime | None, until: datetime | None, cluster: Cluster | None, output_format: str
+) -> None:
+    """Compare raw text, tables and OpenSearch, and say what mends each difference.
+
+    --since and --until choose logs by when they arrived. The exit status is 1 if anything differs.
+
+    \b
+    Example:
+      tflogs verify --since 7d --opensearch https://search.example:9200
+    """
+    from tflogs.maintenance.verify import Finding, verify
+    from tflogs.store.delta import DeltaStore
+    from tflogs.store.query import Period
+
+    with _progress() as progress:
+        counts, findings = verify(DeltaStore.existing(store), Period(since, until), cluster, progress)
+    if output_format != "table":
+        from tflogs.cli.output import print_records
+
+        print_records(Finding._fields, [finding._asdict() for finding in findings], output_format)
+    else:
+        for finding in findings:
+            click.echo(printable(f"{finding.subject}: {finding.problem}\n  Mend: {finding.mend}"))
+        agreed = f"{counted(counts['compared'], 'log')} and the tables{' and OpenSearch' * bool(cluster)} agree."
+        remarks = _remarks(
+            counts,
+            pruned=("Skipped {} without raw text.", "log"),
+            waiting=("OpenSearch has yet to get {}; `tflogs index` sends them.", "changed log"),
+        )
+        click.echo(" ".join([f"{counted(len(findings), 'difference')}." if findings else agreed, *remarks]))
+    if findings:
+        raise SystemExit(1)
+
+
+def _index(folder: "DeltaStore", cluster: Cluster | None) -> None:
+    if not cluster:
+        note("tflogs: if OpenSearch has these runs, they stay there until `tflogs index` or a server's indexer runs")
+        return
+    from tflogs.search.indexer import Indexer
+    from tflogs.search.patience import patiently
+
+    patiently(Indexer(folder, cluster).catch_up, _SECONDS_FOR_OPENSEARCH)
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[float], object]]:
+    with progress_bar(100, bar_format="{l_bar}{bar}| {elapsed}<{remaining}") as add:
+        yield lambda share: add(share * 100)
+
+
+def _remarks(counts: Counter[str], **wordings: tuple[str, str]) -> list[str]:
+    return [text.format(counted(counts[name], noun)) for name, (text, noun) in wordings.items() if counts[name]]
+
+
+def _deleted(counts: Counter[str]) -> str:
+    return f"Deleted {counted(counts['deleted'], 'unused file')} ({counts['bytes'] / 1e6:,.1f} MB)." * bool(
+        counts["deleted"]
+    )
+
+
+def _print(output_format: str, sentences: Sequence[str], figures: dict[str, Any], *names: str) -> None:
+    if output_format == "table":
+        click.echo(printable(" ".join(filter(None, sentences))))
+    else:
+        from tflogs.cli.output import print_records
+
+        print_records(names, [figures], output_format)

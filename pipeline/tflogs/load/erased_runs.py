@@ -1,0 +1,110 @@
+"""Takes the text of erased runs out of a log. The other runs keep their line numbers, and their ids."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from itertools import accumulate
+from pathlib import Path
+
+import numpy as np
+
+from tflogs.enrich.json_pieces import SOFT_BREAK
+from tflogs.enrich.reader import LogReader
+from tflogs.enrich.timeline import Timed
+from tflogs.enrich.unfold import break_joined_lines
+from tflogs.enrich.units import ends_all_units
+from tflogs.line_tags import SKIPPED, TAG_START, Line, read_tagged
+from tflogs.store.objects import ObjectStore
+from tflogs.store.raw import open_raw, read_raw
+
+# An id is a run's place in its log, so something that opens a run must stay in that place.
+PLACEHOLDER = b"2000-01-01T00:00:00.000Z [INFO]  Terraform version: 0.0.0 [REDACTED]"
+# Units are sorted by their version lines at INFO, so a unit's run that had none must not gain one.
+_PLACEHOLDER_FOR_CONSOLE = PLACEHOLDER.replace(b"[INFO] ", b"[DEBUG]")
+_VERSION_LINES = (b"Terraform version: ", b"OpenTofu version: ")
+
+
+@dataclass
+class _Layout:
+    """Where the runs of a log stand."""
+
+    # For each line on which a run opens, the run of each record from there to the end of the line.
+    openings: dict[int, list[int]] = field(default_factory=dict)
+    # The first line of a unit that continues the text above it, and the run of both.
+    handovers: dict[int, int] = field(default_factory=dict)
+    units: dict[int, bytes] = field(default_factory=dict)  # by run
+    with_version: set[int] = field(default_factory=set)
+
+    def placeholder(self, run: int) -> Line:
+        is_console = any(self.units.values()) and run not in self.with_version
+        return Line(_PLACEHOLDER_FOR_CONSOLE if is_console else PLACEHOLDER, unit=self.units.get(run, b""))
+
+
+def without_runs(files: ObjectStore, raw: str | Path, run_ids: Collection[str]) -> Iterator[bytes]:
+    """Each line of the text, with a placeholder and empty lines for each of those runs."""
+    erased = {int(run_id.rpartition("-")[2]) for run_id in run_ids}
+    layout = _read_layout(files, raw)
+    current: dict[bytes, int] = {}  # the run that each unit is in
+    with open_raw(files, raw) as file:
+        for number, stored in enumerate(file, 1):
+            text = stored.removesuffix(b"\n")
+            is_tagged = text.startswith(TAG_START)
+            lines = read_tagged(text) if is_tagged else [Line(text)]
+            unit = lines[0].unit if lines else b""
+            run, opened = layout.handovers.get(number) or current.get(unit, 0), layout.openings.get(number, [])
+            current[unit] = opened[-1] if opened else run
+            if erased.isdisjoint([run, *opened]) or any(map(ends_all_units, lines)):
+                yield stored
+                continue
+            kept = _without_erased(lines, run, opened, erased, layout)
+            if is_tagged or any(line.unit for line in kept):
+                yield (b"".join(map(Line.tagged, kept)) or SKIPPED) + stored[len(text) :]
+            else:
+                yield b"".join(line.text for line in kept) + stored[len(text) :]
+
+
+def _without_erased(lines: list[Line], run: int, opened: list[int], erased: set[int], layout: _Layout) -> list[Line]:
+    """Returns what stays of one stored line, which begins in `run`. After a kill, the next run starts in mid-line."""
+    if not opened:
+        return []
+    records = [line._replace(text=text) for line in lines for text in break_joined_lines(line.text).split(SOFT_BREAK)]
+    owners = [run] * (len(records) - len(opened)) + opened if len(lines) == 1 else _owners(records, run, opened)
+    kept = []
+    for record, owner in zip(records, owners, strict=False):
+        if owner not in erased:
+            kept.append(record)
+        elif owner != run:
+            kept.append(layout.placeholder(owner))
+        run = owner
+    return kept
+
+
+def _owners(lines: list[Line], run: int, opened: list[int]) -> list[int]:
+    """Returns the run of each line that a log shipper has put into one message, by the version lines among them."""
+    opens = [any(start in line.text for start in _VERSION_LINES) for line in lines]
+    runs = [run, *dict.fromkeys(opened)]
+    opens[0] |= sum(opens) < len(runs) - 1
+    return [runs[min(count, len(runs) - 1)] for count in accumulate(map(int, opens))]
+
+
+def _read_layout(files: ObjectStore, raw: str | Path) -> _Layout:
+    layout = _Layout()
+    last_run = last_line = 0
+    for block in _blocks(files, raw):
+        runs, lines = block.each_row([run.number for run in block.runs]), block.records.line
+        if (first := block.runs[0]).number == last_run and first.unit != layout.units[last_run]:
+            layout.handovers[int(lines[0])] = last_run
+        layout.units.update((run.number, run.unit) for run in block.runs)
+        layout.with_version.update(runs[block.records.begin_with(_VERSION_LINES, ~block.records.console)].tolist())
+        opening_lines = [last_line, *lines[np.diff(runs, prepend=last_run) > 0]]
+        for row in np.flatnonzero(np.isin(lines, opening_lines)):
+            if runs[row] > last_run or lines[row] == last_line:
+                last_run, last_line = int(runs[row]), int(lines[row])
+                layout.openings.setdefault(last_line, []).append(last_run)
+    return layout
+
+
+def _blocks(files: ObjectStore, raw: str | Path) -> Iterator[Timed]:
+    reader = LogReader(first_line=1, received_at=0)
+    for text in read_raw(files, raw):
+        yield from reader.feed(text)
+    yield from reader.feed(last=True)

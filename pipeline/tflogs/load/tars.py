@@ -1,0 +1,81 @@
+"""Lists and opens the files in a tar archive, plain or compressed, without unpacking it to disk."""
+
+import os
+import tarfile
+import threading
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache, partial
+from io import BufferedIOBase, BufferedReader, RawIOBase
+from typing import NamedTuple, cast
+
+from tflogs.errors import BadInputError
+from tflogs.load.inputs import CHUNK_BYTES, decompressed, named_cause, refuse_bomb
+from tflogs.wire.magic_numbers import TAR_BLOCK_BYTES, is_tar
+
+SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tar.zst", ".tar.bz2", ".tar.xz")
+
+
+class Archive(NamedTuple):
+    name: str
+    size: int
+    modified_at: float
+    open_file: Callable[[str], BufferedIOBase]
+
+
+class Member(NamedTuple):
+    name: str
+    size: int
+    open: Callable[[], BufferedIOBase]
+
+
+class _ShortReads(BufferedReader):
+    """`tarfile` reads a member's extended header in one piece, whatever size that claims to have."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if size is None or not 0 <= size <= 4 * CHUNK_BYTES:
+            raise BadInputError("the archive is damaged: a member's header is too long")
+        return super().read(size)
+
+
+def holds_tar(file: BufferedIOBase) -> bool:
+    """Damage is reported when the file is read."""
+    with suppress(BadInputError), named_cause():
+        return is_tar(decompressed(file).read(TAR_BLOCK_BYTES))
+    return False
+
+
+def list_members(archive: Archive) -> list[Member]:
+    """Returns the regular files, in the archive's order: a compressed one is quick to read only from front to back."""
+    members, unpacked = [], 0
+    with named_cause(), archive.open_file(archive.name) as file, tarfile.TarFile(fileobj=_stream(file)) as tar:
+        for member in tar:
+            unpacked += member.size
+            refuse_bomb(archive.size, max(unpacked, tar.offset))
+            if member.isfile():
+                name = member.name.removeprefix("./").lstrip("/").encode(errors="replace").decode()
+                members.append(Member(name, member.size, partial(_open_member, archive, member)))
+        # `tarfile` takes a cut or damaged header for the end, which is really a block of zeros.
+        tar.fileobj.seek(tar.offset)
+        if tar.fileobj.read(TAR_BLOCK_BYTES) != bytes(TAR_BLOCK_BYTES):
+            raise BadInputError("the archive is cut short or damaged")
+        while tar.fileobj.read(CHUNK_BYTES):  # a checksum follows
+            refuse_bomb(archive.size, tar.fileobj.tell())
+    return members
+
+
+def _stream(file: BufferedIOBase) -> BufferedReader:
+    return _ShortReads(cast(RawIOBase, decompressed(file)))
+
+
+@lru_cache(maxsize=1)
+def _open_archive(archive: Archive, _process: int, _thread: int) -> tarfile.TarFile:
+    """It stays open, so that each member is found from the end of the one before."""
+    file = archive.open_file(archive.name)
+    weakref.finalize(tar := tarfile.TarFile(fileobj=_stream(file)), file.close)
+    return tar
+
+
+def _open_member(archive: Archive, member: tarfile.TarInfo) -> BufferedIOBase:
+    return cast(BufferedIOBase, _open_archive(archive, os.getpid(), threading.get_ident()).extractfile(member))

@@ -1,0 +1,86 @@
+"""Gives each scheduled job to one of the processes that share a store. Two at once would only waste work."""
+
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+
+import msgspec
+from msgspec.structs import replace
+
+from tflogs.errors import TflogsError
+from tflogs.store.delta import DeltaStore
+from tflogs.store.state import StateDocument
+
+LEDGER = "upkeep"
+# The job of a holder that has given no sign for so long passes to another.
+LEASE_SECONDS = 90.0
+_MOST_SECONDS_BEFORE_RETRY = 3600
+_FORMAT_VERSION = 1
+
+
+class Turn(msgspec.Struct, frozen=True):
+    """Times are seconds since the epoch."""
+
+    done_at: float = 0  # when the last run that succeeded began
+    not_before: float = 0  # while it is held, and after a failure
+    holder: str = ""
+
+    def is_due(self, every: timedelta) -> bool:
+        return time.time() >= max(self.done_at + every.total_seconds(), self.not_before)
+
+
+class _Turns(msgspec.Struct, frozen=True):
+    format: int = _FORMAT_VERSION
+    jobs: dict[str, Turn] = {}
+
+
+def read_turns(folder: DeltaStore) -> dict[str, Turn]:
+    return _understood(folder, StateDocument(folder, LEDGER, _Turns).read())
+
+
+def take_turn(folder: DeltaStore, name: str, every: timedelta, job: Callable[[], None]) -> None:
+    """Run the job, if it is due and no other process has it."""
+    holder, began, ended = uuid.uuid4().hex, time.time(), threading.Event()
+
+    def claim(turn: Turn) -> Turn | None:
+        return replace(turn, holder=holder, not_before=began + LEASE_SECONDS) if turn.is_due(every) else None
+
+    def note(**times: float) -> None:
+        _update(folder, name, lambda turn: replace(turn, **times) if turn.holder == holder else None)
+
+    def renew() -> None:
+        while not ended.wait(LEASE_SECONDS / 3):
+            with suppress(Exception):  # the job meets the same failure, and reports it
+                note(not_before=time.time() + LEASE_SECONDS)
+
+    if not _update(folder, name, claim):
+        return
+    renewer = threading.Thread(target=renew, daemon=True)
+    renewer.start()
+    outcome = {"not_before": began + min(every.total_seconds(), _MOST_SECONDS_BEFORE_RETRY)}
+    try:
+        job()
+        outcome = {"done_at": began, "not_before": 0}
+    finally:
+        ended.set()
+        renewer.join()
+        note(**outcome)
+
+
+def _update(folder: DeltaStore, name: str, change: Callable[[Turn], Turn | None]) -> bool:
+    """The ledger is opened anew each time, since its old commits are swept."""
+
+    def changed(turns: _Turns) -> _Turns | None:
+        turn = change(_understood(folder, turns).get(name, Turn()))
+        return replace(turns, jobs=turns.jobs | {name: turn}) if turn else None
+
+    return StateDocument(folder, LEDGER, _Turns).update(changed) is not None
+
+
+def _understood(folder: DeltaStore, turns: _Turns) -> dict[str, Turn]:
+    if turns.format > _FORMAT_VERSION:
+        raise TflogsError(f"{folder.location}: its upkeep has format {turns.format}; upgrade tflogs")
+    return turns.jobs

@@ -1,1 +1,0 @@
-"""Chunks come in and are made durable; enrichment follows them into the tables."""

@@ -1,0 +1,28 @@
+import shutil
+
+import pytest
+
+from tests.maintenance.support import THREE_RUNS, ingest, job, ship, tailed, wrapped
+from tflogs.maintenance import erase
+
+
+@pytest.fixture(autouse=True)
+def _no_pause(monkeypatch):
+    monkeypatch.setattr(erase, "_SECONDS_BEFORE_PURGE", 0)
+
+
+@pytest.fixture(scope="session")
+def original(tmp_path_factory):
+    """Jobs 1 to 3 in one file, 2 again in another repository, 4 by `run`, 5 by `collect`, and 6 still arriving."""
+    store = tmp_path_factory.mktemp("original") / "store"
+    ingest(store, THREE_RUNS, "--label=repository=acme/network")
+    ingest(store, job(2, "elsewhere", crashes=True), "--label=repository=acme/dns")
+    ship(store, wrapped(job(4), labels={"repository": "acme/core"}))
+    ship(store, tailed(job(5), "c"))
+    ship(store, tailed(job(6), "d", lines=4)[:1])
+    return store
+
+
+@pytest.fixture
+def filled(original, store):
+    return shutil.copytree(original, store)

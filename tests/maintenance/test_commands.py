@@ -1,0 +1,215 @@
+"""What `compact`, `prune`, `reprocess` and `verify` do to a store, and what they leave."""
+
+import os
+import shutil
+from datetime import UTC, date, datetime, timedelta
+
+import pandas as pd
+import pytest
+from msgspec.structs import replace
+
+from tests import written as w
+from tests.analysis.servers import http_server
+from tests.analysis.test_schedule import Chat
+from tests.maintenance.support import (
+    SECRET,
+    THREE_RUNS,
+    assert_sound,
+    do,
+    ingest,
+    job,
+    jobs,
+    ship,
+    tables,
+    tailed,
+    wrapped,
+)
+from tests.support import pick, query, rows, stored_bytes, tflogs
+from tflogs.enrich import signature
+from tflogs.load.inbox import Inbox
+from tflogs.load.replicas import Replica
+from tflogs.maintenance import compact, sweep
+from tflogs.redact.policy import Policy
+from tflogs.store.commits import Head
+from tflogs.store.delta import DeltaStore
+from tflogs.store.query import Database
+from tflogs.tables import ENRICHED
+
+
+def names(folder):
+    return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
+
+
+def age(folder, hours):
+    for name in names(folder):
+        os.utime(folder / name, (0, (folder / name).stat().st_mtime - hours * 3600))
+
+
+def test_compact_keeps_each_row_and_leaves_plain_parquet(example_store, store):
+    shutil.copytree(example_store, store)
+    tflogs("ingest", "-", "--store", store, stdin=job(1).replace("2026-03-01", "2026-12-25"))
+    before = tables(store)
+    result = do("compact", store, "--grace", "0")
+    assert result["merged"] > result["written"] > 0
+    assert tables(store) == before
+    for table in ENRICHED:
+        assert len(pd.read_parquet(store / table.name)) == before[table.name].total()
+    assert do("compact", store, "--grace", "0") == dict.fromkeys(result, 0)
+
+
+def test_replaced_files_outlast_a_reader_and_then_go(filled):
+    age(filled, 5)
+    reader, present = Database(DeltaStore.existing(filled)), names(filled)
+    assert do("compact", filled)["merged"]
+    assert do("prune", filled, "--keep-raw", "0", "--keep-events", "0")["deleted"] == 0
+    assert len(reader.read("from events")) > len(query(filled, "from events"))
+    assert {name for name in present if name.parts[0] == "raw"} <= names(filled)
+    age(filled, 2.1)
+    assert do("compact", filled)["deleted"]
+    assert names(filled / "raw") == set()
+    assert_sound(filled)
+
+
+def test_upkeep_leaves_open_logs_the_inbox_ledgers_and_foreign_files(filled):
+    rest = tailed(job(6), "d", lines=4)[1:]
+    Inbox(DeltaStore.existing(filled)).accept(rest[0], Policy())
+    tflogs("schedule", "--once", "--store", filled)
+    (filled / "runs/day=2026-03-01/notes.txt").write_text("mine")
+    theirs = {name for name in names(filled) if name.parts[0] in ("inbox", "chunks", "ledgers", "reports")}
+    do("compact", filled, "--grace", "0")
+    assert do("reprocess", filled, "--redact", "job")["open"] == 1
+    do("prune", filled, "--keep-raw", "0", "--grace", "0")
+    assert theirs <= names(filled)
+    assert (filled / "runs/day=2026-03-01/notes.txt").exists()
+    ship(filled, rest[1:] or rest)
+    assert len(query(filled, "from events where day(time) = 6")) == job(6).count("\n")
+    assert_sound(filled)
+
+
+def test_no_grace_is_refused_beside_a_server(filled):
+    Replica(DeltaStore.existing(filled)).beat()
+    assert "beside a server" in tflogs("compact", "--store", filled, "--grace", "0", status=2).stderr
+
+
+def test_a_writer_slower_than_the_grace_period_fails_and_harms_nothing(filled, monkeypatch):
+    commit, before = compact.commit, tables(filled)
+    monkeypatch.setattr(
+        compact, "commit", lambda folder, plan: (sweep.sweep(folder, timedelta(0)), commit(folder, plan))[1]
+    )
+    assert "raise its --grace" in tflogs("compact", "--store", filled, status=1).stderr
+    assert tables(filled) == before
+
+
+@pytest.mark.parametrize("options", [["--keep-raw", "30"], ["--keep-events", "999999y"], ["--keep-indexed", "1d"]])
+def test_unclear_retention_is_refused(original, options):
+    assert options[0] in tflogs("prune", "--store", original, *options, status=2).stderr
+
+
+def test_retention_is_separate_has_a_dry_run_and_keeps_rates_through_reprocess(filled):
+    before, files, rates = tables(filled), names(filled), rows("rates", "--store", filled)
+    days = f"{(datetime.now(UTC).date() - date(2026, 3, 3)).days}d"
+    early = len(query(filled, "from events where day(time) < 3"))
+    dry = do("prune", filled, "--keep-raw", "0", "--keep-events", days, "--dry-run", "--grace", "0")
+    assert (dry["logs"], dry["events"], names(filled)) == (4, early, files)
+    assert do("prune", filled, "--keep-raw", "1d", "--keep-events", days)["logs"] == 0
+    assert do("reprocess", filled, "--redact", "job 3")["changed"] == 1
+    assert query(filled, "select min(day(time)) d from events") == [{"d": 3}]
+    assert_sound(filled)
+    events = tables(filled)["events"]
+    assert do("prune", filled, "--keep-raw", "0", "--grace", "0")["logs"] == 4
+    assert names(filled / "raw") == set()
+    assert do("reprocess", filled)["pruned"] == 4
+    assert tables(filled) == before | {"events": events}
+    assert rows("rates", "--store", filled) == rates
+
+
+def test_a_pruned_log_counts_once_when_it_comes_again(store):
+    ingest(store, THREE_RUNS)
+    do("prune", store, "--keep-raw", "0", "--grace", "0")
+    ingest(store, THREE_RUNS[:-100], name="other.log")
+    assert jobs(store) == [1, 2, 3]
+    ship(store, tailed(THREE_RUNS + job(4)))
+    assert jobs(store) == [1, 2, 3, 4]
+
+
+def test_a_tailed_file_that_grows_after_its_text_was_pruned_keeps_its_runs(store):
+    chunks = tailed(job(1) + job(2) + job(3), lines=job(1).count("\n"))
+    chunks = [replace(chunk, header=replace(chunk.header, last=True)) for chunk in chunks]
+    for number in (1, 2, 3):
+        ship(store, chunks[:number])
+        assert jobs(store) == list(range(1, number + 1))
+        assert do("prune", store, "--keep-raw", "0", "--grace", "0")["logs"] == 1
+    assert pick(query(store, "from runs order by started_at"), "first_line") == [1, 8, 15]
+
+
+@pytest.mark.parametrize("pruned", [False, True])
+def test_reprocess_with_the_same_rules_commits_nothing(example_store, store, pruned):
+    shutil.copytree(example_store, store)
+    ship(store, wrapped(job(4)) + wrapped(job(5), "c", stderr=""))
+    do("prune", store, "--keep-raw", "0" if pruned else "forever")
+    number = Head(DeltaStore.existing(store)).number
+    assert do("reprocess", store)["pruned" if pruned else "same"] == len(query(store, "from sources"))
+    assert Head(DeltaStore.existing(store)).number == number
+
+
+def test_reprocess_applies_a_new_pattern_to_logs_and_stderr_and_keeps_the_exit_status(filled):
+    runs = tables(filled)["runs"]
+    assert do("reprocess", filled, "--redact", SECRET, "--until", "1d")["changed"] == 0
+    assert do("reprocess", filled, "--redact", SECRET)["changed"] == 2
+    do("compact", filled, "--grace", "0")
+    assert SECRET.encode() not in stored_bytes(filled / "raw")
+    assert not query(filled, f"from events where message like '%{SECRET}%'")
+    assert pick(query(filled, "from crashes where component = 'core'"), "message") == ["no [REDACTED] here"]
+    assert tables(filled)["runs"] == runs
+    assert_sound(filled)
+
+
+def test_http_bodies_that_were_kept_go_only_on_request(store):
+    ingest(store, job(1) + w.relayed(f'HTTP Response Received: http.response.body="{SECRET}"'), "--keep-http-bodies")
+    assert do("reprocess", store)["changed"] == 0
+    assert do("reprocess", store, "--drop-http-bodies")["changed"] == 1
+    assert not query(store, f"from events where message like '%{SECRET}%'")
+
+
+def test_a_changed_signature_keeps_its_mute_and_raises_no_alert_even_if_its_log_is_pruned(store, monkeypatch):
+    chat = Chat(store)
+    chat.now = datetime(2026, 3, 2, 12, tzinfo=UTC)
+    ingest(store, job(2, crashes=True).replace("createBox", "readBox"))
+    do("prune", store, "--keep-raw", "0")
+    ingest(store, job(2, "later", crashes=True))
+    old = pick(query(store, "from crashes order by signature"), "signature")
+    with http_server(chat.answer) as chat.url:
+        chat.after()
+        monkeypatch.setattr(signature, "VERSION", 99)
+        assert do("reprocess", store)["renamed"] == 2
+        ingest(store, job(2, "again", crashes=True).replace("createBox", "readBox"))
+        assert chat.after() == []
+        ingest(store, job(2, "new", crashes=True).replace("createBox", "deleteBox"))
+        assert len(chat.after()) == 1
+    assert sorted(pick(rows("crashes", "--store", store, "--mute", old[1]), "signature", "runs", "muted")) == [
+        ("v99:acme:index:createBox", 1, False),
+        ("v99:acme:index:deleteBox", 1, False),
+        ("v99:acme:index:readBox", 2, True),
+    ]
+    assert_sound(store)
+
+
+def test_verify_finds_rows_of_other_rules_and_reprocess_mends_them(filled, monkeypatch):
+    monkeypatch.setattr(signature, "VERSION", 99)
+    lines = tflogs("verify", "--store", filled, status=1).stdout
+    assert lines.count("differs from its raw text in crashes (other values)\n  Mend: tflogs reprocess\n") == 3
+    do("reprocess", filled)
+    assert tflogs("verify", "--store", filled).stdout == "4 logs and the tables agree.\n"
+
+
+@pytest.mark.parametrize("place", ["crashes/day=2026-03-02", "raw/*"])
+@pytest.mark.parametrize("harm", [os.unlink, lambda path: os.truncate(path, 40)], ids=["lost", "cut"])
+def test_verify_names_a_damaged_file_and_its_advice_mends_the_store(filled, place, harm):
+    before, victim = tables(filled), min(filled.glob(f"{place}/*"))
+    harm(victim)
+    said = tflogs("verify", "--store", filled, status=1).stdout
+    assert victim.name in said
+    assert "tflogs reprocess --drop-damaged" in said
+    assert do("reprocess", filled, "--drop-damaged")["dropped"] == 1
+    assert tables(filled) == before
+    assert_sound(filled)
