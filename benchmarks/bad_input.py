@@ -15,7 +15,7 @@ import zipfile
 from pathlib import Path
 
 from benchmarks.ingest import COMMAND, SMALL_LOGS
-from tests.written import begin, box, exited, record, relayed, started, trace
+from tests.support.written import begin, box, exited, record, relayed, started, trace
 
 MOST_MEGABYTES, MOST_CPU_SECONDS = 800, 300
 MEGABYTE = 1_000_000

@@ -3,7 +3,7 @@
 import time
 
 from benchmarks.shapes import resources
-from tests import saving
+from tests.support import saving
 from tflogs.enrich.enricher import Enricher, Source
 from tflogs.load.inputs import CHUNK_BYTES
 from tflogs.redact.policy import Policy

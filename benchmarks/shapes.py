@@ -1,6 +1,6 @@
 """Logs of awkward shapes. At scale 10, each has the size in its name."""
 
-from tests.written import begin, exited, record, relayed, started, trace, walk
+from tests.support.written import begin, exited, record, relayed, started, trace, walk
 
 
 def runs(scale):

@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 from harness.service import COMMAND
-from tests.support import stored_bytes
+from harness.stored import stored_bytes
 from tflogs.load.local import LocalReceiver
 from tflogs.redact.policy import Policy
 from tflogs.store.delta import FORMAT_VERSION

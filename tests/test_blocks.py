@@ -3,8 +3,8 @@
 import pyarrow as pa
 import pytest
 
-from tests import written as w
 from tests.support import RECEIVED_AT, enrich, example
+from tests.support import written as w
 from tflogs.enrich.enricher import Source
 from tflogs.load import enrichment
 from tflogs.redact.policy import Policy

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import enrich, pick
-from tests.written import begin, exited, lost, record, started, walk
+from tests.support.written import begin, exited, lost, record, started, walk
 
 PLANNED = ("planned_creates", "planned_updates", "planned_deletes")
 APPLIED = ("applied_creates", "applied_updates", "applied_deletes")

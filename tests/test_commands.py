@@ -11,8 +11,8 @@ from itertools import pairwise
 import pytest
 
 import tflogs as api
-from tests import written as w
 from tests.support import COMMAND, pick, query, rows, tflogs
+from tests.support import written as w
 from tflogs.analysis.versions import sort_key
 from tflogs.cli.main import main
 

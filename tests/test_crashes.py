@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests import written as w
 from tests.support import EXAMPLE_NAMES, enrich, example, pick
+from tests.support import written as w
 
 APPLYING = w.begin() + w.walk() + w.started()
 BANNER = "!" * 27 + " TERRAFORM CRASH " + "!" * 28 + "\n"

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from tests import written as w
 from tests.support import enrich, pick
+from tests.support import written as w
 from tflogs.enrich import console_rules, enricher, log_rules, markers
 from tflogs.enrich.error_classes import ERROR_CLASSES, WEAK_SIGNS, classify, fingerprint
 from tflogs.enrich.fields import FIELDS

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests import written as w
 from tests.support import enrich, example, pick
+from tests.support import written as w
 from tflogs.enrich.splitter import MAX_RECORD_BYTES
 from tflogs.redact.lines import MAX_LINE_BYTES
 

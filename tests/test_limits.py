@@ -6,9 +6,9 @@ import zipfile
 import pyarrow as pa
 import pytest
 
-from harness import fuzz
-from tests import written as w
+from tests import fuzz
 from tests.support import EXAMPLES, enrich, pick, query, tflogs
+from tests.support import written as w
 from tflogs.analysis.explain.excerpt import explain_excerpt
 from tflogs.enrich import plugins
 from tflogs.enrich.enricher import Enricher, Source

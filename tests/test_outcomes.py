@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests import written as w
 from tests.support import enrich, pick, query, tflogs
+from tests.support import written as w
 from tflogs.wire.protocol import Process
 
 INIT = "Initializing the backend...\n\nTerraform has been successfully initialized!\n"

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests import written as w
 from tests.support import EXAMPLE_NAMES, enrich, example
+from tests.support import written as w
 from tflogs.enrich import console_rules
 from tflogs.redact.policy import Policy
 from tflogs.redact.providers.safe import SAFE_FIELDS, SAFE_PHRASES, TRACE_HEADS, TRACE_LINES

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests import written as w
 from tests.support import EXAMPLE_NAMES, example, stored_bytes, tflogs
+from tests.support import written as w
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import redact_text
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests import written as w
 from tests.support import enrich, example, pick
+from tests.support import written as w
 from tflogs.enrich import console, facts, verdict
 from tflogs.wire.protocol import Process
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests import written as w
 from tests.support import RECEIVED_AT, enrich, example, pick
+from tests.support import written as w
 
 HEALTHY = w.begin() + w.walk("Validate") + w.walk() + w.started() + w.exited()
 NOTICE = "2026/03/02 11:00:00 [WARN] Log levels other than TRACE are currently unreliable\n  Use TF_LOG=TRACE\n"

@@ -11,9 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests import saving
-from tests import written as w
-from tests.support import contents, enrich, example, pick, query, rows, tflogs
+from tests.support import contents, enrich, example, pick, query, rows, saving, tflogs
+from tests.support import written as w
 from tests.test_chunking import cut
 from tflogs.enrich import units
 from tflogs.line_tags import without_tags

@@ -7,9 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness.record_terragrunt import CONSOLES, RECORDINGS
-from tests import saving
-from tests import written as w
-from tests.support import contents, enrich, pick, query, stored_bytes, tflogs
+from tests.support import contents, enrich, pick, query, saving, stored_bytes, tflogs
+from tests.support import written as w
 from tests.test_chunking import cut
 from tflogs.line_tags import without_tags
 from tflogs.redact.policy import Policy

@@ -5,7 +5,7 @@ import uuid
 from datetime import UTC, datetime, timedelta
 
 from harness.synthetic import Run, store_runs
-from tests import written as w
+from tests.support import written as w
 
 MONDAY = datetime(2026, 3, 2, tzinfo=UTC)  # of week 10
 NEW_BUG = "v1:dns:index:newBug"

@@ -8,9 +8,9 @@ import sys
 import pytest
 
 from harness.servers import free_port
-from tests.analysis.servers import http_server
 from tests.analysis.support import NEW_BUG
 from tests.support import pick, rows, tflogs
+from tests.support.servers import http_server
 from tflogs.analysis.advisories.feed import Feed
 from tflogs.analysis.pins import ADVISORIES_PATH
 from tflogs.store.delta import DeltaStore

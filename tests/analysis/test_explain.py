@@ -6,9 +6,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 import tflogs as api
-from tests import written as w
 from tests.analysis.support import HOSTILE, crash_log
 from tests.support import EXAMPLES, example, pick, query, rows, tflogs
+from tests.support import written as w
 from tflogs.analysis.explain.cause import cause
 
 

@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests import written as w
 from tests.maintenance.support import ship
 from tests.support import enrich, pick, query, rows, tflogs
+from tests.support import written as w
 from tflogs.wire.protocol import Chunk, Header, Process
 
 APPLYING = w.begin() + w.walk() + w.started()

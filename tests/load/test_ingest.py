@@ -6,8 +6,8 @@ import zipfile
 
 import pytest
 
-from tests import written as w
 from tests.support import contents, example, pick, query, rows, stored_bytes, tflogs
+from tests.support import written as w
 from tflogs.wire.zstd import zstd
 
 CRASHED, HEALTHY = example("crashed-random-3.7.2"), example("ok-plan-then-apply")

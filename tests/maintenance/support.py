@@ -6,10 +6,10 @@ from pathlib import Path
 
 import msgspec
 
-from tests import written as w
 from tests.search.support import crashed, healthy
 from tests.server.test_server import chunks_of
 from tests.support import pick, query, rows, tflogs
+from tests.support import written as w
 from tflogs.load.consumer import InboxConsumer
 from tflogs.load.inbox import Inbox
 from tflogs.redact.policy import Policy

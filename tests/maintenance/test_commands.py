@@ -8,8 +8,6 @@ import pandas as pd
 import pytest
 from msgspec.structs import replace
 
-from tests import written as w
-from tests.analysis.servers import http_server
 from tests.analysis.test_schedule import Chat
 from tests.maintenance.support import (
     SECRET,
@@ -25,6 +23,8 @@ from tests.maintenance.support import (
     wrapped,
 )
 from tests.support import pick, query, rows, stored_bytes, tflogs
+from tests.support import written as w
+from tests.support.servers import http_server
 from tflogs.enrich import signature
 from tflogs.load.inbox import Inbox
 from tflogs.load.replicas import Replica

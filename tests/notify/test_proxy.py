@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import trustme
 
-from tests.analysis.servers import http_server, smtp_server
+from tests.support.servers import http_server, smtp_server
 from tflogs.notify.channels import DeliveryError, Mail, Webhook
 from tflogs.notify.state import Message
 

@@ -11,9 +11,9 @@ from aiosmtpd.smtp import AuthResult
 
 from harness.servers import eventually
 from harness.synthetic import Run
-from tests.analysis.servers import http_server, smtp_server
 from tests.analysis.support import HOSTILE, MONDAY, NEW_BUG, put, regressed, runs_of
 from tests.support import COMMAND, EXAMPLES, tflogs
+from tests.support.servers import http_server, smtp_server
 from tflogs.notify.channels import Mail, Webhook
 from tflogs.notify.schedule import Plan, Schedule, start
 from tflogs.store.delta import DeltaStore

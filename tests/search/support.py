@@ -9,7 +9,7 @@ import msgspec
 from opensearchpy import OpenSearch
 
 from tests.support import EXAMPLES, query, tflogs
-from tests.written import begin, box, exited, lost, record, relayed, started, trace, walk
+from tests.support.written import begin, box, exited, lost, record, relayed, started, trace, walk
 from tflogs.enrich.enricher import Enricher, Source
 from tflogs.search.settings import Cluster
 from tflogs.store.catalog import Catalog

@@ -10,7 +10,7 @@ import pytest
 from harness.servers import eventually, free_port
 from tests.search.support import Arriving, crashed, erase, healthy, ingest
 from tests.support import COMMAND, query, tflogs
-from tests.written import record
+from tests.support.written import record
 from tflogs.search import bulk, cursor, indexer, mappings, patience, sending
 from tflogs.search.client import UnavailableError
 from tflogs.search.following import follow

@@ -8,7 +8,7 @@ import pytest
 
 from tests.search.support import Arriving, crashed, erase, healthy, ingest, without_namespace
 from tests.support import pick, query, tflogs
-from tests.written import begin, exited, record, started, walk
+from tests.support.written import begin, exited, record, started, walk
 from tflogs.search import bulk, sending
 from tflogs.search.audit import Comparison, compare
 from tflogs.search.retention import Dropped, drop_events

@@ -8,7 +8,7 @@ import pytest
 from harness import fleet
 from harness.servers import eventually
 from harness.service import COMMAND, Service
-from tests.written import begin, record, walk
+from tests.support.written import begin, record, walk
 
 
 def test_a_line_written_on_a_runner_is_searchable_within_20_seconds_while_its_job_runs(indices, tmp_path):

@@ -16,10 +16,10 @@ from harness import chaos
 from harness.chaos import comparable
 from harness.servers import eventually
 from harness.service import Service
-from tests import written as w
-from tests.analysis.servers import http_server
 from tests.analysis.support import put, regressed, runs_of
 from tests.support import COMMAND, EXAMPLES, example, pick, query, rows, stored_bytes, tflogs
+from tests.support import written as w
+from tests.support.servers import http_server
 from tflogs.errors import UsageError
 from tflogs.load import consumer
 from tflogs.load.consumer import Backlog, InboxConsumer

@@ -5,11 +5,10 @@ import json
 from collections import defaultdict
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 from click.testing import CliRunner
 
 from harness.service import COMMAND as COMMAND
+from harness.stored import stored_bytes as stored_bytes
 from tflogs.cli.main import main
 from tflogs.enrich.enricher import Enricher, Source
 from tflogs.redact.policy import Policy
@@ -51,29 +50,6 @@ def contents(store, without=()):
 
 def _quoted(table, without):
     return [f'"{name}"' for name in table.schema.names if name not in without]
-
-
-def stored_bytes(folder):
-    """Everything under a folder, decoded, to look for secrets in."""
-    parts = []
-    for path in filter(Path.is_file, folder.rglob("*")):
-        data = path.read_bytes()
-        if data.startswith(b"PAR1"):
-            data = repr([_stored_values(column) for column in _with_dictionaries(data).columns]).encode()
-        elif data.startswith(b"\x28\xb5\x2f\xfd"):
-            data = pa.CompressedInputStream(pa.BufferReader(data), "zstd").read()
-        parts.append(data)
-    return b"\n".join(parts)
-
-
-def _with_dictionaries(parquet):
-    names = pq.read_schema(pa.BufferReader(parquet)).names
-    return pq.read_table(pa.BufferReader(parquet), read_dictionary=names)
-
-
-def _stored_values(column):
-    """A dictionary may hold values that no row has."""
-    return [getattr(chunk, "dictionary", chunk).to_pylist() for chunk in column.chunks]
 
 
 def enrich(*chunks, path="job.log", process=None, stderr="", is_whole=True):

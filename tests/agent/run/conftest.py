@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.agent.run.support import Job
-from tests.analysis.servers import http_server
+from tests.support.servers import http_server
 
 
 @pytest.fixture

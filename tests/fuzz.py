@@ -1,4 +1,4 @@
-"""Feeds the parsers mutations of the project's own fixtures: python -m harness.fuzz [--seed N] [--cases N]
+"""Feeds the parsers mutations of the project's own fixtures: python -m tests.fuzz [--seed N] [--cases N]
 
 A finding is an exception other than a refusal, rows that depend on where the input was cut, or a case that is slow.
 """

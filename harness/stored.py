@@ -1,0 +1,29 @@
+"""Reads everything that a store holds, to look for secrets in."""
+
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+
+def stored_bytes(folder):
+    """Everything under a folder, decoded, to look for secrets in."""
+    parts = []
+    for path in filter(Path.is_file, folder.rglob("*")):
+        data = path.read_bytes()
+        if data.startswith(b"PAR1"):
+            data = repr([_stored_values(column) for column in _with_dictionaries(data).columns]).encode()
+        elif data.startswith(b"\x28\xb5\x2f\xfd"):
+            data = pa.CompressedInputStream(pa.BufferReader(data), "zstd").read()
+        parts.append(data)
+    return b"\n".join(parts)
+
+
+def _with_dictionaries(parquet):
+    names = pq.read_schema(pa.BufferReader(parquet)).names
+    return pq.read_table(pa.BufferReader(parquet), read_dictionary=names)
+
+
+def _stored_values(column):
+    """A dictionary may hold values that no row has."""
+    return [getattr(chunk, "dictionary", chunk).to_pylist() for chunk in column.chunks]
