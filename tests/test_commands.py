@@ -185,7 +185,7 @@ def test_help_loads_no_library_but_click():
         ([__file__], "tflogs explain FILE"),
         (["rates", "--since", "2026-03-02", "--until", "2026-03-02"], "--since must be before --until"),
         (["rates", "--until", "2026-03-01", "--since", "2026-03-02"], "--since must be before --until"),
-        (["crashes", "--mute", "corp/acme@1.0.0"], "such as aws@5.1.0"),
+        (["crashes", "--mute", "example.com/corp/acme@1.0.0"], "such as aws@5.1.0"),
         (["crashes", "--ticket", "acme 1.0.0=https://example.com"], "such as aws@5.1.0"),
         (["rates", "--store", "s3:/bucket"], "a folder or s3://bucket/prefix"),
         (["rates", "--store", ""], "a folder or s3://bucket/prefix"),

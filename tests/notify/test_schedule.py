@@ -1,6 +1,6 @@
 """Reports and alerts reach real servers, once each."""
 
-import json
+import dataclasses
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, time, timedelta
@@ -10,10 +10,10 @@ import pytest
 from aiosmtpd.smtp import AuthResult
 
 from harness.servers import eventually
-from harness.synthetic import Run
-from tests.analysis.support import HOSTILE, MONDAY, NEW_BUG, put, regressed, runs_of
+from tests.analysis.support import MONDAY, NEW_BUG, put, regressed, runs_of
+from tests.notify.support import subjects
 from tests.support import COMMAND, EXAMPLES, tflogs
-from tests.support.servers import http_server, smtp_server
+from tests.support.servers import smtp_server
 from tflogs.notify.channels import Mail, Webhook
 from tflogs.notify.schedule import Plan, Schedule, start
 from tflogs.store.delta import DeltaStore
@@ -21,43 +21,6 @@ from tflogs.store.signatures import LEDGER, Renames
 from tflogs.store.state import StateDocument
 
 LONG_AGO = timedelta(weeks=4)
-
-
-class Chat:
-    """A webhook's receiver, and a schedule that is started anew for each call."""
-
-    def __init__(self, store):
-        self.store, self.posts, self.status, self.url = store, [], 200, None
-        self.now = MONDAY + timedelta(weeks=1, hours=12)
-
-    def answer(self, _request, body):
-        if self.status == 200:
-            self.posts.append(json.loads(body)["text"])
-        return self.status, b"ok"
-
-    def schedule(self, channels=None, **plan):
-        plan = Plan(ZoneInfo("Europe/Berlin"), 0, time(8), 60, channels or [Webhook(f"{self.url}/s3cret")], **plan)
-        return Schedule(DeltaStore.existing_or_new(self.store), plan, lambda: self.now)
-
-    def after(self, wait=timedelta(minutes=1), **plan):
-        """The new posts."""
-        self.now, before = self.now + wait, len(self.posts)
-        self.schedule(**plan).all()
-        return self.posts[before:]
-
-    def crash(self, function, age=timedelta(0), **more):
-        put(self.store, [Run(self.now - age, {"dns": "1.0.0"}, function, **more)])
-
-
-def subjects(posts):
-    return [post.partition("\n")[0].removeprefix("Terraform provider crashes, ") for post in posts]
-
-
-@pytest.fixture
-def chat(store):
-    chat = Chat(store)
-    with http_server(chat.answer) as chat.url:
-        yield chat
 
 
 def test_each_week_is_reported_once_at_local_time_and_missed_ones_are_made_up(chat):
@@ -93,7 +56,8 @@ def test_a_new_signature_is_told_once(chat):
 def test_history_open_runs_mutes_and_new_names_are_no_news(chat):
     chat.crash("known")
     chat.after()
-    put(chat.store, regressed(start=MONDAY - timedelta(weeks=1)))  # it reaches up to half a day ago
+    backfill = regressed(start=MONDAY - timedelta(weeks=1))  # it reaches up to half a day ago
+    put(chat.store, [dataclasses.replace(run, received_at=chat.now) for run in backfill])
     chat.crash("backfilled", age=timedelta(days=3))
     chat.crash("open", uncounted_reason="open")
     chat.crash("muted")
@@ -111,7 +75,8 @@ def test_a_regression_that_arose_while_the_service_was_down_is_told_once(chat):
     chat.after()
     put(chat.store, runs_of("2.10.0", 100, ["newBug"] * 20, start=chat.now, hours=24))
     [post] = chat.after(timedelta(days=4), tickets={NEW_BUG: "https://example.com/7"})
-    assert post.startswith("tflogs: 1 provider regression and 1 new crash\n• Pin corp/dns to 2.9.0.")
+    assert post.startswith("tflogs: 1 confirmed advisory and 1 new crash\n")
+    assert "Pin corp/dns to 2.9.0." in post
     assert "Ticket: https://example.com/7" in post
     put(chat.store, runs_of("2.10.0", 10, ["newBug"] * 5, start=chat.now, hours=1))
     assert chat.after() == []
@@ -152,14 +117,6 @@ def test_replicas_on_s3_send_everything_once(chat, s3_store):
     assert sorted(subjects(chat.posts)) == ["2026-W10", "tflogs: 1 new crash"]
 
 
-def test_log_text_stays_text_in_a_post(chat):
-    chat.after()
-    chat.crash(HOSTILE)
-    [post] = chat.after()
-    assert "&lt;!channel&gt;" in post
-    assert [sign for sign in ("<", "@here", "](", "\x1b") if sign in post] == []
-
-
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:aiosmtpd", "ignore::ResourceWarning")
 @pytest.mark.parametrize("scheme", ["smtp+starttls", "smtps"])
 def test_the_report_is_mailed_over_tls_with_a_login(store, tls, monkeypatch, scheme):
@@ -196,6 +153,11 @@ def test_the_report_is_mailed_over_tls_with_a_login(store, tls, monkeypatch, sch
         ["--report-at", "someday"],
         ["--webhook", "ftp://127.0.0.1/s3cret"],
         ["--mail-to", "a@example.com"],
+        ["--route", "https://127.0.0.1/s3cret"],
+        ["--route", "team https://127.0.0.1/s3cret"],
+        ["--route", "team=a,team=b https://127.0.0.1/s3cret"],
+        ["--route", "team=a 127.0.0.1/s3cret"],
+        ["--route", "team=a a@example.com"],
         ["--smtp", "smtp://me:s3cret@127.0.0.1", "--mail-from", "t@example.com", "--mail-to", "a@example.com"],
         ["--smtp", "smtp://127.0.0.1", "--mail-from", "t@example.com\nBcc: b", "--mail-to", "a@example.com"],
     ],

@@ -4,7 +4,7 @@ import functools
 import os
 import re
 from collections.abc import Callable
-from datetime import time
+from datetime import time, timedelta
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -58,6 +58,23 @@ _OPTIONS = (
     ),
     option("--mail-from", metavar="ADDRESS", help="The sender of mail."),
     option("--mail-to", multiple=True, metavar="ADDRESS", help="A recipient of mail; repeatable."),
+    option(
+        "--route",
+        "routes",
+        type=LinesType(),
+        multiple=True,
+        metavar="'KEY=PATTERN TARGET'",
+        help="Send the alerts about runs with this label, such as repository=acme/pay-*, to a webhook or a mail "
+        "address too; repeatable. Join several labels with commas.",
+    ),
+    option(
+        "--hang-minutes",
+        type=click.FloatRange(0, 1_000_000),
+        default=15,
+        show_default=True,
+        metavar="MINUTES",
+        help="A shorter run is never said to hang, however far it is beyond its stack's usual time.",
+    ),
     triage_options,
 )
 _NAMES = (
@@ -69,6 +86,8 @@ _NAMES = (
     "smtp",
     "mail_from",
     "mail_to",
+    "routes",
+    "hang_minutes",
     "muted",
     "tickets",
 )
@@ -88,25 +107,46 @@ def schedule_options(command: Callable[..., None]) -> Callable[..., None]:
     return decorated
 
 
+def _route(number: int, text: str) -> tuple[dict[str, str], str]:
+    """The patterns by label, and the target. An error does not quote the text, since a webhook's URL is a secret."""
+    *labels, target = text.rsplit(maxsplit=1)
+    pairs = [tuple(map(str.strip, pair.partition("="))) for pair in "".join(labels).split(",")]
+    if not all(map(all, pairs)) or not re.match(r"https?://|[^/@]+@[^/@]+$", target):
+        raise UsageError(
+            f"--route number {number} is not like 'repository=acme/pay-* https://HOST/PATH' or "
+            "'team=payments,branch=main payments@example.com'"
+        )
+    patterns = {key: pattern for key, _, pattern in pairs}
+    if len(patterns) < len(pairs):
+        raise UsageError(f"--route number {number} names a label twice; give each pattern a route of its own")
+    return patterns, target
+
+
 def _plan(given: dict[str, Any]) -> "Plan":
     from tflogs.analysis.report.week import parse_zone
     from tflogs.notify.channels import Channel, Mail, Webhook
+    from tflogs.notify.routes import Route
     from tflogs.notify.schedule import Plan
 
     at = re.fullmatch(rf"({'|'.join(_DAYS)})[a-z]* +([01]?\d|2[0-3]):([0-5]\d)", given["report_at"].strip().lower())
     if not at:
         raise UsageError(f"--report-at {given['report_at']!r} is not like 'mon 08:00'")
-    smtp, sender, recipients = mail = given["smtp"], given["mail_from"], given["mail_to"]
+    routes = [_route(number, text) for number, text in enumerate(filter(str.strip, given["routes"]), 1)]
+    mail = given["smtp"], given["mail_from"], given["mail_to"] or any("://" not in target for _, target in routes)
     if any(mail) and not all(mail):
-        raise UsageError("mail needs all of --smtp, --mail-from and --mail-to")
-    channels: list[Channel] = [Mail(smtp, os.environ.get("TFLOGS_SMTP_PASSWORD"), sender, one) for one in recipients]
-    channels += map(Webhook, given["webhooks"])
+        raise UsageError("mail needs all of --smtp, --mail-from and a recipient, in --mail-to or --route")
+
+    def mail_to(address: str) -> Channel:
+        return Mail(given["smtp"], os.environ.get("TFLOGS_SMTP_PASSWORD"), given["mail_from"], address)
+
     return Plan(
         zone=parse_zone(given["timezone"]),
         weekday=_DAYS.index(at[1]),
         clock=time(int(at[2]), int(at[3])),
         seconds_between_checks=given["alert_seconds"],
-        channels=channels,
+        channels=[*map(mail_to, given["mail_to"]), *map(Webhook, given["webhooks"])],
+        routes=[Route(labels, Webhook(target) if "://" in target else mail_to(target)) for labels, target in routes],
+        min_hang=timedelta(minutes=given["hang_minutes"]),
         report_url=given["report_url"],
         muted=given["muted"],
         tickets=given["tickets"],
@@ -121,7 +161,7 @@ def _plan(given: dict[str, Any]) -> "Plan":
 @chore_options
 @option("--once", is_flag=True, help="Do what is due and exit; with status 1 if a message is unsent or a job failed.")
 def schedule(store: str, once: bool, plan: "Plan", chores: "Chores", **_in_chores: object) -> None:
-    """Send the weekly report and an alert for each new crash or regression, and run upkeep.
+    """Send the weekly report and alerts of advisories, new crashes and stalled runs, and run upkeep.
 
     Each happens once, however many of these and of `tflogs serve` share the store.
 

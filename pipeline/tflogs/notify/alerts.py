@@ -1,97 +1,98 @@
-"""Decides which signatures and regressions are news."""
+"""What an alert is made of, and how several alerts become a message."""
 
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
+from enum import Enum
+from typing import NamedTuple
 
-from tflogs.analysis.advisories import wording
-from tflogs.analysis.advisories.assessment import Assessment
-from tflogs.analysis.crashes import crashes
-from tflogs.analysis.triage import Triage
-from tflogs.notify.state import State
-from tflogs.store.query import Database, Period
-from tflogs.store.signatures import read_renames
-from tflogs.tables import Row
-from tflogs.text import counted, listed, one_line
+from tflogs.text import counted, one_line
 
-# What logs from this long before the last check already show, and that check did not see, was backfilled.
-_BACKFILL = timedelta(hours=24)
-_MOST_TOLD = 10
-
-# An ingested log without times is dated by its arrival, and may be of any age.
-_UNDATED = """
-select signature from crashes c join sources s using (source_id) where list_contains($signatures, signature)
-group by all having bool_and(c.seen_at = s.seen_at and s.shipment is null)
-"""
+# For so long after its alert, a crash or a run is still passed on to a team that it reaches later.
+REMEMBERED = timedelta(days=8)
+# Slack cuts a message at 40,000 characters, and Mattermost splits one at 16,383. Escaping adds some.
+_MAX_MESSAGE_CHARS = 10_000
+_MAX_LINE_CHARS = 1000
+_MAX_OF_A_KIND = 10
 
 
-@dataclass
-class News:
-    """The keys are all that the state lacks. Those with a row deserve an alert."""
+class Kind(Enum):
+    """The kinds of alert in the order of a message, each with its name in the singular and the plural."""
 
-    signatures: dict[str, Row | None]
-    regressions: dict[str, Row | None]
-
-    def beyond(self, state: State) -> "News":
-        signatures, findings = set(state.signatures), set(state.regressions)
-        return News(
-            {key: row for key, row in self.signatures.items() if key not in signatures},
-            {key: row for key, row in self.regressions.items() if key not in findings},
-        )
-
-    def alert(self) -> tuple[str, list[str]] | None:
-        """A subject, which holds no text of a log, and the lines below it."""
-        findings, new = (list(filter(None, rows.values())) for rows in (self.regressions, self.signatures))
-        kinds = [counted(len(findings), "provider regression")] * bool(findings)
-        kinds += [counted(len(new), "new crash", "new crashes")] * bool(new)
-        items = [
-            [wording.advice(row), wording.regression_comparison(row), *wording.regression_details(row)]
-            for row in findings
-        ]
-        items += map(_new_crash, new)
-        lines = [
-            ("    " if index else "• ") + one_line(line, 500)
-            for item in items[:_MOST_TOLD]
-            for index, line in enumerate(item)
-        ]
-        lines += [f"And {len(items) - _MOST_TOLD} more; see tflogs regressions and tflogs crashes."] * (
-            len(items) > _MOST_TOLD
-        )
-        return (f"tflogs: {' and '.join(kinds)}", lines) if items else None
+    CONFIRMED = "confirmed advisory", "confirmed advisories"
+    EARLY = "early advisory", "early advisories"
+    WITHDRAWN = "withdrawal", "withdrawals"
+    INCIDENT = "outside incident", "outside incidents"
+    CRASH = "new crash", "new crashes"
+    HANG = "hanging run", "hanging runs"
+    VANISHED = "vanished runner", "vanished runners"
 
 
-def find_news(database: Database, state: State, triage: Triage) -> News:
-    found = Assessment(database, Period(), triage).regressions()
-    everything = News(
-        {row["signature"]: row for row in crashes(database, Period(), triage).to_pylist()},
-        {wording.release_name(row): row for row in found},
-    )
-    news = everything.beyond(state)
-    if state.checked_at is None:  # all that a store holds before its first check is history
-        return News(dict.fromkeys(news.signatures), dict.fromkeys(news.regressions))
-    horizon = state.checked_at - _BACKFILL
-    old_signatures, old_regressions = set(), set()
-    if news.signatures:
-        renames = read_renames(database.snapshot.folder)
-        old_signatures = {name for known in state.signatures for name in renames.names(known)}
-        old_signatures |= set(database.read(_UNDATED, {"signatures": list(news.signatures)})[0].to_pylist())
-        old_signatures |= {key for key, row in news.signatures.items() if row and row["first_seen"] < horizon}
-    if news.regressions:
-        old_regressions = set(
-            map(wording.release_name, Assessment(database, Period(until=horizon), triage).regressions())
-        )
-        # A regression is named otherwise once a log shows its provider's namespace.
-        old_regressions |= {key for key in news.regressions if key.rpartition("/")[2] in state.regressions}
-    return News(_silenced(news.signatures, old_signatures), _silenced(news.regressions, old_regressions))
+# These come in floods, and a message names only the first few. Each has the command that lists the rest.
+_SHORTENED = {
+    Kind.CRASH: "tflogs crashes",
+    Kind.HANG: "tflogs sql \"from runs where uncounted_reason = 'open'\"",
+    Kind.VANISHED: "tflogs sql \"from runs where uncounted_reason = 'no_run_end'\"",
+}
 
 
-def _silenced(rows: dict[str, Row | None], old: set[str]) -> dict[str, Row | None]:
-    return {key: None if key in old or (row and row["muted"]) else row for key, row in rows.items()}
+class Alert(NamedTuple):
+    kind: Kind
+    lines: list[str]
 
 
-def _new_crash(row: Row) -> list[str]:
-    versions = f" with {listed(row['versions'])}" * bool(row["versions"])
-    return [
-        f"New crash: {row['signature']}",
-        f"Seen in {counted(row['runs'], 'run')}{versions}. For its cause: tflogs explain {row['last_run_id']}",
-        *([f"Ticket: {row['ticket']}"] if row["ticket"] else []),
-    ]
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """Something that the store shows now. `notices.decide` works out who has yet to hear of it."""
+
+    kind: Kind
+    key: str  # the same in each check
+    lines: list[str]
+    routed_to: frozenset[str]  # the channels of the routes that it matches
+    title: str = ""  # what a withdrawal calls it; it is stored, so it names no repository and quotes no log
+    is_history: bool = False
+    is_muted: bool = False
+    # For a fault that can come again under the same key: its first and latest hit this time.
+    hits: tuple[datetime, datetime] | None = None
+
+
+def job_lines(run_id: str, job_url: str | None) -> list[str]:
+    """Where to look next. A job's link is a label that any runner can set, so only a web address is shown."""
+    lines = [f"CI job: {job_url}"] if job_url and re.fullmatch(r"https?://\S+", job_url) else []
+    return [*lines, f"Details: tflogs explain {run_id}"]
+
+
+def messages(alerts: Sequence[Alert]) -> Iterator[tuple[str, list[str]]]:
+    """The subject and the lines of each message. It is one, unless that would be too long for a chat.
+
+    A subject holds no text of a log, and such text never begins a line.
+    """
+    kinds: Counter[Kind] = Counter()
+    lines: list[str] = []
+    for kind, count, item in _items(alerts):
+        if lines and sum(map(len, lines + item)) > _MAX_MESSAGE_CHARS:
+            yield _subject(kinds), lines
+            kinds, lines = Counter(), []
+        kinds[kind] += count
+        lines += item
+    if lines:
+        yield _subject(kinds), lines
+
+
+def _items(alerts: Sequence[Alert]) -> Iterator[tuple[Kind, int, list[str]]]:
+    """Each item of the list, with its kind and the number of alerts that it stands for."""
+    for kind in Kind:
+        of_kind = [alert.lines for alert in alerts if alert.kind is kind]
+        shown = of_kind[:_MAX_OF_A_KIND] if kind in _SHORTENED else of_kind
+        for lines in shown:
+            first, *details = (one_line(line, _MAX_LINE_CHARS) for line in lines)
+            yield kind, 1, [f"• {first}", *(f"    {line}" for line in details)]
+        if rest := len(of_kind) - len(shown):
+            yield kind, rest, [f"• And {rest:,} more; see {_SHORTENED[kind]}"]
+
+
+def _subject(kinds: Counter[Kind]) -> str:
+    *others, last = (counted(count, *kind.value) for kind, count in kinds.items())
+    return f"tflogs: {', '.join(others)} and {last}" if others else f"tflogs: {last}"

@@ -42,7 +42,7 @@ class Webhook:
         except ValueError:
             parts = urllib3.util.Url()
         if parts.scheme not in ("http", "https") or not parts.host or parts.auth:
-            raise UsageError("--webhook must be an http:// or https:// URL without a user name")
+            raise UsageError("a webhook must be an http:// or https:// URL without a user name")
         self._url = url
         self.name = f"webhook {hashlib.sha256(url.encode()).hexdigest()[:8]} at {parts.host}"
 

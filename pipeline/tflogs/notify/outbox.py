@@ -28,10 +28,10 @@ class Outbox:
         self._folder, self._state, self._clock = folder, state, clock
         self._channels = {channel.name: channel for channel in channels}
 
-    def addressed(self, subject: str, lines: list[str], page: str | None = None) -> list[Message]:
-        """A copy for each channel, to be stored in the same change as the fact that it tells of."""
+    def addressed(self, channel: str, subject: str, lines: list[str], page: str | None = None) -> Message:
+        """A message that is due now, to be stored in the same change as the fact that it tells of."""
         now = self._clock()
-        return [Message(uuid.uuid4().hex, name, subject, lines, now, now, page) for name in self._channels]
+        return Message(uuid.uuid4().hex, channel, subject, lines, now, now, page)
 
     def deliver(self) -> int:
         """Send what is due, and return how many messages still wait for this process's channels."""

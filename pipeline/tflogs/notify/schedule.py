@@ -1,6 +1,6 @@
 """The scheduled jobs. Each works out from the shared state what is left to do, so any replica can run it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta
 from zoneinfo import ZoneInfo
@@ -11,9 +11,12 @@ from msgspec.structs import replace
 
 from tflogs.analysis.report.week import Week
 from tflogs.analysis.triage import Triage
+from tflogs.notify.alerts import Finding, Kind, messages
 from tflogs.notify.channels import Channel
+from tflogs.notify.notices import Delivery, decide
 from tflogs.notify.outbox import Outbox, log
-from tflogs.notify.state import SharedState, State
+from tflogs.notify.routes import Route
+from tflogs.notify.state import DEFAULT_CHANNELS, Message, SharedState, State
 from tflogs.store.commits import Snapshot
 from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database, Period
@@ -23,6 +26,8 @@ REPORTS = "reports"
 _MOST_MISSED_WEEKS = 8
 # The time of the last check is stored at least this often.
 _HEARTBEAT = timedelta(hours=1)
+# After an outage of the server, the runners need this long to send what they have spooled.
+_REDELIVERY = timedelta(minutes=2)
 
 
 @dataclass(frozen=True)
@@ -31,25 +36,32 @@ class Plan:
     weekday: int  # of the report, Monday being 0
     clock: time
     seconds_between_checks: float
-    channels: Sequence[Channel] = ()
+    channels: Sequence[Channel] = ()  # they get the report and every alert
+    routes: Sequence[Route] = ()
+    min_hang: timedelta = timedelta(minutes=15)
     report_url: str | None = None
     muted: Sequence[str] = ()
     tickets: Mapping[str, str] = field(default_factory=dict)
 
 
 class Schedule:
-    """Not for several threads at once."""
+    """Makes the alerts and reports that are due, and sends them. Not for several threads at once."""
 
     def __init__(
-        self, folder: DeltaStore, plan: Plan, clock: Callable[[], datetime] = lambda: datetime.now(UTC)
+        self,
+        folder: DeltaStore,
+        plan: Plan,
+        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+        started_at: datetime | None = None,
     ) -> None:
-        self._folder, self._plan, self._clock = folder, plan, clock
+        """`started_at` is the start of the service that this is part of."""
+        self._folder, self._plan, self._clock, self._started_at = folder, plan, clock, started_at
         self._state = SharedState(folder)
-        self._outbox = Outbox(folder, self._state, plan.channels, clock)
+        self._outbox = Outbox(folder, self._state, [*plan.channels, *(route.channel for route in plan.routes)], clock)
         self._checked_batch: int | None = None
 
     def all(self) -> int:
-        """Returns how many messages could not be sent yet. One duty that fails does not hold up the others."""
+        """Returns how many messages could not be sent yet. One job that fails does not hold up the others."""
         try:
             self.alert()
         finally:
@@ -76,30 +88,63 @@ class Schedule:
                 self._report(week)
 
     def alert(self) -> None:
-        from tflogs.notify.alerts import News, find_news  # late, so that a server starts quickly
-
-        now, known, news = self._clock(), self._state.read(), News({}, {})
-        batch = Snapshot(self._folder).number
-        if batch != self._checked_batch:
-            news = find_news(Database(self._folder), known, self._triage())
+        now, known = self._clock(), self._state.read()
+        if Snapshot(self._folder).number == self._checked_batch:
+            self._state.update(lambda state: replace(state, checked_at=now) if _is_stale(state, now) else None)
+            return
+        database = Database(self._folder)
+        batch, deliveries = database.snapshot.number, list[Delivery]()
+        findings, is_complete = self._findings(database, known, now)
 
         def note(state: State) -> State | None:
-            nonlocal news
-            news = news.beyond(state)
-            if not (news.signatures or news.regressions) and state.checked_at and now - state.checked_at < _HEARTBEAT:
+            deliveries.clear()
+            if batch < (state.batch or 0) <= Snapshot(self._folder).number:
+                return None  # another replica has judged later runs, and these findings would take its word back
+            # Another replica may have put a signature on the list meanwhile.
+            taken = set(state.signatures).difference(known.signatures)
+            fresh = [one for one in findings if one.key not in taken]
+            notices, decided = decide(state.notices, fresh, now)
+            deliveries.extend(decided)
+            crashes = [one.key for one in fresh if one.kind is Kind.CRASH]
+            changed = replace(state, notices=notices, signatures=list(dict.fromkeys([*state.signatures, *crashes])))
+            if changed == state and not _is_stale(state, now) and state.batch is not None:
                 return None
-            alert = news.alert()
-            return replace(
-                state,
-                checked_at=now,
-                signatures=[*state.signatures, *news.signatures],
-                regressions=[*state.regressions, *news.regressions],
-                outbox=[*state.outbox, *(self._outbox.addressed(*alert) if alert else ())],
-            )
+            return replace(changed, checked_at=now, batch=batch, outbox=[*state.outbox, *self._addressed(decided)])
 
-        if self._state.update(note) and (told := news.alert()):
-            log.warning("%s", "\n".join([told[0], *told[1]]))
-        self._checked_batch = batch
+        self._state.update(note)
+        for subject, lines in messages([one.alert for one in deliveries if DEFAULT_CHANNELS in one.channels]):
+            log.warning("%s", "\n".join([subject, *lines]))
+        self._checked_batch = batch if is_complete else None
+
+    def _findings(self, database: Database, state: State, now: datetime) -> tuple[list[Finding], bool]:
+        """All that the store shows, and False if some of it has to wait for a later check."""
+        # These are imported late, so that a server starts quickly.
+        from tflogs.notify.advisories import advisories
+        from tflogs.notify.history import History
+        from tflogs.notify.new_crashes import new_crashes
+        from tflogs.notify.stalled_runs import stalled_runs
+
+        plan, history, triage = self._plan, History(database, state), self._triage()
+        stalled = stalled_runs(database, now, plan.min_hang, plan.routes, is_first_check=state.batch is None)
+        certain = [finding for finding, since in stalled if finding.is_history or not self._may_have_missed(since, now)]
+        findings = [
+            *advisories(database, state, history, triage, plan.routes),
+            *new_crashes(database, state, history, triage, plan.routes),
+            *certain,
+        ]
+        return findings, len(certain) == len(stalled)
+
+    def _may_have_missed(self, received_at: datetime, now: datetime) -> bool:
+        """Whether a run's end may still lie in its runner's spool, since this server was away when the run ended."""
+        return bool(self._started_at and received_at < self._started_at and now - self._started_at < _REDELIVERY)
+
+    def _addressed(self, deliveries: list[Delivery]) -> Iterator[Message]:
+        defaults = [channel.name for channel in self._plan.channels]
+        for name in dict.fromkeys([*defaults, *(route.channel.name for route in self._plan.routes)]):
+            # A default channel has heard all already, so a route to it adds nothing.
+            audience = DEFAULT_CHANNELS if name in defaults else name
+            for subject, lines in messages([one.alert for one in deliveries if audience in one.channels]):
+                yield self._outbox.addressed(name, subject, lines)
 
     def _report(self, week: Week) -> None:
         from tflogs.analysis.report.documents import PAGE, Report  # late: pandas and the charts serve once a week
@@ -110,11 +155,13 @@ class Schedule:
         base = self._plan.report_url
         link = f"{base.rstrip('/')}/{week.name}/{PAGE}" if base else f"{self._folder.location}/{place}/{PAGE}"
         lines = [" " * (len(line) - len(line.lstrip())) + one_line(line, 500) for line in report.lines()]
-        messages = self._outbox.addressed(report.title, [*lines, f"Full report: {link}"], f"{place}/{PAGE}")
+        lines.append(f"Full report: {link}")
+        names = dict.fromkeys(channel.name for channel in self._plan.channels)
+        copies = [self._outbox.addressed(name, report.title, lines, f"{place}/{PAGE}") for name in names]
 
         def note(state: State) -> State | None:
             is_done = state.reported and state.reported >= week.monday
-            return None if is_done else replace(state, reported=week.monday, outbox=[*state.outbox, *messages])
+            return None if is_done else replace(state, reported=week.monday, outbox=[*state.outbox, *copies])
 
         if self._state.update(note):
             log.info("wrote %s/%s/%s", self._folder.location, place, PAGE)
@@ -123,20 +170,24 @@ class Schedule:
         return Triage.of(self._folder, self._plan.muted, self._plan.tickets)
 
 
+def _is_stale(state: State, now: datetime) -> bool:
+    return state.checked_at is None or now - state.checked_at >= _HEARTBEAT
+
+
 def start(folder: DeltaStore, plan: Plan) -> BackgroundScheduler:
     """The running scheduler. Jobs that are added to it run beside these; end it with `shutdown()`."""
     scheduler = BackgroundScheduler(
         timezone=UTC,  # in a zone with summer time, some releases misjudge an interval when the clocks change
-        executors={"default": ThreadPoolExecutor(2), "duties": ThreadPoolExecutor(1)},
+        executors={"default": ThreadPoolExecutor(2), "notify": ThreadPoolExecutor(1)},
         job_defaults={"misfire_grace_time": None, "coalesce": True, "max_instances": 1},
     )
     # An interval, not a weekly trigger: the scheduler forgets what it missed, and the shared state does not.
     scheduler.add_job(
-        Schedule(folder, plan).all,
+        Schedule(folder, plan, started_at=datetime.now(UTC)).all,
         "interval",
         seconds=plan.seconds_between_checks,
         next_run_time=datetime.now(UTC),
-        executor="duties",
+        executor="notify",
         id="reports and alerts",
     )
     scheduler.start()

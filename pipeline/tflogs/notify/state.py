@@ -5,11 +5,14 @@ from datetime import date, datetime
 
 import msgspec
 
+from tflogs.analysis.triage import with_namespace_in
 from tflogs.errors import TflogsError
 from tflogs.store.delta import DeltaStore
 from tflogs.store.state import StateDocument
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Among the names of channels, this stands for the log and for all channels that have no route.
+DEFAULT_CHANNELS = "default"
 
 
 class Message(msgspec.Struct, frozen=True):
@@ -23,12 +26,30 @@ class Message(msgspec.Struct, frozen=True):
     attempts: int = 0
 
 
+class Notice(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What has been said of one finding, and to whom."""
+
+    kind: str  # the name of an `alerts.Kind`
+    made_at: datetime
+    title: str = ""
+    told: frozenset[str] = frozenset()  # the names of channels
+    passed_over: frozenset[str] = frozenset()  # those that it concerned while it was muted or history
+    last_hit_at: datetime | None = None  # of an incident, when it was announced
+    is_inherited: bool = False  # it comes from format 1, and no check has found it since
+
+
+def advisory_key(namespace: str | None, provider: str, version: str, symptom: str) -> str:
+    return with_namespace_in(f"{provider}@{version} {symptom}", namespace)
+
+
 class State(msgspec.Struct, frozen=True):
     format: int = FORMAT_VERSION
     reported: date | None = None  # the Monday of the last week that has its report
     checked_at: datetime | None = None
-    signatures: list[str] = []  # those that need no alert any more; so too the regressions
-    regressions: list[str] = []
+    batch: int | None = None  # the store's latest at that check
+    signatures: list[str] = []  # those that need no alert any more, with their provider's namespace if it is known
+    notices: dict[str, Notice] = {}  # by the finding's key
+    regressions: list[str] = []  # only in format 1, each as `namespace/provider version`
     outbox: list[Message] = []
 
 
@@ -46,4 +67,17 @@ class SharedState:
     def _understood(self, state: State) -> State:
         if state.format > FORMAT_VERSION:
             raise TflogsError(f"{self._location}: its schedule has format {state.format}; upgrade tflogs")
-        return state
+        return _from_format_1(state) if state.format == 1 else state
+
+
+def _from_format_1(state: State) -> State:
+    """Its regressions become confirmed crash advisories that have been announced."""
+    notices = {}
+    for name in state.regressions:
+        address, _, version = name.partition(" ")
+        namespace, _, provider = address.rpartition("/")
+        assert state.checked_at
+        notices[advisory_key(namespace, provider, version, "crash")] = Notice(
+            "CONFIRMED", state.checked_at, told=frozenset([DEFAULT_CHANNELS]), is_inherited=True
+        )
+    return msgspec.structs.replace(state, format=FORMAT_VERSION, notices=notices, regressions=[])

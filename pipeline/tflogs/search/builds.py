@@ -16,7 +16,7 @@ from opensearchpy import OpenSearch, RequestError
 
 from tflogs.search import mappings
 from tflogs.search.client import Json, whole
-from tflogs.tables import ENRICHED, EVENTS, SPANS, Table
+from tflogs.tables import EVENTS, SPANS, Table
 
 # The period of a table with one index, and of rows whose time is absurd: a log must not make an index per century.
 ALL = "all"
@@ -34,7 +34,7 @@ class Part(NamedTuple):
 
 STATE = Part("state")
 # These exist from the start, so that each pattern matches an index.
-BASE_PARTS = frozenset(Part(table.name) for table in ENRICHED)
+BASE_PARTS = frozenset(Part(table.name) for table in mappings.INDEXED)
 
 
 def part_of(table: Table, day: str) -> Part:
@@ -109,7 +109,8 @@ class Build:
                 self.client.indices.put_index_template(name=name, body=template)
 
     def extend_mappings(self) -> None:
-        for table in ENRICHED:
+        """Gives the indices of an earlier release the fields of this one."""
+        for table in mappings.INDEXED:
             indices = f"{self.prefix}.{table.name}.b{self.number}.*"
             self.client.indices.put_mapping(index=indices, body=mappings.mapping(table))
 

@@ -31,6 +31,7 @@ class Cursor(msgspec.Struct, frozen=True, kw_only=True):
     refill: frozenset[Part] = frozenset()
     namespaces: dict[str, str] = {}  # those given to rows that show none
     mappings: str = ""  # a digest
+    assessed_batch: int | None = None  # the advisories are those of this batch
     holder: str | None = None
     takeovers: int = 0
 

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
 from functools import lru_cache
 from itertools import islice, repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import pyarrow as pa
@@ -26,6 +27,13 @@ _VERSION = re.compile(r"(\d{1,9})(?:\.(\d{1,9}))?(?:\.(\d{1,9}))?(?:-([a-z])\D*(
 # Nine documents in ten are events, and a struct is made and encoded in a fraction of the time of a dict.
 _EVENT_FIELDS = [column.name for column in fields(EVENTS)]
 _Event = msgspec.defstruct("_Event", [(name, Any, None) for name in _EVENT_FIELDS], omit_defaults=True, gc=False)
+
+
+class Faults(NamedTuple):
+    """What the tables of crashes and errors say of some runs."""
+
+    core_crashes: set[str]  # the ids of the runs
+    errors: set[tuple[str, str | None, str | None]]  # each run's id, provider and version
 
 
 @lru_cache(4096)
@@ -78,7 +86,7 @@ def facts_of_run(table: Table, run: Json) -> Json:
 
 
 def documents(
-    table: Table, rows: Iterable[Json], runs: Mapping[str, Json], namespaces: Mapping[str, str]
+    table: Table, rows: Iterable[Json], runs: Mapping[str, Json], namespaces: Mapping[str, str], faults: Faults
 ) -> Iterator[Json]:
     """Of any table but events. For `provider_runs`, the rows must be all that their runs have."""
     facts = lru_cache(1024)(lambda run_id: facts_of_run(table, runs.get(run_id, {})))
@@ -88,6 +96,8 @@ def documents(
         row |= facts(row["run_id"])
         if table is not RUNS and "provider" in row:
             row[SORT_KEYS["provider_version"]] = _version_sort(row["provider"], row.get("provider_version"))
+        if table is RUNS or table is PROVIDER_RUNS:
+            row |= _figures_of_run(table, row, runs.get(row["run_id"], {}), faults)
         if table is CRASHES:
             _with_release(row, namespaces)["context"] = _context(row)
         yield row
@@ -124,10 +134,35 @@ def _fields(level: str | None, message: str | None) -> dict[str, str] | None:
 def _with_release(row: Json, namespaces: Mapping[str, str]) -> Json:
     if provider := row.get("provider"):
         namespace = namespace_of(row.get("provider_source")) or namespaces.get(provider)
-        row["provider_name"] = f"{namespace}/{provider}" if namespace else provider
-        # It goes into the query of a link, where a quote would end it.
-        row["release"] = re.sub(r"""['"!\\]""", "_", f"{row['provider_name']} {row.get('provider_version', 'unknown')}")
+        row |= release_fields(namespace, provider, row.get("provider_version"))
     return row
+
+
+def release_fields(namespace: str | None, provider: str, version: str | None) -> Json:
+    name = f"{namespace}/{provider}" if namespace else provider
+    # It goes into the query of a link, where a quote would end it.
+    return {"provider_name": name, "release": re.sub(r"""['"!\\]""", "_", f"{name} {version or 'unknown'}")}
+
+
+def _figures_of_run(table: Table, row: Json, run: Json, faults: Faults) -> Json:
+    """What the Releases dashboard counts for each version, of the core in `runs` and of a provider otherwise."""
+    figures: Json = {}
+    if place := " ".join(run[name] for name in ("repository", "stack") if name in run):
+        figures["place"] = place
+    if "started_at" in run and "ended_at" in run:
+        took = datetime.fromisoformat(run["ended_at"]) - datetime.fromisoformat(run["started_at"])
+        figures["run_seconds"] = took.total_seconds()
+    has_failed = run.get("outcome") == "failed"
+    if table is RUNS:
+        figures["core_crashed"] = int(row["run_id"] in faults.core_crashes)
+        if "tool" in run:
+            figures["tool_release"] = f"{run['tool']} {run.get('tool_version', 'unknown')}"
+    else:
+        versions = (row.get("provider_version"), None)
+        has_failed &= any((row["run_id"], row.get("provider"), version) in faults.errors for version in versions)
+        if "changed" in row:
+            figures["work"] = "change" if row["changed"] else "read"
+    return figures | {"failed": int(has_failed)}
 
 
 def _with_rate_fields(rows: list[Json]) -> list[Json]:

@@ -16,6 +16,7 @@ from tflogs.store.delta import DeltaStore
 logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = 1.0
+_SECONDS_BETWEEN_ASSESSMENTS = 60.0
 
 
 class Status(NamedTuple):
@@ -33,7 +34,7 @@ def follow(
     while not stop.is_set():
         error = None
         try:
-            indexer = indexer or Indexer(folder, cluster, stop)
+            indexer = indexer or Indexer(folder, cluster, stop, _SECONDS_BETWEEN_ASSESSMENTS)
             with suppress(BusyError, StoppedError):
                 indexer.catch_up()
         except Exception as failure:

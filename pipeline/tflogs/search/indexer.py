@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 
@@ -10,25 +11,28 @@ import xxhash
 from opensearchpy import OpenSearch
 
 from tflogs.errors import TflogsError, UsageError
+from tflogs.search import advisories
 from tflogs.search.builds import BASE_PARTS, STATE, Build, Part, find_builds, live_build, part_of
 from tflogs.search.bulk import Tally
 from tflogs.search.client import UnavailableError, connected
 from tflogs.search.cursor import Claimant, Cursor, Lease, create_cursor, read_cursor
-from tflogs.search.mappings import mapping
+from tflogs.search.mappings import INDEXED, mapping
 from tflogs.search.reading import Reader, Source
 from tflogs.search.retention import apply_retention
 from tflogs.search.sending import Sender
 from tflogs.search.settings import LEVELS, Cluster
 from tflogs.store.delta import DeltaStore
-from tflogs.tables import CRASHES, ENRICHED, PROVIDER_RUNS, TABLES
+from tflogs.tables import CRASHES, ERRORS, PLUGINS, PROVIDER_RUNS, RUNS, TABLES
 
 logger = logging.getLogger(__name__)
 
 # The most that an interruption has to repeat, unless one source is larger.
 SOURCES_AT_ONCE, EVENTS_AT_ONCE = 1000, 200_000
 SECONDS_FOR_LAST_SEARCHES = 30.0  # as long as Dashboards waits for one
-_MAPPINGS = xxhash.xxh3_64_hexdigest(msgspec.json.encode(list(map(mapping, ENRICHED))))
+_MAPPINGS = xxhash.xxh3_64_hexdigest(msgspec.json.encode(list(map(mapping, INDEXED))))
 _WITH_NAMESPACES = {Part(PROVIDER_RUNS.name), Part(CRASHES.name)}
+# These are sent again when a later release adds fields. Events and spans are too many, and wait for a rebuild.
+_SMALL_PARTS = {Part(table.name) for table in (RUNS, PROVIDER_RUNS, CRASHES, ERRORS, PLUGINS)}
 
 
 class StoppedError(UnavailableError):
@@ -38,7 +42,11 @@ class StoppedError(UnavailableError):
 class Indexer:
     """After any failure, the next call goes on from what the cluster has."""
 
-    def __init__(self, folder: DeltaStore, cluster: Cluster, stop: threading.Event | None = None) -> None:
+    def __init__(
+        self, folder: DeltaStore, cluster: Cluster, stop: threading.Event | None = None, assess_every: float = 0
+    ) -> None:
+        """Advisories take a look at all runs. They are judged again at most once in `assess_every` seconds."""
+        self._folder, self._assess_every, self._assess_at = folder, assess_every, time.monotonic()
         self.tally = Tally()
         self.indexed_batch = 0  # as the live build last showed it
         self._cluster, self._stop = cluster, stop or threading.Event()
@@ -67,7 +75,8 @@ class Indexer:
             if live.lacks_aliases:
                 live.publish()
             is_whole = cursor.parts | BASE_PARTS <= live.aliases.keys() and not cursor.refill
-            if not is_whole or cursor.batch < self._reader.batch or live.number in self._in_hand:
+            is_current = cursor.batch >= self._reader.batch and cursor.mappings == _MAPPINGS
+            if not (is_whole and is_current) or self._must_assess(cursor) or live.number in self._in_hand:
                 with self._claimant.lease(live) as lease:
                     self._advance(lease)
             self._delete_replaced(builds)
@@ -153,6 +162,14 @@ class Indexer:
             build.refresh()
             lease.update(refill=frozenset())
         self._in_hand.pop(build.number, None)
+        if self._must_assess(lease.cursor):
+            advisories.send_advisories(lease, self._folder, self.tally, lambda: self._carry_on(lease))
+            self._assess_at = time.monotonic() + self._assess_every
+
+    def _must_assess(self, cursor: Cursor) -> bool:
+        if cursor.assessed_batch is None:
+            return True
+        return cursor.assessed_batch < self._reader.batch and time.monotonic() >= self._assess_at
 
     def _take_in_hand(self, lease: Lease, share: list[Source], doubted: set[str]) -> None:
         takeovers = -1 if doubted else lease.cursor.takeovers  # a doubt stays until all is sent
@@ -164,12 +181,18 @@ class Indexer:
         if lost := cursor.parts - build.aliases.keys():
             logger.warning("refilling %s, which the cluster has lost", ", ".join(sorted(map(build.index, lost))))
         renamed = cursor.parts & _WITH_NAMESPACES if namespaces != cursor.namespaces else frozenset()
-        if lost or namespaces != cursor.namespaces:
-            lease.update(refill=cursor.refill | lost | renamed, namespaces=namespaces)
-        if cursor.mappings != _MAPPINGS:  # a later release has added columns
-            build.extend_mappings()
+        is_upgraded = cursor.mappings != _MAPPINGS
+        outdated = cursor.parts & _SMALL_PARTS if is_upgraded else frozenset()
+        if lost or is_upgraded or namespaces != cursor.namespaces:
+            lease.update(
+                refill=(cursor.refill | lost | renamed | outdated) - {advisories.PART},
+                namespaces=namespaces,
+                assessed_batch=None if is_upgraded or advisories.PART in lost else cursor.assessed_batch,
+            )
         build.create(set(cursor.parts | BASE_PARTS))
-        if cursor.mappings != _MAPPINGS or not cursor.parts >= BASE_PARTS:
+        if is_upgraded:
+            build.extend_mappings()
+        if is_upgraded or not cursor.parts >= BASE_PARTS:
             lease.update(parts=cursor.parts | BASE_PARTS, mappings=_MAPPINGS)
 
     def _carry_on(self, lease: Lease) -> None:

@@ -2,9 +2,42 @@
 
 import string
 
+import pyarrow as pa
+
 from tflogs import tables
+from tflogs.analysis.advisories import schemas
 from tflogs.search.client import Json
-from tflogs.tables import BOOLEAN, ENRICHED, EVENTS, INTEGER, KEYWORD, LABELS, RUNS, Column, Table
+from tflogs.tables import (
+    BOOLEAN,
+    ENRICHED,
+    EVENTS,
+    INTEGER,
+    KEYWORD,
+    KEYWORDS,
+    LABELS,
+    NUMBER,
+    RUNS,
+    TEXT,
+    TIME,
+    Column,
+    Table,
+)
+
+
+def _advisory_column(field: pa.Field) -> Column:
+    if pa.types.is_list(field.type):
+        return Column(field.name, KEYWORDS, "")
+    kinds = {kind.arrow: kind for kind in (KEYWORD, INTEGER, NUMBER, BOOLEAN, TIME)}
+    return Column(field.name, TEXT if field.name == "message" else kinds[field.type], "")
+
+
+# Mutes and tickets are settings of whoever asks, and the indexer has none.
+ADVISORIES = Table(
+    "advisories",
+    "release and symptom, as `tflogs advisories` has them",
+    tuple(_advisory_column(field) for field in schemas.ADVISORIES if field.name not in ("muted", "tickets")),
+)
+INDEXED = (*ENRICHED, ADVISORIES)
 
 # Dashboards cannot join, so each document has these of its run.
 OF_THE_RUN = ("repository", "stack", "job_url", "tool", "tool_version", "command")
@@ -15,11 +48,29 @@ _RELEASE = (
     Column("provider_name", KEYWORD, "Namespace and name, as in `tflogs rates`."),
     Column("release", KEYWORD, "`provider_name` and version."),
 )
+_OF_A_RELEASE = (
+    Column("place", KEYWORD, "The run's repository and stack, to count the stacks that use a release."),
+    Column("run_seconds", NUMBER, "The time from the run's first record to its last."),
+)
 _DERIVED = {
+    "advisories": (
+        *_RELEASE,
+        Column("headline", KEYWORD, "What breaks, in words."),
+        Column("comparison", KEYWORD, "The counts before and after, in words."),
+    ),
+    "runs": (
+        *_OF_A_RELEASE,
+        Column("tool_release", KEYWORD, "`tool` and `tool_version`."),
+        Column("core_crashed", INTEGER, "1 if the core died, else 0."),
+        Column("failed", INTEGER, "1 if the outcome is `failed`, else 0."),
+    ),
     "events": (Column("fields", LABELS, "The `key=value` fields of the message."),),
     "crashes": (*_RELEASE, Column("context", KEYWORD, "A query for the run, with only the events around the crash.")),
     "provider_runs": (
         *_RELEASE,
+        *_OF_A_RELEASE,
+        Column("failed", INTEGER, "1 if the run failed with an error of this provider, else 0."),
+        Column("work", KEYWORD, "`change` or `read`, as `changed` says."),
         Column("crashed_runs", INTEGER, "`crashed` again, to be summed: that field is shown as a percentage."),
         Column("once_per_version", BOOLEAN, "True for one row of a run and `release`: a crashed one, if any."),
         Column("once_per_provider", BOOLEAN, "The same for a run and `provider_name`."),
@@ -48,12 +99,12 @@ _ECS = {
 _KEYWORD: Json = {"type": "keyword", "ignore_above": 8191}
 _TYPES: dict[tables.Type, Json] = {
     KEYWORD: _KEYWORD,
-    tables.KEYWORDS: _KEYWORD,
-    tables.TEXT: {"type": "text", "analyzer": "code", "norms": False},
+    KEYWORDS: _KEYWORD,
+    TEXT: {"type": "text", "analyzer": "code", "norms": False},
     INTEGER: {"type": "long"},
-    tables.NUMBER: {"type": "double"},
+    NUMBER: {"type": "double"},
     BOOLEAN: {"type": "boolean"},
-    tables.TIME: {"type": "date"},
+    TIME: {"type": "date"},
     LABELS: {"type": "flat_object"},
 }
 # The standard analyzer reads `box.createBox` as one word, so that neither part would be found.
@@ -66,7 +117,9 @@ _SEARCHED_KEYWORDS = ("run_id", "resource", "resources", "name", "tf_req_id", "f
 
 
 def run_columns(table: Table) -> tuple[str, ...]:
-    return () if table is RUNS else OF_THE_RUN if table is EVENTS else OF_THE_RUN + _NOT_ON_EVENTS
+    if table in (RUNS, ADVISORIES):
+        return ()
+    return OF_THE_RUN if table is EVENTS else OF_THE_RUN + _NOT_ON_EVENTS
 
 
 def fields(table: Table) -> list[Column]:
@@ -94,11 +147,11 @@ def shared_settings(prefix: str) -> tuple[str, Json]:
 
 
 def templates(prefix: str) -> dict[str, Json]:
-    return {f"{prefix}.{table.name}": _template(table, prefix) for table in ENRICHED}
+    return {f"{prefix}.{table.name}": _template(table, prefix) for table in INDEXED}
 
 
 def _template(table: Table, prefix: str) -> Json:
-    searched = [one.name for one in fields(table) if one.type is tables.TEXT or one.name in _SEARCHED_KEYWORDS]
+    searched = [one.name for one in fields(table) if one.type is TEXT or one.name in _SEARCHED_KEYWORDS]
     return {
         "index_patterns": [f"{prefix}.{table.name}.*"],
         "priority": 200,

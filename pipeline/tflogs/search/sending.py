@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import chain, groupby
 from operator import itemgetter
+from typing import Any
 
 import msgspec
 import pyarrow as pa
@@ -19,10 +20,10 @@ from tflogs.search.builds import STATE, Part, part_of
 from tflogs.search.bulk import Tally, Write, write_all
 from tflogs.search.client import Json, UnavailableError, describe
 from tflogs.search.cursor import Lease
-from tflogs.search.documents import documents, event_documents, facts_of_run, plain_rows
+from tflogs.search.documents import Faults, documents, event_documents, facts_of_run, plain_rows
 from tflogs.search.reading import Reader, Source
 from tflogs.search.settings import LEVELS
-from tflogs.tables import ENRICHED, EVENTS, RUNS, Table
+from tflogs.tables import CRASHES, ENRICHED, ERRORS, EVENTS, RUNS, Table
 
 # A query may have 1,024 clauses.
 _SOURCES_PER_QUERY = 200
@@ -88,18 +89,31 @@ class Sender:
         found = self._reader.rows(RUNS, {source.source_id: 0 for source in sources}, _days(sources).__contains__)
         return {run["run_id"]: run for _part, rows in _joined(RUNS, found) for run in plain_rows(RUNS, rows)}
 
+    def _faults(self, sources: list[Source]) -> Faults:
+        def values(table: Table, *columns: str) -> Iterator[tuple[Any, ...]]:
+            found = self._reader.rows(table, {source.source_id: 0 for source in sources}, _days(sources).__contains__)
+            for _day, rows in found:
+                yield from zip(*(rows[column].to_pylist() for column in columns), strict=True)
+
+        return Faults(
+            {run_id for run_id, component in values(CRASHES, "run_id", "component") if component == "core"},
+            set(values(ERRORS, "run_id", "provider", "provider_version")),
+        )
+
     def _send(
         self, sources: list[Source], runs: dict[str, Json], first_seqs: dict[str, int], takes: Callable[[Part], bool]
     ) -> None:
-        days = _days(sources)
+        days, faults = _days(sources), self._faults(sources)
         for table in ENRICHED:
             wanted = {day for day in days if takes(part_of(table, day))}
             if table is EVENTS:
                 writes = self._event_writes(self._rows(table, first_seqs, wanted), runs)
             elif table is RUNS:  # they are in hand
-                writes = self._writes(table, [(Part(table.name), map(dict, runs.values()))] if wanted else [], runs)
+                writes = self._writes(
+                    table, [(Part(table.name), map(dict, runs.values()))] if wanted else [], runs, faults
+                )
             else:
-                writes = self._writes(table, _plain(table, self._rows(table, first_seqs, wanted)), runs)
+                writes = self._writes(table, _plain(table, self._rows(table, first_seqs, wanted)), runs, faults)
             self._tally.sent += self._write(writes)
 
     def _send_again(self, sources: list[Source], runs: dict[str, Json], run_ids: set[str]) -> None:
@@ -128,13 +142,13 @@ class Sender:
                 yield alias, f"{event.source_id}:{event.seq}", event
 
     def _writes(
-        self, table: Table, found: Iterable[tuple[Part, Iterable[Json]]], runs: dict[str, Json]
+        self, table: Table, found: Iterable[tuple[Part, Iterable[Json]]], runs: dict[str, Json], faults: Faults
     ) -> Iterator[Write]:
         """An id is a place among the rows of a run. A source's rows are always sent together, so any order does."""
         places: Counter[tuple[str, str]] = Counter()
         for part, rows in found:
             alias = self._build.writer(part)
-            for document in documents(table, rows, runs, self._lease.cursor.namespaces):
+            for document in documents(table, rows, runs, self._lease.cursor.namespaces, faults):
                 document["batch"] = self._reader.batch
                 places[key := (alias, document["run_id"])] += 1
                 yield alias, f"{document['run_id']}:{table.name}:{places[key]}", document

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 from tflogs.analysis.advisories import wording
 from tflogs.analysis.report.figures import RELEASE
+from tflogs.analysis.report.week import Week
 from tflogs.tables import Row
 from tflogs.text import counted, listed
 
-_MOST_OF_A_KIND = 5
+_MAX_ADVISORIES = 10
+_MAX_OF_A_KIND = 5
 
 
 class Action(NamedTuple):
@@ -25,29 +27,47 @@ def _crash_key(row: Row) -> tuple[str, str | None]:
     return row["signature"], row["provider_namespace"]
 
 
-def actions(tables: dict[str, list[Row]]) -> list[Action]:
-    """A regression that nobody ran this week needs nothing done."""
-    in_use = {release_key(row): row for row in tables["rates"]}
-    pressing = [row for row in tables["regressions"] if not row["muted"] and release_key(row) in in_use]
-    pressing.sort(key=lambda row: -in_use[release_key(row)]["crashed_runs"])
-    told = {(name, row["provider_namespace"]) for row in tables["regressions"] for name in row["new_signatures"]}
+def advisory_actions(tables: dict[str, list[Row]], week: Week) -> list[Action]:
+    """The advisories that are pressing, then the week's outside incidents.
+
+    An advisory whose release nobody ran this week needs nothing done.
+    """
+    in_use = {release_key(row): row for row in (*tables["rates"], *tables["core_rates"])}
+    pressing = [
+        _pin(row, in_use.get(release_key(row)))
+        for row in tables["advisories"]
+        if not row["muted"] and (release_key(row) in in_use or row["last_hit_at"] >= week.start)
+    ]
+    incidents = [row for row in tables["incidents"] if not row["muted"]]
+    return [*pressing[:_MAX_ADVISORIES], *map(_incident, incidents[:_MAX_OF_A_KIND])]
+
+
+def other_actions(tables: dict[str, list[Row]]) -> list[Action]:
+    """A crash that an advisory or an incident tells of is not told again."""
+    told = {(name, row["provider_namespace"]) for row in tables["advisories"] for name in row["signatures"]}
+    told |= set(map(_crash_key, tables["incidents"]))
     new = [row for row in tables["signatures"] if row["new"] and not row["muted"] and _crash_key(row) not in told]
     return [
-        *(_pin(row, in_use[release_key(row)]) for row in pressing),
-        *map(_stuck, tables["stuck_pipelines"][:_MOST_OF_A_KIND]),
-        *map(_new_crash, new[:_MOST_OF_A_KIND]),
-        *_upgrades(tables, told)[:_MOST_OF_A_KIND],
+        *map(_stuck, tables["stuck_pipelines"][:_MAX_OF_A_KIND]),
+        *map(_new_crash, new[:_MAX_OF_A_KIND]),
+        *_upgrades(tables, told)[:_MAX_OF_A_KIND],
     ]
 
 
-def _pin(finding: Row, this_week: Row) -> Action:
-    lately = f"This week it crashed in {this_week['crashed_runs']:,} of {counted(this_week['runs'], 'run')}."
-    details = [f"{wording.regression_comparison(finding)} {lately}", *wording.regression_details(finding)]
-    return Action(wording.advice(finding), details, urgent=True)
+def _pin(advisory: Row, this_week: Row | None) -> Action:
+    what = f"{advisory['confidence'].capitalize()} advisory: {wording.headline(advisory)}."
+    lately = f" It had {counted(this_week['runs'], 'run')} this week." if this_week else ""
+    details = [what, wording.comparison(advisory) + lately, *wording.details(advisory)]
+    return Action(wording.advice(advisory), details, urgent=advisory["confidence"] == "confirmed")
+
+
+def _incident(row: Row) -> Action:
+    title = f"Look for an outside cause of the {row['symptom']}s of {wording.provider_name(row)}."
+    return Action(title, [wording.incident(row), *wording.incident_details(row)], urgent=row["ongoing"])
 
 
 def _stuck(row: Row) -> Action:
-    details = [f"{wording.streak(row)} This counts once towards a regression.", f"tflogs explain {row['last_run_id']}"]
+    details = [f"{wording.streak(row)} This counts once towards an advisory.", f"tflogs explain {row['last_run_id']}"]
     return Action(f"Look at the pipeline that keeps crashing in {wording.place(row)}.", details)
 
 
@@ -61,9 +81,10 @@ def _new_crash(row: Row) -> Action:
 def _upgrades(tables: dict[str, list[Row]], told: set[tuple[str, str | None]]) -> list[Action]:
     still_hit = {_crash_key(row) for row in tables["signatures"] if not row["muted"]} - told
     sound = {release_key(row) for row in tables["versions"] if row["verdict"] == "no regression"}
+    sound -= set(map(release_key, tables["advisories"]))
     reasons = defaultdict(list)
     for row in tables["signature_histories"]:
         is_sound = release_key(row | {"provider_version": row["fixed_in"]}) in sound
         if row["status"] == "fixed" and _crash_key(row) in still_hit and is_sound:
             reasons[f"Upgrade {wording.provider_name(row)} to {row['fixed_in']}."].append(wording.history(row))
-    return [Action(title, details[:_MOST_OF_A_KIND]) for title, details in reasons.items()]
+    return [Action(title, details[:_MAX_OF_A_KIND]) for title, details in reasons.items()]

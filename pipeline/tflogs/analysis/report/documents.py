@@ -9,7 +9,7 @@ from tflogs.analysis.advisories.regressions import ENOUGH_RUNS
 from tflogs.analysis.advisories.wording import release_name
 from tflogs.analysis.frames import records
 from tflogs.analysis.pages import render
-from tflogs.analysis.report.actions import actions, release_key
+from tflogs.analysis.report.actions import Action, advisory_actions, other_actions, release_key
 from tflogs.analysis.report.charts import trend_charts
 from tflogs.analysis.report.figures import gather
 from tflogs.analysis.report.week import Week
@@ -21,7 +21,8 @@ from tflogs.text import counted, duration, markdown_text, percent, spreadsheet_t
 
 PAGE = "index.html"
 _MOST_SUMMARY_RATES = 10
-_NOTHING_TO_DO = "Nothing to do: no regression in use, no new crash and no stuck pipeline."
+_NO_ADVISORY = "No release that ran this week has an advisory, and no outside incident was seen."
+_NOTHING_TO_DO = "Nothing to do: no new crash and no stuck pipeline."
 
 
 class Report:
@@ -30,7 +31,8 @@ class Report:
         self.title = f"Terraform provider crashes, {week.name}"
         self._figures = gather(database, week, triage)
         self._tables = {name: records(table) for name, table in self._figures.tables.items()}
-        self._actions = [] if self._figures.is_empty else actions(self._tables)
+        self._advice = advisory_actions(self._tables, week)
+        self._actions = other_actions(self._tables)
         self._is_partial = week.start <= datetime.now(UTC) < week.end
 
     def files(self) -> dict[str, bytes]:
@@ -54,8 +56,13 @@ class Report:
 
     def lines(self) -> list[str]:
         """The summary as plain text."""
-        todo = [line for one in self._actions for line in (f"• {one.title}", *(f"    {more}" for more in one.details))]
-        return [self.overview(), *(todo or [_NOTHING_TO_DO] * (not self._figures.is_empty))]
+        if self._figures.is_empty:
+            return [self.overview()]
+        advice, actions = _plain_lines(self._advice), _plain_lines(self._actions)
+        return [*(advice or [_NO_ADVISORY]), self.overview(), *(actions or self._nothing_else())]
+
+    def _nothing_else(self) -> list[str]:
+        return ["Nothing else to do." if self._advice else _NOTHING_TO_DO]
 
     def _page(self) -> str:
         return render(
@@ -66,9 +73,12 @@ class Report:
             is_partial=self._is_partial,
             overview=self.overview(),
             actions=self._actions,
-            nothing_to_do=_NOTHING_TO_DO,
+            advice=self._advice,
+            no_advisory=_NO_ADVISORY,
+            nothing_to_do=self._nothing_else()[0],
             charts=[] if self._figures.is_empty else trend_charts(self._figures),
             verdicts={release_key(row): row["verdict"] for row in self._tables["versions"]},
+            advised=set(map(release_key, self._tables["advisories"])),
             stuck=set(map(release_key, self._tables["stuck_pipelines"])),
             release_key=release_key,
             enough_runs=ENOUGH_RUNS,
@@ -82,14 +92,25 @@ class Report:
             f"{self.week.monday} to {self.week.sunday}, {self.week.zone}. {self.overview()}",
         ]
         if not self._figures.is_empty:
-            lines += ["", "## What to do", "", *[_NOTHING_TO_DO] * (not self._actions)]
-        for action in self._actions:
-            lines += [f"- **{markdown_text(action.title)}**", *(f"  - {markdown_text(one)}" for one in action.details)]
+            lines += ["", "## Advisories", "", *(_markdown_lines(self._advice) or [_NO_ADVISORY])]
+            lines += ["", "## What to do", "", *(_markdown_lines(self._actions) or self._nothing_else())]
         if crashing := [row for row in self._tables["rates"] if row["crashed_runs"]]:
             lines += ["", "## Versions with the most crashes", ""]
             lines += ["| provider | runs | crashed | rate | 95% interval | last week |", "| --- |" + " ---: |" * 5]
             lines += map(_rate_line, sorted(crashing, key=lambda row: -row["crashed_runs"])[:_MOST_SUMMARY_RATES])
         return "\n".join(lines) + "\n"
+
+
+def _plain_lines(actions: list[Action]) -> list[str]:
+    return [line for one in actions for line in (f"• {one.title}", *(f"    {more}" for more in one.details))]
+
+
+def _markdown_lines(actions: list[Action]) -> list[str]:
+    return [
+        line
+        for one in actions
+        for line in (f"- **{markdown_text(one.title)}**", *(f"  - {markdown_text(more)}" for more in one.details))
+    ]
 
 
 def _rate_line(row: Row) -> str:

@@ -6,10 +6,10 @@ import pandas as pd
 import pyarrow as pa
 
 from tflogs.analysis.advisories.assessment import Assessment
-from tflogs.analysis.advisories.schemas import PIPELINES, SIGNATURES, VERSIONS
+from tflogs.analysis.advisories.schemas import ADVISORIES, INCIDENTS, PIPELINES, SIGNATURES, VERSIONS
 from tflogs.analysis.crashes import crashes
 from tflogs.analysis.frames import frame, records
-from tflogs.analysis.rates import split_rates
+from tflogs.analysis.rates import core_rates, split_rates
 from tflogs.analysis.relations import SETTLED
 from tflogs.analysis.report.week import Week
 from tflogs.analysis.triage import Triage
@@ -78,6 +78,7 @@ def gather(database: Database, week: Week, triage: Triage) -> Figures:
     tables = {
         "totals": pd.concat([read(_TOTALS, one).assign(week=one.name) for one in (week, week - 1)], ignore_index=True),
         "rates": _with_change(trends, week),
+        "core_rates": frame(core_rates(database, _period(week)).table()),
         "trends": trends,
         **_judgements(database, week, triage),
         "signatures": _signatures(database, week, triage),
@@ -111,7 +112,10 @@ def _judgements(database: Database, week: Week, triage: Triage) -> dict[str, pd.
     assessment = Assessment(database, Period(until=week.end), triage)
     versions = frame(pa.Table.from_pylist(assessment.versions(), VERSIONS))
     streaks = frame(pa.Table.from_pylist(assessment.stuck_pipelines(), PIPELINES))
+    incidents = [row for row in assessment.incidents if row["last_hit_at"] >= week.start]
     return {
+        "advisories": frame(pa.Table.from_pylist(assessment.advisories, ADVISORIES)),
+        "incidents": frame(pa.Table.from_pylist(incidents, INCIDENTS)),
         "versions": versions,
         "regressions": versions[versions["verdict"] == "regression"],
         "signature_histories": frame(pa.Table.from_pylist(assessment.signature_histories(), SIGNATURES)),

@@ -1,4 +1,4 @@
-"""The five dashboards. Their ids are in users' bookmarks, and must stay."""
+"""The six dashboards. Their ids are in users' bookmarks, and must stay."""
 
 from tflogs.search.dashboards.parts import Chart, Controls, Dashboard, Dates, Listing, Metric, Terms
 
@@ -33,7 +33,64 @@ def _slowest(id: str, title: str, kind: str, what: Terms) -> Chart:
     return Chart(id, title, "table", "spans", query, _DURATIONS, (what, _PROVIDER, _VERSION))
 
 
+# As in `tflogs rates --core`.
+_CORE_RATE = "tool_release:* and not uncounted_reason:*"
+_CORE = (Terms("Tool", "tool", by="Runs"), Terms("Version", "tool_release", size=1000, by="tool_version_sort"))
+
+
+def _release_figures(crashed: str) -> list[Metric]:
+    return [
+        Metric("Stacks", "cardinality", "place"),
+        _RUNS,
+        Metric("Crash rate", "avg", crashed),
+        Metric("Error rate", "avg", "failed"),
+        Metric("Mean seconds", "avg", "run_seconds"),
+    ]
+
+
+def _adoption(id: str, title: str, table: str, query: str, release: str) -> Chart:
+    return Chart(id, title, "histogram", table, query, [_RUNS], (Terms("Version", release, size=20), _WEEK))
+
+
 # fmt: off
+RELEASES = Dashboard(
+    "releases", "Releases",
+    "The advisories that stand, whatever the period, as `tflogs advisories` lists them. The figures below them pool "
+    "all stacks, so two versions can differ in them only by who runs what. An advisory compares like with like.",
+    [
+        (14, [
+            Listing("advisories", "Advisories", "advisories", "",
+                    "release symptom confidence recommended_version headline comparison message repositories "
+                    "exposed_stacks last_run_id job_url", "last_hit_at desc"),
+        ]),
+        (5, [
+            Controls("release-filters", "Filters", "provider_runs", {"Provider": "provider_name"}),
+        ]),
+        (18, [
+            Chart("provider-releases", "Provider versions", "table", "provider_runs", _VERSION_RATE,
+                  _release_figures("crashed"), (_NAMED_PROVIDER, _RELEASE)),
+            _adoption("provider-adoption", "Adoption: runs by week of the 20 most used provider versions",
+                      "provider_runs", _VERSION_RATE, "release"),
+        ]),
+        (18, [
+            Chart("provider-releases-by-work", "Provider versions by kind of work", "table", "provider_runs",
+                  _VERSION_RATE, _release_figures("crashed"),
+                  (_NAMED_PROVIDER, _RELEASE, Terms("Work", "work", by="Runs", missing="unknown"))),
+        ]),
+        (16, [
+            Chart("core-releases", "Terraform and OpenTofu versions", "table", "runs", _CORE_RATE,
+                  _release_figures("core_crashed"), _CORE),
+            _adoption("core-adoption", "Adoption: runs by week of Terraform and OpenTofu versions",
+                      "runs", _CORE_RATE, "tool_release"),
+        ]),
+        (16, [
+            Chart("core-releases-by-command", "Terraform and OpenTofu versions by command", "table", "runs",
+                  _CORE_RATE, _release_figures("core_crashed"),
+                  (*_CORE, Terms("Command", "command", by="Runs", missing="unknown"))),
+        ]),
+    ],
+)
+
 RATES = Dashboard(
     "rates", "Crash rates",
     "Crashed runs over runs, as `tflogs rates` counts them. A rate over few runs says little. "
@@ -121,7 +178,7 @@ RUN = Dashboard(
 ERRORS = Dashboard(
     "errors", "Errors and slowness",
     "Each distinct error counts once in a run. Times of RPCs need `TF_LOG=TRACE`, and times of resources "
-    "need that or the console's output.",
+    "need that, `tflogs run` or the console's output.",
     [
         (15, [
             Chart("error-classes", "Error classes", "table", "errors", _FINAL, _SPREAD,
@@ -144,7 +201,8 @@ ERRORS = Dashboard(
 
 COVERAGE = Dashboard(
     "coverage", "Coverage",
-    "What the rates cannot see. `log_level` and `no_run_start` mostly mean that `TF_LOG` is below DEBUG.",
+    "What the rates cannot see. `log_level` and `no_run_start` mostly mean that `TF_LOG` is below DEBUG. "
+    "`no_run_end` means that a log stops before its run does, as when a runner vanishes.",
     [
         (15, [
             Chart("runs-by-day", "Runs received", "histogram", "runs", "", [_RUNS],
@@ -161,6 +219,10 @@ COVERAGE = Dashboard(
                   (Terms("Runner", "runner", ascending=True),)),
         ]),
         (15, [
+            Listing("endless", "Runs whose end is unknown", "runs", "uncounted_reason:no_run_end",
+                    "run_id job_url repository runner command outcome source"),
+        ]),
+        (15, [
             Listing("incomplete", "Incomplete runs", "runs", f"outcome:incomplete and {_FINAL}",
                     "run_id job_url repository runner command phases source"),
         ]),
@@ -168,4 +230,4 @@ COVERAGE = Dashboard(
 )
 # fmt: on
 
-DASHBOARDS = (RATES, TRIAGE, RUN, ERRORS, COVERAGE)
+DASHBOARDS = (RELEASES, RATES, TRIAGE, RUN, ERRORS, COVERAGE)

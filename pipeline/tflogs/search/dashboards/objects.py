@@ -13,6 +13,7 @@ from tflogs.search.dashboards.parts import Chart, Controls, Dashboard, Dates, Li
 _TIME_FIELD = "seen_at"
 DAYS_SHOWN = 90
 _GRID_WIDTH = 48
+_SHARES = ("crashed", "core_crashed", "failed", "rate", "baseline_rate")
 
 # The numbers that Dashboards inherited. A higher one is refused, and a lower one runs old migrations.
 _MIGRATIONS = {"index-pattern": "7.6.0", "search": "7.9.3", "visualization": "7.10.0", "dashboard": "7.9.3"}
@@ -30,7 +31,7 @@ def ndjson(prefix: str) -> str:
 
 
 def saved_objects(prefix: str) -> Iterator[Json]:
-    yield from (_index_pattern(prefix, table) for table in tables.ENRICHED)
+    yield from (_index_pattern(prefix, table) for table in mappings.INDEXED)
     for dashboard in DASHBOARDS:
         rows: list[tuple[int, list[Panel]]] = [(5, [_heading(prefix, dashboard)]), *dashboard.rows]
         yield from (_panel(prefix, panel) for _height, panels in rows for panel in panels)
@@ -73,7 +74,8 @@ def _index_pattern(prefix: str, table: tables.Table) -> Json:
     ]
     attributes = {
         "title": pattern(prefix, table.name),
-        "timeFieldName": _TIME_FIELD,
+        # An advisory stands until it is withdrawn, so the dashboard's period must not hide it.
+        **({} if table is mappings.ADVISORIES else {"timeFieldName": _TIME_FIELD}),
         "fields": json.dumps([_SOURCE_FIELD, *fields]),
         "fieldFormatMap": json.dumps({name: shown for name, shown in _formats(prefix).items() if name in kinds}),
     }
@@ -87,10 +89,11 @@ def _formats(prefix: str) -> Json:
         return {"id": "url", "params": {"urlTemplate": url, "labelTemplate": label}}
 
     return {
-        "crashed": {"id": "percent", "params": {"pattern": "0.0%"}},
+        **{name: {"id": "percent", "params": {"pattern": "0.0%"}} for name in _SHARES},
+        "run_seconds": {"id": "number", "params": {"pattern": "0,0.0"}},
         "job_url": {"id": "url", "params": {"labelTemplate": "CI job"}},
         "release": link(TRIAGE, "release:%22{{value}}%22"),
-        "run_id": link(RUN, "run_id:%22{{value}}%22"),
+        **{name: link(RUN, "run_id:%22{{value}}%22") for name in ("run_id", "last_run_id")},
         "context": link(RUN, "{{value}}", "Log lines"),
         **{name: {"id": "number", "params": {"pattern": "0"}} for name in ("pid", "line", "log_line")},
     }

@@ -70,9 +70,10 @@ def panel_requests(objects: Iterable[Json], since: str, until: str, search: str 
 
 
 def _request(panel: str, pattern: Json, queries: list[Query], period: tuple[str, str], shown: Json) -> Request:
-    time_field, aggs, sort = pattern["timeFieldName"], shown.get("aggs", []), shown.get("sort", [])
-    within = {"range": {time_field: {"gte": period[0], "lte": period[1], "format": "strict_date_optional_time"}}}
-    body: Json = {"query": {"bool": {"filter": [*(query.dsl for query in queries), within]}}}
+    time_field, aggs, sort = pattern.get("timeFieldName"), shown.get("aggs", []), shown.get("sort", [])
+    bounds = {"gte": period[0], "lte": period[1], "format": "strict_date_optional_time"}
+    within = [{"range": {time_field: bounds}}] if time_field else []
+    body: Json = {"query": {"bool": {"filter": [*(query.dsl for query in queries), *within]}}}
     if aggs:
         body |= {"size": 0, "aggs": _nested(aggs)}
     else:
@@ -85,7 +86,7 @@ def _request(panel: str, pattern: Json, queries: list[Query], period: tuple[str,
     aggregated |= {name for name, _order in sort}
     columns = shown.get("columns", [])
     listed = {one["name"]: one for one in json.loads(pattern["fields"])}
-    needed = {time_field, *aggregated, *columns, *(name for query in queries for name in query.fields)}
+    needed = {*filter(None, [time_field]), *aggregated, *columns, *(name for query in queries for name in query.fields)}
     return Request(
         panel, pattern["title"], body, {name: listed.get(name, {}) for name in needed}, aggregated, aggs, columns
     )

@@ -1,0 +1,119 @@
+"""Turns the advisories and outside incidents that stand into findings."""
+
+from collections.abc import Mapping, Sequence
+
+from tflogs.analysis.advisories import wording
+from tflogs.analysis.advisories.assessment import Assessment
+from tflogs.analysis.triage import Triage, with_namespace_in
+from tflogs.notify.alerts import Finding, Kind
+from tflogs.notify.history import History
+from tflogs.notify.notices import is_announced
+from tflogs.notify.routes import Route, routed_channels
+from tflogs.notify.state import State, advisory_key
+from tflogs.store.query import Database, Period
+from tflogs.tables import Row
+
+_KINDS = {"early": Kind.EARLY, "confirmed": Kind.CONFIRMED}
+
+# The runs whose labels say whom a finding concerns: those of the stacks that are hit or exposed, and the runs that
+# are hit and name no stack.
+_CONCERNED_RUNS = """
+with findings as (select unnest($findings, max_depth := 2)),
+faults as (select run_id, signature as fault from crashes union all select run_id, fingerprint from errors)
+select key, last_run_id as run_id from findings
+union all
+select key, run_id from (select key, unnest(stacks::varchar[]) as stack from findings) f
+    join runs r on f.stack = nullif(concat_ws(' ', r.repository, r.stack), '')
+union all
+select key, run_id from (select *, unnest(faults::varchar[]) as fault from findings) f
+    join faults using (fault) join runs r using (run_id)
+where r.repository is null and r.stack is null and r.seen_at between f.first_hit_at and f.last_hit_at
+"""
+
+
+def advisories(
+    database: Database, state: State, history: History, triage: Triage, routes: Sequence[Route]
+) -> list[Finding]:
+    assessment = Assessment(database, Period(), triage)
+    releases = {_key(row): row for row in assessment.advisories}
+    # Of the incidents of one fault, the latest counts.
+    incidents = {_incident_key(row): row for row in sorted(assessment.incidents, key=lambda row: row["first_hit_at"])}
+    channels = _routed_channels(database, routes, releases | incidents)
+    old = _shown_by_history(database, state, history, triage, releases)
+    findings = [
+        Finding(
+            kind=_KINDS[row["confidence"]],
+            key=key,
+            lines=_lines(row),
+            routed_to=channels[key],
+            title=wording.headline(row) + ".",
+            is_history=key in old,
+            is_muted=row["muted"],
+        )
+        for key, row in releases.items()
+    ]
+    return findings + [
+        Finding(
+            kind=Kind.INCIDENT,
+            key=key,
+            lines=[wording.incident(row), *wording.incident_details(row)],
+            routed_to=channels[key],
+            title=f"the outside incident of {wording.provider_name(row)} of {row['first_hit_at']:%Y-%m-%d}.",
+            is_history=history.is_everything or row["last_hit_at"] < history.ends_at,
+            is_muted=row["muted"],
+            hits=(row["first_hit_at"], row["last_hit_at"]),
+        )
+        for key, row in incidents.items()
+    ]
+
+
+def _key(row: Row) -> str:
+    return advisory_key(row["provider_namespace"], row["provider"], row["provider_version"], row["symptom"])
+
+
+def _incident_key(row: Row) -> str:
+    fault = f"{row['provider']} incident {row['symptom']} {row['signature'] or row['fingerprint']}"
+    return with_namespace_in(fault, row["provider_namespace"])
+
+
+def _shown_by_history(
+    database: Database, state: State, history: History, triage: Triage, releases: Mapping[str, Row]
+) -> set[str]:
+    """The keys of the advisories to be announced that the runs of history alone already show as they are now."""
+    new = {key for key, row in releases.items() if not is_announced(_KINDS[row["confidence"]], state.notices.get(key))}
+    if history.is_everything or not new:
+        return new
+    earlier = Assessment(database, Period(until=history.ends_at), triage).advisories
+    shown = {_key(row): row["confidence"] for row in earlier}
+    return {key for key in new if shown.get(key) in ("confirmed", releases[key]["confidence"])}
+
+
+def _routed_channels(database: Database, routes: Sequence[Route], rows: Mapping[str, Row]) -> dict[str, frozenset[str]]:
+    if not rows:
+        return {}
+    findings = [
+        {
+            "key": key,
+            "stacks": [*row["stacks"], *row.get("exposed_stacks", ())],
+            "faults": _faults(row),
+            **{name: row[name] for name in ("last_run_id", "first_hit_at", "last_hit_at")},
+        }
+        for key, row in rows.items()
+    ]
+    return routed_channels(database, routes, _CONCERNED_RUNS, {"findings": findings})
+
+
+def _faults(row: Row) -> list[str]:
+    """The signatures and fingerprints of an advisory or an incident."""
+    if "signatures" in row:
+        return [*row["signatures"], *row["fingerprints"]]
+    return list(filter(None, (row["signature"], row["fingerprint"])))
+
+
+def _lines(row: Row) -> list[str]:
+    return [
+        f"{row['confidence'].capitalize()} advisory: {wording.headline(row)}.",
+        wording.advice(row),
+        wording.comparison(row),
+        *wording.details(row),
+    ]

@@ -1,0 +1,91 @@
+"""Finds the crash signatures that nobody has been told of."""
+
+from collections.abc import Sequence
+
+from tflogs.analysis.crashes import CRASHES_WITH_NAMESPACE, crashes
+from tflogs.analysis.triage import Triage, split_namespace, with_namespace_in
+from tflogs.notify.alerts import Finding, Kind, job_lines
+from tflogs.notify.history import History
+from tflogs.notify.routes import Route, routed_channels
+from tflogs.notify.state import State
+from tflogs.store.query import Database, Period
+from tflogs.tables import Row
+from tflogs.text import counted, listed, one_line
+
+# The crashes of the wanted rows of `crashes()`, each with the row's key.
+_WANTED = f"""
+select w.key, c.run_id, c.source_id, c.seen_at from {CRASHES_WITH_NAMESPACE} c
+join (
+    select unnest($keys) as key, unnest($signatures) as signature, unnest($namespaces::varchar[]) as namespace
+) w on c.signature = w.signature and c.provider_namespace is not distinct from w.namespace
+where run_id not in (select run_id from runs where uncounted_reason = 'open')
+"""
+
+# An ingested log without times is dated by its arrival, and may be of any age.
+_DETAILS = f"""
+select key,
+    bool_or(c.seen_at < $horizon and not list_contains($live::varchar[], c.run_id))
+        or bool_and(c.seen_at = s.seen_at and s.shipment is null) as is_history,
+    list_sort(list(distinct r.repository) filter (r.repository is not null)) as repositories,
+    arg_max(r.job_url, (c.seen_at, c.run_id)) as job_url
+from ({_WANTED}) c join runs r using (run_id) join sources s on s.source_id = c.source_id
+group by key
+"""
+
+
+def new_crashes(
+    database: Database, state: State, history: History, triage: Triage, routes: Sequence[Route]
+) -> list[Finding]:
+    """The signatures that the state lacks, and those told of lately, which may have reached another team since."""
+    rows = {_key(row): row for row in crashes(database, Period(), triage).to_pylist()}
+    known = _known(database, state, rows)
+    rows = {key: row for key, row in rows.items() if key not in known or key in state.notices}
+    if not rows:
+        return []
+    wanted = {
+        "keys": list(rows),
+        "signatures": [row["signature"] for row in rows.values()],
+        "namespaces": [row["provider_namespace"] for row in rows.values()],
+    }
+    details = database.read(_DETAILS, {**wanted, "horizon": history.horizon, "live": list(history.late_live_runs)})
+    channels = routed_channels(database, routes, _WANTED, wanted)
+    return [
+        Finding(
+            kind=Kind.CRASH,
+            key=more["key"],
+            lines=_lines(rows[more["key"]], more),
+            routed_to=channels[more["key"]],
+            is_history=history.is_everything or more["is_history"],
+            is_muted=rows[more["key"]]["muted"],
+        )
+        for more in sorted(details.to_pylist(), key=lambda more: (-rows[more["key"]]["runs"], more["key"]))
+    ]
+
+
+def _key(row: Row) -> str:
+    return with_namespace_in(row["signature"], row["provider_namespace"])
+
+
+def _known(database: Database, state: State, rows: dict[str, Row]) -> set[str]:
+    """A known signature is silent as a muted one is: under its later names too, and for one provider only."""
+    silent = Triage.of(database.snapshot.folder, state.signatures)
+    of_any_provider = {split_namespace(key)[0] for key in silent.muted}
+    return {
+        key
+        for key, row in rows.items()
+        if silent.is_muted(row["signature"], row["provider_namespace"])
+        or (not row["provider_namespace"] and row["signature"] in of_any_provider)
+    }
+
+
+def _lines(row: Row, more: Row) -> list[str]:
+    versions = f" with {listed(row['versions'])}" if row["versions"] else ""
+    lines = [f"New crash: {row['key']}"]
+    if row["message"]:
+        lines.append(f"Message: {one_line(row['message'])}")
+    lines.append(f"Seen in {counted(row['runs'], 'run')}{versions}.")
+    if more["repositories"]:
+        lines.append(f"Repositories hit: {listed(more['repositories'], 10)}")
+    if row["ticket"]:
+        lines.append(f"Ticket: {row['ticket']}")
+    return lines + job_lines(row["last_run_id"], more["job_url"])

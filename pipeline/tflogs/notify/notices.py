@@ -1,0 +1,99 @@
+"""Decides who hears of each finding, so that everyone whom it concerns hears once.
+
+The state keeps a notice for each finding: what kind it was, and whom it has reached. A finding is announced to the
+default channels and to its routes when it has no notice, or has grown from early to confirmed. After that it only
+goes to a route that it did not match before. When an advisory is gone, those who were told hear that it is withdrawn.
+Nothing here reads the store or the clock, so a replica that loses the race for the state can simply decide again.
+"""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tflogs.analysis.triage import split_namespace
+from tflogs.notify.alerts import REMEMBERED, Alert, Finding, Kind
+from tflogs.notify.state import DEFAULT_CHANNELS, Notice
+
+_ADVISORIES = (Kind.EARLY.name, Kind.CONFIRMED.name)
+
+
+class Delivery(NamedTuple):
+    alert: Alert
+    channels: frozenset[str]
+
+
+def decide(
+    before: dict[str, Notice], findings: Sequence[Finding], now: datetime
+) -> tuple[dict[str, Notice], list[Delivery]]:
+    """The notices to store, and the alerts to send with them. `findings` must have all advisories that stand."""
+    standing = {finding.key for finding in findings}
+    notices, deliveries = _follow_namespaces(before, standing), []
+    for finding in findings:
+        notices[finding.key], channels = _notice(finding, notices.get(finding.key), now)
+        if channels:
+            deliveries.append(Delivery(Alert(finding.kind, finding.lines), channels))
+    for key, notice in list(notices.items()):
+        is_recent = now - notice.made_at < REMEMBERED
+        can_be_withdrawn = notice.kind in _ADVISORIES or (notice.kind == Kind.INCIDENT.name and is_recent)
+        if key not in standing and can_be_withdrawn and not notice.is_inherited:
+            notices[key] = replace(notice, kind=Kind.WITHDRAWN.name, passed_over=frozenset())
+            if notice.told:
+                deliveries.append(Delivery(_withdrawal(key, notice, standing), notice.told))
+        elif notice.kind == Kind.CRASH.name:  # the state's list of signatures outlasts it
+            if not (is_recent and notice.told):
+                del notices[key]
+        elif key not in standing and not is_recent and notice.kind not in (*_ADVISORIES, Kind.WITHDRAWN.name):
+            del notices[key]
+    return notices, deliveries
+
+
+def is_announced(finding_kind: Kind, notice: Notice | None) -> bool:
+    """Whether a finding of that kind is no more than its notice has covered."""
+    if notice is None or notice.kind == Kind.WITHDRAWN.name:
+        return False
+    return not (finding_kind is Kind.CONFIRMED and notice.kind == Kind.EARLY.name)
+
+
+def _notice(finding: Finding, old: Notice | None, now: datetime) -> tuple[Notice, frozenset[str]]:
+    """The finding's notice after this check, and the channels that hear of it now."""
+    if old and finding.hits and old.last_hit_at and finding.hits[0] > old.last_hit_at:
+        old = None  # the same fault has come again
+    if old and is_announced(finding.kind, old):
+        notice = replace(old, title=finding.title, is_inherited=False)
+        channels = finding.routed_to - old.told - old.passed_over
+        is_silent = finding.is_muted or old.is_inherited
+    else:
+        told = old.told if old else frozenset()
+        notice = Notice(finding.kind.name, now, finding.title, told, last_hit_at=finding.hits and finding.hits[1])
+        channels = finding.routed_to | told | {DEFAULT_CHANNELS}
+        # Those who have heard of it must hear what became of it, whichever runs brought that about.
+        is_silent = finding.is_muted or (finding.is_history and not told)
+    if is_silent:
+        return replace(notice, passed_over=notice.passed_over | channels), frozenset()
+    return replace(notice, told=notice.told | channels), channels
+
+
+def _follow_namespaces(notices: dict[str, Notice], standing: Collection[str]) -> dict[str, Notice]:
+    """Moves a notice to its new key when a later log has shown its provider's namespace, or made it doubtful."""
+    moved = dict(notices)
+    unnoticed = sorted(key for key in standing if key not in notices)
+    for old in sorted(notices.keys() - standing) if unnoticed else ():
+        for new in unnoticed:
+            if new not in moved and (split_namespace(new)[0] == old or split_namespace(old)[0] == new):
+                moved[new] = moved.pop(old)
+                break
+    return moved
+
+
+def _withdrawal(key: str, notice: Notice, standing: Collection[str]) -> Alert:
+    lines = [f"Withdrawn: {notice.title}"]
+    release = key.rpartition(" ")[0]
+    if notice.kind == Kind.INCIDENT.name:
+        lines.append("The runs no longer show that this fault hits all versions alike.")
+    elif any(other.rpartition(" ")[0] == release for other in standing):
+        lines.append("The runs no longer show this. Keep a pin: the release has another advisory.")
+    else:
+        lines.append("The runs no longer show that this release is at fault. A pin that was set for it can go.")
+    return Alert(Kind.WITHDRAWN, lines)

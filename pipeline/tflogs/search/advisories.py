@@ -1,0 +1,53 @@
+"""Keeps the advisories in an index of their own.
+
+They are no table of the store. They are judged anew from all runs, so the index is replaced as a whole: each advisory
+has a fixed id, and the documents of those that are withdrawn go.
+"""
+
+from collections.abc import Callable, Iterator
+
+import pyarrow as pa
+
+from tflogs.analysis.advisories import wording
+from tflogs.analysis.advisories.assessment import Assessment
+from tflogs.analysis.advisories.schemas import ADVISORIES as SCHEMA
+from tflogs.analysis.triage import Triage
+from tflogs.search.builds import Part
+from tflogs.search.bulk import Tally, write_all
+from tflogs.search.client import Json
+from tflogs.search.cursor import Lease
+from tflogs.search.documents import plain_rows, release_fields, version_number
+from tflogs.search.mappings import ADVISORIES, SORT_KEYS
+from tflogs.store.delta import DeltaStore
+from tflogs.store.query import Database, Period
+
+PART = Part(ADVISORIES.name)
+
+
+def send_advisories(lease: Lease, folder: DeltaStore, tally: Tally, carry_on: Callable[[], None]) -> None:
+    build, database = lease.build, Database(folder)
+    batch = database.snapshot.number
+    documents = {
+        f"{document['component']}:{document['release']}:{document['symptom']}": document | {"batch": batch}
+        for document in _documents(Assessment(database, Period(), Triage()))
+    }
+    writes = ((build.writer(PART), id, document) for id, document in documents.items())
+    tally.sent += write_all(build.client, writes, batch, tally, carry_on)
+    build.refresh()
+    not_newer = {"range": {"batch": {"lte": batch}}}
+    build.delete_documents(
+        {"bool": {"filter": not_newer, "must_not": {"ids": {"values": list(documents)}}}}, PART.table
+    )
+    lease.update(assessed_batch=batch)
+
+
+def _documents(assessment: Assessment) -> Iterator[Json]:
+    rows = assessment.advisories
+    for row, document in zip(rows, plain_rows(ADVISORIES, pa.Table.from_pylist(rows, SCHEMA)), strict=True):
+        yield {
+            **document,
+            **release_fields(row["provider_namespace"], row["provider"], row["provider_version"]),
+            SORT_KEYS["provider_version"]: version_number(row["provider_version"]),
+            "headline": wording.headline(row),
+            "comparison": wording.comparison(row),
+        }

@@ -1,0 +1,185 @@
+"""Each advisory is announced once at each step, and those who were told hear when it is withdrawn."""
+
+import json
+from datetime import timedelta
+
+import pytest
+
+from harness.synthetic import Run
+from tests.analysis.support import MONDAY, put, runs_of
+from tests.notify.support import subjects
+from tests.support import ROOT, rows
+from tflogs.notify.alerts import Alert, Finding, Kind, messages
+from tflogs.notify.channels import Webhook
+from tflogs.notify.notices import decide
+from tflogs.notify.state import DEFAULT_CHANNELS, SharedState, State
+from tflogs.store.delta import DeltaStore
+from tflogs.store.state import StateDocument
+
+TEAMS = "abcdef"
+BOX = {"dns_record.www": 1}
+
+
+def applies(chat, teams, version, count, minutes=5, **fields):
+    """Each team applies so often, in turn, from now on."""
+    runs = []
+    for number in range(count):
+        for team in teams:
+            chat.now += timedelta(minutes=minutes)
+            labels = {"repository": f"acme/{team}", "stack": "prod", "job_url": f"https://ci.example/{team}/{number}"}
+            runs.append(Run(chat.now, {"dns": version}, labels=labels, **{"resources": BOX, **fields}))
+    put(chat.store, runs)
+
+
+@pytest.fixture
+def fleet(chat):
+    """Six teams that are well on 1.0.0. The crash is a known one, so that only advisories are news."""
+    chat.now = MONDAY
+    put(chat.store, [Run(MONDAY, {"dns": "0.1.0"}, "create")])
+    applies(chat, TEAMS, "1.0.0", 30)
+    chat.after()
+    return chat
+
+
+def test_an_advisory_is_told_when_early_and_when_confirmed(fleet):
+    fleet.route("hit", repository="acme/a")
+    fleet.route("exposed", repository="acme/f")
+    fleet.route("other", repository="other/*")
+    applies(fleet, "a", "1.1.0", 3, crash="create")
+    [post] = fleet.alerts()
+    assert post.startswith("tflogs: 1 early advisory\n• Early advisory: corp/dns 1.1.0 crashes when it changes dns_rec")
+    for part in ("Pin corp/dns to 1.0.0.", "Message: panic in create", "Hit: acme/a prod", "https://ci.example/a/2"):
+        assert part in post
+    assert fleet.heard() == {room: ["tflogs: 1 early advisory"] for room in ("hit", "exposed")}
+    applies(fleet, "a", "1.1.0", 1, crash="create")
+    assert fleet.alerts() == []
+    applies(fleet, "bcd", "1.1.0", 4, minutes=120, crash="create")
+    assert subjects(fleet.alerts()) == ["tflogs: 1 confirmed advisory"]
+    applies(fleet, "ef", "1.1.0", 3, crash="create")
+    assert fleet.alerts() == []
+    assert fleet.heard() == {room: ["tflogs: 1 confirmed advisory"] for room in ("hit", "exposed")}
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [({"error": "Invalid zone"}, ["1.1.0 fails when", "Message: Invalid zone"]), ({"seconds": 400}, ["is slower"])],
+)
+def test_errors_and_slowdowns_are_told_too(fleet, fault, words):
+    applies(fleet, "abcd", "1.1.0", 6, minutes=120, **fault)
+    [post] = fleet.alerts()
+    assert post.startswith("tflogs: 1 confirmed advisory\n")
+    assert [part for part in (*words, "Pin corp/dns to 1.0.0.") if part not in post] == []
+
+
+def test_when_the_old_version_fails_too_the_advisory_gives_way_to_an_incident(fleet):
+    fleet.route("first", repository="acme/a")
+    applies(fleet, "a", "1.1.0", 3, error="Service unavailable")
+    assert subjects(fleet.alerts()) == ["tflogs: 1 early advisory"]
+    fleet.route("late", repository="other/*")
+    applies(fleet, "bcdef", "1.0.0", 3, error="Service unavailable")
+    applies(fleet, "a", "1.0.0", 2, error="Service unavailable")
+    [post] = fleet.alerts()
+    assert post.startswith("tflogs: 1 withdrawal and 1 outside incident\n• Withdrawn: corp/dns 1.1.0 fails when")
+    assert "a pin will not help" in post
+    assert "Pin " not in post
+    assert fleet.heard() == {"first": ["tflogs: 1 early advisory", subjects([post])[0]]}
+    applies(fleet, TEAMS, "1.0.0", 2, error="Service unavailable")
+    assert fleet.alerts() == []
+
+
+def test_a_slow_clock_does_not_make_an_advisory_history(fleet):
+    then = fleet.now
+    fleet.after(timedelta(days=3))
+    now, fleet.now = fleet.now, then
+    applies(fleet, "a", "1.1.0", 3, crash="create")
+    fleet.now = now
+    assert subjects(fleet.alerts()) == ["tflogs: 1 early advisory"]
+
+
+def test_a_team_without_stack_labels_is_found_by_its_runs(chat):
+    chat.route("hit", runner="linux-1")
+    chat.route("well", runner="linux-2")
+    put(chat.store, runs_of("2.9.0", 200, keys=()))
+    chat.after()
+    runs = runs_of("2.10.0", 100, ["newBug"] * 40, keys=(), start=chat.now, hours=200)
+    for run in runs:
+        run.labels = {"runner": "linux-1" if run.crash else "linux-2"}
+    put(chat.store, runs)
+    [post] = chat.alerts(timedelta(hours=200))
+    assert "advisory" in subjects([post])[0]
+    assert chat.heard() == {"hit": subjects([post])}
+
+
+def test_an_upgrade_repeats_nothing_and_sends_what_was_waiting(chat):
+    """The state is what release 0.1 stored for these runs, while its webhook was down."""
+    put(chat.store, runs_of("2.9.0", 200))
+    put(chat.store, runs_of("2.10.0", 100, ["newBug"] * 20, start=chat.now + timedelta(minutes=1), hours=10))
+    stored = json.loads((ROOT / "tests/stores/schedule-format-1.json").read_text())
+    stored["outbox"][0]["channel"] = Webhook(f"{chat.url}/s3cret").name
+    StateDocument(DeltaStore(chat.store), "schedule", State).update(lambda _: stored)
+    assert [row["confidence"] for row in rows("advisories", "--store", chat.store)] == ["confirmed"]
+    assert subjects(chat.after(timedelta(hours=12))) == ["tflogs: 1 provider regression and 1 new crash"]
+    put(chat.store, runs_of("2.10.0", 10, ["newBug"] * 5, start=chat.now, hours=1))
+    assert chat.after(timedelta(hours=1)) == []
+    state = SharedState(DeltaStore(chat.store)).read()
+    assert [delivery.channels for delivery in decide(state.notices, [], chat.now)[1]] == [{DEFAULT_CHANNELS}]
+
+
+def finding(kind=Kind.EARLY, key="corp/dns@1.1.0 crash", routed_to=(), **more):
+    return Finding(kind=kind, key=key, lines=[key], routed_to=frozenset(routed_to), title=key, **more)
+
+
+def told(*checks):
+    """For each check, the kind of each alert and who gets it."""
+    notices, result = {}, []
+    for findings in checks:
+        notices, deliveries = decide(notices, findings, MONDAY)
+        result.append([(one.alert.kind, *sorted(one.channels - {DEFAULT_CHANNELS})) for one in deliveries])
+    return result
+
+
+def test_wavering_confidence_is_told_once_and_a_return_after_a_withdrawal_again():
+    early, confirmed = [finding(routed_to="a")], [finding(Kind.CONFIRMED, routed_to="b")]
+    assert told(early, confirmed, early, confirmed, [], [], [finding(is_history=True)]) == [
+        [(Kind.EARLY, "a")],
+        [(Kind.CONFIRMED, "a", "b")],
+        [],
+        [],
+        [(Kind.WITHDRAWN, "a", "b")],
+        [],
+        [(Kind.EARLY, "a", "b")],
+    ]
+
+
+def test_an_incident_that_goes_on_is_told_once_and_a_later_one_of_the_same_fault_again():
+    def incident(first, last):
+        return [finding(Kind.INCIDENT, hits=(MONDAY + timedelta(hours=first), MONDAY + timedelta(hours=last)))]
+
+    assert told(incident(0, 1), incident(0, 3), incident(30, 31)) == [[(Kind.INCIDENT,)], [], [(Kind.INCIDENT,)]]
+
+
+@pytest.mark.parametrize("silence", ["is_muted", "is_history"])
+def test_what_nobody_was_told_is_not_withdrawn(silence):
+    assert told([finding(routed_to="a", **{silence: True})], [finding(routed_to="a")], []) == [[], [], []]
+
+
+def test_an_advisory_whose_namespace_shows_later_is_the_same_and_a_namesakes_is_not():
+    plain, bpg, telmate = (finding(key=f"{space}proxmox@1.0.0 crash") for space in ("", "bpg/", "telmate/"))
+    assert told([plain], [bpg], [bpg, telmate]) == [[(Kind.EARLY,)], [], [(Kind.EARLY,)]]
+
+
+def test_a_withdrawal_does_not_call_off_the_pin_of_another_advisory():
+    crash, error = finding(), finding(key="corp/dns@1.1.0 error")
+    notices, _ = decide({}, [crash, error], MONDAY)
+    notices, [first] = decide(notices, [error], MONDAY)
+    _, [second] = decide(notices, [], MONDAY)
+    assert "Keep a pin" in first.alert.lines[1]
+    assert "can go" in second.alert.lines[1]
+
+
+def test_a_flood_is_split_and_names_every_advisory():
+    alerts = [Alert(kind, [f"{kind.name} {n}.", "x" * 900]) for kind in (Kind.CRASH, Kind.EARLY) for n in range(25)]
+    texts = ["\n".join([subject, *lines]) for subject, lines in messages(alerts)]
+    assert max(map(len, texts)) < 12_000
+    assert all(f"EARLY {n}." in "".join(texts) for n in range(25))
+    assert ("".join(texts).count("CRASH"), texts[-1].splitlines()[-1]) == (10, "• And 15 more; see tflogs crashes")
