@@ -12,7 +12,6 @@ from harness.servers import eventually
 from tests.agent.run.support import CRASHED, HEALTHY
 from tests.support import COMMAND, pick, query, rows, stored_bytes, tflogs
 from tflogs.agent.run.ci import SYSTEMS, job_identity, stack
-from tflogs.agent.run.known_values import known_values
 
 
 def test_a_shim_keeps_variables_that_a_shell_would_drop(job):
@@ -207,22 +206,6 @@ def test_secret_variables_are_masked_in_the_spool_and_the_store(job):
     tflogs("collect", "--once", "--state", job.state, *job.to_store)
     for stored in map(stored_bytes, (job.state, job.store)):
         assert (b"hidden" in stored, stored.count(b"x [REDACTED] [REDACTED]") >= 2) == (False, True)
-
-
-def test_which_variables_are_secret():
-    environment = {
-        "DB_PASSWORD": 'a"b<cdef',
-        "TOKEN_FILE": "/run/token",
-        "PIN_TOKEN": "1",
-        "PASSWORD": "terraform",
-        "A": "abcdefg",
-    }
-    assert set(known_values({"environment": environment})) == {
-        'a"b<cdef',
-        r"a\"b<cdef",
-        r"a\"b\u003ccdef",
-        r"a\\\"b<cdef",
-    }
 
 
 IDENTITIES = {

@@ -1,13 +1,76 @@
-"""Notes where a job's secrets are, as a command starts. Only the standard library: the command waits for this."""
+"""Gathers the inputs of a command that can hold its secrets: variables, arguments and variable files.
+
+The command waits for this, so it only reads, with the standard library. `known_values` parses the result in the worker.
+The files are read now, since a script may delete them as soon as the command ends.
+"""
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TypedDict
 
-from tflogs.redact.syntax import SECRET_KEY
+MAX_FILE_BYTES = 4 << 20
+
+_VARIABLE_FILE = re.compile(r"(?:terraform|.*\.auto)\.tfvars(?:\.json)?")
+_CONFIGURATION_FILE = re.compile(r".*\.(?:tf|tofu)(?:\.json)?")
+_OPTION = re.compile(r"--?(var|var-file|backend-config)(?:=(.*))?", re.DOTALL)
 
 
-def secret_inputs(command: Sequence[str], environment: Mapping[str, str]) -> dict[str, Any]:
+class SecretInputs(TypedDict):
+    environment: dict[str, str]
+    assignments: list[str]  # each `NAME=VALUE` of `-var` and `-backend-config`
+    variable_files: list[str]  # their text, in HCL or JSON
+    configuration: list[str]  # the text of the files that declare variables
+
+
+def secret_inputs(command: Sequence[str], environment: Mapping[str, str]) -> SecretInputs:
     """Returns what `known_values` needs, in a form that JSON can hold."""
-    secret_name = re.compile(rf"{SECRET_KEY}|_key$|_pat$|_sas$|_jwt")
-    return {"environment": {name: value for name, value in environment.items() if secret_name.search(name)}}
+    words = [*command[1:], *_extra_arguments(environment)]
+    folder = Path(next((word.partition("=")[2] for word in words if word.startswith("-chdir=")), "."))
+    names = _file_names(folder)
+    variable_files = [name for name in names if _VARIABLE_FILE.fullmatch(name)]
+    assignments = []
+    for option, value in _options(words):
+        if option == "var-file" or "=" not in value:
+            variable_files.append(value)
+        else:
+            assignments.append(value)
+    configuration = (_read(folder / name) for name in names if _CONFIGURATION_FILE.fullmatch(name))
+    return SecretInputs(
+        environment=dict(environment),
+        assignments=assignments,
+        variable_files=[_read(folder / name) for name in variable_files],
+        configuration=[text for text in configuration if "variable" in text],
+    )
+
+
+def _extra_arguments(environment: Mapping[str, str]) -> Iterator[str]:
+    for name, value in environment.items():
+        if name.startswith("TF_CLI_ARGS"):
+            with suppress(ValueError):  # Terraform refuses an open quote too
+                yield from shlex.split(value)
+
+
+def _options(words: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Yields each option that gives values, with its own value, which follows `=` or is the next word."""
+    for word, next_word in zip(words, [*words[1:], ""], strict=False):
+        if option := _OPTION.fullmatch(word):
+            yield option[1], next_word if option[2] is None else option[2]
+
+
+def _file_names(folder: Path) -> list[str]:
+    try:
+        return [path.name for path in folder.iterdir()]
+    except OSError:
+        return []
+
+
+def _read(path: Path) -> str:
+    """Returns the start of a regular file. Reading a pipe or a device would take its content from the command."""
+    with suppress(OSError):
+        if path.is_file() and not path.absolute().is_relative_to("/dev"):
+            with path.open("rb") as file:
+                return file.read(MAX_FILE_BYTES).decode("utf-8-sig", errors="replace")
+    return ""

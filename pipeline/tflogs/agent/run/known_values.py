@@ -1,32 +1,108 @@
-"""The values of a job's secret variables, which are masked wherever they appear."""
+"""Finds the secrets among a command's inputs. They are masked wherever they appear in its log."""
 
-import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator
 from typing import Any
+from urllib.parse import unquote
 
+from tflogs.agent.run.environment import SecretInputs
+from tflogs.agent.run.hcl import read_document, read_value
+from tflogs.enrich.error_classes import ERROR_CLASSES, WEAK_SIGNS
 from tflogs.redact.syntax import SECRET_KEY
 
-_SECRET_NAME = re.compile(rf"{SECRET_KEY}|_key$|_pat$|_sas$|_jwt")
-_ABOUT_A_SECRET = re.compile(r"(?i)_(?:file|path|dir|url|uri|name|arn|type|sock|helper|enabled|expiration|version)$")
-# A shorter value would be found by chance.
-_SHORTEST = 6
-# To mask one of Terraform's own words would make its log unreadable, and such a password is no secret.
-_OWN_WORDS = (
-    "registry.terraform.io/hashicorp terraform-provider- registry.opentofu.org providers plugins process started "
-    "starting exited version command goroutine running runtime github.com vertex destroy validate refresh default"
+_SECRET_NAME = re.compile(rf"{SECRET_KEY}|(?:^|[_-])(?:pass|pw|psw|pat|sas|jwt|creds)$|_key$")
+# Such a name tells where a secret is, or what it is for.
+_ABOUT_A_SECRET = re.compile(
+    r"(?i)(?<!webhook)_(?:file|path|dir|url|uri|name|arn|type|sock|helper|enabled|expiration|version|usr)$"
+    r"|(?:project|partition|cache|sort|hash|range|public)_key$"
 )
+# In a secret JSON document, such as a cloud's key file, these fields say whose secret it is. Errors name them.
+_DESCRIPTIVE_FIELD = re.compile(
+    r"(?i)(?:type|id|uri|url|email|name|user|host|port|region|domain|engine|endpoint|identifier|version)$"
+)
+_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
+_NAME_AND_PASSWORD = re.compile(r"[\w.@-]+:(?!//)(\S+)")
+_SETTING = re.compile(r"(?<![\w.-])([\w.-]+)=([^;&\s]+)")
+# A shorter value would be found by chance.
+_MIN_LENGTH = 6
+_MAX_DEPTH = 100
+# Masking a word that the diagnosis reads would change the diagnosis, and such a password is no secret.
+_OWN_WORDS = {
+    *"terraform opentofu hashicorp registry provider providers plugin plugins process started starting exited".split(),
+    *"version command goroutine running runtime vertex destroy validate refresh default signal killed status".split(),
+    *(
+        word
+        for error_class in (*ERROR_CLASSES.values(), *WEAK_SIGNS.values())
+        for word in re.findall(r"(?<!\\)[a-z]+", " ".join([error_class.pattern, *error_class.examples]).lower())
+    ),
+}
 
 
-def known_values(inputs: Mapping[str, Any]) -> tuple[str, ...]:
-    """Each line of each value, also as it looks inside quotes."""
+def known_values(inputs: SecretInputs) -> set[str]:
+    """Returns the secret values and their secret parts."""
+    declarations = [pair for text in inputs["configuration"] for pair in _declarations(read_document(text))]
+    sensitive = {name for name, declaration in declarations if _is_sensitive(declaration)}
+    variables = [(name, declaration.get("default")) for name, declaration in declarations]
+    variables += [pair for text in inputs["variable_files"] for pair in read_document(text).items()]
+    variables += [assignment.partition("=")[::2] for assignment in inputs["assignments"]]
     values = set()
     for name, value in inputs["environment"].items():
-        if _SECRET_NAME.search(name) and (not _ABOUT_A_SECRET.search(name) or "WEBHOOK" in name.upper()):
-            for line in map(str.strip, value.encode(errors="replace").decode().splitlines()):
-                if len(line) >= _SHORTEST and line.lower() not in _OWN_WORDS and not line.startswith("-----"):
-                    escaped = json.dumps(line, ensure_ascii=False)[1:-1]
-                    # Go's JSON escapes these three as well.
-                    in_json = re.sub("[<>&]", lambda character: f"\\u{ord(character[0]):04x}", escaped)
-                    values |= {line, escaped, in_json, json.dumps(escaped, ensure_ascii=False)[1:-1]}
-    return tuple(sorted(values, key=len, reverse=True))
+        if name.startswith("TF_VAR_"):
+            variables.append((name.removeprefix("TF_VAR_"), value))
+        else:
+            values |= set(_secrets(value, _names_a_secret(name)))
+    for name, given in variables:
+        values |= set(_secrets(given, name in sensitive or _names_a_secret(name), is_declared=name in sensitive))
+    return {
+        value.encode(errors="replace").decode()
+        for value in map(str.strip, values)
+        if len(value) >= _MIN_LENGTH and value.lower() not in _OWN_WORDS
+    }
+
+
+def _declarations(document: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yields each `variable` block with its name. JSON may put a list at either level."""
+    for blocks in _objects(document.get("variable")):
+        for name, bodies in blocks.items():
+            yield from ((name, body) for body in _objects(bodies))
+
+
+def _objects(value: Any) -> list[dict[str, Any]]:
+    return [one for one in (value if isinstance(value, list) else [value]) if isinstance(one, dict)]
+
+
+def _is_sensitive(declaration: dict[str, Any]) -> bool:
+    return any(declaration.get(flag) in (True, "true") for flag in ("sensitive", "ephemeral"))
+
+
+def _names_a_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name)) and not _ABOUT_A_SECRET.search(name)
+
+
+def _secrets(value: Any, is_secret: bool, *, is_declared: bool = False, depth: int = 0) -> Iterator[str]:
+    """Yields the secrets in a value of any type. All of a variable that `is_declared` sensitive is secret."""
+    members: list[tuple[Any, bool]] = []
+    if isinstance(value, dict):
+        for key, member in value.items():
+            inherits = is_secret and (is_declared or not _DESCRIPTIVE_FIELD.search(key))
+            members.append((member, inherits or _names_a_secret(key)))
+    elif isinstance(value, list):
+        members = [(member, is_secret) for member in value]
+    elif isinstance(value, str) and not isinstance(structure := read_value(value), str):
+        members = [(structure, is_secret)]
+        if is_secret and "\n" not in value.strip():
+            yield value
+    elif isinstance(value, str | int | float):
+        yield from _secrets_of_text(str(value), is_secret)
+    for member, is_secret_member in members if depth < _MAX_DEPTH else ():
+        yield from _secrets(member, is_secret_member, is_declared=is_declared, depth=depth + 1)
+
+
+def _secrets_of_text(text: str, is_secret: bool) -> Iterator[str]:
+    for password in _URL_PASSWORD.findall(text):
+        yield from (password, unquote(password))
+    yield from (value for key, value in _SETTING.findall(text) if _names_a_secret(key))
+    if is_secret:
+        yield text
+        if pair := _NAME_AND_PASSWORD.fullmatch(text):
+            yield pair[1]

@@ -48,6 +48,7 @@ class Worker:
         self._shipper = Shipper(self._spool, plan.open_sink, is_ours=self._ours.__contains__)
         self._commands: dict[Recording, CommandLogs] = {}
         self._shims_ran = False
+        self._policy = plan.policy
         self._positions: dict[str, Position] = {}
         self._abandoned: dict[str, str] = {}  # why, by source
         self._crashed: list[Chunk] = []
@@ -109,7 +110,8 @@ class Worker:
     def _discover(self) -> None:
         for recording in self._recorder.recordings():
             if recording not in self._commands:
-                self._commands[recording] = CommandLogs(recording, self._plan.policy, self._plan.labels)
+                self._commands[recording] = command = CommandLogs(recording, self._policy, self._plan.labels)
+                self._policy = command.own.policy  # an apply of a saved plan is not given the plan's secrets again
                 self._shims_ran |= recording.start["by_shim"]
 
     def _read(self, log: ProcessLog, command: CommandLogs, *, now: bool) -> None:

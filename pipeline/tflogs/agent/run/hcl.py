@@ -1,0 +1,86 @@
+"""Reads the literal values of a Terraform file, in HCL or JSON, as plain Python values. Nothing is evaluated."""
+
+import json
+from functools import cache
+from typing import Any
+
+import tree_sitter_hcl
+from tree_sitter import Language, Node, Parser
+
+_MAX_DEPTH = 100
+
+
+def read_document(text: str) -> dict[str, Any]:
+    """Returns a file's attributes and blocks, nested as Terraform's JSON syntax nests them."""
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError):
+        document = {}
+        for body in _parser().parse(text.encode(errors="replace")).root_node.named_children:
+            document |= _body(body, 0)
+    return document if isinstance(document, dict) else {}
+
+
+def read_value(text: str) -> Any:
+    """Returns the list or object that a variable's text spells, or else the text."""
+    if not text.lstrip().startswith(("{", "[")):
+        return text
+    return read_document(f'{{"value": {text}}}').get("value") or read_document(f"value = {text}\n").get("value", text)
+
+
+@cache
+def _parser() -> Parser:
+    return Parser(Language(tree_sitter_hcl.language()))
+
+
+def _body(body: Node, depth: int) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for member in body.named_children:
+        parts = _parts(member)
+        if member.type == "attribute":
+            members[_text(parts[0])] = _value(parts[-1], depth + 1)
+        elif member.type == "block" and depth < _MAX_DEPTH:
+            block = members
+            for label in (part for part in parts if part.type in ("identifier", "string_lit")):
+                inner = block.setdefault(_text(label).strip('"'), {})
+                block = inner if isinstance(inner, dict) else {}
+            for inner_body in (part for part in parts if part.type == "body"):
+                block |= _body(inner_body, depth + 1)
+    return members
+
+
+def _value(node: Node, depth: int) -> Any:
+    parts = _parts(node)
+    if depth > _MAX_DEPTH:
+        return None
+    if node.type == "string_lit":
+        return _unescape(_text(node)[1:-1])
+    if node.type == "heredoc_template":
+        return "\n".join(_text(node).splitlines()[1:-1])
+    if node.type == "object":
+        elements = [_parts(part) for part in parts if part.type == "object_elem"]
+        return {_text(element[0]).strip('"'): _value(element[-1], depth + 1) for element in elements}
+    if node.type == "bool_lit":
+        return _text(node) == "true"
+    if node.type == "numeric_lit":
+        return _text(node)
+    if node.type == "tuple":
+        return [_value(part, depth + 1) for part in parts if part.type == "expression"]
+    return _value(parts[0], depth + 1) if len(parts) == 1 else None
+
+
+def _parts(node: Node) -> list[Node]:
+    return [child for child in node.named_children if child.type != "comment"]
+
+
+def _text(node: Node) -> str:
+    return (node.text or b"").decode(errors="replace")
+
+
+def _unescape(text: str) -> str:
+    """HCL has the escapes of JSON, and doubles the signs that would start a template."""
+    text = text.replace("$${", "${").replace("%%{", "%{")
+    try:
+        return str(json.loads(f'"{text}"', strict=False))
+    except ValueError:
+        return text

@@ -1,0 +1,69 @@
+"""Which of a job's inputs are taken for secrets."""
+
+import json
+import os
+
+import pytest
+
+from tflogs.agent.run.environment import secret_inputs
+from tflogs.agent.run.known_values import known_values
+
+DECLARED = 'variable "a" {\n  # sensitive = false\n  sensitive = true\n}\nvariable "plain" {}\n'
+
+
+@pytest.fixture
+def found(tmp_path):
+    def find(arguments=(), files=None, **environment):
+        for name, text in {"variables.tf": DECLARED, **(files or {})}.items():
+            (tmp_path / name).write_bytes(text.encode())
+        inputs = secret_inputs(["terraform", f"-chdir={tmp_path}", "apply", *arguments], environment)
+        return known_values(json.loads(json.dumps(inputs)))
+
+    return find
+
+
+WAYS = {
+    "TF_VAR": {"TF_VAR_a": "Quartz81", "TF_VAR_plain": "Visible1"},
+    "-var": {"arguments": ["-var", "a=Quartz81", "-var", "plain=Visible1"]},
+    "--var=": {"arguments": ["--var=a=Quartz81"]},
+    "TF_CLI_ARGS": {"TF_CLI_ARGS_apply": "-var 'a=Quartz81'"},
+    "-var-file": {"arguments": ["-var-file=p"], "files": {"p": 'a = "Quartz81"\nplain = "Visible1"\n'}},
+    "saved on Windows": {"files": {"terraform.tfvars": '\ufeffa = "Quartz81"\r\n'}},
+    "auto JSON": {"files": {"x.auto.tfvars.json": '{"a": "Quartz81", "plain": "Visible1"}'}},
+    "heredoc": {"files": {"terraform.tfvars": "a = <<-EOT\n  Quartz81\nEOT\n"}},
+    "escape": {"files": {"terraform.tfvars": 'a = "Quartz\\u00381"'}},
+    "object": {"files": {"terraform.tfvars": 'a = { user = ["Quartz81"] /* "Visible1" */ }'}},
+    "secret field": {"files": {"terraform.tfvars": 'plain = { user = "Visible1", "password": "Quartz81" }'}},
+    "default": {"files": {"b.tofu": 'variable b {\n ephemeral = true\n default = "Quartz81"\n}'}},
+    "declared in JSON": {"files": {"b.tf.json": '{"variable": [{"b": {"sensitive": true}}]}'}, "TF_VAR_b": "Quartz81"},
+    "backend": {"arguments": ["-backend-config=secret_key=Quartz81", "-backend-config=key=Visible1"]},
+    "name": {"DB_PW": "Quartz81", "TOKEN_FILE": "Visible1", "SONAR_PROJECT_KEY": "Visible2"},
+    "URL": {"DATABASE_URL": "postgres://app:Quartz81@db/app"},
+    "connection string": {"DB": "Server=Visible1;Password=Quartz81;"},
+}
+
+
+@pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
+def test_a_secret_is_found_however_it_is_given(found, way):
+    assert found(**way) == {"Quartz81"}
+
+
+def test_the_parts_of_a_secret_are_secrets_too(found):
+    key_file = json.dumps({"type": "service_account", "project_id": "payments", "seed": "Quartz81"})
+    values = found(CLOUD_CREDENTIALS=key_file, REGISTRY_CREDS="deploy:Marble72", QUEUE="amqp://a:Wil%2Flow@mq")
+    assert values == {key_file, "Quartz81", "deploy:Marble72", "Marble72", "Wil%2Flow", "Wil/low"}
+
+
+@pytest.mark.parametrize("value", ["1", "terraform", "Forbidden", "timeout"])
+def test_a_short_value_or_a_word_of_the_diagnosis_is_no_secret(found, value):
+    assert found(DB_PASSWORD=value) == set()
+
+
+def test_a_pipe_is_left_for_terraform_to_read(found, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    assert found(["-var-file", "pipe", "-var-file=missing", "-var-file=/dev/stdin", "-var"]) == set()
+
+
+@pytest.mark.parametrize("broken", ["b = " + "[" * 5000, "b = {", "\0\0", 'variable = "x"\nvariable "y" {}'])
+def test_a_broken_file_hides_no_other_secret(found, broken):
+    assert found(files={"terraform.tfvars": broken, "b.tf": broken + "# variable"}, TF_VAR_a="Quartz81") == {"Quartz81"}
