@@ -63,7 +63,7 @@ class Inbox:
 
     def clean(self, chunk: Chunk, policy: Policy) -> Clean:
         """Collectors redact too. This pass adds the receiver's own rules, and makes the text clean whoever sent it."""
-        header, policy = chunk.header, policy.keeping(chunk.header.kept)
+        header, policy = chunk.header, policy.keeping(chunk.header.kept or ())
         path, labels = redact_text(header.path, policy), redact_labels(header.labels, policy)
         header = msgspec.structs.replace(header, path=path, labels=labels, kept=policy.kept)
         texts = [redact_bytes(text, policy) for text in (chunk.log, chunk.stderr, chunk.tail)]

@@ -87,7 +87,7 @@ class Arrival:
             size=header.size,
             marks=header.marks,
             shipment=shipment,
-            kept=sorted({*(earlier.kept or ()), *header.kept}),
+            kept=sorted({*(earlier.kept or ()), *(header.kept or ())}),
         )
 
     def earlier_log(self) -> Iterator[bytes]:

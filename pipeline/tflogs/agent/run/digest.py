@@ -12,12 +12,11 @@ import msgspec
 import re2
 
 from tflogs.agent.spool import Spool
-from tflogs.wire.protocol import DIGEST_NUMBER, Chunk, pack, unpack
+from tflogs.wire.protocol import DIGEST_NUMBER, MAX_DIGEST_PARTS, Chunk, pack, unpack
 
 # A few chunks are sent as quickly as their digest.
 _MIN_BACKLOG_CHUNKS = 4
-# The header must stay within its limit too.
-_MAX_BYTES, _MAX_STRETCHES = 8 << 20, 10_000
+_MAX_BYTES = 8 << 20
 _STDERR_BYTES = 256 << 10
 
 # The records that are kept, each with an example that a test runs.
@@ -71,7 +70,7 @@ def digest_of(chunks: Iterable[Chunk]) -> Chunk | None:
         if (size := size + len(text)) > _MAX_BYTES:
             return None
     stretches = [(number, text) for number, text in (*log, *reversed(list(_end_of(stderr)))) if text]
-    if not last or not last.header.last or len(stretches) > _MAX_STRETCHES:
+    if not last or not last.header.last or len(stretches) > MAX_DIGEST_PARTS:
         return None
     counts = [(number, text.count(b"\n")) for number, text in stretches]
     header = msgspec.structs.replace(last.header, number=DIGEST_NUMBER, digest=counts)
