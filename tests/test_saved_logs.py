@@ -25,7 +25,8 @@ from tflogs.wire.zstd import zstd
 CRASH, HEALTHY = example("crashed-random-3.7.2"), example("ok-random-3.6.3-1")
 CONSOLE = example("crashed-random-3.7.2-no-log")
 KEY = "-----BEGIN RSA PRIVATE KEY-----\nMIIEhidden1\nMIIEhidden2\n-----END RSA PRIVATE KEY-----\n"
-SECRETS = (w.begin() + w.record("password=hidden3") + w.record("key:") + KEY + w.record("the end")).encode()
+DUMP = w.record("provider.terraform-provider-a_v1.0.0: read it: {") + '  Pin: "hidden4"\n}\n'
+SECRETS = (w.begin() + w.record("password=hidden3") + w.record("key:") + KEY + DUMP + w.record("the end")).encode()
 
 
 def without_lines(tables):
@@ -52,6 +53,14 @@ def test_a_secret_is_masked_however_it_is_split_and_whatever_the_other_stream_sa
     log = saving.saved_in_parts(saving.SPLITTING[form], SECRETS, 7, between="a.b: Still creating...")
     lines = without_tags(redact_bytes(log, Policy())).splitlines(keepends=True)
     assert b"".join(line for line in lines if b"Still" not in line) == redact_bytes(SECRETS, Policy())
+
+
+def test_no_saved_form_lets_a_secret_through():
+    prefixed = {name: prefix.example.__add__ for name, prefix in PREFIXES.items()}
+    stored = {
+        name: redact_bytes(saving.saved(form, SECRETS), Policy()) for name, form in (saving.WRAPPERS | prefixed).items()
+    }
+    assert [name for name, text in stored.items() if b"hidden" in text or b"the end" not in text] == []
 
 
 LINES = [

@@ -116,11 +116,36 @@ def test_another_units_line_does_not_end_a_secret():
     assert (b"hidden" in stored, stored.count(b"other")) == (False, 3)
 
 
-def test_the_rest_of_a_record_whose_first_line_terragrunt_hid_is_not_stored():
-    lines = ["  http.response.body=", '  | {"Value":"hidden"}', *w.box("No room").splitlines()]
-    log = "10:00:00.000 INFO   [a] tofu: TF_LOG: OpenTofu version: 1.9.0\n"
+PROVIDER, LAST_FIELD = "provider.terraform-provider-a_v1.0.0", "timestamp=2026-03-02T10:00:00.000Z"
+
+
+def stored_after(record, lines):
+    """Returns what is stored of the stderr lines that follow a record which Terragrunt has shown."""
+    log = "".join(f"10:00:00.000 INFO   [a] tofu: TF_LOG: {text}\n" for text in ("OpenTofu version: 1.9.0", record))
     log += "".join(f"10:00:01.000 STDERR [a] tofu: {line}\n" for line in lines)
-    assert without_tags(redact_bytes(log.encode(), Policy())).decode().partition("\n")[2] == w.box("No room")
+    return without_tags(redact_bytes(log.encode(), Policy())).decode().split("\n", 2)[2]
+
+
+@pytest.mark.parametrize(
+    "shown", ["backend/local: starting", f"{PROVIDER}: ready: {LAST_FIELD}", f"{PROVIDER}: panic: a"]
+)
+def test_the_rest_of_a_record_whose_first_line_terragrunt_hid_is_not_stored(shown):
+    lines = ["  object=", '  | {"Value":"hidden"}', "runtime: nodejs", "pin: hidden", *w.box("No room").splitlines()]
+    assert stored_after(shown, lines) == w.box("No room")
+
+
+def test_an_error_inside_a_hidden_record_does_not_open_the_next_one():
+    assert "hidden" not in stored_after("starting", ["Error: quoted", f"end: {LAST_FIELD}", "pin: hidden"])
+
+
+def test_the_fields_of_a_record_that_terragrunt_shows_are_stored():
+    lines = ["  diagnostic_detail=", "  | no room", f"   tf_rpc=ReadResource {LAST_FIELD}", "  | hidden"]
+    assert stored_after(f"{PROVIDER}: Response contains error diagnostic:", lines).splitlines() == lines[:3]
+
+
+def test_spaces_at_the_ends_of_lines_do_not_hide_the_date():
+    [crash], [same] = (enrich(console("old-debug").replace(b"\n", end))["crashes"] for end in (b"\n", b" \n"))
+    assert crash["seen_at"] == same["seen_at"]
 
 
 @pytest.mark.parametrize("name", ["debug", "no-log", "json"])

@@ -33,14 +33,14 @@ PREFIXES = {
     "journalctl -o short-iso": Prefix(rf"(?P<time>{TIME}) {_JOURNAL}", "2026-01-02T03:04:05+0000 ci-7 atlantis[41]: "),
     "journalctl": Prefix(rf"{_MONTH} [ \d]\d {CLOCK}(?:\.\d{{6}})? {_JOURNAL}", "Jan 02 03:04:05 ci-7 atlantis[41]: "),
     "ts": Prefix(rf"{_MONTH} [ \d]\d {CLOCK}(?: |$)", "Jan 02 03:04:05 "),
-    "aws logs tail --format short": Prefix(rf"{_SECOND}(?: (?!\[)|$)", "2026-01-02T03:04:05 "),
+    "aws logs tail --format short": Prefix(rf"{_SECOND}(?: (?!\[[A-Z])|$)", "2026-01-02T03:04:05 "),
     "aws logs tail": Prefix(
         rf"(?P<time>{_SECOND}(?:\.\d\d\d000)?\+00:00) (?P<unit>[\w./-]*[0-9a-f]{{8}}[0-9a-f-]{{24,28}})(?: |$)",
         "2026-01-02T03:04:05.123000+00:00 0b1c2d3e-0000-4000-8000-00000000000a ",
     ),
     # Terraform's own time has at most six decimals, and a level after it.
     "kubectl logs --timestamps, docker logs -t": Prefix(
-        rf"(?P<time>{_SECOND}\.\d{{7,9}}{_ZONE}|{TIME}(?! \[))(?: |$)", "2026-01-02T03:04:05.123456789Z "
+        rf"(?P<time>{_SECOND}\.\d{{7,9}}{_ZONE}|{TIME}(?! \[[A-Z]))(?: |$)", "2026-01-02T03:04:05.123456789Z "
     ),
     "kubectl logs --prefix": Prefix(r"\[pod/(?P<unit>[\w.-]+/[\w.-]+)\](?: |$)", "[pod/runner-x7k2p/build] "),
     "docker compose logs": Prefix(r"(?P<unit>[a-z][\w.-]*[-_]\d{1,3}) +\|(?: |$)", "terraform-1  | "),
@@ -75,7 +75,7 @@ PREFIX_SIGNS = (
     "^section_",
     r"^>(?: |$)",
     rf"\.\d{{6,9}}{_ZONE}(?: |$)",
-    rf"^{_SECOND}(?:(?:\.\d{{1,9}})?{_ZONE})?(?: [^\[]| ?$)",
+    rf"^{_SECOND}(?:(?:\.\d{{1,9}})?{_ZONE})?(?: [^\[]| \[[^A-Z]| \[?$|$)",
     r"^Step #\d",
     rf"^{_MONTH} [ \d]\d \d",
     r"^[a-z][\w.-]*[-_]\d{1,3} +\|",

@@ -42,7 +42,10 @@ _RECORD = b"TF_LOG: "
 # A record keeps its header if Terragrunt cannot parse it: one of 0.x, or one that ends in a space.
 _HEADER = re.compile(rb"\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\S+ (?:\[[A-Z ]+\] *)?")
 _PROVIDERS = (b"provider.", b"plugin.terraform")
-_PROVIDERS_TIME = re.compile(rf' timestamp="?({TIME})"?$'.encode())
+_PROVIDERS_TIME = re.compile(rf' timestamp="?({TIME})"? *$'.encode())
+# A field of several lines follows the first line of a record that has fields. `timestamp` is always the last field.
+_HAS_FIELDS = re.compile(rb":(?: *$| [\w.@-]+=)").search
+_IS_FIELD_LINE = re.compile(rb" +(?:\||[\w.@:/-]+=)").match
 _VERSION = r"(?:Terraform|OpenTofu) version: v?\d[\w.+-]*"
 _FAILURE = r"(?:Error: |panic: |fatal error: )"
 # The lines by which a reprint is known to repeat something.
@@ -50,7 +53,7 @@ _LANDMARK = rf"{_VERSION}|(?:^|│ ){_FAILURE}[^\n]{{0,200}}".encode()
 _FIND_LANDMARK, _ANY_LANDMARK = re.compile(_LANDMARK).search, re2.compile(b"(?m)" + _LANDMARK).search
 _STARTS_PROCESS = re.compile(_VERSION.encode()).match
 _STARTS_FAILURE = re.compile(
-    rf"╷|│|!{{10}}|{_FAILURE}|Stack trace from |goroutine \d|SIG[A-Z]+: |runtime: ".encode()
+    rf"╷|│|!{{10}}|{_FAILURE}|Stack trace from |goroutine \d|SIG[A-Z]+: |runtime: (?:out of memory|goroutine )".encode()
 ).match
 _MAX_REMEMBERED = 10_000
 _OMITTED = b"[text omitted]"
@@ -70,8 +73,28 @@ class _Log:
     """What the current process of a unit has written to stderr."""
 
     hides_debug: bool = True
-    in_providers_record: bool = False
+    awaits_fields: bool = False  # the last record that was shown is a provider's, and has not ended
     has_failed: bool = False  # the rest is its report of that
+
+    def note_first_line(self, text: bytes) -> None:
+        """Takes the first line of a record that Terragrunt has shown, without its time and level."""
+        self.awaits_fields = text.startswith(_PROVIDERS) and bool(_HAS_FIELDS(text)) and not _ends_record(text)
+
+    def hides(self, text: bytes) -> bool:
+        """Takes a line without a header, and tells whether it may continue a record that Terragrunt has hidden.
+
+        Such lines hold providers' objects and HTTP bodies, and lack the header by which redaction would know that.
+        """
+        is_shown_field = self.awaits_fields and bool(_IS_FIELD_LINE(text))
+        if _ends_record(text):
+            self.awaits_fields = self.has_failed = False
+        elif _STARTS_FAILURE(text):
+            self.awaits_fields, self.has_failed = False, True
+        return self.hides_debug and not is_shown_field and not self.has_failed
+
+
+def _ends_record(text: bytes) -> bool:
+    return bool(_PROVIDERS_TIME.search(text[-60:]))
 
 
 class TerragruntConsole:
@@ -102,9 +125,9 @@ class TerragruntConsole:
         if _BARE_MESSAGE.match(line.text):
             return self.read_message(line)
         if report := _REPORT.match(line.text):
-            self.is_noticed, self._report = True, _Report(REPRINTED + report[1], is_indented=True)
+            self.is_noticed, self._report = True, _Report(REPRINTED + report[1].rstrip(), is_indented=True)
             return line
-        if self._report and (not self._report.is_indented or line.text[:2] in (b"  ", b"")):
+        if self._report and (not self._report.is_indented or line.text[:2] in (b"  ", b" ", b"")):
             return self._of_report(line, self._report)
         self._report = None
         self._note(line.text)
@@ -112,7 +135,7 @@ class TerragruntConsole:
 
     def read_message(self, line: Line) -> Line:
         """Reads the first line of a message of Terragrunt's own."""
-        report = _OLD_REPORT.search(line.text[-1000:])
+        report = _OLD_REPORT.search(line.text[-1000:].rstrip())
         self.is_noticed, self._report = True, report and _Report(REPRINTED + report[1], is_indented=False)
         return line._replace(text=_ONE_LINE_REPORT.sub(_OMITTED, line.text))
 
@@ -150,10 +173,12 @@ class TerragruntConsole:
         # For `init`, the two streams have the levels INFO and ERROR.
         if level in (b"STDOUT", b"INFO"):
             return Line(text, time, STDOUT, unit)
-        if unit in self._logs and (header := _HEADER.match(text)):
-            self._logs[unit].in_providers_record = text.startswith(_PROVIDERS, header.end())
-            return Line(text, time, STDERR, unit)
-        return None if self._continues_hidden_record(unit, text) else Line(text, time, STDERR, unit)
+        if log := self._logs.get(unit):
+            if header := _HEADER.match(text):
+                log.note_first_line(text[header.end() :])
+            elif log.hides(text):
+                return None
+        return Line(text, time, STDERR, unit)
 
     def _note_record(self, unit: bytes, level: bytes, text: bytes) -> None:
         if unit not in self._logs or _STARTS_PROCESS(text):
@@ -162,11 +187,4 @@ class TerragruntConsole:
             self._logs[unit] = _Log()
         log = self._logs[unit]
         log.hides_debug &= level not in (b"DEBUG", b"TRACE")
-        log.in_providers_record = text.startswith(_PROVIDERS)
-
-    def _continues_hidden_record(self, unit: bytes, text: bytes) -> bool:
-        """Such lines hold a provider's HTTP bodies, and lack the header by which the secret rules would know that."""
-        if not (log := self._logs.get(unit)):
-            return False
-        log.has_failed = log.has_failed or bool(_STARTS_FAILURE(text))
-        return log.hides_debug and not log.in_providers_record and not log.has_failed
+        log.note_first_line(text)
