@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness import conda, terraform
 
-CONSOLES = Path(__file__).parent.parent / "tests" / "terragrunt"
+CONSOLES = Path(__file__).parent.parent / "tests" / "redact" / "terragrunt"
 UNITS = {
     "net": terraform.HEALTHY + 'output "name" { value = random_pet.name.id }\n',
     "db": terraform.PANICKING,

@@ -12,10 +12,10 @@ from tests.support import EXAMPLE_NAMES, enrich, example
 from tests.support import written as w
 from tests.test_redact_rules import DUMPS, MANY_LINES, ONE_LINE, unmarked
 from tflogs.enrich import console_rules, log_rules
+from tflogs.redact.normalize.prefixes import PREFIXES
+from tflogs.redact.normalize.terragrunt import FORMATS
 from tflogs.redact.policy import Policy
-from tflogs.redact.prefixes import PREFIXES
 from tflogs.redact.redactor import Redactor, redact_bytes
-from tflogs.redact.terragrunt import FORMATS
 
 
 def prefixed(prefix):

@@ -12,8 +12,8 @@ from tests.support import ROOT
 from tflogs.redact.blocks import BODY_BLOCKS, SECRET_BLOCKS
 from tflogs.redact.dumps import DUMP_STARTS
 from tflogs.redact.names import NAMES
+from tflogs.redact.normalize.prefixes import PREFIXES
 from tflogs.redact.policy import Policy
-from tflogs.redact.prefixes import PREFIXES
 from tflogs.redact.redactor import redact_text
 from tflogs.redact.rules import BODY_RULES, SECRET_RULES
 from tflogs.redact.scripts import SCRIPT_ERRORS, SCRIPT_RULES

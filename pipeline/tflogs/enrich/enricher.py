@@ -23,7 +23,7 @@ from tflogs.enrich.rule_errors import note_rule_error
 from tflogs.enrich.run import Run
 from tflogs.enrich.timeline import RunPart, Timed
 from tflogs.enrich.verdict import Extent, Verdict
-from tflogs.line_tags import REPRINTED, folder_of
+from tflogs.redact.normalize.line_tags import REPRINTED, folder_of
 from tflogs.tables import IDENTITY, Row
 from tflogs.wire.protocol import Process
 

@@ -13,7 +13,7 @@ from tflogs.enrich.records import Records
 from tflogs.enrich.splitter import RecordSplitter
 from tflogs.enrich.timeline import Timed, Timeline
 from tflogs.enrich.units import Part, Section, UnitSorter
-from tflogs.line_tags import TAG_START, Line, read_tagged
+from tflogs.redact.normalize.line_tags import TAG_START, Line, read_tagged
 
 _TAGGED_LINE = re.compile(re.escape(TAG_START) + rb".*\n?")
 _BLOCK_BYTES = 4 << 20

@@ -6,7 +6,7 @@ import re
 import re2
 
 from tflogs.errors import BadInputError, UnrelatedFileError
-from tflogs.line_tags import without_tags
+from tflogs.redact.normalize.line_tags import without_tags
 from tflogs.wire.magic_numbers import BZIP2, GZIP, XZ, ZIP, ZSTD, is_tar
 
 # No log has this much text above it.

@@ -12,7 +12,7 @@ from tflogs.enrich.reader import LogReader
 from tflogs.enrich.timeline import Timed
 from tflogs.enrich.unfold import break_joined_lines
 from tflogs.enrich.units import ends_all_units
-from tflogs.line_tags import SKIPPED, TAG_START, Line, read_tagged
+from tflogs.redact.normalize.line_tags import SKIPPED, TAG_START, Line, read_tagged
 from tflogs.store.objects import ObjectStore
 from tflogs.store.raw import open_raw, read_raw
 

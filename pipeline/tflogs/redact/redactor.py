@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from tflogs.line_tags import without_tags
 from tflogs.redact.lines import LineAssembler
 from tflogs.redact.masking import Masker
+from tflogs.redact.normalize.line_tags import without_tags
 from tflogs.redact.policy import Policy
 from tflogs.redact.providers.records import ProviderRecords
 from tflogs.redact.state import LogState, State

@@ -8,8 +8,8 @@ from typing import Generic, TypeVar
 
 import xxhash
 
-from tflogs.line_tags import MAX_UNIT_BYTES, SKIPPED, STDERR, Line
-from tflogs.redact.dressing import Undressed, Undresser
+from tflogs.redact.normalize.line_tags import MAX_UNIT_BYTES, SKIPPED, STDERR, Line
+from tflogs.redact.normalize.normalizer import Undressed, Undresser
 
 # The lines of any further ones are masked together.
 MAX_STREAMS = 10_000

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
 
-from tflogs.line_tags import MAX_UNIT_BYTES, STDERR, STDOUT, TAG, TAG_START, Line, read_tagged
 from tflogs.redact.lines import MAX_LINE_BYTES, TRUNCATED, truncated
-from tflogs.redact.prefixes import PREFIX_SIGNS, TIME, match_prefix
+from tflogs.redact.normalize.line_tags import MAX_UNIT_BYTES, STDERR, STDOUT, TAG, TAG_START, Line, read_tagged
+from tflogs.redact.normalize.prefixes import PREFIX_SIGNS, TIME, match_prefix
+from tflogs.redact.normalize.terragrunt import TERRAGRUNT_SIGNS, TerragruntConsole
+from tflogs.redact.normalize.wrappers import WRAPPER_SIGNS, iso_time, unwrap, unwrap_cut
 from tflogs.redact.scan import Scanner
-from tflogs.redact.terragrunt import TERRAGRUNT_SIGNS, TerragruntConsole
-from tflogs.redact.wrappers import WRAPPER_SIGNS, iso_time, unwrap, unwrap_cut
 
 _ESCAPES = re.compile(
     rb"\x1b\[8mha:[^\x1b\n]*"  # a note that Jenkins hides in its console

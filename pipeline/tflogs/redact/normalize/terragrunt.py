@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import re2
 
-from tflogs.line_tags import REPRINTED, STDERR, STDOUT, Line, folder_unit
-from tflogs.redact.prefixes import CLOCK, TIME
-from tflogs.redact.wrappers import iso_time
+from tflogs.redact.normalize.line_tags import REPRINTED, STDERR, STDOUT, Line, folder_unit
+from tflogs.redact.normalize.prefixes import CLOCK, TIME
+from tflogs.redact.normalize.wrappers import iso_time
 
 _TOOL = r"(?:terraform|tofu)[\w.-]*"
 _LEVEL = "STDOUT|STDERR|ERROR|WARN|INFO|DEBUG|TRACE"

@@ -15,10 +15,10 @@ from tests.support import contents, enrich, example, pick, query, rows, saving, 
 from tests.support import written as w
 from tests.test_chunking import cut
 from tflogs.enrich import units
-from tflogs.line_tags import without_tags
 from tflogs.load import inputs
+from tflogs.redact.normalize.line_tags import without_tags
+from tflogs.redact.normalize.prefixes import PREFIXES
 from tflogs.redact.policy import Policy
-from tflogs.redact.prefixes import PREFIXES
 from tflogs.redact.redactor import Redactor, redact_bytes
 from tflogs.wire.zstd import zstd
 

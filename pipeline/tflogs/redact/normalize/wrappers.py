@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tflogs.line_tags import STDERR, STDOUT, Line, folder_unit
-from tflogs.redact.prefixes import TIME
+from tflogs.redact.normalize.line_tags import STDERR, STDOUT, Line, folder_unit
+from tflogs.redact.normalize.prefixes import TIME
 
 # An object's text is the value of one of these keys, if it also has one of the keys that show who saved it. Providers
 # print objects with a `message` too.
