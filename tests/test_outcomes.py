@@ -1,5 +1,7 @@
 """How a run ended, and which errors it had, in the forms that consoles and CI tools give them."""
 
+import json
+
 import pytest
 
 from tests.support import enrich, pick, query, tflogs
@@ -30,7 +32,10 @@ APPLYING = w.begin() + w.walk() + w.started()
         (CREATING + "Error: Terraform exited with code 137.\n", ["crashed"]),
         (APPLYING + w.record('dag/walk: upstream of "root" errored, so skipping') + w.exited(), ["failed"]),
         (w.record("Adding temp file log sink: /tmp/a") + APPLYING + w.exited(), ["ok"]),
+        (CREATING + "Error: The process '/opt/terraform' failed with exit code 137\n", ["crashed"]),
+        (w.begin("version") + "Terraform v1.9.8\n", ["ok"]),
         # Several runs on one console
+        (CREATING + APPLIED + "Destroy complete! Resources: 1 destroyed.\n", ["ok", "ok"]),
         (CREATING + ERROR + CREATING + APPLIED, ["failed", "ok"]),
         (INIT + PLAN + CREATING + APPLIED + INIT + PLAN + CREATING + ERROR, ["ok", "failed"]),
         (PLAN + "\nSaved the plan to: tfplan\n" + CREATING + ERROR, ["ok", "failed"]),
@@ -113,3 +118,43 @@ def test_a_summary_with_unescaped_quotes_is_the_same_error():
     told = w.relayed('Response contains error diagnostic: diagnostic_summary="no "A" or "B"" tf_rpc=ReadResource')
     errors = enrich(told + w.record('vertex "acme_box.a" error: no "A" or "B"', "ERROR"))["errors"]
     assert pick(errors, "summary", "resource") == [('no "A" or "B"', "acme_box.a")]
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "* acme_box.a: No room\n",
+        "acme_box.a: Still creatiError applying plan:\n\n1 error(s) occurred:\n\n* acme_box.a: 1 error(s) occurred:\n\n"
+        "* No room\n",
+        "Error: No room \n  with acme_box.a,\n",
+        "Error: No room\nwith acme_box.a\non main.tf line 1:\n",
+    ],
+)
+def test_an_error_that_has_lost_its_frame_keeps_its_resource(log):
+    [told] = json.loads(tflogs("explain", "-", "--format", "json", stdin=log).stdout)
+    assert pick(told["errors"], "summary", "resource") == [("No room", "acme_box.a")]
+
+
+def test_a_summary_goes_on_to_the_end_of_an_id_of_several_lines():
+    def told_twice(address, reason):
+        text = f'creating Box (Subscription: "1"\nGroup Name: "net"\nBox Name: "{address}"): {reason}'
+        box = w.box(text.replace("\n", "\n│ "), address=address)
+        return w.record(f'vertex "{address}" error: {text}', "ERROR") + box
+
+    log = told_twice("acme_box.a", "no room") + told_twice("acme_box.b", "no room") + told_twice("acme_box.c", "denied")
+    errors = enrich(log)["errors"]
+    assert pick(errors, "resources") == [["acme_box.a", "acme_box.b"], ["acme_box.c"]]
+    assert errors[1]["summary"].endswith('Box Name: "acme_box.c"): denied')
+
+
+def test_an_error_belongs_to_the_provider_that_it_names():
+    named = 'provider "provider[\\"registry.terraform.io/corp/acme-beta\\"]" produced an unexpected new value'
+    error = w.box("Provider produced inconsistent result after apply", f"When applying changes to acme_box.a,\n{named}")
+    both = APPLYING + w.started(42, name="acme-beta", version="2.0.0")
+    assert pick(enrich(both + error)["errors"], "provider", "provider_version") == [("acme-beta", "2.0.0")]
+    assert pick(enrich(error)["errors"], "provider", "provider_version") == [("acme-beta", None)]
+
+
+def test_a_reply_that_is_no_json_is_not_blamed_on_the_configuration():
+    [error] = enrich(w.box("reading Box: invalid character '<' looking for beginning of value"))["errors"]
+    assert error["error_class"] == "other"

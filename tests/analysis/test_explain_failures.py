@@ -128,6 +128,11 @@ def test_waits_that_overlap_cost_their_time_once(form):
     assert "Waiting to retry took 7.0 s." in explain(APPLYING + "".join(records))
 
 
+def test_a_pause_that_the_provider_announces_is_its_cost():
+    pause = said("[DEBUG] Rate limit 5000 reached, sleeping for 41m3.2s (until 10:41) before retrying", "00:01.000")
+    assert "Waiting to retry took 41 min 3 s." in explain(APPLYING + pause)
+
+
 def test_a_wait_whose_end_the_log_hides_has_no_length():
     assert "does not show how long" in explain(APPLYING + said("HTTP/2.0 429 Too Many Requests", "00:01.000"))
 
@@ -186,3 +191,17 @@ def test_left_out_text_is_placed_in_the_original_with_the_option_that_keeps_it(t
     )
     text = tflogs("explain", "job.log").stdout
     assert "HTTP bodies: 1 record, at line 8 of job.log. `--keep-http-bodies` keeps this." in text
+
+
+@pytest.mark.parametrize(
+    ("log", "option"),
+    [
+        (said("Read box: map[pin:1234]", "00:01.000"), "--keep-provider-text acme"),
+        ("acme_box.a (local-exec): pin 1234\n", "--keep-script-output"),
+    ],
+)
+def test_the_option_that_explain_names_does_keep_the_text(log, option):
+    assert f"at line 6 of standard input. `{option}` keeps this." in explain(APPLYING + log)
+    kept = explain(APPLYING + log, *option.split())
+    assert "1234" in kept
+    assert "Left out" not in kept

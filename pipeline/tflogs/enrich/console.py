@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tflogs.enrich import console_rules as wording
 from tflogs.enrich.addresses import ADDRESS, resource_of
-from tflogs.enrich.error_reports import report_error, report_errors
+from tflogs.enrich.error_reports import report_error, report_errors, split_summary
 from tflogs.enrich.record import Record
 from tflogs.enrich.run import LostCall, Run, Sighting
 from tflogs.enrich.run_errors import Error
@@ -15,6 +15,8 @@ from tflogs.enrich.traces import TRACE_LINE
 _RULES = [(re.compile(rule.pattern), rule.fact) for rule in wording.RULES]
 _ANY_RULE = re.compile(re.sub(r"\(\?P<\w+>", "(?:", "|".join(rule.pattern for rule in wording.RULES)))
 _ERROR = re.compile(wording.ERROR)
+_ERROR_LIST = re.compile(wording.ERROR_LIST)
+_ERROR_IN_LIST = re.compile(wording.ERROR_IN_LIST)
 _BANNER = re.compile(wording.BANNER)
 _TRACE_OF_PLUGIN = re.compile(wording.TRACE_OF_PLUGIN)
 _PLUGIN_CRASHED = re.compile(wording.PLUGIN_CRASHED)
@@ -23,8 +25,9 @@ _HEREDOC = re.compile(wording.HEREDOC)
 _EDGE = re.compile(f"({wording.BOX_TOP})|{wording.BOX_BOTTOM}")
 _BAR = re.compile(f"(?:{wording.BAR}) ?")
 # CDKTF puts the construct's name after the address.
-_WITH = re.compile(rf'with (?:({ADDRESS})(?: \([^()]+\))?|(\S*provider\["\S+)),$')
+_WITH = re.compile(rf'with (?:({ADDRESS})(?: \([^()]+\))?|(\S*provider\["[^\s,]+)),?$')
 _LOCATION = re.compile(r"on (\S.{0,300}?) line (\d{1,9})(?:, in .*)?:$")
+_WRAPPED = re.compile(rf" \n(?!with {ADDRESS},$|on \S+ line \d)(?=.)", re.MULTILINE)
 _SOURCE = re.compile(r"on .+ line \d+.*:$|\d+:(?: |$)|[├│]")
 # PowerShell names the command before the first line of its stderr, and adds a few lines after it.
 _POWERSHELL_PREFIX = re.compile(r"(?:terraform|tofu)(?:\.exe)? : ?")
@@ -59,6 +62,8 @@ class _Stretch:
             self.heredoc = ""
         if run.quoting_seq == seq - 1 and not _ERROR.match(self.record.message):
             run.quoting_seq = seq
+        if seq == 0 and _ERROR_IN_LIST.match(self.record.message):
+            self.error = ["1 error(s) occurred:"]
         for line in self.record.message.split("\n"):
             self._read_line(line)
         self._end_error()
@@ -101,7 +106,7 @@ class _Stretch:
             self._end_error()
             pattern, fact = next(rule for rule in _RULES if rule[0].match(text))
             fact(self.run, self.record, next(pattern.finditer(text)))
-        elif _ERROR.match(text):
+        elif _ERROR.match(text) or (not self.error and _ERROR_LIST.match(text)):
             self._end_error()
             self.error = [kept]
         else:
@@ -193,8 +198,8 @@ class _Stretch:
             return
         run.said_failed = run.said_end = True
         lines = _unwrapped([line for line in lines if not _POWERSHELL_NOTE.match(line)], run)
-        summary = lines[0].removeprefix("Error: ")
-        detail = "\n".join(line for line in lines[1:] if not _WITH.match(line) and not _SOURCE.match(line)).strip()
+        text = [lines[0], *(line for line in lines[1:] if not _WITH.match(line) and not _SOURCE.match(line))]
+        summary, detail = map(str.strip, split_summary("\n".join(text).removeprefix("Error: ")))
         address, node, location = _place(lines[1:])
         error: Error | None
         if address or node:
@@ -210,7 +215,7 @@ def _unwrapped(lines: list[str], run: Run) -> list[str]:
     """Joins each line that ends in a space to the next, unless the log has told the summary just as it stands."""
     if run.errors.knows(lines[0].removeprefix("Error: ")):
         return [line.rstrip() for line in lines]
-    return re.sub(r" \n(?=.)", " ", "\n".join(lines)).replace(" \n", "\n").rstrip().split("\n")
+    return _WRAPPED.sub(" ", "\n".join(lines)).replace(" \n", "\n").rstrip().split("\n")
 
 
 def _place(lines: list[str]) -> tuple[str | None, str | None, str | None]:

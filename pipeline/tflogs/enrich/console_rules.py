@@ -61,6 +61,10 @@ RULES = (
          'running "/usr/bin/terraform plan -input=false" in "/repos/net": signal: killed'),
     Rule(rf"{_GO_STATUS}: running \".*{_COMMAND}", facts.ended,
          'exit status 1: running "sh -c terraform plan -input=false" in "/repos/net"'),
+    # Azure Pipelines, and GitHub's actions
+    Rule(r"(?:Error: )*The process '[^']*(?:terraform|tofu)(?:-bin|\.exe)?' failed with exit code (?P<code>\d{1,3})",
+         facts.ended,
+         "Error: The process '/opt/tools/terraform' failed with exit code 1"),
     # Bash
     Rule(rf"\S+: line \d+: +\d+ (?P<signal>Killed) +\S*{_COMMAND}", facts.ended,
          "deploy.sh: line 9:   412 Killed                  terraform apply -auto-approve"),
@@ -85,6 +89,9 @@ BOX_TOP, BOX_BOTTOM = "|".join(_as_shown("╷")), "|".join(_as_shown("╵"))
 # Where each byte or character that is not ASCII has become `?` or U+FFFD, the edges look like the bar.
 BAR = "|".join([*_as_shown("│"), r"\|", "(?:[?]|\ufffd){1,3}(?: |$)"])
 ERROR = r"Error(?:: | applying plan:| running plan:| refreshing state:)"
+# Up to 0.11 errors come as a list. Its heading may be missing, or lie inside a line of stdout.
+ERROR_LIST = r"\d+ error\(s\) occurred:$"
+ERROR_IN_LIST = r"\* (?:module\.[\w-]+\.)*(?:data\.)?[a-z\d]+_\w+\.[\w.\[\]-]+: "
 BANNER = r"!{10} (TERRAFORM|OPENTOFU) CRASH !{10,}"
 TRACE_OF_PLUGIN = r"Stack trace from the (terraform[\w.+-]*) plugin:"
 PLUGIN_CRASHED = r"Error: The (terraform[\w.+-]*) plugin crashed!"

@@ -17,7 +17,7 @@ class ConsoleRuns:
         self._reset()
 
     def _reset(self) -> None:
-        self._has_planned = self._is_over = self._has_failed = self._has_worked = False
+        self._has_planned = self._has_applied = self._is_over = self._has_failed = self._has_worked = False
         self._started: set[str] = set()  # lines such as `a.b: Creating...`
 
     def opens_run(self, block: str) -> bool:
@@ -29,12 +29,15 @@ class ConsoleRuns:
             if work.re is _BEGINS_WORK:
                 self._started.add(work[0])
         self._has_planned |= bool(_PLANNED.match(block))
-        self._is_over |= bool(_APPLIED.match(block) or _PLAN_IS_OVER.search(block))
+        self._has_applied |= bool(_APPLIED.match(block))
+        self._is_over |= bool(self._has_applied or _PLAN_IS_OVER.search(block))
         # An error with nothing above it may be a run's stderr, saved before its stdout.
         self._has_failed |= self._has_worked and bool(_FAILED.search(block))
         return opens
 
     def _follows_a_run(self, block: str) -> bool:
+        if _APPLIED.match(block):
+            return self._has_applied
         if _BEGINS_ANEW.match(block):
             return self._is_over or self._has_planned or self._has_failed
         # An error can overtake the last lines on stdout, but no run begins the same work twice.

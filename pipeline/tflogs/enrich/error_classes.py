@@ -17,7 +17,7 @@ class ErrorClass(NamedTuple):
 
 
 def _status(codes: str) -> str:
-    return rf"(?:status ?(?:code)?|http|error|code|response)\W{{1,3}}(?:{codes})\b|: (?:{codes}) [a-z]"
+    return rf"(?:status ?(?:code)?|http|error|code|response)\W{{1,3}}(?:{codes})\b|(?:: |^)(?:{codes})(?::? [a-z\[]|$)"
 
 
 # Matched without regard to case.
@@ -71,7 +71,7 @@ ERROR_CLASSES = {
     ),
     "throttling": ErrorClass(
         rf"throttl|rate ?(?:limit|exceeded)|too ?many ?requests|requestlimitexceeded|slowdown|{_status('429')}",
-        ("api error Throttling: Rate exceeded", "unexpected status 429", "RequestLimitExceeded"),
+        ("api error Throttling: Rate exceeded", "GET /teams: 429 []", "RequestLimitExceeded"),
     ),
     "quota": ErrorClass(
         r"quota|limit ?exceeded|insufficient\w*capacity|resource_exhausted|maximum number of(?! (?:attempts|retries))"
@@ -131,8 +131,12 @@ WEAK_SIGNS = {
     "conflict": ErrorClass(
         rf"\balready\b|\bin use\b|duplicate|not empty|must be unique|not available for use"
         rf"|(?:incorrect|invalid)\w*state"
-        rf"|\bis locked|{_status('412|423')}",
-        ("the zone is not empty", "InvalidDBInstanceState: the instance is stopping"),
+        rf"|\b(?:another|same) .{{1,80}} exists|\bis locked|{_status('412|423')}",
+        (
+            "the zone is not empty",
+            "400: another rule of this name exists",
+            "InvalidDBInstanceState: the instance is stopping",
+        ),
     ),
     "not_found": ErrorClass(
         r"(?:cannot|can't|unable to|failed to|did not) (?:find|locate)|non-?existent|doesn't exist|no longer exists"
@@ -140,7 +144,8 @@ WEAK_SIGNS = {
         ("Cannot import non-existent remote object", "no image was found"),
     ),
     "configuration": ErrorClass(
-        r"invalid|validation|malformed|bad ?request|unprocessable|(?:not|un) ?(?:supported|allowed|permitted)"
+        r"invalid(?! character \S+ looking)|validation|malformed|bad ?request|unprocessable"
+        r"|(?:not|un) ?(?:supported|allowed|permitted)"
         r"|not (?:a )?valid"
         r"|\b(?:is|are) required|required (?:field|argument|attribute|parameter)|missing ?(?:parameter|argument|field)"
         r"|\bmust (?:not )?(?:be|have|contain|specify|match|provide)|^expected "

@@ -26,24 +26,36 @@ _ERROR_LIST = re.compile(
 )
 # The core's complaints about a provider name their resource only in their detail.
 _SUBJECT = re.compile(rf"(?:changes\s+to|plan\s+for|value\s+for|refreshing)\s+({ADDRESS})")
+# An Azure resource's id has a line for each of its parts.
+_REST_OF_PARENTHESIS = re.compile(r"\n(?:[^()\n]++\n){0,8}[^()\n]*+\).*")
 _NO_ANSWER = "Plugin did not respond: The plugin encountered an error"
 _CALL = re.compile(r"plugin6?\.\(\*GRPCProvider\)\.(\w+)")
-_PROVIDER_SOURCE = re.compile(r'provider(?: |\[)"([\w.:-]+/[\w.-]+/[\w-]+)"')
+_PROVIDER_SOURCE = re.compile(r'provider(?: |\[)\\?"([\w.:-]+/[\w.-]+/[\w-]+)\\?"')
+
+
+def split_summary(text: str) -> tuple[str, str]:
+    """Splits an error's text after its first line, or after the line that closes a parenthesis left open in that."""
+    first, _, rest = text.partition("\n")
+    if first.count("(") > first.count(")") and (more := _REST_OF_PARENTHESIS.match(text, len(first))):
+        return " ".join(text[: more.end()].split()), text[more.end() + 1 :]
+    return first, rest
 
 
 def report_errors(run: Run, record: Record, text: str, modules: str = "") -> Error | None:
     """Report a 0.x error, which may be a list of errors that start with their resources. Return the last."""
-    first, _, rest = text.partition("\n")
+    first, rest = split_summary(text)
     is_list = _ERROR_LIST.match(first)
-    error = None
+    error = owner_of_list = None
     for item in _BULLET.findall(rest) if is_list else [first]:
         resource = None
         while (named := _NAMED_ERROR.match(item)) and "_" in named[1] and (inner := resource_of(modules + named[1])):
             resource, item = resource or inner, named[2]
             record.resource = record.resource or inner.address
         if not _ERROR_LIST.match(item):
-            error = report_error(run, record, item, "" if is_list else rest, resource)
+            error = report_error(run, record, item, "" if is_list else rest, resource or owner_of_list)
+            owner_of_list = None
         elif resource:
+            owner_of_list = resource
             modules = modules or "".join(re.findall(r"module\.[\w-]+\.", resource.address))
     run.logged_failure = True
     if _QUOTES_OUTPUT.search(text):
@@ -66,6 +78,8 @@ def report_error(
     text = " ".join(f"{summary} {detail}"[:MAX_ERROR_CHARS].split())
     # An error of the core's own, as on loading a schema, can wrap that of a lost call.
     lost_from = text.find(_NO_ANSWER) if not quotes_output and not summary.startswith(tuple(LOST_CALLS)) else 0
+    if named := _PROVIDER_SOURCE.search(text if summary.startswith("Provider produced") else node):
+        error.provider_source = named[1].lower()
     error.lost_call = lost_from >= 0 and text.startswith(tuple(LOST_CALLS), lost_from)
     if error.lost_call:
         call, sources = _CALL.search(text, lost_from), _PROVIDER_SOURCE.findall(f"{node} {text[:lost_from]}")

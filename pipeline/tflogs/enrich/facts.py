@@ -6,7 +6,7 @@ from collections.abc import Callable
 from tflogs.enrich.addresses import Resource, resource_of
 from tflogs.enrich.changes import Counts
 from tflogs.enrich.crashes import SIGNALS_TO_STOP
-from tflogs.enrich.error_reports import note_if_lost, report_error, report_errors
+from tflogs.enrich.error_reports import note_if_lost, report_error, report_errors, split_summary
 from tflogs.enrich.fields import parse_fields, unquote
 from tflogs.enrich.plugins import STATUS_OF_A_GO_CRASH, find_speaker
 from tflogs.enrich.record import Moment, Record
@@ -39,7 +39,9 @@ _REQUEST_FIELD = re.compile(
     r' (tf_req_id|tf_provider_addr|tf_resource_type|tf_data_source_type|rpc\.method)="?([\w./-]{1,127})'
 )
 _OPERATION = re.compile(r"(?:Response|[Rr]equest) (\w{1,40}/\w{1,80})\b")
-_ANNOUNCED_PAUSE = re.compile(r"retrying in (\d{1,6}(?:\.\d{1,9})?)(ms|s)\b")
+_ANNOUNCED_PAUSE = re.compile(
+    r"(?:retrying in|sleeping for) (?:(?P<h>\d{1,4})h)?(?:(?P<m>\d{1,4})m)?(?P<s>\d{1,6}(?:\.\d{1,9})?)(?P<milli>m?)s\b"
+)
 _ONE_WALK_EACH = {"validate", "apply", "destroy"}
 
 
@@ -47,7 +49,9 @@ def tool_started(run: Run, record: Record, match: Match) -> None:
     run.tool, run.tool_version, run.start = match["tool"].lower(), match["version"], record
 
 
-def tool_named(run: Run, _record: Record, match: Match) -> None:
+def tool_named(run: Run, record: Record, match: Match) -> None:
+    if run.command == "version":
+        completed(run, record, match)
     run.tool = run.tool or match["tool"].lower()
     run.tool_version = run.tool_version or match.groupdict().get("version")
 
@@ -172,10 +176,15 @@ def _counts(text: str, *words: str) -> Counts:
 
 def action_ended(run: Run, record: Record, match: Match) -> None:
     if resource := _tag_node(record, match):
-        hours, minutes, seconds = (int(match[unit] or 0) for unit in "hms")
-        run.spans.end_action(resource, ((hours * 60 + minutes) * 60 + seconds) * 1000.0)
+        run.spans.end_action(resource, _milliseconds(match))
         if match["result"] == "complete":
             run.changes.complete(resource, _ACTIONS.get(match["action"][:5].lower(), "read"))
+
+
+def _milliseconds(duration: Match) -> float:
+    """Reads a duration as Go prints it, from the groups `h`, `m`, `s` and perhaps `milli`."""
+    hours, minutes, seconds = (float(duration[unit] or 0) for unit in "hms")
+    return seconds if duration.groupdict().get("milli") else ((hours * 60 + minutes) * 60 + seconds) * 1000
 
 
 def _tag_node(record: Record, match: Match) -> Resource | None:
@@ -252,7 +261,7 @@ def throttled(run: Run, record: Record, _match: Match) -> None:
     provider, request_id = speaker and speaker.provider, fields.get("tf_req_id")
     span = Span("throttle", operation or "HTTP request", start, run.phase, provider, resource_type, request_id)
     if pause := _ANNOUNCED_PAUSE.search(record.message):
-        run.spans.add(span, float(pause[1]) * (1 if pause[2] == "ms" else 1000))
+        run.spans.add(span, _milliseconds(pause))
     else:
         run.throttling.wait(key, span, run.spans)
 
@@ -277,7 +286,7 @@ def node_panicked(run: Run, record: Record, match: Match) -> None:
 
 def node_failed(run: Run, record: Record, match: Match) -> None:
     resource = _tag_node(record, match)
-    summary, _, detail = match["error"].partition("\n")
+    summary, detail = split_summary(match["error"])
     report_error(run, record, summary, detail, resource, node=match["address"].replace("\\", ""))
 
 
@@ -300,7 +309,7 @@ def evaluation_failed(run: Run, record: Record, match: Match) -> None:
 def provider_reported_error(run: Run, record: Record, _match: Match) -> None:
     fields = parse_fields(record.message)
     if summary := fields.get("diagnostic_summary"):
-        summary, _, more = summary.partition("\n")
+        summary, more = split_summary(summary)
         report_error(run, record, summary, fields.get("diagnostic_detail") or more, None)
 
 

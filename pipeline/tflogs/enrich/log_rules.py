@@ -153,6 +153,8 @@ RULES = (
     Rule(PLUGIN, f"(?:, error |<Code>){_THROTTLING_CODE}",
          rf"(?s:.*?)(?:(?:omitted|attempt \d+/\d+), error |<Code>){_THROTTLING_CODE}", facts.throttled,
          f"provider.{_PATH}: DEBUG: Validate Response ec2/CreateVpc failed, attempt 0/25, error RequestLimitExceeded"),
+    Rule(PLUGIN, "sleeping for ", r".{0,80}?(?:[Rr]ate limit|Abuse detection).{0,80} sleeping for \d", facts.throttled,
+         f"provider.{_PATH}: [DEBUG] Rate limit 5000 reached, sleeping for 41m3.5s before retrying"),
     Rule(PLUGIN, "etrying [Rr]equest |Finished waiting ",
          r".{0,80}?(?:[Rr]etrying [Rr]equest \S+, attempt|Retry Transport: Finished waiting)", facts.retried,
          f"provider.{_PATH}: retrying request IAM/GetRole, attempt 2"),

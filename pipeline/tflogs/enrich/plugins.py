@@ -140,6 +140,12 @@ class Plugins:
         of_processes = [provider_of(process.path) for process in self.processes]
         return list(dict.fromkeys(filter(None, [*of_processes, *(one.provider for one in self.speakers.values())])))
 
+    def with_source(self, source: str) -> Provider:
+        """Returns the provider of a source address, with its version if the run shows just one that can be meant."""
+        name = source.rpartition("/")[2]
+        named = [one for one in self.providers() if one.source == source or (not one.source and one.name == name)]
+        return named[0] if len(named) == 1 else Provider(name, None, source)
+
     def owner(self, resource_type: str | None) -> Provider | None:
         """The provider of a resource type, if only one of those in the run can be."""
         owners = [

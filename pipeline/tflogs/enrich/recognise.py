@@ -37,6 +37,7 @@ SIGNS = {
     r"^ *[a-z]\S*\.\S+: (?:Creating|Modifying|Destroying|Reading|Refreshing state|Still \w+)\.\.\.": (
         "null_resource.a: Creating..."
     ),
+    r"^\d+ error\(s\) occurred:$": "2 error(s) occurred:",
     r"^ *(?:\^C)?Interrupt received\.": "Interrupt received.",
     r"^ *Operation failed: failed ": "Operation failed: failed running terraform plan (exit 1)",
     r'running "[^\n]*(?:terraform|tofu)[^\n]*" in "[^\n]*": (?:signal: killed|exit status \d)': (
@@ -44,7 +45,7 @@ SIGNS = {
     ),
 }
 # Any program may print these, so they count only as the first words of a text.
-_OPENINGS = (b"Error: ", b"panic: ", b"fatal error: ")
+_OPENING = re.compile(rb"\s*(?:Error: |panic: |fatal error: |\* [a-z][\w.-]*_\w+\.[\w.\[\]-]+: )")
 
 # Not Hyperscan: a log shows itself in its first lines, and compiling these would take a quarter of a second.
 _ANY_SIGN = re2.compile(("(?m)" + "|".join(SIGNS)).encode())
@@ -55,7 +56,7 @@ _QUOTING = re.compile(rb'^(?:[ \t]*+(?:"[\w@]+": ?|\[?\{ ?"(?!@))|\d{13},).*', r
 def shows_terraform(lines: bytes, *, at_start: bool = True) -> bool:
     """Whether these redacted lines have a sign of Terraform. `at_start`: no text stands above them."""
     lines = without_tags(lines)
-    if at_start and lines.lstrip().startswith(_OPENINGS):
+    if at_start and _OPENING.match(lines):
         return True
     if not (sign := _ANY_SIGN.search(lines)):
         return False

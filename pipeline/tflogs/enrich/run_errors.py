@@ -21,6 +21,7 @@ class Error:
     resources: dict[Resource, None] = field(default_factory=dict)
     locations: dict[str, None] = field(default_factory=dict)  # each `file:line` in the configuration
     lost_call: bool = False
+    provider_source: str | None = None  # where the error names its provider
 
     @property
     def error_class(self) -> str:
@@ -67,6 +68,7 @@ class Errors:
                 error_class = "cancelled" if interrupted else "other"
             owners = {plugins.owner(resource.type) for resource in resources}
             provider = owners.pop() if len(owners) == 1 else None
+            provider = plugins.with_source(error.provider_source) if error.provider_source else provider
             rows.append(
                 {
                     "error_class": error_class,

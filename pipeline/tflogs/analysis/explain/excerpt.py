@@ -10,7 +10,8 @@ from tflogs.wire.protocol import Chunk, Process
 def explain_excerpt(excerpt: Chunk) -> list[str]:
     enricher = Enricher(Source(excerpt.header.source_id, excerpt.header.path, {}, 0))
     # Enrichment takes only clean text, and any client can send this.
-    log, stderr = (redact_bytes(text, Policy()) for text in (excerpt.log + excerpt.tail, excerpt.stderr))
+    policy = Policy().keeping(excerpt.header.kept or ())
+    log, stderr = (redact_bytes(text, policy) for text in (excerpt.log + excerpt.tail, excerpt.stderr))
     outputs = [enricher.feed(log).rows]
     outputs += (one.rows for one in enricher.finish_process(excerpt.header.process or Process(), [stderr]))
     runs, crashes = ([row for rows in outputs for row in rows[table]] for table in ("runs", "crashes"))

@@ -2,12 +2,11 @@
 
 from collections.abc import Collection
 
+from tflogs.redact.syntax import BODY_MASK, SCRIPT_MASK, TEXT_MASK, VALUE_MASK
 from tflogs.store.query import Queries
 from tflogs.tables import Row
 from tflogs.text import counted, listed, one_line
 
-TEXT_MASK, BODY_MASK = b"[text omitted]", b"[body omitted]"
-SCRIPT_MASK, VALUE_MASK = b"[script omitted]", b"[value omitted]"
 _MOST_LINES = 5
 # For each mark: what it stands for, and the option that keeps that.
 _MARKS = {

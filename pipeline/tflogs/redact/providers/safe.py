@@ -71,7 +71,9 @@ SAFE_PHRASES = {
         rf"(?:[Rr]equest|Response) {_OPERATION}(?: failed| Details)?", "Response ec2/DescribeVpcs failed"
     ),
     "attempt": SafeText(r"attempt \d{1,4}(?:/\d{1,4})?\b", "attempt 0/25"),
-    "delay": SafeText(r"(?:retrying in|Waiting) \d{1,4}(?:\.\d{1,9})?(?:ms|s|m\d{1,2}s)\b", "retrying in 2s"),
+    "delay": SafeText(
+        r"(?:retrying in|Waiting|sleeping for) (?:\dh)?(?:\d\d?m)?\d{1,4}(?:\.\d{1,9})?m?s\b", "retrying in 2s"
+    ),
     "frame of a dump": SafeText(r"-{3}\[ RE(?:QUEST|SPONSE)[ A-Z-]{0,12}\]-+|-{40,}", "---[ REQUEST ]---"),
 }
 
