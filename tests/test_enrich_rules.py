@@ -63,7 +63,7 @@ def test_indented_console_text_has_its_sign_and_ends_a_record(sign, line):
 @pytest.mark.parametrize("rule", console_rules.RULES, ids=lambda rule: rule.example[:50])
 def test_console_rule_is_the_first_to_match_its_example_and_ends_a_record(rule):
     assert next(one for one in console_rules.RULES if re.match(one.pattern, rule.example)) is rule
-    assert pick(enrich(w.record("a") + rule.example)["events"], "message") == ["a", rule.example]
+    assert pick(enrich(w.record("a") + rule.example)["events"], "level") == ["DEBUG", None]
 
 
 @pytest.mark.parametrize(

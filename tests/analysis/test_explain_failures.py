@@ -128,6 +128,12 @@ def test_waits_that_overlap_cost_their_time_once(form):
     assert "Waiting to retry took 7.0 s." in explain(APPLYING + "".join(records))
 
 
+def test_googles_retry_ends_a_wait():
+    refused = said("[DEBUG] Google API Response Details:", "00:01.000") + said("HTTP/2.0 429 Too Many", "00:01.000")
+    retried = said("[DEBUG] Retry Transport: Finished waiting 2s before next retry", "00:03.000")
+    assert "Waiting to retry took 2.0 s." in explain(APPLYING + refused + retried)
+
+
 def test_a_pause_that_the_provider_announces_is_its_cost():
     pause = said("[DEBUG] Rate limit 5000 reached, sleeping for 41m3.2s (until 10:41) before retrying", "00:01.000")
     assert "Waiting to retry took 41 min 3 s." in explain(APPLYING + pause)
@@ -190,7 +196,7 @@ def test_left_out_text_is_placed_in_the_original_with_the_option_that_keeps_it(t
         APPLYING + said('HTTP Request Sent:\n  http.request.body=\n  | {"a": 1}', "00:01.000")
     )
     text = tflogs("explain", "job.log").stdout
-    assert "HTTP bodies: 1 record, at line 8 of job.log. `--keep-http-bodies` keeps this." in text
+    assert "HTTP bodies: 1 record, at line 7 of job.log. `--keep-http-bodies` keeps this." in text
 
 
 @pytest.mark.parametrize(

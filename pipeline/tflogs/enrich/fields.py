@@ -30,7 +30,7 @@ FIELDS = {
     "tf_provider_addr": Field(("tf_provider_addr",), "registry.terraform.io/hashicorp/aws", 95, with_logger=False),
     "tf_req_duration_ms": Field(("tf_req_duration_ms",), "7", is_number=True),
     "http_method": Field(("http.method", "tf_http_req_method"), "POST"),
-    "http_url": Field(("http.url", "tf_http_req_uri"), "https://api.example/v1?a=b", longest=511),
+    "http_url": Field(("http.url", "tf_http_req_uri"), "https://api.example/v1?a=", longest=511),
     "http_status": Field(("http.status_code", "tf_http_res_status_code"), "429", is_number=True),
     "api_operation": Field(("rpc.method",), "CreateVpc", longest=95),
 }

@@ -157,6 +157,6 @@ RULES = (
          f"provider.{_PATH}: [DEBUG] Rate limit 5000 reached, sleeping for 41m3.5s before retrying"),
     Rule(PLUGIN, "etrying [Rr]equest |Finished waiting ",
          r".{0,80}?(?:[Rr]etrying [Rr]equest \S+, attempt|Retry Transport: Finished waiting)", facts.retried,
-         f"provider.{_PATH}: retrying request IAM/GetRole, attempt 2"),
+         f"provider.{_PATH}: retrying request IAM/GetRole, attempt 2: tf_req_id=1"),
 )
 # fmt: on

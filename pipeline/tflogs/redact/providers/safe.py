@@ -72,7 +72,8 @@ SAFE_PHRASES = {
     ),
     "attempt": SafeText(r"attempt \d{1,4}(?:/\d{1,4})?\b", "attempt 0/25"),
     "delay": SafeText(
-        r"(?:retrying in|Waiting|sleeping for) (?:\dh)?(?:\d\d?m)?\d{1,4}(?:\.\d{1,9})?m?s\b", "retrying in 2s"
+        r"(?:retrying in|(?:Finished w|W)aiting|sleeping for) (?:\dh)?(?:\d\d?m)?\d{1,4}(?:\.\d{1,9})?m?s\b",
+        "retrying in 2s",
     ),
     "frame of a dump": SafeText(r"-{3}\[ RE(?:QUEST|SPONSE)[ A-Z-]{0,12}\]-+|-{40,}", "---[ REQUEST ]---"),
 }
