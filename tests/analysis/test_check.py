@@ -80,7 +80,7 @@ def test_another_kind_of_file_never_passes(fleet, lock, text):
 
 def test_a_light_install_asks_the_server_over_tls(answer, lock, tls):
     light = "import sys; sys.modules.update(dict.fromkeys(sys.argv.pop(1).split())); import tflogs.__main__"
-    absent = "pyarrow pandas duckdb deltalake numpy scipy jinja2 matplotlib apscheduler tabulate"
+    absent = "pyarrow pandas duckdb deltalake numpy scipy jinja2 apscheduler tabulate"
     with http_server(answer, tls[0]) as url:
         arguments = ["check", lock, "--server", url, "--format", "json"]
         command = [sys.executable, "-c", light, absent, *arguments, "--ca-file", tls[1]]

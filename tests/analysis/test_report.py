@@ -182,7 +182,7 @@ def test_the_page_leads_with_what_to_do_and_shows_the_tables(visit, report):
     assert page.locator(".tile b").all_inner_texts()[:3] == list(
         pick(table(report, "totals"), "runs", "crashed_runs", "failed_runs")[0]
     )
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0 && image.width > 280)") == [True] * 2
+    assert [chart.bounding_box()["width"] > 280 for chart in page.locator(".chart").all()] == [True] * 2
     page.emulate_media(media="print")
     page.set_viewport_size({"width": browsers.PAPER, "height": 800})
     assert page.locator("#rates thead").is_visible()
@@ -194,8 +194,8 @@ def test_the_timeline_draws_each_bar_in_its_place(visit, tmp_path):
     tflogs("explain", EXAMPLES / "crashed-random-3.7.2-json.log.gz", "--html", tmp_path / "run.html")
     page = visit(tmp_path / "run.html")
     assert page.locator("h3").all_inner_texts() == ["Walks", "Plugin processes", "Resources"]
-    walk = page.locator(".lane", has=page.get_by_text("apply", exact=True)).locator("i").bounding_box()
-    process, resource = (bar.bounding_box() for bar in page.locator(".lane.bad i").all())
+    walk = page.locator(".lane", has=page.get_by_text("apply", exact=True)).locator("rect").bounding_box()
+    process, resource = (bar.bounding_box() for bar in page.locator(".lane.bad rect").all())
     assert walk["x"] < process["x"] < resource["x"] < process["x"] + process["width"] <= walk["x"] + walk["width"]
 
 

@@ -18,8 +18,13 @@ def _points(change: float) -> str:
 
 @cache
 def _environment() -> jinja2.Environment:
+    return new_environment()
+
+
+def new_environment(*loaders: jinja2.BaseLoader) -> jinja2.Environment:
+    """An environment that looks for a template in `loaders` first, and then among those of this package."""
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("tflogs.analysis"),
+        loader=jinja2.ChoiceLoader([*loaders, jinja2.PackageLoader("tflogs.analysis")]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         finalize=lambda value: "" if value is None else text.printable(value) if type(value) is str else value,

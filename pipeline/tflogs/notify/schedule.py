@@ -147,7 +147,7 @@ class Schedule:
                 yield self._outbox.addressed(name, subject, lines)
 
     def _report(self, week: Week) -> None:
-        from tflogs.analysis.report.documents import PAGE, Report  # late: pandas and the charts serve once a week
+        from tflogs.analysis.report.documents import PAGE, Report  # late: pandas serves once a week
 
         report, place = Report(Database(self._folder), week, self._triage()), f"{REPORTS}/{week.name}"
         for name, content in report.files().items():

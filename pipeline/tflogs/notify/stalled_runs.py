@@ -75,14 +75,19 @@ where list_contains($runs, run_id) and kind = 'resource' and duration_ms is null
 """
 
 
+def hanging_and_vanished(database: Database, now: datetime, min_hang: timedelta) -> tuple[list[Row], list[Row]]:
+    """The runs that hang now, and those whose runner has vanished lately."""
+    # A run leaves this window before its notice is forgotten, so it is never told of twice.
+    window = {"since": now - REMEMBERED + timedelta(days=1), "abandoned": _ABANDONED}
+    hanging = database.read(_HANGING, {**window, "now": now, "min_seconds": min_hang.total_seconds()}).to_pylist()
+    return hanging, database.read(_VANISHED, window).to_pylist()
+
+
 def stalled_runs(
     database: Database, now: datetime, min_hang: timedelta, routes: Sequence[Route], *, is_first_check: bool
 ) -> list[tuple[Finding, datetime]]:
     """Each finding comes with the time at which its log first arrived. No run hangs before it is `min_hang` old."""
-    # A run leaves this window before its notice is forgotten, so it is never told of twice.
-    window = {"since": now - REMEMBERED + timedelta(days=1), "abandoned": _ABANDONED}
-    hanging = database.read(_HANGING, {**window, "now": now, "min_seconds": min_hang.total_seconds()}).to_pylist()
-    vanished = database.read(_VANISHED, window).to_pylist()
+    hanging, vanished = hanging_and_vanished(database, now, min_hang)
     if not (ids := [run["run_id"] for run in hanging + vanished]):
         return []
     channels = routed_channels(database, routes, "select unnest($runs) as run_id, run_id as key", {"runs": ids})
@@ -99,7 +104,7 @@ def stalled_runs(
             ),
             run["received_at"],
         )
-        for kind, runs, words in ((Kind.HANG, hanging, _hang_lines), (Kind.VANISHED, vanished, _vanished_lines))
+        for kind, runs, words in ((Kind.HANG, hanging, hang_lines), (Kind.VANISHED, vanished, vanished_lines))
         for run in runs
     ]
 
@@ -109,14 +114,14 @@ def _name(run: Row) -> str:
     return (run["command"] or "a run") + (f" in {place}" if place else "")
 
 
-def _hang_lines(run: Row) -> list[str]:
+def hang_lines(run: Row) -> list[str]:
     return [
         f"Hanging run: {_name(run)} has been running for {duration(run['seconds'])}.",
         f"It usually takes {duration(run['median_seconds'])}, by its last {counted(run['good_runs'], 'good run')}.",
     ]
 
 
-def _vanished_lines(run: Row) -> list[str]:
+def vanished_lines(run: Row) -> list[str]:
     runner = f"The runner {run['runner']}" if run["runner"] else "The runner"
     return [
         f"Vanished runner: {_name(run)} has no end.",

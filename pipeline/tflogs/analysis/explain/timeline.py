@@ -29,10 +29,10 @@ class Timeline(NamedTuple):
 
 
 def page(stories: list[Story]) -> str:
-    return render("timeline.html", timelines=list(map(_timeline, stories)))
+    return render("timeline.html", timelines=list(map(timeline, stories)))
 
 
-def _timeline(story: Story) -> Timeline:
+def timeline(story: Story) -> Timeline:
     lost = {(crash["resource"], crash["phase"]) for crash in story.crashes}
     dead = {crash["pid"] for crash in story.crashes} - {None}
     plugins = [

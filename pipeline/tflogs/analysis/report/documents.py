@@ -5,13 +5,12 @@ import io
 from datetime import UTC, datetime
 from typing import Any
 
-from tflogs.analysis.advisories.regressions import ENOUGH_RUNS
 from tflogs.analysis.advisories.wording import release_name
+from tflogs.analysis.charts import Axis, interval_scale, trend_charts
 from tflogs.analysis.frames import records
 from tflogs.analysis.pages import render
 from tflogs.analysis.report.actions import Action, advisory_actions, other_actions, release_key
-from tflogs.analysis.report.charts import trend_charts
-from tflogs.analysis.report.figures import gather
+from tflogs.analysis.report.figures import TREND_WEEKS, gather
 from tflogs.analysis.report.week import Week
 from tflogs.analysis.triage import Triage
 from tflogs.enrich.verdict import UNCOUNTED_REASONS
@@ -20,6 +19,7 @@ from tflogs.tables import Row
 from tflogs.text import counted, duration, markdown_text, percent, spreadsheet_text
 
 PAGE = "index.html"
+TEMPLATE = "report.html"
 _MOST_SUMMARY_RATES = 10
 _NO_ADVISORY = "No release that ran this week has an advisory, and no outside incident was seen."
 _NOTHING_TO_DO = "Nothing to do: no new crash and no stuck pipeline."
@@ -37,12 +37,11 @@ class Report:
 
     def files(self) -> dict[str, bytes]:
         """The page comes last, so that whoever finds it finds the rest."""
+        page = render(TEMPLATE, **self.page_values())
         tables = {
             f"{name}.csv": _csv(list(self._figures.tables[name].columns), rows) for name, rows in self._tables.items()
         }
-        return {
-            name: text.encode() for name, text in {**tables, "summary.md": self._markdown(), PAGE: self._page()}.items()
-        }
+        return {name: text.encode() for name, text in {**tables, "summary.md": self._markdown(), PAGE: page}.items()}
 
     def overview(self) -> str:
         totals = self._tables["totals"][0]
@@ -64,9 +63,11 @@ class Report:
     def _nothing_else(self) -> list[str]:
         return ["Nothing else to do." if self._advice else _NOTHING_TO_DO]
 
-    def _page(self) -> str:
-        return render(
-            "report.html",
+    def page_values(self) -> dict[str, Any]:
+        """What `TEMPLATE` is rendered with."""
+        weeks = [(self.week - back).name for back in reversed(range(TREND_WEEKS))]
+        axis = Axis("week", weeks, [week[5:] for week in weeks])
+        return dict(
             **self._tables,
             title=self.title,
             week=self.week,
@@ -76,12 +77,12 @@ class Report:
             advice=self._advice,
             no_advisory=_NO_ADVISORY,
             nothing_to_do=self._nothing_else()[0],
-            charts=[] if self._figures.is_empty else trend_charts(self._figures),
+            charts=[] if self._figures.is_empty else trend_charts(self._tables["trends"], axis),
             verdicts={release_key(row): row["verdict"] for row in self._tables["versions"]},
             advised=set(map(release_key, self._tables["advisories"])),
             stuck=set(map(release_key, self._tables["stuck_pipelines"])),
             release_key=release_key,
-            enough_runs=ENOUGH_RUNS,
+            interval_scale=interval_scale,
             reasons={name: meaning.replace("`", "") for name, meaning in UNCOUNTED_REASONS.items()},
         )
 

@@ -19,7 +19,7 @@ TREND_WEEKS = 8
 RELEASE = ["provider", "provider_namespace", "provider_version"]
 _SLOWEST = 100
 
-_TOTALS = """
+TOTALS = """
 select count(*) as runs,
     count(*) filter (uncounted_reason is null) as counted_runs,
     count(*) filter (outcome = 'crashed') as crashed_runs,
@@ -36,7 +36,7 @@ select repository, count(*) as runs, count(*) filter (outcome = 'crashed') as cr
     coalesce(sum(epoch(ended_at - started_at)) filter (outcome = 'crashed'), 0) as seconds_lost
 from runs where {within} group by all order by seconds_lost desc, crashed_runs desc, repository
 """
-_UNCOUNTED = """
+UNCOUNTED = """
 select uncounted_reason, count(*) as runs from runs where {within} and uncounted_reason is not null
 group by all order by runs desc, uncounted_reason
 """
@@ -76,7 +76,7 @@ def gather(database: Database, week: Week, triage: Triage) -> Figures:
 
     trends = _trends(database, week)
     tables = {
-        "totals": pd.concat([read(_TOTALS, one).assign(week=one.name) for one in (week, week - 1)], ignore_index=True),
+        "totals": pd.concat([read(TOTALS, one).assign(week=one.name) for one in (week, week - 1)], ignore_index=True),
         "rates": _with_change(trends, week),
         "core_rates": frame(core_rates(database, _period(week)).table()),
         "trends": trends,
@@ -85,7 +85,7 @@ def gather(database: Database, week: Week, triage: Triage) -> Figures:
         "error_classes": with_last_week(_ERRORS, "error_class"),
         "slowest_resources": read(_RESOURCES),
         "repositories": with_last_week(_REPOSITORIES, "repository").fillna({"crashed_runs": 0, "seconds_lost": 0}),
-        "uncounted": read(_UNCOUNTED),
+        "uncounted": read(UNCOUNTED),
     }
     return Figures(week, tables)
 
