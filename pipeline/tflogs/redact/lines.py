@@ -10,6 +10,8 @@ _PIECE_BYTES = MAX_LINE_BYTES // 4
 
 
 class LineAssembler:
+    """Decodes the bytes of one log, and holds back its unfinished last line."""
+
     def __init__(self) -> None:
         self._decoder = webencodings.IncrementalDecoder("utf-8", errors="replace")
         self._partial = bytearray()

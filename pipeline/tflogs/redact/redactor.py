@@ -8,7 +8,7 @@ from tflogs.redact.normalize.line_tags import without_tags
 from tflogs.redact.policy import Policy
 from tflogs.redact.providers.records import ProviderRecords
 from tflogs.redact.state import LogState, State
-from tflogs.redact.streams import Streams
+from tflogs.redact.streams import StreamRedactor
 
 
 class Redactor:
@@ -20,7 +20,7 @@ class Redactor:
         self._assembler = LineAssembler()
         self._providers = ProviderRecords(policy)
         self._masker = Masker(policy)
-        self._streams = Streams(self._redact, State, self.state.plain, self.state.others)
+        self._streams = StreamRedactor(self._redact, State, self.state.plain, self.state.others)
 
     def feed(self, data: bytes) -> bytes:
         lines = self._assembler.feed(data)

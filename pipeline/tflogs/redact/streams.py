@@ -9,40 +9,41 @@ from typing import Generic, TypeVar
 import xxhash
 
 from tflogs.redact.normalize.line_tags import MAX_UNIT_BYTES, SKIPPED, STDERR, Line
-from tflogs.redact.normalize.normalizer import Undressed, Undresser
+from tflogs.redact.normalize.normalizer import NormalizedLine, Normalizer
 
-# The lines of any further ones are masked together.
+# The lines of any further streams are masked together.
 MAX_STREAMS = 10_000
 _PLAIN = ""
 _ITEMS_AT_ONCE = 20_000
 
-State = TypeVar("State")
+StreamState = TypeVar("StreamState")
 
 
-class Streams(Generic[State]):
+class StreamRedactor(Generic[StreamState]):
     """Takes whole lines as they were saved, and returns the text to store, with as many lines."""
 
     def __init__(
         self,
-        mask: Callable[[bytes, State], bytes],
-        new_state: Callable[[], State],
-        plain: State,
-        others: dict[str, State],
+        mask: Callable[[bytes, StreamState], bytes],
+        new_state: Callable[[], StreamState],
+        plain: StreamState,
+        others: dict[str, StreamState],
     ) -> None:
         """`plain` is the state of lines that name no unit and no stream. `others` gains one for each other stream."""
         self._mask, self._new_state, self._plain, self._others = mask, new_state, plain, others
-        self._undresser = Undresser()
+        self._normalizer = Normalizer()
         self._masked_units = {b"": b""}
 
     def feed(self, lines: bytes, *, last: bool = False) -> bytes:
-        """Only the `last` lines may end without a line break."""
-        ready, stored = self._undresser.feed(lines, last=last), []
+        """Returns the stored form of the lines that are ready. Only the `last` lines may lack a line break."""
+        ready, stored = self._normalizer.feed(lines, last=last), []
         while items := list(islice(ready, _ITEMS_AT_ONCE)):
             stored.append(self._masked(items))
         text = b"".join(stored)
         return text[:-1] if lines and not lines.endswith(b"\n") else text
 
-    def _masked(self, items: list[Undressed | bytes]) -> bytes:
+    def _masked(self, items: list[NormalizedLine | bytes]) -> bytes:
+        """Masks each stream's lines in one piece, and then puts all lines back into their order."""
         if len(items) == 1 and isinstance(items[0], bytes):
             return self._mask(items[0], self._plain)
         key_of = cache(self._key)
@@ -82,7 +83,7 @@ class Streams(Generic[State]):
         return key if key in self._others else _PLAIN
 
     def _masked_unit(self, unit: bytes) -> bytes:
-        """A short hash keeps two names apart whose masks are alike."""
+        """Returns a unit's name without secrets. A short hash keeps two names apart whose masks are alike."""
         if (name := self._masked_units.get(unit)) is None:
             name = self._mask(unit, self._new_state())
             if name != unit:

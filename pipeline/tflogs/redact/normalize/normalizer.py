@@ -1,4 +1,10 @@
-"""Takes off what terminals, CI systems and log shippers put around Terraform's lines, and joins split lines."""
+"""Removes what terminals, CI systems and log shippers put around Terraform's lines, and joins split lines.
+
+That framing is of three kinds: control characters such as colours, prefixes such as a timestamp, and JSON wrappers.
+They nest. What they say about a line (its time, its stream and who wrote it) is kept in the `Line`.
+
+Most logs have no framing. A prefilter finds the lines that may have some, and the others pass through in bulk.
+"""
 
 import re
 from collections import deque
@@ -9,9 +15,9 @@ from typing import NamedTuple
 
 from tflogs.redact.lines import MAX_LINE_BYTES, TRUNCATED, truncated
 from tflogs.redact.normalize.line_tags import MAX_UNIT_BYTES, STDERR, STDOUT, TAG, TAG_START, Line, read_tagged
-from tflogs.redact.normalize.prefixes import PREFIX_SIGNS, TIME, match_prefix
-from tflogs.redact.normalize.terragrunt import TERRAGRUNT_SIGNS, TerragruntConsole
-from tflogs.redact.normalize.wrappers import WRAPPER_SIGNS, iso_time, unwrap, unwrap_cut
+from tflogs.redact.normalize.prefixes import PREFIX_PREFILTER, TIME, match_prefix
+from tflogs.redact.normalize.terragrunt import TERRAGRUNT_PREFILTER, TerragruntConsole
+from tflogs.redact.normalize.wrappers import WRAPPER_PREFILTER, iso_time, unwrap, unwrap_cut
 from tflogs.redact.scan import Scanner
 
 _ESCAPES = re.compile(
@@ -23,9 +29,9 @@ _ESCAPES = re.compile(
 )
 _BUILDKITE_TIME = re.compile(rb"\x1b_bk;t=(\d+)")
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
-_CONTROL_SIGNS = (r"[\x00-\x08\x0b-\x1f]", r"\xef\xbb\xbf", r"\^\[\[")
+_CONTROL_PREFILTER = (r"[\x00-\x08\x0b-\x1f]", r"\xef\xbb\xbf", r"\^\[\[")
 _HAS_CONTROLS = re.compile(rb"[\x00-\x08\x0b-\x1f\xef^]").search
-_DRESSING = Scanner(_CONTROL_SIGNS + PREFIX_SIGNS + WRAPPER_SIGNS + TERRAGRUNT_SIGNS)
+_PREFILTER = Scanner(_CONTROL_PREFILTER + PREFIX_PREFILTER + WRAPPER_PREFILTER + TERRAGRUNT_PREFILTER)
 
 # Tags and Buildkite's times are escapes, and a line that was split may have been split inside one.
 _NEEDS_ITS_CONTROLS = Scanner((r"\x1b_(?:tf|bk);", r" std(?:out|err) P ", r"\dZ [0-9a-f]{2}[OE]"))
@@ -40,7 +46,7 @@ _MAX_HELD_BYTES, _BYTES_PER_LINE = 2 * MAX_LINE_BYTES, 200
 _MAX_WRAPPERS = 4
 
 
-class Undressed(NamedTuple):
+class NormalizedLine(NamedTuple):
     """The lines of the log that one line of the original held."""
 
     lines: list[Line]
@@ -48,44 +54,48 @@ class Undressed(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Held:
-    """One line of the original without its outer dressing, and the parts that later lines have added to it."""
+class _HeldLine:
+    """One line of the original without its outer framing, and the parts that later lines have added to it."""
 
     line: Line
     parts: list[bytes] = field(default_factory=list)  # none if it went into an earlier line
     waits_in: tuple[bytes, ...] | None = None  # the stream whose next part would continue it
     size: int = 0
-    is_terragrunts: bool = False
-    done: Undressed | None = None  # it was undressed in an earlier pass
+    is_terragrunt_message: bool = False
+    done: NormalizedLine | None = None  # an earlier pass, such as the collector's, has normalized it
 
 
-class Undresser:
-    """Works on whole lines. It holds a line back, and those after it, until no further part can continue it."""
+class Normalizer:
+    """Normalizes the whole lines of one log, in order.
+
+    Container runtimes split long lines. A line is held back, with those after it, until no later part can continue it.
+    """
 
     def __init__(self) -> None:
-        self._held: deque[_Held] = deque()
+        self._held: deque[_HeldLine] = deque()
         self._held_bytes = 0
-        self._waiting: dict[tuple[bytes, ...], _Held] = {}
+        self._waiting: dict[tuple[bytes, ...], _HeldLine] = {}
         self._last_wrapped: Line | None = None  # if the last line was a JSON object
         self._terragrunt = TerragruntConsole()
 
-    def feed(self, lines: bytes, *, last: bool = False) -> Iterator[Undressed | bytes]:
+    def feed(self, lines: bytes, *, last: bool = False) -> Iterator[NormalizedLine | bytes]:
         """Yields what is ready: an item for one line of the original, or the text of many that need no tags.
 
         Only the `last` lines may end without a line break. Every line that is yielded stands for one with a break.
         """
         if lines and not lines.endswith(b"\n"):
             lines += b"\n"
-        dressed: Iterator[int] = iter(())  # where a sign of dressing ends
-        if lines and _DRESSING.finds(lines):
+        hits: Iterator[int] = iter(())  # where each match of the prefilter ends
+        if lines and _PREFILTER.finds(lines):
             lines = self._in_bulk(lines)
-            dressed = iter(sorted(chain.from_iterable(_DRESSING.hits(lines))))
-        start, sign_end = 0, 0
+            hits = iter(sorted(chain.from_iterable(_PREFILTER.hits(lines))))
+        start, hit_end = 0, 0
         while start < len(lines):
             if not (self._held or self._last_wrapped or self._terragrunt.is_noticed):
-                while sign_end <= start:
-                    sign_end = next(dressed, len(lines) + 1)
-                if (end := lines.rfind(b"\n", start, sign_end - 1) + 1) > start:
+                # Nothing above affects the next lines, so all before the one with the next hit pass unchanged.
+                while hit_end <= start:
+                    hit_end = next(hits, len(lines) + 1)
+                if (end := lines.rfind(b"\n", start, hit_end - 1) + 1) > start:
                     self._terragrunt.note_plain(plain := lines[start:end])
                     yield plain
                     start = end
@@ -100,59 +110,63 @@ class Undresser:
             yield self._release()
 
     def _in_bulk(self, lines: bytes) -> bytes:
-        """Takes the commonest dressing off many lines at once, with the result that it would have line by line."""
+        """Removes the commonest framing from many lines at once, with the same result as line by line."""
         if not self._held and not _NEEDS_ITS_CONTROLS.finds(lines):
             lines = _LAST_RETURNS.sub(b"\n", _without_escapes(lines).replace(b"\r\n", b"\n")).replace(b"\r", b" ")
         return _TIME_BEFORE_RECORD.sub(b"\n", b"\n" + lines)[1:]
 
-    def _open(self, text: bytes) -> _Held:
-        """Takes off the outermost dressing, which is the one that can split a line."""
+    def _open(self, text: bytes) -> _HeldLine:
+        """Removes the outermost framing, which is the only one that can split a line."""
         if text.startswith(TAG_START) and TAG.match(text):
             lines = [line._replace(text=_without_controls(line.text)) for line in read_tagged(text)]
-            return _Held(Line(text), done=Undressed(lines))
+            return _HeldLine(Line(text), done=NormalizedLine(lines))
         text = text.removeprefix(b"\xef\xbb\xbf").rstrip(b"\r")
         wrapped = unwrap(text)
         above, self._last_wrapped = self._last_wrapped, wrapped and wrapped.line
         if wrapped:
             line = wrapped.line
-            held = self._join(line, (line.unit, line.stream), continues=True, goes_on=wrapped.partial)
-            held.is_terragrunts = wrapped.is_terragrunts
+            held = self._join(line, (line.unit, line.stream), continues=True, may_continue=wrapped.partial)
+            held.is_terragrunt_message = wrapped.is_terragrunt_message
             return held
         if above and not text.endswith(b"}") and (content := unwrap_cut(text)) is not None:
-            return self._join(above._replace(text=content), (above.unit, above.stream), continues=True, goes_on=False)
+            return self._join(
+                above._replace(text=content), (above.unit, above.stream), continues=True, may_continue=False
+            )
         if text[:1].isdigit() and (prefix := match_prefix(text)) and "stdout" in prefix.re.groupindex:
             line = Line(text[prefix.end() :], prefix["time"], STDOUT if prefix["stdout"] else STDERR)
             if "partial" in prefix.re.groupindex:
-                return self._join(line, (line.stream,), continues=True, goes_on=bool(prefix["partial"]))
+                return self._join(line, (line.stream,), continues=True, may_continue=bool(prefix["partial"]))
             # GitLab marks the later part, so the last line of each stream may yet go on.
-            return self._join(line, (prefix["writer"],), continues=bool(prefix["continued"]), goes_on=True)
-        return _Held(Line(text), [text])
+            return self._join(line, (prefix["writer"],), continues=bool(prefix["continued"]), may_continue=True)
+        return _HeldLine(Line(text), [text])
 
-    def _join(self, part: Line, stream: tuple[bytes, ...], *, continues: bool, goes_on: bool) -> _Held:
-        held = whole = _Held(part)
+    def _join(self, part: Line, stream: tuple[bytes, ...], *, continues: bool, may_continue: bool) -> _HeldLine:
+        """Holds a part of a line. If it `continues` the line that waits in its stream, its text goes to that line."""
+        held = whole = _HeldLine(part)
         if earlier := self._waiting.pop(stream, None):
             earlier.waits_in = None
             whole = earlier if continues else held
         whole.parts.append(part.text)
-        if goes_on:
+        if may_continue:
             whole.waits_in, self._waiting[stream] = stream, whole
         return held
 
-    def _release(self) -> Undressed:
+    def _release(self) -> NormalizedLine:
+        """Returns the oldest held line, with its parts joined and its inner framing removed."""
         held = self._held.popleft()
         self._held_bytes -= held.size
         if held.waits_in:
             del self._waiting[held.waits_in]
         if held.done or not held.parts:
-            return held.done or Undressed([])
-        texts = (truncated(b"".join(held.parts)) if held.parts[1:] else held.parts[0]).split(b"\n")
-        lines = [inner for text in texts for inner in _undress(Line(text, *held.line[1:]))]
-        first = [self._terragrunt.read_message(lines.pop(0))] if held.is_terragrunts else []
+            return held.done or NormalizedLine([])
+        joined = truncated(b"".join(held.parts)) if len(held.parts) > 1 else held.parts[0]
+        lines = [inner for text in joined.split(b"\n") for inner in _normalize(Line(text, *held.line[1:]))]
+        first = [self._terragrunt.read_message(lines.pop(0))] if held.is_terragrunt_message else []
         lines = [line for line in (*first, *map(self._terragrunt.read, lines)) if line]
         # A tag also keeps a second pass, which may begin anywhere, from reading Terragrunt's lines anew.
         if len(lines) == 1 and not self._terragrunt.is_noticed and _is_plain(lines[0]):
-            return Undressed(lines, needs_tags=False)
-        return Undressed([line._replace(unit=_unit_name(line.unit)) if line.unit else line for line in lines])
+            return NormalizedLine(lines, needs_tags=False)
+        return NormalizedLine([line._replace(unit=_unit_name(line.unit)) if line.unit else line for line in lines])
 
 
 def _is_plain(line: Line) -> bool:
@@ -160,24 +174,25 @@ def _is_plain(line: Line) -> bool:
     return not line.unit and line.stream == STDERR and not line.time
 
 
-def _undress(line: Line, wrappers: int = 0) -> list[Line]:
-    """Takes off colours, prefixes and inner wrappers. The innermost time is the nearest to the writer."""
+def _normalize(line: Line, wrappers: int = 0) -> list[Line]:
+    """Removes colours, prefixes and inner wrappers. Of several times, the innermost is kept: it is the earliest."""
     text, time, stream, unit = line
     if _HAS_CONTROLS(text):
         time = iso_time(buildkite[1].decode()) if (buildkite := _BUILDKITE_TIME.match(text)) else time
         text = _without_controls(text)
     start = 0
     while prefix := match_prefix(text, start):
-        said, start = prefix.groupdict(), prefix.end()
-        time, unit = (said.get("time") or time), said.get("unit") or unit
-        stream = STDOUT if said.get("stdout") else stream
+        groups, start = prefix.groupdict(), prefix.end()
+        time, unit = groups.get("time") or time, groups.get("unit") or unit
+        if groups.get("stdout"):
+            stream = STDOUT
     text = text[start:]
     if wrapped := unwrap(text):
         if wrappers == _MAX_WRAPPERS:
             return [Line(TRUNCATED.strip(), time, stream, unit)]
         inner = Line(b"", wrapped.line.time or time, wrapped.line.stream, wrapped.line.unit or unit)
         parts = (inner._replace(text=part) for part in wrapped.line.text.split(b"\n"))
-        return [one for part in parts for one in _undress(part, wrappers + 1)]
+        return [one for part in parts for one in _normalize(part, wrappers + 1)]
     return [Line(text, b"" if _HAS_OWN_TIME(text) else time, stream, unit)]
 
 
@@ -192,6 +207,7 @@ def _without_escapes(text: bytes) -> bytes:
 
 
 def _unit_name(unit: bytes) -> bytes:
+    """Returns the name in a form that fits into a tag: short, and without control characters."""
     if not _HAS_CONTROLS(unit) and len(unit) <= MAX_UNIT_BYTES and b"\t" not in unit and b"\n" not in unit:
         return unit
     return b" ".join(_without_controls(unit).split())[:MAX_UNIT_BYTES].decode(errors="ignore").encode()

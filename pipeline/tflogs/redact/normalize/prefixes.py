@@ -5,7 +5,11 @@ from typing import NamedTuple
 
 
 class Prefix(NamedTuple):
-    """A pattern may name the groups `time`, `unit`, `stdout`, `partial` (more follows) and `continued`."""
+    """One system's prefix, with an example that the tests run.
+
+    The pattern may name the groups `time`, `unit` (who wrote the line), `stdout`, `partial` (the next line continues
+    this one) and `continued` (this line continues the last one of the same `writer`).
+    """
 
     pattern: str
     example: str
@@ -67,8 +71,8 @@ PREFIXES = {
     "Markdown quote": Prefix(r">(?: |$)", "> "),
 }
 
-# Each prefix has one of these, and Terraform's own lines have none.
-PREFIX_SIGNS = (
+# Each prefix matches one of these cheaper patterns, and Terraform's own lines match none.
+PREFIX_PREFILTER = (
     r"^[012]\d:",
     r"^\[(?:\d|pod/)",
     r"##\[",

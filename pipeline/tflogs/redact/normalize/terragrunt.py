@@ -36,7 +36,7 @@ _OLD_REPORT = re.compile(
     rf"(?:Failed to execute {_TOOL} .*|{_TOOL} invocation failed(?=.* stderr=$)) in (\S+)(?: stderr=)?$".encode()
 )
 _ONE_LINE_REPORT = re.compile(rb"(?<=Attempting error recovery for error: ).*")
-TERRAGRUNT_SIGNS = (r"^time=\d", r"^[A-Z]{4}\[\d{4}\] ", r'\* Failed to execute "')
+TERRAGRUNT_PREFILTER = (r"^time=\d", r"^[A-Z]{4}\[\d{4}\] ", r'\* Failed to execute "')
 
 _RECORD = b"TF_LOG: "
 # A record keeps its header if Terragrunt cannot parse it: one of 0.x, or one that ends in a space.
@@ -60,7 +60,7 @@ _OMITTED = b"[text omitted]"
 
 
 @dataclass
-class _Report:
+class _Reprint:
     """A failed unit's output, printed again."""
 
     unit: bytes
@@ -69,7 +69,7 @@ class _Report:
 
 
 @dataclass
-class _Log:
+class _UnitLog:
     """What the current process of a unit has written to stderr."""
 
     hides_debug: bool = True
@@ -98,17 +98,17 @@ def _ends_record(text: bytes) -> bool:
 
 
 class TerragruntConsole:
-    """Takes every line in order, since any of them may be reprinted."""
+    """Gives each line to its unit, and drops repeats. It takes every line in order, since any may be reprinted."""
 
     def __init__(self) -> None:
         self.is_noticed = False
         self._had_landmark_before = False  # before Terragrunt was noticed
         self._landmarks: set[tuple[bytes, bytes]] = set()  # each with its unit, if it stood in a report
-        self._report: _Report | None = None
-        self._logs: dict[bytes, _Log] = {}
+        self._report: _Reprint | None = None
+        self._logs: dict[bytes, _UnitLog] = {}
 
     def note_plain(self, lines: bytes) -> None:
-        """Stands for `read` of each line, for lines without Terragrunt's signs before it is noticed."""
+        """Takes many lines at once that the prefilter passed, before Terragrunt is noticed. They need no change."""
         self._had_landmark_before = self._had_landmark_before or bool(_ANY_LANDMARK(lines))
 
     def read(self, line: Line) -> Line | None:
@@ -125,7 +125,7 @@ class TerragruntConsole:
         if _BARE_MESSAGE.match(line.text):
             return self.read_message(line)
         if report := _REPORT.match(line.text):
-            self.is_noticed, self._report = True, _Report(REPRINTED + report[1].rstrip(), is_indented=True)
+            self.is_noticed, self._report = True, _Reprint(REPRINTED + report[1].rstrip(), is_indented=True)
             return line
         if self._report and (not self._report.is_indented or line.text[:2] in (b"  ", b" ", b"")):
             return self._of_report(line, self._report)
@@ -136,17 +136,18 @@ class TerragruntConsole:
     def read_message(self, line: Line) -> Line:
         """Reads the first line of a message of Terragrunt's own."""
         report = _OLD_REPORT.search(line.text[-1000:].rstrip())
-        self.is_noticed, self._report = True, report and _Report(REPRINTED + report[1], is_indented=False)
+        self.is_noticed, self._report = True, report and _Reprint(REPRINTED + report[1], is_indented=False)
         return line._replace(text=_ONE_LINE_REPORT.sub(_OMITTED, line.text))
 
     def _note(self, text: bytes) -> None:
+        """Remembers the line if it is a landmark."""
         if not self.is_noticed:
             self._had_landmark_before = self._had_landmark_before or bool(_FIND_LANDMARK(text))
         elif len(self._landmarks) < _MAX_REMEMBERED and (landmark := _FIND_LANDMARK(text)):
             self._landmarks.add((b"", landmark[0].rstrip()))
 
-    def _of_report(self, line: Line, report: _Report) -> Line | None:
-        """A bug report may hold nothing but the reprint, which is then the only copy."""
+    def _of_report(self, line: Line, report: _Reprint) -> Line | None:
+        """Reads a line of a reprint. It is kept only if it is the only copy, as in a bug report that quotes it."""
         text = line.text.removeprefix(b"  ") if report.is_indented else line.text
         if not report.is_indented and text.startswith(b"exit status "):
             self._report = None
@@ -158,6 +159,7 @@ class TerragruntConsole:
         return line._replace(text=text, unit=report.unit) if report.is_repeat is False else None
 
     def _of_unit(self, line: Line, prefix: "re.Match[bytes]") -> Line | None:
+        """Reads a line that Terraform wrote. A record gets back a header, whose date is zeros if none is known."""
         text, level = line.text[prefix.end() :], prefix["level"].upper()
         unit = b" ".join(filter(None, (line.unit, folder_unit(prefix["unit"] or b""))))
         full_time = iso_time(prefix["time"].decode())
@@ -181,10 +183,11 @@ class TerragruntConsole:
         return Line(text, time, STDERR, unit)
 
     def _note_record(self, unit: bytes, level: bytes, text: bytes) -> None:
+        """Follows a unit's log through a record that Terragrunt has shown. A version line starts a new one."""
         if unit not in self._logs or _STARTS_PROCESS(text):
             if len(self._logs) >= _MAX_REMEMBERED:
                 del self._logs[next(iter(self._logs))]
-            self._logs[unit] = _Log()
+            self._logs[unit] = _UnitLog()
         log = self._logs[unit]
         log.hides_debug &= level not in (b"DEBUG", b"TRACE")
         log.note_first_line(text)

@@ -28,20 +28,22 @@ _CONTAINER_KEYS = ("container_name", "container_id", "CONTAINER_NAME", "logStrea
 _OBJECT = re.compile(
     rf'(?:[\w.*-]+: \[(?P<epoch>\d+\.\d+), |(?P<time>{TIME})\t\S+\t)?(?P<object>\{{ ?"(?:[^@]|@timestamp).*)'.encode()
 )
-WRAPPER_SIGNS = (r'^\{ ?"(?:[^@]|@timestamp)', r': \[\d{9,10}\.\d{1,9}, \{"', r'\t\{"')
+WRAPPER_PREFILTER = (r'^\{ ?"(?:[^@]|@timestamp)', r': \[\d{9,10}\.\d{1,9}, \{"', r'\t\{"')
 _CUT_TEXT = re.compile(rb'"(?:log|message|MESSAGE|msg|textPayload|line)": ?("(?>[^"\\]++|\\[^u]|\\u[0-9a-fA-F]{4})*+)')
 # Terragrunt writes the zone's name in place of the T.
 _ISO_TIME = re.compile(r"(\d{4}-\d\d-\d\d)(?:[A-Z]{1,5}| )(\d\d:\d\d:\d\d(?:\.\d{1,9})?)(Z|[-+]\d\d:?\d\d)?")
 _LATEST_SECOND = 10**10
 
 
-class Wrapped(NamedTuple):
+class UnwrappedLine(NamedTuple):
+    """What one JSON object holds."""
+
     line: Line  # its text may hold line breaks
-    partial: bool = False
-    is_terragrunts: bool = False  # Terragrunt's own message
+    partial: bool = False  # the next object of its stream continues it
+    is_terragrunt_message: bool = False  # Terragrunt wrote it, not Terraform
 
 
-def unwrap(text: bytes) -> Wrapped | None:
+def unwrap(text: bytes) -> UnwrappedLine | None:
     """Returns what the object holds, or None if the text is no such object."""
     if b"{" not in text or not (found := _OBJECT.match(text)):
         return None
@@ -61,7 +63,7 @@ def unwrap(text: bytes) -> Wrapped | None:
     is_dockers = fields.keys() - {"attrs"} == {"log", "stream", "time"}
     partial = not ends_line and (is_dockers or any(fields.get(name) == value for name, value in _PARTIAL))
     stream = STDOUT if "stdout" in (fields.get("stream"), fields.get("source")) else STDERR
-    return Wrapped(Line(content, time, stream, _container(fields)), partial)
+    return UnwrappedLine(Line(content, time, stream, _container(fields)), partial)
 
 
 def unwrap_cut(text: bytes) -> bytes | None:
@@ -88,31 +90,33 @@ def iso_time(value: object) -> bytes:
 
 
 def _text_key(fields: dict[str, Any]) -> str | None:
+    """Returns the key that holds the line, or None if no known shipper wrote the object."""
     if fields.keys() == {"message", "timestamp"}:
         return "message"
     if "msg" in fields and "time" not in fields:
         return None
-    return next((key for key, signs in _TEXT_KEYS.items() if key in fields and fields.keys() & signs), None)
+    return next((key for key, others in _TEXT_KEYS.items() if key in fields and fields.keys() & others), None)
 
 
 def _as_bytes(value: object) -> bytes | None:
-    """journald gives a message with colours as a list of its bytes."""
+    """Returns a message as UTF-8. journald gives one with colours as a list of its bytes."""
     if isinstance(value, list) and all(isinstance(byte, int) and 0 <= byte < 256 for byte in value):
         return bytes(value).decode(errors="replace").encode()
     return value.encode() if isinstance(value, str) else None
 
 
-def _of_terragrunt(fields: dict[str, Any], content: bytes, time: bytes, *, ends_line: bool) -> Wrapped:
-    """It logs what Terraform writes in the pieces in which that arrives."""
+def _of_terragrunt(fields: dict[str, Any], content: bytes, time: bytes, *, ends_line: bool) -> UnwrappedLine:
+    """Reads an object of `--log-format json`, which has Terraform's output in the pieces in which it arrived."""
     if "tf-path" not in fields and "tfpath" not in fields:
-        return Wrapped(Line(content, time), is_terragrunts=True)
+        return UnwrappedLine(Line(content, time), is_terragrunt_message=True)
     unit = folder_unit(str(fields.get("working-dir") or fields.get("workingDir") or "").encode())
-    return Wrapped(
+    return UnwrappedLine(
         Line(content, time, STDOUT if fields.get("level") in ("stdout", "info") else STDERR, unit), not ends_line
     )
 
 
 def _container(fields: dict[str, Any]) -> bytes:
+    """Returns the name of the container or service that wrote the line, if the object has it."""
     pod = fields.get("kubernetes")
     if isinstance(pod, dict):
         names = [pod.get(key) for key in ("namespace_name", "pod_namespace", "pod_name", "container_name")]
