@@ -1,8 +1,10 @@
 """Commits under kills and concurrent writers, and the store as other readers see it."""
 
 import json
+import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from deltalake import DeltaTable
 
 from tests.support import COMMAND, EXAMPLES, contents, example, query, rows, tflogs
 from tflogs.load import ingest as ingester
+from tflogs.store import objects
 from tflogs.store.commits import Head
 from tflogs.tables import ENRICHED
 
@@ -107,9 +110,31 @@ def test_a_newer_or_missing_store_is_refused(store):
 
 def test_each_commit_is_synced_before_the_next_builds_on_it(store, monkeypatch):
     synced = []
-    monkeypatch.setattr("tflogs.store.objects._sync", synced.append)
+    monkeypatch.setattr("tflogs.store.objects._sync_file", synced.append)
     tflogs("ingest", "-", "--store", store, stdin=example("crashed-random-3.7.2"))
     commits = [path for path in synced if path.parent.name == "_delta_log" and path.suffix == ".json"]
     assert set(commits) == set(store.glob("*/_delta_log/*.json"))
     order = [path.parts[-3] for path in commits if int(path.stem) == 1]
     assert (order[0], order[-1]) == ("sources", "runs")
+
+
+def test_on_windows_no_folder_is_synced_and_files_are_opened_for_writing(store, monkeypatch):
+    synced = []
+    monkeypatch.setattr(objects, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(objects, "_fsync", lambda path, flags: synced.append((path.is_dir(), flags)))
+    tflogs("ingest", "-", "--store", store, stdin=example("crashed-random-3.7.2"))
+    assert set(synced) == {(False, os.O_RDWR)}
+
+
+@pytest.mark.parametrize("name", ["main.tf", "followers/list.txt", "runs/notes.txt", "events", ".git/HEAD"])
+def test_a_folder_of_other_things_is_not_made_a_store(store, name):
+    (store / name).parent.mkdir(parents=True)
+    (store / name).write_text("mine")
+    said = tflogs("ingest", "-", "--store", store, stdin=example("crashed-random-3.7.2"), status=1).stderr
+    assert f"holds other things, such as {name.partition('/')[0]!r}" in said
+    assert [path for path in store.rglob("*") if path.is_file()] == [store / name]
+
+
+def test_a_new_volume_is_made_a_store(store):
+    (store / "lost+found").mkdir(parents=True)
+    assert rows("ingest", EXAMPLES / "crashed-core.log", "--store", store)[0]["new"] == 1

@@ -40,7 +40,7 @@ class Tally(msgspec.Struct):
 
 
 @pytest.mark.parametrize("place", ["store", "s3_store"])
-def test_a_ledger_loses_no_change_in_a_race(request, place):
+def test_a_state_document_loses_no_change_in_a_race(request, place):
     folder = DeltaStore.existing_or_new(request.getfixturevalue(place))
     ours, theirs = StateDocument(folder, "tally", Tally), StateDocument(folder, "tally", Tally)
 
@@ -52,9 +52,12 @@ def test_a_ledger_loses_no_change_in_a_race(request, place):
     assert ours.update(add_ten) == theirs.read() == Tally(11)
 
 
+CONFLICT = b"<Error><Code>ConditionalRequestConflict</Code><Message>Try again.</Message></Error>"
+
+
 @pytest.fixture
-def lose_an_answer(s3_server, s3_store, monkeypatch):
-    """A gateway that passes the first write of each named object on, and then answers 500, as S3 may."""
+def fail_a_commit(s3_server, s3_store, monkeypatch):
+    """A gateway that answers a commit as S3 may: with 500 after it has stored it, or with 409 and without."""
     doomed = []
 
     class Gateway(BaseHTTPRequestHandler):
@@ -67,14 +70,15 @@ def lose_an_answer(s3_server, s3_store, monkeypatch):
                 body += size + self.rfile.read(int(size, 16) + 2)
                 if not int(size, 16):
                     break
-            with closing(HTTPConnection(s3_server["AWS_ENDPOINT_URL"].removeprefix("http://"))) as server:
-                server.request(self.command, self.path, body or None, dict(self.headers))
-                answer = server.getresponse()
-                status, content = answer.status, answer.read()
-            if self.command == "PUT" and doomed and self.path.endswith(doomed[0]):
-                status, _lost = 500, doomed.pop(0)
+            failure = doomed.pop(0)[1] if self.command == "PUT" and doomed and self.path.endswith(doomed[0][0]) else 0
+            status, content, headers = 409, CONFLICT, [("content-length", len(CONFLICT))]
+            if failure != 409:
+                with closing(HTTPConnection(s3_server["AWS_ENDPOINT_URL"].removeprefix("http://"))) as server:
+                    server.request(self.command, self.path, body or None, dict(self.headers))
+                    answer = server.getresponse()
+                    status, content, headers = failure or answer.status, answer.read(), answer.getheaders()
             self.send_response_only(status)
-            for name, value in answer.getheaders():
+            for name, value in headers:
                 if name.lower() not in ("transfer-encoding", "connection"):
                     self.send_header(name, value)
             self.send_header("connection", "close")
@@ -87,23 +91,25 @@ def lose_an_answer(s3_server, s3_store, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Gateway) as gateway:
         threading.Thread(target=gateway.serve_forever, args=[0.01], daemon=True).start()
         monkeypatch.setenv("AWS_ENDPOINT_URL_S3", f"http://127.0.0.1:{gateway.server_port}")
-        yield lambda table: doomed.append(f"{table}/_delta_log/{1:020}.json")
+        yield lambda table, status, version=1: doomed.append((f"{table}/_delta_log/{version:020}.json", status))
         gateway.shutdown()
     assert not doomed
 
 
-def test_a_commit_whose_answer_is_lost_stands(s3_store, store, lose_an_answer):
-    lose_an_answer("sources")
-    lose_an_answer("runs")
+@pytest.mark.parametrize("status", [500, 409])
+def test_a_commit_stands_after_a_lost_answer_or_a_conflict(s3_store, store, fail_a_commit, status):
+    for table, version in (("events", 0), ("sources", 1), ("runs", 1)):
+        fail_a_commit(table, status, version)
     for place in (s3_store, store):
         tflogs("ingest", "-", "--store", place, stdin=example("crashed-random-3.7.2"))
     assert contents(s3_store) == contents(store)
 
 
-def test_a_change_to_a_ledger_whose_answer_is_lost_is_made_once(s3_store, lose_an_answer):
-    lose_an_answer("tally")
-    ledger = StateDocument(DeltaStore(s3_store), "tally", Tally)
-    assert ledger.update(lambda tally: Tally(tally.count + 1)) == ledger.read() == Tally(1)
+@pytest.mark.parametrize("status", [500, 409])
+def test_a_change_to_a_state_document_is_made_once_after_such_an_answer(s3_store, fail_a_commit, status):
+    fail_a_commit("tally", status)
+    document = StateDocument(DeltaStore(s3_store), "tally", Tally)
+    assert document.update(lambda tally: Tally(tally.count + 1)) == document.read() == Tally(1)
 
 
 @pytest.mark.parametrize("endpoint_in_profile", [False, True])

@@ -82,7 +82,7 @@ def chore_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_chores(*, grace: timedelta, **arguments: Any) -> None:
-        from tflogs.maintenance.jobs import Chores
+        from tflogs.maintenance.jobs import JobSettings
 
         check_grace_beside_a_server(grace)
         cluster, policy = arguments["cluster"], arguments["redaction"].policy()
@@ -92,7 +92,7 @@ def chore_options(command: Callable[..., None]) -> Callable[..., None]:
             intervals.pop("prune", None)
         if intervals.keys() - {"verify"}:
             intervals["sweep"] = grace
-        command(**arguments, chores=Chores(intervals, retention, grace, cluster, policy))
+        command(**arguments, chores=JobSettings(intervals, retention, grace, cluster, policy))
 
     decorated: Callable[..., None] = retention_options(grace_option(with_chores))
     for name, (default, help) in reversed(_SCHEDULED.items()):

@@ -20,7 +20,7 @@ from tflogs.errors import TflogsError, UsageError
 from tflogs.text import counted
 
 if TYPE_CHECKING:
-    from tflogs.maintenance.jobs import Chores
+    from tflogs.maintenance.jobs import JobSettings
     from tflogs.notify.schedule import Plan
 
 _DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
@@ -160,7 +160,7 @@ def _plan(given: dict[str, Any]) -> "Plan":
 @cluster_options(level=False, help="The cluster to prune and verify.")
 @chore_options
 @option("--once", is_flag=True, help="Do what is due and exit; with status 1 if a message is unsent or a job failed.")
-def schedule(store: str, once: bool, plan: "Plan", chores: "Chores", **_in_chores: object) -> None:
+def schedule(store: str, once: bool, plan: "Plan", chores: "JobSettings", **_in_chores: object) -> None:
     """Send the weekly report and alerts of advisories, new crashes and stalled runs, and run upkeep.
 
     Each happens once, however many of these and of `tflogs serve` share the store.

@@ -17,7 +17,7 @@ from tflogs.cli.settings import option
 from tflogs.search.settings import Cluster
 
 if TYPE_CHECKING:
-    from tflogs.maintenance.jobs import Chores
+    from tflogs.maintenance.jobs import JobSettings
     from tflogs.notify.schedule import Plan
 
 
@@ -77,7 +77,7 @@ def serve(
     redaction: Redaction,
     cluster: Cluster | None,
     plan: "Plan",
-    chores: "Chores",
+    chores: "JobSettings",
 ) -> None:
     """Receive logs from runners, enrich and index them as they come, and run the schedule.
 

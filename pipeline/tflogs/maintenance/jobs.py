@@ -1,9 +1,10 @@
-"""Upkeep on a schedule. A server runs each job in a process of its own, which it can end at any moment."""
+"""The scheduled maintenance jobs. A server runs each in a process of its own, which it can end at any moment."""
 
 import logging
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 from collections import Counter
@@ -11,7 +12,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from multiprocessing.process import BaseProcess
-from typing import Self
 
 from tflogs.errors import TflogsError
 from tflogs.maintenance.compact import compact
@@ -26,15 +26,17 @@ from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Period
 from tflogs.text import counted
 
-_MOST_SECONDS_BETWEEN_LOOKS = 30
 _MOST_FINDINGS_LOGGED = 20
 _NICENESS = 10
+_MAX_SECONDS_BETWEEN_CALLS = 30
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Chores:
+class JobSettings:
+    """Which jobs run, how often, and with which options."""
+
     intervals: Mapping[str, timedelta]  # of the jobs that are on
     retention: Retention
     grace: timedelta
@@ -42,20 +44,20 @@ class Chores:
     policy: Policy
 
 
-def _sweep(folder: DeltaStore, chores: Chores) -> Counter[str]:
-    turns = DeltaLog(folder, f"ledgers/{LEDGER}", time.time() - chores.grace.total_seconds())
-    return sweep(folder, chores.grace) + turns.trim()
+def _sweep(folder: DeltaStore, settings: JobSettings) -> Counter[str]:
+    turns = DeltaLog(folder, f"ledgers/{LEDGER}", time.time() - settings.grace.total_seconds())
+    return sweep(folder, settings.grace) + turns.trim()
 
 
-def _reprocess(folder: DeltaStore, chores: Chores) -> Counter[str]:
-    summary = reprocess(folder, chores.policy, Period())
+def _reprocess(folder: DeltaStore, settings: JobSettings) -> Counter[str]:
+    summary = reprocess(folder, settings.policy, Period())
     if summary.failures:
         raise TflogsError(f"cannot read {counted(len(summary.failures), 'log')}; see `tflogs verify`")
     return summary.counts
 
 
-def _verify(folder: DeltaStore, chores: Chores) -> Counter[str]:
-    counts, findings = verify(folder, Period(), chores.cluster)
+def _verify(folder: DeltaStore, settings: JobSettings) -> Counter[str]:
+    counts, findings = verify(folder, Period(), settings.cluster)
     for finding in findings[:_MOST_FINDINGS_LOGGED]:
         log.error("verify: %r %s; mend: %s", *finding)
     if findings:
@@ -63,86 +65,109 @@ def _verify(folder: DeltaStore, chores: Chores) -> Counter[str]:
     return counts
 
 
-_JOBS: dict[str, Callable[[DeltaStore, Chores], Counter[str]]] = {
-    "prune": lambda folder, chores: prune(folder, chores.retention, chores.cluster),
+_JOBS: dict[str, Callable[[DeltaStore, JobSettings], Counter[str]]] = {
+    "prune": lambda folder, settings: prune(folder, settings.retention, settings.cluster),
     "reprocess": _reprocess,
-    "compact": lambda folder, _chores: compact(folder),
+    "compact": lambda folder, _settings: compact(folder),
     "sweep": _sweep,
     "verify": _verify,
 }
 
 
-def run_due(folder: DeltaStore, chores: Chores) -> list[str]:
-    """Run them in this process, one after the other, and return those that failed."""
-    return [name for name in _JOBS if name in chores.intervals and not _attempt(folder, name, chores)]
+def run_due(folder: DeltaStore, settings: JobSettings) -> list[str]:
+    """Runs the jobs that are due in this process, one after the other, and returns those that failed."""
+    return [name for name in _JOBS if name in settings.intervals and not _attempt(folder, name, settings)]
 
 
-def _attempt(folder: DeltaStore, name: str, chores: Chores) -> bool:
+def _attempt(folder: DeltaStore, name: str, settings: JobSettings) -> bool:
     def job() -> None:
-        if counts := +_JOBS[name](folder, chores):
+        if counts := +_JOBS[name](folder, settings):
             log.info("%s: %s", name, " ".join(f"{key}={count}" for key, count in counts.items()))
 
     try:
-        take_turn(folder, name, chores.intervals[name], job)
+        take_turn(folder, name, settings.intervals[name], job)
     except Exception as error:
         log.error("%s failed: %s", name, error, exc_info=not isinstance(error, OSError | TflogsError))
         return False
     return True
 
 
-def _in_own_process(folder: DeltaStore, name: str, chores: Chores) -> None:
+def _in_own_process(folder: DeltaStore, name: str, settings: JobSettings) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers it
-    os.nice(_NICENESS)
+    if sys.platform != "win32":
+        os.nice(_NICENESS)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     log.setLevel(logging.INFO)
-    _attempt(folder, name, chores)
+    _attempt(folder, name, settings)
 
 
-class Caretaker:
-    """Within its `with` block, it starts each job when that is due."""
+class JobRunner:
+    """Starts each job in a process of its own when it is due."""
 
-    def __init__(self, folder: DeltaStore, chores: Chores) -> None:
-        self._folder, self._chores = folder, chores
+    def __init__(self, folder: DeltaStore, settings: JobSettings) -> None:
+        self._folder, self._settings = folder, settings
         self._running: dict[str, BaseProcess] = {}
         self._turns: dict[str, Turn] = {}
         self._since = time.time()
+
+    @property
+    def seconds_between_calls(self) -> float:
+        """How often `start_due` should be called."""
+        return min([_MAX_SECONDS_BETWEEN_CALLS, *(one.total_seconds() for one in self._settings.intervals.values())])
+
+    def start_due(self) -> None:
+        """Starts the jobs that are due, and returns at once. It asks the store only if one may be."""
+        for name in [name for name, process in self._running.items() if not process.is_alive()]:
+            if status := self._running.pop(name).exitcode:
+                log.error("%s ended with status %s; it will be tried again", name, status)
+        if not self._due():
+            return
+        self._turns = read_turns(self._folder)
+        for name in self._due():
+            arguments = (self._folder, name, self._settings)
+            process = multiprocessing.get_context("spawn").Process(target=_in_own_process, args=arguments)
+            process.start()
+            self._running[name] = process
+
+    def overdue_seconds(self) -> float:
+        """Returns how long ago the job that is furthest behind should have succeeded."""
+        due = (
+            (self._turns.get(name, Turn()).done_at or self._since) + every.total_seconds()
+            for name, every in self._settings.intervals.items()
+        )
+        return max([0, *(time.time() - moment for moment in due)])
+
+    def close(self) -> None:
+        """Ends the running jobs. The next run of each finishes its work."""
+        for process in self._running.values():
+            process.kill()
+            process.join()
+
+    def _due(self) -> list[str]:
+        return [
+            name
+            for name, every in self._settings.intervals.items()
+            if name not in self._running and self._turns.get(name, Turn()).is_due(every)
+        ]
+
+
+class Caretaker(JobRunner):
+    """Calls `start_due` from a thread, within its `with` block."""
+
+    def __enter__(self) -> "Caretaker":
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
-
-    def __enter__(self) -> Self:
         self._thread.start()
         return self
 
     def __exit__(self, *_error: object) -> None:
         self._stopping.set()
         self._thread.join()
-        for process in self._running.values():
-            process.kill()
-            process.join()
-
-    def overdue_seconds(self) -> float:
-        due = (
-            (self._turns.get(name, Turn()).done_at or self._since) + every.total_seconds()
-            for name, every in self._chores.intervals.items()
-        )
-        return max([0, *(time.time() - moment for moment in due)])
+        self.close()
 
     def _watch(self) -> None:
-        pause = min([_MOST_SECONDS_BETWEEN_LOOKS, *(one.total_seconds() for one in self._chores.intervals.values())])
-        while self._chores.intervals and not self._stopping.wait(pause):
+        while not self._stopping.wait(self.seconds_between_calls):
             try:
-                self._start_due()
-            except Exception as error:  # the next look may find the store again
+                self.start_due()
+            except Exception as error:  # the next call may find the store again
                 log.error("cannot start upkeep: %s", error)
-
-    def _start_due(self) -> None:
-        for name in [name for name, process in self._running.items() if not process.is_alive()]:
-            if status := self._running.pop(name).exitcode:
-                log.error("%s ended with status %s; it will be tried again", name, status)
-        self._turns = read_turns(self._folder)
-        for name, every in self._chores.intervals.items():
-            if name not in self._running and self._turns.get(name, Turn()).is_due(every):
-                arguments = (self._folder, name, self._chores)
-                process = multiprocessing.get_context("spawn").Process(target=_in_own_process, args=arguments)
-                process.start()
-                self._running[name] = process

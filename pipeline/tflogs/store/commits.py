@@ -7,8 +7,7 @@ until it has reached the last table.
 """
 
 import msgspec
-import pyarrow as pa
-from deltalake import CommitProperties, DeltaTable, Schema, Transaction
+from deltalake import DeltaTable, Transaction
 from deltalake.exceptions import CommitFailedError
 from deltalake.transaction import AddAction, RemoveAction
 
@@ -120,9 +119,7 @@ def _apply(folder: DeltaStore, batch: _Batch) -> None:
 def _commit(folder: DeltaStore, delta: DeltaTable, table: Table, batch: _Batch, metadata: dict[str, str]) -> None:
     known = {field.name for field in delta.schema().fields}
     if added := [field for field in table.schema if field.name not in known]:
-        # They come after the partition. A second try could step over another writer's commit of this batch's number.
-        once = CommitProperties(max_commit_retries=0)
-        delta.alter.add_columns(Schema.from_arrow(pa.schema(added)).fields, commit_properties=once)
+        folder.add_columns(table.name, delta, added)
     change, milliseconds = batch.changes.get(table.name, Change()), now() // 1000
     is_new = change.data_change
     actions: list[AddAction | RemoveAction] = [

@@ -2,27 +2,32 @@
 
 import os
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import Self
+from typing import Self, TypeVar
 
 import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
-from deltalake import CommitProperties, DeltaTable, Transaction
-from deltalake.exceptions import CommitFailedError, DeltaError
+from deltalake import CommitProperties, DeltaTable, Schema, Transaction
+from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction
 
 from tflogs.errors import TflogsError
-from tflogs.store.objects import ObjectStore
+from tflogs.store.objects import TEMPORARY_NAME, ObjectStore
 from tflogs.tables import TABLES, Table
+
+T = TypeVar("T")
 
 FORMAT_VERSION = 1
 PARTITION = "day"
 # Starts the name of a file whose rows are provisional. They are replaced each time more of their log arrives.
 LIVE = "live-"
 _MARKER = "tflogs-store.json"
+# What a new volume or a file manager leaves in a folder that is otherwise empty.
+_HARMLESS = ("lost+found", ".DS_Store", ".gitkeep", ".keep", ".snapshot", "Thumbs.db", "desktop.ini")
+_MAX_TRIES_OF_A_COMMIT = 8
 # A server commits every few seconds. Opening a table reads each commit since the last checkpoint, and a checkpoint
 # repeats each removal that it still remembers.
 _DELTA_PROPERTIES = {"delta.checkpointInterval": "10", "delta.deletedFileRetentionDuration": "interval 1 minute"}
@@ -33,6 +38,8 @@ class _Marker(msgspec.Struct):
 
 
 class DataFile(msgspec.Struct, frozen=True):
+    """A Parquet file of a table."""
+
     path: str  # relative to its table
     size: int
     rows: int
@@ -46,29 +53,57 @@ class DataFile(msgspec.Struct, frozen=True):
         return self.path.partition("/")[2].startswith(LIVE)
 
 
+class _NotWrittenError(CommitFailedError):
+    """A commit failed, and no other took its place."""
+
+
 class DeltaStore(ObjectStore):
+    """A folder or an S3 prefix with the tables of tflogs in it."""
+
     def __init__(self, location: str | os.PathLike[str]) -> None:
         super().__init__(location)
         self._opened: dict[str, DeltaTable] = {}
 
     @classmethod
     def existing(cls, location: str | os.PathLike[str]) -> Self:
-        folder = cls(location)
-        if not folder._has_marker():
+        """Opens a store, and fails if there is none."""
+        store = cls(location)
+        if not store._has_marker():
             raise TflogsError(f"{location}: no store here; name one with --store, or make one with `tflogs ingest`")
-        return folder
+        return store
 
     @classmethod
     def existing_or_new(cls, location: str | os.PathLike[str]) -> Self:
-        folder = cls(location)
-        if not folder._has_marker():
+        """Opens a store, or makes one in a place that is missing or empty."""
+        store = cls(location)
+        if not store._has_marker():
             try:
-                for table in TABLES.values():
-                    folder._opened[table.name] = folder.create_delta(table.name, delta_schema(table), PARTITION)
-                folder.write(_MARKER, msgspec.json.encode(_Marker(FORMAT_VERSION)))
+                store._create()
             except OSError as error:
                 raise TflogsError(f"{location}: cannot make a store: {_reason(error)}") from error
-        return folder
+        return store
+
+    def _create(self) -> None:
+        """Makes the tables and then the marker. Several processes may do that at once, and any may be killed."""
+        if foreign := next(filter(self._is_foreign, self.children("")), None):
+            if self._has_marker():  # another process has made the store meanwhile, and begun to fill it
+                return
+            raise TflogsError(
+                f"{self.location}: it is no store and holds other things, such as {foreign!r}; "
+                "name a new or empty folder with --store"
+            )
+        for table in TABLES.values():
+            self._opened[table.name] = self.create_delta(table.name, delta_schema(table), PARTITION)
+        self.write(_MARKER, msgspec.json.encode(_Marker(FORMAT_VERSION)))
+
+    def _is_foreign(self, name: str) -> bool:
+        """Tells whether an entry at the root is something other than a part of a store that is being made."""
+        if name not in TABLES:
+            return name not in _HARMLESS and not TEMPORARY_NAME.fullmatch(name)
+        try:
+            return not set(self.children(name)) <= {"_delta_log"}
+        except NotADirectoryError:
+            return True
 
     def _has_marker(self) -> bool:
         try:
@@ -86,20 +121,27 @@ class DeltaStore(ObjectStore):
         return True
 
     def create_delta(self, name: str, schema: pa.Schema, partition: str | None = None) -> DeltaTable:
+        """Opens a Delta table, which it makes first if it is missing."""
         if self.is_local:
             self.filesystem.create_dir(self.path(name))
-        with suppress(DeltaError):  # another writer got there first; any other failure shows when the table is opened
-            DeltaTable.create(
-                f"{self.location}/{name}",
-                schema,
-                mode="ignore",
-                partition_by=partition,
-                configuration=_DELTA_PROPERTIES,
-                storage_options=self._delta_options(),
-                commit_properties=CommitProperties(max_commit_retries=0),
-            )
+
+        def create() -> DeltaTable:
+            try:
+                return DeltaTable.create(
+                    f"{self.location}/{name}",
+                    schema,
+                    mode="ignore",
+                    partition_by=partition,
+                    configuration=_DELTA_PROPERTIES,
+                    storage_options=self._delta_options(),
+                    commit_properties=CommitProperties(max_commit_retries=0),
+                )
+            except DeltaError:  # another writer got there first; any other failure shows when the table is opened
+                return self.delta(name)
+
+        delta = self._retried(create, lambda error: isinstance(error.__cause__, TableNotFoundError))
         self.sync([_log_entry(name, 0)])
-        return self.delta(name)
+        return delta
 
     def commit(
         self,
@@ -109,27 +151,66 @@ class DeltaStore(ObjectStore):
         metadata: dict[str, str],
         transactions: list[Transaction] | None = None,
     ) -> None:
-        """Make the table's next version, durably. CommitFailedError means that this commit is not in the table."""
-        version, mark = delta.version() + 1, uuid.uuid4().hex
+        """Makes the table's next version, durably. CommitFailedError means that another writer has made it."""
+        version, attempt_id = delta.version() + 1, uuid.uuid4().hex
         entry = _log_entry(name, version)
         properties = CommitProperties(
-            {**metadata, "attempt": mark}, max_commit_retries=0, app_transactions=transactions
+            {**metadata, "attempt": attempt_id}, max_commit_retries=0, app_transactions=transactions
         )
-        try:
-            delta.create_write_transaction(
-                actions, "append", delta.schema(), delta.metadata().partition_columns, commit_properties=properties
-            )
-        except CommitFailedError as error:
-            # S3 can store a commit and yet answer with an error. The library's next try then loses to its own first.
-            try:
-                if mark.encode() not in self.read(entry):
-                    raise
-            except FileNotFoundError:
-                raise error from None
+        partitions = delta.metadata().partition_columns
+        self._make_version(
+            entry,
+            attempt_id,
+            lambda: delta.create_write_transaction(
+                actions, "append", delta.schema(), partitions, commit_properties=properties
+            ),
+        )
         checkpoint = _log_entry(name, version, "checkpoint.parquet"), f"{name}/_delta_log/_last_checkpoint"
         self.sync([_log_entry(name, version - 1), entry, *checkpoint])  # the one before may have added columns
 
+    def add_columns(self, name: str, delta: DeltaTable, fields: list[pa.Field]) -> None:
+        """Makes the table's next version with those columns at its end. It fails as `commit` does."""
+        # A retry by the library could step over another writer's commit of the same batch.
+        once, columns = CommitProperties(max_commit_retries=0), Schema.from_arrow(pa.schema(fields)).fields
+        entry = _log_entry(name, delta.version() + 1)
+        self._make_version(entry, None, lambda: delta.alter.add_columns(columns, commit_properties=once))
+
+    def _make_version(self, entry: str, attempt_id: str | None, write: Callable[[], object]) -> None:
+        """Calls `write`, which makes that entry of a Delta log, and finds out what a failure of it means.
+
+        S3 can store a commit and yet answer with an error; the library's next try then loses to its own first.
+        S3 also answers 409 ConditionalRequestConflict while another write of the entry is under way, which may fail
+        too, and asks for a retry.
+        """
+
+        def attempt() -> None:
+            try:
+                write()
+            except CommitFailedError as error:
+                try:
+                    winner = self.read(entry)
+                except FileNotFoundError:
+                    raise _NotWrittenError(str(error)) from error
+                if not attempt_id or attempt_id.encode() not in winner:
+                    raise
+
+        self._retried(attempt, lambda error: isinstance(error, _NotWrittenError))
+
+    def _retried(self, call: Callable[[], T], is_passing: Callable[[BaseException], bool]) -> T:
+        """Calls again, after a pause, while S3 gives a failure that passes. A disk's answer is final."""
+        if self.is_local:
+            return call()
+        from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
+
+        return Retrying(
+            retry=retry_if_exception(is_passing),
+            wait=wait_random_exponential(multiplier=0.05),
+            stop=stop_after_attempt(_MAX_TRIES_OF_A_COMMIT),
+            reraise=True,
+        )(call)
+
     def delta(self, name: str) -> DeltaTable:
+        """Opens a table anew."""
         try:
             return DeltaTable(f"{self.location}/{name}", storage_options=self._delta_options())
         except DeltaError as error:
@@ -137,7 +218,7 @@ class DeltaStore(ObjectStore):
 
     @contextmanager
     def latest(self, name: str) -> Iterator[DeltaTable]:
-        """Lends the table. Opening one reads the names of all its files, and bringing it up to date only the new."""
+        """Lends the latest version of a table. It is kept open, since an update reads only the new commits."""
         delta = self._opened.pop(name, None)
         try:
             if delta:
@@ -148,15 +229,10 @@ class DeltaStore(ObjectStore):
         self._opened[name] = delta
 
     def _delta_options(self) -> dict[str, str] | None:
-        options = {"AWS_REGION": self.s3.region} if self.s3.region else {}
-        if self.s3.endpoint:
-            options |= {"AWS_ENDPOINT_URL": self.s3.endpoint, "AWS_ALLOW_HTTP": "true"}
-            if not os.environ.get("AWS_ACCESS_KEY_ID"):  # with an endpoint, the library reads no profile unless told to
-                options["AWS_FORCE_CREDENTIAL_LOAD"] = "true"
-        return options or None
+        return self.s3.delta_options() if self.s3 else None
 
     def check_unswept(self, names: Iterable[str]) -> None:
-        """Upkeep takes files that wait too long for their commit for those of a killed writer."""
+        """Fails if one of those files is gone: a sweep takes files that stay uncommitted for a killed writer's."""
         if not all(info.is_file for info in self.filesystem.get_file_info(list(map(self.path, names)))):
             raise TflogsError(f"{self.location}: upkeep deleted files before they were committed; raise its --grace")
 
@@ -178,11 +254,12 @@ def delta_schema(table: Table) -> pa.Schema:
 
 
 def data_files(delta: DeltaTable) -> list[DataFile]:
+    """Returns the files of the loaded version, sorted by path and so by day."""
     actions = pa.RecordBatchReader.from_stream(delta.get_add_actions()).read_all()  # `pa.table` would load pandas
     columns = (actions[name].to_pylist() for name in ("path", "size_bytes", "num_records"))
     return sorted(map(DataFile, *columns), key=lambda file: file.path)
 
 
 def now() -> int:
-    """Microseconds since the epoch."""
+    """Returns the time in microseconds since the epoch."""
     return int(datetime.now(UTC).timestamp() * 1e6)

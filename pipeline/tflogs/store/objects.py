@@ -1,56 +1,70 @@
 """Files under one root, on a disk or in S3. A file that is written is durable, and is never seen in part."""
 
 import os
+import re
 import shutil
+import sys
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 from pyarrow import fs
 
 from tflogs.errors import UsageError
+from tflogs.store.s3 import S3Settings
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 S3 = "s3://"
-_REQUESTS_AT_ONCE = 16
+# The base name of a file while it is being written to a disk.
+TEMPORARY_NAME = re.compile(r"\.[0-9a-f]{32}")
 
 
 class Entry(NamedTuple):
+    """A file in a listing."""
+
     name: str  # relative to the root
     size: int
     modified_at: float  # seconds since the epoch
 
 
-class S3Address(NamedTuple):
-    endpoint: str | None = None
-    region: str | None = None
-
-
 class ObjectStore:
+    """A folder or an S3 prefix. S3 bills each request, so a write or a delete is only one."""
+
     def __init__(self, location: str | os.PathLike[str]) -> None:
         location = os.fspath(location)
         self.is_local = not location.startswith(S3)
         if self.is_local and ("://" in location or location.lower().startswith("s3:") or not location.strip()):
             raise UsageError(f"{location!r}: a store is a folder or s3://bucket/prefix")
-        self.s3 = S3Address() if self.is_local else _s3_address()
-        if self.is_local:
-            self.location = self._root = str(Path(location).expanduser().resolve())
-            self.filesystem = fs.LocalFileSystem()
-        else:
+        self.s3 = None if self.is_local else S3Settings()
+        if self.s3:
             self.location = location.rstrip("/")
             self._root = self.location.removeprefix(S3)
-            self.filesystem = fs.S3FileSystem(endpoint_override=self.s3.endpoint, region=self.s3.region)
+            self.filesystem = self.s3.filesystem()
+        else:
+            folder = Path(location).expanduser().resolve()
+            self.location, self._root = str(folder), folder.as_posix()
+            self.filesystem = fs.LocalFileSystem()
 
     def __reduce__(self) -> tuple[type["ObjectStore"], tuple[str]]:
-        """Another process finds its own credentials."""
+        """Pickles only the location, so that another process finds its own credentials."""
         return type(self), (self.location,)
 
     def path(self, name: str) -> str:
-        """The name as `filesystem` takes it."""
+        """Returns the name as `filesystem` takes it."""
         return f"{self._root}/{name}"
+
+    def each(self, request: Callable[[T], U], items: Iterable[T]) -> list[U]:
+        """Makes a request for each item, and returns the answers in order. Requests to S3 run side by side."""
+        if not self.s3:
+            return [request(item) for item in items]
+        with ThreadPoolExecutor(self.s3.REQUESTS_AT_ONCE) as pool:
+            return list(pool.map(request, items))
 
     def open(self, name: str) -> pa.NativeFile:
         return self.filesystem.open_input_file(self.path(name))
@@ -60,8 +74,13 @@ class ObjectStore:
             data: bytes = file.read()
         return data
 
+    def children(self, folder: str) -> list[str]:
+        """Returns the base names of the files and folders in a folder."""
+        selector = fs.FileSelector(self.path(folder).rstrip("/"), allow_not_found=True)
+        return sorted(info.base_name for info in self.filesystem.get_file_info(selector))
+
     def list(self, folder: str, *, recursive: bool = False) -> list[Entry]:
-        """Files still being written are among them; their names start with a dot."""
+        """Returns a folder's files. Those still being written are among them, with names that start with a dot."""
         selector = fs.FileSelector(self.path(folder).rstrip("/"), allow_not_found=True, recursive=recursive)
         found = self.filesystem.get_file_info(selector)
         return sorted(
@@ -69,29 +88,19 @@ class ObjectStore:
         )
 
     def write(self, name: str, data: bytes) -> None:
-        if not self.is_local:
+        if self.is_local:
+            self._write_atomically(name, lambda temporary: temporary.write_bytes(data))
+        else:
             with self.filesystem.open_output_stream(self.path(name), compression=None) as file:
                 file.write(data)
-            return
-        draft = self._draft(name)
-        try:
-            draft.write_bytes(data)
-            self._settle(draft, name)
-        finally:
-            draft.unlink(missing_ok=True)
 
     def publish(self, finished: Path, name: str) -> None:
-        """Move a local file in."""
-        if not self.is_local:
+        """Moves a local file in."""
+        if self.is_local:
+            self._write_atomically(name, lambda temporary: shutil.move(finished, temporary))
+        else:
             fs.copy_files(str(finished), self.path(name), fs.LocalFileSystem(), self.filesystem, use_threads=False)
             finished.unlink()
-            return
-        draft = self._draft(name)
-        try:
-            shutil.move(finished, draft)
-            self._settle(draft, name)
-        finally:
-            draft.unlink(missing_ok=True)
 
     def move(self, name: str, new_name: str) -> None:
         if self.is_local:
@@ -99,53 +108,60 @@ class ObjectStore:
         self.filesystem.move(self.path(name), self.path(new_name))
 
     def delete(self, name: str) -> None:
-        with suppress(FileNotFoundError):
-            self.filesystem.delete_file(self.path(name))
+        """Deletes a file, if it exists."""
+        if self.s3:
+            self.s3.delete(self.path(name))
+        else:
+            Path(self.path(name)).unlink(missing_ok=True)
 
     def delete_all(self, names: Iterable[str]) -> None:
-        with ThreadPoolExecutor(1 if self.is_local else _REQUESTS_AT_ONCE) as pool:
-            for _done in pool.map(self.delete, names):
-                pass
+        self.each(self.delete, names)
 
     def delete_folder(self, name: str) -> None:
-        with suppress(FileNotFoundError):
-            self.filesystem.delete_dir(self.path(name))
+        """Deletes a folder with all that is in it, if it exists."""
+        if self.is_local:
+            with suppress(FileNotFoundError):
+                self.filesystem.delete_dir(self.path(name))
+        else:
+            self.delete_all(entry.name for entry in self.list(name, recursive=True))
 
     def sync(self, names: Iterable[str]) -> None:
-        """Make durable what a library has written, and the folders that name it. Missing files are passed over."""
+        """Makes durable the files that a library has written, and their folders. Missing files are passed over."""
         paths = [Path(self.path(name)) for name in names] if self.is_local else []
-        for path in (*paths, *{path.parent for path in paths}):
+        for path in paths:
             with suppress(FileNotFoundError):
-                _sync(path)
+                _sync_file(path)
+        for folder in {path.parent for path in paths}:
+            with suppress(FileNotFoundError):
+                _sync_folder(folder)
 
-    def _draft(self, name: str) -> Path:
-        folder = Path(self.path(name)).parent
-        folder.mkdir(parents=True, exist_ok=True)
-        return folder / f".{uuid.uuid4().hex}"
+    def _write_atomically(self, name: str, fill: Callable[[Path], object]) -> None:
+        target = Path(self.path(name))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        temporary = target.with_name(f".{uuid.uuid4().hex}")
+        try:
+            fill(temporary)
+            _sync_file(temporary)
+            temporary.replace(target)
+            _sync_folder(target.parent)
+        finally:
+            temporary.unlink(missing_ok=True)
 
-    def _settle(self, draft: Path, name: str) -> None:
-        _sync(draft)
-        draft.replace(self.path(name))
-        _sync(draft.parent)
+
+def _sync_file(path: Path) -> None:
+    """Flushes a file to the disk. Windows does that only through a handle that may write."""
+    _fsync(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
 
 
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+def _sync_folder(path: Path) -> None:
+    """Flushes a folder's entries to the disk. Windows cannot open a folder, and NTFS journals its entries."""
+    if sys.platform != "win32":
+        _fsync(path, os.O_RDONLY)
+
+
+def _fsync(path: Path, flags: int) -> None:
+    descriptor = os.open(path, flags)
     try:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
-
-
-def _s3_address() -> S3Address:
-    """By the rules of AWS's own tools. Left alone, pyarrow and deltalake each read other parts of a profile."""
-    from botocore.configprovider import ConfiguredEndpointProvider
-    from botocore.exceptions import BotoCoreError
-    from botocore.session import Session
-
-    session = Session()
-    try:
-        endpoint = ConfiguredEndpointProvider(session.full_config, session.get_scoped_config(), "s3").provide()
-        return S3Address(endpoint, os.environ.get("AWS_REGION") or session.get_config_variable("region"))
-    except BotoCoreError as error:
-        raise UsageError(f"the AWS settings: {error}") from None
