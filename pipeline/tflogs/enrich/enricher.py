@@ -41,6 +41,14 @@ class Source(NamedTuple):
     first_line: int = 1
 
 
+class RunStart(NamedTuple):
+    """Where a run begins in its log."""
+
+    number: int
+    line: int
+    seq: int  # of its first event
+
+
 @dataclass
 class Enriched:
     """Events are many, and come as Arrow; the rows of the other tables are few."""
@@ -52,9 +60,14 @@ class Enriched:
 class Enricher:
     """Feed it a `Redactor`'s output. The rows, taken together, do not depend on how the lines were batched."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, start: RunStart | None = None) -> None:
+        """With `start`, the text begins at that later run, whose first line must pass `reader.opens_run`."""
         self._source = source
-        self._reader = LogReader(source.first_line, source.received_at)
+        # Rows of earlier runs can no longer change, and those from here on do not depend on the text above.
+        self.restart_point = start = start or RunStart(1, source.first_line, 0)
+        # After `finish`: where a further run would start, if one could no longer change any row.
+        self.next_start: RunStart | None = None
+        self._reader = LogReader(start.line, source.received_at, start.number, start.seq)
         self._stream = "log"
         self._run_number = 0
         self._run = Run()
@@ -62,7 +75,7 @@ class Enricher:
         self._extent: Extent | None = None
         self._held: list[Verdict] = []
         self._output = Enriched()
-        self.events = 0  # the `seq` of the next event
+        self.events = start.seq  # the `seq` of the next event
 
     def gather(self, text: bytes) -> None:
         """Keep it for the next `feed`: few large blocks cost less than many small ones."""
@@ -114,6 +127,8 @@ class Enricher:
 
     def _close(self) -> Enriched:
         self._close_run()
+        if self._held and self._held[-1].is_certain and self._run.start and not self._reader.has_units:
+            self.next_start = RunStart(self._run_number + 1, self._reader.next_line, self.events)
         self._release(keep=0)
         return self._take_output()
 
@@ -183,7 +198,7 @@ class Enricher:
     def _open_run(self, part: RunPart, line: int) -> None:
         self._close_run(is_followed=True)
         self._run_number, self._run, self._above = part.number, Run(), None
-        self._extent = Extent(f"{self._source.id}-{part.number}", line, part.seen_at)
+        self._extent = Extent(f"{self._source.id}-{part.number}", line, part.seen_at, self.events + part.start)
 
     def _close_run(self, *, is_followed: bool = False) -> None:
         if self._extent is None:
@@ -199,6 +214,10 @@ class Enricher:
             for verdict in self._held:
                 verdict.run.interleaved = True
         self._release(keep=_MOST_HELD_RUNS if self._held[-1].left_open else 1)
+        oldest = self._held[0]
+        if is_followed and not (oldest.run.interleaved or self._reader.has_units):
+            number = self._run_number - len(self._held) + 1
+            self.restart_point = RunStart(number, oldest.extent.first_line, oldest.extent.first_seq)
 
     def _release(self, keep: int) -> None:
         source = self._source

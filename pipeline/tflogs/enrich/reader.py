@@ -7,6 +7,7 @@ from bisect import bisect_right
 import numpy as np
 
 from tflogs.enrich.buffers import NONE, Ints
+from tflogs.enrich.log_rules import MOST_NOTICES
 from tflogs.enrich.prefix_times import read_time
 from tflogs.enrich.recognise import Recogniser
 from tflogs.enrich.records import Records
@@ -17,6 +18,9 @@ from tflogs.redact.normalize.line_tags import TAG_START, Line, read_tagged
 
 _TAGGED_LINE = re.compile(re.escape(TAG_START) + rb".*\n?")
 _BLOCK_BYTES = 4 << 20
+_BYTES_OF_AN_OPENING = 16 << 10
+_EARLIER_MESSAGE = "Terraform version: 1.0.0"
+_EARLIER_RUN = f"2000-01-01T00:00:00.000Z [INFO]  {_EARLIER_MESSAGE}\n".encode()
 
 
 class _Origins:
@@ -55,9 +59,9 @@ class _Origins:
 class LogReader:
     """The blocks, taken together, do not depend on how the text was cut."""
 
-    def __init__(self, first_line: int, received_at: int) -> None:
-        self._timeline = Timeline(received_at)
-        self._next_seq = 0
+    def __init__(self, first_line: int, received_at: int, first_run: int = 1, first_seq: int = 0) -> None:
+        self._timeline = Timeline(received_at, first_run, first_seq)
+        self._next_seq = first_seq
         self._ready: list[Timed] = []
         self.start_stream(first_line)
 
@@ -67,6 +71,16 @@ class LogReader:
         self._line, self._partial_line = first_line, b""
         self._section, self._recogniser = Section(b""), Recogniser()
         self._sorter: UnitSorter | None = None  # from the first line that names a unit
+
+    @property
+    def next_line(self) -> int:
+        """The number of the line after the last whole one."""
+        return self._line
+
+    @property
+    def has_units(self) -> bool:
+        """Whether a line has named a unit, so that runs need not follow each other in the text."""
+        return self._sorter is not None
 
     def gather(self, text: bytes) -> None:
         """Keep it for the next `feed`, which makes one block of all."""
@@ -142,6 +156,15 @@ class LogReader:
             self._origins.apply(records)
             self._next_seq += len(records)
             self._ready += self._timeline.feed(records)
+
+
+def opens_run(text: bytes) -> bool:
+    """Tells whether the first line of a text would open a run if it followed the end of another."""
+    lines = text[:_BYTES_OF_AN_OPENING].splitlines(keepends=True)[: MOST_NOTICES + 1]
+    blocks = LogReader(first_line=1, received_at=0).feed(b"".join([_EARLIER_RUN, *lines]), last=True)
+    first = blocks[0]
+    is_followed_at_once = [(run.number, run.start) for run in first.runs[:2]] == [(1, 0), (2, 1)]
+    return is_followed_at_once and first.records.message(0) == _EARLIER_MESSAGE and int(first.records.line[1]) == 2
 
 
 def count_lines(text: bytes) -> int:

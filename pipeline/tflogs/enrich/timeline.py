@@ -62,9 +62,9 @@ class Timed(NamedTuple):
 
 
 class Timeline:
-    def __init__(self, received_at: int) -> None:
-        self._received_at = received_at
-        self._run = 1
+    def __init__(self, received_at: int, first_run: int = 1, first_seq: int = 0) -> None:
+        self._received_at, self._first_seq = received_at, first_seq
+        self._run = first_run
         self._run_has_records = False
         self._is_erased = False  # the run is only a placeholder, so whatever follows is another
         self._console_runs = ConsoleRuns()
@@ -104,7 +104,7 @@ class Timeline:
                 first -= 1
             bounds += self._console_bounds(records, is_record, range(run_start, first))
             is_erased = version["version"] == ERASED_VERSION
-            if self._run_has_records or self._is_erased or (is_erased and records.first_seq + first):
+            if self._run_has_records or self._is_erased or (is_erased and records.first_seq + first > self._first_seq):
                 bounds.append(first)
             self._run_has_records, self._is_erased, run_start = not is_erased, is_erased, row + 1
         bounds += self._console_bounds(records, is_record, range(run_start, len(records)))

@@ -41,6 +41,7 @@ class Extent:
     run_id: str
     first_line: int
     seen_at: int
+    first_seq: int = 0
     started_at: int | None = None
     ended_at: int | None = None
     last_seen_at: int = 0
