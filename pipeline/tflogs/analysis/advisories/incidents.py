@@ -15,6 +15,8 @@ OPEN_END = np.iinfo(np.int64).max
 _MIN_EVIDENCE = 10
 _MIN_FAILURES = 3
 _MAX_PERIODS = 20
+# The numbers of failures that a window can hold, each about a fifth more than the last.
+_WINDOW_SIZES = np.unique(np.geomspace(2, 2**32, 125).round().astype(np.int64))
 _MAX_TAIL = 6 * HOUR
 # A period is over once the runs after it, which would have had so many failures at its rate, have had few.
 _EXPECTED_FAILURES, _MAX_FAILURES_AFTER = 8, 2
@@ -81,7 +83,7 @@ def _densest_window(cell: Integers, time: Integers, failed: Flags) -> tuple[int,
     all_times, expected_sum = time[telling][order], np.append(0, np.cumsum(rate[cell[telling][order]]))
     before, through = (expected_sum[np.searchsorted(all_times, times, side)] for side in ("left", "right"))
 
-    sizes = np.unique(np.geomspace(2, total, 4 * total.bit_length()).round().astype(np.int64))
+    sizes = _WINDOW_SIZES[: np.searchsorted(_WINDOW_SIZES, total) + 1]
     first = np.arange(total)[:, None]
     last = np.minimum(first + sizes - 1, total - 1)
     seen = last - first + 1
