@@ -42,7 +42,9 @@ def advisories_at(history, moment):
     faults = {fault: place[uses[kept[uses]]] for fault, uses in history.faults.items() if kept[uses].any()}
     histories = [replace(history, **columns, faults=faults)]
     blames = attribute(find_all(histories).blamed, histories)
-    return {one.comparison.case.fault: one.confidence for one in sorted(blames, key=lambda one: one.confidence != "early")}
+    return {
+        one.comparison.case.fault: one.confidence for one in sorted(blames, key=lambda one: one.confidence != "early")
+    }
 
 
 def batch_ends(runs):
