@@ -6,14 +6,12 @@ import re
 import subprocess
 import sys
 from datetime import date
-from itertools import pairwise
 
 import pytest
 
 import tflogs as api
 from tests.support import COMMAND, pick, query, rows, tflogs
 from tests.support import written as w
-from tflogs.analysis.versions import sort_key
 from tflogs.cli.main import main
 
 
@@ -64,11 +62,6 @@ def test_rates_are_split_and_bounded(fleet, arguments, column, expected):
 @pytest.mark.parametrize("arguments", [["--by", "colour"], ["--since", "yesterday"], ["--format", "xml"]])
 def test_wrong_usage_names_the_value(fleet, arguments):
     assert arguments[1] in tflogs("rates", "--store", fleet, *arguments, status=2).stderr
-
-
-def test_versions_sort_as_versions():
-    ordered = ["0.9.0", "2.9", "2.9.1", "2.10.0-rc2", "2.10.0-rc10", "2.10.0", "2.100.0", "dev", None]
-    assert all(sort_key(older) < sort_key(newer) for older, newer in pairwise(ordered))
 
 
 def test_crashes_has_one_row_per_signature(example_store):

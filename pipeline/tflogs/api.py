@@ -10,13 +10,13 @@ from tflogs.analysis import crashes, events, rates
 from tflogs.analysis.advisories.assessment import Assessment
 from tflogs.analysis.advisories.schemas import ADVISORIES, INCIDENTS, VERSIONS
 from tflogs.analysis.frames import frame
-from tflogs.analysis.periods import Moment, parse_moment
 from tflogs.analysis.relations import Scope
 from tflogs.analysis.triage import Triage
 from tflogs.errors import UsageError
 from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database, Period
 from tflogs.tables import ENRICHED
+from tflogs.text.times import Moment, parse_moment
 
 Names = str | Sequence[str]
 

@@ -59,7 +59,7 @@ def table(report, name):
 def comparable(rows, columns):
     def cell(value):
         try:
-            return f"{float(value):.9f}" if not isinstance(value, bool) else str(value)
+            return f"{float(value):.9f}" if not isinstance(value, bool) else str(value).lower()
         except (TypeError, ValueError):
             return value or ""
 
@@ -154,7 +154,7 @@ def test_a_log_without_times_does_not_decide_the_latest_week(store, tmp_path):
 def test_later_weeks_and_mutes_are_no_call_to_act(fleet, tmp_path):
     assert "Pin " not in (write(fleet, tmp_path, "2026-W10") / "summary.md").read_text()
     assert "Pin " not in (write(fleet, tmp_path, "2026-W11", "--mute", NEW_BUG) / "summary.md").read_text()
-    assert pick(table(tmp_path, "regressions"), "muted", "crashed_runs") == [("True", "30")]
+    assert pick(table(tmp_path, "regressions"), "muted", "crashed_runs") == [("true", "30")]
 
 
 def test_crashes_that_are_fixed_call_for_one_upgrade(store, tmp_path):

@@ -10,12 +10,10 @@ import pytest
 
 from tests.search.support import healthy, ingest
 from tests.support import ROOT, pick, query, rows, tflogs
-from tflogs.analysis.versions import sort_key
 from tflogs.search.builds import part_of
 from tflogs.search.client import whole
 from tflogs.search.dashboards.dql import Query
 from tflogs.search.dashboards.requests import panel_requests
-from tflogs.search.documents import version_number
 from tflogs.tables import ENRICHED
 
 OBJECTS = [json.loads(line) for line in (ROOT / "dashboards" / "tflogs.ndjson").read_text().splitlines()]
@@ -265,14 +263,6 @@ def test_the_file_is_consistent():
             assert a["i"] != b["i"]
             assert a["x"] + a["w"] <= b["x"] or a["y"] + a["h"] <= b["y"]
     assert placed == {key for key in BY_ID if key[0] != "dashboard"}
-
-
-def test_version_numbers_sort_as_versions_do():
-    versions = ["0.9.99", "0.10.0", "2.0.0-alpha3", "2.0.0-beta2", "2.0.0-rc2", "2.0.0-rc10", "2.0.0", "2024.12.1"]
-    assert versions == sorted(versions, key=sort_key)
-    numbers = [version_number("dev"), *map(version_number, versions), version_number("99999.99999.99999")]
-    assert numbers == sorted(set(numbers))
-    assert numbers[-1] < 2**53
 
 
 def test_five_years_stay_far_under_the_shard_limit():

@@ -1,7 +1,7 @@
 import pytest
 
 from tflogs.errors import UsageError
-from tflogs.links import Links
+from tflogs.text.links import Links
 
 LINKS = Links.of("https://example.com/tflogs/")
 

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from tflogs.analysis.advisories.regressions import ENOUGH_RUNS
 from tflogs.analysis.advisories.wording import provider_name
-from tflogs.analysis.versions import sort_key
 from tflogs.tables import Row
 from tflogs.text import counted, percent
+from tflogs.text.versions import sort_key
 
 # The style sheet has a colour for each of these marks, and one more for all other versions together.
 _MARKS = "■●▲◆▼"

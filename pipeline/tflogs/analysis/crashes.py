@@ -4,9 +4,9 @@ import pyarrow as pa
 
 from tflogs.analysis.relations import EVERYTHING, Scope, with_namespace
 from tflogs.analysis.triage import Triage, split_namespace, with_namespace_in
-from tflogs.analysis.versions import sort_key
 from tflogs.errors import TflogsError
 from tflogs.store.query import Database, Period
+from tflogs.text.versions import sort_key
 
 # The table with `provider_namespace`. Crashes of the core have no row in `provider_runs`.
 CRASHES_WITH_NAMESPACE = with_namespace(

@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from tflogs.analysis.relations import EVERYTHING, SETTLED, Scope, with_namespace
 from tflogs.analysis.statistics import wilson_interval
-from tflogs.analysis.versions import sort_key
 from tflogs.errors import UsageError
 from tflogs.store.query import Database, Period
 from tflogs.tables import Row
+from tflogs.text.versions import sort_key
 
 # What a rate can be split by, as SQL over `provider_runs p` and `runs r`.
 DIMENSIONS = {

@@ -1,7 +1,6 @@
 """The options of upkeep that its commands share with `tflogs schedule` and `tflogs serve`."""
 
 import functools
-import re
 from collections.abc import Callable
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
@@ -11,27 +10,26 @@ import click
 from tflogs.cli.settings import F, option
 from tflogs.errors import UsageError
 from tflogs.search.settings import Cluster
+from tflogs.text.times import MAX_DURATION, parse_duration
 
 if TYPE_CHECKING:
     from tflogs.maintenance.prune import Retention
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "y": 366 * 86_400}
-_LONGEST = timedelta(days=366 * 100)
 _LEAST_GRACE_BESIDE_A_SERVER = timedelta(seconds=10)
 
 
 def _duration(_context: click.Context, _parameter: click.Parameter, text: str) -> timedelta | None:
     if text in ("never", "forever"):
         return None
-    parts = re.fullmatch(r"(\d{1,6})([smhdwy])", "0s" if text == "0" else text)
-    if not parts or (seconds := int(parts[1]) * _SECONDS[parts[2]]) > _LONGEST.total_seconds():
-        raise click.BadParameter(f"{text!r} is no duration; write it like 90s, 5m, 12h, 30d, 8w or 2y")
-    return timedelta(seconds=seconds)
+    try:
+        return parse_duration(text)
+    except UsageError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def _grace(context: click.Context, parameter: click.Parameter, text: str) -> timedelta:
     duration = _duration(context, parameter, text)
-    return _LONGEST if duration is None else duration
+    return MAX_DURATION if duration is None else duration
 
 
 def _interval(context: click.Context, parameter: click.Parameter, text: str) -> timedelta | None:

@@ -6,10 +6,10 @@ from datetime import datetime
 import click
 from click.core import ParameterSource
 
-from tflogs.analysis.periods import parse_moment
 from tflogs.cli.settings import F, LinesType, option
 from tflogs.errors import UsageError
-from tflogs.links import Links
+from tflogs.text.links import Links
+from tflogs.text.times import parse_moment
 
 
 def _moment(context: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:

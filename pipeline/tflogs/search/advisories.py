@@ -16,10 +16,11 @@ from tflogs.search.builds import Part
 from tflogs.search.bulk import Tally, write_all
 from tflogs.search.client import Json
 from tflogs.search.cursor import Lease
-from tflogs.search.documents import plain_rows, release_fields, version_number
+from tflogs.search.documents import plain_rows, release_fields
 from tflogs.search.mappings import ADVISORIES, SORT_KEYS
 from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database, Period
+from tflogs.text.versions import version_number
 
 PART = Part(ADVISORIES.name)
 

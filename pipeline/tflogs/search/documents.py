@@ -16,6 +16,7 @@ from tflogs.enrich.fields import parse_fields
 from tflogs.search.client import Json
 from tflogs.search.mappings import SORT_KEYS, fields, run_columns
 from tflogs.tables import CRASHES, EVENTS, LABELS, PROVIDER_RUNS, RUNS, TEXT, TIME, Table, Type
+from tflogs.text.versions import version_number
 
 # Highlighting a longer text fails the whole search.
 _MOST_TEXT_CHARS = 999_999
@@ -23,7 +24,6 @@ _MOST_TEXT_CHARS = 999_999
 _MOST_FIELDS, _MOST_FIELD_CHARS = 100, 1024
 _ROWS_AT_ONCE = 2000
 _LINES_BEFORE, _LINES_AFTER = 50, 150
-_VERSION = re.compile(r"(\d{1,9})(?:\.(\d{1,9}))?(?:\.(\d{1,9}))?(?:-([a-z])\D*(\d{0,9}))?", re.ASCII)
 # Nine documents in ten are events, and a struct is made and encoded in a fraction of the time of a dict.
 _EVENT_FIELDS = [column.name for column in fields(EVENTS)]
 _Event = msgspec.defstruct("_Event", [(name, Any, None) for name in _EVENT_FIELDS], omit_defaults=True, gc=False)
@@ -34,17 +34,6 @@ class Faults(NamedTuple):
 
     core_crashes: set[str]  # the ids of the runs
     errors: set[tuple[str, str | None, str | None]]  # each run's id, provider and version
-
-
-@lru_cache(4096)
-def version_number(version: str) -> int:
-    """Rises with the version, and is exact in the double that aggregations compute with. 0 for what is no version."""
-    parts = _VERSION.match(version.lower())
-    if not parts:
-        return 0
-    major, minor, patch, count = (min(int(part or 0), 8999) for part in parts.group(1, 2, 3, 5))
-    stage = (ord(parts[4]) - ord("a")) * 300 + min(count, 299) if parts[4] else 9999
-    return ((major * 10_000 + minor) * 10_000 + patch) * 10_000 + stage
 
 
 def plain_rows(table: Table, rows: pa.Table) -> Iterator[Json]:

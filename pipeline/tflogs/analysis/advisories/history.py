@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from tflogs.analysis.relations import with_namespace
 from tflogs.analysis.statistics import Flags, Floats, Integers
-from tflogs.analysis.versions import is_version, sort_key
 from tflogs.store.query import Period, Queries
 from tflogs.tables import Row
+from tflogs.text.versions import is_version, sort_key
 
 # The values of `changed`. An apply whose log hides its changes is compared only with others of its kind.
 UNCHANGED, MAYBE_CHANGED, CHANGED = range(3)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tflogs.analysis.advisories.questions import Comparison
 from tflogs.analysis.statistics import Contrast
-from tflogs.analysis.versions import is_prerelease
+from tflogs.text.versions import is_prerelease
 
 _MIN_EVIDENCE = 10
 _MIN_RUNS = 3

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tflogs.analysis.advisories.public import Advisory
-from tflogs.analysis.versions import sort_key
+from tflogs.text.versions import sort_key
 
 _CORE_PACKAGES = {"terraform": "hashicorp/terraform", "opentofu": "opentofu/opentofu"}
 # Names and versions come from logs. One with other characters is in no registry, and could be read as a pattern.

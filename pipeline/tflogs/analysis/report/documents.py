@@ -1,6 +1,5 @@
 """The files of a report: the page, its summary in Markdown, and its tables as CSV."""
 
-import csv
 import io
 from datetime import UTC, datetime
 from typing import Any
@@ -16,7 +15,8 @@ from tflogs.analysis.triage import Triage
 from tflogs.enrich.verdict import UNCOUNTED_REASONS
 from tflogs.store.query import Database
 from tflogs.tables import Row
-from tflogs.text import counted, duration, markdown_text, percent, spreadsheet_text
+from tflogs.text import counted, duration, markdown_text, percent
+from tflogs.text.csv_rows import write_csv
 
 PAGE = "index.html"
 TEMPLATE = "report.html"
@@ -123,11 +123,5 @@ def _rate_line(row: Row) -> str:
 
 def _csv(columns: list[str], rows: list[Row]) -> str:
     out = io.StringIO()
-    csv.writer(out, lineterminator="\n").writerows([columns, *(map(_cell, row.values()) for row in rows)])
+    write_csv(out, columns, (row.values() for row in rows))
     return out.getvalue()
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, str | list):
-        return spreadsheet_text(value if isinstance(value, str) else ", ".join(value))
-    return value.isoformat() if isinstance(value, datetime) else value

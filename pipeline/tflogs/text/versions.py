@@ -1,0 +1,49 @@
+"""Puts versions in order: 2.9.0, 2.10.0-beta1, 2.10.0-rc2, 2.10.0-rc10, 2.10.0."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+_VERSION = re.compile(r"(?P<release>\d{1,18}(?:\.\d{1,18})*)(?P<suffix>[^+]*)", re.ASCII)
+_STAGE = re.compile(r"-([a-z])\D*(\d{0,9})", re.ASCII)
+
+
+class VersionKey(NamedTuple):
+    """The parts of a version, in the order in which they decide."""
+
+    is_no_version: bool
+    release: tuple[int, ...]
+    is_final: bool
+    suffix: str  # with each number padded, so that rc2 comes before rc10
+
+
+def sort_key(version: str | None) -> VersionKey:
+    """A key that sorts as the versions do. What is no version comes last."""
+    parts = _VERSION.match(version or "")
+    if not parts:
+        return VersionKey(True, (), not version, version or "")
+    release = tuple(map(int, parts["release"].split(".")))
+    suffix = re.sub(r"\d+", lambda number: number[0].zfill(10), parts["suffix"].lower())
+    return VersionKey(False, release + (0,) * (3 - len(release)), not suffix, suffix)
+
+
+@lru_cache(4096)
+def version_number(version: str) -> int:
+    """`sort_key` as a number that a double holds exactly, for OpenSearch to sort by. It is 0 for what is no version."""
+    key = sort_key(version)
+    if key.is_no_version:
+        return 0
+    major, minor, patch = (min(part, 8999) for part in key.release[:3])
+    stage = 9999
+    if prerelease := _STAGE.match(re.sub(r"(?<!\d)0+(?=\d)", "", key.suffix)):
+        stage = (ord(prerelease[1]) - ord("a")) * 300 + min(int(prerelease[2] or 0), 299)
+    return ((major * 10_000 + minor) * 10_000 + patch) * 10_000 + stage
+
+
+def is_version(version: str | None) -> bool:
+    """Whether the text has a place in the order. A local build such as `dev` has none."""
+    return bool(_VERSION.match(version or ""))
+
+
+def is_prerelease(version: str) -> bool:
+    return "-" in version.partition("+")[0]
