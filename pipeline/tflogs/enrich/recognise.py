@@ -3,9 +3,8 @@
 import codecs
 import re
 
-import re2
-
 from tflogs.errors import BadInputError, UnrelatedFileError
+from tflogs.redact.line_pattern import LinePattern
 from tflogs.redact.normalize.line_tags import without_tags
 from tflogs.wire.magic_numbers import BZIP2, GZIP, XZ, ZIP, ZSTD, is_tar
 
@@ -48,7 +47,7 @@ SIGNS = {
 _OPENING = re.compile(rb"\s*(?:Error: |panic: |fatal error: |\* [a-z][\w.-]*_\w+\.[\w.\[\]-]+: )")
 
 # Not Hyperscan: a log shows itself in its first lines, and compiling these would take a quarter of a second.
-_ANY_SIGN = re2.compile(("(?m)" + "|".join(SIGNS)).encode())
+_ANY_SIGN = LinePattern("|".join(SIGNS))
 # A line of JSON or CSV that no wrapper of `redact` fits. The log in its strings would be misread.
 _QUOTING = re.compile(rb'^(?:[ \t]*+(?:"[\w@]+": ?|\[?\{ ?"(?!@))|\d{13},).*', re.MULTILINE)
 
@@ -58,10 +57,10 @@ def shows_terraform(lines: bytes, *, at_start: bool = True) -> bool:
     lines = without_tags(lines)
     if at_start and _OPENING.match(lines):
         return True
-    if not (sign := _ANY_SIGN.search(lines)):
+    if not (sign := next(_ANY_SIGN.spans(lines), None)):
         return False
-    is_quoted = _QUOTING.match(lines, lines.rfind(b"\n", 0, sign.start()) + 1)
-    return not is_quoted or _ANY_SIGN.search(_QUOTING.sub(b"", lines)) is not None
+    is_quoted = _QUOTING.match(lines, lines.rfind(b"\n", 0, sign[0]) + 1)
+    return not is_quoted or _ANY_SIGN.finds(_QUOTING.sub(b"", lines))
 
 
 class Recogniser:
@@ -83,7 +82,7 @@ class Recogniser:
         self._returns += 0 if self._has_line_break else original.count(b"\r")
         if not self._is_binary and not self._ends_lines_in_cr:
             self.is_log = shows_terraform(lines, at_start=not self.has_text)
-            self._quotes_a_log = self._quotes_a_log or (not self.is_log and bool(_ANY_SIGN.search(lines)))
+            self._quotes_a_log = self._quotes_a_log or (not self.is_log and _ANY_SIGN.finds(lines))
         self.has_text = self.is_log or self.has_text or bool(without_tags(lines).strip())
 
     @property

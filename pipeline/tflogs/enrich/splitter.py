@@ -14,12 +14,12 @@ from tflogs.enrich.log_rules import MOST_NOTICES, NOTICES
 from tflogs.enrich.loggers import read_loggers
 from tflogs.enrich.records import Hits, Records
 from tflogs.enrich.triggers import scan
-from tflogs.redact.scan import within_lines
+from tflogs.redact.line_pattern import LinePattern
 
 # Real records reach 1.2 MB.
 MAX_RECORD_BYTES = 2 << 20
 _NOTICES = tuple(notice.encode() for notice in NOTICES)
-_SHOWS_CONSOLE = within_lines(SHOWS_CONSOLE)
+_SHOWS_CONSOLE = LinePattern(SHOWS_CONSOLE)
 _OPENS_STRETCH = re.compile(OPENS_STRETCH.encode()).match
 
 
@@ -160,7 +160,7 @@ def _showing_console(text: Text, lines: _Lines, rows: Ints) -> Ints:
     strings = text.slices(lines.starts[rows], np.minimum(lines.ends[rows] + 1, len(text.bytes))).cast(pa.string())
     bounds = offsets(strings)
     joined = strings.buffers()[2][: bounds[-1]].to_pybytes().replace(SOFT_BREAK, b"\n")
-    return rows[bounds.searchsorted([match.start() for match in _SHOWS_CONSOLE.finditer(joined)])]
+    return rows[bounds.searchsorted([start for start, _end in _SHOWS_CONSOLE.spans(joined)])]
 
 
 def _notices_before(text: Text, message_starts: Ints) -> int:

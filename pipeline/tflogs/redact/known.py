@@ -4,11 +4,10 @@ import base64
 import json
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from urllib.parse import quote, quote_plus
 
-import re2
-
-from tflogs.redact.scan import within_lines
+from tflogs.redact.line_pattern import LinePattern
 from tflogs.redact.syntax import BOX_MARGIN, SECRET_MASK, Span, compiled, line_end
 
 # Such a value may spell anything by chance, so it is masked only where it stands alone, in text that can quote one.
@@ -19,25 +18,29 @@ _CORE_RECORD = (
 )
 _MAX_WRAPPED_WORDS = 64
 _MIN_FRAGMENT = 8
+# The engine limits the size of a pattern.
+_MAX_PATTERN_CHARACTERS, _MAX_LITERAL_CHARACTERS = 20_000, 4096
 
 
 class KnownValues:
     def __init__(self, values: Sequence[str]) -> None:
         self._common = {value.encode() for value in values if _COMMON.fullmatch(value)}
         forms = sorted({form for value in values for form in _forms(value)}, key=len, reverse=True)
-        self._anywhere = within_lines("|".join(map(re2.escape, forms)))
+        self._anywhere = [LinePattern(any_form) for any_form in _alternations(forms)]
         self._phrases = [value.encode().split() for value in values if 1 < len(value.split()) <= _MAX_WRAPPED_WORDS]
-        ends = "|".join(sorted({re2.escape(word.decode()) for words in self._phrases for word in words}))
-        self._at_a_break = within_lines(rf"(?:{ends}) *$|^[^0-9A-Za-z]{{0,20}}(?:{ends})") if ends else None
+        words = sorted({word.decode() for words in self._phrases for word in words})
+        self._at_a_break = [
+            LinePattern(rf"(?:{ends}) *$|^[^0-9A-Za-z]{{0,20}}(?:{ends})") for ends in _alternations(words)
+        ]
 
     def spans(self, lines: bytes) -> Iterator[Span]:
-        for match in self._anywhere.finditer(lines):
-            if match[0] not in self._common or _stands_as_a_value(lines, *match.span()):
-                yield *match.span(), SECRET_MASK
+        for start, end in chain.from_iterable(pattern.spans(lines) for pattern in self._anywhere):
+            if lines[start:end] not in self._common or _stands_as_a_value(lines, start, end):
+                yield start, end, SECRET_MASK
         end = -1
-        for match in self._at_a_break.finditer(lines) if self._at_a_break else ():
-            if match.start() > end:
-                start, end = _line_around(lines, match.start())
+        for place in sorted(place for pattern in self._at_a_break for place, _end in pattern.spans(lines)):
+            if place > end:
+                start, end = _line_around(lines, place)
                 yield from self._wrapped_parts(lines, start, end)
 
     def _wrapped_parts(self, lines: bytes, start: int, end: int) -> Iterator[Span]:
@@ -57,6 +60,22 @@ class KnownValues:
                     yield start, start + len(tail), SECRET_MASK
 
 
+def _alternations(literals: Sequence[str]) -> Iterator[str]:
+    """Yields patterns that together match all of the literals. A very long one is matched in parts."""
+    batch: list[str] = []
+    size = 0
+    for literal in literals:
+        last_start = max(len(literal) - _MAX_LITERAL_CHARACTERS, 0)
+        for start in range(0, last_start, _MAX_LITERAL_CHARACTERS):
+            yield re.escape(literal[start : start + _MAX_LITERAL_CHARACTERS])
+        batch.append(re.escape(literal[last_start:]))
+        if (size := size + len(batch[-1].encode())) > _MAX_PATTERN_CHARACTERS:
+            yield "|".join(batch)
+            batch, size = [], 0
+    if batch:
+        yield "|".join(batch)
+
+
 def _forms(value: str) -> Iterator[str]:
     """Yields each line of the value as it is and as it is quoted, and the whole of it encoded."""
     lines = [line for line in map(str.strip, value.splitlines()) if len(line) > 5 and not line.startswith("-----")]
@@ -69,7 +88,6 @@ def _forms(value: str) -> Iterator[str]:
     if lines and len(value) <= 4096:
         yield from (quote_plus(value), quote(value), quote(value, safe=""), quote(value, safe="$&+=:@"))
         yield from (form for form in _in_base64(value.encode()) if len(form) >= _MIN_FRAGMENT)
-    yield "\0"  # so that the pattern is never empty
 
 
 def _in_base64(value: bytes) -> Iterator[str]:

@@ -45,7 +45,7 @@ class Masker:
         spans = [span for span in found if span[2] != SECRET_MASK]
         spans += outside_names([span for span in found if span[2] == SECRET_MASK], lines)
         for pattern in self._user_patterns:
-            spans += _find_user_secrets(pattern, lines)
+            spans += ((start, end, SECRET_MASK) for start, end in pattern.group_spans(lines) if start < end)
         return _replace(lines, spans)
 
     def _spans(self, lines: bytes, ends: Mapping[str, list[int]], state: State) -> Iterator[Span]:
@@ -82,13 +82,6 @@ def _rules_by_trigger(bodies: bool, scripts: bool) -> Mapping[str, list[Rule]]:
 
 # A job has one set of values, and a redactor for each stream and label.
 _known_values = lru_cache(maxsize=2)(KnownValues)
-
-
-def _find_user_secrets(pattern: "re.Pattern[bytes]", lines: bytes) -> Iterator[Span]:
-    for match in pattern.finditer(lines):
-        for start, end in map(match.span, range(1, pattern.groups + 1) if pattern.groups else [0]):
-            if start < end:
-                yield start, end, SECRET_MASK
 
 
 def _is_in_quoted_field(lines: bytes, position: int) -> bool:

@@ -1,15 +1,13 @@
 """What a user decides about redaction."""
 
-import re
 from collections.abc import Collection
 from functools import cache
 from typing import Self
 
 import msgspec
-import re2
 
 from tflogs.errors import UsageError
-from tflogs.redact.scan import within_lines
+from tflogs.redact.line_pattern import LinePattern
 
 _HTTP_BODIES, _SCRIPT_OUTPUT, _PROVIDER_TEXT = "http-bodies", "script-output", "provider-text:"
 
@@ -50,12 +48,12 @@ class Policy(msgspec.Struct, frozen=True):
 
 
 @cache
-def compile_user_pattern(pattern: str) -> "re.Pattern[bytes]":
+def compile_user_pattern(pattern: str) -> LinePattern:
     """Compiles a `--redact` pattern, or raises UsageError."""
     try:
-        expression = within_lines(pattern)  # a match over a line break would depend on where the input was cut
-    except re2.error as error:
-        raise UsageError(f"redaction pattern {pattern!r}: {error.args[0].decode()}") from None
-    if expression.search(b""):
+        expression = LinePattern(pattern)  # a match over a line break would depend on where the input was cut
+    except ValueError as error:
+        raise UsageError(f"redaction pattern {pattern!r}: {error}") from None
+    if expression.finds(b""):
         raise UsageError(f"redaction pattern {pattern!r} matches the empty string")
     return expression

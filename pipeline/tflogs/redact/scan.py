@@ -3,14 +3,12 @@
 Rule tables use it to pick the few places that deserve a look from Python.
 """
 
-import re
 import threading
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import cast
 
 import hyperscan
-import re2
 
 # For a few dozen literals Hyperscan picks a matcher that stops at many near misses. These occur in no UTF-8, and make
 # it pick the one for large sets, which is faster on logs.
@@ -79,12 +77,3 @@ class Scanner:
 
     def _scan(self, text: bytes | memoryview, note: Callable[[int, int, int, int, object], bool | None]) -> None:
         self._database.scan(cast(bytes, [text]), note, scratch=self._scratch)  # the stub knows only single blocks
-
-
-def within_lines(pattern: str) -> "re.Pattern[bytes]":
-    """An RE2 pattern that matches no line break, and takes `^` and `$` for the ends of a line."""
-    options = re2.Options()
-    options.log_errors = False
-    options.never_nl = True
-    compiled: re.Pattern[bytes] = re2.compile(b"(?m)" + pattern.encode(), options)
-    return compiled

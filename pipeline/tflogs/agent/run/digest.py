@@ -9,9 +9,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
 import msgspec
-import re2
 
 from tflogs.agent.spool import Spool
+from tflogs.redact.line_pattern import LinePattern
 from tflogs.wire.protocol import DIGEST_NUMBER, MAX_DIGEST_PARTS, Chunk, pack, unpack
 
 # A few chunks are sent as quickly as their digest.
@@ -40,7 +40,7 @@ DECISIVE = {
 _TRACE_START = r"(?i:panic): |fatal error: |SIG[A-Z]+: |goroutine \d+ [^\n]{0,80}\[running"
 _TRACE = re.compile(rb"(?:.*\n){0,500}")
 _RECORD = re.compile(rb'.*\n(?:(?!\d{4}[-/]\d\d[-/]\d\d[T ]|\{"@).*\n){0,100}')
-_SIGNS = re2.compile("|".join([*DECISIVE, _TRACE_START]).encode())
+_SIGNS = LinePattern("|".join([*DECISIVE, _TRACE_START]))
 _IS_TRACE_START = re.compile(_TRACE_START.encode())
 
 
@@ -80,7 +80,7 @@ def digest_of(chunks: Iterable[Chunk]) -> Chunk | None:
 def _decisive_lines(text: bytes, in_trace: bool) -> tuple[bytes, bool]:
     """Also return whether a trace may go on in the next text."""
     kept, end, trace_end = [], 0, 0
-    signs = [(sign.start(), bool(_IS_TRACE_START.match(sign[0]))) for sign in _SIGNS.finditer(text)]
+    signs = [(place, bool(_IS_TRACE_START.match(text, place))) for place, _end in _SIGNS.spans(text)]
     for place, starts_trace in [(0, True), *signs] if in_trace and text else signs:
         start = text.rfind(b"\n", 0, place) + 1
         found = (_TRACE if starts_trace else _RECORD).match(text, start)

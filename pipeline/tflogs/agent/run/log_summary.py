@@ -3,14 +3,13 @@
 import re
 from typing import NamedTuple
 
-import re2
-
 from tflogs.enrich.addresses import provider_of
+from tflogs.redact.line_pattern import LinePattern
 
 VERSION_LINE = re.compile(rb'(?:\[INFO\] +|"@message":")(Terraform|OpenTofu) version: v?(\d+\.\d+[\w.+-]*)')
-_SIGNS = re2.compile(
-    rb"(?:Terraform|OpenTofu) version: |plugin started|plugin process exited|client automatic mTLS|provider logger"
-    rb"|CLI command args: |backend/local: starting "
+_SIGNS = LinePattern(
+    r"(?:Terraform|OpenTofu) version: |plugin started|plugin process exited|client automatic mTLS|provider logger"
+    r"|CLI command args: |backend/local: starting "
 )
 _PLUGIN = re.compile(rb'(?:\] +(?:provider|plugin): |"@message":")plugin (started|process exited)')
 _PATH = re.compile(rb'\b(?:path|plugin)(?:=|":)"?([^"]*?terraform-provider-[^\s"]*)')
@@ -42,8 +41,8 @@ class LogSummary:
         self._running_in_earlier_runs: set[bytes] = set()
 
     def feed(self, lines: bytes) -> None:
-        for sign in _SIGNS.finditer(lines):
-            line = lines[lines.rfind(b"\n", 0, sign.start()) + 1 : lines.find(b"\n", sign.end())]
+        for start, end in _SIGNS.spans(lines):
+            line = lines[lines.rfind(b"\n", 0, start) + 1 : lines.find(b"\n", end)]
             if version := VERSION_LINE.search(line):
                 self._has_version = True
                 self._seen_in_this_run.clear()

@@ -8,8 +8,7 @@ it prints that unit's stderr again, up to three times.
 import re
 from dataclasses import dataclass
 
-import re2
-
+from tflogs.redact.line_pattern import LinePattern
 from tflogs.redact.normalize.line_tags import REPRINTED, STDERR, STDOUT, Line, folder_unit
 from tflogs.redact.normalize.prefixes import CLOCK, TIME
 from tflogs.redact.normalize.wrappers import iso_time
@@ -50,7 +49,7 @@ _VERSION = r"(?:Terraform|OpenTofu) version: v?\d[\w.+-]*"
 _FAILURE = r"(?:Error: |panic: |fatal error: )"
 # The lines by which a reprint is known to repeat something.
 _LANDMARK = rf"{_VERSION}|(?:^|│ ){_FAILURE}[^\n]{{0,200}}".encode()
-_FIND_LANDMARK, _ANY_LANDMARK = re.compile(_LANDMARK).search, re2.compile(b"(?m)" + _LANDMARK).search
+_FIND_LANDMARK, _ANY_LANDMARK = re.compile(_LANDMARK).search, LinePattern(_LANDMARK.decode()).finds
 _STARTS_PROCESS = re.compile(_VERSION.encode()).match
 _STARTS_FAILURE = re.compile(
     rf"╷|│|!{{10}}|{_FAILURE}|Stack trace from |goroutine \d|SIG[A-Z]+: |runtime: (?:out of memory|goroutine )".encode()
@@ -109,7 +108,7 @@ class TerragruntConsole:
 
     def note_plain(self, lines: bytes) -> None:
         """Takes many lines at once that the prefilter passed, before Terragrunt is noticed. They need no change."""
-        self._had_landmark_before = self._had_landmark_before or bool(_ANY_LANDMARK(lines))
+        self._had_landmark_before = self._had_landmark_before or _ANY_LANDMARK(lines)
 
     def read(self, line: Line) -> Line | None:
         """Returns the line as Terraform wrote it, with its unit; None if it is a repeat."""
