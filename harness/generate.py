@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tflogs import tables
 from tflogs.enrich.verdict import UNCOUNTED_REASONS
-from tflogs.search import mappings
+from tflogs.search import mappings, permissions
 from tflogs.search.dashboards.objects import ndjson
 
 ROOT = Path(__file__).parent.parent
@@ -62,6 +62,10 @@ def generated():
         "schemas/README.md": column_reference(),
         **{f"schemas/{table.name}.schema.json": json_schema(table) for table in tables.ENRICHED},
         **index_templates(),
+        **{
+            f"deploy/opensearch/{name}.json": json.dumps(role, indent=2) + "\n"
+            for name, role in permissions.roles("tflogs").items()
+        },
         "dashboards/tflogs.ndjson": ndjson("tflogs"),
     }
 

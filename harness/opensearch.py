@@ -15,7 +15,11 @@ CURRENT, OLDEST = "3.5.0", "2.19.1"
 NOBODY = 65534
 # For a short life: the quick compiler alone halves the time to start.
 QUICK_JVM = "-Xms512m -Xmx512m -XX:TieredStopAtLevel=1"
-SETTINGS = {"discovery.type": "single-node", "cluster.routing.allocation.disk.threshold_enabled": "false"}
+SETTINGS = {
+    "discovery.type": "single-node",
+    "cluster.routing.allocation.disk.threshold_enabled": "false",
+    "node.attr.zone": "a",
+}
 START_SECONDS = 600
 
 

@@ -64,7 +64,7 @@ class Indices:
         counts = (f"(select count(*) from {table.name}) as {table.name}" for table in ENRICHED)
         return query(self.store, f"select {', '.join(counts)}")[0]
 
-    def assert_level(self):
+    def assert_in_sync(self):
         assert self.counts() == self.stored_counts()
         events = [(one["run_id"], one["seq"], one["message"]) for one in self.documents("events")]
         stored = query(self.store, "select run_id, seq, message from events")

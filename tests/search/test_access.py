@@ -147,10 +147,19 @@ def test_requests_are_signed_for_aws(monkeypatch):
     assert signed == signature(heard[0], "testsecret", scope, names)
 
 
-def test_a_refused_login_is_not_waited_out(example_store):
-    with stub({"error": {"type": "security_exception", "reason": "no permissions"}}, 403) as (url, heard):
-        result = tflogs("index", "--store", example_store, "--opensearch", url, status=1)
-    assert "HTTP 403: security_exception: no permissions" in result.stderr
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        ({"error": {"type": "security_exception", "reason": "no permissions for []"}}, "no permissions for []"),
+        ({"Message": "User: ana is not authorized to perform: es:ESHttpGet"}, "es:ESHttpGet"),
+    ],
+)
+def test_a_refusal_names_the_request_and_its_permission_and_is_not_waited_out(example_store, answer, cause):
+    with stub(answer, 403) as (url, heard):
+        error = tflogs("index", "--store", example_store, "--opensearch", url, status=1).stderr
+    assert f"{url}: GET /tflogs.*/_alias was refused: HTTP 403: " in error
+    assert cause in error
+    assert "It needs the index permission indices:admin/aliases/get; see the role in deploy/opensearch/" in error
     assert len(heard) == 1
 
 

@@ -11,9 +11,9 @@ from harness.servers import eventually, free_port
 from tests.search.support import Arriving, crashed, erase, healthy, ingest
 from tests.support import COMMAND, query, tflogs
 from tests.support.written import record
-from tflogs.search import bulk, cursor, indexer, mappings, patience, sending
+from tflogs.search import bulk, cursor, indexer, mappings, retries, sending
 from tflogs.search.client import UnavailableError
-from tflogs.search.following import follow
+from tflogs.search.following import IndexFollower
 from tflogs.search.indexer import Indexer
 from tflogs.search.settings import Cluster
 from tflogs.store.delta import DeltaStore
@@ -23,7 +23,14 @@ from tflogs.tables import RUNS
 @contextmanager
 def following(folder, cluster):
     stop, statuses = threading.Event(), []
-    thread = threading.Thread(target=follow, args=[folder, cluster, stop, statuses.append])
+    follower = IndexFollower(folder, cluster, stop)
+
+    def follow():
+        while not stop.wait(0.2):
+            follower.poll()
+            statuses.append(follower.status)
+
+    thread = threading.Thread(target=follow)
     thread.start()
     try:
         eventually(lambda: statuses)
@@ -53,7 +60,7 @@ def test_a_killed_indexer_is_continued(indices, fleet_store, monkeypatch):
         process.kill()
     monkeypatch.setattr(cursor, "LEASE_SECONDS", 0.5)
     assert indices.index("--wait", 60) > 0
-    indices.assert_level()
+    indices.assert_in_sync()
 
 
 def test_a_restart_in_the_middle_loses_nothing(indices, store, server, monkeypatch):
@@ -66,7 +73,7 @@ def test_a_restart_in_the_middle_loses_nothing(indices, store, server, monkeypat
     finally:
         restart.join()
     eventually(lambda: indices.client.cluster.health(index=f"{indices.prefix}.*")["status"] == "green")
-    indices.assert_level()
+    indices.assert_in_sync()
     assert sent < 1.5 * sum(indices.counts().values())  # the first two logs were not sent again
 
 
@@ -83,7 +90,7 @@ def test_a_cluster_that_hangs_delays_indexing_and_not_ingestion(indices, store, 
 
 def test_the_wait_starts_again_after_progress(monkeypatch):
     clock, done = [0.0], []
-    monkeypatch.setattr(patience, "time", SimpleNamespace(monotonic=lambda: sum(clock), sleep=clock.append))
+    monkeypatch.setattr(retries, "time", SimpleNamespace(monotonic=lambda: sum(clock), sleep=clock.append))
 
     def attempt():
         if len(done) < 5:
@@ -92,8 +99,35 @@ def test_the_wait_starts_again_after_progress(monkeypatch):
         raise UnavailableError("crowded")
 
     with pytest.raises(UnavailableError):
-        patience.patiently(attempt, 120, lambda: len(done))
-    assert sum(clock) == 5 * 3600 + 4 + 120
+        retries.with_retries(attempt, 120, lambda: len(done))
+    assert sum(clock) == 5 * 3600 + (1 + 2 + 4 + 8) + 120
+
+
+def test_a_follower_backs_off_and_asks_s3_only_when_woken_or_after_a_while(store, monkeypatch):
+    clock, tries, is_down = [0], [], [True]
+
+    def catch_up(_indexer):
+        tries.append(clock[0])
+        if is_down[0]:
+            raise UnavailableError("down")
+
+    def poll_until(end, woken_at=()):
+        tries.clear()
+        for clock[0] in range(clock[0], end):  # noqa: B020
+            if clock[0] in woken_at:
+                follower.wake()
+            follower.poll()
+        return tries
+
+    ingest(store, healthy())
+    monkeypatch.setattr("tflogs.search.following.time", SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(Indexer, "catch_up", catch_up)
+    follower = IndexFollower(DeltaStore.existing(store), Cluster("http://127.0.0.1:1"))
+    assert poll_until(40, woken_at=[5]) == [0, 1, 3, 7, 15, 25, 35]
+    is_down[0] = False
+    assert poll_until(48) == [45, 46, 47]
+    monkeypatch.setattr(follower, "_store", SimpleNamespace(is_local=False))
+    assert poll_until(75, woken_at=[60]) == [47, 57, 60, 70]
 
 
 def test_a_full_disk_or_a_closed_index_delays_and_a_rejection_blocks_nothing(indices, store):
@@ -114,7 +148,7 @@ def test_a_full_disk_or_a_closed_index_delays_and_a_rejection_blocks_nothing(ind
     assert "takes no documents: HTTP 400: illegal_argument_exception: pipeline" in indices.run(status=1).stderr
     client.indices.put_settings(index=runs, body={"index.default_pipeline": None})
     indices.index()
-    indices.assert_level()
+    indices.assert_in_sync()
 
     unfit = {"processors": [{"set": {"if": "ctx.outcome == 'crashed'", "field": "exit_code", "value": "none"}}]}
     client.ingest.put_pipeline(id=indices.prefix, body=unfit)
@@ -145,7 +179,7 @@ def test_documents_that_meet_a_429_are_tried_again_alone(indices, store, monkeyp
     ingest(store, healthy(2), healthy(2, "2026-04-01"))
     indices.index()
     assert sizes[0] == 2 * sizes[1]
-    indices.assert_level()
+    indices.assert_in_sync()
 
 
 def test_replicas_take_turns(indices, store):
@@ -157,7 +191,7 @@ def test_replicas_take_turns(indices, store):
         log.add(record("the last line"))
         eventually(lambda: indices.counts() == indices.stored_counts())
         eventually(lambda: ours[-1].batches_behind == theirs[-1].batches_behind == 0)
-    indices.assert_level()
+    indices.assert_in_sync()
     assert ours[-1].sent + theirs[-1].sent < 1.5 * sum(indices.counts().values())
 
 
@@ -178,7 +212,7 @@ def test_an_indexer_that_wakes_after_a_takeover_takes_back_its_late_writes(indic
         sleeper.catch_up()
     assert indices.count("crashes") == 1
     sleeper.catch_up()
-    indices.assert_level()
+    indices.assert_in_sync()
 
 
 def test_indices_of_an_older_release_gain_columns_and_those_of_a_newer_format_are_refused(indices, store, monkeypatch):

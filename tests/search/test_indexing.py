@@ -21,8 +21,8 @@ from tflogs.tables import TABLES
 def test_each_row_is_one_document_and_a_repeat_sends_nothing(fleet):
     assert fleet.index() == 0
     assert all(fleet.counts().values())
-    fleet.assert_level()
-    assert fleet.client.count(index="tflogs-*")["count"] == sum(fleet.counts().values())
+    fleet.assert_in_sync()
+    assert fleet.client.count(index="tflogs-*")["count"] == sum(fleet.counts().values()) + fleet.count("advisories")
     assert compare(fleet.folder, fleet.cluster) == Comparison([])
 
 
@@ -44,12 +44,12 @@ def test_replaced_rows_are_replaced_and_removed_rows_go(indices, store):
     tflogs("ingest", "-", "--store", store, stdin=log)
     assert compare(indices.folder, indices.cluster) == Comparison([], logs_waiting=1)
     indices.index()
-    indices.assert_level()
+    indices.assert_in_sync()
     [crash] = indices.documents("crashes")
     assert crash["function"].endswith("createBox")
     erase(store, crash["source_id"])
     assert indices.index() == 0
-    indices.assert_level()
+    indices.assert_in_sync()
     assert pick(indices.documents("runs"), "outcome") == ["ok"]
 
 
@@ -63,10 +63,10 @@ def test_an_arriving_log_costs_only_its_new_events(indices, store):
     assert pick(indices.documents("crashes"), "uncounted_reason") == ["open"]
     log.add(record("more") * 10)
     assert 10 < indices.index() < 30
-    indices.assert_level()
+    indices.assert_in_sync()
     log.add("Interrupt received.\nPlease wait for Terraform to exit or data loss may occur.\n", last=True)
     assert indices.index() < 20
-    indices.assert_level()
+    indices.assert_in_sync()
 
 
 def rewrite_every_file(folder):
@@ -87,7 +87,7 @@ def test_new_files_with_the_same_rows_cost_nothing_and_hide_nothing(indices, sto
     ingest(store, healthy(3))
     rewrite_every_file(indices.folder)
     assert indices.index() == first / 2
-    indices.assert_level()
+    indices.assert_in_sync()
 
 
 def test_rows_without_a_namespace_lose_theirs_when_a_second_one_appears(indices, store):
@@ -118,7 +118,7 @@ def test_readers_count_each_row_once_throughout_a_rebuild(indices, store, monkey
     assert indices.index("--rebuild") == total
     assert seen == [indices.stored_counts()] * len(seen)
     assert all(".b2." in name for name in indices.names())
-    indices.assert_level()
+    indices.assert_in_sync()
 
 
 def test_replaced_indices_outlast_the_searches_under_way_and_go_after_a_kill(indices, store, monkeypatch):
@@ -144,12 +144,12 @@ def test_whatever_the_cluster_loses_is_refilled(indices, store):
     assert indices.index() == april + 1
     indices.client.indices.delete_alias(index=f"{prefix}.runs.*", name=f"{prefix}-runs")
     assert indices.index() == 0
-    indices.assert_level()
+    indices.assert_in_sync()
     for lost in (f"{prefix}.state.*", f"{prefix}.*"):
         indices.client.indices.delete(index=lost)
         assert "no cursor" in compare(indices.folder, indices.cluster).differences[0].problem
         assert indices.index() == total
-        indices.assert_level()
+        indices.assert_in_sync()
     indices.client.delete_by_query(index=f"{prefix}-runs", body={"query": {"match_all": {}}})
     assert [one.remedy for one in compare(indices.folder, indices.cluster).differences] == ["tflogs index --rebuild"]
 
@@ -169,7 +169,7 @@ def test_the_cursor_of_another_store_or_history_is_refused(indices, store, tmp_p
     assert "another store" in indices.run(status=1).stderr
     assert indices.count("runs") == 2
     indices.index("--rebuild")
-    indices.assert_level()
+    indices.assert_in_sync()
 
 
 def test_a_level_floor_and_retention_last_through_later_turns_and_rebuilds(indices, store):
@@ -213,7 +213,7 @@ def test_no_log_can_break_the_mappings(indices, store):
         store, healthy() + "".join(map(record, lines)), healthy(day="2199-12-31", version="99999999999.0.0"), **labels
     )
     indices.index()
-    indices.assert_level()
+    indices.assert_in_sync()
     assert indices.count("events", {"range": {"seen_at": {"gte": "2199-01-01"}}}) > 0
     assert indices.count("events", {"term": {"fields.key7": "x"}}) == 1
     assert indices.count("runs", {"term": {"labels.a.b": "2"}}) == 2

@@ -2,14 +2,17 @@
 
 import json
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import combinations
 from urllib.parse import quote, unquote
 
 import pytest
 
+from harness.synthetic import Run
+from tests.analysis.support import MONDAY, put
 from tests.search.support import healthy, ingest
 from tests.support import ROOT, pick, query, rows, tflogs
+from tflogs.analysis.advisories.wording import comparison, headline, release_name
 from tflogs.search.builds import part_of
 from tflogs.search.client import whole
 from tflogs.search.dashboards.dql import Query
@@ -33,6 +36,25 @@ DAY, FIRST, LAST = "epoch_ms(seen_at::date)", "epoch_us(min(seen_at)) // 1000", 
 TIMES = "provider, provider_version, avg(duration_ms), max(duration_ms), count(*) from spans where duration_ms >= 0"
 FINAL = "uncounted_reason is distinct from 'open'"
 USES = "count(*) from provider_runs join runs using (run_id)"
+WEEK = "epoch_ms(date_trunc('week', seen_at))"
+FIGURES = """count(distinct nullif(concat_ws(' ', repository, stack), '')), count(*), avg(crashed), avg(failed::int),
+    avg(epoch(ended_at - started_at))"""
+CORE_RUNS = """(select *, tool || ' ' || tool_version as release, outcome = 'failed' as failed,
+    (run_id in (select run_id from crashes where component = 'core'))::int as crashed
+    from runs where uncounted_reason is null and tool_version is not null)"""
+# One row for each run and release. A row without a namespace takes its provider's, if the fleet shows only one.
+RELEASE_RUNS = """(
+    with uses as (select *, nullif(split_part(provider_source, '/', -2), '') as shown from provider_runs),
+    only_one as (select provider, min(shown) as usual from uses group by all having count(distinct shown) = 1)
+    select r.*, concat_ws('/', coalesce(shown, usual), provider) as name,
+        name || ' ' || coalesce(provider_version, 'unknown') as release, crashed,
+        case when changed then 'change' when not changed then 'read' end as work,
+        outcome = 'failed' and exists (
+            from errors e where (e.run_id, e.provider) = (u.run_id, u.provider)
+                and coalesce(e.provider_version = u.provider_version, e.provider_version is null)
+        ) as failed
+    from uses u left join only_one using (provider) join runs r using (run_id) where counted
+    qualify row_number() over (partition by run_id, release order by crashed desc) = 1)"""
 GROUPED = {
     "rate-filters: Repository": f"repository, {USES} where repository is not null",
     "rate-filters: Command": f"command, {USES} where command is not null",
@@ -51,12 +73,19 @@ GROUPED = {
     "uncounted": "uncounted_reason, count(*) from runs where uncounted_reason <> 'open'",
     "hidden": f"repository, log_level, count(*), {LAST} from runs "
     "where uncounted_reason in ('log_level', 'no_run_start')",
+    "provider-adoption": f"release, {WEEK}, count(*) from {RELEASE_RUNS}",
+    "provider-releases": f"name, release, {FIGURES} from {RELEASE_RUNS}",
+    "provider-releases-by-work": f"name, release, work, {FIGURES} from {RELEASE_RUNS}",
+    "core-adoption": f"release, {WEEK}, count(*) from {CORE_RUNS}",
+    "core-releases": f"tool, release, {FIGURES} from {CORE_RUNS}",
+    "core-releases-by-command": f"tool, release, command, {FIGURES} from {CORE_RUNS}",
     "quiet-runners": f"runner, {LAST}, count(*) from runs where runner is not null",
 }
 # Of a saved search, the rows; its columns are taken from the file.
 LISTED = {
     "crashes": CRASHES,
     "latest-errors": ERRORS,
+    "endless": "runs where uncounted_reason = 'no_run_end'",
     "incomplete": f"runs where outcome = 'incomplete' and {FINAL}",
 }
 OF_ONE_RUN = {
@@ -94,7 +123,8 @@ def assert_same(found, expected, panel):
 
 
 def test_every_panel_is_compared():
-    assert requests().keys() == {*GROUPED, *LISTED, *OF_ONE_RUN, *RATES, "rate-filters: Provider"}
+    filters = "rate-filters: Provider", "release-filters: Provider"
+    assert requests().keys() == {*GROUPED, *LISTED, *OF_ONE_RUN, *RATES, *filters, "advisories"}
 
 
 @pytest.mark.usefixtures("both_versions")
@@ -134,7 +164,7 @@ def test_rate_panels_equal_the_command(fleet):
         ("corp/acme 5.100.0", 0, 0, 1),
         ("corp/acme 5.10.0", 4 / 5, 4, 5),
         ("corp/acme 5.10.0-rc1", 0, 0, 1),
-        ("corp/acme 5.9.0", 2 / 7, 2, 7),
+        ("corp/acme 5.9.0", 2 / 6, 2, 6),  # the run that was cut short does not count
     ]
     march = shown(fleet, "rate-by-version", period=("2026-03-01T00:00:00Z", "2026-03-10T23:59:59.999Z"))
     assert_same(march, figures(rates(fleet, "--since=2026-03-01", "--until=2026-03-11"), "name", "release"), "period")
@@ -143,7 +173,12 @@ def test_rate_panels_equal_the_command(fleet):
     assert_same(filtered, figures(one_repository, "name", "release"), "filter")
     providers = rates(fleet, "--by=provider")
     assert_same(shown(fleet, "rate-by-provider"), figures(providers, "name"), "provider")
-    assert sorted(row[0] for row in shown(fleet, "rate-filters: Provider")) == sorted(pick(providers, "name"))
+    for menu in ("rate-filters: Provider", "release-filters: Provider"):
+        assert sorted(row[0] for row in shown(fleet, menu)) == sorted(pick(providers, "name"))
+    of_releases = [
+        (name, release, rate, runs) for name, release, _, runs, rate, *_ in shown(fleet, "provider-releases")
+    ]
+    assert_same(of_releases, [(*row[:3], row[4]) for row in by_version], "releases")
     by_tool = figures(rates(fleet, "--by=provider,tool,tool_version"), "name", "tool", "tool_version")
     assert_same(shown(fleet, "rate-by-tool"), by_tool, "tool")
     assert [row[2] for row in shown(fleet, "rate-by-tool") if row[0] == "corp/acme"] == ["1.10.0", "1.9.8"]
@@ -153,6 +188,43 @@ def test_rate_panels_equal_the_command(fleet):
         assert_same(found, pick(weeks, "name", "week", figure), panel)
     outside = [row for row in rates(fleet) if row["crashes_outside_rate"]]
     assert_same(shown(fleet, "outside-rate"), pick(outside, "name", "release", "crashes_outside_rate"), "outside")
+
+
+def test_the_advisories_panel_equals_the_command_as_they_come_and_go(indices, store):
+    def applies(teams, version, start, count, **fields):
+        runs = [
+            Run(
+                MONDAY + timedelta(hours=start + number, minutes=minute),
+                {"dns": version},
+                labels={"repository": f"acme/{team}", "stack": "prod", "job_url": f"https://ci.example/{team}"},
+                resources={"dns_record.www": 1},
+                **fields,
+            )
+            for number in range(count)
+            for minute, team in enumerate(teams)
+        ]
+        put(store, runs)
+
+    def check():
+        indices.index()
+        request = requests(period=("2001-01-01", "2001-01-02"))["advisories"]
+        found = request.rows(indices.client.search(index=f"{indices.prefix}-advisories*", body=request.body))
+        expected = [
+            row | {"release": release_name(row), "headline": headline(row), "comparison": comparison(row)}
+            for row in rows("advisories", "--store", store)
+        ]
+        assert sorted(found) == sorted(pick(expected, *request.columns))
+        return sorted(pick(expected, "release", "symptom"))
+
+    applies("abcdef", "1.0.0", 0, 30)
+    assert check() == []
+    applies("a", "1.1.0", 30, 3, error="Invalid zone")
+    applies("b", "1.2.0", 30, 3, crash="create")
+    assert check() == [("corp/dns 1.1.0", "error"), ("corp/dns 1.2.0", "crash")]
+    indices.client.indices.delete(index=f"{indices.prefix}.advisories.*")
+    assert len(check()) == 2
+    applies("acdef", "1.0.0", 33, 3, error="Invalid zone")
+    assert check() == [("corp/dns 1.2.0", "crash")]
 
 
 def click(table, field, value):

@@ -26,7 +26,7 @@ def test_a_line_written_on_a_runner_is_searchable_within_20_seconds_while_its_jo
         eventually(lambda: indices.counts() == indices.stored_counts())
         assert service.metrics()["tflogs_index_failing"] == 0
         service.stop()
-    indices.assert_level()
+    indices.assert_in_sync()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the server's disk is filled with prlimit")

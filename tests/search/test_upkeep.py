@@ -16,7 +16,7 @@ def test_compact_causes_no_indexing_and_an_indexer_that_missed_it_catches_up(ind
         ingest(store, job(1, note))
     assert do("compact", store, "--grace=0")["merged"]
     assert indices.index() == sent
-    indices.assert_level()
+    indices.assert_in_sync()
 
 
 def test_the_indices_follow_reprocess_erasure_and_their_own_retention(indices, store):
@@ -31,9 +31,9 @@ def test_the_indices_follow_reprocess_erasure_and_their_own_retention(indices, s
     assert "Mend: tflogs index\n" in findings(status=1)
     indices.index()
     do("reprocess", store, "--redact=job 3", *indices.options)
-    indices.assert_level()
+    indices.assert_in_sync()
     do("prune", store, *(f"--erase-run={run_of(store, number)}" for number in (2, 4)), *indices.options)
-    indices.assert_level()
+    indices.assert_in_sync()
     assert SECRET not in str([indices.documents(table) for table in indices.counts()])
     each = job(1).count("\n")
     keep = ["--keep-raw=0", "--keep-events", since(5), "--keep-indexed", since(3), *indices.options]

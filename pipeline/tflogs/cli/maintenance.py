@@ -218,9 +218,9 @@ def _index(folder: "DeltaStore", cluster: Cluster | None) -> None:
         note("tflogs: if OpenSearch has these runs, they stay there until `tflogs index` or a server's indexer runs")
         return
     from tflogs.search.indexer import Indexer
-    from tflogs.search.patience import patiently
+    from tflogs.search.retries import with_retries
 
-    patiently(Indexer(folder, cluster).catch_up, _SECONDS_FOR_OPENSEARCH)
+    with_retries(Indexer(folder, cluster).catch_up, _SECONDS_FOR_OPENSEARCH)
 
 
 @contextmanager

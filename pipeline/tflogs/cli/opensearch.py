@@ -86,13 +86,13 @@ def index(store: str, cluster: Cluster, rebuild: bool, wait: int, output_format:
 
     from tflogs.cli.output import print_rows
     from tflogs.search.indexer import Indexer
-    from tflogs.search.patience import patiently
+    from tflogs.search.retries import with_retries
     from tflogs.store.delta import DeltaStore
 
     indexer = Indexer(DeltaStore.existing(store), cluster)
     tally = indexer.tally
     try:
-        patiently(lambda: indexer.catch_up(rebuild=rebuild), wait, lambda: tally.logs)
+        with_retries(lambda: indexer.catch_up(rebuild=rebuild), wait, lambda: tally.logs)
     finally:
         for rejection in tally.rejections:
             note(f"tflogs: OpenSearch rejected the document {rejection.id}: {rejection.reason}")

@@ -9,8 +9,8 @@ from tflogs.search.builds import find_builds, live_build, pattern
 from tflogs.search.client import Json, connected, whole
 from tflogs.search.cursor import Claimant, Cursor, read_cursor
 from tflogs.search.indexer import mismatch
-from tflogs.search.patience import patiently
 from tflogs.search.reading import Reader
+from tflogs.search.retries import with_retries
 from tflogs.search.sending import levels_below
 from tflogs.search.settings import Cluster
 from tflogs.store.delta import DeltaStore
@@ -52,7 +52,7 @@ def compare(
                 lost = {part.table for part in cursor.refill | (cursor.parts - live.aliases.keys())}
                 return _compare(Database(folder), client, cluster.prefix, cursor, since, lost)
 
-    return patiently(attempt, wait_seconds)
+    return with_retries(attempt, wait_seconds)
 
 
 def _compare(

@@ -12,17 +12,17 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from opensearchpy import OpenSearch, RequestError
+from opensearchpy import OpenSearch
 
 from tflogs.search import mappings
 from tflogs.search.client import Json, whole
+from tflogs.search.templates import create_index, put_templates
 from tflogs.tables import EVENTS, SPANS, Table
 
 # The period of a table with one index, and of rows whose time is absurd: a log must not make an index per century.
 ALL = "all"
 _PLAUSIBLE = ("2015", "2050")
 _PERIOD_LENGTHS = {EVENTS.name: len("2026-03"), SPANS.name: len("2026")}
-_STATE_INDEX = {"settings": {"number_of_shards": 1, "auto_expand_replicas": "0-1"}, "mappings": {"enabled": False}}
 
 
 class Part(NamedTuple):
@@ -32,7 +32,7 @@ class Part(NamedTuple):
     period: str = ALL
 
 
-STATE = Part("state")
+STATE = Part(mappings.STATE)
 # These exist from the start, so that each pattern matches an index.
 BASE_PARTS = frozenset(Part(table.name) for table in mappings.INDEXED)
 
@@ -86,27 +86,15 @@ class Build:
         self.aliases = found[0].aliases if found else {}
 
     def create(self, parts: set[Part]) -> None:
+        """Creates those of the indices that are missing. In the live build, readers see them at once."""
         if not (missing := sorted(parts - self.aliases.keys())):
             return
-        self._put_templates({part.table for part in missing})
+        put_templates(self.client, self.prefix, {part.table for part in missing})
         for part in missing:
-            body = {**(_STATE_INDEX if part == STATE else {}), "aliases": {self.writer(part): {}}}
-            try:
-                self.client.indices.create(index=self.index(part), body=body)
-            except RequestError as error:
-                if error.error != "resource_already_exists_exception":
-                    raise
+            create_index(self.client, self.prefix, self.index(part), self.writer(part))
             self.aliases[part] = {self.writer(part)}
         if self.is_live:
             self.publish()
-
-    def _put_templates(self, tables: set[str]) -> None:
-        name, settings = mappings.shared_settings(self.prefix)
-        if not self.client.cluster.exists_component_template(name=name):
-            self.client.cluster.put_component_template(name=name, body=settings)
-        for name, template in mappings.templates(self.prefix).items():
-            if name.partition(".")[2] in tables:
-                self.client.indices.put_index_template(name=name, body=template)
 
     def extend_mappings(self) -> None:
         """Gives the indices of an earlier release the fields of this one."""
@@ -135,12 +123,13 @@ class Build:
         del self.aliases[part]
 
     def refresh(self) -> None:
-        whole(self.client.indices.refresh(index=self.everything))
+        whole(self.client.indices.refresh(index=self.everything), f"POST /{self.everything}/_refresh")
 
     def delete_documents(self, query: Json, table: str = "*") -> None:
         """Sees only what was written before the last `refresh`."""
         indices = f"{self.prefix}.{table}.b{self.number}.*"
-        whole(self.client.delete_by_query(index=indices, body={"query": query}, conflicts="proceed", refresh=True))
+        answer = self.client.delete_by_query(index=indices, body={"query": query}, conflicts="proceed", refresh=True)
+        whole(answer, f"POST /{indices}/_delete_by_query")
 
 
 def find_builds(client: OpenSearch, prefix: str) -> list[Build]:

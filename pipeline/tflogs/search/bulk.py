@@ -9,7 +9,7 @@ import msgspec
 from opensearchpy import OpenSearch, TransportError
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
-from tflogs.search.client import Json, UnavailableError, describe
+from tflogs.search.client import MAX_CAUSE_CHARS, Json, UnavailableError, check_permitted, describe
 
 # Some managed clusters take no more than 10 MB.
 _REQUEST_BYTES = 2 << 20
@@ -81,12 +81,13 @@ def _post(client: OpenSearch, entries: list[bytes], tally: Tally) -> None:
     except TransportError as error:
         if error.status_code != 429:
             raise
-        raise _CrowdedError(f"OpenSearch takes no documents: HTTP 429: {error.error[:500]}") from error
+        raise _CrowdedError(f"OpenSearch takes no documents: HTTP 429: {error.error[:MAX_CAUSE_CHARS]}") from error
     left, problem = [], ""
     for entry, item in zip(entries, answer["items"], strict=True) if answer["errors"] else ():
         if (status := item["index"]["status"]) < 300 or status == 409:
             continue
-        reason = describe(item["index"]["error"])[:500]
+        check_permitted("POST /_bulk", item["index"]["error"])
+        reason = describe(item["index"]["error"])[:MAX_CAUSE_CHARS]
         if status == 400 and not _FAULT_OF_THE_INDEX.match(reason):
             tally.rejected += 1
             if len(tally.rejections) < _REJECTIONS_KEPT:

@@ -5,17 +5,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import msgspec
 import opensearchpy
 from opensearchpy import OpenSearch
 
 from tflogs.errors import TflogsError
+from tflogs.search.permissions import refusal
 from tflogs.search.settings import Cluster
 
 Json = dict[str, Any]
 
+MAX_CAUSE_CHARS = 500
 _TIMEOUT_SECONDS = 120
 # A missing index or a lost race is another process at work; the next try starts from what it left.
 _PASSING_STATUSES = (404, 408, 409, 429, 500, 502, 503, 504)
@@ -26,6 +28,22 @@ logging.getLogger("opensearch").setLevel(logging.ERROR)
 
 class UnavailableError(TflogsError):
     """The cluster cannot take this now, and may later."""
+
+
+class RefusedError(TflogsError):
+    """The login lacks a permission. Waiting does not help."""
+
+
+class _Transport(opensearchpy.Transport):
+    """Names the request in a 403, since the client's own error does not."""
+
+    def perform_request(self, method: str, url: str, *arguments: Any, **options: Any) -> Any:
+        try:
+            return super().perform_request(method, url, *arguments, **options)
+        except opensearchpy.AuthorizationException as error:
+            if _is_blocked(error):
+                raise
+            raise RefusedError(refusal(f"{method} {unquote(url)}", _cause(error))) from error
 
 
 class _Serializer(opensearchpy.JSONSerializer):
@@ -41,6 +59,7 @@ class _Serializer(opensearchpy.JSONSerializer):
 
 @contextmanager
 def connected(cluster: Cluster) -> Iterator[OpenSearch]:
+    """Lends a client, and turns its failures into errors that say whether to try again."""
     url = urlsplit(cluster.url)
     is_secure = url.scheme == "https"
     host = {"host": url.hostname, "port": url.port or (443 if is_secure else 80), "url_prefix": url.path.rstrip("/")}
@@ -51,6 +70,7 @@ def connected(cluster: Cluster) -> Iterator[OpenSearch]:
         client_cert=cluster.cert,
         client_key=cluster.key,
         http_auth=_login(cluster),
+        transport_class=_Transport,
         serializer=_Serializer(),
         timeout=_TIMEOUT_SECONDS,
         max_retries=0,
@@ -60,6 +80,8 @@ def connected(cluster: Cluster) -> Iterator[OpenSearch]:
         yield client
     except opensearchpy.TransportError as error:
         raise _explained(cluster, error) from error
+    except RefusedError as error:
+        raise RefusedError(f"{cluster.url}: {error}") from error
     except opensearchpy.SerializationError as error:
         raise TflogsError(f"{cluster.url}: the answer is no JSON; check the URL") from error
     finally:
@@ -74,7 +96,7 @@ def _login(cluster: Cluster) -> Any:
 
 @cache
 def _aws_credentials() -> Any:
-    """They renew themselves. A follower connects each second, and must not ask AWS for new ones each time."""
+    """Finds the AWS credentials once. They renew themselves, and a server connects each second."""
     from botocore.exceptions import BotoCoreError
     from botocore.session import Session
 
@@ -92,23 +114,42 @@ def _explained(cluster: Cluster, error: opensearchpy.TransportError) -> TflogsEr
         return TflogsError(f"{cluster.url}: TLS failed: {error.error}")
     if isinstance(error, opensearchpy.ConnectionError):
         return UnavailableError(f"{cluster.url}: no answer: {error.error}")
-    cause = describe(error.info.get("error") or error.info) if isinstance(error.info, dict) else error.error
-    is_passing = error.status_code in _PASSING_STATUSES or "block_exception" in cause
-    return (UnavailableError if is_passing else TflogsError)(f"{cluster.url}: HTTP {error.status_code}: {cause[:500]}")
+    message = f"{cluster.url}: HTTP {error.status_code}: {_cause(error)}"
+    if error.status_code in _PASSING_STATUSES or _is_blocked(error):
+        return UnavailableError(message)
+    return TflogsError(message)
+
+
+def _cause(error: opensearchpy.TransportError) -> str:
+    text = describe(error.info.get("error") or error.info) if isinstance(error.info, dict) else error.error
+    return text[:MAX_CAUSE_CHARS]
+
+
+def _is_blocked(error: opensearchpy.TransportError) -> bool:
+    """Tells whether an index or the cluster is read-only for now, which is answered with 403 too."""
+    return "block_exception" in _cause(error)
+
+
+def check_permitted(request: str, error: Any) -> None:
+    """Raises if an error within a successful answer, as for one item of a bulk request, is a refusal."""
+    if isinstance(error, dict) and error.get("type") == "security_exception":
+        raise RefusedError(refusal(request, describe(error)[:MAX_CAUSE_CHARS]))
 
 
 def describe(error: Any) -> str:
-    """An error object of OpenSearch, with its causes, on one line."""
+    """Writes an error object of OpenSearch, with its causes, on one line."""
     if not isinstance(error, dict) or "type" not in error:
         return str(error)
     cause = f" ({describe(error['caused_by'])})" if "caused_by" in error else ""
     return f"{error['type']}: {error.get('reason')}{cause}"
 
 
-def whole(response: Json) -> Json:
-    """OpenSearch answers 200 when only some shards did their part."""
+def whole(response: Json, request: str = "A request") -> Json:
+    """Returns the response if all shards did their part. OpenSearch answers 200 even if only some did."""
     if failures := response.get("failures") or response.get("_shards", {}).get("failures"):
-        raise UnavailableError(f"a shard failed: {describe(failures[0].get('reason') or failures[0].get('cause'))}")
+        cause = failures[0].get("reason") or failures[0].get("cause")
+        check_permitted(request, cause)
+        raise UnavailableError(f"a shard failed: {describe(cause)}")
     if response.get("timed_out") or response.get("_shards", {}).get("failed"):
         raise UnavailableError("some shards did not answer")
     return response

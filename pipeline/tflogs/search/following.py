@@ -1,64 +1,94 @@
-"""Keeps a cluster level with a store that is being written."""
+"""Keeps a cluster in sync with a store that is being written."""
 
 import logging
 import threading
-from collections.abc import Callable
+import time
 from contextlib import suppress
 from typing import NamedTuple
+
+from tenacity import RetryCallState, Retrying
 
 from tflogs.errors import TflogsError
 from tflogs.search.cursor import BusyError
 from tflogs.search.indexer import Indexer, StoppedError
-from tflogs.search.patience import pauses
+from tflogs.search.retries import BACKOFF
 from tflogs.search.settings import Cluster
 from tflogs.store.delta import DeltaStore
 
 logger = logging.getLogger(__name__)
 
-_POLL_SECONDS = 1.0
+# S3 charges for each request, so a store there is asked for other processes' commits only this often.
+_SECONDS_BETWEEN_S3_POLLS = 10.0
 _SECONDS_BETWEEN_ASSESSMENTS = 60.0
 
 
-class Status(NamedTuple):
+class IndexStatus(NamedTuple):
     batches_behind: int = 0  # until the cluster has answered once, all of the store's
     sent: int = 0  # documents, since the start
     rejected: int = 0
     error: str | None = None  # why the last try failed
 
 
-def follow(
-    folder: DeltaStore, cluster: Cluster, stop: threading.Event, on_status: Callable[[Status], object] = lambda _: None
-) -> None:
-    """Runs until `stop` is set, and never raises. `on_status` is called after each try."""
-    indexer, status, waits = None, Status(), pauses()
-    while not stop.is_set():
-        error = None
+class IndexFollower:
+    """Indexes what is new each time that a scheduler calls `poll`, which it should do about once a second."""
+
+    def __init__(self, store: DeltaStore, cluster: Cluster, stop: threading.Event | None = None) -> None:
+        """Setting `stop` ends a poll that is under way, before its next write."""
+        self.status = IndexStatus()
+        self._store, self._cluster, self._stop = store, cluster, stop
+        self._indexer: Indexer | None = None
+        self._failures = 0
+        self._due_at = time.monotonic()
+        self._has_news = False
+
+    def wake(self) -> None:
+        """Says that the store has a new commit, so that the next poll indexes it. Any thread may call this."""
+        self._has_news = True
+
+    def poll(self) -> None:
+        """Catches up once, unless it is too soon after a failure or an idle poll. It never raises."""
+        if time.monotonic() < self._due_at and (self._failures or not self._has_news):
+            return
+        self._has_news = False
+        error = self._catch_up()
+        if self.status.error and not error:
+            logger.info("indexing goes on")
+        self._failures = self._failures + 1 if error else 0
+        self._due_at = time.monotonic() + self._pause()
+        self.status = self._new_status(error)
+
+    def _catch_up(self) -> str | None:
+        """Returns why it failed, if it did. A lasting cause is logged once."""
         try:
-            indexer = indexer or Indexer(folder, cluster, stop, _SECONDS_BETWEEN_ASSESSMENTS)
-            with suppress(BusyError, StoppedError):
-                indexer.catch_up()
+            if self._indexer is None:
+                self._indexer = Indexer(self._store, self._cluster, self._stop, _SECONDS_BETWEEN_ASSESSMENTS)
+            self._indexer.catch_up()
+        except BusyError:
+            self.wake()  # the lease's holder may have looked before the latest commit
+        except StoppedError:
+            pass
         except Exception as failure:
             error = str(failure) or type(failure).__name__
-            if error != status.error:
+            if error != self.status.error:
                 logger.warning("indexing is delayed: %s", error, exc_info=not isinstance(failure, TflogsError))
-        if status.error and not error:
-            logger.info("indexing goes on")
-        status = _status(indexer, status._replace(error=error))
-        try:
-            on_status(status)
-        except Exception:
-            logger.exception("cannot report the indexer's status")
-        waits = waits if error else pauses()
-        stop.wait(next(waits) if error else _POLL_SECONDS)
+            return error
+        return None
 
+    def _pause(self) -> float:
+        if not self._failures:
+            return 0 if self._store.is_local else _SECONDS_BETWEEN_S3_POLLS
+        state = RetryCallState(Retrying(), None, (), {})
+        state.attempt_number = self._failures
+        return BACKOFF(state)
 
-def _status(indexer: Indexer | None, status: Status) -> Status:
-    if indexer is None:
-        return status
-    tally = indexer.tally
-    for rejection in tally.rejections:
-        logger.error("OpenSearch rejected the document %s: %r", *rejection)
-    tally.rejections.clear()
-    with suppress(Exception):  # a store that cannot be read fails the next try, which reports it
-        status = status._replace(batches_behind=indexer.batches_behind())
-    return status._replace(sent=tally.sent, rejected=tally.rejected)
+    def _new_status(self, error: str | None) -> IndexStatus:
+        if self._indexer is None:
+            return IndexStatus(error=error)
+        tally = self._indexer.tally
+        for rejection in tally.rejections:
+            logger.error("OpenSearch rejected the document %s: %r", *rejection)
+        tally.rejections.clear()
+        behind = self.status.batches_behind
+        with suppress(Exception):  # a store that cannot be read fails the next poll, which reports it
+            behind = self._indexer.batches_behind(refresh=error is not None)
+        return IndexStatus(behind, tally.sent, tally.rejected, error)

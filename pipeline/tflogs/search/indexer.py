@@ -56,8 +56,10 @@ class Indexer:
         # The sources last in hand, and the count of takeovers then. If that has risen, our writes may have come late.
         self._in_hand: dict[int, tuple[set[str], int]] = {}
 
-    def batches_behind(self) -> int:
-        self._reader.advance()
+    def batches_behind(self, *, refresh: bool) -> int:
+        """Counts the batches that the live build lacks. Without `refresh`, the store is taken as it was last read."""
+        if refresh:
+            self._reader.advance()
         return max(self._reader.batch - self.indexed_batch, 0)
 
     def catch_up(self, *, rebuild: bool = False) -> None:

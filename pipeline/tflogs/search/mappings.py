@@ -38,6 +38,8 @@ ADVISORIES = Table(
     tuple(_advisory_column(field) for field in schemas.ADVISORIES if field.name not in ("muted", "tickets")),
 )
 INDEXED = (*ENRICHED, ADVISORIES)
+# The index of the cursor and the receipts has this in the place of a table's name.
+STATE = "state"
 
 # Dashboards cannot join, so each document has these of its run.
 OF_THE_RUN = ("repository", "stack", "job_url", "tool", "tool_version", "command")
@@ -147,14 +149,21 @@ def shared_settings(prefix: str) -> tuple[str, Json]:
 
 
 def templates(prefix: str) -> dict[str, Json]:
-    return {f"{prefix}.{table.name}": _template(table, prefix) for table in INDEXED}
-
-
-def _template(table: Table, prefix: str) -> Json:
-    searched = [one.name for one in fields(table) if one.type is TEXT or one.name in _SEARCHED_KEYWORDS]
+    """Returns the index templates by name: one for each table, and one for the indexer's state."""
+    contents = {table.name: _settings_and_mappings(table) for table in INDEXED}
+    contents[STATE] = {"settings": {"number_of_shards": 1}, "mappings": {"enabled": False}}
+    shared, _body = shared_settings(prefix)
     return {
-        "index_patterns": [f"{prefix}.{table.name}.*"],
-        "priority": 200,
-        "composed_of": [shared_settings(prefix)[0]],
-        "template": {"settings": {"analysis": _ANALYSIS, "query.default_field": searched}, "mappings": mapping(table)},
+        f"{prefix}.{name}": {
+            "index_patterns": [f"{prefix}.{name}.*"],
+            "priority": 200,
+            "composed_of": [shared],
+            "template": content,
+        }
+        for name, content in contents.items()
     }
+
+
+def _settings_and_mappings(table: Table) -> Json:
+    searched = [one.name for one in fields(table) if one.type is TEXT or one.name in _SEARCHED_KEYWORDS]
+    return {"settings": {"analysis": _ANALYSIS, "query.default_field": searched}, "mappings": mapping(table)}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tflogs.search.builds import ALL, Build, Part, find_builds, live_build
 from tflogs.search.client import Json, connected, whole
 from tflogs.search.cursor import Claimant, Lease
-from tflogs.search.patience import patiently
+from tflogs.search.retries import with_retries
 from tflogs.search.settings import Cluster
 from tflogs.tables import EVENTS
 
@@ -33,7 +33,7 @@ def drop_events(cluster: Cluster, before: date, *, dry_run: bool = False, wait_s
                     apply_retention(lease, day)
             return dropped
 
-    return patiently(attempt, wait_seconds)
+    return with_retries(attempt, wait_seconds)
 
 
 def apply_retention(lease: Lease, day: str) -> None:

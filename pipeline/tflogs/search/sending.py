@@ -18,7 +18,7 @@ import xxhash
 
 from tflogs.search.builds import STATE, Part, part_of
 from tflogs.search.bulk import Tally, Write, write_all
-from tflogs.search.client import Json, UnavailableError, describe
+from tflogs.search.client import Json, UnavailableError, check_permitted, describe
 from tflogs.search.cursor import Lease
 from tflogs.search.documents import Faults, documents, event_documents, facts_of_run, plain_rows
 from tflogs.search.reading import Reader, Source
@@ -79,6 +79,7 @@ class Sender:
         ids = [source.source_id for source in sources]
         found = self._build.client.mget(index=self._build.index(STATE), body={"ids": [f"source:{id}" for id in ids]})
         if failed := [document["error"] for document in found["docs"] if "error" in document]:
+            check_permitted(f"POST /{self._build.index(STATE)}/_mget", failed[0])
             raise UnavailableError(f"cannot read the cursor: {describe(failed[0])}")
         return {
             id: msgspec.convert({} if id in doubted else document.get("_source", {}), _Receipt)

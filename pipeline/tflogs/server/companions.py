@@ -11,18 +11,22 @@ from tflogs.store.delta import DeltaStore
 
 @contextmanager
 def indexing(folder: DeltaStore, cluster: Cluster, metrics: Metrics) -> Iterator[None]:
-    from tflogs.search.following import Status, follow
+    from tflogs.search.following import IndexFollower
 
-    status, stop = Status(), threading.Event()
+    stop = threading.Event()
+    follower = IndexFollower(folder, cluster, stop)
 
-    def remember(latest: Status) -> None:
-        nonlocal status
-        status = latest
+    def follow() -> None:
+        while not stop.wait(1):
+            follower.wake()
+            follower.poll()
 
-    metrics.gauge("index_batches_behind", "Commits that are not in OpenSearch.", lambda: status.batches_behind)
-    metrics.gauge("index_failing", "1 while OpenSearch cannot be written.", lambda: bool(status.error))
-    metrics.gauge("index_rejected_documents", "Documents that it rejected, since the start.", lambda: status.rejected)
-    thread = threading.Thread(target=follow, args=(folder, cluster, stop, remember))
+    metrics.gauge("index_batches_behind", "Commits that are not in OpenSearch.", lambda: follower.status.batches_behind)
+    metrics.gauge("index_failing", "1 while OpenSearch cannot be written.", lambda: bool(follower.status.error))
+    metrics.gauge(
+        "index_rejected_documents", "Documents that it rejected, since the start.", lambda: follower.status.rejected
+    )
+    thread = threading.Thread(target=follow)
     thread.start()
     try:
         yield
