@@ -16,7 +16,7 @@ from pathlib import Path
 
 from harness.synthetic import Run
 from tflogs.load.consumer import InboxConsumer
-from tflogs.load.inbox import Inbox
+from tflogs.load.intake import Intake
 from tflogs.maintenance.compact import compact
 from tflogs.redact.policy import Policy
 from tflogs.store.catalog import Catalog
@@ -57,7 +57,7 @@ class Server:
         marker, text = Marker(), log(next(self._numbers))
         marker.update(text)
         header = Header(uuid.uuid4().hex, 0, "job.log", marker.size, marker.marks, last=True)
-        Inbox(self.folder).accept(Chunk(header, text), Policy())
+        Intake(self.folder, Policy()).accept(Chunk(header, text))
         began = time.process_time()
         assert self._follower.step(lambda _source_id: True)
         return time.process_time() - began

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from benchmarks.compaction import tflogs, write_history
 from harness.terraform import Project
 from tflogs.load.consumer import InboxConsumer
-from tflogs.load.inbox import Inbox
+from tflogs.load.intake import Intake
 from tflogs.maintenance.compact import compact
 from tflogs.maintenance.reprocess import reprocess
 from tflogs.maintenance.sweep import sweep
@@ -72,13 +72,13 @@ def chunks(text):
 
 def cpu_costs(log, store):
     folder = DeltaStore.existing_or_new(store)
-    follower, inbox = InboxConsumer(folder), Inbox(folder)
+    follower, intake = InboxConsumer(folder), Intake(folder, Policy())
     turns = list(zip(*(chunks(b"job %d\n" % number + log.read_bytes()) for number in range(RUNS)), strict=True))
 
     def receive():
         for turn in turns:
             for chunk in turn:
-                inbox.accept(chunk, Policy())
+                intake.accept(chunk)
             follower.drain()
 
     for name, work in {

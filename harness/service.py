@@ -8,8 +8,10 @@ from pathlib import Path
 import urllib3
 
 from harness.servers import free_port, running
-from tflogs.load.inbox import Inbox
-from tflogs.store.objects import ObjectStore
+from tflogs.store.catalog import Catalog
+from tflogs.store.delta import DeltaStore
+from tflogs.store.inbox.inbox import Inbox
+from tflogs.wire.protocol import DIGEST_NUMBER
 
 COMMAND = [str(Path(sys.executable).with_name("tflogs"))]
 
@@ -41,7 +43,12 @@ class Service:
 
     def is_level(self):
         """Whether all that it has acknowledged is in the tables."""
-        return not Inbox(ObjectStore(self.store)).waiting()
+        store = DeltaStore(self.store)
+        inbox = Inbox(store)
+        inbox.refresh()
+        chunks = inbox.chunks()
+        committed = {one.source_id: one.shipment.chunks for one in Catalog(store).by_id(chunks) if one.shipment}
+        return all(n < committed.get(id, 0) or n == DIGEST_NUMBER for id, numbers in chunks.items() for n in numbers)
 
     def stop(self):
         """All that was acknowledged is in the tables when this returns."""

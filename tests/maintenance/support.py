@@ -11,7 +11,7 @@ from tests.server.test_server import chunks_of
 from tests.support import pick, query, rows, tflogs
 from tests.support import written as w
 from tflogs.load.consumer import InboxConsumer
-from tflogs.load.inbox import Inbox
+from tflogs.load.intake import Intake
 from tflogs.redact.policy import Policy
 from tflogs.store.delta import DeltaStore
 from tflogs.store.objects import ObjectStore
@@ -43,7 +43,7 @@ def ship(store, chunks):
     folder = DeltaStore.existing_or_new(store)
     follower = InboxConsumer(folder)
     for chunk in chunks:
-        Inbox(folder).accept(chunk, Policy())
+        Intake(folder, Policy()).accept(chunk)
         follower.drain()
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.maintenance.support import THREE_RUNS, assert_sound, copy_store, do, ingest, job, jobs, ship, tables, tailed
 from tests.support import rows, tflogs
-from tflogs.load.inbox import Inbox
+from tflogs.load.intake import Intake
 from tflogs.redact.policy import Policy
 from tflogs.store.delta import DeltaStore
 
@@ -15,7 +15,7 @@ from tflogs.store.delta import DeltaStore
 @pytest.mark.parametrize("place", ["disk", "s3"])
 def test_a_restored_store_has_its_rows_its_waiting_chunks_and_its_memory(request, tmp_path, filled, place):
     rest = tailed(job(6), "d", lines=4)[1]
-    Inbox(DeltaStore.existing(filled)).accept(rest, Policy())
+    Intake(DeltaStore.existing(filled), Policy()).accept(rest)
     before, rates = tables(filled), rows("rates", "--store", filled)
     if place == "disk":
         subprocess.run(["tar", "-C", filled, "-cf", tmp_path / "backup.tar", "."], check=True)

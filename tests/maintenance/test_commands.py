@@ -26,10 +26,10 @@ from tests.support import pick, query, rows, stored_bytes, tflogs
 from tests.support import written as w
 from tests.support.servers import http_server
 from tflogs.enrich import signature
-from tflogs.load.inbox import Inbox
-from tflogs.load.replicas import Replica
+from tflogs.load.intake import Intake
 from tflogs.maintenance import compact, sweep
 from tflogs.redact.policy import Policy
+from tflogs.server.replicas import Replica
 from tflogs.store.commits import Head
 from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database
@@ -72,7 +72,7 @@ def test_replaced_files_outlast_a_reader_and_then_go(filled):
 
 def test_upkeep_leaves_open_logs_the_inbox_ledgers_and_foreign_files(filled):
     rest = tailed(job(6), "d", lines=4)[1:]
-    Inbox(DeltaStore.existing(filled)).accept(rest[0], Policy())
+    Intake(DeltaStore.existing(filled), Policy()).accept(rest[0])
     tflogs("schedule", "--once", "--store", filled)
     (filled / "runs/day=2026-03-01/notes.txt").write_text("mine")
     theirs = {name for name in names(filled) if name.parts[0] in ("inbox", "chunks", "ledgers", "reports")}

@@ -17,7 +17,7 @@ from tests.maintenance.support import (
     wrapped,
 )
 from tests.support import example, pick, query, rows, stored_bytes, tflogs
-from tflogs.load.inbox import Inbox
+from tflogs.load.intake import Intake
 from tflogs.redact.policy import Policy
 from tflogs.store.delta import DeltaStore
 
@@ -115,7 +115,7 @@ def test_earlier_copies_of_a_run_go_too(store):
 
 def test_a_repository_goes_with_its_name_its_waiting_chunks_and_the_reports_since(filled):
     [waiting] = tailed(job(8, SECRET), "e", labels={"repository": "acme/network"})
-    Inbox(DeltaStore.existing(filled)).accept(waiting, Policy())
+    Intake(DeltaStore.existing(filled), Policy()).accept(waiting)
     for week in ("2026-W05", "2026-W10"):
         tflogs("report", "--store", filled, "--week", week, "--out", filled / "reports" / week)
     before = stored_bytes(filled)

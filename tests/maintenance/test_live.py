@@ -31,7 +31,7 @@ from tests.maintenance.support import (
 from tests.support import COMMAND, tflogs
 from tflogs.enrich import signature
 from tflogs.load.consumer import InboxConsumer
-from tflogs.load.inbox import Inbox
+from tflogs.load.intake import Intake
 from tflogs.maintenance import leases
 from tflogs.maintenance.leases import read_turns, take_turn
 from tflogs.redact.policy import Policy
@@ -81,7 +81,7 @@ def test_a_writer_that_slept_through_a_sweep_builds_on_the_present(filled):
     folder = DeltaStore.existing(filled)
     follower = InboxConsumer(folder)
     for number in (7, 8, 9):
-        Inbox(folder).accept(tailed(job(number), str(number))[0], Policy())
+        Intake(folder, Policy()).accept(tailed(job(number), str(number))[0])
         follower.drain()
         for note in "ab":
             ingest(filled, job(number + 10, note))

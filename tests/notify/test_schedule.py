@@ -3,8 +3,7 @@
 import dataclasses
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, time, timedelta
-from zoneinfo import ZoneInfo
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from aiosmtpd.smtp import AuthResult
@@ -15,7 +14,7 @@ from tests.notify.support import subjects
 from tests.support import COMMAND, EXAMPLES, tflogs
 from tests.support.servers import smtp_server
 from tflogs.notify.channels import Mail, Webhook
-from tflogs.notify.schedule import Plan, Schedule, start
+from tflogs.notify.schedule import Schedule
 from tflogs.store.delta import DeltaStore
 from tflogs.store.signatures import LEDGER, Renames
 from tflogs.store.state import StateDocument
@@ -178,11 +177,3 @@ def test_the_service_alerts_by_itself_and_stops_when_asked(chat):
         finally:
             service.terminate()
         assert service.wait(60) == 0
-
-
-def test_checks_keep_their_pace_when_the_clocks_change(store):
-    scheduler = start(DeltaStore.existing_or_new(store), Plan(ZoneInfo("Europe/Berlin"), 0, time(8), 60))
-    [job] = scheduler.get_jobs()
-    scheduler.shutdown()
-    before = datetime(2026, 3, 29, 0, 59, 30, tzinfo=UTC).astimezone(scheduler.timezone)
-    assert job.trigger.get_next_fire_time(before, before) - before == timedelta(seconds=60)

@@ -19,32 +19,24 @@ from harness.service import Service
 from tests.analysis.support import put, regressed, runs_of
 from tests.support import COMMAND, EXAMPLES, example, pick, query, rows, stored_bytes, tflogs
 from tests.support import written as w
+from tests.support.chunks import chunks_of, deliver
 from tests.support.servers import http_server
 from tflogs.errors import UsageError
 from tflogs.load import consumer
 from tflogs.load.consumer import Backlog, InboxConsumer
-from tflogs.load.inbox import Inbox
+from tflogs.load.intake import Intake
 from tflogs.notify.state import SharedState
 from tflogs.redact.policy import Policy
 from tflogs.server import app
+from tflogs.server.grouping import GroupWriter
+from tflogs.server.http import listen_address
 from tflogs.server.metrics import Metrics
-from tflogs.server.service import address
 from tflogs.store.delta import DeltaStore
 from tflogs.wire import protocol
-from tflogs.wire.prefix_hashes import Marker
-from tflogs.wire.protocol import Chunk, Header, Process, pack
+from tflogs.wire.protocol import Chunk, Process, pack
 from tflogs.wire.zstd import zstd
 
 LOG = example("crashed-random-3.7.2")
-
-
-def chunks_of(log, source_id="a" * 16, lines=40, **header):
-    parts, marker, chunks = log.splitlines(keepends=True), Marker(), []
-    for number, start in enumerate(range(0, len(parts), lines)):
-        marker.update(text := b"".join(parts[start : start + lines]))
-        last = start + lines >= len(parts)
-        chunks.append(Chunk(Header(source_id, number, "job.log", marker.size, marker.marks, last=last, **header), text))
-    return chunks
 
 
 @pytest.fixture
@@ -57,11 +49,6 @@ def expected(tmp_path_factory):
     store = tmp_path_factory.mktemp("expected")
     tflogs("ingest", "-", "--store", store, stdin=LOG)
     return comparable(store)
-
-
-def deliver(folder, *chunks):
-    for chunk in chunks:
-        Inbox(folder).accept(chunk, Policy())
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -184,7 +171,9 @@ def test_refusal(service, case):
 
 @pytest.mark.xdist_group("service")
 def test_each_token_writes_and_the_server_redacts_too(service):
-    for chunk, token in zip(chunks_of(LOG + b"ticket-4711 password=hidden\n"), itertools.cycle(["old", "new"])):
+    for chunk, token in zip(
+        chunks_of(LOG + b"ticket-4711 password=hidden\n", redacted=False), itertools.cycle(["old", "new"])
+    ):
         assert post(service, pack(chunk), token).status == 204
     eventually(lambda: query(service.store, "from runs where source = 'job.log' and uncounted_reason is null"))
     assert not any(secret in stored_bytes(service.store / "raw") for secret in (b"4711", b"hidden"))
@@ -217,7 +206,17 @@ def test_a_server_in_trouble_asks_for_another_try(folder, monkeypatch, trouble, 
     elif trouble == "busy":
         monkeypatch.setattr(app, "MAX_BYTES_IN_FLIGHT", 10)
     backlog = Backlog(bytes=app.MAX_BACKLOG_BYTES + (trouble == "backlog"))
-    receiver = app.Receiver(folder, Policy(), (), (), Metrics(Backlog), lambda: backlog, bool, list, {})
+    receiver = app.Receiver(
+        objects=folder,
+        writer=GroupWriter(Intake(folder, Policy()).accept_all, 0),
+        tokens=(),
+        check_tokens=(),
+        metrics=Metrics(Backlog),
+        backlog=lambda: backlog,
+        can_write=bool,
+        explain=list,
+        advice={},
+    )
     sent, headers = [], [(b"content-type", protocol.MEDIA_TYPE.encode())]
 
     async def receive():
@@ -237,10 +236,10 @@ def test_a_server_in_trouble_asks_for_another_try(folder, monkeypatch, trouble, 
 
 
 def test_another_address_than_loopback_needs_a_token():
-    assert address("127.0.0.1:80", has_token=False).place == ("127.0.0.1", 80)
-    assert address("0.0.0.0:80", has_token=True).place == ("0.0.0.0", 80)
+    assert listen_address("127.0.0.1:80", has_token=False).socket_address == ("127.0.0.1", 80)
+    assert listen_address("0.0.0.0:80", has_token=True).socket_address == ("0.0.0.0", 80)
     with pytest.raises(UsageError, match="needs a token"):
-        address("0.0.0.0:80", has_token=False)
+        listen_address("0.0.0.0:80", has_token=False)
 
 
 def test_tls_with_a_private_ca(tmp_path, store):

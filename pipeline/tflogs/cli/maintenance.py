@@ -24,11 +24,11 @@ _SECONDS_FOR_OPENSEARCH = 120
 
 
 def _open(store: str, grace: timedelta) -> "DeltaStore":
-    from tflogs.load.replicas import any_server_follows
     from tflogs.store.delta import DeltaStore
+    from tflogs.store.heartbeats import is_served
 
     folder = DeltaStore.existing(store)
-    if any_server_follows(folder):
+    if is_served(folder):
         check_grace_beside_a_server(grace)
     return folder
 

@@ -14,6 +14,7 @@ from tflogs.cli.chores import chore_options
 from tflogs.cli.opensearch import cluster_options
 from tflogs.cli.redaction import redaction_options
 from tflogs.cli.report import timezone
+from tflogs.cli.service import as_service
 from tflogs.cli.settings import LinesType, option
 from tflogs.cli.triage import triage_options
 from tflogs.errors import TflogsError, UsageError
@@ -154,6 +155,7 @@ def _plan(given: dict[str, Any]) -> "Plan":
 
 
 @click.command()
+@as_service
 @options.store
 @schedule_options
 @redaction_options
@@ -169,28 +171,17 @@ def schedule(store: str, once: bool, plan: "Plan", chores: "JobSettings", **_in_
     Example:
       tflogs schedule --smtp smtp://localhost --mail-from tflogs@example.com --mail-to platform@example.com
     """
-    import logging
-    import signal
-    import threading
-
-    from tflogs.maintenance.jobs import Caretaker, run_due
-    from tflogs.notify.schedule import Schedule, start
+    from tflogs.maintenance.jobs import run_due
+    from tflogs.notify.schedule import Schedule
+    from tflogs.server.assembly import run_schedule
     from tflogs.store.delta import DeltaStore
 
-    folder = DeltaStore.existing(store)
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("tflogs").setLevel(logging.INFO)
-    if once:
-        failed = run_due(folder, chores)
-        if waiting := Schedule(folder, plan).all():
-            raise TflogsError(f"{counted(waiting, 'message')} not sent yet; a later call tries again")
-        if failed:
-            raise TflogsError(f"{' and '.join(failed)} failed")
+    opened = DeltaStore.existing(store)
+    if not once:
+        run_schedule(opened, plan, chores)
         return
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
-    scheduler = start(folder, plan)
-    with Caretaker(folder, chores):
-        stop.wait()
-    scheduler.shutdown()
+    failed = run_due(opened, chores)
+    if waiting := Schedule(opened, plan).all():
+        raise TflogsError(f"{counted(waiting, 'message')} not sent yet; a later call tries again")
+    if failed:
+        raise TflogsError(f"{' and '.join(failed)} failed")

@@ -1,8 +1,6 @@
 """`tflogs serve`."""
 
-import logging
 import re
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +11,7 @@ from tflogs.cli.chores import chore_options
 from tflogs.cli.opensearch import cluster_options
 from tflogs.cli.redaction import Redaction, redaction_options
 from tflogs.cli.schedule import schedule_options
+from tflogs.cli.service import as_service
 from tflogs.cli.settings import option
 from tflogs.search.settings import Cluster
 
@@ -26,6 +25,7 @@ def _tokens(_context: click.Context, _parameter: click.Parameter, values: tuple[
 
 
 @click.command()
+@as_service
 @option(
     "--listen",
     default="127.0.0.1:8642",
@@ -63,7 +63,7 @@ def _tokens(_context: click.Context, _parameter: click.Parameter, values: tuple[
     help="Close a log as it stands when its runner has been silent for so long.",
 )
 @redaction_options
-@cluster_options(help="Keep this cluster level with the store.")
+@cluster_options(help="Keep this cluster in sync with the store.")
 @schedule_options
 @chore_options
 def serve(
@@ -87,44 +87,21 @@ def serve(
     Example:
       TFLOGS_TOKEN=... tflogs serve --listen 0.0.0.0:8642 --store /var/lib/tflogs
     """
-    from tflogs.analysis.advisories.feed import Feed
-    from tflogs.analysis.explain.excerpt import explain_excerpt
-    from tflogs.load.replicas import check_writable
-    from tflogs.maintenance.jobs import Caretaker
-    from tflogs.notify import schedule
-    from tflogs.server import service
-    from tflogs.server.app import Receiver
-    from tflogs.server.companions import indexing
-    from tflogs.store.delta import DeltaStore
+    from tflogs.server import assembly
+    from tflogs.server.http import Tls
 
     if tls_key and not tls_cert:
         raise click.UsageError("--tls-key needs --tls-cert")
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("tflogs").setLevel(logging.INFO)
-    policy = redaction.policy()
-    address = service.address(listen, has_token=bool(tokens))
-    tls = service.Tls(tls_cert, tls_key) if tls_cert else None
-    with service.listen(address) as listener, ExitStack() as companions:
-        folder = DeltaStore.existing_or_new(store)
-        check_writable(folder)
-        enrichment = service.Enrichment(folder, idle_timeout)
-        receiver = Receiver(
-            folder,
-            policy,
-            tokens,
-            check_tokens,
-            enrichment.metrics,
-            backlog=lambda: enrichment.follower.backlog,
-            is_healthy=lambda: enrichment.is_healthy,
-            explain=explain_excerpt,
-            advice=Feed(folder, plan.muted, plan.tickets).answers(),
-        )
-        server = service.http_server(receiver.app(), tls)
-        if cluster:
-            companions.enter_context(indexing(folder, cluster, enrichment.metrics))
-        companions.callback(schedule.start(folder, plan).shutdown)
-        overdue = companions.enter_context(Caretaker(folder, chores)).overdue_seconds
-        enrichment.metrics.gauge(
-            "upkeep_overdue_seconds", "How long ago a job of upkeep should have succeeded.", overdue
-        )
-        service.serve_until_signalled(server, listener, enrichment)
+    settings = assembly.ServerSettings(
+        listen=listen,
+        store=store,
+        tokens=tokens,
+        check_tokens=check_tokens,
+        tls=Tls(tls_cert, tls_key) if tls_cert else None,
+        idle_seconds=idle_timeout,
+        policy=redaction.policy(),
+        cluster=cluster,
+        plan=plan,
+        maintenance=chores,
+    )
+    assembly.serve(settings)

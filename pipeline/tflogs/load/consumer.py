@@ -12,12 +12,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from tflogs.load.inbox import Inbox
+import xxhash
+
 from tflogs.load.micro_batch import Feed, Step
 from tflogs.load.pending import Arrival
 from tflogs.store.catalog import Catalog
 from tflogs.store.delta import DeltaStore, now
-from tflogs.store.objects import Entry
+from tflogs.store.inbox.groups import InboxEntry
+from tflogs.store.inbox.inbox import Inbox
 from tflogs.store.sources import StoredSource
 from tflogs.store.transaction import ConflictError
 from tflogs.wire.protocol import DIGEST_NUMBER
@@ -51,8 +53,10 @@ class _Work(NamedTuple):
 
 
 class InboxConsumer:
-    def __init__(self, folder: DeltaStore, idle_seconds: float = DEFAULT_IDLE_SECONDS) -> None:
-        self._folder, self._inbox, self._catalog = folder, Inbox(folder), Catalog(folder)
+    def __init__(
+        self, folder: DeltaStore, idle_seconds: float = DEFAULT_IDLE_SECONDS, inbox: Inbox | None = None
+    ) -> None:
+        self._folder, self._inbox, self._catalog = folder, inbox or Inbox(folder), Catalog(folder)
         self._idle_seconds = idle_seconds
         self._feeds: dict[str, Feed] = {}
         self._failed_at: dict[str, float] = {}
@@ -62,6 +66,14 @@ class InboxConsumer:
         """Commit all that is waiting for those sources. With `close`, expect no more of them."""
         while self.step(owns, close=close):
             pass
+        self._tidy(force=True)
+
+    def poll(self, owns: Callable[[str], bool]) -> bool:
+        """Returns whether it made a commit."""
+        committed = self.step(owns)
+        if self._inbox.chunks() and owns("inbox"):
+            self._tidy()
+        return committed
 
     def drain_present(self) -> None:
         """Commit the chunks that are waiting now, however many more other receivers add meanwhile."""
@@ -80,34 +92,44 @@ class InboxConsumer:
         if self._pass_on(waiting):
             return True
         work = [one for one in self._find_work(waiting, digests, owns, close) if self._may_try(one.source_id)]
-        self._inbox.read_ahead([waiting[one.source_id][number] for one in work for number in one.numbers])
         if work:
             with TemporaryDirectory(prefix="tflogs-") as scratch:
                 step = Step(self._catalog, self._feeds, Path(scratch))
                 try:
                     if self._stage(step, work):
-                        self._commit(step, waiting)
+                        self._commit(step)
                 finally:
                     step.draft.discard()
         return bool(work)
 
-    def _list_inbox(self) -> tuple[dict[str, dict[int, Entry]], dict[str, Entry]]:
+    def _list_inbox(self) -> tuple[dict[str, dict[int, InboxEntry]], dict[str, InboxEntry]]:
         """The waiting chunks of each source, and apart from them its digest."""
-        waiting = self._inbox.waiting()
+        self._inbox.refresh()
+        waiting = self._inbox.chunks()
         return waiting, {id: chunks.pop(DIGEST_NUMBER) for id, chunks in waiting.items() if DIGEST_NUMBER in chunks}
 
-    def _pass_on(self, waiting: dict[str, dict[int, Entry]]) -> bool:
+    def _pass_on(self, waiting: dict[str, dict[int, InboxEntry]]) -> bool:
         """A file that grows after its text was pruned goes on as another source, and its earlier runs stay."""
-        sealed = (source for source in self._catalog.by_id(waiting) if source.is_sealed)
-        return bool(sum(self._inbox.pass_on(one, number) for one in sealed for number in waiting[one.source_id]))
+        moved = False
+        for source in self._catalog.by_id(waiting):
+            if source.is_sealed and source.shipment:
+                first, new_id = source.shipment.chunks, xxhash.xxh3_128_hexdigest(source.source_id.encode())
+                if numbers := [number for number in waiting[source.source_id] if number >= first]:
+                    self._inbox.reassign(source.source_id, numbers, new_id, source.lines.stop, shift=first)
+                    moved = True
+        return moved
 
     def _find_work(
-        self, waiting: dict[str, dict[int, Entry]], digests: dict[str, Entry], owns: Callable[[str], bool], close: bool
+        self,
+        waiting: dict[str, dict[int, InboxEntry]],
+        digests: dict[str, InboxEntry],
+        owns: Callable[[str], bool],
+        close: bool,
     ) -> Iterator[_Work]:
         open_sources = {source.source_id: source for source in self._catalog.open_sources()}
         known = open_sources | {one.source_id: one for one in self._catalog.by_id(waiting.keys() - open_sources.keys())}
         self._feeds = {id: feed for id, feed in self._feeds.items() if id in open_sources and owns(id)}
-        ready: list[Entry] = []
+        ready: list[InboxEntry] = []
         out_of_order = 0
         for source_id in {**waiting, **open_sources}:
             stored, chunks = known.get(source_id), waiting.get(source_id, {})
@@ -119,23 +141,21 @@ class InboxConsumer:
             out_of_order += 0 if refused else sum(number > numbers.stop for number in chunks)
             if not owns(source_id):
                 continue
-            if stored:
-                self._tidy([(stored, number) for number in chunks if refused or number < first])
             if numbers:
                 yield _Work(source_id, stored, numbers)
             elif stored and source_id in digests:
                 if refused or stored.is_sealed or (stored.shipment and stored.shipment.is_ended):
-                    self._inbox.drop(source_id, DIGEST_NUMBER)
-                elif close or self._is_given_up(stored, digests[source_id]):
+                    continue
+                if close or self._is_given_up(stored, digests[source_id]):
                     yield _Work(source_id, stored, numbers, close=True, with_digest=True)
             elif stored and stored.state == "open" and (work := self._when_silent(stored, close)):
                 yield work
-        oldest_at = min((entry.modified_at for entry in ready), default=None)
+        oldest_at = min((entry.received_at for entry in ready), default=None)
         self.backlog = Backlog(len(ready), sum(one.size for one in ready), oldest_at, out_of_order, len(open_sources))
 
-    def _is_given_up(self, source: StoredSource, digest: Entry) -> bool:
+    def _is_given_up(self, source: StoredSource, digest: InboxEntry) -> bool:
         assert source.shipment
-        silence = now() / 1e6 - max(source.shipment.heard_at / 1e6, digest.modified_at)
+        silence = now() / 1e6 - max(source.shipment.heard_at / 1e6, digest.received_at)
         return silence > min(_SECONDS_BEFORE_A_DIGEST, self._idle_seconds)
 
     def _when_silent(self, source: StoredSource, close: bool) -> _Work | None:
@@ -175,7 +195,7 @@ class InboxConsumer:
                 break
         return True
 
-    def _commit(self, step: Step, waiting: dict[str, dict[int, Entry]]) -> None:
+    def _commit(self, step: Step) -> None:
         batch, number = step.draft.publish(self._folder), self._catalog.number
         try:
             batch.commit(self._catalog, lambda: self._catalog.number == number or step.still_holds())
@@ -186,18 +206,11 @@ class InboxConsumer:
             if source_id in step.advanced:
                 self._feeds[source_id] = Feed(step.advanced[source_id], source)
         shipped = [(source, source.shipment) for source in batch.sources.values() if source.shipment]
-        self._tidy([(one, n) for one, its in shipped for n in waiting.get(one.source_id, ()) if n < its.chunks])
-        packed = [source.source_id for source, shipment in shipped if shipment.packed_chunks == shipment.chunks]
-        self._inbox.each(self._inbox.drop_kept, packed)
+        for source, shipment in shipped:
+            if shipment.packed_chunks == shipment.chunks:
+                self._inbox.drop_committed(source.source_id)
 
-    def _tidy(self, chunks: list[tuple[StoredSource, int]]) -> None:
+    def _tidy(self, *, force: bool = False) -> None:
         """Take chunks that their sources account for out of the inbox."""
-
-        def take_out(chunk: tuple[StoredSource, int]) -> None:
-            source, number = chunk
-            if source.shipment and source.state != "erased" and number >= source.shipment.packed_chunks:
-                self._inbox.keep(source.source_id, number)
-            else:
-                self._inbox.drop(source.source_id, number)
-
-        self._inbox.each(take_out, chunks)
+        self._catalog.refresh()
+        self._inbox.tidy({one.source_id: one for one in self._catalog.by_id(self._inbox.chunks())}, force=force)

@@ -3,40 +3,45 @@
 import time
 
 from tflogs.load.consumer import InboxConsumer
-from tflogs.load.inbox import Inbox
-from tflogs.load.replicas import any_server_follows
+from tflogs.load.intake import Intake, Receipt
 from tflogs.redact.policy import Policy
 from tflogs.store.delta import DeltaStore
+from tflogs.store.heartbeats import is_served
+from tflogs.store.inbox.inbox import Inbox
 from tflogs.wire.protocol import Chunk, unpack
 
 _SECONDS_BETWEEN_COMMITS = 3
 
 
 class LocalReceiver:
-    """With `adopt`, it also commits what others left in the inbox, such as a collector before it that was killed."""
+    """Stands in for a server, for `run --store`, `collect --store` and the spools that `ingest` finds."""
 
     def __init__(self, location: str, policy: Policy, *, adopt: bool = False) -> None:
-        self.folder = DeltaStore.existing_or_new(location)
-        self._policy, self._adopt = policy, adopt
-        self._inbox, self._follower = Inbox(self.folder), InboxConsumer(self.folder)
-        self._sources: set[str] = set()
+        """With `adopt`, it also commits what others left in the inbox, such as a collector that was killed."""
+        self.store = DeltaStore.existing_or_new(location)
+        inbox = Inbox(self.store)
+        self._intake, self._consumer = Intake(self.store, policy, inbox), InboxConsumer(self.store, inbox=inbox)
+        self._adopt = adopt
+        self._source_ids: set[str] = set()
         self._committed_at = time.monotonic()
 
     def send(self, body: bytes) -> None:
         self.accept(unpack(body))
 
-    def accept(self, chunk: Chunk) -> None:
-        self._inbox.accept(chunk, self._policy)
-        self._sources.add(chunk.header.source_id)
+    def accept(self, chunk: Chunk) -> Receipt:
+        self._source_ids.add(chunk.header.source_id)
+        return self._intake.accept(chunk)
 
     def idle(self) -> None:
+        """Commits from time to time, unless a server on the same store does."""
         if time.monotonic() - self._committed_at > _SECONDS_BETWEEN_COMMITS:
-            if not any_server_follows(self.folder):
-                self._follower.step(self._owns)
+            if not is_served(self.store):
+                self._consumer.poll(self._owns)
             self._committed_at = time.monotonic()
 
     def flush(self, *, close: bool = False) -> None:
-        self._follower.drain(self._owns, close=close)
+        """Commits all that it has taken. With `close`, no more of those logs is expected."""
+        self._consumer.drain(self._owns, close=close)
 
     def _owns(self, source_id: str) -> bool:
-        return self._adopt or source_id in self._sources
+        return self._adopt or source_id in self._source_ids

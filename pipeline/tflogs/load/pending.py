@@ -9,8 +9,8 @@ from typing import NamedTuple
 import msgspec
 
 from tflogs.load.erased_runs import without_runs
-from tflogs.load.inbox import Inbox
 from tflogs.store.delta import DeltaStore, now
+from tflogs.store.inbox.inbox import Inbox
 from tflogs.store.raw import raw_writer, read_raw, same_place
 from tflogs.store.sources import Shipment, StoredSource
 from tflogs.wire.protocol import DIGEST_NUMBER, Chunk
@@ -74,6 +74,7 @@ class Arrival:
             finished=self.is_last,
             heard_at=now(),
             read_at=header.read_at,
+            redactor_state=header.redactor_state,
             quiet=False,
             from_digest=False,
         )

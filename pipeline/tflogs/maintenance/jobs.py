@@ -5,7 +5,6 @@ import multiprocessing
 import os
 import signal
 import sys
-import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -149,25 +148,3 @@ class JobRunner:
             for name, every in self._settings.intervals.items()
             if name not in self._running and self._turns.get(name, Turn()).is_due(every)
         ]
-
-
-class Caretaker(JobRunner):
-    """Calls `start_due` from a thread, within its `with` block."""
-
-    def __enter__(self) -> "Caretaker":
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._watch, daemon=True)
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_error: object) -> None:
-        self._stopping.set()
-        self._thread.join()
-        self.close()
-
-    def _watch(self) -> None:
-        while not self._stopping.wait(self.seconds_between_calls):
-            try:
-                self.start_due()
-            except Exception as error:  # the next call may find the store again
-                log.error("cannot start upkeep: %s", error)

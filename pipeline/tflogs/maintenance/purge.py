@@ -13,6 +13,7 @@ from tflogs.maintenance.rows import delete_files, holds, is_among, read_sources
 from tflogs.maintenance.sweep import spent_chunks, unused_data, unused_raw
 from tflogs.store.commits import Head
 from tflogs.store.delta import DataFile, DeltaStore
+from tflogs.store.inbox.inbox import Inbox
 from tflogs.store.sources import StoredSource
 from tflogs.tables import ENRICHED, SOURCES, TABLES, Table
 
@@ -26,6 +27,9 @@ def purge(folder: DeltaStore) -> None:
         table: [_data_file(entry.name) for entry in unused_data(folder, table, files) if "/." not in entry.name]
         for table, files in present.items()
     }
+    inbox = Inbox(folder)
+    inbox.refresh()
+    inbox.tidy(touched, force=True)
     folder.delete_all(entry.name for entry in spent_chunks(folder, present[SOURCES]))
     for table in ENRICHED:
         _delete_erased_rows(folder, table, unused[table], touched.values())

@@ -11,7 +11,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import timedelta
-from pathlib import PurePosixPath
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,6 +19,7 @@ from pyarrow import fs
 from tflogs.maintenance.rows import is_among, read_sources
 from tflogs.store.commits import Head
 from tflogs.store.delta import DataFile, DeltaStore, data_files
+from tflogs.store.inbox.archives import list_archives, spent_archives
 from tflogs.store.objects import Entry
 from tflogs.tables import SOURCES, TABLES, Table
 
@@ -60,16 +60,10 @@ def sweep(folder: DeltaStore, grace: timedelta) -> Counter[str]:
 
 def spent_chunks(folder: DeltaStore, source_files: list[DataFile]) -> Iterator[Entry]:
     """The chunks that are packed or erased. The follower deletes them, unless it is killed first."""
-    chunks = [(PurePosixPath(entry.name), entry) for entry in folder.list("chunks", recursive=True)]
-    ids = is_among("source_id", {path.parent.name for path, _entry in chunks})
-    spent = {
-        source.source_id: math.inf if source.state == "erased" else source.shipment.packed_chunks
-        for source in read_sources(folder, source_files if chunks else (), ids)
-        if source.shipment
-    }
-    return (
-        entry for path, entry in chunks if path.stem.isdecimal() and int(path.stem) < spent.get(path.parent.name, 0)
-    )
+    archives = list_archives(folder)
+    ids = is_among("source_id", {archive.source_id for archive in archives})
+    sources = read_sources(folder, source_files if archives else (), ids)
+    return spent_archives(archives, {source.source_id: source for source in sources})
 
 
 def unused_data(folder: DeltaStore, table: Table, needed: Iterable[DataFile]) -> Iterator[Entry]:

@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
-from apscheduler.executors.pool import ThreadPoolExecutor
-from apscheduler.schedulers.background import BackgroundScheduler
 from msgspec.structs import replace
 
 from tflogs.analysis.report.week import Week
@@ -172,23 +170,3 @@ class Schedule:
 
 def _is_stale(state: State, now: datetime) -> bool:
     return state.checked_at is None or now - state.checked_at >= _HEARTBEAT
-
-
-def start(folder: DeltaStore, plan: Plan) -> BackgroundScheduler:
-    """The running scheduler. Jobs that are added to it run beside these; end it with `shutdown()`."""
-    scheduler = BackgroundScheduler(
-        timezone=UTC,  # in a zone with summer time, some releases misjudge an interval when the clocks change
-        executors={"default": ThreadPoolExecutor(2), "notify": ThreadPoolExecutor(1)},
-        job_defaults={"misfire_grace_time": None, "coalesce": True, "max_instances": 1},
-    )
-    # An interval, not a weekly trigger: the scheduler forgets what it missed, and the shared state does not.
-    scheduler.add_job(
-        Schedule(folder, plan, started_at=datetime.now(UTC)).all,
-        "interval",
-        seconds=plan.seconds_between_checks,
-        next_run_time=datetime.now(UTC),
-        executor="notify",
-        id="reports and alerts",
-    )
-    scheduler.start()
-    return scheduler

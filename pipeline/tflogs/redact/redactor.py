@@ -14,11 +14,14 @@ from tflogs.redact.streams import StreamRedactor
 class Redactor:
     """Takes one log's bytes in order, and returns its clean, redacted lines."""
 
-    def __init__(self, policy: Policy, state: LogState | None = None) -> None:
-        """With the `state` in which other text ended, it stays inside any key, body or record that was open there."""
+    def __init__(self, policy: Policy, state: LogState | None = None, *, patterns_only: bool = False) -> None:
+        """With the `state` in which other text ended, it stays inside any key, body or record that was open there.
+
+        `patterns_only` is for a part of a log whose providers' records have been reduced already.
+        """
         self.state = state or LogState()
         self._assembler = LineAssembler()
-        self._providers = ProviderRecords(policy)
+        self._providers = None if patterns_only else ProviderRecords(policy)
         self._masker = Masker(policy)
         self._streams = StreamRedactor(self._redact, State, self.state.plain, self.state.others)
 
@@ -30,7 +33,9 @@ class Redactor:
         return self._streams.feed(self._assembler.finish(), last=True)
 
     def _redact(self, lines: bytes, state: State) -> bytes:
-        return lines and self._masker.mask(self._providers.reduce(lines, state.providers, state.dumps), state)
+        if lines and self._providers:
+            lines = self._providers.reduce(lines, state.providers, state.dumps)
+        return lines and self._masker.mask(lines, state)
 
 
 def compile_rules() -> None:

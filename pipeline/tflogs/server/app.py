@@ -1,14 +1,14 @@
-"""The HTTP routes. A receiver keeps no state: it checks a chunk, makes it durable, and says so."""
+"""The HTTP routes: chunks, a crash's cause, advisories, health and metrics. See docs/protocol.md."""
 
 import errno
 import hmac
 import logging
 import shutil
+import time
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
 import anyio
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -17,26 +17,27 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from tflogs.errors import BadInputError
+from tflogs.errors import BadInputError, TflogsError
 from tflogs.load.consumer import Backlog
-from tflogs.load.inbox import Clean, Inbox
-from tflogs.redact.policy import Policy
+from tflogs.load.intake import ConflictingChunkError, Receipt
+from tflogs.server.grouping import GroupWriter
 from tflogs.server.metrics import Metrics
-from tflogs.store.delta import DeltaStore
+from tflogs.store.objects import ObjectStore
+from tflogs.text.links import Links
 from tflogs.wire import protocol
 from tflogs.wire.protocol import Chunk, TooLargeError
-
-T = TypeVar("T")
 
 MAX_BYTES_IN_FLIGHT = 128 << 20
 MAX_BACKLOG_BYTES = 1 << 30
 _SECONDS_FOR_A_BODY = 60
 _BRIEF = "advisories/brief"
 _RETRY_AFTER = {"Retry-After": "5"}
-# Unpacking a chunk is what takes memory. Writing one only waits, in other threads, for a disk or for S3.
-_UNPACKING_THREADS = 2
+_CAUSES_AT_ONCE = 2
 # Chunks are refused while there is still room to commit those that were acknowledged.
-_RESERVED_BYTES, _RESERVED_SHARE = 256 << 20, 0.05
+_RESERVED_BYTES, _RESERVED_FRACTION = 256 << 20, 0.05
+_DISK_FULL, _STORE_FAILED = "the server's disk is full", "the store cannot be written"
+# While the store fails, it does so for every chunk of every runner.
+_SECONDS_BETWEEN_COMPLAINTS = 10
 
 log = logging.getLogger(__name__)
 
@@ -47,22 +48,25 @@ class _RefusalError(Exception):
         self.status, self.reason, self.headers = status, reason, headers
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Receiver:
-    folder: DeltaStore
-    policy: Policy
-    tokens: Collection[str]  # none: anyone who can connect may send
+    """Answers collectors, `tflogs check` and monitoring."""
+
+    objects: ObjectStore
+    writer: GroupWriter
+    tokens: Collection[str]  # with none, anyone who can connect may send
     check_tokens: Collection[str]
     metrics: Metrics
     backlog: Callable[[], Backlog]
-    is_healthy: Callable[[], bool]
+    can_write: Callable[[], bool]
     explain: Callable[[Chunk], list[str]]
     advice: Mapping[str, Callable[[], bytes]]  # the JSON of each route that tells of advisories, by its name
+    links: Links | None = None
 
     def __post_init__(self) -> None:
-        self._inbox = Inbox(self.folder)
         self._bytes_in_flight = 0
-        self._threads = anyio.CapacityLimiter(_UNPACKING_THREADS)
+        self._cause_threads = anyio.CapacityLimiter(_CAUSES_AT_ONCE)
+        self._next_complaint_at = 0.0
 
     def app(self) -> Starlette:
         routes = [
@@ -78,14 +82,23 @@ class Receiver:
         _authorize(request, self.tokens)
         if self.backlog().bytes > MAX_BACKLOG_BYTES:
             raise _RefusalError(503, "backlog", "enrichment is behind", _RETRY_AFTER)
-        async with self._unpacked(request, lambda chunk: self._inbox.clean(chunk, self.policy)) as chunk:
-            await anyio.to_thread.run_sync(self._store, chunk)
-        return Response(status_code=204)
+        async with self._packed_chunk(request) as body:
+            receipt = await self._store(body, request)
+        self.metrics.chunks.inc()
+        self.metrics.bytes.inc(receipt.text_bytes)
+        if receipt.missing is None:
+            return Response(status_code=204)
+        return Response(status_code=204, headers={protocol.MISSING_HEADER: str(receipt.missing)})
 
     async def _cause(self, request: Request) -> Response:
         _authorize(request, self.tokens)
-        async with self._unpacked(request, self.explain) as sentences:
-            return JSONResponse({"sentences": sentences})
+        async with self._packed_chunk(request) as body:
+            return JSONResponse(await anyio.to_thread.run_sync(self._cause_of, body, limiter=self._cause_threads))
+
+    def _cause_of(self, body: bytes) -> dict[str, object]:
+        chunk = protocol.unpack(body)
+        link = {"url": self.links.source(chunk.header.source_id)} if self.links else {}
+        return {"sentences": self.explain(chunk), **link}
 
     def _advise(self, name: str, request: Request) -> Response:
         if name == _BRIEF:
@@ -96,9 +109,11 @@ class Receiver:
         return Response(self.advice[name](), media_type="application/json")
 
     async def _health(self, _request: Request) -> Response:
-        return (
-            PlainTextResponse("ok\n") if self.is_healthy() else PlainTextResponse("the store cannot be written\n", 503)
-        )
+        if self._is_disk_full():
+            return PlainTextResponse(f"{_DISK_FULL}\n", 503)
+        if not self.can_write():
+            return PlainTextResponse(f"{_STORE_FAILED}\n", 503)
+        return PlainTextResponse("ok\n")
 
     async def _metrics(self, _request: Request) -> Response:
         return Response(generate_latest(self.metrics.registry), media_type=CONTENT_TYPE_LATEST)
@@ -106,19 +121,21 @@ class Receiver:
     async def _refuse(self, _request: Request, refusal: Exception) -> Response:
         assert isinstance(refusal, _RefusalError)
         self.metrics.refusals.labels(refusal.reason).inc()
-        return JSONResponse({"error": str(refusal)}, refusal.status, refusal.headers)
+        return JSONResponse({"error": str(refusal), "reason": refusal.reason}, refusal.status, refusal.headers)
 
     @asynccontextmanager
-    async def _unpacked(self, request: Request, use: Callable[[Chunk], T]) -> AsyncIterator[T]:
-        """Yields what `use` makes of the chunk. Its bytes count as in flight until the block ends."""
+    async def _packed_chunk(self, request: Request) -> AsyncIterator[bytes]:
+        """Yields the request's body, and turns what the block finds wrong with it into a refusal."""
         # A browser cannot send this type to another site unasked, so no web page can write to a server on loopback.
         if request.headers.get("content-type") != protocol.MEDIA_TYPE:
             raise _RefusalError(415, "malformed", f"the content type must be {protocol.MEDIA_TYPE}")
         try:
             async with self._body(request) as body:
-                yield await anyio.to_thread.run_sync(lambda: use(protocol.unpack(body)), limiter=self._threads)
+                yield body
         except TooLargeError as error:
             raise _RefusalError(413, "too_large", str(error)) from None
+        except ConflictingChunkError as error:
+            raise _RefusalError(422, protocol.CONFLICT_REASON, str(error)) from None
         except BadInputError as error:
             raise _RefusalError(400, "malformed", str(error)) from None
         except (TimeoutError, ClientDisconnect):
@@ -126,9 +143,8 @@ class Receiver:
 
     @asynccontextmanager
     async def _body(self, request: Request) -> AsyncIterator[bytes]:
-        too_large = TooLargeError(f"a body is limited to {protocol.MAX_BODY_BYTES} bytes")
-        if int(request.headers.get("content-length", 0)) > protocol.MAX_BODY_BYTES:
-            raise too_large
+        """Yields the request's body, which counts as in flight until the block ends."""
+        _check_size(int(request.headers.get("content-length", 0)))
         parts, size = [], 0
         try:
             with anyio.fail_after(_SECONDS_FOR_A_BODY):
@@ -136,32 +152,47 @@ class Receiver:
                     parts.append(part)
                     size += len(part)
                     self._bytes_in_flight += len(part)
-                    if size > protocol.MAX_BODY_BYTES:
-                        raise too_large
+                    _check_size(size)
                     if self._bytes_in_flight > MAX_BYTES_IN_FLIGHT:
                         raise _RefusalError(429, "busy", "too many chunks at once", _RETRY_AFTER)
-            parts = [b"".join(parts)]
-            yield parts[0]
+            body = b"".join(parts)
+            parts.clear()
+            yield body
         finally:
             self._bytes_in_flight -= size
 
-    def _store(self, chunk: Clean) -> None:
+    async def _store(self, body: bytes, request: Request) -> Receipt:
         try:
-            if self.folder.is_local:
-                total, _used, free = shutil.disk_usage(self.folder.location)
-                if free < min(_RESERVED_BYTES, total * _RESERVED_SHARE):
-                    raise OSError(errno.ENOSPC, "nearly no space left")
-            self._inbox.put(chunk)
-        except OSError as error:
-            log.error("cannot store a chunk: %s", error)
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise _RefusalError(503, "disk_full", "the server's disk is full", _RETRY_AFTER) from None
-            raise _RefusalError(503, "store_failed", "the store cannot be written", _RETRY_AFTER) from None
-        self.metrics.chunks.inc()
-        self.metrics.bytes.inc(chunk.text_bytes)
+            if self._is_disk_full():
+                raise OSError(errno.ENOSPC, "nearly no space left")
+            return await self.writer.accept(body, request.client)
+        except BadInputError:
+            raise
+        except (OSError, TflogsError) as error:
+            if time.monotonic() > self._next_complaint_at:
+                log.error("cannot store a chunk: %s", error)
+                self._next_complaint_at = time.monotonic() + _SECONDS_BETWEEN_COMPLAINTS
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise _RefusalError(503, "disk_full", _DISK_FULL, _RETRY_AFTER) from None
+            raise _RefusalError(503, "store_failed", _STORE_FAILED, _RETRY_AFTER) from None
+
+    def _is_disk_full(self) -> bool:
+        if not self.objects.is_local:
+            return False
+        try:
+            total, _used, free = shutil.disk_usage(self.objects.location)
+        except OSError:  # a write fails too, and names the cause
+            return False
+        return free < min(_RESERVED_BYTES, total * _RESERVED_FRACTION)
+
+
+def _check_size(size: int) -> None:
+    if size > protocol.MAX_BODY_BYTES:
+        raise TooLargeError(f"a body is limited to {protocol.MAX_BODY_BYTES} bytes")
 
 
 def _authorize(request: Request, tokens: Collection[str]) -> None:
+    """Refuses the request unless it bears one of the tokens, or there are none."""
     scheme, _, given = request.headers.get("authorization", "").partition(" ")
     fits = [hmac.compare_digest(given.encode(), token.encode()) for token in tokens]
     if tokens and not (scheme.lower() == "bearer" and given and any(fits)):

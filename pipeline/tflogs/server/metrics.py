@@ -7,10 +7,12 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollecto
 
 from tflogs.load.consumer import Backlog
 
-REFUSALS = ("unauthorized", "malformed", "too_large", "busy", "backlog", "disk_full", "store_failed")
+REFUSALS = ("unauthorized", "malformed", "too_large", "busy", "backlog", "disk_full", "store_failed", "conflict")
 
 
 class Metrics:
+    """The counters and gauges of one server."""
+
     def __init__(self, backlog: Callable[[], Backlog]) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)

@@ -29,6 +29,7 @@ class Shipment(msgspec.Struct, frozen=True):
     from_digest: bool = False  # its last chunks never came, and its text ends with the collector's digest of them
     heard_at: int = 0
     read_at: int | None = None  # by the collector's clock, when it read the latest chunk
+    redactor_state: str | None = None  # of the server's redactor, after the latest chunk
     quiet: bool = False  # its provisional rows were made after a pause
 
     @property
