@@ -1,6 +1,7 @@
 """The weekly report's figures, and its pages in a browser."""
 
 import csv
+import re
 import subprocess
 import sys
 from datetime import datetime, timedelta
@@ -155,6 +156,16 @@ def test_later_weeks_and_mutes_are_no_call_to_act(fleet, tmp_path):
     assert "Pin " not in (write(fleet, tmp_path, "2026-W10") / "summary.md").read_text()
     assert "Pin " not in (write(fleet, tmp_path, "2026-W11", "--mute", NEW_BUG) / "summary.md").read_text()
     assert pick(table(tmp_path, "regressions"), "muted", "crashed_runs") == [("true", "30")]
+
+
+def test_with_a_public_url_the_report_links_to_the_pages(fleet, report, tmp_path):
+    linked = write(fleet, tmp_path, "2026-W11", "--public-url", "https://tflogs.example")
+    paths = re.findall(r'href="https://tflogs.example(/[^"]*)"', (linked / "index.html").read_text())
+    assert paths[0] == "/providers/corp/dns#v2.10.0"
+    assert f"/crashes/{NEW_BUG}" in paths
+    assert any(path.startswith("/repositories/") for path in paths)
+    assert "](https://tflogs.example/providers/corp/dns#v2.10.0)**" in (linked / "summary.md").read_text()
+    assert "/providers/" not in (report / "index.html").read_text()
 
 
 def test_crashes_that_are_fixed_call_for_one_upgrade(store, tmp_path):

@@ -1,6 +1,7 @@
 """Each advisory is announced once at each step, and those who were told hear when it is withdrawn."""
 
 import json
+import re
 from datetime import timedelta
 
 import pytest
@@ -15,6 +16,7 @@ from tflogs.notify.notices import decide
 from tflogs.notify.state import DEFAULT_CHANNELS, SharedState, State
 from tflogs.store.delta import DeltaStore
 from tflogs.store.state import StateDocument
+from tflogs.text.links import Links
 
 TEAMS = "abcdef"
 BOX = {"dns_record.www": 1}
@@ -85,6 +87,22 @@ def test_when_the_old_version_fails_too_the_advisory_gives_way_to_an_incident(fl
     assert fleet.heard() == {"first": ["tflogs: 1 early advisory", subjects([post])[0]]}
     applies(fleet, TEAMS, "1.0.0", 2, error="Service unavailable")
     assert fleet.alerts() == []
+
+
+def test_with_a_public_url_each_alert_and_the_report_link_to_their_pages(fleet):
+    def pages(posts):
+        return re.findall(r"(?:Page|Full report): https://tflogs.example(/\S+)$", "\n".join(posts), re.M)
+
+    links = Links.of("https://tflogs.example")
+    applies(fleet, "a", "1.1.0", 3, crash="newBug")
+    assert pages(fleet.alerts(links=links)) == ["/providers/corp/dns#v1.1.0", "/crashes/v1:dns:index:newBug"]
+    applies(fleet, "bcdef", "1.0.0", 3, crash="newBug")
+    applies(fleet, "a", "1.0.0", 2, crash="newBug")
+    [post] = fleet.alerts(links=links)
+    assert subjects([post]) == ["tflogs: 1 withdrawal and 1 outside incident"]
+    assert pages([post]) == ["/providers/corp/dns#v1.1.0", "/crashes/v1:dns:index:newBug"]
+    report = pages(fleet.after(timedelta(weeks=1), links=links))
+    assert (report[0], report[-1]) == ("/crashes/v1:dns:index:newBug", "/reports/2026-W10")
 
 
 def test_a_slow_clock_does_not_make_an_advisory_history(fleet):

@@ -56,7 +56,7 @@ def push(url, *options, status=0):
 
 def test_push_sends_the_committed_file():
     with stub() as (url, heard):
-        assert f"{url}/base/app/dashboards#/view/tflogs-rates" in push(f"{url}/base/").stdout
+        assert f"{url}/base/app/dashboards#/view/tflogs-releases" in push(f"{url}/base/").stdout
     [request] = heard
     assert request.path == "/base/api/saved_objects/_import?overwrite=true"
     assert (request.headers["osd-xsrf"], request.headers["securitytenant"]) == ("true", "global")
@@ -64,6 +64,24 @@ def test_push_sends_the_committed_file():
     [part] = email.message_from_bytes(f"content-type: {content_type}\n\n".encode() + request.body).get_payload()
     assert (part.get_param("name", header="content-disposition"), part.get_filename()) == ("file", "tflogs.ndjson")
     assert part.get_payload(decode=True) == FILE
+
+
+def test_with_a_public_url_names_lead_to_the_pages():
+    with stub() as (url, heard):
+        push(url, "--public-url", "https://tflogs.example/ui/")
+    objects = {(one["type"], one["id"]): one for one in map(json.loads, re.findall(rb"^\{.*", heard[0].body, re.M))}
+
+    def link(table, field):
+        formats = json.loads(objects["index-pattern", f"tflogs-{table}"]["attributes"]["fieldFormatMap"])
+        return formats[field]["params"]["urlTemplate"].removeprefix("https://tflogs.example/ui")
+
+    assert link("advisories", "last_run_id") == link("runs", "run_id") == "/runs/{{value}}"
+    assert link("provider-runs", "provider_name") == "/providers/{{value}}"
+    assert link("errors", "repository") == "/repositories/{{value}}"
+    assert link("errors", "run_id").startswith("dashboards#/view/tflogs-run?")
+    assert (
+        "(https://tflogs.example/ui/)" in objects["visualization", "tflogs-releases-heading"]["attributes"]["visState"]
+    )
 
 
 CONFLICT = {"type": "search", "id": "tflogs-crashes", "error": {"type": "missing_references"}}

@@ -11,6 +11,7 @@ from tflogs.cli.settings import option
 from tflogs.cli.terminal import counted, note, printable
 from tflogs.cli.tuning import tune_for_streaming
 from tflogs.search.settings import DEFAULT_PREFIX, LEVELS, Cluster
+from tflogs.text.links import Links
 
 Command = Callable[..., Any]
 
@@ -72,7 +73,7 @@ def cluster_options(
 )
 @options.output_format
 def index(store: str, cluster: Cluster, rebuild: bool, wait: int, output_format: str) -> None:
-    """Bring OpenSearch level with the store.
+    """Bring OpenSearch in sync with the store.
 
     Only what has changed is sent, and an interrupted run goes on where it stopped. If OpenSearch rejects a document,
     the others are indexed and the exit status is 1.
@@ -102,7 +103,7 @@ def index(store: str, cluster: Cluster, rebuild: bool, wait: int, output_format:
     elif tally.rejected:
         click.echo(f"Sent {counted(tally.sent, 'document')}; OpenSearch rejected {tally.rejected:,}.")
     else:
-        click.echo(f"Sent {counted(tally.sent, 'document')}. OpenSearch is level with the store.")
+        click.echo(f"Sent {counted(tally.sent, 'document')}. OpenSearch is in sync with the store.")
     if tally.rejected:
         raise SystemExit(1)
 
@@ -115,7 +116,8 @@ def dashboards() -> None:
 @dashboards.command()
 @cluster_options(required=True, level=False, flag="--url", help="The address of Dashboards, with any base path.")
 @option("--tenant", default="global", show_default=True, metavar="NAME", help="global, private or a tenant's name.")
-def push(cluster: Cluster, tenant: str) -> None:
+@options.public_url
+def push(cluster: Cluster, tenant: str, links: Links | None) -> None:
     """Import the dashboards into OpenSearch Dashboards.
 
     This overwrites changes to them; copies under other ids stay.
@@ -126,8 +128,8 @@ def push(cluster: Cluster, tenant: str) -> None:
     """
     from tflogs.search.dashboards.importing import import_objects
 
-    count = import_objects(cluster, tenant)
-    start = f"{cluster.url.rstrip('/')}/app/dashboards#/view/{cluster.prefix}-rates"
+    count = import_objects(cluster, tenant, links)
+    start = f"{cluster.url.rstrip('/')}/app/dashboards#/view/{cluster.prefix}-releases"
     click.echo(printable(f"Imported {counted(count, 'object')}. Start at {start}"))
 
 

@@ -9,6 +9,7 @@ from tflogs.cli import options
 from tflogs.cli.settings import option
 from tflogs.cli.triage import triage_options
 from tflogs.text import printable
+from tflogs.text.links import Links
 
 timezone = option(
     "--timezone", default="UTC", show_default=True, metavar="ZONE", help="Where weeks begin, such as Europe/Berlin."
@@ -24,9 +25,16 @@ timezone = option(
 )
 @timezone
 @option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="Write the files here.")
+@options.public_url
 @triage_options
 def report(
-    store: str, week: str | None, timezone: str, out: Path, muted: tuple[str, ...], tickets: dict[str, str]
+    store: str,
+    week: str | None,
+    timezone: str,
+    out: Path,
+    links: Links | None,
+    muted: tuple[str, ...],
+    tickets: dict[str, str],
 ) -> None:
     """Write one week's report: index.html, summary.md, and the tables as CSV.
 
@@ -35,20 +43,19 @@ def report(
       tflogs report --week 2026-W52 --timezone Europe/Berlin --out report
     """
     from tflogs.analysis.report.documents import PAGE, Report
+    from tflogs.analysis.report.figures import latest_week
     from tflogs.analysis.report.week import Week, parse_zone
     from tflogs.analysis.triage import Triage
     from tflogs.store.delta import DeltaStore
     from tflogs.store.query import Database
 
-    zone, now = parse_zone(timezone), datetime.now(UTC)
-    chosen = Week.named(week, zone) if week and week != "latest" else Week.around(now, zone) - 1
-    folder = DeltaStore.existing(store)
-    database = Database(folder)
+    zone = parse_zone(timezone)
+    chosen = Week.named(week, zone) if week and week != "latest" else Week.around(datetime.now(UTC), zone) - 1
+    opened = DeltaStore.existing(store)
+    database = Database(opened)
     if week == "latest":
-        # A log without times is dated by its arrival, which says nothing of when the fleet last ran.
-        newest = database.read("select coalesce(max(started_at), max(seen_at)) from runs")[0][0].as_py()
-        chosen = Week.around(newest or now, zone)
-    made = Report(database, chosen, Triage.of(folder, muted, tickets))
+        chosen = latest_week(database, zone)
+    made = Report(database, chosen, Triage.of(opened, muted, tickets), links)
     files = made.files()
     out.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():

@@ -34,6 +34,7 @@ _OPTIONS = (
         metavar="'DAY HH:MM'",
         help="When to make last week's report.",
     ),
+    options.public_url,
     option("--report-url", metavar="URL", help="Where you publish the store's reports folder, for links in messages."),
     option(
         "--alert-seconds",
@@ -81,6 +82,7 @@ _OPTIONS = (
 _NAMES = (
     "timezone",
     "report_at",
+    "links",
     "report_url",
     "alert_seconds",
     "webhooks",
@@ -149,6 +151,7 @@ def _plan(given: dict[str, Any]) -> "Plan":
         routes=[Route(labels, Webhook(target) if "://" in target else mail_to(target)) for labels, target in routes],
         min_hang=timedelta(minutes=given["hang_minutes"]),
         report_url=given["report_url"],
+        links=given["links"],
         muted=given["muted"],
         tickets=given["tickets"],
     )

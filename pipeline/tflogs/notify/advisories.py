@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+import xxhash
+
 from tflogs.analysis.advisories import wording
 from tflogs.analysis.advisories.assessment import Assessment
 from tflogs.analysis.triage import Triage, with_namespace_in
@@ -12,6 +14,7 @@ from tflogs.notify.routes import Route, routed_channels
 from tflogs.notify.state import State, advisory_key
 from tflogs.store.query import Database, Period
 from tflogs.tables import Row
+from tflogs.text.links import Links
 
 _KINDS = {"early": Kind.EARLY, "confirmed": Kind.CONFIRMED}
 
@@ -32,11 +35,11 @@ where r.repository is null and r.stack is null and r.seen_at between f.first_hit
 
 
 def advisories(
-    database: Database, state: State, history: History, triage: Triage, routes: Sequence[Route]
+    database: Database, state: State, history: History, triage: Triage, routes: Sequence[Route], links: Links | None
 ) -> list[Finding]:
+    """Returns a finding for each advisory that stands, and for the latest incident of each fault."""
     assessment = Assessment(database, Period(), triage)
     releases = {_key(row): row for row in assessment.advisories}
-    # Of the incidents of one fault, the latest counts.
     incidents = {_incident_key(row): row for row in sorted(assessment.incidents, key=lambda row: row["first_hit_at"])}
     channels = _routed_channels(database, routes, releases | incidents)
     old = _shown_by_history(database, state, history, triage, releases)
@@ -46,6 +49,7 @@ def advisories(
             key=key,
             lines=_lines(row),
             routed_to=channels[key],
+            url=links.release(row) if links else None,
             title=wording.headline(row) + ".",
             is_history=key in old,
             is_muted=row["muted"],
@@ -58,6 +62,7 @@ def advisories(
             key=key,
             lines=[wording.incident(row), *wording.incident_details(row)],
             routed_to=channels[key],
+            url=links.incident(row) if links else None,
             title=f"the outside incident of {wording.provider_name(row)} of {row['first_hit_at']:%Y-%m-%d}.",
             is_history=history.is_everything or row["last_hit_at"] < history.ends_at,
             is_muted=row["muted"],
@@ -72,14 +77,15 @@ def _key(row: Row) -> str:
 
 
 def _incident_key(row: Row) -> str:
-    fault = f"{row['provider']} incident {row['symptom']} {row['signature'] or row['fingerprint']}"
-    return with_namespace_in(fault, row["provider_namespace"])
+    """Names an incident by a digest of its fault. The key is stored, and a fingerprint quotes a log."""
+    digest = xxhash.xxh3_64_hexdigest((row["signature"] or row["fingerprint"] or "").encode())
+    return with_namespace_in(f"{row['provider']} incident {row['symptom']} {digest}", row["provider_namespace"])
 
 
 def _shown_by_history(
     database: Database, state: State, history: History, triage: Triage, releases: Mapping[str, Row]
 ) -> set[str]:
-    """The keys of the advisories to be announced that the runs of history alone already show as they are now."""
+    """Returns the keys of the unannounced advisories that the runs of history alone show with their confidence."""
     new = {key for key, row in releases.items() if not is_announced(_KINDS[row["confidence"]], state.notices.get(key))}
     if history.is_everything or not new:
         return new
@@ -104,7 +110,7 @@ def _routed_channels(database: Database, routes: Sequence[Route], rows: Mapping[
 
 
 def _faults(row: Row) -> list[str]:
-    """The signatures and fingerprints of an advisory or an incident."""
+    """Returns the signatures and fingerprints of an advisory or an incident."""
     if "signatures" in row:
         return [*row["signatures"], *row["fingerprints"]]
     return list(filter(None, (row["signature"], row["fingerprint"])))

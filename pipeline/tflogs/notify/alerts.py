@@ -30,7 +30,7 @@ class Kind(Enum):
     VANISHED = "vanished runner", "vanished runners"
 
 
-# These come in floods, and a message names only the first few. Each has the command that lists the rest.
+# These can come in floods, so a message names only the first few, and then the command that lists the rest.
 _SHORTENED = {
     Kind.CRASH: "tflogs crashes",
     Kind.HANG: "tflogs sql \"from runs where uncounted_reason = 'open'\"",
@@ -39,8 +39,11 @@ _SHORTENED = {
 
 
 class Alert(NamedTuple):
+    """One item of a message. Its first line is the headline."""
+
     kind: Kind
     lines: list[str]
+    url: str | None = None  # of its page
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +54,7 @@ class Finding:
     key: str  # the same in each check
     lines: list[str]
     routed_to: frozenset[str]  # the channels of the routes that it matches
+    url: str | None = None  # of its page
     title: str = ""  # what a withdrawal calls it; it is stored, so it names no repository and quotes no log
     is_history: bool = False
     is_muted: bool = False
@@ -59,13 +63,13 @@ class Finding:
 
 
 def job_lines(run_id: str, job_url: str | None) -> list[str]:
-    """Where to look next. A job's link is a label that any runner can set, so only a web address is shown."""
+    """Says where to look next. A job's link is a label that any runner can set, so only a web address is shown."""
     lines = [f"CI job: {job_url}"] if job_url and re.fullmatch(r"https?://\S+", job_url) else []
     return [*lines, f"Details: tflogs explain {run_id}"]
 
 
 def messages(alerts: Sequence[Alert]) -> Iterator[tuple[str, list[str]]]:
-    """The subject and the lines of each message. It is one, unless that would be too long for a chat.
+    """Yields the subject and the lines of each message. There is one, unless it would be too long for a chat.
 
     A subject holds no text of a log, and such text never begins a line.
     """
@@ -82,12 +86,14 @@ def messages(alerts: Sequence[Alert]) -> Iterator[tuple[str, list[str]]]:
 
 
 def _items(alerts: Sequence[Alert]) -> Iterator[tuple[Kind, int, list[str]]]:
-    """Each item of the list, with its kind and the number of alerts that it stands for."""
+    """Yields each item of a message, with its kind and the number of alerts that it stands for."""
     for kind in Kind:
-        of_kind = [alert.lines for alert in alerts if alert.kind is kind]
+        of_kind = [alert for alert in alerts if alert.kind is kind]
         shown = of_kind[:_MAX_OF_A_KIND] if kind in _SHORTENED else of_kind
-        for lines in shown:
-            first, *details = (one_line(line, _MAX_LINE_CHARS) for line in lines)
+        for alert in shown:
+            first, *details = (one_line(line, _MAX_LINE_CHARS) for line in alert.lines)
+            if alert.url:
+                details.append(f"Page: {alert.url}")
             yield kind, 1, [f"• {first}", *(f"    {line}" for line in details)]
         if rest := len(of_kind) - len(shown):
             yield kind, rest, [f"• And {rest:,} more; see {_SHORTENED[kind]}"]

@@ -11,6 +11,7 @@ from tflogs.notify.state import State
 from tflogs.store.query import Database, Period
 from tflogs.tables import Row
 from tflogs.text import counted, listed, one_line
+from tflogs.text.links import Links
 
 # The crashes of the wanted rows of `crashes()`, each with the row's key.
 _WANTED = f"""
@@ -34,9 +35,9 @@ group by key
 
 
 def new_crashes(
-    database: Database, state: State, history: History, triage: Triage, routes: Sequence[Route]
+    database: Database, state: State, history: History, triage: Triage, routes: Sequence[Route], links: Links | None
 ) -> list[Finding]:
-    """The signatures that the state lacks, and those told of lately, which may have reached another team since."""
+    """Returns a finding for each unknown signature, and for each recent one, which may since have hit another team."""
     rows = {_key(row): row for row in crashes(database, Period(), triage).to_pylist()}
     known = _known(database, state, rows)
     rows = {key: row for key, row in rows.items() if key not in known or key in state.notices}
@@ -52,13 +53,14 @@ def new_crashes(
     return [
         Finding(
             kind=Kind.CRASH,
-            key=more["key"],
-            lines=_lines(rows[more["key"]], more),
-            routed_to=channels[more["key"]],
-            is_history=history.is_everything or more["is_history"],
-            is_muted=rows[more["key"]]["muted"],
+            key=detail["key"],
+            lines=_lines(rows[detail["key"]], detail),
+            routed_to=channels[detail["key"]],
+            url=links.crash(rows[detail["key"]]["key"]) if links else None,
+            is_history=history.is_everything or detail["is_history"],
+            is_muted=rows[detail["key"]]["muted"],
         )
-        for more in sorted(details.to_pylist(), key=lambda more: (-rows[more["key"]]["runs"], more["key"]))
+        for detail in sorted(details.to_pylist(), key=lambda detail: (-rows[detail["key"]]["runs"], detail["key"]))
     ]
 
 
@@ -67,7 +69,7 @@ def _key(row: Row) -> str:
 
 
 def _known(database: Database, state: State, rows: dict[str, Row]) -> set[str]:
-    """A known signature is silent as a muted one is: under its later names too, and for one provider only."""
+    """Returns the keys of the known signatures. As with a mute, that covers later names, and only one provider."""
     silent = Triage.of(database.snapshot.folder, state.signatures)
     of_any_provider = {split_namespace(key)[0] for key in silent.muted}
     return {
@@ -78,14 +80,14 @@ def _known(database: Database, state: State, rows: dict[str, Row]) -> set[str]:
     }
 
 
-def _lines(row: Row, more: Row) -> list[str]:
+def _lines(row: Row, detail: Row) -> list[str]:
     versions = f" with {listed(row['versions'])}" if row["versions"] else ""
     lines = [f"New crash: {row['key']}"]
     if row["message"]:
         lines.append(f"Message: {one_line(row['message'])}")
     lines.append(f"Seen in {counted(row['runs'], 'run')}{versions}.")
-    if more["repositories"]:
-        lines.append(f"Repositories hit: {listed(more['repositories'], 10)}")
+    if detail["repositories"]:
+        lines.append(f"Repositories hit: {listed(detail['repositories'], 10)}")
     if row["ticket"]:
         lines.append(f"Ticket: {row['ticket']}")
-    return lines + job_lines(row["last_run_id"], more["job_url"])
+    return lines + job_lines(row["last_run_id"], detail["job_url"])

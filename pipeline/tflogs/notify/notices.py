@@ -20,6 +20,8 @@ _ADVISORIES = (Kind.EARLY.name, Kind.CONFIRMED.name)
 
 
 class Delivery(NamedTuple):
+    """An alert, and the names of the channels that get it."""
+
     alert: Alert
     channels: frozenset[str]
 
@@ -27,13 +29,13 @@ class Delivery(NamedTuple):
 def decide(
     before: dict[str, Notice], findings: Sequence[Finding], now: datetime
 ) -> tuple[dict[str, Notice], list[Delivery]]:
-    """The notices to store, and the alerts to send with them. `findings` must have all advisories that stand."""
+    """Returns the notices to store, and the alerts to send. `findings` must have all advisories that stand."""
     standing = {finding.key for finding in findings}
     notices, deliveries = _follow_namespaces(before, standing), []
     for finding in findings:
         notices[finding.key], channels = _notice(finding, notices.get(finding.key), now)
         if channels:
-            deliveries.append(Delivery(Alert(finding.kind, finding.lines), channels))
+            deliveries.append(Delivery(Alert(finding.kind, finding.lines, finding.url), channels))
     for key, notice in list(notices.items()):
         is_recent = now - notice.made_at < REMEMBERED
         can_be_withdrawn = notice.kind in _ADVISORIES or (notice.kind == Kind.INCIDENT.name and is_recent)
@@ -50,23 +52,25 @@ def decide(
 
 
 def is_announced(finding_kind: Kind, notice: Notice | None) -> bool:
-    """Whether a finding of that kind is no more than its notice has covered."""
+    """Tells whether the notice already covers a finding of that kind."""
     if notice is None or notice.kind == Kind.WITHDRAWN.name:
         return False
     return not (finding_kind is Kind.CONFIRMED and notice.kind == Kind.EARLY.name)
 
 
 def _notice(finding: Finding, old: Notice | None, now: datetime) -> tuple[Notice, frozenset[str]]:
-    """The finding's notice after this check, and the channels that hear of it now."""
+    """Returns the finding's notice after this check, and the channels that hear of it now."""
     if old and finding.hits and old.last_hit_at and finding.hits[0] > old.last_hit_at:
         old = None  # the same fault has come again
+    url = finding.url if finding.kind.name in _ADVISORIES else None  # any other may quote a log, and is not stored
     if old and is_announced(finding.kind, old):
-        notice = replace(old, title=finding.title, is_inherited=False)
+        notice = replace(old, title=finding.title, url=url, is_inherited=False)
         channels = finding.routed_to - old.told - old.passed_over
         is_silent = finding.is_muted or old.is_inherited
     else:
         told = old.told if old else frozenset()
-        notice = Notice(finding.kind.name, now, finding.title, told, last_hit_at=finding.hits and finding.hits[1])
+        last_hit_at = finding.hits[1] if finding.hits else None
+        notice = Notice(finding.kind.name, now, finding.title, told, last_hit_at=last_hit_at, url=url)
         channels = finding.routed_to | told | {DEFAULT_CHANNELS}
         # Those who have heard of it must hear what became of it, whichever runs brought that about.
         is_silent = finding.is_muted or (finding.is_history and not told)
@@ -96,4 +100,4 @@ def _withdrawal(key: str, notice: Notice, standing: Collection[str]) -> Alert:
         lines.append("The runs no longer show this. Keep a pin: the release has another advisory.")
     else:
         lines.append("The runs no longer show that this release is at fault. A pin that was set for it can go.")
-    return Alert(Kind.WITHDRAWN, lines)
+    return Alert(Kind.WITHDRAWN, lines, notice.url)

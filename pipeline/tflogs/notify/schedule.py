@@ -18,7 +18,7 @@ from tflogs.notify.state import DEFAULT_CHANNELS, Message, SharedState, State
 from tflogs.store.commits import Snapshot
 from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database, Period
-from tflogs.text import one_line
+from tflogs.text.links import Links
 
 REPORTS = "reports"
 _MOST_MISSED_WEEKS = 8
@@ -38,6 +38,7 @@ class Plan:
     routes: Sequence[Route] = ()
     min_hang: timedelta = timedelta(minutes=15)
     report_url: str | None = None
+    links: Links | None = None
     muted: Sequence[str] = ()
     tickets: Mapping[str, str] = field(default_factory=dict)
 
@@ -123,11 +124,13 @@ class Schedule:
         from tflogs.notify.stalled_runs import stalled_runs
 
         plan, history, triage = self._plan, History(database, state), self._triage()
-        stalled = stalled_runs(database, now, plan.min_hang, plan.routes, is_first_check=state.batch is None)
+        stalled = stalled_runs(
+            database, now, plan.min_hang, plan.routes, plan.links, is_first_check=state.batch is None
+        )
         certain = [finding for finding, since in stalled if finding.is_history or not self._may_have_missed(since, now)]
         findings = [
-            *advisories(database, state, history, triage, plan.routes),
-            *new_crashes(database, state, history, triage, plan.routes),
+            *advisories(database, state, history, triage, plan.routes, plan.links),
+            *new_crashes(database, state, history, triage, plan.routes, plan.links),
             *certain,
         ]
         return findings, len(certain) == len(stalled)
@@ -147,13 +150,17 @@ class Schedule:
     def _report(self, week: Week) -> None:
         from tflogs.analysis.report.documents import PAGE, Report  # late: pandas serves once a week
 
-        report, place = Report(Database(self._folder), week, self._triage()), f"{REPORTS}/{week.name}"
+        report = Report(Database(self._folder), week, self._triage(), self._plan.links)
+        place = f"{REPORTS}/{week.name}"
         for name, content in report.files().items():
             self._folder.write(f"{place}/{name}", content)
-        base = self._plan.report_url
-        link = f"{base.rstrip('/')}/{week.name}/{PAGE}" if base else f"{self._folder.location}/{place}/{PAGE}"
-        lines = [" " * (len(line) - len(line.lstrip())) + one_line(line, 500) for line in report.lines()]
-        lines.append(f"Full report: {link}")
+        if self._plan.report_url:
+            link = f"{self._plan.report_url.rstrip('/')}/{week.name}/{PAGE}"
+        elif self._plan.links:
+            link = self._plan.links.report(week.name)
+        else:
+            link = f"{self._folder.location}/{place}/{PAGE}"
+        lines = [*report.lines(), f"Full report: {link}"]
         names = dict.fromkeys(channel.name for channel in self._plan.channels)
         copies = [self._outbox.addressed(name, report.title, lines, f"{place}/{PAGE}") for name in names]
 

@@ -8,6 +8,7 @@ from tflogs.notify.routes import Route, routed_channels
 from tflogs.store.query import Database
 from tflogs.tables import Row
 from tflogs.text import counted, duration, listed
+from tflogs.text.links import Links
 
 # A run hangs once it takes this many times as long as nearly all good runs of its stack and command.
 _HANG_FACTOR = 3
@@ -76,7 +77,7 @@ where list_contains($runs, run_id) and kind = 'resource' and duration_ms is null
 
 
 def hanging_and_vanished(database: Database, now: datetime, min_hang: timedelta) -> tuple[list[Row], list[Row]]:
-    """The runs that hang now, and those whose runner has vanished lately."""
+    """Returns the runs that hang now, and those whose runner has vanished lately."""
     # A run leaves this window before its notice is forgotten, so it is never told of twice.
     window = {"since": now - REMEMBERED + timedelta(days=1), "abandoned": _ABANDONED}
     hanging = database.read(_HANGING, {**window, "now": now, "min_seconds": min_hang.total_seconds()}).to_pylist()
@@ -84,9 +85,15 @@ def hanging_and_vanished(database: Database, now: datetime, min_hang: timedelta)
 
 
 def stalled_runs(
-    database: Database, now: datetime, min_hang: timedelta, routes: Sequence[Route], *, is_first_check: bool
+    database: Database,
+    now: datetime,
+    min_hang: timedelta,
+    routes: Sequence[Route],
+    links: Links | None,
+    *,
+    is_first_check: bool,
 ) -> list[tuple[Finding, datetime]]:
-    """Each finding comes with the time at which its log first arrived. No run hangs before it is `min_hang` old."""
+    """Returns each finding with the time at which its log first arrived. No run hangs before it is `min_hang` old."""
     hanging, vanished = hanging_and_vanished(database, now, min_hang)
     if not (ids := [run["run_id"] for run in hanging + vanished]):
         return []
@@ -100,6 +107,7 @@ def stalled_runs(
                 key=f"{kind.name.lower()} {run['run_id']}",
                 lines=[*words(run), *resources.get(run["run_id"], ()), *job_lines(run["run_id"], run["job_url"])],
                 routed_to=channels[run["run_id"]],
+                url=links.run(run["run_id"]) if links else None,
                 is_history=is_first_check and kind is Kind.VANISHED,
             ),
             run["received_at"],

@@ -16,6 +16,8 @@ DEFAULT_CHANNELS = "default"
 
 
 class Message(msgspec.Struct, frozen=True):
+    """A text that waits in the outbox for one channel."""
+
     id: str
     channel: str
     subject: str
@@ -35,6 +37,7 @@ class Notice(msgspec.Struct, frozen=True, omit_defaults=True):
     told: frozenset[str] = frozenset()  # the names of channels
     passed_over: frozenset[str] = frozenset()  # those that it concerned while it was muted or history
     last_hit_at: datetime | None = None  # of an incident, when it was announced
+    url: str | None = None  # of an advisory's page, for its withdrawal
     is_inherited: bool = False  # it comes from format 1, and no check has found it since
 
 
@@ -43,6 +46,8 @@ def advisory_key(namespace: str | None, provider: str, version: str, symptom: st
 
 
 class State(msgspec.Struct, frozen=True):
+    """The document under `ledgers/schedule`."""
+
     format: int = FORMAT_VERSION
     reported: date | None = None  # the Monday of the last week that has its report
     checked_at: datetime | None = None
@@ -54,24 +59,27 @@ class State(msgspec.Struct, frozen=True):
 
 
 class SharedState:
+    """Reads and changes the stored state, and migrates one of an earlier format on the way."""
+
     def __init__(self, folder: DeltaStore) -> None:
         self._location = folder.location
-        self._ledger = StateDocument(folder, "schedule", State)
+        self._document = StateDocument(folder, "schedule", State)
 
     def read(self) -> State:
-        return self._understood(self._ledger.read())
+        return self._migrated(self._document.read())
 
     def update(self, change: Callable[[State], State | None]) -> State | None:
-        return self._ledger.update(lambda state: change(self._understood(state)))
+        """Stores what `change` returns, unless that is None. It is called again if another replica was first."""
+        return self._document.update(lambda state: change(self._migrated(state)))
 
-    def _understood(self, state: State) -> State:
+    def _migrated(self, state: State) -> State:
         if state.format > FORMAT_VERSION:
             raise TflogsError(f"{self._location}: its schedule has format {state.format}; upgrade tflogs")
         return _from_format_1(state) if state.format == 1 else state
 
 
 def _from_format_1(state: State) -> State:
-    """Its regressions become confirmed crash advisories that have been announced."""
+    """Migrates format 1, whose regressions become confirmed crash advisories that have been announced."""
     notices = {}
     for name in state.regressions:
         address, _, version = name.partition(" ")

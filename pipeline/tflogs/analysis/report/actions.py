@@ -8,15 +8,19 @@ from tflogs.analysis.report.figures import RELEASE
 from tflogs.analysis.report.week import Week
 from tflogs.tables import Row
 from tflogs.text import counted, listed
+from tflogs.text.links import Links
 
 _MAX_ADVISORIES = 10
 _MAX_OF_A_KIND = 5
 
 
 class Action(NamedTuple):
+    """One thing to do, with the lines that say why."""
+
     title: str
     details: list[str]
     urgent: bool = False
+    url: str | None = None  # of the page that tells more
 
 
 def release_key(row: Row) -> tuple[str | None, ...]:
@@ -27,64 +31,70 @@ def _crash_key(row: Row) -> tuple[str, str | None]:
     return row["signature"], row["provider_namespace"]
 
 
-def advisory_actions(tables: dict[str, list[Row]], week: Week) -> list[Action]:
-    """The advisories that are pressing, then the week's outside incidents.
+def advisory_actions(tables: dict[str, list[Row]], week: Week, links: Links | None) -> list[Action]:
+    """Returns the advisories that are pressing, then the week's outside incidents.
 
     An advisory whose release nobody ran this week needs nothing done.
     """
     in_use = {release_key(row): row for row in (*tables["rates"], *tables["core_rates"])}
     pressing = [
-        _pin(row, in_use.get(release_key(row)))
+        _pin(row, in_use.get(release_key(row)), links)
         for row in tables["advisories"]
         if not row["muted"] and (release_key(row) in in_use or row["last_hit_at"] >= week.start)
     ]
     incidents = [row for row in tables["incidents"] if not row["muted"]]
-    return [*pressing[:_MAX_ADVISORIES], *map(_incident, incidents[:_MAX_OF_A_KIND])]
+    return [*pressing[:_MAX_ADVISORIES], *(_incident(row, links) for row in incidents[:_MAX_OF_A_KIND])]
 
 
-def other_actions(tables: dict[str, list[Row]]) -> list[Action]:
-    """A crash that an advisory or an incident tells of is not told again."""
+def other_actions(tables: dict[str, list[Row]], links: Links | None) -> list[Action]:
+    """Returns the stuck pipelines, new crashes and upgrades. A crash of an advisory or an incident is left out."""
     told = {(name, row["provider_namespace"]) for row in tables["advisories"] for name in row["signatures"]}
     told |= set(map(_crash_key, tables["incidents"]))
     new = [row for row in tables["signatures"] if row["new"] and not row["muted"] and _crash_key(row) not in told]
     return [
-        *map(_stuck, tables["stuck_pipelines"][:_MAX_OF_A_KIND]),
-        *map(_new_crash, new[:_MAX_OF_A_KIND]),
-        *_upgrades(tables, told)[:_MAX_OF_A_KIND],
+        *(_stuck(row, links) for row in tables["stuck_pipelines"][:_MAX_OF_A_KIND]),
+        *(_new_crash(row, links) for row in new[:_MAX_OF_A_KIND]),
+        *_upgrades(tables, told, links)[:_MAX_OF_A_KIND],
     ]
 
 
-def _pin(advisory: Row, this_week: Row | None) -> Action:
+def _pin(advisory: Row, this_week: Row | None, links: Links | None) -> Action:
     what = f"{advisory['confidence'].capitalize()} advisory: {wording.headline(advisory)}."
     lately = f" It had {counted(this_week['runs'], 'run')} this week." if this_week else ""
     details = [what, wording.comparison(advisory) + lately, *wording.details(advisory)]
-    return Action(wording.advice(advisory), details, urgent=advisory["confidence"] == "confirmed")
+    url = links.release(advisory) if links else None
+    return Action(wording.advice(advisory), details, urgent=advisory["confidence"] == "confirmed", url=url)
 
 
-def _incident(row: Row) -> Action:
+def _incident(row: Row, links: Links | None) -> Action:
     title = f"Look for an outside cause of the {row['symptom']}s of {wording.provider_name(row)}."
-    return Action(title, [wording.incident(row), *wording.incident_details(row)], urgent=row["ongoing"])
+    details = [wording.incident(row), *wording.incident_details(row)]
+    return Action(title, details, urgent=row["ongoing"], url=links.incident(row) if links else None)
 
 
-def _stuck(row: Row) -> Action:
+def _stuck(row: Row, links: Links | None) -> Action:
     details = [f"{wording.streak(row)} This counts once towards an advisory.", f"tflogs explain {row['last_run_id']}"]
-    return Action(f"Look at the pipeline that keeps crashing in {wording.place(row)}.", details)
+    url = links.run(row["last_run_id"]) if links else None
+    return Action(f"Look at the pipeline that keeps crashing in {wording.place(row)}.", details, url=url)
 
 
-def _new_crash(row: Row) -> Action:
-    versions = f", with {listed(row['versions'])}" * bool(row["versions"])
+def _new_crash(row: Row, links: Links | None) -> Action:
+    versions = f", with {listed(row['versions'])}" if row["versions"] else ""
     step = f"Ticket: {row['ticket']}" if row["ticket"] else f"tflogs explain {row['last_run_id']} --issue"
     details = [f"{row['key']} hit {counted(row['runs'], 'run')}{versions}.", step]
-    return Action(f"Look into a new crash of {row['provider'] or 'Terraform or an unnamed provider'}.", details)
+    title = f"Look into a new crash of {row['provider'] or 'Terraform or an unnamed provider'}."
+    return Action(title, details, url=links.crash(row["key"]) if links else None)
 
 
-def _upgrades(tables: dict[str, list[Row]], told: set[tuple[str, str | None]]) -> list[Action]:
+def _upgrades(tables: dict[str, list[Row]], told: set[tuple[str, str | None]], links: Links | None) -> list[Action]:
+    """Returns an action for each sound release that seems to fix a crash of this week."""
     still_hit = {_crash_key(row) for row in tables["signatures"] if not row["muted"]} - told
     sound = {release_key(row) for row in tables["versions"] if row["verdict"] == "no regression"}
     sound -= set(map(release_key, tables["advisories"]))
     reasons = defaultdict(list)
     for row in tables["signature_histories"]:
-        is_sound = release_key(row | {"provider_version": row["fixed_in"]}) in sound
-        if row["status"] == "fixed" and _crash_key(row) in still_hit and is_sound:
-            reasons[f"Upgrade {wording.provider_name(row)} to {row['fixed_in']}."].append(wording.history(row))
-    return [Action(title, details[:_MAX_OF_A_KIND]) for title, details in reasons.items()]
+        release = row | {"provider_version": row["fixed_in"]}
+        if row["status"] == "fixed" and _crash_key(row) in still_hit and release_key(release) in sound:
+            title = f"Upgrade {wording.provider_name(row)} to {row['fixed_in']}."
+            reasons[title, links.release(release) if links else None].append(wording.history(row))
+    return [Action(title, details[:_MAX_OF_A_KIND], url=url) for (title, url), details in reasons.items()]

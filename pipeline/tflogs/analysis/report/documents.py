@@ -15,28 +15,32 @@ from tflogs.analysis.triage import Triage
 from tflogs.enrich.verdict import UNCOUNTED_REASONS
 from tflogs.store.query import Database
 from tflogs.tables import Row
-from tflogs.text import counted, duration, markdown_text, percent
+from tflogs.text import counted, duration, markdown_text, one_line, percent
 from tflogs.text.csv_rows import write_csv
+from tflogs.text.links import Links
 
 PAGE = "index.html"
 TEMPLATE = "report.html"
-_MOST_SUMMARY_RATES = 10
+_MAX_LINE_CHARS = 500
+_MAX_SUMMARY_RATES = 10
 _NO_ADVISORY = "No release that ran this week has an advisory, and no outside incident was seen."
 _NOTHING_TO_DO = "Nothing to do: no new crash and no stuck pipeline."
 
 
 class Report:
-    def __init__(self, database: Database, week: Week, triage: Triage) -> None:
-        self.week = week
+    """One week's report. With `links`, it leads to the pages."""
+
+    def __init__(self, database: Database, week: Week, triage: Triage, links: Links | None = None) -> None:
+        self.week, self._links = week, links
         self.title = f"Terraform provider crashes, {week.name}"
         self._figures = gather(database, week, triage)
         self._tables = {name: records(table) for name, table in self._figures.tables.items()}
-        self._advice = advisory_actions(self._tables, week)
-        self._actions = other_actions(self._tables)
+        self._advice = advisory_actions(self._tables, week, links)
+        self._actions = other_actions(self._tables, links)
         self._is_partial = week.start <= datetime.now(UTC) < week.end
 
     def files(self) -> dict[str, bytes]:
-        """The page comes last, so that whoever finds it finds the rest."""
+        """Returns each file by its name. The page comes last, so that whoever finds it finds the rest."""
         page = render(TEMPLATE, **self.page_values())
         tables = {
             f"{name}.csv": _csv(list(self._figures.tables[name].columns), rows) for name, rows in self._tables.items()
@@ -44,8 +48,9 @@ class Report:
         return {name: text.encode() for name, text in {**tables, "summary.md": self._markdown(), PAGE: page}.items()}
 
     def overview(self) -> str:
+        """Sums the week up in one sentence."""
         totals = self._tables["totals"][0]
-        partial = " The week is not over." * self._is_partial
+        partial = " The week is not over." if self._is_partial else ""
         if self._figures.is_empty:
             return f"No runs were recorded in this week. If some were expected, check the collectors.{partial}"
         return (
@@ -54,7 +59,7 @@ class Report:
         )
 
     def lines(self) -> list[str]:
-        """The summary as plain text."""
+        """Returns the summary as plain text, for a message."""
         if self._figures.is_empty:
             return [self.overview()]
         advice, actions = _plain_lines(self._advice), _plain_lines(self._actions)
@@ -64,13 +69,14 @@ class Report:
         return ["Nothing else to do." if self._advice else _NOTHING_TO_DO]
 
     def page_values(self) -> dict[str, Any]:
-        """What `TEMPLATE` is rendered with."""
+        """Returns what `TEMPLATE` is rendered with."""
         weeks = [(self.week - back).name for back in reversed(range(TREND_WEEKS))]
         axis = Axis("week", weeks, [week[5:] for week in weeks])
         return dict(
             **self._tables,
             title=self.title,
             week=self.week,
+            links=self._links,
             is_partial=self._is_partial,
             overview=self.overview(),
             actions=self._actions,
@@ -98,20 +104,27 @@ class Report:
         if crashing := [row for row in self._tables["rates"] if row["crashed_runs"]]:
             lines += ["", "## Versions with the most crashes", ""]
             lines += ["| provider | runs | crashed | rate | 95% interval | last week |", "| --- |" + " ---: |" * 5]
-            lines += map(_rate_line, sorted(crashing, key=lambda row: -row["crashed_runs"])[:_MOST_SUMMARY_RATES])
+            lines += map(_rate_line, sorted(crashing, key=lambda row: -row["crashed_runs"])[:_MAX_SUMMARY_RATES])
         return "\n".join(lines) + "\n"
 
 
 def _plain_lines(actions: list[Action]) -> list[str]:
-    return [line for one in actions for line in (f"• {one.title}", *(f"    {more}" for more in one.details))]
+    lines = []
+    for action in actions:
+        lines.append(f"• {one_line(action.title, _MAX_LINE_CHARS)}")
+        lines += [f"    {one_line(detail, _MAX_LINE_CHARS)}" for detail in action.details]
+        if action.url:
+            lines.append(f"    Page: {action.url}")
+    return lines
 
 
 def _markdown_lines(actions: list[Action]) -> list[str]:
-    return [
-        line
-        for one in actions
-        for line in (f"- **{markdown_text(one.title)}**", *(f"  - {markdown_text(more)}" for more in one.details))
-    ]
+    lines = []
+    for action in actions:
+        title = markdown_text(action.title)
+        lines.append(f"- **[{title}]({action.url})**" if action.url else f"- **{title}**")
+        lines += [f"  - {markdown_text(detail)}" for detail in action.details]
+    return lines
 
 
 def _rate_line(row: Row) -> str:

@@ -1,6 +1,8 @@
 """The tables of one week's report, all from one snapshot. DuckDB reduces the rows, and pandas relates the weeks."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 import pandas as pd
 import pyarrow as pa
@@ -17,7 +19,7 @@ from tflogs.store.query import Database, Period
 
 TREND_WEEKS = 8
 RELEASE = ["provider", "provider_namespace", "provider_version"]
-_SLOWEST = 100
+_MAX_SLOW_RESOURCES = 100
 
 TOTALS = """
 select count(*) as runs,
@@ -49,12 +51,14 @@ select r.repository, r.stack, s.name as resource, s.action, s.phase, count(*) as
     median(duration_ms) / 1000 as median_seconds, max(duration_ms) / 1000 as longest_seconds,
     sum(duration_ms) / 1000 as seconds
 from (from spans where {{within}} and kind = 'resource' and duration_ms is not null) s join runs r using (run_id)
-group by all order by median_seconds desc, repository, stack, resource, action, phase limit {_SLOWEST}
+group by all order by median_seconds desc, repository, stack, resource, action, phase limit {_MAX_SLOW_RESOURCES}
 """
 
 
 @dataclass
 class Figures:
+    """The tables of one week."""
+
     week: Week
     tables: dict[str, pd.DataFrame]  # by the names of their CSV files
 
@@ -64,7 +68,7 @@ class Figures:
 
 
 def gather(database: Database, week: Week, triage: Triage) -> Figures:
-    """Nothing that happened after the week enters its report."""
+    """Computes the tables of a week. Nothing that happened after the week enters them."""
 
     def read(query: str, which: Week = week) -> pd.DataFrame:
         return frame(database.read(query.format(within=f"{_period(which).condition('seen_at')} and {SETTLED}")))
@@ -90,17 +94,26 @@ def gather(database: Database, week: Week, triage: Triage) -> Figures:
     return Figures(week, tables)
 
 
+def latest_week(database: Database, zone: ZoneInfo) -> Week:
+    """Returns the week of the newest run, or the present one if there is no run."""
+    # A log without times is dated by its arrival, which says nothing of when the fleet last ran.
+    newest = database.read("select coalesce(max(started_at), max(seen_at)) from runs")[0][0].as_py()
+    return Week.around(newest or datetime.now(UTC), zone)
+
+
 def _period(week: Week) -> Period:
     return Period(week.start, week.end)
 
 
 def _trends(database: Database, week: Week) -> pd.DataFrame:
+    """Returns the rates of each release in this week and in those before it."""
     weeks = [week - back for back in range(TREND_WEEKS)]
     cases = " ".join(f"when {Period(one.start).condition('p.seen_at')} then '{one.name}'" for one in weeks)
     return frame(split_rates(database, Period(weeks[-1].start, week.end), {"week": f"case {cases} end"}).table())
 
 
 def _with_change(trends: pd.DataFrame, week: Week) -> pd.DataFrame:
+    """Returns this week's rates, each with last week's beside it."""
     figures = ["runs", "crashed_runs", "rate"]
     last = trends.loc[trends["week"] == (week - 1).name, [*RELEASE, *figures]]
     last = last.rename(columns={name: f"last_week_{name}" for name in figures})
@@ -109,6 +122,7 @@ def _with_change(trends: pd.DataFrame, week: Week) -> pd.DataFrame:
 
 
 def _judgements(database: Database, week: Week, triage: Triage) -> dict[str, pd.DataFrame]:
+    """Returns the advisories and related lists, as they stood at the week's end."""
     assessment = Assessment(database, Period(until=week.end), triage)
     versions = frame(pa.Table.from_pylist(assessment.versions(), VERSIONS))
     streaks = frame(pa.Table.from_pylist(assessment.stuck_pipelines(), PIPELINES))
@@ -124,6 +138,7 @@ def _judgements(database: Database, week: Week, triage: Triage) -> dict[str, pd.
 
 
 def _signatures(database: Database, week: Week, triage: Triage) -> pd.DataFrame:
+    """Returns this week's crash signatures, with last week's count and whether they are new."""
     ever = frame(crashes(database, Period(until=week.end), triage))[["key", "first_seen"]]
     last = frame(crashes(database, _period(week - 1), triage))[["key", "runs"]]
     now = frame(crashes(database, _period(week), triage)).drop(columns="first_seen")

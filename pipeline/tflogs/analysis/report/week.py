@@ -1,6 +1,7 @@
 """ISO weeks on the clock of a time zone."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -17,7 +18,7 @@ def parse_zone(name: str) -> ZoneInfo:
 
 @dataclass(frozen=True)
 class Week:
-    """From Monday's midnight to the next, which is 167 or 169 hours if the clocks change."""
+    """An ISO week, from Monday's midnight to the next. It has 167 or 169 hours if the clocks change."""
 
     monday: date
     zone: ZoneInfo
@@ -25,10 +26,10 @@ class Week:
     @classmethod
     def named(cls, name: str, zone: ZoneInfo) -> "Week":
         parts = re.fullmatch(r"(2\d{3})-?W(\d\d?)", name.strip(), re.IGNORECASE)
-        try:
-            return cls(date.fromisocalendar(int(parts[1]) if parts else 0, int(parts[2]) if parts else 0, 1), zone)
-        except ValueError:
-            raise UsageError(f"{name!r} is no ISO week; write it like 2026-W52") from None
+        if parts:
+            with suppress(ValueError):  # the year has no such week
+                return cls(date.fromisocalendar(int(parts[1]), int(parts[2]), 1), zone)
+        raise UsageError(f"{name!r} is no ISO week; write it like 2026-W52")
 
     @classmethod
     def around(cls, moment: datetime, zone: ZoneInfo) -> "Week":
@@ -58,5 +59,5 @@ class Week:
         return self.at(7, time())
 
     def at(self, weekday: int, clock: time) -> datetime:
-        """In UTC. Monday is 0."""
+        """Returns that local time of this week in UTC. Monday is day 0."""
         return datetime.combine(self.monday + timedelta(days=weekday), clock, self.zone).astimezone(UTC)

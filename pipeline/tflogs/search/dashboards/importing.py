@@ -9,15 +9,19 @@ from tflogs.errors import TflogsError, UsageError
 from tflogs.search.client import connected
 from tflogs.search.dashboards.objects import ndjson
 from tflogs.search.settings import Cluster
+from tflogs.text.links import Links
 
 _BUILT_IN_TENANTS = ("global", "private")
 
 
-def import_objects(dashboards: Cluster, tenant: str) -> int:
-    """Returns how many there are. Dashboards takes the same logins as its cluster, so the same client serves."""
+def import_objects(dashboards: Cluster, tenant: str, links: Links | None = None) -> int:
+    """Imports the saved objects, and returns how many there are.
+
+    Dashboards takes the same logins as its cluster, so the same client serves.
+    """
     if not (tenant.isascii() and tenant.isprintable()):
         raise UsageError(f"{tenant!r} cannot be sent as a tenant's name; use ASCII")
-    text = ndjson(dashboards.prefix)
+    text = ndjson(dashboards.prefix, links)
     body, content_type = encode_multipart_formdata({"file": ("tflogs.ndjson", text, "application/ndjson")})
     with connected(dashboards) as client:
         if tenant not in _BUILT_IN_TENANTS and not _writable_tenants(client).get(tenant):
@@ -34,7 +38,7 @@ def import_objects(dashboards: Cluster, tenant: str) -> int:
 
 
 def _writable_tenants(client: OpenSearch) -> dict[str, Any]:
-    """Asked first, because Dashboards imports into another tenant if it does not know the one named."""
+    """Asks which tenants the login may write to. Dashboards would import into another one if a name is unknown."""
     try:
         answer = client.transport.perform_request("GET", "/api/v1/auth/authinfo")
     except NotFoundError:  # no security plugin, and so no tenants

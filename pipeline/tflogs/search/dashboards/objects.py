@@ -1,7 +1,7 @@
 """Writes the dashboards in the format of saved objects."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from tflogs import tables
 from tflogs.search import mappings
@@ -9,6 +9,7 @@ from tflogs.search.builds import pattern
 from tflogs.search.client import Json
 from tflogs.search.dashboards.definitions import DASHBOARDS, RUN, TRIAGE
 from tflogs.search.dashboards.parts import Chart, Controls, Dashboard, Dates, Listing, Metric, Panel, Terms, Text
+from tflogs.text.links import Links
 
 _TIME_FIELD = "seen_at"
 DAYS_SHOWN = 90
@@ -26,14 +27,16 @@ _SOURCE_FIELD |= dict.fromkeys(("searchable", "aggregatable", "readFromDocValues
 _EXACT_UP_TO = 40_000
 
 
-def ndjson(prefix: str) -> str:
-    return "".join(json.dumps(one) + "\n" for one in saved_objects(prefix))
+def ndjson(prefix: str, links: Links | None = None) -> str:
+    """Returns the file that Dashboards imports."""
+    return "".join(json.dumps(one) + "\n" for one in saved_objects(prefix, links))
 
 
-def saved_objects(prefix: str) -> Iterator[Json]:
-    yield from (_index_pattern(prefix, table) for table in mappings.INDEXED)
+def saved_objects(prefix: str, links: Links | None = None) -> Iterator[Json]:
+    """Yields the index patterns, and each dashboard after its panels. With `links`, names lead to tflogs's pages."""
+    yield from (_index_pattern(prefix, table, links) for table in mappings.INDEXED)
     for dashboard in DASHBOARDS:
-        rows: list[tuple[int, list[Panel]]] = [(5, [_heading(prefix, dashboard)]), *dashboard.rows]
+        rows: list[tuple[int, list[Panel]]] = [(5, [_heading(prefix, dashboard, links)]), *dashboard.rows]
         yield from (_panel(prefix, panel) for _height, panels in rows for panel in panels)
         yield _dashboard(prefix, dashboard._replace(rows=rows))
 
@@ -57,7 +60,8 @@ def _index_reference(prefix: str, table: str, name: str = _INDEX_REFERENCE) -> J
     return {"name": name, "type": "index-pattern", "id": _pattern_id(prefix, table)}
 
 
-def _index_pattern(prefix: str, table: tables.Table) -> Json:
+def _index_pattern(prefix: str, table: tables.Table, links: Links | None) -> Json:
+    formats = _formats(prefix) | (_page_formats(table, links) if links else {})
     properties = mappings.mapping(table)["properties"]
     kinds = {name: properties[field.get("path", name)]["type"] for name, field in properties.items()}
     fields = [
@@ -77,12 +81,14 @@ def _index_pattern(prefix: str, table: tables.Table) -> Json:
         # An advisory stands until it is withdrawn, so the dashboard's period must not hide it.
         **({} if table is mappings.ADVISORIES else {"timeFieldName": _TIME_FIELD}),
         "fields": json.dumps([_SOURCE_FIELD, *fields]),
-        "fieldFormatMap": json.dumps({name: shown for name, shown in _formats(prefix).items() if name in kinds}),
+        "fieldFormatMap": json.dumps({name: shown for name, shown in formats.items() if name in kinds}),
     }
     return _object("index-pattern", _pattern_id(prefix, table.name), attributes, [])
 
 
 def _formats(prefix: str) -> Json:
+    """Says how Dashboards shows each field: as a number, or as a link to another dashboard."""
+
     def link(dashboard: Dashboard, query: str, label: str = "{{value}}") -> Json:
         state = f"_g=(time:(from:now-10y,to:now%2B1d))&_a=(query:(language:kuery,query:'{query}'))"
         url = f"dashboards#/view/{prefix}-{dashboard.id}?{state}"
@@ -99,11 +105,33 @@ def _formats(prefix: str) -> Json:
     }
 
 
-def _heading(prefix: str, dashboard: Dashboard) -> Text:
-    links = (
+def _page_formats(table: tables.Table, links: Links) -> Json:
+    """Makes links to the pages of tflogs. A run's id leads there from the lists of runs and of advisories."""
+    pages: dict[str, Callable[[str], str]] = {
+        "signature": links.crash,
+        "fingerprint": links.error,
+        "provider_name": links.provider,
+        "tool": links.core,
+        "repository": links.repository,
+        "last_run_id": links.run,
+    }
+    if table is tables.RUNS:
+        pages["run_id"] = links.run
+    # Dashboards puts the value at the end of the address, percent-encoded.
+    return {
+        field: {"id": "url", "params": {"urlTemplate": page("") + "{{value}}", "labelTemplate": "{{value}}"}}
+        for field, page in pages.items()
+    }
+
+
+def _heading(prefix: str, dashboard: Dashboard, links: Links | None) -> Text:
+    """Makes the panel at the top of a dashboard, with the menu and its description."""
+    menu = [
         f"**{one.title}**" if one is dashboard else f"[{one.title}](#/view/{prefix}-{one.id})" for one in DASHBOARDS
-    )
-    return Text(f"{dashboard.id}-heading", dashboard.title, f"{' | '.join(links)}\n\n{dashboard.description}")
+    ]
+    if links:
+        menu.append(f"[tflogs pages]({links.front()})")
+    return Text(f"{dashboard.id}-heading", dashboard.title, f"{' | '.join(menu)}\n\n{dashboard.description}")
 
 
 def _panel(prefix: str, panel: Panel) -> Json:
