@@ -1,19 +1,18 @@
 """The format of a group: several packed chunks in one object.
 
-An object starts with the length of its index, in four big-endian bytes. The index follows as a JSON array of
-`InboxEntry`, and then the chunks in the same order, each as `protocol.pack` made it.
+An object is a row of zstd frames, so `zstd -dc` shows it. The first holds the index, a JSON array of `InboxEntry` on
+one line. The chunks follow in the same order, each as `protocol.pack` made it.
 """
 
-import struct
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
 
 from tflogs.errors import BadInputError
+from tflogs.wire.zstd import zstd
 
-SUFFIX = ".chunks"
-_INDEX_LENGTH = struct.Struct(">I")
+SUFFIX = ".group.zst"
 
 
 class InboxEntry(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -49,17 +48,18 @@ class GroupMember(NamedTuple):
 
 
 def encode_group(chunks: Sequence[PackedChunk]) -> bytes:
-    index = msgspec.json.encode([chunk.entry for chunk in chunks])
-    return b"".join([_INDEX_LENGTH.pack(len(index)), index, *(chunk.body for chunk in chunks)])
+    index = zstd.compress(msgspec.json.encode([chunk.entry for chunk in chunks]) + b"\n", level=1)
+    return b"".join([index, *(chunk.body for chunk in chunks)])
 
 
 def decode_group(name: str, data: bytes) -> Iterator[GroupMember]:
     """Yields the members that an object's index lists, or raises BadInputError."""
+    first_frame = zstd.ZstdDecompressor()
     try:
-        offset = _INDEX_LENGTH.size + _INDEX_LENGTH.unpack_from(data)[0]
-        entries = msgspec.json.decode(data[_INDEX_LENGTH.size : offset], type=list[InboxEntry])
-    except (struct.error, msgspec.DecodeError, UnicodeDecodeError) as error:
+        entries = msgspec.json.decode(first_frame.decompress(data), type=list[InboxEntry])
+    except (zstd.ZstdError, msgspec.DecodeError, UnicodeDecodeError) as error:
         raise BadInputError(f"{name} is damaged: {error}") from None
+    offset = len(data) - len(first_frame.unused_data)
     for entry in entries:
         yield GroupMember(entry, name, offset)
         offset += entry.size
