@@ -1,5 +1,5 @@
 # Server-side configuration. Atlantis has the collector and `tflogs-atlantis` on its PATH, and TFLOGS_SERVER and
-# TFLOGS_TOKEN in its environment. Only `run` steps are told the repository and the pull request.
+# TFLOGS_TOKEN in its environment. The built-in steps do the work; the two before them make Terraform ship its log.
 repos:
   - id: /.*/
     workflow: tflogs
@@ -7,10 +7,16 @@ workflows:
   tflogs:
     plan:
       steps:
+        - run: tflogs-atlantis wrap
+        - env:
+            name: ATLANTIS_TFLOGS
+            command: tflogs-atlantis identity
         - init
-        - run:
-            command: tflogs-atlantis plan
-            output: strip_refreshing
+        - plan
     apply:
       steps:
-        - run: tflogs-atlantis apply
+        - run: tflogs-atlantis wrap
+        - env:
+            name: ATLANTIS_TFLOGS
+            command: tflogs-atlantis identity
+        - apply

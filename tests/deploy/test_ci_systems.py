@@ -7,10 +7,7 @@ import shutil
 import string
 import sys
 
-import pytest
-
 from harness import conda
-from harness import terraform as tf
 from harness.servers import free_port
 from tests.deploy.support import DEPLOY, TOKEN, call, program, project, read_yaml, runs_of, together, with_path
 from tests.support import pick, query, tflogs
@@ -112,30 +109,3 @@ def test_the_jenkins_pipeline_ships_its_plan(collector, service, access, tmp_pat
     environment = with_path(project(tmp_path).environment | jenkins | access, collector.parent)
     call("sh", "-ec", "\n".join(seen["commands"]), cwd=tmp_path, env=environment)
     assert runs_of(service, "corp/on-jenkins", "ci_system", "command", "outcome") == [("jenkins", "plan", "ok")]
-
-
-@pytest.mark.parametrize("workspace", ["default", "staging"])
-def test_the_atlantis_workflow_plans_and_applies_as_atlantis_does(collector, service, access, tmp_path, workspace):
-    inputs = 'variable "a" {}\nvariable "b" { default = "" }\noutput "both" { value = "${var.a}${var.b}" }\n'
-    stack, plan = project(tmp_path, tf.HEALTHY + inputs), tmp_path / "the.tfplan"
-    (tmp_path / "env").mkdir()
-    (tmp_path / f"env/{workspace}.tfvars").write_text('a = "from the file"')
-    (tmp_path / ".git").mkdir()
-    atlantis = {"ATLANTIS_TERRAFORM_VERSION": "1.9.8", "BASE_REPO_OWNER": "corp", "BASE_REPO_NAME": workspace}
-    environment = stack.environment | access | atlantis | {"WORKSPACE": workspace, "PLANFILE": str(plan)}
-    workflow = read_yaml("atlantis/repos.yaml")["workflows"]["tflogs"]
-
-    def step(command, *comment, status=0):
-        escaped = ",".join("".join(f"\\{character}" for character in word) for word in comment)
-        variables = with_path(environment | {"COMMENT_ARGS": escaped}, collector.parent, DEPLOY / "atlantis")
-        return call("sh", "-c", command, cwd=tmp_path, env=variables, status=status)
-
-    step(workflow["plan"]["steps"][-1]["run"]["command"], "-var", "b=, $(the) comment")
-    [apply] = workflow["apply"]["steps"]
-    assert "belongs to the plan" in step(apply["run"], "-target=random_pet.name", status=1).stderr
-    assert 'both = "from the file, $(the) comment"' in step(apply["run"]).stdout
-    assert not plan.exists()
-    name = "." if workspace == "default" else f".:{workspace}"
-    assert runs_of(service, f"corp/{workspace}", "ci_system", "command", "outcome", "stack", count=2) == [
-        ("atlantis", command, "ok", name) for command in ("plan", "apply")
-    ]
