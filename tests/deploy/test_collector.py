@@ -92,6 +92,12 @@ def test_check_asks_the_server(light, access, tmp_path):
     assert warning["recommended_version"] == "2.9.0"
 
 
+def test_doctor_checks_the_way_to_the_server(light, access, tmp_path):
+    options = {"cwd": tmp_path, "env": PLAIN | access | {"HOME": str(tmp_path)}}
+    assert re.search(r"^ok +versions +This is tflogs-collector", call(light, "doctor", **options).stdout, re.M)
+    assert re.search(r"^failed +token", call(light, "doctor", "--token", "old", status=1, **options).stdout, re.M)
+
+
 def test_the_rest_says_in_one_line_what_it_needs(collector, tmp_path):
     (tmp_path / "lock").touch()
     others = [[name] for name in main.commands if name not in COLLECTOR_COMMANDS]

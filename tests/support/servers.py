@@ -12,10 +12,12 @@ from harness.servers import free_port
 
 
 @contextmanager
-def http_server(answer, context=None):
+def http_server(answer, context=None, *, keep_alive=False):
     """`answer(request, body)` gives the status and the body of the reply. Yields the URL."""
 
     class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1" if keep_alive else "HTTP/1.0"
+
         def do_GET(self):
             status, body = answer(self, self.rfile.read(int(self.headers.get("Content-Length", 0))))
             self.send_response(status)

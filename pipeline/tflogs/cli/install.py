@@ -6,7 +6,7 @@ import click
 
 from tflogs.errors import TflogsError
 
-COLLECTOR_COMMANDS = ("run", "collect", "check")
+COLLECTOR_COMMANDS = ("run", "collect", "check", "doctor")
 
 
 def is_full_package() -> bool:
@@ -15,13 +15,15 @@ def is_full_package() -> bool:
 
 def require_full_package(what: str) -> None:
     if not is_full_package():
-        raise TflogsError(f"{what} needs the full package; this is the collector, for run, collect and check --server")
+        raise TflogsError(
+            f"{what} needs the full package; this is the collector, for run, collect, doctor and check --server"
+        )
 
 
 def print_version(context: click.Context, _parameter: click.Parameter, wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import distributions
+        from tflogs.wire.status import installed_package
 
-        build = next(one for name in ("tflogs", "tflogs-collector") for one in distributions(name=name))
-        click.echo(f"{build.name}, version {build.version}")
+        name, version = installed_package()
+        click.echo(f"{name}, version {version}")
         context.exit()

@@ -7,6 +7,7 @@ import click
 from tflogs.cli import (
     advisories,
     check,
+    doctor,
     explain,
     ingest,
     install,
@@ -40,6 +41,7 @@ from tflogs.errors import UsageError
         ],
         "On a CI runner": [runner.run, runner.collect, check.check],
         "On a server": [serve.serve, schedule.schedule, opensearch.index, opensearch.dashboards],
+        "When nothing arrives": [doctor.doctor],
         "Upkeep": [maintenance.compact, maintenance.prune, maintenance.reprocess, maintenance.verify],
     },
     epilog="`tflogs COMMAND --help` has a command's options and an example.",

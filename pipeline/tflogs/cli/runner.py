@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 BAD_SETTINGS = "tflogs.bad_settings"
 
 
-class _Settings(NamedTuple):
+class RunnerSettings(NamedTuple):
     server: str | None
     store: str
     token: str | None
@@ -67,7 +67,7 @@ class _Settings(NamedTuple):
         return open_store
 
 
-def _runner_options(command: F) -> F:
+def runner_options(command: F) -> F:
     for decorate in reversed(
         [
             option("--server", metavar="URL", help="Send to this `tflogs serve`. Without it, write to --store."),
@@ -91,8 +91,8 @@ def _runner_options(command: F) -> F:
     return command
 
 
-def _settings(context: click.Context, values: dict[str, Any]) -> _Settings:
-    settings = _Settings(**values)._replace(server=options.chosen_server(values["server"]))
+def _settings(context: click.Context, values: dict[str, Any]) -> RunnerSettings:
+    settings = RunnerSettings(**values)._replace(server=options.chosen_server(values["server"]))
     if not settings.server and context.get_parameter_source("store") is ParameterSource.DEFAULT and is_full_package():
         # In a checkout that is thrown away, this would lose every log unnoticed.
         note(f"tflogs: no --server or --store is set, so logs go to ./{settings.store}")
@@ -115,7 +115,7 @@ class _SparesTheJob(click.Command):
 
 @click.command(cls=_SparesTheJob, context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
-@_runner_options
+@runner_options
 @click.pass_context
 def run(context: click.Context, /, command: tuple[str, ...], **values: Any) -> None:
     """Run Terraform, OpenTofu or a script that calls them, and ship their logs.
@@ -137,7 +137,7 @@ def run(context: click.Context, /, command: tuple[str, ...], **values: Any) -> N
     run_job(command, lambda: _plan(settings), _tell)
 
 
-def _plan(settings: _Settings) -> "Plan":
+def _plan(settings: RunnerSettings) -> "Plan":
     from tflogs.agent.run.worker import Plan
 
     def explain(excerpt: "Chunk") -> list[str]:
@@ -189,7 +189,7 @@ def _tell(report: "Report") -> None:
 
 @click.command()
 @click.argument("patterns", metavar="[GLOB]...", nargs=-1)
-@_runner_options
+@runner_options
 @option("--once", is_flag=True, help="Send all that is there as finished, and exit: 1 if something stays behind.")
 @click.pass_context
 def collect(context: click.Context, /, patterns: tuple[str, ...], once: bool, **values: Any) -> None:

@@ -8,9 +8,11 @@ import time
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 
 import anyio
+import msgspec
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
@@ -26,6 +28,7 @@ from tflogs.store.objects import ObjectStore
 from tflogs.text.links import Links
 from tflogs.wire import protocol
 from tflogs.wire.protocol import Chunk, TooLargeError
+from tflogs.wire.status import CHECK, SEND, STATUS_PATH, ServerStatus, installed_package
 
 MAX_BYTES_IN_FLIGHT = 128 << 20
 MAX_BACKLOG_BYTES = 1 << 30
@@ -67,12 +70,14 @@ class Receiver:
         self._bytes_in_flight = 0
         self._cause_threads = anyio.CapacityLimiter(_CAUSES_AT_ONCE)
         self._next_complaint_at = 0.0
+        _name, self._version = installed_package()
 
     def app(self) -> Starlette:
         routes = [
             Route(protocol.CHUNKS_PATH, self._chunk, methods=["POST"]),
             Route(protocol.CAUSE_PATH, self._cause, methods=["POST"]),
             *(Route(f"/v{protocol.VERSION}/{name}", partial(self._advise, name)) for name in self.advice),
+            Route(STATUS_PATH, self._status),
             Route("/healthz", self._health),
             Route("/metrics", self._metrics),
         ]
@@ -104,9 +109,21 @@ class Receiver:
         if name == _BRIEF:
             # Whoever may send a job's log may read what that job is told.
             _authorize(request, [*self.tokens, *self.check_tokens] if self.tokens else [])
-        elif self.tokens or self.check_tokens:
-            _authorize(request, self.check_tokens or [""])
+        else:
+            _authorize(request, self._tokens_to_check())
         return Response(self.advice[name](), media_type="application/json")
+
+    def _tokens_to_check(self) -> Collection[str]:
+        """Without a check token, a server that has a write token answers nobody's `check`."""
+        return self.check_tokens or ([""] if self.tokens else [])
+
+    def _status(self, request: Request) -> Response:
+        needed = {SEND: self.tokens, CHECK: self._tokens_to_check()}
+        allows = [action for action, tokens in needed.items() if _is_authorized(request, tokens)]
+        status = ServerStatus(datetime.now(UTC), allows, self._version if allows else None)
+        return Response(
+            msgspec.json.encode(status), media_type="application/json", headers={"Cache-Control": "no-store"}
+        )
 
     async def _health(self, _request: Request) -> Response:
         if self._is_disk_full():
@@ -191,9 +208,13 @@ def _check_size(size: int) -> None:
         raise TooLargeError(f"a body is limited to {protocol.MAX_BODY_BYTES} bytes")
 
 
-def _authorize(request: Request, tokens: Collection[str]) -> None:
-    """Refuses the request unless it bears one of the tokens, or there are none."""
+def _is_authorized(request: Request, tokens: Collection[str]) -> bool:
+    """Whether the request bears one of the tokens, or there are none."""
     scheme, _, given = request.headers.get("authorization", "").partition(" ")
     fits = [hmac.compare_digest(given.encode(), token.encode()) for token in tokens]
-    if tokens and not (scheme.lower() == "bearer" and given and any(fits)):
+    return not tokens or (scheme.lower() == "bearer" and bool(given) and any(fits))
+
+
+def _authorize(request: Request, tokens: Collection[str]) -> None:
+    if not _is_authorized(request, tokens):
         raise _RefusalError(401, "unauthorized", "the token is missing or wrong", {"WWW-Authenticate": "Bearer"})

@@ -1,0 +1,239 @@
+"""Checks the way from this machine to a server: the proxy, TLS, the server itself, tokens, clocks and versions."""
+
+import re
+import socket
+import ssl
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import urllib3
+
+from tflogs.doctor.diagnosis import Diagnosis, failed, passed, skipped, warning
+from tflogs.text import one_line
+from tflogs.wire.proxy import pool_for, proxy_for
+from tflogs.wire.status import CHECK, SEND, STATUS_PATH, ServerStatus, installed_package
+
+TIMEOUT_SECONDS = 10
+_MAX_ANSWER_BYTES = 4096
+_NOTABLE_SKEW_SECONDS, _HARMFUL_SKEW_SECONDS = 60, 300
+_RENEWAL_DAYS = 14
+_LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
+_IS_HEADER_TEXT = re.compile(r"[ -~]*").fullmatch
+# By OpenSSL's code for why it refused a certificate.
+_EXPIRED_OR_EARLY = "Renew the server's certificate, or correct this machine's clock."
+_OTHER_NAME = "Write a name that the certificate has into TFLOGS_SERVER, or have one issued for this name."
+_CERTIFICATE_REMEDIES = {9: _EXPIRED_OR_EARLY, 10: _EXPIRED_OR_EARLY, 62: _OTHER_NAME, 64: _OTHER_NAME}
+_UNKNOWN_AUTHORITY = (
+    "Set TFLOGS_CA_FILE to the certificate of the authority that issued it, or of a proxy that inspects TLS. "
+    "The server's --tls-cert must hold any intermediate certificates too."
+)
+
+
+class _Reply(NamedTuple):
+    status: int
+    body: bytes
+    certificate_expires_at: float | None
+
+
+class _CheckFailedError(Exception):
+    """No later check of the connection can be made."""
+
+    def __init__(self, check: str, detail: str, remedy: str) -> None:
+        self.diagnosis = failed(check, detail, remedy)
+
+
+def check_connection(url: str, token: str | None, check_token: str | None, ca_file: Path | None) -> Iterator[Diagnosis]:
+    """Stops at the first fault that hides the others. It sends no log, and changes nothing on the server."""
+    try:
+        connection = _ServerProbe(url, ca_file)
+        yield passed("proxy", f"Requests go through {connection.proxy}." if connection.proxy else "None is used.")
+        health = connection.get("/healthz")
+        yield _check_tls(connection.address, health.certificate_expires_at)
+        status = connection.status(token)
+        yield _check_health(connection.url, health, is_known=status is not None)
+        if status is None:
+            if health.body.strip() == b"ok":
+                detail = "The server is older than this release, so tokens and clocks cannot be checked."
+                yield warning("versions", detail, "Upgrade the server.")
+            return
+        if token or not check_token:
+            yield _check_token(token, status)
+        if check_token and (own_status := connection.status(check_token)):
+            yield _check_check_token(own_status)
+            status = status if status.version else own_status
+        yield _check_clock(status.time)
+        yield _check_versions(status.version)
+    except _CheckFailedError as error:
+        yield error.diagnosis
+
+
+class _ServerProbe:
+    """Makes requests by the same way as a collector, and names the layer at which one fails."""
+
+    def __init__(self, url: str, ca_file: Path | None) -> None:
+        self.url, self.address = url.rstrip("/"), _parse(url)
+        self._variable = f"{self.address.scheme}_proxy".upper()
+        try:
+            if ca_file:
+                ssl.create_default_context(cafile=ca_file)
+        except OSError as error:
+            detail = f"{ca_file} cannot be read as certificates: {error.strerror}."
+            raise _CheckFailedError("tls", detail, "Set TFLOGS_CA_FILE to a PEM file of this machine.") from None
+        try:
+            proxy = proxy_for(self.address.scheme or "", (self.address.host or "").strip("[]"))
+            self._pool = pool_for(url, ca_certs=ca_file and str(ca_file), timeout=TIMEOUT_SECONDS, retries=False)
+        except ValueError:  # its text may hold the proxy's password
+            remedy = f"Write it like http://proxy.example:3128, or add {self.address.host} to NO_PROXY."
+            raise _CheckFailedError("proxy", f"{self._variable} names no HTTP proxy.", remedy) from None
+        self.proxy = proxy.url.netloc if proxy else None
+
+    def status(self, token: str | None) -> ServerStatus | None:
+        """Returns None if the answer is not a status."""
+        if token and not _IS_HEADER_TEXT(token.strip()):
+            detail = "A token holds a line break or another character that cannot be sent."
+            raise _CheckFailedError("token", detail, "Copy it into the CI system's secret again.")
+        reply = self.get(STATUS_PATH, {"Authorization": f"Bearer {token.strip()}"} if token else {})
+        if reply.status in (401, 403) or 300 <= reply.status < 400:
+            raise _CheckFailedError(
+                "server",
+                f"Something in front of {self.url} answered {reply.status}, and did not pass the request on.",
+                "Give the final address in TFLOGS_SERVER, and let /v1/ through without a sign-in or a redirect.",
+            )
+        try:
+            return msgspec.json.decode(reply.body, type=ServerStatus)
+        except msgspec.DecodeError:
+            return None
+
+    def get(self, path: str, headers: dict[str, str] | None = None) -> _Reply:
+        try:
+            options = {"headers": headers, "redirect": False, "preload_content": False}
+            with self._pool.request("GET", self.url + path, **options) as response:  # type: ignore[arg-type]
+                expires_at = _certificate_expiry(response)
+                reply = _Reply(response.status, response.read(_MAX_ANSWER_BYTES), expires_at)
+        except urllib3.exceptions.HTTPError as error:
+            raise self._explained(error) from None
+        finally:
+            self._pool.clear()
+        if reply.status == 407:
+            raise self._proxy_fault("it asks for a login (407)")
+        return reply
+
+    def _proxy_fault(self, cause: object) -> _CheckFailedError:
+        return _CheckFailedError(
+            "proxy",
+            f"The proxy {self.proxy} made no connection to the server: {cause}.",
+            f"Correct its address and login in {self._variable}, have it allow {self.address.netloc}, "
+            f"or add {self.address.host} to NO_PROXY.",
+        )
+
+    def _explained(self, error: BaseException) -> _CheckFailedError:
+        cause = error
+        while inner := cause.__cause__ or cause.__context__:
+            cause = inner
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            remedy = _CERTIFICATE_REMEDIES.get(cause.verify_code, _UNKNOWN_AUTHORITY)
+            return _CheckFailedError("tls", f"The certificate is refused: {cause.verify_message.rstrip('.')}.", remedy)
+        if isinstance(error, urllib3.exceptions.ProxyError):
+            return self._proxy_fault(cause)
+        if isinstance(cause, ssl.SSLError):
+            remedy = "If the server has no --tls-cert, write http:// in TFLOGS_SERVER. Otherwise check the port."
+            return _CheckFailedError("tls", f"{self.url} does not complete TLS: {cause.reason}.", remedy)
+        if isinstance(cause, socket.gaierror):
+            remedy = "Correct the name in TFLOGS_SERVER, or this machine's DNS."
+        elif isinstance(cause, ConnectionRefusedError):
+            remedy = "Start `tflogs serve`, or correct the port. For other machines it needs --listen 0.0.0.0:PORT."
+        elif isinstance(error, urllib3.exceptions.ProtocolError) and self.address.scheme == "http":
+            remedy = "If the server has a --tls-cert, write https:// in TFLOGS_SERVER. Otherwise check the port."
+        else:
+            remedy = f"Open the firewall to {self.address.netloc}, or set {self._variable} if this network has a proxy."
+        return _CheckFailedError("server", f"{self.url} does not answer: {one_line(str(cause), 200)}.", remedy)
+
+
+def _parse(url: str) -> urllib3.util.Url:
+    try:
+        address = urllib3.util.parse_url(url)
+    except ValueError:
+        address = urllib3.util.Url()
+    if address.scheme not in ("http", "https") or not address.host or "@" in url:
+        remedy = "Write TFLOGS_SERVER like https://tflogs.example.com:8642, with no user or password in it."
+        raise _CheckFailedError("server", "The server's address is no usable URL.", remedy)
+    return address
+
+
+def _certificate_expiry(response: urllib3.BaseHTTPResponse) -> float | None:
+    """Returns None without TLS, and if the server has closed the connection already."""
+    connection = getattr(response.connection, "sock", None)
+    certificate = connection.getpeercert() if isinstance(connection, ssl.SSLSocket) else None
+    return ssl.cert_time_to_seconds(str(certificate["notAfter"])) if certificate else None
+
+
+def _check_tls(address: urllib3.util.Url, expires_at: float | None) -> Diagnosis:
+    if address.scheme == "http":
+        if address.host in _LOOPBACK:
+            return skipped("tls", "The server is on this machine.")
+        remedy = "Give the server --tls-cert or a proxy with TLS, and write https:// in TFLOGS_SERVER."
+        return warning("tls", "The token and the logs travel unencrypted.", remedy)
+    if expires_at is None:
+        return passed("tls", "The certificate is trusted.")
+    day = datetime.fromtimestamp(expires_at, UTC).date()
+    if expires_at - time.time() < _RENEWAL_DAYS * 86_400:
+        return warning("tls", f"The certificate expires on {day}.", "Renew it, and restart the server.")
+    return passed("tls", f"The certificate is trusted, and valid until {day}.")
+
+
+def _check_health(url: str, health: _Reply, *, is_known: bool) -> Diagnosis:
+    """`is_known` says that the server gave its status. A gateway may keep /healthz to itself."""
+    if is_known and health.status == 503:
+        detail = f"{url} takes no logs: {one_line(health.body.decode(errors='replace').strip(), 200)}."
+        return failed("server", detail, "Read the server's log, and run `tflogs doctor --store` on its machine.")
+    if is_known or health.body.strip() == b"ok":
+        return passed("server", f"{url} answers.")
+    if health.status >= 500:
+        remedy = "Start `tflogs serve` behind the proxy or load balancer, and read its log."
+        return failed("server", f"{url} answered {health.status}.", remedy)
+    remedy = "Correct the host, port and path in TFLOGS_SERVER. A proxy in front must pass /v1/ on, without a sign-in."
+    return failed("server", f"{url} answered {health.status}, but not as a tflogs server does.", remedy)
+
+
+def _check_token(token: str | None, status: ServerStatus) -> Diagnosis:
+    if SEND in status.allows:
+        return passed("token", "This machine may send logs.")
+    if not token:
+        detail = "The server wants a token, and none is set. Pull requests from forks get no secrets."
+    elif CHECK in status.allows:
+        detail = "TFLOGS_TOKEN holds a check token, which cannot send logs."
+    elif re.search(r"[\s,]", token.strip()):
+        detail = "TFLOGS_TOKEN holds several tokens. Only the server takes a list."
+    else:
+        detail = "The server does not know this token."
+    return failed("token", detail, "Set TFLOGS_TOKEN to one of the values that the server has in its TFLOGS_TOKEN.")
+
+
+def _check_check_token(status: ServerStatus) -> Diagnosis:
+    if CHECK in status.allows:
+        return passed("check token", "`tflogs check` may ask for advisories.")
+    remedy = "Set TFLOGS_CHECK_TOKEN to the same value here and on the server."
+    return failed("check token", "The server does not know this token as a check token.", remedy)
+
+
+def _check_clock(server_time: datetime) -> Diagnosis:
+    ahead = time.time() - server_time.timestamp()
+    if abs(ahead) < _NOTABLE_SKEW_SECONDS:
+        return passed("clock", "It agrees with the server's.")
+    detail = f"It is {abs(ahead):,.0f} s {'ahead of' if ahead > 0 else 'behind'} the server's, so runs get wrong times."
+    diagnose = failed if abs(ahead) >= _HARMFUL_SKEW_SECONDS else warning
+    return diagnose("clock", detail, "Turn on time synchronisation (NTP) on the machine whose clock is wrong.")
+
+
+def _check_versions(server_version: str | None) -> Diagnosis:
+    name, version = installed_package()
+    if server_version is None:
+        return skipped("versions", f"This is {name} {version}. The server tells its version only with a valid token.")
+    detail = f"This is {name} {version}, and the server has {one_line(server_version, 40)}."
+    if server_version == version:
+        return passed("versions", detail)
+    return warning("versions", detail, "Use one release on both. Upgrade the server first, and then the runners.")

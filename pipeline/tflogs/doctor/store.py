@@ -1,0 +1,97 @@
+"""Checks that a store can be written, that runs arrive in it, and that they count."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+from tflogs.doctor.diagnosis import Diagnosis, failed, passed, warning
+from tflogs.errors import TflogsError
+from tflogs.store import heartbeats
+from tflogs.store.delta import DeltaStore
+from tflogs.store.query import Database
+from tflogs.text import counted
+
+_RECENT_DAYS = 7
+_NOTABLE_SHARE = 0.1
+_MIN_FREE_BYTES = 1 << 30
+_WRAP = "Run the jobs under `tflogs run`"
+_REPORT = "Report it as a fault of tflogs, with the output of `tflogs explain RUN_ID`."
+# By `runs.uncounted_reason`.
+REMEDIES = {
+    "no_run_start": f"{_WRAP}, or collect whole files that were written at TF_LOG=DEBUG.",
+    "no_run_end": f"{_WRAP}, and keep the spool of a runner that is thrown away: see docs/collectors.md.",
+    "log_level": "Unset TF_LOG, TF_LOG_CORE and TF_LOG_PROVIDER in those jobs, or set TF_LOG=DEBUG.",
+    "interleaved": f"{_WRAP}, or give each Terraform process a TF_LOG_PATH of its own.",
+    "crash_log": f"{_WRAP}, so that their healthy runs arrive too.",
+    "reprinted": f"{_WRAP}, or ingest Terragrunt's whole console at TF_LOG=DEBUG.",
+    "unattributed_crash": f"{_WRAP}, which records Terraform's stderr too.",
+    "over_limit": _REPORT,
+    "rule_error": _REPORT,
+}
+_BY_REASON = """
+    select uncounted_reason as reason, count(*) as runs, arg_max(run_id, seen_at) as latest_run
+    from runs where seen_at >= $since and uncounted_reason is distinct from 'open'
+    group by all order by runs desc, reason
+"""
+
+
+def open_store(location: str) -> DeltaStore | Diagnosis:
+    """Returns the store, or why it cannot be opened."""
+    try:
+        return DeltaStore.existing(location)
+    except (TflogsError, OSError) as error:
+        return failed("store", f"{error}.", _access_remedy(location))
+
+
+def check_store(store: DeltaStore) -> Iterator[Diagnosis]:
+    yield _check_writing(store)
+    try:
+        yield from _check_runs(Database(store))
+    except (TflogsError, OSError) as error:
+        yield failed(
+            "runs", f"The tables cannot be read: {error}.", "Run `tflogs verify`, which names what is damaged."
+        )
+
+
+def _access_remedy(location: str) -> str:
+    if location.startswith("s3://"):
+        return "Check TFLOGS_STORE, AWS_REGION and AWS_ENDPOINT_URL, and that the login may list, get, put and delete."
+    return "Check TFLOGS_STORE, and run this as the user who runs `tflogs serve`."
+
+
+def _check_writing(store: DeltaStore) -> Diagnosis:
+    """A local store gets no trial write: one by root could leave a folder that the server cannot use."""
+    remedy = _access_remedy(store.location)
+    if not store.is_local:
+        try:
+            store.write(trial := f"{heartbeats.FOLDER}/.{uuid.uuid4().hex}", b"")
+            store.delete(trial)
+        except OSError as error:
+            return failed("store", f"{store.location} cannot be written: {error}.", remedy)
+    elif not os.access(store.location, os.W_OK):
+        return failed("store", f"{store.location} cannot be written.", remedy)
+    elif (free := shutil.disk_usage(store.location).free) < _MIN_FREE_BYTES:
+        detail = f"The disk of {store.location} has {free / 1e6:,.0f} MB free. A server refuses logs before it is full."
+        return warning("store", detail, "Enlarge the disk, or drop old text with `tflogs prune`.")
+    served = "A server is" if heartbeats.is_served(store) else "No server is"
+    return passed("store", f"{store.location} can be read and written. {served} running on it.")
+
+
+def _check_runs(database: Database) -> Iterator[Diagnosis]:
+    groups = database.read(_BY_REASON, {"since": datetime.now(UTC) - timedelta(days=_RECENT_DAYS)}).to_pylist()
+    if not (total := sum(group["runs"] for group in groups)):
+        [newest] = database.read("select max(seen_at) from runs")[0].to_pylist()
+        detail = f"The newest is of {newest:%Y-%m-%d}." if newest else "The store has none."
+        yield warning("runs", detail, "Run `tflogs doctor` in a CI job, to check the way from there to the server.")
+        return
+    in_rates = sum(group["runs"] for group in groups if group["reason"] is None)
+    yield passed("runs", f"{in_rates:,} of {counted(total, 'run')} in the last {_RECENT_DAYS} days can enter a rate.")
+    for group in groups:
+        if group["reason"] and group["runs"] >= total * _NOTABLE_SHARE:
+            detail = f"{group['runs']:,} cannot, for the reason {group['reason']}. The latest is {group['latest_run']}."
+            diagnose = warning if in_rates else failed
+            yield diagnose(
+                "runs", detail, REMEDIES.get(group["reason"], "Upgrade tflogs: a later release stored them.")
+            )

@@ -1,0 +1,75 @@
+"""`tflogs doctor` with the settings of a server."""
+
+import re
+from datetime import UTC, datetime
+
+import pytest
+
+from tests.doctor.support import doctor, fault, results
+from tests.support import example, tflogs
+from tests.support.servers import http_server, smtp_server
+from tflogs.doctor.store import REMEDIES
+from tflogs.enrich.verdict import UNCOUNTED_REASONS
+
+
+def ingest_today(store, log):
+    today = f"{datetime.now(UTC):%Y-%m-%d}".encode()
+    tflogs("ingest", "-", "--store", store, stdin=re.sub(rb"\d{4}-\d\d-\d\d(?=T)", today, log))
+
+
+def test_each_reason_not_to_count_has_a_remedy():
+    assert REMEDIES.keys() == UNCOUNTED_REASONS.keys() - {"open"}
+
+
+def test_a_store_that_is_not_there_is_not_made(store):
+    assert re.match("store: .*no store here.*TFLOGS_STORE", fault(doctor("--store", store)))
+    assert not store.exists()
+
+
+def test_it_tells_why_recent_runs_do_not_count(store):
+    ingest_today(store, example("crashed-random-3.7.2-no-log"))
+    assert re.match("runs: 1 cannot, for the reason no_run_start.*`tflogs run`", fault(doctor("--store", store)))
+    ingest_today(store, example("ok-random-3.6.3-1"))
+    rows = [(row["result"], row["detail"][:12]) for row in doctor("--store", store) if row["check"] == "runs"]
+    assert rows == [("ok", "1 of 2 runs "), ("warning", "1 cannot, fo")]
+
+
+def test_a_store_on_s3_in_which_nothing_has_arrived_lately(s3_store):
+    tflogs("ingest", "-", "--store", s3_store, stdin=re.sub(rb"20\d\d-", b"2020-", example("ok-random-3.6.3-1")))
+    rows = doctor("--store", s3_store)
+    assert results(rows) == {"log level": "ok", "store": "ok", "runs": "warning", "alerts": "warning"}
+    assert "The newest is of 2020-" in rows[2]["detail"]
+
+
+def test_each_channel_gets_one_message_and_a_broken_one_is_named(example_store, tmp_path):
+    posts = []
+
+    def chat(request, _body):
+        posts.append(request.path)
+        return 404 if "gone" in request.path else 200, b""
+
+    with http_server(chat) as url, smtp_server() as box:
+        (tmp_path / "tflogs.toml").write_text(f"""
+            [serve]
+            store = "{example_store}"
+            webhook = "{url}/s3cret"
+            route = ["team=a {url}/s3cret", "team=b {url}/s3cret-gone", "team=c c@example.com"]
+            smtp = "smtp://127.0.0.1:{box.port}"
+            mail_from = "tflogs@example.com"
+        """)
+        assert [row["result"] for row in doctor("--no-messages") if row["check"] == "alerts"] == ["skipped"] * 3
+        assert re.match("alerts: .*webhook .* answered 404.*still exists", fault(doctor()))
+    assert posts == ["/s3cret", "/s3cret-gone"]
+    assert [(mail["To"], mail["Subject"]) for mail in box.mails] == [("c@example.com", "tflogs: a test message")]
+
+
+def test_a_mail_server_that_is_down(example_store, nowhere):
+    mail = ("--smtp", nowhere.replace("http", "smtp"), "--mail-from", "a@example.com", "--mail-to", "b@example.com")
+    assert "TFLOGS_SMTP" in fault(doctor("--store", example_store, *mail))
+
+
+@pytest.mark.parametrize(("status", "said"), [(401, "TFLOGS_OPENSEARCH_PASSWORD"), (403, "deploy/opensearch")])
+def test_a_cluster_that_refuses(example_store, status, said):
+    login = {"TFLOGS_OPENSEARCH_USER": "me", "TFLOGS_OPENSEARCH_PASSWORD": "s3cret"}
+    with http_server(lambda *_: (status, b"")) as url:
+        assert said in fault(doctor("--store", example_store, "--opensearch", url, **login))
