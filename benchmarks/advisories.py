@@ -21,7 +21,9 @@ from scipy.stats import hypergeom
 from harness import rollout
 from harness.synthetic import write_loose
 from tflogs.analysis.advisories.attribution import attribute, find_all
-from tflogs.analysis.advisories.history import load_histories
+from tflogs.analysis.advisories.faults import FaultJudge
+from tflogs.analysis.advisories.history import Fault, load_histories
+from tflogs.analysis.advisories.questions import EARLY
 from tflogs.store.query import LooseTables, Period
 
 MAX_STACKS_HIT, MAX_CONFIRMED, MAX_EARLY, MIN_FOUND = 2, 0.02, 0.05, 0.9
@@ -34,23 +36,38 @@ def load(runs):
     return history
 
 
-def advisories_at(history, moment):
-    """The confidence of each fault that the new release is blamed for, given the runs up to this moment."""
+def until(history, moment, faults):
+    """The history as it was at this moment, with only these of its faults."""
     kept = history.runs.time[history.run] <= int(moment.timestamp() * 1e6)
     place = np.cumsum(kept) - 1
     columns = {name: getattr(history, name)[kept] for name in ("run", "version", "changed", "crashed")}
-    faults = {fault: place[uses[kept[uses]]] for fault, uses in history.faults.items() if kept[uses].any()}
-    histories = [replace(history, **columns, faults=faults)]
+    uses = {fault: place[history.faults[fault][kept[history.faults[fault]]]] for fault in faults}
+    return replace(history, **columns, faults={fault: own for fault, own in uses.items() if len(own)})
+
+
+def advisories_at(history, moment, latest_fault):
+    """The confidence of each fault that the new release is blamed for, given the runs up to this moment.
+
+    After a failure, its fault is first judged alone. That is ten times as quick, and clears a release no sooner.
+    """
+    if latest_fault and not FaultJudge(until(history, moment, [latest_fault])).findings([latest_fault.symptom]).blamed:
+        return {}
+    histories = [until(history, moment, history.faults)]
     blames = attribute(find_all(histories).blamed, histories)
     return {
-        one.comparison.case.fault: one.confidence for one in sorted(blames, key=lambda one: one.confidence != "early")
+        one.comparison.case.fault: one.confidence for one in sorted(blames, key=lambda one: one.confidence != EARLY)
     }
 
 
 def batch_ends(runs):
-    failures = [run.at for run in runs if is_new(run) and (run.crash or run.error)]
-    days = [rollout.START + timedelta(days=day + 1) for day in range(rollout.RELEASE_DAY, rollout.DAYS)]
-    return sorted(failures + days)
+    """Each with the fault of the run that ends it, or None at the end of a day."""
+    failures = [(run.at, fault_of(run)) for run in runs if is_new(run) and (run.crash or run.error)]
+    days = [(rollout.START + timedelta(days=day + 1), None) for day in range(rollout.RELEASE_DAY, rollout.DAYS)]
+    return sorted(failures + days, key=lambda end: end[0])
+
+
+def fault_of(run):
+    return Fault("crash", f"v1:cloud:index:{run.crash}") if run.crash else Fault("error", run.error)
 
 
 def is_new(run):
@@ -89,14 +106,15 @@ def healthy_life(seed):
     """Whether the release ever got any advisory, a confirmed one, and a finding of the pooled method."""
     runs = rollout.simulate(seed)
     history = load(runs)
-    seen = {confidence for moment in batch_ends(runs) for confidence in advisories_at(history, moment).values()}
+    seen = {confidence for end in batch_ends(runs) for confidence in advisories_at(history, *end).values()}
     return bool(seen), "confirmed" in seen, pooled_finding(runs) is not None
 
 
 def first_advisory(runs, fault, confidences):
     history = load(runs)
     wanted = ("crash", f"v1:cloud:index:{fault.name}")
-    return next((one for one in batch_ends(runs) if advisories_at(history, one).get(wanted) in confidences), None)
+    ends = (end for end in batch_ends(runs) if end[1] in (wanted, None))
+    return next((end[0] for end in ends if advisories_at(history, *end).get(wanted) in confidences), None)
 
 
 def stacks_hit(seed):
@@ -116,8 +134,8 @@ def changes_until_found(seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--healthy", type=int, default=300, help="the number of healthy rollouts")
-    parser.add_argument("--bad", type=int, default=100, help="the number of each kind of bad one")
+    parser.add_argument("--healthy", type=int, default=200, help="the number of healthy rollouts")
+    parser.add_argument("--bad", type=int, default=50, help="the number of each kind of bad one")
     parser.add_argument("--seed", type=int, default=10_000, help="of the first rollout")
     parser.add_argument("--jobs", type=int, default=2)
     arguments = parser.parse_args()

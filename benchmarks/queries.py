@@ -28,22 +28,24 @@ DAYS, STACKS, PROVIDERS, EVENTS_A_RUN = 182, 5000, 20, 2000
 
 
 def made_up_run(rng, day):
-    """Each stack has two providers, and takes up their fortnightly releases after a delay of its own."""
+    """Each stack has two providers, and takes up their releases and the core's after a delay of its own."""
     stack = rng.randrange(STACKS)
     minor = max(day - stack % 21, 0) // 14
     first = stack % PROVIDERS
-    is_regression = (first, minor) == (3, 11)
+    crash = f"bug{rng.randrange(5)}" if rng.random() < 0.01 else None
+    if (first, minor) == (3, 11) and rng.random() < 0.1:
+        crash = "regressed"
+    error_class = rng.choice(["auth", "timeout", "conflict"]) if rng.random() < 0.08 else None
     return Run(
         START + timedelta(days=day + rng.random() * 0.99),
         {f"cloud{first}": f"5.{minor}.0", "random": f"3.{minor // 4}.0"},
-        "regressed"
-        if is_regression and rng.random() < 0.1
-        else f"bug{rng.randrange(5)}"
-        if rng.random() < 0.01
-        else None,
+        crash,
         {"repository": f"acme/repository-{stack // 10}", "stack": f"stacks/{stack}"},
         rng.choice(["plan", "plan", "apply"]),
-        error_class=rng.choice(["auth", "timeout", "conflict"]) if rng.random() < 0.08 else None,
+        error_class=error_class,
+        error=error_class and f"{error_class} {int(rng.expovariate(0.5))}",
+        seconds=(20 + stack % 200) * rng.lognormvariate(0, 0.25),
+        tool_version=f"1.{9 + max(day - stack % 45, 0) // 60}.0",
         resources={f"acme_box.b{number}": rng.expovariate(0.1) for number in range(3)},
     )
 
@@ -104,7 +106,8 @@ def main():
     commands = [
         ("start-up (sql 'select 1')", None, ["sql", "select 1"]),
         ("rates", 2, ["rates"]),
-        ("regressions", 2, ["regressions"]),
+        ("advisories", 3, ["advisories"]),
+        ("regressions", 3, ["regressions"]),
         ("report", 15, ["report", "--week", "2026-W26", "--out", arguments.folder / "report"]),
         ("one run's events (sql)", 1, ["sql", f"select * from events where run_id = '{run_id}'", "--format", "json"]),
         ("explain RUN_ID", None, ["explain", run_id]),

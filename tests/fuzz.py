@@ -17,8 +17,8 @@ import msgspec
 from tests.support import EXAMPLE_NAMES, enrich, example
 from tests.test_chunking import PIECES
 from tests.test_redact_rules import ONE_LINE, unmarked
+from tflogs.analysis.check.pins import read_pins
 from tflogs.analysis.explain.excerpt import explain_excerpt
-from tflogs.analysis.pins import read_pins
 from tflogs.errors import BadInputError
 from tflogs.wire import protocol
 from tflogs.wire.zstd import zstd

@@ -29,7 +29,7 @@ class Store:
 
     def __init__(self, location: str | os.PathLike[str] | None = None) -> None:
         """`location` defaults to `TFLOGS_STORE`, else to `./tflogs-store`."""
-        self._folder = DeltaStore.existing(location or os.environ.get("TFLOGS_STORE") or "tflogs-store")
+        self._store = DeltaStore.existing(location or os.environ.get("TFLOGS_STORE") or "tflogs-store")
 
     def table(self, name: str, *, since: Moment | None = None, until: Moment | None = None) -> pd.DataFrame:
         """The rows of one table, by `seen_at`."""
@@ -40,7 +40,7 @@ class Store:
 
     def sql(self, query: str) -> pd.DataFrame:
         """The result of a DuckDB query over the tables."""
-        return frame(Database(self._folder).read(query))
+        return frame(Database(self._store).read(query))
 
     def rates(
         self,
@@ -53,24 +53,30 @@ class Store:
         core: bool = False,
     ) -> pd.DataFrame:
         """What `tflogs rates --format json` prints; with `core`, the rates of Terraform and OpenTofu themselves."""
-        scope = Scope.of(_listed(provider), _listed(repository))
+        scope = _scope(provider, repository)
         count = rates.core_rates if core else rates.rates
-        return frame(count(Database(self._folder), _period(since, until), _listed(by), scope).table())
+        return frame(count(Database(self._store), _period(since, until), _listed(by), scope).table())
 
     def crashes(
         self, *, since: Moment | None = None, until: Moment | None = None, provider: Names = (), repository: Names = ()
     ) -> pd.DataFrame:
         """What `tflogs crashes` prints."""
-        scope = Scope.of(_listed(provider), _listed(repository))
-        return frame(crashes.crashes(Database(self._folder), _period(since, until), Triage(), scope))
+        scope = _scope(provider, repository)
+        return frame(crashes.crashes(Database(self._store), _period(since, until), Triage(), scope))
 
-    def advisories(self, *, since: Moment | None = None, until: Moment | None = None) -> pd.DataFrame:
+    def advisories(
+        self, *, since: Moment | None = None, until: Moment | None = None, provider: Names = (), repository: Names = ()
+    ) -> pd.DataFrame:
         """What `tflogs advisories --format json` prints."""
-        return frame(pa.Table.from_pylist(self._assessment(since, until).advisories, ADVISORIES))
+        rows = _scope(provider, repository).concerned(self._assessment(since, until).advisories)
+        return frame(pa.Table.from_pylist(rows, ADVISORIES))
 
-    def incidents(self, *, since: Moment | None = None, until: Moment | None = None) -> pd.DataFrame:
+    def incidents(
+        self, *, since: Moment | None = None, until: Moment | None = None, provider: Names = (), repository: Names = ()
+    ) -> pd.DataFrame:
         """What `tflogs advisories --incidents --format json` prints."""
-        return frame(pa.Table.from_pylist(self._assessment(since, until).incidents, INCIDENTS))
+        rows = _scope(provider, repository).concerned(self._assessment(since, until).incidents)
+        return frame(pa.Table.from_pylist(rows, INCIDENTS))
 
     def regressions(self, *, since: Moment | None = None, until: Moment | None = None) -> pd.DataFrame:
         """What `tflogs regressions --format json` prints."""
@@ -78,14 +84,18 @@ class Store:
 
     def events(self, run_id: str) -> pd.DataFrame:
         """The events of one run, in order. Only the days of its log are read."""
-        return frame(events.of_run(self._folder, run_id))
+        return frame(events.of_run(self._store, run_id))
 
     def _assessment(self, since: Moment | None, until: Moment | None) -> Assessment:
-        return Assessment(Database(self._folder), _period(since, until), Triage())
+        return Assessment(Database(self._store), _period(since, until), Triage())
 
 
 def _listed(names: Names) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
+
+
+def _scope(providers: Names, repositories: Names) -> Scope:
+    return Scope.of(_listed(providers), _listed(repositories))
 
 
 def _period(since: Moment | None, until: Moment | None) -> Period:

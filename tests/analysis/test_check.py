@@ -11,8 +11,8 @@ from harness.servers import free_port
 from tests.analysis.support import NEW_BUG
 from tests.support import pick, rows, tflogs
 from tests.support.servers import http_server
-from tflogs.analysis.advisories.feed import Feed
-from tflogs.analysis.pins import ADVISORIES_PATH
+from tflogs.analysis.advisories.feed import AdvisoryFeed
+from tflogs.analysis.check.client import ADVISORIES_PATH
 from tflogs.store.delta import DeltaStore
 
 LOCK = """# This file is maintained automatically by "terraform init".
@@ -43,7 +43,7 @@ def lock(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def answer(fleet):
-    feed = Feed(DeltaStore(fleet)).answers()["advisories"]
+    feed = AdvisoryFeed(DeltaStore(fleet)).answers()["advisories"]
 
     def answer(request, _body):
         if request.headers["Authorization"] != "Bearer s3cret":

@@ -1,1 +1,1 @@
-"""Questions that are answered from the tables."""
+"""Answers questions from the tables: rates, crashes, advisories, explanations and reports. It only reads."""

@@ -23,15 +23,16 @@ def search(database: Database, text: str, period: Period, limit: int | None) -> 
     return database.stream(_QUERY.format(period=period.condition("seen_at")), {"text": text, "limit": limit})
 
 
-def around_run(folder: DeltaStore, run_id: str) -> Database:
+def around_run(store: DeltaStore, run_id: str) -> Database:
     """The store, without the days on which the run's log has no rows."""
     query = "select unnest(days) from sources where source_id = $source"
-    days = Database(folder).read(query, {"source": run_id.rpartition("-")[0]})[0].to_pylist()
-    database = Database(folder, days)
+    days = Database(store).read(query, {"source": run_id.rpartition("-")[0]})[0].to_pylist()
+    database = Database(store, days)
     if not days or not len(database.read("select 1 from runs where run_id = $run", {"run": run_id})):
-        raise TflogsError(f"{folder.location}: no run {run_id!r}")
+        raise TflogsError(f"{store.location}: no run {run_id!r}")
     return database
 
 
-def of_run(folder: DeltaStore, run_id: str) -> pa.Table:
-    return around_run(folder, run_id).read("select * from events where run_id = $run order by seq", {"run": run_id})
+def of_run(store: DeltaStore, run_id: str) -> pa.Table:
+    """All events of one run, in order."""
+    return around_run(store, run_id).read("select * from events where run_id = $run order by seq", {"run": run_id})

@@ -1,4 +1,4 @@
-"""Between Arrow, pandas and plain values, with types and nulls kept."""
+"""Converts between Arrow, pandas and plain values, and keeps types and nulls."""
 
 import pandas as pd
 import pyarrow as pa
@@ -15,6 +15,6 @@ def frame(table: pa.Table) -> pd.DataFrame:
 
 
 def records(rows: pd.DataFrame) -> list[Row]:
-    """Each null is None, and each list a list."""
+    """The rows of a frame as dicts, in which each null is None and each list a list."""
     converted: list[Row] = pa.Table.from_pandas(rows, preserve_index=False).to_pylist()
     return converted

@@ -64,7 +64,7 @@ group by all
 
 
 class Rates(NamedTuple):
-    """Plain rows, since making an Arrow table of them loads pandas, which takes as long as the query."""
+    """Rates as plain rows. Making an Arrow table of them loads pandas, which takes as long as the query."""
 
     schema: pa.Schema
     rows: list[Row]
@@ -74,7 +74,7 @@ class Rates(NamedTuple):
 
 
 def rates(database: Database, period: Period, by: Sequence[str] = (), scope: Scope = EVERYTHING) -> Rates:
-    """`by` splits each version's row further; `provider` instead joins all versions of a provider."""
+    """The crash rate of each provider version. `by` splits each row further, but `provider` joins the versions."""
     return _rates_by(database, period, by, scope, of_core=False)
 
 
@@ -107,7 +107,7 @@ def split_rates(
     joins_versions: bool = False,
     of_core: bool = False,
 ) -> Rates:
-    """`splits` has the name and the SQL of each further column to split by."""
+    """Counts the rates. `splits` has the name and the SQL of each further column to split by."""
     chosen = f"{period.condition('seen_at')} and {scope.condition}"
     if of_core:
         uses = _ANY_CORE_VERSION if joins_versions else _CORE_USES
@@ -124,7 +124,7 @@ def split_rates(
     table = database.read(query, {**(parameters or {}), **scope.parameters}).rename_columns(names)
     rows = [row | _shares(row) for row in table.to_pylist()]
     order = ["provider", "provider_namespace", "provider_version", *splits]
-    rows.sort(key=lambda row: [_place(name, row[name]) for name in order])
+    rows.sort(key=lambda row: [_sort_key(name, row[name]) for name in order])
     types = {field.name: field.type for field in table.schema} | dict.fromkeys([*_SHARES, "changed_rate"], pa.float64())
     figures = ["runs", "crashed_runs", *_SHARES, "crashes_outside_rate"]
     columns = ["provider", "provider_version", *splits, *figures, "provider_namespace", *_AMONG_CHANGES]
@@ -145,5 +145,6 @@ def _shares(row: Row) -> Row:
     return dict(zip(_SHARES, shares, strict=True)) | {"changed_rate": changed_rate}
 
 
-def _place(column: str, value: Any) -> tuple[bool, Any]:
+def _sort_key(column: str, value: Any) -> tuple[bool, Any]:
+    """Sorts versions as versions, and nulls last."""
     return value is None, sort_key(value) if column.endswith("_version") else value

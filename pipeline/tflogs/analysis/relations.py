@@ -1,7 +1,7 @@
 """Pieces of SQL that every figure must agree on."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, Self
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Self
 
 from tflogs.errors import UsageError
 
@@ -17,16 +17,32 @@ class Scope(NamedTuple):
 
     @classmethod
     def of(cls, providers: Sequence[str], repositories: Sequence[str]) -> Self:
+        """Checks the names as a user gave them."""
         if address := next((name for name in providers if "/" in name), None):
             raise UsageError(f"provider {address!r}: give its short name, such as aws, without the namespace")
         return cls(providers, repositories)
 
+    def concerned(self, findings: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+        """The advisories or incidents of these providers that hit or expose these repositories.
+
+        They are still judged on the whole fleet's runs, since one repository's alone would show less.
+        """
+
+        def is_concerned(row: dict[str, Any]) -> bool:
+            repositories = {*row["repositories"], *row.get("exposed_repositories", ())}
+            fits_provider = not self.providers or row["provider"] in self.providers
+            return fits_provider and (not self.repositories or not repositories.isdisjoint(self.repositories))
+
+        return list(filter(is_concerned, findings))
+
     @property
     def parameters(self) -> dict[str, Sequence[str]]:
+        """The values of the parameters in `condition`."""
         return {name: list(values) for name, values in self._asdict().items() if values}
 
     @property
     def condition(self) -> str:
+        """The SQL that a row must meet."""
         conditions = {
             "providers": "list_contains($providers, provider)",
             "repositories": "run_id in (select run_id from runs where list_contains($repositories, repository))",
@@ -38,7 +54,9 @@ EVERYTHING = Scope()
 
 
 def namespace_of(provider_source: str | None) -> str | None:
-    return [*(provider_source or "").split("/"), ""][1] or None
+    """The middle of an address such as `registry.terraform.io/hashicorp/aws`."""
+    _host, _, rest = (provider_source or "").partition("/")
+    return rest.partition("/")[0] or None
 
 
 def with_namespace(rows: str, known: str = "provider_runs") -> str:

@@ -53,9 +53,9 @@ class Triage:
     first_namespaces: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, folder: DeltaStore, muted: Iterable[str] = (), tickets: Mapping[str, str] | None = None) -> "Triage":
+    def of(cls, store: DeltaStore, muted: Iterable[str] = (), tickets: Mapping[str, str] | None = None) -> "Triage":
         """Reads the keys against a store. A decision holds for all later names of its signature too."""
-        renames = read_renames(folder)
+        renames = read_renames(store)
 
         def names(key: str) -> set[str]:
             plain, namespace = split_namespace(key)
@@ -65,10 +65,10 @@ class Triage:
         links = {name: link for key, link in own.items() for name in names(key)} | own
         all_muted = frozenset(name for key in muted for name in names(key))
         plain_keys = [key for key in (*all_muted, *links) if not split_namespace(key)[1]]
-        return cls(all_muted, links, first_namespaces(Database(folder), plain_keys) if plain_keys else {})
+        return cls(all_muted, links, first_namespaces(Database(store), plain_keys) if plain_keys else {})
 
     def is_muted(self, key: str, namespace: str | None) -> bool:
-        """`key` is a signature or `PROVIDER@VERSION`, and `namespace` is that of its provider."""
+        """Whether a signature, fingerprint or `PROVIDER@VERSION` is muted. `namespace` is that of its provider."""
         return any(name in self.muted for name in self._names(key, namespace))
 
     def ticket(self, key: str, namespace: str | None) -> str | None:

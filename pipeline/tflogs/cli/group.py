@@ -11,6 +11,8 @@ from tflogs.errors import TflogsError, UsageError
 
 
 class Commands(click.Group):
+    """A group that lists its commands in sections, and reports a failure in one line."""
+
     def __init__(self, *arguments: Any, sections: Mapping[str, Sequence[click.Command]], **attributes: Any) -> None:
         super().__init__(*arguments, **attributes)
         self._sections = sections

@@ -7,6 +7,7 @@ import click
 from tflogs.cli import (
     advisories,
     check,
+    crashes,
     doctor,
     explain,
     ingest,
@@ -14,6 +15,7 @@ from tflogs.cli import (
     maintenance,
     opensearch,
     queries,
+    rates,
     regressions,
     report,
     runner,
@@ -31,8 +33,8 @@ from tflogs.errors import UsageError
     sections={
         "Start with logs that you have": [explain.explain, ingest.ingest],
         "Ask the store": [
-            queries.rates,
-            queries.crashes,
+            rates.rates,
+            crashes.crashes,
             advisories.advisories,
             regressions.regressions,
             report.report,

@@ -11,6 +11,8 @@ from tflogs.errors import UsageError
 from tflogs.text.links import Links
 from tflogs.text.times import parse_moment
 
+FITS_SCOPE = "fits the given provider or repository"
+
 
 def _moment(context: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:
     try:
@@ -68,6 +70,7 @@ labels = option(
 
 
 def period(command: F) -> F:
+    """Adds `--since` and `--until`."""
     since = option(
         "--since",
         callback=_moment,
@@ -79,7 +82,7 @@ def period(command: F) -> F:
 
 
 def scope(command: F) -> F:
-    """No settings, since one that is forgotten would narrow every figure unseen."""
+    """Adds `--provider` and `--repository`. They are no settings: a forgotten one would narrow every figure unseen."""
     providers = click.option(
         "--provider", "providers", multiple=True, metavar="NAME", help="Only this provider, such as aws; repeatable."
     )
@@ -90,6 +93,7 @@ def scope(command: F) -> F:
 
 
 def workers(command: F) -> F:
+    """Adds `--jobs` and `--scheduler`."""
     jobs = option(
         "--jobs", type=click.IntRange(1), metavar="N", help="Work in so many processes.  [default: one a core, up to 8]"
     )
@@ -98,7 +102,7 @@ def workers(command: F) -> F:
 
 
 def chosen_server(server: str | None) -> str | None:
-    """A flag beats a setting, so `--store` on the command line wins over `TFLOGS_SERVER`."""
+    """The server to use, or None for the store. `--store` on the command line wins over `TFLOGS_SERVER`."""
     source = click.get_current_context().get_parameter_source
     server_flag, store_flag = (source(name) is ParameterSource.COMMANDLINE for name in ("server", "store"))
     if server_flag and store_flag:

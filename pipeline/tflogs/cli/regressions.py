@@ -7,17 +7,16 @@ import click
 
 from tflogs.analysis.advisories import wording
 from tflogs.cli import options
-from tflogs.cli.queries import extent
+from tflogs.cli.database import open_database
 from tflogs.cli.settings import option
 from tflogs.cli.terminal import note
 from tflogs.cli.triage import triage_options
-from tflogs.cli.tuning import tune_for_streaming
 from tflogs.text import counted, listed, one_line
 
 if TYPE_CHECKING:
     from tflogs.analysis.advisories.assessment import Assessment
 
-_MOST_REMARKS = 10
+_MAX_REMARKS = 10
 
 
 @click.command()
@@ -47,54 +46,50 @@ def regressions(
     Example:
       tflogs regressions --show versions
     """
-    tune_for_streaming()
+    database = open_database(store)
     from tflogs.analysis.advisories.assessment import Assessment
     from tflogs.analysis.advisories.schemas import PIPELINES, SIGNATURES, VERSIONS
-    from tflogs.analysis.triage import Triage
+    from tflogs.analysis.extent import describe_extent
     from tflogs.cli.output import print_records
-    from tflogs.store.delta import DeltaStore
-    from tflogs.store.query import Database, Period
+    from tflogs.store.query import Period
 
-    folder = DeltaStore.existing(store)
-    database = Database(folder)
-    assessment = Assessment(database, Period(since, until), Triage.of(folder, muted, tickets))
-    if not assessment.provider_releases and output_format == "table":
-        click.echo(f"No counted run in this period shows a provider's version. {extent(database)}")
-    elif show == "pipelines":
-        if (streaks := assessment.stuck_pipelines()) or output_format != "table":
-            print_records(PIPELINES.names, streaks, output_format)
-        else:
-            click.echo("No pipeline has crashed five times in a row.")
-    elif show == "signatures":
-        print_records(SIGNATURES.names, assessment.signature_histories(), output_format)
+    assessment = Assessment.of(database, Period(since, until), muted, tickets)
+    schema, list_rows = {
+        "findings": (VERSIONS, assessment.regressions),
+        "versions": (VERSIONS, assessment.versions),
+        "signatures": (SIGNATURES, assessment.signature_histories),
+        "pipelines": (PIPELINES, assessment.stuck_pipelines),
+    }[show]
+    rows = list_rows()
+    if output_format != "table":
+        print_records(schema.names, rows, output_format)
+    elif not assessment.provider_releases:
+        click.echo(f"No counted run in this period shows a provider's version. {describe_extent(database)}")
+    elif show == "findings":
+        all_clear = f"No regression among {counted(assessment.provider_releases, 'provider version')}."
+        click.echo("\n\n".join(map(_finding_in_words, rows)) or all_clear)
+        _print_remarks(assessment)
+        if since:
+            note(f"\n{wording.NO_BASELINE_BEFORE_SINCE}")
+    elif show == "versions":
+        names = ["provider", "provider_version", "verdict", "runs", "crashed_runs", "baseline_version"]
+        print_records(names, [row | {"provider": wording.provider_name(row)} for row in rows], output_format)
+    elif show == "pipelines" and not rows:
+        click.echo("No pipeline has crashed five times in a row.")
     else:
-        versions = assessment.versions()
-        findings = [row for row in versions if row["verdict"] == "regression"]
-        if output_format != "table":
-            print_records(VERSIONS.names, versions if show == "versions" else findings, output_format)
-        elif show == "versions":
-            names = ["provider", "provider_version", "verdict", "runs", "crashed_runs", "baseline_version"]
-            print_records(names, [row | {"provider": wording.provider_name(row)} for row in versions], output_format)
-        else:
-            _print_findings(findings, len(versions))
-            _print_remarks(versions, assessment)
-            if since:
-                note(
-                    "\nRuns before --since are in no baseline. Leave it out to compare with what ran before an upgrade."
-                )
+        print_records(schema.names, rows, output_format)
 
 
-def _print_findings(findings: list[dict[str, Any]], versions: int) -> None:
-    if not findings:
-        click.echo(f"No regression among {counted(versions, 'provider version')}.")
-    for index, finding in enumerate(findings):
-        click.echo("\n" * bool(index) + one_line(wording.advice(finding)) + " (muted)" * finding["muted"])
-        chance = f"Within stacks, for like work: p = {finding['p_value']:.2g}, adjusted {finding['q_value']:.2g}"
-        for line in (wording.regression_comparison(finding), *wording.regression_details(finding), chance):
-            click.echo(f"  {one_line(line, 1000)}")
+def _finding_in_words(finding: dict[str, Any]) -> str:
+    heading = wording.advice(finding) + (" (muted)" if finding["muted"] else "")
+    chance = f"Within stacks, for like work: p = {finding['p_value']:.2g}, adjusted {finding['q_value']:.2g}"
+    lines = [heading, wording.regression_comparison(finding), *wording.regression_details(finding), chance]
+    return "\n  ".join(one_line(line, 1000) for line in lines)
 
 
-def _print_remarks(versions: list[dict[str, Any]], assessment: "Assessment") -> None:
+def _print_remarks(assessment: "Assessment") -> None:
+    """Prints what is worth knowing and is no regression."""
+    versions = assessment.versions()
     thin = [wording.release_name(row) for row in versions if row["verdict"] == "too little data"]
     remarks = {
         "Early advisories, not yet confirmed": [
@@ -102,9 +97,12 @@ def _print_remarks(versions: list[dict[str, Any]], assessment: "Assessment") -> 
         ],
         "Fixed or back": [wording.history(row) for row in assessment.signature_histories() if row["fixed_in"]],
         "Stuck pipelines, each counted once": list(map(wording.streak, assessment.stuck_pipelines())),
-        "Too little data": [listed(thin, _MOST_REMARKS)] if thin else [],
+        "Too little data": [listed(thin, _MAX_REMARKS)] if thin else [],
     }
     for heading, lines in remarks.items():
         if lines:
-            more = [f"and {len(lines) - _MOST_REMARKS:,} more; see --show"] * (len(lines) > _MOST_REMARKS)
-            click.echo("\n  ".join([f"\n{heading}:", *(one_line(line, 1000) for line in lines[:_MOST_REMARKS]), *more]))
+            click.echo(f"\n{heading}:")
+        for line in lines[:_MAX_REMARKS]:
+            click.echo(f"  {one_line(line, 1000)}")
+        if rest := lines[_MAX_REMARKS:]:
+            click.echo(f"  and {len(rest):,} more; see --show")

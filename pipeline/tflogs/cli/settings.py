@@ -25,7 +25,7 @@ class LinesType(click.types.StringParamType):
 
 
 class _Setting(click.Option):
-    """An error names the place that the value came from, since that is where to mend it."""
+    """An option that is also a setting. Its errors name the place that the value came from, where it can be fixed."""
 
     _source: ParameterSource | None = None
 
@@ -44,12 +44,16 @@ class _Setting(click.Option):
 
 
 def option(flag: str, *names: str, **attributes: Any) -> Callable[[F], F]:
+    """Like `click.option`, for an option that a variable or the settings file can also give."""
     variable = _PREFIX + _key(flag).upper()
     return click.option(flag, *names, cls=_Setting, envvar=variable, show_envvar=True, **attributes)
 
 
 def misspelt_variables(commands: click.Group) -> dict[str, str]:
-    """Each with the one that it is close to. Others pass: Kubernetes sets some for any service that is named tflogs."""
+    """Maps each `TFLOGS_` variable that is close to a setting's to the one that was likely meant.
+
+    Other unknown variables pass, since Kubernetes sets some for any service that is named tflogs.
+    """
     known = {key.upper() for key in (*_keys(commands), *_options(commands))}
     given = [name.removeprefix(_PREFIX) for name in os.environ if name.startswith(_PREFIX)]
     return {_PREFIX + name: _PREFIX + meant for name in given if name not in known and (meant := _near(name, known))}
@@ -60,7 +64,10 @@ def _near(name: str, known: Iterable[str]) -> str | None:
 
 
 def load_defaults(path: Path, commands: Mapping[str, click.Command]) -> dict[str, dict[str, Any]]:
-    """A top-level key holds for each command with that option, and a key under `[command]` for that one."""
+    """Reads the settings file into click's `default_map`.
+
+    A top-level key holds for each command with that option, and a key under `[command]` for that one.
+    """
     try:
         settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
@@ -75,7 +82,7 @@ def _defaults(
     inherited: dict[str, Any],
     groups: tuple[str, ...],
 ) -> dict[str, dict[str, Any]]:
-    """The same within a group: `[dashboards]` holds for its commands, and `[dashboards.push]` for that one."""
+    """The defaults of one group. `[dashboards]` holds for all its commands, and `[dashboards.push]` for that one."""
     known = {key for command in commands.values() for key in _keys(command)}
     # A name can be both a command and an option, and then only a table means the command.
     sections = {
@@ -112,12 +119,12 @@ def _key(flag: str) -> str:
 
 
 def _options(command: click.Command) -> dict[str, click.Option]:
-    """A plain option, such as one that erases, can be given on the command line alone."""
+    """A command's settings by key. A plain option, such as one that erases, is for the command line alone."""
     return {_key(one.opts[0]): one for one in command.params if isinstance(one, _Setting)}
 
 
 def _check(path: Path, settings: dict[str, Any], known: set[str], place: str, sections: Iterable[str] = ()) -> None:
-    """A misspelt key must not pass in silence: it may be the one that keeps a secret out of the store."""
+    """Refuses unknown keys. A misspelt one may be the one that keeps a secret out of the store."""
     for key in settings:
         if _key(key) not in known:
             meant = _near(_key(key), [*known, *sections])
@@ -126,6 +133,7 @@ def _check(path: Path, settings: dict[str, Any], known: set[str], place: str, se
 
 
 def _as_arguments(option: click.Option, value: Any) -> Any:
+    """Turns a TOML value into the text that the command line would have given."""
     if not option.multiple:  # a list is refused only if this command runs, since it may be meant for another
         return value if isinstance(value, list | dict) else str(value)
     if isinstance(value, dict):

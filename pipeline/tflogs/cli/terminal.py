@@ -14,7 +14,7 @@ __all__ = ["counted", "note", "printable", "progress_bar"]
 
 @contextmanager
 def progress_bar(total: float, **layout: Any) -> Iterator[Callable[[float], object]]:
-    """Gives a function that adds to it. Only a terminal shows one."""
+    """Shows a progress bar if standard error is a terminal, and yields the function that advances it."""
     if not sys.stderr.isatty():
         yield lambda _amount: None
         return
@@ -25,4 +25,5 @@ def progress_bar(total: float, **layout: Any) -> Iterator[Callable[[float], obje
 
 
 def note(message: str) -> None:
+    """Prints a message on standard error, so that it stays out of a piped result."""
     click.echo(printable(message), err=True)

@@ -8,7 +8,7 @@ from tflogs.cli.settings import F, LinesType, option
 
 
 def _key(text: str) -> str:
-    """One in another form would match nothing, in silence."""
+    """Checks the form of a key, since one in another form would match nothing, in silence."""
     if not re.fullmatch(r"v\d+:.+|([^\s/@]+/)?[^\s/@]+@\S+", text):
         raise click.BadParameter(
             f"{text!r} is neither a signature, as `tflogs crashes` prints it, nor PROVIDER@VERSION, such as aws@5.1.0 "
@@ -29,7 +29,7 @@ def _tickets(_context: click.Context, _parameter: click.Parameter, pairs: tuple[
 
 
 def triage_options(command: F) -> F:
-    """Passes `muted` and `tickets`."""
+    """Adds `--mute` and `--ticket`, which give the command `muted` and `tickets`."""
     mute = option(
         "--mute",
         "muted",
@@ -37,7 +37,7 @@ def triage_options(command: F) -> F:
         multiple=True,
         callback=_muted,
         metavar="SIGNATURE",
-        help="Raise no alert or warning for this crash, or for the regression PROVIDER@VERSION; repeatable.",
+        help="Raise no alert or warning for this signature, or for the release PROVIDER@VERSION; repeatable.",
     )
     ticket = option(
         "--ticket",
@@ -46,6 +46,6 @@ def triage_options(command: F) -> F:
         multiple=True,
         callback=_tickets,
         metavar="SIGNATURE=URL",
-        help="Show this link with a crash, or with the regression PROVIDER@VERSION; repeatable.",
+        help="Show this link with a signature, or with the release PROVIDER@VERSION; repeatable.",
     )
     return mute(ticket(command))

@@ -13,6 +13,7 @@ _REUSED_BYTES = {_M_TRIM_THRESHOLD: 128 << 20, _M_MMAP_THRESHOLD: 32 << 20, _M_M
 
 
 def tune_for_streaming() -> None:
+    """Tunes the garbage collector and the allocator, and loads Arrow without pandas. Only the first call counts."""
     if "pyarrow" in sys.modules:
         return
     gc.set_threshold(100_000)  # more than the imports make; records are many, and form no cycles
@@ -32,6 +33,8 @@ def tune_for_streaming() -> None:
 
 
 class _WithoutPandas:
+    """An import hook that makes pandas look absent."""
+
     def find_spec(self, name: str, _path: object, _target: object = None, /) -> None:
         if name == "pandas":
             raise ModuleNotFoundError(name)

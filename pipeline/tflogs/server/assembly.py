@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from starlette.applications import Starlette
 
-from tflogs.analysis.advisories.feed import Feed
+from tflogs.analysis.advisories.feed import AdvisoryFeed
 from tflogs.analysis.explain.excerpt import explain_excerpt
 from tflogs.load.consumer import InboxConsumer
 from tflogs.load.intake import Intake
@@ -100,7 +100,7 @@ def _assemble(settings: ServerSettings, store: DeltaStore, scheduler: Scheduler,
         backlog=lambda: consumer.backlog,
         can_write=lambda: replica.can_write,
         explain=explain_excerpt,
-        advice=Feed(store, plan.muted, plan.tickets).answers(),
+        advice=AdvisoryFeed(store, plan.muted, plan.tickets, plan.links).answers(),
     )
     return receiver.app()
 

@@ -1,16 +1,19 @@
 """What a fleet's runs show of its releases, as plain rows."""
 
+from collections.abc import Iterable, Mapping
 from functools import cached_property
+from typing import Self
 
 from tflogs.analysis.advisories import regressions, signatures
+from tflogs.analysis.advisories.advisory_rows import advisory_rows
 from tflogs.analysis.advisories.attribution import Blame, attribute, find_all
 from tflogs.analysis.advisories.details import run_names
 from tflogs.analysis.advisories.faults import Findings
 from tflogs.analysis.advisories.history import Component, load_histories
-from tflogs.analysis.advisories.rows import advisory_rows, incident_rows
+from tflogs.analysis.advisories.incident_rows import incident_rows
 from tflogs.analysis.advisories.trials import Trials
 from tflogs.analysis.triage import Triage
-from tflogs.store.query import Period, Queries
+from tflogs.store.query import Database, Period, Queries
 from tflogs.tables import Row
 
 
@@ -22,12 +25,21 @@ class Assessment:
         self._histories = load_histories(database, period)
         self._providers = [one for one in self._histories if one.component.kind == "provider"]
 
+    @classmethod
+    def of(
+        cls, database: Database, period: Period, muted: Iterable[str] = (), tickets: Mapping[str, str] | None = None
+    ) -> Self:
+        """Assesses a store, with the mutes and tickets as a user writes them."""
+        return cls(database, period, Triage.of(database.snapshot.folder, muted, tickets))
+
     @property
     def provider_releases(self) -> int:
+        """The number of provider versions that counted runs show."""
         return sum(len(one.versions) for one in self._providers)
 
     @property
     def releases(self) -> int:
+        """The same, with the versions of the core."""
         return sum(len(one.versions) for one in self._histories)
 
     @cached_property
@@ -42,20 +54,7 @@ class Assessment:
 
     def versions(self) -> list[Row]:
         """A row of `VERSIONS` for each version of each provider."""
-        rows: list[Row] = []
-        comparisons = [*self._findings.blamed, *self._findings.cleared]
-        for trials in self._crash_trials:
-            component = trials.history.component
-            advisories = {
-                row["provider_version"]: row
-                for row in self.advisories
-                if row["symptom"] == "crash" and component.columns.items() <= row.items()
-            }
-            own = [one for one in comparisons if one.case.series.history is trials.history]
-            of_crashes = [one for one in own if one.case.fault.symptom == "crash"]
-            histories = self._signature_histories[component] if advisories else []
-            rows += regressions.version_rows(trials, advisories, of_crashes, histories, self._triage)
-        return rows
+        return self._versions
 
     def regressions(self) -> list[Row]:
         """The rows of `versions` for the confirmed crash advisories of providers."""
@@ -73,6 +72,23 @@ class Assessment:
         names = run_names(self._database, self._histories[0].runs, (run for run, _ in streaks))
         rows = [row | names[run] for run, row in streaks]
         return sorted(rows, key=lambda row: (row["crashed_runs"], row["last_seen"]), reverse=True)
+
+    @cached_property
+    def _versions(self) -> list[Row]:
+        rows: list[Row] = []
+        comparisons = [*self._findings.blamed, *self._findings.cleared]
+        for trials in self._crash_trials:
+            component = trials.history.component
+            advisories = {
+                row["provider_version"]: row
+                for row in self.advisories
+                if row["symptom"] == "crash" and component.columns.items() <= row.items()
+            }
+            own = [one for one in comparisons if one.case.series.history is trials.history]
+            of_crashes = [one for one in own if one.case.fault.symptom == "crash"]
+            histories = self._signature_histories[component] if advisories else []
+            rows += regressions.version_rows(trials, advisories, of_crashes, histories, self._triage)
+        return rows
 
     @cached_property
     def _findings(self) -> Findings:

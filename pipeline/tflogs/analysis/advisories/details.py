@@ -29,11 +29,12 @@ from errors where {chosen}
 """
 _USAGE = """
 with touched as materialized (
-    select hash(run_id) as run, resource_type, provider_version,
+    select hash(run_id) as run, resource_type, provider, provider_version,
         bool_or(action in ('create', 'update', 'delete')) as changed
     from spans where resource_type in ({types}) and {period} group by all
 )
-select resource_type, repository, stack, provider_version, tool_version, bool_or(changed and outcome = 'ok') as changed
+select resource_type, repository, stack, provider, provider_version, tool, tool_version,
+    bool_or(changed and outcome = 'ok') as changed
 from touched join runs on run = hash(run_id) group by all
 """
 
@@ -82,7 +83,7 @@ class Details:
         return next((row["message"] for row in self._rows(fault, hits) if row["message"]), None)
 
     def resource_types(self, fault: Fault, hits: Integers) -> list[str]:
-        """None are named for a fault that hits so many that the type can hardly matter."""
+        """The types that a fault hit, or none if they are so many that the type can hardly matter."""
         types = most_common(row["resource_type"] for row in self._rows(fault, hits))
         return types if len(types) <= _MAX_TYPES else []
 
@@ -107,9 +108,11 @@ class ResourceTypes:
                 self._rows[row["resource_type"]].append(row)
 
     def usage(self, history: History, types: Iterable[str]) -> TypeUsage:
-        rows = [row for name in types for row in self._rows[name]]
+        """The use of these types with one component. Two providers can share a type, as google and google-beta do."""
+        owner = "tool" if history.component.kind == "core" else "provider"
+        rows = [row for name in types for row in self._rows[name] if row[owner] in (history.component.name, None)]
         stacks = {self._stack_numbers.get(Stack(row["repository"], row["stack"])) for row in rows}
-        column = "tool_version" if history.component.kind == "core" else "provider_version"
+        column = f"{owner}_version"
         changed_by = {row[column] for row in rows if row["changed"] and row[column]}
         return TypeUsage(sorted(one for one in stacks if one is not None), changed_by)
 

@@ -7,7 +7,7 @@ from functools import cache, partial
 import numpy as np
 
 from tflogs.analysis.advisories.history import UNCHANGED, Fault, History
-from tflogs.analysis.advisories.incidents import Outbreak, find_outbreaks, set_apart
+from tflogs.analysis.advisories.outbreaks import Outbreak, find_outbreaks, set_apart
 from tflogs.analysis.advisories.questions import CONFIRMED, CONFIRMED_EVIDENCE, Case, Comparison
 from tflogs.analysis.advisories.trials import CHANGE, READ, Series, Trials
 from tflogs.analysis.statistics import Integers

@@ -10,9 +10,9 @@ import msgspec
 from tflogs.analysis.advisories.assessment import Assessment
 from tflogs.analysis.advisories.public import Advisory, public_advisories
 from tflogs.analysis.advisories.renovate import preset
-from tflogs.analysis.triage import Triage
 from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database, Period
+from tflogs.text.links import Links
 
 # Every job and pull request of a fleet asks. An answer is kept for much longer than it took to make.
 _MIN_SECONDS_KEPT, _MAX_SECONDS_KEPT, _KEPT_PER_SECOND_OF_WORK = 5, 60, 50
@@ -20,22 +20,29 @@ _MIN_SECONDS_KEPT, _MAX_SECONDS_KEPT, _KEPT_PER_SECOND_OF_WORK = 5, 60, 50
 _MAX_BRIEF_WAIT_SECONDS = 0.5
 
 
-def current_advisories(folder: DeltaStore, muted: Iterable[str], tickets: Mapping[str, str] | None) -> list[Advisory]:
-    return public_advisories(Assessment(Database(folder), Period(), Triage.of(folder, muted, tickets)).advisories)
+def current_advisories(database: Database, muted: Iterable[str], tickets: Mapping[str, str] | None) -> list[Advisory]:
+    """The advisories over all of a store's runs that are not muted."""
+    return public_advisories(Assessment.of(database, Period(), muted, tickets).advisories)
 
 
-class Feed:
+class AdvisoryFeed:
     """Gives each route's JSON from one assessment, which is at most a minute old. Safe among threads."""
 
-    def __init__(self, folder: DeltaStore, muted: Iterable[str] = (), tickets: Mapping[str, str] | None = None) -> None:
-        self._arguments = folder, tuple(muted), tickets
+    def __init__(
+        self,
+        store: DeltaStore,
+        muted: Iterable[str] = (),
+        tickets: Mapping[str, str] | None = None,
+        links: Links | None = None,
+    ) -> None:
+        self._store, self._muted, self._tickets, self._links = store, tuple(muted), tickets, links
         self._lock, self._worker = threading.Lock(), ThreadPoolExecutor(1, "advisories")
         self._newest: Future[list[Advisory]] | None = None
         self._last_known: list[Advisory] | None = None
         self._good_until = float("-inf")
 
     def answers(self) -> dict[str, Callable[[], bytes]]:
-        """By the route's path, after the protocol's version."""
+        """The function that answers each route, by its path after the protocol's version."""
         return {
             "advisories": lambda: msgspec.json.encode(self._current().result()),
             "advisories/brief": self._brief,
@@ -61,7 +68,8 @@ class Feed:
 
     def _assess(self) -> list[Advisory]:
         started = time.monotonic()
-        self._last_known = current_advisories(*self._arguments)
+        advisories = current_advisories(Database(self._store), self._muted, self._tickets)
+        self._last_known = [one.linked(self._links) for one in advisories]
         kept = (time.monotonic() - started) * _KEPT_PER_SECOND_OF_WORK
         self._good_until = started + min(max(kept, _MIN_SECONDS_KEPT), _MAX_SECONDS_KEPT)
         return self._last_known

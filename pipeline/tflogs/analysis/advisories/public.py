@@ -9,10 +9,11 @@ from typing import Any
 import msgspec
 
 from tflogs.analysis.advisories import wording
+from tflogs.text.links import Links
 
 
 class Advisory(msgspec.Struct):
-    """An item of `GET /v1/advisories`. Its fields are those of `schemas.ADVISORIES`, but for the last four."""
+    """An item of `GET /v1/advisories`. Its fields are those of `schemas.ADVISORIES`, but for the last five."""
 
     component: str
     provider: str
@@ -45,6 +46,13 @@ class Advisory(msgspec.Struct):
     stacks_exposed: int
     summary: str
     evidence: str
+    url: str | None = None  # of the release's page
+
+    def linked(self, links: Links | None) -> "Advisory":
+        """The advisory with the address of its page, if there are pages."""
+        if not links:
+            return self
+        return msgspec.structs.replace(self, url=links.release({"component": self.component, **self.release()}))
 
     @property
     def is_confirmed_failure(self) -> bool:
@@ -75,13 +83,12 @@ class Advisory(msgspec.Struct):
 
     def brief(self) -> dict[str, Any]:
         """An item of `GET /v1/advisories/brief`."""
-        return self.release() | {
-            name: getattr(self, name) for name in ("component", "symptom", "confidence", "summary")
-        }
+        names = ("component", "symptom", "confidence", "summary", "url")
+        return self.release() | {name: getattr(self, name) for name in names}
 
 
 def public_advisories(rows: Iterable[Mapping[str, Any]]) -> list[Advisory]:
-    """Those that are not muted."""
+    """Converts the rows of `ADVISORIES` that are not muted."""
     return [
         msgspec.convert(
             {

@@ -8,12 +8,13 @@ Evidence is a `Contrast.evidence`, divided by the number of faults that the rele
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from tflogs.analysis.advisories.history import Fault
+from tflogs.analysis.advisories.outbreaks import find_outbreaks, set_apart
 from tflogs.analysis.advisories.trials import DAY, HOUR, Series, Trials
 from tflogs.analysis.statistics import Contrast, Flags, Integers, log_choose
 
@@ -28,13 +29,19 @@ BASELINE_RUNS = 100
 _LEAD, _LAG = 6 * HOUR, 3 * DAY
 # One failure of an old version, with a fault that it never had before, is about this much evidence.
 _OLD_VERSIONS_HIT_EVIDENCE = 3
+# Times vary, so up to this share of any version's runs is slow. Nothing crashes or fails without a cause.
+CHANCE_RATE = {"crash": 0, "error": 0, "slowdown": 0.1}
 # The chance of a start as late as the one seen, if the release is at fault: what is prompt, doubtful and too late.
 _PROMPT_START, _DOUBTFUL_START, _LATE_START = 0.3, 0.01, 0.001
+# Once other faults of a class have gone, the class as a whole must have got worse.
+_OTHERS_WENT_EVIDENCE, _MORE_FAIL_EVIDENCE = 3, 5
 # By so many failures, an outage would have shown as an outbreak.
 _MANY_FAILURES = 10
 
 # For a single stack that keeps failing: the chance that it broke for a reason of its own just as it upgraded.
 _MAX_COINCIDENCE, _MAX_COINCIDENCE_AFTER_ROLLBACK = 0.01, 0.2
+# It must have been without the fault on the old versions from so many runs before.
+_RUNS_WELL_BEFORE = 3
 _MAX_GOOD_RUNS_FIRST, _MAX_GOOD_RUNS_FIRST_AFTER_ROLLBACK = 2, 5
 # These errors mostly come from credentials, a cloud or a configuration. One stack must go back to show otherwise.
 _RARELY_THE_RELEASE = {"auth", "throttling", "quota", "timeout", "network", "not_found", "conflict", "configuration"}
@@ -87,6 +94,16 @@ class Comparison:
     def hit(self) -> Flags:
         return self.on_release & self.case.trials.failed
 
+    @property
+    def hit_runs(self) -> Integers:
+        """The runs of the release that had the fault."""
+        trials = self.case.trials
+        return trials.history.run[trials.use[self.hit]]
+
+    def over_all_runs(self) -> "Comparison":
+        """The comparison with the runs of every version in its case, from which a version to pin can be picked."""
+        return self
+
     @cached_property
     def in_baseline(self) -> Flags:
         trials = self.case.trials
@@ -98,7 +115,7 @@ class Comparison:
     @cached_property
     def confidence(self) -> str | None:
         """`EARLY` or `CONFIRMED` if the release is to blame."""
-        if not self.looks_worse or self.old_versions_were_hit_too:
+        if not self.looks_worse or self.old_versions_were_hit_too or self._is_old_fault_renamed():
             return None
         if self._is_worse and self._began_with_upgrade():
             return CONFIRMED if self._holds_across_stacks() else EARLY
@@ -106,7 +123,7 @@ class Comparison:
 
     @cached_property
     def looks_worse(self) -> bool:
-        """The first question."""
+        """The first question: whether it is worse than its baseline, within stacks and for like work."""
         return self._is_worse or bool(self._stuck_stack_evidence)
 
     @property
@@ -116,6 +133,7 @@ class Comparison:
 
     @cached_property
     def meanwhile(self) -> tuple[int, int]:
+        """The start and the end of the time in which the old versions must have stayed well."""
         times = self.case.trials.time[self.hit]
         return int(times.min()) - _LEAD, int(times.max()) + _LAG
 
@@ -124,9 +142,14 @@ class Comparison:
         """The second question: the old versions got worse at the same time, and the release is no worse than they."""
         trials, (start, end) = self.case.unsplit, self.meanwhile
         is_old, during = self._is_old(trials), (trials.time >= start) & (trials.time <= end)
-        if not (is_old & during & trials.failed).any():
+        series, old_failures = self.case.series, np.count_nonzero(is_old & during & trials.failed)
+        if not old_failures:
             return False
-        if trials.contrast(is_old & during, is_old & ~during).evidence() < _OLD_VERSIONS_HIT_EVIDENCE:
+        old_runs = np.count_nonzero(self._is_old(series) & (series.time >= start) & (series.time <= end))
+        if old_failures <= self._chance_rate * old_runs:
+            return False
+        old_versions_got_worse = trials.contrast(is_old & during, is_old & ~during).evidence()
+        if old_versions_got_worse < _OLD_VERSIONS_HIT_EVIDENCE:
             return False
         side_by_side = trials.contrast((trials.version == self.version) & during, is_old & during, trials.group * 0)
         return not self._shows_rise(side_by_side, CONFIRMED_EVIDENCE)
@@ -141,7 +164,12 @@ class Comparison:
         return groups, (earlier > 0) & (on_later_versions < BASELINE_RUNS)
 
     def _is_old(self, series: Series) -> Flags:
+        """The runs of earlier versions that have no advisory for this fault."""
         return (series.version < self.version) & self.sound[series.version]
+
+    @property
+    def _chance_rate(self) -> float:
+        return CHANCE_RATE[self.case.fault.symptom]
 
     @property
     def _is_worse(self) -> bool:
@@ -154,6 +182,7 @@ class Comparison:
         return contrast.evidence() >= evidence and self._is_large(contrast)
 
     def _holds_without(self, rows: Flags, evidence: float) -> bool:
+        """Whether the release is still worse, with this much evidence, when these runs are left out."""
         return self._shows_rise(self.case.trials.contrast(self.on_release & ~rows, self.in_baseline & ~rows), evidence)
 
     def _worst_stretch(self, length: int) -> Flags:
@@ -179,6 +208,23 @@ class Comparison:
             )
 
         return Contrast.of_totals(*tally(lambda one: one.version == self.version), *tally(self._is_old)).evidence()
+
+    def _is_old_fault_renamed(self) -> bool:
+        """Whether other faults of its class went as this one came, so that no more runs fail than before.
+
+        A release that rewords an error, or renames a function, gives an old fault a new fingerprint or signature.
+        """
+        similar, own = self.case.similar(), self.case.unsplit
+        is_other = similar.failed & ~np.isin(similar.use, own.use[own.failed])
+        if not (is_other & self._is_old(similar)).any():
+            return False
+        similar = set_apart(similar, find_outbreaks(similar))
+        others = replace(similar, failed=similar.failed & ~np.isin(similar.use, own.use[own.failed]))
+        is_new, is_old = similar.version == self.version, self._is_old(similar)
+        if others.contrast(is_old, is_new).evidence() < _OTHERS_WENT_EVIDENCE:
+            return False
+        overall = similar.contrast(is_new, is_old)
+        return overall.evidence() < _MORE_FAIL_EVIDENCE or overall.rate_ratio() < MIN_RATIO["crash"]
 
     def _began_with_upgrade(self) -> bool:
         """The third question. The longer the release ran well before its first failure, the more else must show."""
@@ -229,6 +275,7 @@ class Comparison:
         return 0
 
     def _evidence_of_stuck(self, rows: slice) -> float:
+        """The evidence of one group, retries included; 0 unless it broke as it upgraded and has not recovered."""
         trials = self.case.trials
         new, failed = np.flatnonzero(self.on_release[rows]), trials.failed[rows]
         good_runs_first, failures = int(np.argmax(failed[new])), int(failed[new].sum())
@@ -236,7 +283,8 @@ class Comparison:
         if not failed[last] or trials.retry[rows][first_failure] or 2 * failures < len(new):
             return 0
         old = np.flatnonzero(self.in_baseline[rows])
-        if failed[old[old > first_failure]].any():
+        failed_nearby = failed[old[old >= first_failure - _RUNS_WELL_BEFORE]]
+        if failed_nearby.sum() > np.ceil(self._chance_rate * len(failed_nearby)):
             return 0
         went_back = bool((old > last).any())
         if went_back:

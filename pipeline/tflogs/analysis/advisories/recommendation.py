@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tflogs.analysis.advisories.questions import Comparison
+from tflogs.analysis.advisories.questions import CHANCE_RATE, Comparison
 from tflogs.analysis.statistics import Contrast
 from tflogs.text.versions import is_prerelease
 
@@ -39,7 +39,7 @@ def recommend(findings: Sequence[tuple[Comparison, TypeUsage]], bad_versions: Co
 
 
 def _is_shown_better(candidate: int, finding: Comparison, usage: TypeUsage) -> bool:
-    """Only runs of the stacks that were hit, or that use the resource type, could have had the fault."""
+    """Whether a version has done better than the release, in the stacks that were hit or use the resource type."""
     series, trials = finding.case.series, finding.case.trials
     at_risk = np.union1d(trials.stack[finding.hit], usage.stacks)
 
@@ -58,7 +58,10 @@ def _is_shown_better(candidate: int, finding: Comparison, usage: TypeUsage) -> b
         is_untried = bool(usage.changed_by) and series.history.versions[candidate] not in usage.changed_by
         was_ill = finding.case.unsplit.failed & (finding.case.unsplit.version < finding.version)
         old_runs = int(np.isin(series.stack[series.version < finding.version], at_risk).sum())
-        usual_rate = np.count_nonzero(was_ill & finding.sound[finding.case.unsplit.version]) / max(old_runs, 1)
-        if is_untried or failures > 2 * usual_rate * runs:
+        old_failures = int(np.count_nonzero(was_ill & finding.sound[finding.case.unsplit.version]))
+        usual_rate = max(old_failures / max(old_runs, 1), CHANCE_RATE[finding.case.fault.symptom])
+        # A fault that the old versions had now and then may show by chance. A new one may not show at all.
+        max_failures = 2 * usual_rate * runs + 1 if usual_rate else 0
+        if is_untried or failures > max_failures:
             return False
     return Contrast.of_totals(*tally(finding.version), failures, runs).evidence() >= _MIN_EVIDENCE

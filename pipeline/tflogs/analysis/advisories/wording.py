@@ -7,6 +7,9 @@ from tflogs.text import counted, duration, listed, percent
 
 _Row = Mapping[str, Any]
 
+NO_BASELINE_BEFORE_SINCE = (
+    "Runs before --since are in no baseline. Leave it out to compare with what ran before an upgrade."
+)
 _MAX_NAMES = 10
 _WORK = {"change": "changes", "read": "reads"}
 
@@ -20,6 +23,7 @@ def release_name(row: _Row) -> str:
 
 
 def baseline(row: _Row) -> str:
+    """The versions that a release was compared with."""
     first, *later = row["baseline_versions"]
     return f"{first} to {later[-1]}" if later else str(first)
 
@@ -34,7 +38,9 @@ def headline(advisory: _Row) -> str:
 def comparison(advisory: _Row) -> str:
     """The counts after and before the upgrade."""
     what = {"crash": "crashed this way", "error": "failed this way", "slowdown": "was slow"}[advisory["symptom"]]
-    runs = counted(advisory["runs"], "run") + " that changed resources" * (advisory["work"] == "change")
+    runs = counted(advisory["runs"], "run")
+    if advisory["work"] == "change":
+        runs += " that changed resources"
     text = (
         f"It {what} in {advisory['affected_runs']:,} of {runs} ({percent(advisory['rate'])}), against "
         f"{advisory['baseline_affected_runs']:,} of {advisory['baseline_runs']:,} "
@@ -48,6 +54,7 @@ def comparison(advisory: _Row) -> str:
 
 
 def advice(row: _Row) -> str:
+    """What to pin."""
     if version := row["recommended_version"]:
         return f"Pin {provider_name(row)} to {version}."
     return f"Avoid {release_name(row)}; no other version has shown that it can do this work."
@@ -69,6 +76,7 @@ def details(advisory: _Row) -> list[str]:
 
 
 def incident(row: _Row) -> str:
+    """What an incident hit, and that a pin will not help."""
     what = {"crash": "A crash", "error": "An error", "slowdown": "A slowdown"}[row["symptom"]]
     return (
         f"{what} {'is hitting' if row['ongoing'] else 'hit'} {provider_name(row)} {listed(row['versions'])} in "
@@ -117,12 +125,10 @@ def regression_details(version: _Row) -> list[str]:
 
 
 def history(row: _Row) -> str:
-    fixed = f"{row['signature']} seems fixed in {row['fixed_in']}."
-    return (
-        f"{row['signature']} was gone in {row['fixed_in']} and has come back in {row['returned_in']}."
-        if row["returned_in"]
-        else fixed
-    )
+    """The course of a row of `SIGNATURES` that has a `fixed_in`."""
+    if row["returned_in"]:
+        return f"{row['signature']} was gone in {row['fixed_in']} and has come back in {row['returned_in']}."
+    return f"{row['signature']} seems fixed in {row['fixed_in']}."
 
 
 def place(row: _Row) -> str:
@@ -130,4 +136,5 @@ def place(row: _Row) -> str:
 
 
 def streak(row: _Row) -> str:
+    """A row of `PIPELINES`."""
     return f"{release_name(row)} crashed {counted(row['crashed_runs'], 'time')} in a row in {place(row)}."

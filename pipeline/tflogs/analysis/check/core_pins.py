@@ -1,4 +1,4 @@
-"""Finds the version of Terraform or OpenTofu that a root module runs with. This needs none of the heavy libraries."""
+"""Finds the version of Terraform or OpenTofu that a root module runs with."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from tflogs.analysis.pins import Pin, without_comments
+from tflogs.analysis.check.pins import Pin, without_comments
 
 _PROGRAMS = {"terraform": "terraform", "opentofu": "tofu"}
 _MAX_FILE_BYTES = 1 << 20
@@ -38,7 +38,7 @@ _PROGRAM_VERSION = re.compile(rf"^(?P<tool>Terraform|OpenTofu) {_VERSION}", re.M
 
 
 def core_pin(lock_file: Path, tool: str) -> Pin | None:
-    """The first that names one exact version: `required_version`, a version manager's file, the program on PATH."""
+    """Takes an exact version from `required_version`, else a version manager's file, else the program on PATH."""
     folder = lock_file.parent
     suffixes = (".tofu", ".tf") if tool == "opentofu" else (".tf",)
     for path in (path for suffix in suffixes for path in sorted(folder.glob(f"*{suffix}"))):
@@ -46,10 +46,8 @@ def core_pin(lock_file: Path, tool: str) -> Pin | None:
             return pin
     for place in _up_to_repository(folder):
         for file in VERSION_FILES:
-            path, pattern = (
-                place / file.name.format(tool=tool),
-                re.compile(file.pattern.format(tool=tool), re.MULTILINE),
-            )
+            path = place / file.name.format(tool=tool)
+            pattern = re.compile(file.pattern.format(tool=tool), re.MULTILINE)
             if pin := _pin_in(path, _text(path), pattern, tool):
                 return pin
     version = _program_version(tool, os.environ.get("PATH"))
@@ -57,7 +55,7 @@ def core_pin(lock_file: Path, tool: str) -> Pin | None:
 
 
 def _text(path: Path) -> str:
-    """Empty for what cannot be read, since the file was only looked for."""
+    """A file's text. One that cannot be read counts as empty, since the user did not name it."""
     try:
         is_usable = path.is_file() and path.stat().st_size <= _MAX_FILE_BYTES
         return path.read_text("utf-8-sig", "replace") if is_usable else ""
@@ -66,12 +64,9 @@ def _text(path: Path) -> str:
 
 
 def _pin_in(path: Path, text: str, pattern: re.Pattern[str], tool: str) -> Pin | None:
-    found = pattern.search(text)
-    return (
-        Pin(path, text.count("\n", 0, found.start("version")) + 1, "core", None, tool, found["version"])
-        if found
-        else None
-    )
+    if not (found := pattern.search(text)):
+        return None
+    return Pin(path, text.count("\n", 0, found.start("version")) + 1, "core", None, tool, found["version"])
 
 
 def _up_to_repository(folder: Path) -> Iterator[Path]:

@@ -1,4 +1,4 @@
-"""Describes findings as rows of `ADVISORIES` and `INCIDENTS`."""
+"""Describes findings as rows of `ADVISORIES`."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -8,11 +8,10 @@ import numpy as np
 
 from tflogs.analysis.advisories.attribution import Blame, Release
 from tflogs.analysis.advisories.details import Details, ResourceTypes, most_common
-from tflogs.analysis.advisories.history import Fault, History
-from tflogs.analysis.advisories.incidents import Outbreak
-from tflogs.analysis.advisories.questions import CONFIRMED, Case, Comparison
+from tflogs.analysis.advisories.history import History
+from tflogs.analysis.advisories.questions import CONFIRMED, Comparison
 from tflogs.analysis.advisories.recommendation import TypeUsage, recommend
-from tflogs.analysis.advisories.schemas import ADVISORIES, INCIDENTS
+from tflogs.analysis.advisories.schemas import ADVISORIES
 from tflogs.analysis.advisories.slowdowns import Slowdown
 from tflogs.analysis.advisories.trials import CHANGE, DAY
 from tflogs.analysis.advisories.wording import provider_name
@@ -39,13 +38,13 @@ class _Advisory:
 
     @cached_property
     def hits(self) -> Integers:
-        return np.unique(np.concatenate([_hit_runs(one.comparison) for one in self.blames]))
+        return np.unique(np.concatenate([one.comparison.hit_runs for one in self.blames]))
 
 
 def advisory_rows(
     database: Queries, period: Period, triage: Triage, histories: list[History], blames: list[Blame]
 ) -> list[Row]:
-    """The confirmed ones first, and among them the latest hit first."""
+    """Lists the advisories: the confirmed ones first, and within each confidence the latest hit first."""
     if not blames:
         return []
     by_component, runs = {one.component: one for one in histories}, histories[0].runs
@@ -53,11 +52,11 @@ def advisory_rows(
     for blame in sorted(blames, key=lambda one: (one.confidence != CONFIRMED, -one.comparison.hit.sum())):
         grouped[blame.release, blame.comparison.case.fault.symptom].append(blame)
     advisories = [_Advisory(by_component[release.component], own) for (release, _), own in grouped.items()]
-    hits = [_hit_runs(one.comparison) for one in blames]
+    hits = [one.comparison.hit_runs for one in blames]
     details = Details(database, runs, [*hits, *(one.hits for one in advisories)])
 
     def types_of(blame: Blame) -> list[str]:
-        return details.resource_types(blame.comparison.case.fault, _hit_runs(blame.comparison))
+        return details.resource_types(blame.comparison.case.fault, blame.comparison.hit_runs)
 
     types = ResourceTypes(database, period, runs, (name for one in blames for name in types_of(one)))
 
@@ -67,7 +66,7 @@ def advisory_rows(
 
     def pin(own: list[Blame]) -> str | None:
         bad = {one.release.version for one in blames if one.release.component == own[0].release.component}
-        return recommend([(one.comparison, usage_of(one)) for one in own], bad)
+        return recommend([(one.comparison.over_all_runs(), usage_of(one)) for one in own], bad)
 
     rows = []
     for advisory in advisories:
@@ -85,7 +84,7 @@ def advisory_rows(
             "work": main.case.work,
             "signatures": keys if fault.symptom == "crash" else [],
             "fingerprints": keys if fault.symptom == "error" else [],
-            "message": details.message(fault, _hit_runs(main)),
+            "message": details.message(fault, main.hit_runs),
             "resource_types": resource_types,
             **_counts(advisory),
             "seconds": main.seconds if isinstance(main, Slowdown) else None,
@@ -101,11 +100,6 @@ def advisory_rows(
         rows.append({name: row[name] for name in ADVISORIES.names})
     rows.sort(key=lambda row: (row["last_hit_at"], -_SYMPTOMS.index(row["symptom"])), reverse=True)
     return sorted(rows, key=lambda row: row["confidence"] != CONFIRMED)
-
-
-def _hit_runs(comparison: Comparison) -> Integers:
-    trials = comparison.case.trials
-    return trials.history.run[trials.use[comparison.hit]]
 
 
 def _counts(advisory: _Advisory) -> Row:
@@ -159,93 +153,3 @@ def _triaged(triage: Triage, release: Release, keys: list[str]) -> Row:
         "muted": triage.is_muted(own_key, namespace) or are_all_muted,
         "tickets": list(dict.fromkeys(filter(None, (triage.ticket(key, namespace) for key in (own_key, *keys))))),
     }
-
-
-@dataclass
-class _Incident:
-    history: History
-    fault: Fault
-    cases: list[Case]
-    start: int
-    end: int
-
-    @cached_property
-    def uses(self) -> Integers:
-        """Those that had the fault."""
-        return np.unique(
-            np.concatenate([one.unsplit.use[one.unsplit.failed & self._holds(one.unsplit.time)] for one in self.cases])
-        )
-
-    @property
-    def hits(self) -> Integers:
-        return self.history.run[self.uses]
-
-    def runs(self) -> int:
-        """The runs that could have had the fault, from its first hit to its last."""
-        times = self.history.runs.time[self.hits]
-        uses = [
-            one.series.use[(one.series.time >= times.min()) & (one.series.time <= times.max())] for one in self.cases
-        ]
-        return len(np.unique(np.concatenate(uses)))
-
-    def _holds(self, time: Integers) -> Flags:
-        return (time >= self.start) & (time <= self.end)
-
-
-def incident_rows(
-    database: Queries, triage: Triage, outbreaks: list[tuple[Case, Outbreak]], blames: list[Blame]
-) -> list[Row]:
-    """The latest first. A fault of a single stack is no incident, and nor is one that a release is blamed for."""
-    blamed = defaultdict(list)
-    for blame in blames:
-        blamed[blame.comparison.case.fault].append(_hit_runs(blame.comparison))
-    incidents = [
-        one
-        for one in _merged(outbreaks)
-        if _is_widespread(one) and sum(np.isin(one.hits, runs).sum() for runs in blamed[one.fault]) < len(one.hits) / 2
-    ]
-    # One cause can be told as several errors.
-    incidents = list({(one.history.component, one.hits.tobytes()): one for one in reversed(incidents)}.values())
-    if not incidents:
-        return []
-    runs = incidents[0].history.runs
-    details, rows = Details(database, runs, [one.hits for one in incidents]), []
-    for one in incidents:
-        history, (symptom, key) = one.history, one.fault
-        namespace = history.component.namespace
-        row = {
-            **history.component.columns,
-            "symptom": symptom,
-            "signature": key if symptom == "crash" else None,
-            "fingerprint": key if symptom == "error" else None,
-            "message": details.message(one.fault, one.hits),
-            "versions": [history.versions[version] for version in np.unique(history.version[one.uses])],
-            "runs": one.runs(),
-            "affected_runs": len(one.uses),
-            "ongoing": bool(one.end >= runs.time.max() and runs.time[one.hits].max() > runs.time.max() - DAY),
-            **details.hit_columns(one.hits),
-            "muted": bool(key and triage.is_muted(key, namespace)),
-            "tickets": list(filter(None, [key and triage.ticket(key, namespace)])),
-        }
-        rows.append({name: row[name] for name in INCIDENTS.names})
-    return sorted(rows, key=lambda row: row["last_hit_at"], reverse=True)
-
-
-def _merged(outbreaks: list[tuple[Case, Outbreak]]) -> list[_Incident]:
-    """Joins the outbreaks of one fault that overlap, as those of its two kinds of work do."""
-    latest: dict[object, _Incident] = {}
-    incidents = []
-    for case, outbreak in sorted(outbreaks, key=lambda pair: pair[1].start):
-        history = case.series.history
-        last = latest.get((history.component, case.fault))
-        if last and outbreak.start <= last.end:
-            last.cases.append(case)
-            last.end = max(last.end, outbreak.end)
-        else:
-            incidents.append(_Incident(history, case.fault, [case], outbreak.start, outbreak.end))
-            latest[history.component, case.fault] = incidents[-1]
-    return incidents
-
-
-def _is_widespread(incident: _Incident) -> bool:
-    return len(np.unique(incident.history.runs.stack[incident.hits])) > 1

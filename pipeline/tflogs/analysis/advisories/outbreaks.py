@@ -13,6 +13,8 @@ from tflogs.analysis.statistics import Flags, Integers
 OPEN_END = np.iinfo(np.int64).max
 # The bar is low, since a period that is set apart in error only costs some evidence against a release.
 _MIN_EVIDENCE = 10
+# A period that holds much of one version's runs, and hardly hit another, could cost all the evidence.
+_MUCH_OF_A_VERSION, _MIN_EVIDENCE_FOR_MUCH = 1 / 3, 1000
 _MIN_FAILURES = 3
 _MAX_PERIODS = 20
 # The numbers of failures that a window can hold, each about a fifth more than the last.
@@ -34,7 +36,7 @@ class Outbreak(NamedTuple):
 
 
 def find_outbreaks(trials: Trials) -> list[Outbreak]:
-    """The clearest first. A later one can surround an earlier one, and then stands for the time around it."""
+    """Finds the outbreaks, the clearest first. A later one can surround an earlier one, and stands for the rest."""
     outbreaks: list[Outbreak] = []
     cell = trials.group * len(trials.history.versions) + trials.version
     left = ~trials.retry
@@ -53,6 +55,8 @@ def find_outbreaks(trials: Trials) -> list[Outbreak]:
             break
         end = _through_retries(trials, end)
         outbreak = Outbreak(start, _end(trials, inside, left & (trials.time > end), end), evidence)
+        if evidence < _MIN_EVIDENCE_FOR_MUCH and _is_much_of_one_version(trials, left & outbreak.holds(trials.time)):
+            break
         outbreaks.append(outbreak)
         left = left & ~outbreak.holds(trials.time)
     return outbreaks
@@ -95,6 +99,12 @@ def _densest_window(cell: Integers, time: Integers, failed: Flags) -> tuple[int,
     return (int(times[best[0]]), int(times[last[best]])) if score[best] > np.log(total) else None
 
 
+def _is_much_of_one_version(trials: Trials, inside: Flags) -> bool:
+    failures = np.bincount(trials.version[inside & trials.failed])
+    on_worst_version = ~trials.retry & (trials.version == failures.argmax())
+    return bool(failures.sum() - failures.max() < 2 and inside[on_worst_version].mean() > _MUCH_OF_A_VERSION)
+
+
 def _through_retries(trials: Trials, end: int) -> int:
     """The time of the last failed retry of a run that failed by `end`, unless a stack stays broken long after."""
     firsts, lengths = trials.streaks()
@@ -103,6 +113,7 @@ def _through_retries(trials: Trials, end: int) -> int:
 
 
 def _end(trials: Trials, inside: Flags, later: Flags, last_failure: int) -> int:
+    """The time of an outbreak's last failure if enough good runs have followed it, else `OPEN_END`."""
     needed = int(np.ceil(_EXPECTED_FAILURES / trials.failed[inside].mean()))
     following = trials.failed[later][np.argsort(trials.time[later])[:needed]]
     is_over = len(following) == needed and following.sum() <= _MAX_FAILURES_AFTER

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import signal
 import subprocess
 import sys
 from datetime import date
@@ -10,6 +11,7 @@ from datetime import date
 import pytest
 
 import tflogs as api
+from harness.servers import eventually
 from tests.support import COMMAND, pick, query, rows, tflogs
 from tests.support import written as w
 from tflogs.cli.main import main
@@ -218,3 +220,16 @@ def test_a_server_does_not_start_on_a_store_that_it_cannot_write(store):
     command = [*COMMAND, "serve", "--listen", "127.0.0.1:0", "--store", store]
     ended = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert (ended.returncode, ended.stderr) == (1, f"tflogs: {store}: cannot write to the store: File exists\n")
+
+
+def test_ctrl_c_ends_a_long_query(fleet, tmp_path):
+    begun = tmp_path / "begun.csv"
+    endless = "select count(*) from range(1e6::int) a(x), range(1e6::int) b(y) where x::text like '%' || y::text"
+    command = [*COMMAND, "sql", f"copy (select 1) to '{begun}'; {endless}", "--store", fleet]
+    with subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
+        try:
+            eventually(begun.exists, 60, "the query's start")
+            process.send_signal(signal.SIGINT)
+            assert process.wait(30) == -signal.SIGINT
+        finally:
+            process.kill()

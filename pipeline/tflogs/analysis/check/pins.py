@@ -1,22 +1,14 @@
-"""Holds a lock file's versions against the fleet's advisories. This needs none of the heavy libraries."""
+"""Reads the provider versions in a lock file."""
 
 import re
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-import urllib3
-
 from tflogs.analysis.advisories.public import Advisory
-from tflogs.errors import BadInputError, TflogsError, UsageError
-from tflogs.wire.proxy import pool_for
+from tflogs.errors import BadInputError
 
-ADVISORIES_PATH = "/v1/advisories"
-_MOST_LOCK_BYTES = 8 << 20
-_HINTS = {
-    **dict.fromkeys((401, 403), "; set TFLOGS_CHECK_TOKEN to one of its check tokens"),
-    404: "; check the URL, and upgrade the server if it is older than this command",
-}
+LOCK_FILE = ".terraform.lock.hcl"
+_MAX_LOCK_BYTES = 8 << 20
 # Terraform writes this file itself, in a small part of HCL: blocks that hold strings and lists of strings.
 _COMMENT = re.compile(r'("[^"\n]*")|(?:#|//)[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _BLOCK = re.compile(r'^[ \t]*provider[ \t]+"([^"\n]+)"\s*\{([^{}]*)\}', re.MULTILINE)
@@ -35,7 +27,7 @@ class Pin(NamedTuple):
     registry: str | None = None
 
     def is_concerned(self, advisory: Advisory) -> bool:
-        """Old logs show no namespace, so an advisory without one holds for any."""
+        """Whether the advisory is of this release. Old logs show no namespace, so one without it holds for any."""
         namespace = advisory.provider_namespace.lower() if advisory.provider_namespace else self.namespace
         release = (advisory.component, namespace, advisory.provider.lower(), advisory.provider_version)
         return release == (self.component, self.namespace, self.name, self.version)
@@ -47,10 +39,11 @@ def without_comments(text: str) -> str:
 
 
 def read_pins(path: Path) -> list[Pin]:
+    """The pins of a lock file. Any other kind of file is refused, so that it cannot pass as free of advisories."""
     with path.open("rb") as file:
-        data = file.read(_MOST_LOCK_BYTES + 1)
-    if len(data) > _MOST_LOCK_BYTES:
-        raise BadInputError(f"{path}: not a lock file: it is over {_MOST_LOCK_BYTES >> 20} MiB")
+        data = file.read(_MAX_LOCK_BYTES + 1)
+    if len(data) > _MAX_LOCK_BYTES:
+        raise BadInputError(f"{path}: not a lock file: it is over {_MAX_LOCK_BYTES >> 20} MiB")
     if not data.strip():  # Terraform writes its header even when nothing is pinned
         raise BadInputError(f"{path}: not a lock file: it is empty")
     text = without_comments(data.decode("utf-8-sig", "replace"))
@@ -65,23 +58,3 @@ def read_pins(path: Path) -> list[Pin]:
         line = text.count("\n", 0, text.rfind(rest.splitlines()[0])) + 1
         raise BadInputError(f"{path}:{line}: not a lock file: only provider blocks are expected")
     return pins
-
-
-def fetch_advisories(server: str, token: str | None, ca_file: str | None) -> list[Advisory]:
-    if not re.match(r"https?://[^@/]+(/|$)", server):
-        raise UsageError("--server must be an http:// or https:// URL without a password")
-    if token and not re.fullmatch(r"[!-~]+", token):
-        raise UsageError("the token holds a space or a character that no token has")
-    headers = {"Authorization": f"Bearer {token}"} if token else {}
-    retries = urllib3.Retry(2, backoff_factor=0.5, status_forcelist=(502, 503, 504), respect_retry_after_header=False)
-    try:
-        with pool_for(server, ca_certs=ca_file, timeout=urllib3.Timeout(connect=5, read=60)) as pool:
-            url = server.rstrip("/") + ADVISORIES_PATH
-            reply = pool.request("GET", url, headers=headers, retries=retries, redirect=False)
-        if reply.status != 200:
-            raise TflogsError(f"{server}: the server answered {reply.status}{_HINTS.get(reply.status, '')}")
-        return msgspec.json.decode(reply.data, type=list[Advisory])
-    except urllib3.exceptions.HTTPError as error:
-        raise TflogsError(f"{server}: {getattr(error, 'reason', error)}") from None
-    except msgspec.DecodeError as error:
-        raise TflogsError(f"{server}: not the answer of a tflogs server: {error}") from None

@@ -1,0 +1,568 @@
+"""Stories of an upgrade in a fleet of twelve stacks, each with the advice that it should get."""
+
+import random
+from datetime import timedelta
+
+from harness.synthetic import Run
+from tests.analysis.support import BOTH, MONDAY
+
+OLD, NEW, LATER = "1.0.0", "1.1.0", "1.2.0"
+OLD_CORE, NEW_CORE = "1.9.8", "1.10.0"
+HOUR = 1 / 24
+_BOX, _DISK = {"resources": {"acme_box.a": 1}}, {"resources": {"acme_disk.a": 1}}
+_READS = {"command": "plan", "changed": False}
+KINDS = {
+    "plan": _READS,
+    "no_change": {"changed": False},
+    "apply": _BOX,
+    "disk_apply": _DISK,
+    "crash": {"crash": "create", **_BOX},
+    "old_crash": {"crash": "update", **_DISK},
+    "plan_crash": {"crash": "read", **_READS},
+    "core_crash": {"core_crash": "walk", "changed": False},
+    "error": {"error": "inconsistent result", "error_class": "inconsistent_result", **_BOX},
+    "old_error": {"error": "bad range", **_DISK},
+    "reworded_error": {"error": "invalid range", **_DISK},
+    "renamed_crash": {"crash": "modify", **_DISK},
+    "plan_error": {"error": "cannot decode state", **_READS},
+    "denied": {"error": "token expired", "error_class": "auth", **_BOX},
+}
+STORIES = {}
+
+
+class Fleet:
+    """Collects the runs of one provider. Days count from 0 to 56."""
+
+    def __init__(self, seed, labels=BOTH, provider="cloud"):
+        self.rng, self.labels, self.provider, self.runs = random.Random(f"{provider} {seed}"), labels, provider, []
+        self.stacks = self.rng.sample([(f"team-{team}", name) for team in "abcdef" for name in ("net", "app")], 12)
+        self.seconds = {stack: self.rng.uniform(20, 120) for stack in self.stacks}
+
+    def run(self, stack, version, kind, day, *, slower=1, core=OLD_CORE, beside=None):
+        """`beside` has the versions of further providers in the run."""
+        self.runs.append(
+            Run(
+                MONDAY + timedelta(days=day),
+                {self.provider: version, **(beside or {})},
+                labels={key: value for key, value in zip(BOTH, stack, strict=True) if key in self.labels},
+                seconds=self.seconds[stack] * slower * self.rng.lognormvariate(0, 0.2),
+                tool_version=core,
+                **KINDS[kind],
+            )
+        )
+
+    def spread(self, stacks, version, days, **arguments):
+        """So many runs of each kind, dealt out over the stacks, at random times between the two days."""
+        counts = {kind: arguments.pop(kind) for kind in KINDS if kind in arguments}
+        for kind, count in counts.items():
+            order = self.rng.sample(stacks, len(stacks))
+            for number in range(count):
+                self.run(order[number % len(order)], version, kind, self.rng.uniform(*days), **arguments)
+
+    def retry(self, stack, version, kind, day, tries, **arguments):
+        for number in range(tries):
+            self.run(stack, version, kind, day + number * HOUR / 3, **arguments)
+
+    def past(self, until=40, version=OLD, **arguments):
+        """A healthy time for all stacks."""
+        self.spread(self.stacks, version, (0, until), plan=96, apply=180, **arguments)
+
+
+def story(*advice):
+    """Each advice is (provider, version, symptom, version to pin)."""
+    return lambda tell: STORIES.setdefault(tell.__name__, (tell, set(advice)))
+
+
+CRASHES, FAILS, IS_SLOW = (("cloud", NEW, symptom, OLD) for symptom in ("crash", "error", "slowdown"))
+
+# Releases that are to blame.
+
+
+@story(CRASHES)
+def the_first_stack_crashes_and_goes_back(fleet):
+    first = fleet.stacks[0]
+    fleet.past(54)
+    fleet.retry(first, NEW, "crash", 54.2, 3)
+    fleet.spread(fleet.stacks, OLD, (54.6, 56), apply=24)
+
+
+@story(CRASHES)
+def the_first_stack_crashes_and_stays(fleet):
+    fleet.past(54)
+    fleet.retry(fleet.stacks[0], NEW, "crash", 54.2, 3)
+    fleet.spread(fleet.stacks[1:], OLD, (54, 56), apply=11)
+
+
+@story(CRASHES)
+def the_first_stack_crashes_in_every_plan(fleet):
+    fleet.past(54)
+    fleet.retry(fleet.stacks[0], NEW, "plan_crash", 54.2, 4)
+
+
+@story(FAILS)
+def the_first_stack_fails_and_goes_back(fleet):
+    fleet.past(54, old_error=12)
+    fleet.retry(fleet.stacks[0], NEW, "error", 54.2, 3)
+    fleet.spread(fleet.stacks, OLD, (54.6, 56), apply=24)
+
+
+@story(CRASHES)
+def the_first_stack_tries_again_a_week_later(fleet):
+    first = fleet.stacks[:1]
+    fleet.past(40)
+    for day in (40, 48):
+        fleet.retry(first[0], NEW, "crash", day, 2)
+        fleet.spread(first, OLD, (day + 1, day + 7), apply=3)
+
+
+@story(CRASHES)
+def two_stacks_crash_once_each(fleet):
+    fleet.past(55)
+    fleet.spread(fleet.stacks[:2], NEW, (55, 56), crash=2)
+
+
+@story(CRASHES)
+def one_stack_crashes_while_others_upgrade_well(fleet):
+    fleet.past(45)
+    fleet.spread(fleet.stacks[1:6], NEW, (45, 56), plan=20, disk_apply=30)
+    fleet.retry(fleet.stacks[0], NEW, "crash", 52, 4)
+    fleet.spread(fleet.stacks[:1], OLD, (53, 56), apply=4)
+
+
+@story(CRASHES)
+def a_crash_hides_under_many_plans(fleet):
+    fleet.past(45, old_crash=6)
+    fleet.spread(fleet.stacks, NEW, (45, 56), plan=220, apply=7, old_crash=7)
+
+
+@story(CRASHES)
+def a_rare_crash_becomes_common(fleet):
+    fleet.spread(fleet.stacks, OLD, (0, 30), apply=297, old_crash=3)
+    fleet.spread(fleet.stacks, NEW, (30, 56), apply=180, old_crash=20)
+
+
+@story(CRASHES)
+def everyone_upgrades_crashes_and_goes_back_within_a_day(fleet):
+    fleet.past(50)
+    fleet.spread(fleet.stacks, NEW, (50, 50.3), apply=6, crash=14)
+    fleet.spread(fleet.stacks, OLD, (50.5, 56), apply=36)
+
+
+@story(CRASHES)
+def a_bad_release_comes_beside_a_flaky_stack(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks[:1], OLD, (0, 56), apply=15, old_crash=15)
+    fleet.spread(fleet.stacks[1:], NEW, (40, 56), apply=44, crash=11)
+
+
+@story(CRASHES)
+def a_bad_release_comes_during_an_outage(fleet):
+    fleet.past(45)
+    fleet.spread(fleet.stacks[:6], OLD, (45, 56), apply=36)
+    fleet.spread(fleet.stacks[6:], NEW, (45, 56), apply=30, crash=14)
+    fleet.spread(fleet.stacks[:6], OLD, (50, 51), denied=10)
+    fleet.spread(fleet.stacks[6:], NEW, (50, 51), denied=10)
+
+
+@story(CRASHES)
+def an_outage_once_caused_the_same_crash(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks, OLD, (10, 11), crash=20)
+    fleet.spread(fleet.stacks, NEW, (40, 56), apply=48, crash=16)
+
+
+@story(CRASHES)
+def only_the_users_of_one_type_crash(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks[3:], NEW, (40, 56), disk_apply=90)
+    fleet.spread(fleet.stacks[:3], NEW, (40, 56), crash=12)
+
+
+@story(FAILS)
+def every_apply_fails(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks[:6], NEW, (40, 56), plan=30, error=24)
+
+
+@story(FAILS)
+def plans_fail(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks[:8], NEW, (40, 56), plan=32, plan_error=16, apply=24)
+
+
+@story(FAILS)
+def the_release_breaks_signing_in(fleet):
+    fleet.past(45)
+    fleet.spread(fleet.stacks[:6], OLD, (45, 56), apply=36)
+    fleet.spread(fleet.stacks[6:], NEW, (45, 56), apply=12, denied=18)
+
+
+@story(CRASHES, FAILS)
+def one_release_has_two_symptoms(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks, NEW, (40, 56), apply=48, crash=12, error=12)
+
+
+@story(IS_SLOW)
+def plans_take_three_times_as_long(fleet):
+    for stack in fleet.stacks:
+        day = fleet.rng.uniform(30, 48)
+        fleet.spread([stack], OLD, (0, day), plan=12, apply=4)
+        fleet.spread([stack], NEW, (day, 56), plan=8, slower=3)
+
+
+@story(IS_SLOW)
+def the_applies_of_four_stacks_take_twice_as_long(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks[4:], OLD, (40, 56), apply=48)
+    fleet.spread(fleet.stacks[:4], NEW, (40, 56), plan=16)
+    fleet.spread(fleet.stacks[:4], NEW, (40, 56), apply=32, slower=2)
+
+
+@story(IS_SLOW)
+def the_first_stack_is_slow_and_goes_back(fleet):
+    fleet.past(48)
+    fleet.spread(fleet.stacks[:1], NEW, (48, 52), apply=6, slower=4)
+    fleet.spread(fleet.stacks, OLD, (52, 56), apply=36)
+
+
+@story(FAILS)
+def two_stacks_fail_once_each(fleet):
+    fleet.past(55, old_error=12)
+    fleet.spread(fleet.stacks[:2], NEW, (55, 56), error=2)
+
+
+@story(CRASHES)
+def the_first_stack_was_flaky_in_another_way(fleet):
+    fleet.past(54, old_crash=6)
+    fleet.spread(fleet.stacks[:1], OLD, (0, 54), old_crash=3)
+    fleet.retry(fleet.stacks[0], NEW, "crash", 54.2, 3)
+    fleet.spread(fleet.stacks[:1], OLD, (54.6, 56), apply=2)
+
+
+@story(FAILS)
+def a_rare_error_goes_and_a_common_one_comes(fleet):
+    fleet.past(old_error=12)
+    fleet.spread(fleet.stacks, NEW, (40, 56), apply=48, reworded_error=24)
+
+
+@story(FAILS)
+def every_apply_fails_from_the_hour_in_which_everyone_upgrades(fleet):
+    fleet.past(54)
+    fleet.spread(fleet.stacks, NEW, (54, 56), plan=24, error=30)
+
+
+# What to pin.
+
+
+def _bad_release(fleet):
+    fleet.past(30)
+    fleet.spread(fleet.stacks, NEW, (30, 42), plan=24, apply=30, crash=18)
+
+
+@story(("cloud", NEW, "crash", LATER))
+def a_later_release_fixes_it(fleet):
+    _bad_release(fleet)
+    fleet.spread(fleet.stacks, LATER, (42, 56), plan=24, apply=48)
+
+
+@story(CRASHES)
+def a_later_release_has_changed_nothing_yet(fleet):
+    _bad_release(fleet)
+    fleet.spread(fleet.stacks, LATER, (42, 56), plan=40, no_change=20)
+
+
+@story(CRASHES)
+def a_later_release_has_changed_only_other_types(fleet):
+    _bad_release(fleet)
+    fleet.spread(fleet.stacks, LATER, (42, 56), disk_apply=48)
+
+
+@story(CRASHES, ("cloud", LATER, "crash", OLD))
+def a_later_release_inherits_it(fleet):
+    _bad_release(fleet)
+    fleet.spread(fleet.stacks, LATER, (42, 56), apply=30, crash=18)
+
+
+@story(CRASHES, ("cloud", LATER, "error", OLD))
+def a_later_release_fails_instead(fleet):
+    _bad_release(fleet)
+    fleet.spread(fleet.stacks, LATER, (42, 56), apply=30, error=18)
+
+
+@story(CRASHES, ("cloud", LATER, "slowdown", OLD))
+def a_later_release_is_slow_instead(fleet):
+    _bad_release(fleet)
+    fleet.spread(fleet.stacks, LATER, (42, 56), plan=48, apply=60, slower=3)
+
+
+@story(("cloud", NEW, "slowdown", LATER))
+def a_later_release_is_fast_again(fleet):
+    fleet.past(30)
+    fleet.spread(fleet.stacks, NEW, (30, 42), plan=72, slower=3)
+    fleet.spread(fleet.stacks, LATER, (42, 56), plan=72, apply=24)
+
+
+@story(("cloud", LATER, "crash", NEW))
+def two_releases_spread_at_once_and_the_later_is_bad(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks[:6], NEW, (40, 56), apply=60)
+    fleet.spread(fleet.stacks[6:], LATER, (40, 56), apply=30, crash=15)
+
+
+@story(("cloud", "1.0.1", "crash", NEW))
+def a_backport_is_bad(fleet):
+    fleet.past(30)
+    fleet.spread(fleet.stacks[:6], NEW, (30, 56), apply=90)
+    fleet.spread(fleet.stacks[6:], "1.0.1", (45, 56), apply=24, crash=12)
+
+
+@story(("cloud", LATER, "crash", NEW))
+def a_fixed_crash_comes_back(fleet):
+    fleet.spread(fleet.stacks, OLD, (0, 20), apply=72, crash=24)
+    fleet.spread(fleet.stacks, NEW, (20, 40), apply=120)
+    fleet.spread(fleet.stacks, LATER, (40, 56), apply=45, crash=15)
+
+
+@story(("cloud", LATER, "crash", OLD))
+def the_version_between_has_only_planned(fleet):
+    fleet.past(35)
+    fleet.spread(fleet.stacks, NEW, (35, 40), plan=48)
+    fleet.spread(fleet.stacks, LATER, (40, 56), apply=30, crash=18)
+
+
+# Releases that are not to blame.
+
+
+@story()
+def a_stack_breaks_weeks_after_it_upgraded(fleet):
+    fleet.past(25)
+    fleet.spread(fleet.stacks, NEW, (25, 54), apply=180)
+    fleet.spread(fleet.stacks[:1], NEW, (54.5, 55.5), crash=6)
+
+
+@story()
+def a_stack_was_broken_before_it_upgraded(fleet):
+    fleet.past(50)
+    fleet.retry(fleet.stacks[0], OLD, "crash", 51, 3)
+    fleet.retry(fleet.stacks[0], NEW, "crash", 52, 5)
+
+
+@story()
+def going_back_does_not_help(fleet):
+    fleet.past(50)
+    fleet.retry(fleet.stacks[0], NEW, "crash", 51, 3)
+    fleet.retry(fleet.stacks[0], OLD, "crash", 52, 3)
+
+
+@story()
+def one_job_is_retried_fifty_times(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks, NEW, (40, 56), apply=150)
+    fleet.retry(fleet.stacks[0], NEW, "crash", 54, 50)
+
+
+@story()
+def the_first_stack_fails_and_recovers_on_the_same_version(fleet):
+    fleet.past(50)
+    fleet.retry(fleet.stacks[0], NEW, "error", 50.5, 4)
+    fleet.spread(fleet.stacks[:1], NEW, (51, 56), apply=10)
+
+
+@story()
+def the_first_stacks_own_credential_expires(fleet):
+    fleet.past(55)
+    fleet.retry(fleet.stacks[0], NEW, "denied", 55.5, 3)
+
+
+@story()
+def one_run_crashes(fleet):
+    fleet.past(55)
+    fleet.spread(fleet.stacks[:3], NEW, (55, 56), apply=2, crash=1)
+
+
+@story()
+def the_flaky_stacks_upgrade_first(fleet):
+    fleet.spread(fleet.stacks[3:], OLD, (0, 56), apply=240)
+    fleet.spread(fleet.stacks[:3], OLD, (0, 35), apply=42, old_crash=18)
+    fleet.spread(fleet.stacks[:3], NEW, (35, 56), apply=42, old_crash=18)
+
+
+@story()
+def a_new_stack_starts_on_the_release_and_crashes(fleet):
+    fleet.spread(fleet.stacks[1:], OLD, (0, 40), apply=180)
+    fleet.spread(fleet.stacks[1:], NEW, (40, 56), apply=60)
+    fleet.spread(fleet.stacks[:1], NEW, (50, 56), crash=8)
+
+
+@story()
+def the_release_merely_runs_more_applies(fleet):
+    fleet.spread(fleet.stacks, OLD, (0, 35), plan=300, apply=45, old_crash=5)
+    fleet.spread(fleet.stacks, NEW, (35, 56), plan=20, apply=135, old_crash=15)
+
+
+@story()
+def the_old_version_ran_applies_without_changes(fleet):
+    fleet.spread(fleet.stacks, OLD, (0, 35), no_change=300, apply=45, old_crash=5)
+    fleet.spread(fleet.stacks, NEW, (35, 56), apply=135, old_crash=15)
+
+
+@story()
+def an_outage_hits_both_versions(fleet):
+    fleet.past(49)
+    fleet.spread(fleet.stacks[:6], OLD, (50, 56), apply=24, crash=12)
+    fleet.spread(fleet.stacks[6:], NEW, (50, 56), apply=36, crash=18)
+
+
+@story()
+def an_outage_hits_while_two_stacks_are_left_on_the_old_version(fleet):
+    fleet.past(49)
+    fleet.spread(fleet.stacks[:2], OLD, (50, 56), apply=8, error=4)
+    fleet.spread(fleet.stacks[2:], NEW, (50, 56), apply=50, error=25)
+
+
+@story()
+def a_shared_credential_expires_after_everyone_upgraded(fleet):
+    fleet.past(25)
+    fleet.spread(fleet.stacks, NEW, (25, 56), apply=130)
+    fleet.spread(fleet.stacks, NEW, (50.5, 50.7), denied=24)
+
+
+@story()
+def an_api_changes_for_good_after_everyone_upgraded(fleet):
+    fleet.past(20)
+    fleet.spread(fleet.stacks, NEW, (20, 45), apply=120)
+    fleet.spread(fleet.stacks, NEW, (45, 56), apply=36, crash=18)
+
+
+@story()
+def an_outage_passes_on_the_day_after_the_upgrade(fleet):
+    fleet.past(30)
+    fleet.spread(fleet.stacks, NEW, (30, 56), apply=150)
+    fleet.spread(fleet.stacks, NEW, (30.5, 30.7), denied=20)
+
+
+@story()
+def the_release_rewords_an_old_error(fleet):
+    fleet.past(old_error=24)
+    fleet.spread(fleet.stacks, NEW, (40, 56), apply=90, reworded_error=12)
+
+
+@story()
+def the_release_renames_a_function_that_crashes(fleet):
+    fleet.past(old_crash=24)
+    fleet.spread(fleet.stacks, NEW, (40, 56), apply=90, renamed_crash=12)
+
+
+@story()
+def an_api_changes_for_good_three_days_after_everyone_upgraded(fleet):
+    fleet.past(40)
+    fleet.spread(fleet.stacks, NEW, (40, 43), apply=36)
+    fleet.spread(fleet.stacks, NEW, (43, 56), apply=60, error=30)
+
+
+@story()
+def stacks_upgrade_in_the_hope_of_ending_an_outage(fleet):
+    fleet.past(50)
+    fleet.spread(fleet.stacks, OLD, (50, 52), apply=12, crash=12)
+    fleet.spread(fleet.stacks, NEW, (52, 56), apply=24, crash=24)
+
+
+@story()
+def one_stack_grows_as_all_upgrade(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks[1:], NEW, (40, 56), plan=88)
+    fleet.spread(fleet.stacks[:1], NEW, (40, 56), plan=8, slower=3)
+
+
+@story()
+def a_known_crash_is_retried_on_the_release(fleet):
+    fleet.past(old_crash=12)
+    fleet.spread(fleet.stacks, NEW, (40, 56), apply=60)
+    for stack in fleet.stacks[:3]:
+        fleet.retry(stack, NEW, "old_crash", fleet.rng.uniform(42, 54), 6)
+
+
+@story()
+def the_release_is_better(fleet):
+    fleet.past(old_crash=30)
+    fleet.spread(fleet.stacks, NEW, (40, 56), apply=120, old_crash=2)
+
+
+@story()
+def only_the_largest_stacks_have_upgraded(fleet):
+    for stack in fleet.stacks[:4]:
+        fleet.seconds[stack] *= 10
+    fleet.past(35)
+    fleet.spread(fleet.stacks[4:], OLD, (35, 56), plan=50)
+    fleet.spread(fleet.stacks[:4], NEW, (35, 56), plan=60)
+
+
+@story()
+def the_runners_slow_down_for_both_versions(fleet):
+    fleet.past(45)
+    fleet.spread(fleet.stacks[:6], OLD, (45, 56), plan=48, slower=3)
+    fleet.spread(fleet.stacks[6:], NEW, (45, 56), plan=48, slower=3)
+
+
+@story()
+def the_runners_slow_down_weeks_after_the_upgrade(fleet):
+    fleet.past(25)
+    fleet.spread(fleet.stacks, NEW, (25, 42), plan=72)
+    fleet.spread(fleet.stacks, NEW, (42, 56), plan=96, slower=3)
+
+
+@story()
+def stacks_grow_steadily(fleet):
+    for day in range(0, 56, 2):
+        fleet.spread(fleet.stacks, OLD if day < 30 else NEW, (day, day + 2), plan=12, slower=1.025**day)
+
+
+# Several components in one run.
+
+
+@story(("terraform", NEW_CORE, "crash", OLD_CORE))
+def the_core_crashes_and_came_with_a_provider(fleet):
+    fleet.past(45)
+    fleet.spread(fleet.stacks[:8], NEW, (45, 56), apply=48, core_crash=12, core=NEW_CORE)
+
+
+@story(CRASHES)
+def a_provider_crashes_and_came_with_the_core(fleet):
+    fleet.past(45)
+    fleet.spread(fleet.stacks[:8], NEW, (45, 56), apply=48, crash=12, core=NEW_CORE)
+
+
+@story(FAILS)
+def a_provider_fails_and_came_with_the_core(fleet):
+    fleet.past(45)
+    fleet.spread(fleet.stacks[:8], NEW, (45, 56), apply=48, error=16, core=NEW_CORE)
+
+
+@story(("terraform", NEW_CORE, "error", OLD_CORE))
+def the_core_makes_an_unchanged_provider_fail(fleet):
+    fleet.past(45)
+    fleet.spread(fleet.stacks[8:], OLD, (45, 56), apply=24)
+    fleet.spread(fleet.stacks[:8], OLD, (45, 56), apply=40, error=20, core=NEW_CORE)
+
+
+@story(("terraform", NEW_CORE, "slowdown", OLD_CORE))
+def the_core_is_slow_and_some_stacks_took_a_provider_with_it(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks[:4], NEW, (40, 56), plan=32, slower=3, core=NEW_CORE)
+    fleet.spread(fleet.stacks[4:8], OLD, (40, 56), plan=32, slower=3, core=NEW_CORE)
+    fleet.spread(fleet.stacks[8:], NEW, (40, 56), plan=32)
+
+
+@story(IS_SLOW)
+def a_provider_is_slow_and_some_stacks_took_the_core_with_it(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks[:4], NEW, (40, 56), plan=32, slower=3, core=NEW_CORE)
+    fleet.spread(fleet.stacks[4:8], NEW, (40, 56), plan=32, slower=3)
+    fleet.spread(fleet.stacks[8:], OLD, (40, 56), plan=32, core=NEW_CORE)
+
+
+@story(CRASHES)
+def two_providers_are_upgraded_together_and_one_crashes(fleet):
+    fleet.past(beside={"dns": OLD})
+    fleet.spread(fleet.stacks, NEW, (40, 56), apply=48, crash=16, beside={"dns": NEW})

@@ -1,0 +1,159 @@
+"""Which releases get an advisory, what it says, and which faults are incidents instead."""
+
+import json
+
+import pytest
+
+import tflogs as api
+from harness.synthetic import write_loose
+from tests.analysis.stories import HOUR, NEW, NEW_CORE, OLD, STORIES, Fleet
+from tests.analysis.support import put
+from tests.support import pick, rows, tflogs
+from tflogs.analysis.advisories.assessment import Assessment
+from tflogs.analysis.triage import Triage
+from tflogs.store.query import LooseTables, Period
+
+ADVICE = ("provider", "provider_version", "symptom", "recommended_version")
+# One story of each kind that needs no stack label to be told from the others.
+WITHOUT_STACKS = [
+    "the_first_stack_crashes_and_goes_back",
+    "a_crash_hides_under_many_plans",
+    "every_apply_fails",
+    "a_later_release_fixes_it",
+    "one_job_is_retried_fifty_times",
+    "a_stack_was_broken_before_it_upgraded",
+    "an_outage_hits_both_versions",
+    "a_shared_credential_expires_after_everyone_upgraded",
+    "only_the_largest_stacks_have_upgraded",
+]
+
+
+@pytest.fixture
+def assess(tmp_path):
+    def of(*fleets):
+        write_loose(tmp_path, [run for fleet in fleets for run in fleet.runs])
+        return Assessment(LooseTables(tmp_path), Period(), Triage())
+
+    return of
+
+
+def told(name, **arguments):
+    fleet = Fleet(1, **arguments)
+    STORIES[name][0](fleet)
+    return fleet
+
+
+@pytest.mark.parametrize("name", STORIES)
+def test_a_story_gets_its_advice(assess, name):
+    assert set(pick(assess(told(name)).advisories, *ADVICE)) == STORIES[name][1]
+
+
+@pytest.mark.parametrize("labels", [("repository",), ()], ids=["by repository", "by fleet"])
+@pytest.mark.parametrize("name", WITHOUT_STACKS)
+def test_a_story_gets_its_advice_without_stack_labels(assess, name, labels):
+    assert set(pick(assess(told(name, labels=labels)).advisories, *ADVICE)) == STORIES[name][1]
+
+
+def test_an_advisory_is_early_then_confirmed(assess):
+    fleet = told("the_first_stack_crashes_and_stays")
+    assert pick(assess(fleet).advisories, "confidence") == ["early"]
+    assert assess(fleet).regressions() == []
+    fleet.spread(fleet.stacks[1:6], NEW, (56, 59), crash=5)
+    assert pick(assess(fleet).advisories, "confidence") == ["confirmed"]
+    assert pick(assess(fleet).regressions(), "provider_version") == [NEW]
+
+
+def test_an_advisory_becomes_an_incident_when_the_old_version_is_hit_too(assess):
+    fleet = told("two_stacks_crash_once_each")
+    assert (len(assess(fleet).advisories), assess(fleet).incidents) == (1, [])
+    fleet.spread(fleet.stacks[2:], OLD, (56, 56.5), crash=8)
+    assert assess(fleet).advisories == []
+    assert pick(assess(fleet).incidents, "versions", "affected_runs", "ongoing") == [([OLD, NEW], 10, True)]
+
+
+def test_two_outages_a_day_apart_are_two_incidents(assess):
+    fleet = Fleet(1)
+    fleet.spread(fleet.stacks, OLD, (0, 50), apply=3000)
+    fleet.spread(fleet.stacks, OLD, (50, 50 + HOUR), denied=30)
+    fleet.spread(fleet.stacks, OLD, (50.1, 50.8), apply=240)
+    fleet.spread(fleet.stacks, OLD, (50.9, 50.9 + HOUR), denied=24)
+    assert pick(assess(fleet).incidents, "affected_runs", "ongoing") == [(24, True), (30, False)]
+
+
+def test_only_the_users_of_the_type_who_have_yet_to_upgrade_are_exposed(assess):
+    fleet = Fleet(1)
+    hit, waiting, others = fleet.stacks[:2], fleet.stacks[2:5], fleet.stacks[5:]
+    fleet.spread(hit + waiting, OLD, (0, 55), apply=100)
+    fleet.spread(others, OLD, (0, 55), disk_apply=100)
+    fleet.spread(hit, NEW, (55, 56), crash=2)
+    [row] = assess(fleet).advisories
+    assert (sorted(row["stacks"]), sorted(row["exposed_stacks"])) == tuple(
+        sorted(map(" ".join, stacks)) for stacks in (hit, waiting)
+    )
+    counts = ("resource_types", "affected_runs", "runs", "baseline_affected_runs", "baseline_runs")
+    assert pick([row], *counts) == [(["acme_box"], 2, 2, 0, 40)]
+
+
+def test_another_providers_work_on_the_same_type_proves_no_fix(assess):
+    other = told("a_later_release_fixes_it", provider="cloud-beta")
+    found = assess(told("a_later_release_has_changed_only_other_types"), other).advisories
+    assert dict(pick(found, "provider", "recommended_version")) == {"cloud": OLD, "cloud-beta": "1.2.0"}
+
+
+def test_releases_that_always_came_together_share_an_early_slowdown_advisory(assess):
+    fleet = Fleet(1)
+    fleet.past()
+    fleet.spread(fleet.stacks, NEW, (40, 56), plan=96, slower=3, core=NEW_CORE)
+    assert sorted(pick(assess(fleet).advisories, "provider", "confidence", "upgraded_with")) == [
+        ("cloud", "early", ["terraform 1.10.0"]),
+        ("terraform", "early", ["corp/cloud 1.1.0"]),
+    ]
+
+
+@pytest.fixture(scope="module")
+def troubled(tmp_path_factory):
+    """A store with an early crash advisory for `cloud`, and an incident of `dns`."""
+    fleets = told("the_first_stack_crashes_and_goes_back"), told("an_outage_hits_both_versions", provider="dns")
+    return put(tmp_path_factory.mktemp("troubled") / "store", [run for fleet in fleets for run in fleet.runs])
+
+
+def test_the_command_says_what_breaks_and_what_to_pin(troubled):
+    advisory, incident = tflogs("advisories", "--store", troubled).stdout.split("\n\n")
+    assert advisory.splitlines()[:4] == [
+        "Early: corp/cloud 1.1.0 crashes when it changes acme_box.",
+        "  Pin corp/cloud to 1.0.0.",
+        "  It crashed this way in 3 of 3 runs that changed resources (100.0%), against 0 of 17 (0.0%) with 1.0.0.",
+        "  Message: panic in create",
+    ]
+    assert incident.startswith("Incident: A crash is hitting corp/dns 1.0.0, 1.1.0 in 30 of ")
+    assert "a pin will not help" in incident
+    assert tflogs("advisories", "--store", troubled, "--until", "2026-04-01").stdout.startswith("No advisory among")
+
+
+def test_the_command_and_the_api_give_the_same_rows(troubled):
+    store = api.Store(troubled)
+    for frame, flags in ((store.advisories(), []), (store.incidents(), ["--incidents"])):
+        [row] = rows("advisories", *flags, "--store", troubled)
+        assert list(frame.columns) == list(row)
+        assert (frame["last_run_id"].tolist(), frame["runs"].tolist()) == ([row["last_run_id"]], [row["runs"]])
+
+
+def test_a_provider_narrows_the_list_and_not_the_evidence(troubled):
+    [everything] = rows("advisories", "--store", troubled)
+    assert rows("advisories", "--store", troubled, "--provider", "dns") == []
+    assert api.Store(troubled).incidents(provider="cloud").empty
+    for repository in (everything["repositories"][0], everything["exposed_repositories"][-1]):
+        assert rows("advisories", "--store", troubled, "--repository", repository) == [everything]
+    assert api.Store(troubled).advisories(repository="another").empty
+
+
+def test_a_public_url_adds_links(troubled):
+    text = tflogs("advisories", "--store", troubled, "--public-url", "https://tflogs.example.com").stdout
+    assert "  https://tflogs.example.com/providers/corp/cloud#v1.1.0\n" in text
+    assert "  https://tflogs.example.com/crashes/v1:dns:index:create\n" in text
+
+
+def test_a_muted_advisory_is_listed_and_holds_no_release_back(troubled):
+    arguments = ("advisories", "--store", troubled, "--mute", "cloud@1.1.0")
+    assert pick(rows(*arguments), "muted") == [True]
+    assert json.loads(tflogs(*arguments, "--renovate").stdout)["packageRules"] == []
