@@ -1,1 +1,1 @@
-"""The weekly report and the alerts, on a schedule."""
+"""Makes the alerts and the weekly report, and delivers them by mail and to webhooks."""

@@ -22,7 +22,7 @@ _TIMEOUT_SECONDS = 20
 _SMTP_PORTS = {"smtp": 25, "smtp+starttls": 587, "smtps": 465}
 _ADDRESS = re.compile(r"[\w.+'=-]+@[\w.-]+", re.ASCII)
 # Slack cuts a message at 40,000 characters, and Mattermost splits one at 16,383.
-_MOST_WEBHOOK_CHARS = 12_000
+_MAX_WEBHOOK_CHARS = 12_000
 
 
 class DeliveryError(TflogsError):
@@ -30,12 +30,16 @@ class DeliveryError(TflogsError):
 
 
 class Channel(Protocol):
+    """One destination of messages. `send` raises DeliveryError if it fails; `page` is HTML to attach."""
+
     name: str  # stored and printed, so it holds no secret
 
     def send(self, message: Message, page: bytes | None) -> None: ...
 
 
 class Webhook:
+    """Posts to a Slack-compatible webhook. Its URL is a secret, and appears in no name and no error."""
+
     def __init__(self, url: str) -> None:
         try:
             parts = urllib3.util.parse_url(url)
@@ -48,7 +52,8 @@ class Webhook:
 
     def send(self, message: Message, page: bytes | None) -> None:
         text = "\n".join([message.subject, *message.lines])
-        text = text[:_MOST_WEBHOOK_CHARS] + "…" * (len(text) > _MOST_WEBHOOK_CHARS)
+        if len(text) > _MAX_WEBHOOK_CHARS:
+            text = text[:_MAX_WEBHOOK_CHARS] + "…"
         # Slack acts on <…>. Its imitators ignore `mrkdwn`, and act on @name and on Markdown's links.
         text = without_mentions(html.escape(text, quote=False)).replace("](", "]\u200b(")
         body = {"text": text, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
@@ -62,7 +67,7 @@ class Webhook:
 
 
 class Mail:
-    """To one recipient, so that one who is refused causes no second copy for the others."""
+    """Sends mail to one recipient, so that one who is refused causes no second copy for the others."""
 
     def __init__(self, server: str, password: str | None, sender: str, recipient: str) -> None:
         try:
@@ -92,8 +97,10 @@ class Mail:
                 server.send_message(self._mail(message, page))
                 with suppress(OSError):  # the mail is accepted, however the goodbye goes
                     server.quit()
-        except (OSError, UnicodeError) as error:
-            raise DeliveryError(str(error) if isinstance(error, OSError) else "the login must be ASCII") from None
+        except OSError as error:
+            raise DeliveryError(str(error)) from None
+        except UnicodeError:  # its text would quote the password
+            raise DeliveryError("the login must be ASCII") from None
 
     def _connect(self) -> Smtp:
         if self._server.scheme == "smtps":

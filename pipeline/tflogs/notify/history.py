@@ -27,7 +27,10 @@ where r.seen_at < $horizon and (is_wrapped or r.seen_at >= read_at - $backfill)
 
 
 class History:
-    """The runs dated before `horizon` are history, except the live ones among them, which are `late_live_runs`."""
+    """The line between history and news at one check.
+
+    The runs dated before `horizon` are history, except the live ones among them, which are `late_live_runs`.
+    """
 
     def __init__(self, database: Database, state: State) -> None:
         self.is_everything = state.checked_at is None  # before a store's first check

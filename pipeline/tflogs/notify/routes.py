@@ -28,7 +28,10 @@ class Route(NamedTuple):
 def routed_channels(
     database: Queries, routes: Sequence[Route], runs: str, parameters: Mapping[str, Any]
 ) -> defaultdict[str, frozenset[str]]:
-    """The names of the channels that each finding concerns. `runs` is a query of a finding's `key` and a `run_id`."""
+    """Returns, by each finding's key, the names of the channels that it concerns.
+
+    `runs` is a query with the columns `key` and `run_id`.
+    """
     channels: defaultdict[str, frozenset[str]] = defaultdict(frozenset)
     keys = sorted({key for route in routes for key in route.patterns})
     if not keys:

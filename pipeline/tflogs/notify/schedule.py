@@ -1,4 +1,4 @@
-"""The scheduled jobs. Each works out from the shared state what is left to do, so any replica can run it."""
+"""One round of alerts and reports. It works out from the shared state what is left to do, so any replica can run it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ from tflogs.store.query import Database, Period
 from tflogs.text.links import Links
 
 REPORTS = "reports"
-_MOST_MISSED_WEEKS = 8
+_MAX_MISSED_WEEKS = 8
 # The time of the last check is stored at least this often.
 _HEARTBEAT = timedelta(hours=1)
 # After an outage of the server, the runners need this long to send what they have spooled.
@@ -48,19 +48,22 @@ class Schedule:
 
     def __init__(
         self,
-        folder: DeltaStore,
+        store: DeltaStore,
         plan: Plan,
         clock: Callable[[], datetime] = lambda: datetime.now(UTC),
         started_at: datetime | None = None,
     ) -> None:
         """`started_at` is the start of the service that this is part of."""
-        self._folder, self._plan, self._clock, self._started_at = folder, plan, clock, started_at
-        self._state = SharedState(folder)
-        self._outbox = Outbox(folder, self._state, [*plan.channels, *(route.channel for route in plan.routes)], clock)
+        self._store, self._plan, self._clock, self._started_at = store, plan, clock, started_at
+        self._state = SharedState(store)
+        self._outbox = Outbox(store, self._state, [*plan.channels, *(route.channel for route in plan.routes)], clock)
         self._checked_batch: int | None = None
 
     def all(self) -> int:
-        """Returns how many messages could not be sent yet. One job that fails does not hold up the others."""
+        """Makes what is due and sends it. Returns how many messages could not be sent yet.
+
+        A step that fails does not hold up the others.
+        """
         try:
             self.alert()
         finally:
@@ -71,33 +74,36 @@ class Schedule:
         return waiting
 
     def report(self) -> None:
+        """Writes each weekly report that is due, and queues its message."""
         now, plan = self._clock(), self._plan
         this_week = Week.around(now, plan.zone)
-        due = this_week - (1 if now >= this_week.at(plan.weekday, plan.clock) else 2)
+        is_past_report_time = now >= this_week.at(plan.weekday, plan.clock)
+        due = this_week - 1 if is_past_report_time else this_week - 2
         reported = self._state.read().reported
         if not reported:
             # A new store has nothing to say of a week before its first run.
-            earlier = Database(self._folder).read(
+            earlier = Database(self._store).read(
                 f"from runs where {Period(until=due.end).condition('seen_at')} limit 1"
             )
-            reported = (due - len(earlier)).monday
+            reported = (due - 1 if len(earlier) else due).monday
             self._state.update(lambda state: None if state.reported else replace(state, reported=reported))
-        for week in (due - back for back in reversed(range(_MOST_MISSED_WEEKS))):
+        for week in (due - back for back in reversed(range(_MAX_MISSED_WEEKS))):
             if week.monday > reported:
                 self._report(week)
 
     def alert(self) -> None:
+        """Queues an alert for each finding that someone has yet to hear of, if the store has changed."""
         now, known = self._clock(), self._state.read()
-        if Snapshot(self._folder).number == self._checked_batch:
+        if Snapshot(self._store).number == self._checked_batch:
             self._state.update(lambda state: replace(state, checked_at=now) if _is_stale(state, now) else None)
             return
-        database = Database(self._folder)
+        database = Database(self._store)
         batch, deliveries = database.snapshot.number, list[Delivery]()
         findings, is_complete = self._findings(database, known, now)
 
         def note(state: State) -> State | None:
             deliveries.clear()
-            if batch < (state.batch or 0) <= Snapshot(self._folder).number:
+            if batch < (state.batch or 0) <= Snapshot(self._store).number:
                 return None  # another replica has judged later runs, and these findings would take its word back
             # Another replica may have put a signature on the list meanwhile.
             taken = set(state.signatures).difference(known.signatures)
@@ -116,7 +122,7 @@ class Schedule:
         self._checked_batch = batch if is_complete else None
 
     def _findings(self, database: Database, state: State, now: datetime) -> tuple[list[Finding], bool]:
-        """All that the store shows, and False if some of it has to wait for a later check."""
+        """Returns all that the store shows, and False if some of it has to wait for a later check."""
         # These are imported late, so that a server starts quickly.
         from tflogs.notify.advisories import advisories
         from tflogs.notify.history import History
@@ -136,10 +142,11 @@ class Schedule:
         return findings, len(certain) == len(stalled)
 
     def _may_have_missed(self, received_at: datetime, now: datetime) -> bool:
-        """Whether a run's end may still lie in its runner's spool, since this server was away when the run ended."""
+        """Tells whether a run's end may still lie in its runner's spool, because this server was away."""
         return bool(self._started_at and received_at < self._started_at and now - self._started_at < _REDELIVERY)
 
     def _addressed(self, deliveries: list[Delivery]) -> Iterator[Message]:
+        """Yields the messages for each channel."""
         defaults = [channel.name for channel in self._plan.channels]
         for name in dict.fromkeys([*defaults, *(route.channel.name for route in self._plan.routes)]):
             # A default channel has heard all already, so a route to it adds nothing.
@@ -150,16 +157,16 @@ class Schedule:
     def _report(self, week: Week) -> None:
         from tflogs.analysis.report.documents import PAGE, Report  # late: pandas serves once a week
 
-        report = Report(Database(self._folder), week, self._triage(), self._plan.links)
+        report = Report(Database(self._store), week, self._triage(), self._plan.links)
         place = f"{REPORTS}/{week.name}"
         for name, content in report.files().items():
-            self._folder.write(f"{place}/{name}", content)
+            self._store.write(f"{place}/{name}", content)
         if self._plan.report_url:
             link = f"{self._plan.report_url.rstrip('/')}/{week.name}/{PAGE}"
         elif self._plan.links:
             link = self._plan.links.report(week.name)
         else:
-            link = f"{self._folder.location}/{place}/{PAGE}"
+            link = f"{self._store.location}/{place}/{PAGE}"
         lines = [*report.lines(), f"Full report: {link}"]
         names = dict.fromkeys(channel.name for channel in self._plan.channels)
         copies = [self._outbox.addressed(name, report.title, lines, f"{place}/{PAGE}") for name in names]
@@ -169,10 +176,10 @@ class Schedule:
             return None if is_done else replace(state, reported=week.monday, outbox=[*state.outbox, *copies])
 
         if self._state.update(note):
-            log.info("wrote %s/%s/%s", self._folder.location, place, PAGE)
+            log.info("wrote %s/%s/%s", self._store.location, place, PAGE)
 
     def _triage(self) -> Triage:
-        return Triage.of(self._folder, self._plan.muted, self._plan.tickets)
+        return Triage.of(self._store, self._plan.muted, self._plan.tickets)
 
 
 def _is_stale(state: State, now: datetime) -> bool:

@@ -9,6 +9,8 @@ from tflogs.wire.proxy import Proxy, proxy_for
 
 
 class Smtp(smtplib.SMTP):
+    """An SMTP client that connects through the proxy, if one applies."""
+
     def _get_socket(self, host: str, port: int, timeout: float) -> socket.socket:
         try:
             proxy = proxy_for("https", host)
@@ -18,11 +20,11 @@ class Smtp(smtplib.SMTP):
 
 
 class SmtpOverTls(smtplib.SMTP_SSL, Smtp):
-    """`SMTP_SSL` wraps the socket that `Smtp` opens."""
+    """The same with implicit TLS: `SMTP_SSL` wraps the socket that `Smtp` opens."""
 
 
 class _UnbufferedResponse(http.client.HTTPResponse):
-    """A mail server speaks first. A buffer would swallow its greeting if that came along with the proxy's answer."""
+    """Reads the proxy's answer without a buffer, which could swallow the mail server's greeting behind it."""
 
     def __init__(self, sock: socket.socket, *arguments: Any, **options: Any) -> None:
         super().__init__(sock, *arguments, **options)
@@ -31,6 +33,7 @@ class _UnbufferedResponse(http.client.HTTPResponse):
 
 
 def _tunnel(proxy: Proxy, host: str, port: int, timeout: float) -> socket.socket:
+    """Returns a socket to the host, through a CONNECT tunnel."""
     way_out = f"to send mail directly, add {host} to NO_PROXY"
     if proxy.url.scheme != "http":
         raise OSError(f"mail can only go through an http:// proxy; {way_out}")

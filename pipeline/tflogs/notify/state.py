@@ -61,9 +61,9 @@ class State(msgspec.Struct, frozen=True):
 class SharedState:
     """Reads and changes the stored state, and migrates one of an earlier format on the way."""
 
-    def __init__(self, folder: DeltaStore) -> None:
-        self._location = folder.location
-        self._document = StateDocument(folder, "schedule", State)
+    def __init__(self, store: DeltaStore) -> None:
+        self._location = store.location
+        self._document = StateDocument(store, "schedule", State)
 
     def read(self) -> State:
         return self._migrated(self._document.read())

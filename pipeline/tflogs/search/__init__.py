@@ -1,1 +1,1 @@
-"""Keeps OpenSearch level with the store, and describes the dashboards over it."""
+"""Keeps OpenSearch in sync with the store, and describes the dashboards over it."""

@@ -1,7 +1,7 @@
 """Keeps the advisories in an index of their own.
 
-They are no table of the store. They are judged anew from all runs, so the index is replaced as a whole: each advisory
-has a fixed id, and the documents of those that are withdrawn go.
+Advisories are not a table of the store, but are computed from all runs. So the index is rewritten as a whole: each
+advisory has a fixed id, and the documents of withdrawn ones are deleted.
 """
 
 from collections.abc import Callable, Iterator
@@ -25,15 +25,16 @@ from tflogs.text.versions import version_number
 PART = Part(ADVISORIES.name)
 
 
-def send_advisories(lease: Lease, folder: DeltaStore, tally: Tally, carry_on: Callable[[], None]) -> None:
-    build, database = lease.build, Database(folder)
+def send_advisories(lease: Lease, store: DeltaStore, tally: Tally, check_stop: Callable[[], None]) -> None:
+    """Makes the index equal to the advisories of the store's latest batch, and notes that batch in the cursor."""
+    build, database = lease.build, Database(store)
     batch = database.snapshot.number
     documents = {
         f"{document['component']}:{document['release']}:{document['symptom']}": document | {"batch": batch}
         for document in _documents(Assessment(database, Period(), Triage()))
     }
     writes = ((build.writer(PART), id, document) for id, document in documents.items())
-    tally.sent += write_all(build.client, writes, batch, tally, carry_on)
+    tally.sent += write_all(build.client, writes, batch, tally, check_stop)
     build.refresh()
     not_newer = {"range": {"batch": {"lte": batch}}}
     build.delete_documents(

@@ -24,19 +24,22 @@ _TERMS_PER_QUERY = 50_000
 class Difference(NamedTuple):
     table: str | None  # None if it concerns the indices as a whole
     problem: str
-    remedy: str  # the command that mends it
+    remedy: str  # the command that fixes it
 
 
 class Comparison(NamedTuple):
     differences: list[Difference]
-    # Logs that changed after the indexer's last turn. They are left out on both sides; `tflogs index` sends them.
+    # Logs that changed since the indexer last ran. They are left out on both sides; `tflogs index` sends them.
     logs_waiting: int = 0
 
 
 def compare(
-    folder: DeltaStore, cluster: Cluster, *, events_since: date | None = None, wait_seconds: float = 60
+    store: DeltaStore, cluster: Cluster, *, events_since: date | None = None, wait_seconds: float = 60
 ) -> Comparison:
-    """`events_since` leaves out earlier events, for a store that has pruned them while the cluster keeps them."""
+    """Counts each table's rows and documents, and returns where they differ.
+
+    `events_since` leaves out earlier events, for a store that has pruned them while the cluster keeps them.
+    """
     claimant, since = Claimant(), events_since.isoformat() if events_since else ""
 
     def attempt() -> Comparison:
@@ -46,11 +49,11 @@ def compare(
                 return Comparison([Difference(None, "the cluster has no cursor: it is new or was wiped", _INDEX)])
             with claimant.lease(live) as lease:  # no indexer moves while both sides are counted
                 cursor = lease.cursor
-                if problem := mismatch(cursor, Reader(folder)):
+                if problem := mismatch(cursor, Reader(store)):
                     return Comparison([Difference(None, problem, _REBUILD)])
                 live.refresh()
                 lost = {part.table for part in cursor.refill | (cursor.parts - live.aliases.keys())}
-                return _compare(Database(folder), client, cluster.prefix, cursor, since, lost)
+                return _compare(Database(store), client, cluster.prefix, cursor, since, lost)
 
     return with_retries(attempt, wait_seconds)
 
@@ -73,7 +76,7 @@ def _compare(
 
 
 def _scope(table: Table, cursor: Cursor, since: str) -> tuple[str, list[Json]]:
-    """The rows that should have a document, as SQL, and the documents to count."""
+    """Returns an SQL condition for the rows that should have a document, and the filters for the documents."""
     if table is not EVENTS:
         return "true", []
     below = ", ".join(f"'{level}'" for level in ("none", *levels_below(cursor.level)))
@@ -84,8 +87,10 @@ def _scope(table: Table, cursor: Cursor, since: str) -> tuple[str, list[Json]]:
 
 
 def _count(client: OpenSearch, indices: str, filters: list[Json], without: list[str]) -> int:
+    """Counts the matching documents, except those of the sources in `without`."""
+
     def count(*more: Json) -> int:
         return int(whole(client.count(index=indices, body={"query": {"bool": {"filter": [*filters, *more]}}}))["count"])
 
-    shares = (without[start : start + _TERMS_PER_QUERY] for start in range(0, len(without), _TERMS_PER_QUERY))
-    return count() - sum(count({"terms": {"source_id": share}}) for share in shares)
+    partitions = (without[start : start + _TERMS_PER_QUERY] for start in range(0, len(without), _TERMS_PER_QUERY))
+    return count() - sum(count({"terms": {"source_id": partition}}) for partition in partitions)

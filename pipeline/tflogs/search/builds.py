@@ -9,6 +9,7 @@ No index has a dash after the prefix. So `tflogs-events*` matches only the alias
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -38,16 +39,20 @@ BASE_PARTS = frozenset(Part(table.name) for table in mappings.INDEXED)
 
 
 def part_of(table: Table, day: str) -> Part:
+    """Returns the index in which a row of that table and day belongs."""
     length = _PERIOD_LENGTHS.get(table.name)
     return Part(table.name, day[:length] if length and _PLAUSIBLE[0] <= day < _PLAUSIBLE[1] else ALL)
 
 
 def pattern(prefix: str, table: str) -> str:
+    """Returns the index pattern that readers use for a table."""
     return f"{prefix}-{table}*"
 
 
 @dataclass
 class Build:
+    """One set of indices, as this process last saw it in the cluster."""
+
     client: OpenSearch
     prefix: str
     number: int
@@ -55,10 +60,12 @@ class Build:
 
     @property
     def is_live(self) -> bool:
+        """Tells whether its cursor is the one that indexers follow."""
         return self._reader(STATE) in self.aliases.get(STATE, ())
 
     @property
     def is_read(self) -> bool:
+        """Tells whether readers see any of its indices."""
         return any(self._reader(part) in names for part, names in self.aliases.items())
 
     @property
@@ -67,12 +74,14 @@ class Build:
 
     @property
     def everything(self) -> str:
+        """The pattern that matches all of its indices."""
         return f"{self.prefix}.*.b{self.number}.*"
 
     def index(self, part: Part) -> str:
         return f"{self.prefix}.{part.table}.b{self.number}.{part.period}"
 
     def writer(self, part: Part) -> str:
+        """Returns the alias through which that index is written."""
         return f"{self.index(part)}.w"
 
     def _reader(self, part: Part) -> str:
@@ -81,7 +90,8 @@ class Build:
     def _all_aliases(self, part: Part) -> set[str]:
         return {self.writer(part), self._reader(part)}
 
-    def look_again(self) -> None:
+    def reload(self) -> None:
+        """Reads again which of its indices and aliases exist."""
         found = [build for build in find_builds(self.client, self.prefix) if build.number == self.number]
         self.aliases = found[0].aliases if found else {}
 
@@ -102,18 +112,24 @@ class Build:
             indices = f"{self.prefix}.{table.name}.b{self.number}.*"
             self.client.indices.put_mapping(index=indices, body=mappings.mapping(table))
 
-    def publish(self, replacing: "list[Build] | tuple[()]" = ()) -> None:
-        """One atomic step. It names the cursor's index, so it fails for a build that has been replaced."""
+    def publish(self, replacing: "Sequence[Build]" = ()) -> None:
+        """Moves readers to this build, and away from those in `replacing`, in one atomic request.
+
+        The request names the cursor's index, so it fails for a build that has itself been replaced.
+        """
         wanted = {part: self._all_aliases(part) for part in (STATE, *self.aliases)}
         actions: list[Json] = [
             {"add": {"index": self.index(part), "aliases": sorted(names)}} for part, names in wanted.items()
         ]
-        actions += [old._withdrawal(part) for old in replacing for part in old.aliases]
+        actions += [old._retirement(part) for old in replacing for part in old.aliases]
         self.client.indices.update_aliases(body={"actions": actions})
         self.aliases = wanted
 
-    def _withdrawal(self, part: Part) -> Json:
-        """An index that is being read stays for now: a search under way would fail, or miss its documents."""
+    def _retirement(self, part: Part) -> Json:
+        """Returns the action that retires an index.
+
+        One that is being read only loses its aliases, since a search under way would fail or miss its documents.
+        """
         if part != STATE and self._reader(part) in self.aliases[part]:
             return {"remove": {"index": self.index(part), "aliases": sorted(self.aliases[part])}}
         return {"remove_index": {"index": self.index(part)}}
@@ -123,17 +139,18 @@ class Build:
         del self.aliases[part]
 
     def refresh(self) -> None:
+        """Makes all that has been written searchable."""
         whole(self.client.indices.refresh(index=self.everything), f"POST /{self.everything}/_refresh")
 
     def delete_documents(self, query: Json, table: str = "*") -> None:
-        """Sees only what was written before the last `refresh`."""
+        """Deletes the matching documents. It sees only what was written before the last `refresh`."""
         indices = f"{self.prefix}.{table}.b{self.number}.*"
         answer = self.client.delete_by_query(index=indices, body={"query": query}, conflicts="proceed", refresh=True)
         whole(answer, f"POST /{indices}/_delete_by_query")
 
 
 def find_builds(client: OpenSearch, prefix: str) -> list[Build]:
-    """The oldest first."""
+    """Returns the builds in the cluster, the oldest first."""
     builds: dict[int, Build] = {}
     for index, found in client.indices.get_alias(index=f"{prefix}.*", expand_wildcards="all").items():
         if name := re.fullmatch(rf"{prefix}\.([a-z_]+)\.b(\d+)\.(all|[\d-]+)", index):

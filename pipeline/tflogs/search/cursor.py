@@ -1,4 +1,8 @@
-"""How far a build has come. It is kept in the cluster, so that it is lost together with the documents."""
+"""The cursor, which says how far a build has come, and the lease that lets one indexer at a time move it.
+
+The cursor is a document in the cluster, so that it is lost together with the documents that it describes. The lease is
+a field of the cursor. Each change to it is a compare-and-swap on the document's sequence number.
+"""
 
 import threading
 import time
@@ -15,25 +19,27 @@ from tflogs.search.builds import STATE, Build, Part
 from tflogs.search.client import UnavailableError
 
 FORMAT_VERSION = 1
-# A holder that has given no sign for so long is taken for dead. The watcher times this, so clocks need not agree.
+# A lease that has not been renewed for so long can be taken over. The waiting side times it, so clocks need not agree.
 LEASE_SECONDS = 15.0
 _ID = "cursor"
 
 
 class Cursor(msgspec.Struct, frozen=True, kw_only=True):
+    """The progress of one build."""
+
     format: int = FORMAT_VERSION
-    store: str
-    level: str
+    store: str  # the store's id
+    level: str  # events below it are not indexed
     batch: int = 0  # all up to this batch is indexed
-    witness: tuple[str, int] | None = None  # a source and its batch then; a store that lacks it has another history
+    witness: tuple[str, int] | None = None  # a source and its batch; a store that lacks it has another history
     events_since: str = ""  # earlier days were dropped on purpose
     parts: frozenset[Part] = frozenset()  # the indices that must exist
-    refill: frozenset[Part] = frozenset()
-    namespaces: dict[str, str] = {}  # those given to rows that show none
-    mappings: str = ""  # a digest
+    refill: frozenset[Part] = frozenset()  # the indices whose documents must all be sent again
+    namespaces: dict[str, str] = {}  # by provider, the one given to rows that show none
+    mappings: str = ""  # a digest of those that the indices have
     assessed_batch: int | None = None  # the advisories are those of this batch
-    holder: str | None = None
-    takeovers: int = 0
+    holder: str | None = None  # of the lease
+    takeovers: int = 0  # how often a lease has expired
 
 
 class BusyError(UnavailableError):
@@ -51,7 +57,7 @@ def read_cursor(build: Build) -> Cursor | None:
 
 
 def create_cursor(build: Build, cursor: Cursor) -> Cursor:
-    """Returns the cursor of another indexer if that was first."""
+    """Stores a build's first cursor and returns it, or that of another indexer if that was first."""
     with suppress(ConflictError):
         _write(build, cursor, {"op_type": "create"})
     return read_cursor(build) or cursor
@@ -80,6 +86,7 @@ class Lease:
         self._lock = threading.Lock()
 
     def update(self, **changes: Any) -> None:
+        """Stores those changes to the cursor, which also renews the lease. Raises BusyError if the lease is lost."""
         with self._lock:
             stored = _read(self.build)
             if stored and stored.cursor.holder == self.cursor.holder:
@@ -92,6 +99,7 @@ class Lease:
             self.check()
 
     def check(self) -> None:
+        """Raises BusyError if the lease is known to be lost."""
         if self.is_lost:
             raise BusyError("another indexer has taken over")
 
@@ -102,7 +110,7 @@ class Lease:
 
 
 class Claimant:
-    """One indexer, as the others know it."""
+    """Takes leases for one indexer, under a random name."""
 
     def __init__(self) -> None:
         self._name = uuid.uuid4().hex
@@ -110,11 +118,12 @@ class Claimant:
 
     @contextmanager
     def lease(self, build: Build) -> Iterator[Lease]:
+        """Holds the build's lease and renews it in the background. Raises BusyError if another indexer has it."""
         lease, done = self._acquire(build), threading.Event()
         renewer = threading.Thread(target=lease.renew_until, args=[done], daemon=True)
         renewer.start()
         try:
-            build.look_again()  # the last holder may have made an index since we looked
+            build.reload()  # the last holder may have made an index since we looked
             yield lease
         finally:
             done.set()
@@ -127,7 +136,7 @@ class Claimant:
         if stored is None:
             raise UnavailableError("the cursor has gone from the cluster")
         is_held = stored.cursor.holder not in (None, self._name)
-        if not is_held or self._has_run_out(build, stored):
+        if not is_held or self._has_expired(build, stored):
             cursor = msgspec.structs.replace(
                 stored.cursor, holder=self._name, takeovers=stored.cursor.takeovers + is_held
             )
@@ -136,7 +145,8 @@ class Claimant:
                 return Lease(build, cursor)
         raise BusyError("another indexer is at work")
 
-    def _has_run_out(self, build: Build, stored: _Stored) -> bool:
+    def _has_expired(self, build: Build, stored: _Stored) -> bool:
+        """Tells whether the cursor has stayed unchanged for a lease's time since this process first saw it so."""
         if build.number not in self._watched or self._watched[build.number][0] != stored:
             self._watched[build.number] = stored, time.monotonic()
         return time.monotonic() - self._watched[build.number][1] >= LEASE_SECONDS

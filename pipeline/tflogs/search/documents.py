@@ -19,9 +19,9 @@ from tflogs.tables import CRASHES, EVENTS, LABELS, PROVIDER_RUNS, RUNS, TEXT, TI
 from tflogs.text.versions import version_number
 
 # Highlighting a longer text fails the whole search.
-_MOST_TEXT_CHARS = 999_999
+_MAX_TEXT_CHARS = 999_999
 # A flat object indexes key and value as one term, and has no setting to skip one that is too long.
-_MOST_FIELDS, _MOST_FIELD_CHARS = 100, 1024
+_MAX_FIELDS, _MAX_FIELD_CHARS = 100, 1024
 _ROWS_AT_ONCE = 2000
 _LINES_BEFORE, _LINES_AFTER = 50, 150
 # Nine documents in ten are events, and a struct is made and encoded in a fraction of the time of a dict.
@@ -37,7 +37,7 @@ class Faults(NamedTuple):
 
 
 def plain_rows(table: Table, rows: pa.Table) -> Iterator[Json]:
-    """With JSON's types, and without nulls."""
+    """Yields the rows as dicts with JSON's types, and without nulls."""
     for part in rows.to_batches(_ROWS_AT_ONCE):
         filled = [column for column in table.columns if part[column.name].null_count < len(part)]
         names = [column.name for column in filled]
@@ -51,55 +51,59 @@ def _values(kind: Type, array: pa.Array) -> Iterable[object]:
     if kind is TIME:
         array = pc.binary_replace_slice(array.cast(pa.timestamp("us")).cast(pa.string()), 10, 11, "T")
         array = pc.binary_join_element_wise(array, "Z", "")
-    elif kind is TEXT and pc.max(pc.binary_length(array)).as_py() > _MOST_TEXT_CHARS:
-        array = pc.utf8_slice_codeunits(array, 0, _MOST_TEXT_CHARS // 2)  # Java counts some characters twice
+    elif kind is TEXT and pc.max(pc.binary_length(array)).as_py() > _MAX_TEXT_CHARS:
+        array = pc.utf8_slice_codeunits(array, 0, _MAX_TEXT_CHARS // 2)  # Java counts some characters twice
     values: list[object] = array.to_pylist()
     return values
 
 
 def _flat(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """OpenSearch reads a dot in a key as a path, and rejects a path with an empty step."""
+    """Returns the pairs that a flat object can index.
+
+    OpenSearch reads a dot in a key as a path, and rejects a path with an empty step.
+    """
     return {
-        key[:_MOST_FIELD_CHARS]: value[:_MOST_FIELD_CHARS]
-        for key, value in islice(pairs, _MOST_FIELDS)
-        if ".." not in f".{key[:_MOST_FIELD_CHARS]}."
+        key[:_MAX_FIELD_CHARS]: value[:_MAX_FIELD_CHARS]
+        for key, value in islice(pairs, _MAX_FIELDS)
+        if ".." not in f".{key[:_MAX_FIELD_CHARS]}."
     }
 
 
-def facts_of_run(table: Table, run: Json) -> Json:
-    """What a document of that table repeats of its run."""
-    facts = {name: run[name] for name in run_columns(table) if name in run}
+def run_fields(table: Table, run: Json) -> Json:
+    """Returns the fields that a document of that table repeats from its run."""
+    repeated = {name: run[name] for name in run_columns(table) if name in run}
     if "tool_version" in run:
-        facts[SORT_KEYS["tool_version"]] = version_number(run["tool_version"])
-    return facts
+        repeated[SORT_KEYS["tool_version"]] = version_number(run["tool_version"])
+    return repeated
 
 
 def documents(
     table: Table, rows: Iterable[Json], runs: Mapping[str, Json], namespaces: Mapping[str, str], faults: Faults
 ) -> Iterator[Json]:
-    """Of any table but events. For `provider_runs`, the rows must be all that their runs have."""
-    facts = lru_cache(1024)(lambda run_id: facts_of_run(table, runs.get(run_id, {})))
+    """Yields the documents of any table but events. For `provider_runs`, give all rows of each run at once."""
+    repeated = lru_cache(1024)(lambda run_id: run_fields(table, runs.get(run_id, {})))
     if table is PROVIDER_RUNS:
         rows = _with_rate_fields([_with_release(row, namespaces) for row in rows])
     for row in rows:
-        row |= facts(row["run_id"])
+        row |= repeated(row["run_id"])
         if table is not RUNS and "provider" in row:
             row[SORT_KEYS["provider_version"]] = _version_sort(row["provider"], row.get("provider_version"))
         if table is RUNS or table is PROVIDER_RUNS:
             row |= _figures_of_run(table, row, runs.get(row["run_id"], {}), faults)
         if table is CRASHES:
-            _with_release(row, namespaces)["context"] = _context(row)
+            row = _with_release(row, namespaces) | {"context": _context(row)}
         yield row
 
 
 def event_documents(rows: pa.Table, runs: Mapping[str, Json], batch: int) -> Iterator[Any]:
+    """Yields the documents of events. It works column by column, since most documents are events."""
     for part in rows.to_batches(_ROWS_AT_ONCE):
         filled = (column for column in EVENTS.columns if part[column.name].null_count < len(part))
         columns: dict[str, Iterable[Any]] = dict.fromkeys(_EVENT_FIELDS, repeat(None))
         columns |= {column.name: _values(column.type, part[column.name]) for column in filled}
-        facts = {id: facts_of_run(EVENTS, runs.get(id, {})) for id in set(columns["run_id"])}
-        for name in set().union(*facts.values()):
-            columns[name] = map({id: of_run.get(name) for id, of_run in facts.items()}.get, columns["run_id"])
+        repeated = {id: run_fields(EVENTS, runs.get(id, {})) for id in set(columns["run_id"])}
+        for name in set().union(*repeated.values()):
+            columns[name] = map({id: of_run.get(name) for id, of_run in repeated.items()}.get, columns["run_id"])
         columns[SORT_KEYS["provider_version"]] = map(_version_sort, columns["provider"], columns["provider_version"])
         columns["fields"] = map(_fields, columns["level"], columns["message"])
         columns["batch"] = repeat(batch)
@@ -112,15 +116,16 @@ def _version_sort(provider: str | None, version: str | None) -> int | None:
 
 
 def _fields(level: str | None, message: str | None) -> dict[str, str] | None:
-    """Console text has none."""
+    """Returns the `key=value` fields of a log record. Console text has no level, and no fields."""
     if not (level and message and "=" in message):
         return None
     found = parse_fields(message)
-    fits = len(message) <= _MOST_FIELD_CHARS and len(found) <= _MOST_FIELDS and ".." not in f".{'.'.join(found)}."
+    fits = len(message) <= _MAX_FIELD_CHARS and len(found) <= _MAX_FIELDS and ".." not in f".{'.'.join(found)}."
     return (found if fits else _flat(found.items())) or None
 
 
 def _with_release(row: Json, namespaces: Mapping[str, str]) -> Json:
+    """Adds the provider's full name and release to the row, and returns it."""
     if provider := row.get("provider"):
         namespace = namespace_of(row.get("provider_source")) or namespaces.get(provider)
         row |= release_fields(namespace, provider, row.get("provider_version"))
@@ -128,13 +133,14 @@ def _with_release(row: Json, namespaces: Mapping[str, str]) -> Json:
 
 
 def release_fields(namespace: str | None, provider: str, version: str | None) -> Json:
+    """Returns `provider_name` and `release`."""
     name = f"{namespace}/{provider}" if namespace else provider
-    # It goes into the query of a link, where a quote would end it.
+    # A release goes into the query of a link, where a quote would end it.
     return {"provider_name": name, "release": re.sub(r"""['"!\\]""", "_", f"{name} {version or 'unknown'}")}
 
 
 def _figures_of_run(table: Table, row: Json, run: Json, faults: Faults) -> Json:
-    """What the Releases dashboard counts for each version, of the core in `runs` and of a provider otherwise."""
+    """Returns what the Releases dashboard counts: for the core in `runs`, and for a provider otherwise."""
     figures: Json = {}
     if place := " ".join(run[name] for name in ("repository", "stack") if name in run):
         figures["place"] = place
@@ -155,17 +161,22 @@ def _figures_of_run(table: Table, row: Json, run: Json, faults: Faults) -> Json:
 
 
 def _with_rate_fields(rows: list[Json]) -> list[Json]:
-    """A rate counts a run once, though it may have used two versions, or one version from two registries."""
+    """Flags the rows that stand for their run in a rate, preferring a crashed one.
+
+    A rate counts a run once, though it may have used two versions, or one version from two registries.
+    """
     for flag, name in (("once_per_version", "release"), ("once_per_provider", "provider_name")):
         seen = set()
         for row in sorted(rows, key=lambda row: (-row["crashed"], row.get("release", ""))):
             key = row["run_id"], row["counted"], row.get(name)
-            row[flag], row["crashed_runs"] = key not in seen, row["crashed"]
+            row[flag] = key not in seen
+            row["crashed_runs"] = row["crashed"]
             seen.add(key)
     return rows
 
 
 def _context(crash: Json) -> str:
+    """Returns the search for a crash's run, limited to the events around the crash."""
     query = f'run_id:"{crash["run_id"]}"'
     if not (line := crash.get("log_line")):
         return query

@@ -6,14 +6,13 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from tenacity import RetryCallState, Retrying
-
 from tflogs.errors import TflogsError
 from tflogs.search.cursor import BusyError
 from tflogs.search.indexer import Indexer, StoppedError
 from tflogs.search.retries import BACKOFF
 from tflogs.search.settings import Cluster
 from tflogs.store.delta import DeltaStore
+from tflogs.wire.backoff import delay_after
 
 logger = logging.getLogger(__name__)
 
@@ -75,11 +74,9 @@ class IndexFollower:
         return None
 
     def _pause(self) -> float:
-        if not self._failures:
-            return 0 if self._store.is_local else _SECONDS_BETWEEN_S3_POLLS
-        state = RetryCallState(Retrying(), None, (), {})
-        state.attempt_number = self._failures
-        return BACKOFF(state)
+        if self._failures:
+            return delay_after(self._failures, BACKOFF)
+        return 0 if self._store.is_local else _SECONDS_BETWEEN_S3_POLLS
 
     def _new_status(self, error: str | None) -> IndexStatus:
         if self._indexer is None:

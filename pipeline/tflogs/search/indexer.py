@@ -1,4 +1,8 @@
-"""Decides what a cluster lacks: later batches, a lost index, or a whole new build."""
+"""Finds out what a cluster lacks, and sends it: later batches, a lost index, or a whole new build.
+
+An indexer that stalls can lose its lease, and its last writes may then arrive after the next holder has deleted those
+documents. So it remembers the sources that it has in flight, and after a takeover sends them again from the start.
+"""
 
 import logging
 import threading
@@ -40,21 +44,21 @@ class StoppedError(UnavailableError):
 
 
 class Indexer:
-    """After any failure, the next call goes on from what the cluster has."""
+    """Copies one store into one cluster. After any failure, the next call goes on from what the cluster has."""
 
     def __init__(
-        self, folder: DeltaStore, cluster: Cluster, stop: threading.Event | None = None, assess_every: float = 0
+        self, store: DeltaStore, cluster: Cluster, stop: threading.Event | None = None, assess_every: float = 0
     ) -> None:
-        """Advisories take a look at all runs. They are judged again at most once in `assess_every` seconds."""
-        self._folder, self._assess_every, self._assess_at = folder, assess_every, time.monotonic()
+        """Advisories are computed from all runs, so that is done at most once in `assess_every` seconds."""
+        self._store, self._assess_every, self._assess_at = store, assess_every, time.monotonic()
         self.tally = Tally()
         self.indexed_batch = 0  # as the live build last showed it
         self._cluster, self._stop = cluster, stop or threading.Event()
-        self._reader, self._claimant = Reader(folder), Claimant()
+        self._reader, self._claimant = Reader(store), Claimant()
         self._store_id = self._reader.store_id()
         self._has_checked_history = False
-        # The sources last in hand, and the count of takeovers then. If that has risen, our writes may have come late.
-        self._in_hand: dict[int, tuple[set[str], int]] = {}
+        # For each build: the sources in flight, and the cursor's count of takeovers when they were begun.
+        self._in_flight: dict[int, tuple[set[str], int]] = {}
 
     def batches_behind(self, *, refresh: bool) -> int:
         """Counts the batches that the live build lacks. Without `refresh`, the store is taken as it was last read."""
@@ -63,6 +67,7 @@ class Indexer:
         return max(self._reader.batch - self.indexed_batch, 0)
 
     def catch_up(self, *, rebuild: bool = False) -> None:
+        """Brings the cluster in sync with the store. With `rebuild`, it fills new indices and then switches to them."""
         with connected(self._cluster) as client:
             builds = find_builds(client, self._cluster.prefix)
             live = live_build(builds)
@@ -78,12 +83,13 @@ class Indexer:
                 live.publish()
             is_whole = cursor.parts | BASE_PARTS <= live.aliases.keys() and not cursor.refill
             is_current = cursor.batch >= self._reader.batch and cursor.mappings == _MAPPINGS
-            if not (is_whole and is_current) or self._must_assess(cursor) or live.number in self._in_hand:
+            if not (is_whole and is_current) or self._must_assess(cursor) or live.number in self._in_flight:
                 with self._claimant.lease(live) as lease:
                     self._advance(lease)
             self._delete_replaced(builds)
 
     def _delete_replaced(self, builds: list[Build]) -> None:
+        """Deletes the builds before the live one, after the searches under way have had time to end."""
         live = live_build(builds)
         replaced = [build for build in builds if live and build.number < live.number]
         if replaced and not self._stop.wait(SECONDS_FOR_LAST_SEARCHES):
@@ -92,6 +98,7 @@ class Indexer:
                     build.delete(part)
 
     def _check(self, cursor: Cursor) -> None:
+        """Raises if the cursor does not belong to this store, or to these settings."""
         if not self._has_checked_history or cursor.store != self._store_id or cursor.batch > self._reader.batch:
             if problem := mismatch(cursor, self._reader):
                 raise TflogsError(
@@ -103,6 +110,7 @@ class Indexer:
             raise UsageError(f"the indices have the level {cursor.level}; `tflogs index --rebuild` can change that")
 
     def _replace(self, client: OpenSearch, builds: list[Build], old: Cursor | None) -> None:
+        """Fills a new build, and makes it the live one."""
         self._reader.advance()
         fresh = Cursor(
             store=self._store_id,
@@ -110,75 +118,93 @@ class Indexer:
             events_since=old.events_since if old and old.store == self._store_id else "",
             mappings=_MAPPINGS,
         )
-        draft = self._draft(client, builds, fresh)
-        others, live = [build for build in builds if build is not draft], live_build(builds)
+        target = self._build_to_fill(client, builds, fresh)
+        others, live = [build for build in builds if build is not target], live_build(builds)
         if not any(build.is_read for build in others):  # readers have nothing to lose, and may watch it fill
-            draft.publish(replacing=others)
-        with self._claimant.lease(draft) as lease, ExitStack() as stack:
+            target.publish(replacing=others)
+        with self._claimant.lease(target) as lease, ExitStack() as stack:
             self._advance(lease)
-            if draft.is_live:
+            if target.is_live:
                 return
             if live and old:  # hold the old build still, so that the new one is not behind it
                 old = stack.enter_context(self._claimant.lease(live)).cursor
                 if old.store == self._store_id and old.events_since > lease.cursor.events_since:
                     apply_retention(lease, old.events_since)
                 self._advance(lease)
-            draft.publish(replacing=others)
+            target.publish(replacing=others)
             self.indexed_batch = lease.cursor.batch
 
-    def _draft(self, client: OpenSearch, builds: list[Build], fresh: Cursor) -> Build:
-        """The unfinished build that an earlier try or another indexer began, else a new one."""
+    def _build_to_fill(self, client: OpenSearch, builds: list[Build], fresh: Cursor) -> Build:
+        """Returns the unfinished build that an earlier try or another indexer began, or else a new one."""
         if builds and STATE in (last := builds[-1]).aliases and not last.is_read:
             begun = create_cursor(last, fresh)
             if begun.level == fresh.level and not mismatch(begun, self._reader):
                 return last
-        draft = Build(client, self._cluster.prefix, builds[-1].number + 1 if builds else 1)
-        draft.create({STATE})
-        create_cursor(draft, fresh)
-        return draft
+        build = Build(client, self._cluster.prefix, builds[-1].number + 1 if builds else 1)
+        build.create({STATE})
+        create_cursor(build, fresh)
+        return build
 
     def _advance(self, lease: Lease) -> None:
+        """Brings one build up to the store's latest batch."""
         self._reader.advance()
-        build, reader = lease.build, self._reader
         self._prepare(lease)
-        in_hand, takeovers = self._in_hand.get(build.number, (set(), 0))
-        doubted = in_hand if takeovers != lease.cursor.takeovers else set()
-        sender = Sender(lease, reader, self.tally, lambda: self._carry_on(lease))
-        sources = reader.sources(after=lease.cursor.batch, also=doubted)
-        for share in _shares(sources):
-            self._take_in_hand(lease, share, doubted)
-            sender.update(share, doubted)
+        sender = Sender(lease, self._reader, self.tally, lambda: self._check_stop(lease))
+        self._send_changes(lease, sender)
+        if lease.cursor.refill:
+            self._refill(lease, sender)
+        self._in_flight.pop(lease.build.number, None)
+        if self._must_assess(lease.cursor):
+            advisories.send_advisories(lease, self._store, self.tally, lambda: self._check_stop(lease))
+            self._assess_at = time.monotonic() + self._assess_every
+
+    def _send_changes(self, lease: Lease, sender: Sender) -> None:
+        """Sends the sources that changed after the cursor's batch, and moves the cursor."""
+        in_flight, takeovers = self._in_flight.get(lease.build.number, (set(), 0))
+        distrusted = in_flight if takeovers != lease.cursor.takeovers else set()
+        sources = self._reader.sources(after=lease.cursor.batch, also=distrusted)
+        for partition in _partitions(sources):
+            self._note_in_flight(lease, partition, distrusted)
+            sender.update(partition, distrusted)
             lease.update()
         newest = max(sources, key=lambda source: source.batch, default=None)
-        lease.update(batch=reader.batch, witness=(newest.source_id, newest.batch) if newest else lease.cursor.witness)
-        if build.is_live:
-            self.indexed_batch = reader.batch
-        if parts := lease.cursor.refill:
-            tables = [TABLES[name] for name in {part.table for part in parts}]
-            sources = reader.sources(after=0)
-            touched = [one for one in sources if any(part_of(t, day) in parts for t in tables for day in one.days)]
-            for share in _shares(touched):
-                self._take_in_hand(lease, share, set())
-                sender.refill(share, parts)
-                lease.update()
-            build.refresh()
-            lease.update(refill=frozenset())
-        self._in_hand.pop(build.number, None)
-        if self._must_assess(lease.cursor):
-            advisories.send_advisories(lease, self._folder, self.tally, lambda: self._carry_on(lease))
-            self._assess_at = time.monotonic() + self._assess_every
+        witness = (newest.source_id, newest.batch) if newest else lease.cursor.witness
+        lease.update(batch=self._reader.batch, witness=witness)
+        if lease.build.is_live:
+            self.indexed_batch = self._reader.batch
+
+    def _refill(self, lease: Lease, sender: Sender) -> None:
+        """Sends all documents of the indices that the cursor lists under `refill`."""
+        parts = lease.cursor.refill
+        tables = [TABLES[name] for name in {part.table for part in parts}]
+        sources = [
+            source
+            for source in self._reader.sources(after=0)
+            if any(part_of(table, day) in parts for table in tables for day in source.days)
+        ]
+        for partition in _partitions(sources):
+            self._note_in_flight(lease, partition, set())
+            sender.refill(partition, parts)
+            lease.update()
+        lease.build.refresh()
+        lease.update(refill=frozenset())
 
     def _must_assess(self, cursor: Cursor) -> bool:
         if cursor.assessed_batch is None:
             return True
         return cursor.assessed_batch < self._reader.batch and time.monotonic() >= self._assess_at
 
-    def _take_in_hand(self, lease: Lease, share: list[Source], doubted: set[str]) -> None:
-        takeovers = -1 if doubted else lease.cursor.takeovers  # a doubt stays until all is sent
-        self._in_hand[lease.build.number] = doubted | {source.source_id for source in share}, takeovers
+    def _note_in_flight(self, lease: Lease, partition: list[Source], distrusted: set[str]) -> None:
+        """Remembers the sources that are about to be written, in case the lease is lost meanwhile."""
+        # No cursor has -1 takeovers, so distrusted sources stay so until all is sent.
+        takeovers = -1 if distrusted else lease.cursor.takeovers
+        self._in_flight[lease.build.number] = distrusted | {source.source_id for source in partition}, takeovers
 
     def _prepare(self, lease: Lease) -> None:
-        """A lost index is noted in the cursor before it is made again: an empty one looks like any other."""
+        """Creates the missing indices, extends old mappings, and notes in the cursor what must be sent again.
+
+        The note comes first, since an index that was made again and is still empty looks like any other.
+        """
         build, cursor, namespaces = lease.build, lease.cursor, self._reader.namespaces()
         if lost := cursor.parts - build.aliases.keys():
             logger.warning("refilling %s, which the cluster has lost", ", ".join(sorted(map(build.index, lost))))
@@ -197,14 +223,18 @@ class Indexer:
         if is_upgraded or not cursor.parts >= BASE_PARTS:
             lease.update(parts=cursor.parts | BASE_PARTS, mappings=_MAPPINGS)
 
-    def _carry_on(self, lease: Lease) -> None:
+    def _check_stop(self, lease: Lease) -> None:
+        """Raises if the lease is lost, or if the caller has asked the indexer to stop."""
         lease.check()
         if self._stop.is_set():
             raise StoppedError("stopped")
 
 
 def mismatch(cursor: Cursor, reader: Reader) -> str | None:
-    """Why the cursor cannot be followed in this store. The reader must have advanced since the cursor was read."""
+    """Returns why the cursor cannot be followed in this store, or None if it can.
+
+    The reader must have advanced since the cursor was read.
+    """
     if cursor.store != reader.store_id():
         return "the indices were filled from another store"
     source_id, batch = cursor.witness or ("", 0)
@@ -214,14 +244,15 @@ def mismatch(cursor: Cursor, reader: Reader) -> str | None:
     return None
 
 
-def _shares(sources: list[Source]) -> Iterator[list[Source]]:
-    share: list[Source] = []
+def _partitions(sources: list[Source]) -> Iterator[list[Source]]:
+    """Splits the sources into groups that are each sent, and receipted, together."""
+    partition: list[Source] = []
     events = 0
     for source in sources:
-        share.append(source)
+        partition.append(source)
         events += source.events
-        if len(share) >= SOURCES_AT_ONCE or events >= EVENTS_AT_ONCE:
-            yield share
-            share, events = [], 0
-    if share:
-        yield share
+        if len(partition) >= SOURCES_AT_ONCE or events >= EVENTS_AT_ONCE:
+            yield partition
+            partition, events = [], 0
+    if partition:
+        yield partition

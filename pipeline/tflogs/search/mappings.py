@@ -43,7 +43,7 @@ STATE = "state"
 
 # Dashboards cannot join, so each document has these of its run.
 OF_THE_RUN = ("repository", "stack", "job_url", "tool", "tool_version", "command")
-# Would change with the run's end, and with it every event of the run.
+# This changes with the run's end, and every event of the run would have to be sent again.
 _NOT_ON_EVENTS = ("uncounted_reason",)
 
 _RELEASE = (
@@ -119,12 +119,14 @@ _SEARCHED_KEYWORDS = ("run_id", "resource", "resources", "name", "tf_req_id", "f
 
 
 def run_columns(table: Table) -> tuple[str, ...]:
+    """Returns the columns of `runs` that the documents of that table repeat."""
     if table in (RUNS, ADVISORIES):
         return ()
     return OF_THE_RUN if table is EVENTS else OF_THE_RUN + _NOT_ON_EVENTS
 
 
 def fields(table: Table) -> list[Column]:
+    """Returns all fields of a table's documents: its columns, those of its run, and the derived ones."""
     own = [*table.columns, *(column for column in RUNS.columns if column.name in run_columns(table))]
     keys = [
         Column(SORT_KEYS[one.name], INTEGER, f"Sorts as `{one.name}` does.") for one in own if one.name in SORT_KEYS
@@ -133,6 +135,7 @@ def fields(table: Table) -> list[Column]:
 
 
 def aliases(table: Table) -> dict[str, str]:
+    """Returns the names of the Elastic Common Schema that apply to a table, each with its field."""
     names = {column.name for column in fields(table)}
     return {alias: name for alias, name in _ECS.items() if name in names}
 
@@ -144,7 +147,7 @@ def mapping(table: Table) -> Json:
 
 
 def shared_settings(prefix: str) -> tuple[str, Json]:
-    """The component template that is the operator's to change."""
+    """Returns the name and the first body of the component template that is the operator's to change."""
     return f"{prefix}.settings", {"template": {"settings": {"number_of_shards": 1, "auto_expand_replicas": "0-1"}}}
 
 

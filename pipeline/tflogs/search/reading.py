@@ -1,4 +1,7 @@
-"""Reads the rows of a few sources out of a large store. Files never change, so what each one holds is remembered."""
+"""Reads the rows of a few sources out of a large store.
+
+Files never change, so the reader remembers which sources each row group holds, and opens only the files that it needs.
+"""
 
 import sys
 from collections import defaultdict
@@ -9,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from tflogs.analysis.relations import namespace_of
 from tflogs.store.commits import Snapshot
@@ -33,25 +37,27 @@ class Source(NamedTuple):
 
 
 class Reader:
-    def __init__(self, folder: DeltaStore) -> None:
-        self._folder = folder
+    """Reads one snapshot of a store at a time."""
+
+    def __init__(self, store: DeltaStore) -> None:
+        self._store = store
         self._last_batch = lru_cache(_REMEMBERED_FILES)(self._read_last_batch)
         self._providers = lru_cache(_REMEMBERED_FILES)(self._read_providers)
         self._contents = lru_cache(_REMEMBERED_FILES)(lambda _table, _file: list[_Contents]())
         self.advance()
 
     def advance(self) -> None:
-        """Move on to the store's latest batch."""
-        self._snapshot = Snapshot(self._folder)
+        """Moves on to the store's latest batch."""
+        self._snapshot = Snapshot(self._store)
         self._files = lru_cache(self._snapshot.files)
         self.batch = self._snapshot.number
 
     def store_id(self) -> str:
-        """It stays when a store is moved or restored."""
-        return str(self._folder.delta(RUNS.name).metadata().id)
+        """Returns the store's id, which stays when it is moved or restored."""
+        return str(self._store.delta(RUNS.name).metadata().id)
 
     def sources(self, after: int, also: Collection[str] = ()) -> list[Source]:
-        """Those that a later batch changed, and those named; the ones that share files are next to each other."""
+        """Returns the sources that a later batch changed, and those named. Sources that share files are adjacent."""
         wanted = (pc.field("batch") > after) | pc.field("source_id").isin(pa.array(also, pa.string()))
         found = [
             Source(**row)
@@ -62,7 +68,7 @@ class Reader:
         return sorted(found, key=lambda source: (source.days, source.batch))
 
     def namespaces(self) -> dict[str, str]:
-        """For each provider with rows that show no namespace, the only one that its other rows show."""
+        """Returns the namespace to assume for each provider whose rows show either none or one and the same."""
         known = defaultdict(set)
         for provider, namespace in set().union(*map(self._providers, self._files(PROVIDER_RUNS))):
             known[provider].add(namespace)
@@ -71,24 +77,17 @@ class Reader:
     def rows(
         self, table: Table, first_seqs: Mapping[str, int], is_wanted: Callable[[str], bool]
     ) -> Iterator[tuple[str, pa.Table]]:
-        """The rows of those sources on the wanted days, with their day. Events start at each source's `seq`."""
+        """Yields the rows of those sources on the wanted days, with their day. Events start at each source's `seq`."""
         for file in (file for file in self._files(table) if is_wanted(file.day)):
             groups = self._contents(table.name, file)
             if groups and not any(_wanted(table, contents, first_seqs) for contents in groups):
                 continue
-            with self._folder.parquet(table, file) as parquet:
-                read = partial(parquet.read_row_group, use_threads=False)
-                numbers = range(parquet.num_row_groups)
-                whole = list(map(read, numbers)) if file.rows < _FEW_ROWS else []
-                if not groups:
-                    groups += [_contents_of(rows) for rows in whole or (read(n, ["source_id", "seq"]) for n in numbers)]
-                for number, contents in enumerate(groups):
-                    if wanted := _wanted(table, contents, first_seqs):
-                        rows = _chosen(whole[number] if whole else read(number), contents, wanted)
-                        yield file.day, rows if rows.num_columns == len(table.columns) else table.from_stored(rows)
+            with self._store.parquet(table, file) as parquet:
+                for rows in _wanted_rows(table, parquet, groups, first_seqs):
+                    yield file.day, rows if rows.num_columns == len(table.columns) else table.from_stored(rows)
 
     def _columns(self, table: Table, file: DataFile, *names: str) -> pa.Table:
-        with self._folder.parquet(table, file) as parquet:
+        with self._store.parquet(table, file) as parquet:
             return parquet.read(names, use_threads=False)
 
     def _read_last_batch(self, file: DataFile) -> int:
@@ -100,7 +99,23 @@ class Reader:
         return {(provider, namespace_of(address)) for provider, address in pairs}
 
 
+def _wanted_rows(
+    table: Table, parquet: pq.ParquetFile, groups: list[_Contents], first_seqs: Mapping[str, int]
+) -> Iterator[pa.Table]:
+    """Yields the wanted rows of each row group. `groups` is the file's entry in the cache, and is filled if empty."""
+    read = partial(parquet.read_row_group, use_threads=False)
+    numbers = range(parquet.num_row_groups)
+    loaded = [read(number) for number in numbers] if parquet.metadata.num_rows < _FEW_ROWS else []
+    if not groups:
+        keys = loaded or (read(number, ["source_id", "seq"]) for number in numbers)
+        groups += [_contents_of(rows) for rows in keys]
+    for number, contents in enumerate(groups):
+        if wanted := _wanted(table, contents, first_seqs):
+            yield _chosen(loaded[number] if loaded else read(number), contents, wanted)
+
+
 def _contents_of(rows: pa.Table) -> _Contents:
+    """Returns the sources in a row group, each with its highest `seq`, or with 0 in a table that has none."""
     if "seq" not in rows.column_names and len(rows) < _FEW_ROWS:
         return dict.fromkeys(map(sys.intern, rows["source_id"].to_pylist()), 0)
     ids = rows["source_id"].combine_chunks().dictionary_encode()
@@ -111,11 +126,13 @@ def _contents_of(rows: pa.Table) -> _Contents:
 
 
 def _wanted(table: Table, contents: _Contents, first_seqs: Mapping[str, int]) -> dict[str, int]:
+    """Returns the wanted sources that have rows to send in a row group, each with the first `seq` to send."""
     firsts = {id: first_seqs[id] if table is EVENTS else 0 for id in contents.keys() & first_seqs.keys()}
     return {id: first for id, first in firsts.items() if first <= contents[id]}
 
 
 def _chosen(rows: pa.Table, contents: _Contents, wanted: dict[str, int]) -> pa.Table:
+    """Filters a row group down to the wanted rows."""
     if len(wanted) == len(contents) and not any(wanted.values()):
         return rows
     places = pc.index_in(rows["source_id"], pa.array(wanted.keys(), pa.string()))

@@ -12,12 +12,14 @@ from tflogs.tables import EVENTS
 
 
 class Dropped(NamedTuple):
+    """What retention removes."""
+
     events: int
     indices: list[str]  # those that go as a whole
 
 
 def drop_events(cluster: Cluster, before: date, *, dry_run: bool = False, wait_seconds: float = 60) -> Dropped:
-    """Events of earlier days (UTC) go, and neither the indexer nor a rebuild sends them again."""
+    """Deletes the events of earlier days (UTC). Neither the indexer nor a rebuild sends them again."""
     claimant, day = Claimant(), before.isoformat()
 
     def attempt() -> Dropped:
@@ -37,7 +39,10 @@ def drop_events(cluster: Cluster, before: date, *, dry_run: bool = False, wait_s
 
 
 def apply_retention(lease: Lease, day: str) -> None:
-    """The cursor changes first, so that no indexer takes the missing indices for lost."""
+    """Deletes a build's events from before that day.
+
+    The cursor changes first, so that no indexer takes the missing indices for lost.
+    """
     build, cursor = lease.build, lease.cursor
     expired = _expired(build, day)
     gone = {part for part in cursor.parts if _is_expired(part, day)}

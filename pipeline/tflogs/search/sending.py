@@ -1,8 +1,8 @@
-"""Brings the documents of some sources level with one snapshot of the store.
+"""Brings the documents of some sources in sync with one snapshot of the store.
 
 Each document has a fixed id, and the snapshot's batch as its version: a repeat changes nothing, and a late write cannot
-undo a newer one. The documents that a source should have are written first. Then those with an older batch go, and
-last the source's receipt says how far its events are final.
+undo a newer one. The documents that a source should have are written first. Then those with an older batch are
+deleted. Last, the source's receipt is written, which says how far its events are final.
 """
 
 from collections import Counter
@@ -20,7 +20,7 @@ from tflogs.search.builds import STATE, Part, part_of
 from tflogs.search.bulk import Tally, Write, write_all
 from tflogs.search.client import Json, UnavailableError, check_permitted, describe
 from tflogs.search.cursor import Lease
-from tflogs.search.documents import Faults, documents, event_documents, facts_of_run, plain_rows
+from tflogs.search.documents import Faults, documents, event_documents, plain_rows, run_fields
 from tflogs.search.reading import Reader, Source
 from tflogs.search.settings import LEVELS
 from tflogs.tables import CRASHES, ENRICHED, ERRORS, EVENTS, RUNS, Table
@@ -31,6 +31,8 @@ _ROWS_AT_ONCE = 2000
 
 
 class _Receipt(msgspec.Struct, frozen=True):
+    """What has been sent of one source. It is a document in the state index."""
+
     batch: int = 0
     generation: int = 0
     events: int = 0
@@ -39,33 +41,38 @@ class _Receipt(msgspec.Struct, frozen=True):
 
 
 class Sender:
-    def __init__(self, lease: Lease, reader: Reader, tally: Tally, carry_on: Callable[[], None]) -> None:
-        """`carry_on` is called before each write, and may raise."""
-        self._lease, self._build, self._reader = lease, lease.build, reader
-        self._tally, self._carry_on = tally, carry_on
+    """Writes and deletes the documents of sources, under one lease."""
 
-    def update(self, sources: list[Source], doubted: Collection[str]) -> None:
-        """The receipts of the doubted sources are not believed."""
-        receipts = self._receipts(sources, doubted)
+    def __init__(self, lease: Lease, reader: Reader, tally: Tally, check_stop: Callable[[], None]) -> None:
+        """`check_stop` is called before each write, and may raise."""
+        self._lease, self._build, self._reader = lease, lease.build, reader
+        self._tally, self._check_stop = tally, check_stop
+
+    def update(self, sources: list[Source], distrusted: Collection[str]) -> None:
+        """Sends what those sources' receipts lack. The receipts of the `distrusted` sources are ignored."""
+        receipts = self._receipts(sources, distrusted)
         sources = [source for source in sources if receipts[source.source_id].batch < source.batch]
         if not sources:
             return
         runs = self._runs(sources)
         digests: dict[str, dict[str, str]] = {source.source_id: {} for source in sources}
         for run_id, run in runs.items():
-            digests[run["source_id"]][run_id] = xxhash.xxh3_64_hexdigest(msgspec.json.encode(facts_of_run(EVENTS, run)))
-        kept = {
-            one.source_id: receipts[one.source_id]
-            if receipts[one.source_id].generation == one.generation
-            else _Receipt()
-            for one in sources
+            digests[run["source_id"]][run_id] = xxhash.xxh3_64_hexdigest(msgspec.json.encode(run_fields(EVENTS, run)))
+        # A source that was rewritten has a new generation, and none of the events that were sent for it is final.
+        valid = {
+            source.source_id: receipt
+            for source in sources
+            if (receipt := receipts[source.source_id]).generation == source.generation
         }
-        settled = {id: receipt.events for id, receipt in kept.items()}
+        settled = {id: valid[id].events if id in valid else 0 for id in digests}
         self._send(sources, runs, settled, lambda _part: True)
-        changed = {
-            run for id, old in kept.items() for run, digest in old.runs.items() if digests[id].get(run) != digest
+        changed_runs = {
+            run_id
+            for id, receipt in valid.items()
+            for run_id, digest in receipt.runs.items()
+            if digests[id].get(run_id) != digest
         }
-        self._send_again(sources, runs, changed & runs.keys())
+        self._send_again(sources, runs, changed_runs & runs.keys())
         self._remove_outdated(settled)
         self._tally.logs += self._write(
             (self._build.writer(STATE), f"source:{id}", _Receipt(batch, generation, events, digests[id]))
@@ -73,20 +80,22 @@ class Sender:
         )
 
     def refill(self, sources: list[Source], parts: Collection[Part]) -> None:
+        """Sends all documents that those sources have in those indices."""
         self._send(sources, self._runs(sources), {source.source_id: 0 for source in sources}, parts.__contains__)
 
-    def _receipts(self, sources: list[Source], doubted: Collection[str]) -> dict[str, _Receipt]:
+    def _receipts(self, sources: list[Source], distrusted: Collection[str]) -> dict[str, _Receipt]:
         ids = [source.source_id for source in sources]
         found = self._build.client.mget(index=self._build.index(STATE), body={"ids": [f"source:{id}" for id in ids]})
         if failed := [document["error"] for document in found["docs"] if "error" in document]:
             check_permitted(f"POST /{self._build.index(STATE)}/_mget", failed[0])
             raise UnavailableError(f"cannot read the cursor: {describe(failed[0])}")
         return {
-            id: msgspec.convert({} if id in doubted else document.get("_source", {}), _Receipt)
+            id: msgspec.convert({} if id in distrusted else document.get("_source", {}), _Receipt)
             for id, document in zip(ids, found["docs"], strict=True)
         }
 
     def _runs(self, sources: list[Source]) -> dict[str, Json]:
+        """Returns the rows of those sources' runs, by id."""
         found = self._reader.rows(RUNS, {source.source_id: 0 for source in sources}, _days(sources).__contains__)
         return {run["run_id"]: run for _part, rows in _joined(RUNS, found) for run in plain_rows(RUNS, rows)}
 
@@ -104,12 +113,13 @@ class Sender:
     def _send(
         self, sources: list[Source], runs: dict[str, Json], first_seqs: dict[str, int], takes: Callable[[Part], bool]
     ) -> None:
+        """Writes the sources' documents into the indices for which `takes` is true, events from `first_seqs` on."""
         days, faults = _days(sources), self._faults(sources)
         for table in ENRICHED:
             wanted = {day for day in days if takes(part_of(table, day))}
             if table is EVENTS:
                 writes = self._event_writes(self._rows(table, first_seqs, wanted), runs)
-            elif table is RUNS:  # they are in hand
+            elif table is RUNS:  # they have been read already
                 writes = self._writes(
                     table, [(Part(table.name), map(dict, runs.values()))] if wanted else [], runs, faults
                 )
@@ -118,6 +128,7 @@ class Sender:
             self._tally.sent += self._write(writes)
 
     def _send_again(self, sources: list[Source], runs: dict[str, Json], run_ids: set[str]) -> None:
+        """Rewrites all events of those runs, since a field that they repeat from their run has changed."""
         if run_ids:
             of_runs = pc.field("run_id").isin(list(run_ids))
             found = self._rows(EVENTS, {runs[id]["source_id"]: 0 for id in run_ids}, _days(sources))
@@ -125,6 +136,7 @@ class Sender:
             self._tally.sent += self._write(self._event_writes(found, runs))
 
     def _rows(self, table: Table, first_seqs: dict[str, int], days: set[str]) -> Iterator[tuple[Part, pa.Table]]:
+        """Yields the rows to index, each piece with its index, which is created if need be."""
         cursor = self._lease.cursor
         since = cursor.events_since if table is EVENTS else ""
         below = pa.array(levels_below(cursor.level) if table is EVENTS else (), pa.string())
@@ -145,7 +157,10 @@ class Sender:
     def _writes(
         self, table: Table, found: Iterable[tuple[Part, Iterable[Json]]], runs: dict[str, Json], faults: Faults
     ) -> Iterator[Write]:
-        """An id is a place among the rows of a run. A source's rows are always sent together, so any order does."""
+        """Yields the writes of any table but events.
+
+        An id is a row's number within its run. A source's rows are always sent together, so any order does.
+        """
         places: Counter[tuple[str, str]] = Counter()
         for part, rows in found:
             alias = self._build.writer(part)
@@ -155,25 +170,26 @@ class Sender:
                 yield alias, f"{document['run_id']}:{table.name}:{places[key]}", document
 
     def _write(self, writes: Iterable[Write]) -> int:
-        return write_all(self._build.client, writes, self._reader.batch, self._tally, self._carry_on)
+        return write_all(self._build.client, writes, self._reader.batch, self._tally, self._check_stop)
 
     def _remove_outdated(self, settled: dict[str, int]) -> None:
+        """Deletes the sources' documents from earlier batches, except each one's events before `settled`."""
         self._build.refresh()
         ids, older = sorted(settled, key=settled.__getitem__), {"range": {"batch": {"lt": self._reader.batch}}}
         for start in range(0, len(ids), _SOURCES_PER_QUERY):
-            share = ids[start : start + _SOURCES_PER_QUERY]
+            partition = ids[start : start + _SOURCES_PER_QUERY]
             final = [
                 {"bool": {"filter": [{"term": {"source_id": id}}, {"range": {"seq": {"lt": settled[id]}}}]}}
-                for id in share
+                for id in partition
                 if settled[id]
             ]
             self._build.delete_documents(
-                {"bool": {"filter": [{"terms": {"source_id": share}}, older], "must_not": final}}
+                {"bool": {"filter": [{"terms": {"source_id": partition}}, older], "must_not": final}}
             )
 
 
 def _joined(table: Table, found: Iterable[tuple[str, pa.Table]]) -> Iterator[tuple[Part, pa.Table]]:
-    """Most files hold few rows, and each piece has a cost of its own."""
+    """Joins small pieces that go to one index. Most files hold few rows, and each piece has a fixed cost."""
     for part, of_part in groupby(found, lambda piece: part_of(table, piece[0])):
         pieces: list[pa.Table] = []
         count = 0
@@ -193,6 +209,7 @@ def _plain(table: Table, found: Iterable[tuple[Part, pa.Table]]) -> Iterator[tup
 
 
 def levels_below(floor: str) -> tuple[str, ...]:
+    """Returns the levels that are less severe than `floor`."""
     return LEVELS[: LEVELS.index(floor)]
 
 

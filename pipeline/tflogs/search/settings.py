@@ -12,6 +12,8 @@ LEVELS = ("TRACE", "DEBUG", "INFO", "WARN", "ERROR")
 
 @dataclass(frozen=True)
 class Cluster:
+    """The settings for one cluster. They are checked when it is made."""
+
     url: str
     user: str | None = None
     password: str | None = field(default=None, repr=False)

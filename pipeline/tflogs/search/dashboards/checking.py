@@ -14,12 +14,15 @@ from tflogs.search.settings import Cluster
 
 
 class Result(NamedTuple):
+    """What the check found for one panel."""
+
     panel: str
     rows: int | None  # in the period with which the dashboards open
     problem: str | None = None
 
 
 def check_panels(cluster: Cluster) -> list[Result]:
+    """Runs each panel's request over the period with which the dashboards open."""
     now = datetime.now(UTC)
     since, until = (time.isoformat(timespec="seconds") for time in (now - timedelta(days=DAYS_SHOWN), now))
     with connected(cluster) as client:
@@ -29,7 +32,7 @@ def check_panels(cluster: Cluster) -> list[Result]:
 
 
 def _check(client: OpenSearch, request: Request, capabilities: Json) -> Result:
-    """A search of no index, or of an unknown field, succeeds and finds nothing."""
+    """Checks one panel. Its indices and fields are checked first, since a search of missing ones just finds nothing."""
     if not capabilities["indices"]:
         return Result(request.panel, None, f"no index matches {request.indices}; `tflogs index` makes them")
     if problems := list(_field_problems(request, capabilities["fields"])):

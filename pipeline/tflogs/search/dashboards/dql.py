@@ -10,7 +10,10 @@ _NO_VALUES = ("and", "or", "not", "(", ")", ":", '"', "\\", "{", "}", "", *_RANG
 
 
 class Query:
-    """Raises ValueError for anything beyond that part."""
+    """A parsed query: `dsl` is its translation, and `fields` are those that it names.
+
+    The parser is a recursive descent over a stack of tokens. It raises ValueError for syntax that it does not know.
+    """
 
     def __init__(self, text: str) -> None:
         self.fields: set[str] = set()
@@ -19,6 +22,7 @@ class Query:
         self._expect("")
 
     def _takes(self, token: str) -> bool:
+        """Consumes the next token if it is this one, and tells whether it was."""
         if is_next := bool(self._tokens) and self._tokens[-1].lower() == token:
             self._tokens.pop()
         return is_next
@@ -28,18 +32,21 @@ class Query:
             raise ValueError(f"cannot translate the query {self._text!r}")
 
     def _any(self) -> Json:
+        """Parses clauses joined by `or`."""
         parts = [self._all()]
         while self._takes("or"):
             parts.append(self._all())
         return {"bool": {"should": parts, "minimum_should_match": 1}} if parts[1:] else parts[0]
 
     def _all(self) -> Json:
+        """Parses clauses joined by `and`."""
         parts = [self._one()]
         while self._takes("and"):
             parts.append(self._one())
         return {"bool": {"filter": parts}} if parts[1:] else parts[0]
 
     def _one(self) -> Json:
+        """Parses a negation, a group in brackets, a condition on a field, or free text."""
         if self._takes("not"):
             return {"bool": {"must_not": self._one()}}
         if self._takes("("):
@@ -59,6 +66,7 @@ class Query:
         return {"match_phrase" if is_phrase else "match": {field: value}}
 
     def _value(self) -> tuple[str, bool]:
+        """Parses a value, and also tells whether it was quoted."""
         token = self._tokens.pop()
         is_phrase = token.startswith('"')
         if token.lower() in _NO_VALUES or ("*" in token and not is_phrase):

@@ -47,6 +47,7 @@ def _object(kind: str, id: str, attributes: Json, references: list[Json]) -> Jso
 
 
 def _described(title: str, description: str = "", query: str = "", *, has_index: bool = False) -> Json:
+    """Returns the attributes that all panels and dashboards have."""
     source = {"query": {"language": "kuery", "query": query}, "filter": []}
     meta = {"searchSourceJSON": json.dumps(source | ({"indexRefName": _INDEX_REFERENCE} if has_index else {}))}
     return {"title": title, "description": description, "version": 1, "kibanaSavedObjectMeta": meta}
@@ -243,6 +244,7 @@ def _terms_params(number: int, terms: Terms, metrics: list[Metric]) -> Json:
 
 
 def _dashboard(prefix: str, dashboard: Dashboard) -> Json:
+    """Lays the panels out on the grid, row by row."""
     placed: list[Json] = []
     references, top = [], 0
     for height, panels in dashboard.rows:

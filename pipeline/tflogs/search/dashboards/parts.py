@@ -5,12 +5,16 @@ from typing import Literal, NamedTuple
 
 
 class Metric(NamedTuple):
+    """A figure that a chart computes for each bucket."""
+
     label: str
     type: Literal["count", "avg", "sum", "min", "max", "cardinality"] = "count"
     field: str | None = None
 
 
 class Terms(NamedTuple):
+    """A bucket for each value of a field."""
+
     label: str
     field: str
     size: int = 100
@@ -21,6 +25,8 @@ class Terms(NamedTuple):
 
 
 class Dates(NamedTuple):
+    """A bucket for each day or week."""
+
     label: str
     interval: Literal["d", "w"]
 
@@ -33,6 +39,8 @@ class Panel:
 
 @dataclass(frozen=True)
 class Chart(Panel):
+    """A visualization of aggregated documents. `query` is in the Dashboards Query Language."""
+
     type: Literal["table", "line", "histogram"]
     table: str
     query: str
@@ -42,7 +50,7 @@ class Chart(Panel):
 
 @dataclass(frozen=True)
 class Listing(Panel):
-    """A saved search."""
+    """A saved search, which lists documents. `columns` are separated by spaces."""
 
     table: str
     query: str
@@ -52,6 +60,8 @@ class Listing(Panel):
 
 @dataclass(frozen=True)
 class Controls(Panel):
+    """Menus that filter the whole dashboard."""
+
     table: str
     fields: dict[str, str]  # by label
 

@@ -21,6 +21,8 @@ _PARAMS = {
 
 @dataclass
 class Request:
+    """The search behind one panel, with what is needed to read its response."""
+
     panel: str
     indices: str
     body: Json
@@ -30,7 +32,7 @@ class Request:
     columns: list[str] = field(default_factory=list)
 
     def rows(self, response: Json) -> list[tuple[Any, ...]]:
-        """What the panel shows: buckets and then metrics, or the columns of a saved search."""
+        """Returns what the panel shows: buckets and then metrics, or the columns of a saved search."""
         if self.columns:
             return [tuple(map(hit["_source"].get, self.columns)) for hit in response["hits"]["hits"]]
         return list(self._rows(response["aggregations"], [agg for agg in self.aggs if agg["type"] not in _METRICS]))
@@ -46,7 +48,7 @@ class Request:
 
 
 def panel_requests(objects: Iterable[Json], since: str, until: str, search: str = "") -> Iterator[Request]:
-    """`search` is what the viewer has typed into the dashboard's search bar."""
+    """Yields each panel's request. `search` is what the viewer has typed into the dashboard's search bar."""
     objects = list(objects)
     patterns = {one["id"]: one["attributes"] for one in objects if one["type"] == "index-pattern"}
     for one in objects:
@@ -70,6 +72,7 @@ def panel_requests(objects: Iterable[Json], since: str, until: str, search: str 
 
 
 def _request(panel: str, pattern: Json, queries: list[Query], period: tuple[str, str], shown: Json) -> Request:
+    """Builds a request. `shown` has a visualization's `aggs`, or a saved search's `columns` and `sort`."""
     time_field, aggs, sort = pattern.get("timeFieldName"), shown.get("aggs", []), shown.get("sort", [])
     bounds = {"gte": period[0], "lte": period[1], "format": "strict_date_optional_time"}
     within = [{"range": {time_field: bounds}}] if time_field else []
@@ -93,7 +96,7 @@ def _request(panel: str, pattern: Json, queries: list[Query], period: tuple[str,
 
 
 def _nested(aggs: list[Json]) -> Json:
-    """Buckets nest in their order, and the metrics sit in the innermost."""
+    """Translates a visualization's aggregations. Buckets nest in their order, and the metrics sit in the innermost."""
     for agg in aggs:
         if agg["type"] not in _PARAMS or agg["params"].keys() - _PARAMS[agg["type"]] - _LABELS:
             raise ValueError(f"cannot translate the aggregation {agg}")
