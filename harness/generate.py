@@ -9,7 +9,7 @@ from tflogs.search import mappings, permissions
 from tflogs.search.dashboards.objects import ndjson
 
 ROOT = Path(__file__).parent.parent
-FOLDERS = ("schemas", "dashboards")
+FOLDERS = ("schemas", "dashboards", "deploy/opensearch")
 
 JSON_TYPES = {
     tables.KEYWORD: {"type": ["string", "null"]},

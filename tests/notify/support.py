@@ -9,7 +9,8 @@ from harness.synthetic import Run
 from tests.analysis.support import MONDAY, put
 from tflogs.notify.channels import Webhook
 from tflogs.notify.routes import Route
-from tflogs.notify.schedule import Plan, Schedule
+from tflogs.notify.schedule import Schedule
+from tflogs.notify.settings import NotifySettings
 from tflogs.store.delta import DeltaStore
 
 
@@ -32,7 +33,7 @@ class Chat:
 
     def schedule(self, channels=None, started_at=None, **plan):
         channels = channels or [Webhook(f"{self.url}/s3cret")]
-        plan = Plan(ZoneInfo("Europe/Berlin"), 0, time(8), 60, channels, self.routes, **plan)
+        plan = NotifySettings(ZoneInfo("Europe/Berlin"), 0, time(8), 60, channels, self.routes, **plan)
         return Schedule(DeltaStore.existing_or_new(self.store), plan, lambda: self.now, started_at)
 
     def after(self, wait=timedelta(minutes=1), **plan):

@@ -10,10 +10,10 @@ from harness.synthetic import Run
 from tests.analysis.support import MONDAY, put, runs_of
 from tests.notify.support import subjects
 from tests.support import ROOT, rows
-from tflogs.notify.alerts import Alert, Finding, Kind, messages
+from tflogs.notify.alerts import Alert, AlertFinding, Kind, messages
 from tflogs.notify.channels import Webhook
 from tflogs.notify.notices import decide
-from tflogs.notify.state import DEFAULT_CHANNELS, SharedState, State
+from tflogs.notify.state import DEFAULT_CHANNELS, NotifyState, SharedState
 from tflogs.store.delta import DeltaStore
 from tflogs.store.state import StateDocument
 from tflogs.text.links import Links
@@ -134,7 +134,7 @@ def test_an_upgrade_repeats_nothing_and_sends_what_was_waiting(chat):
     put(chat.store, runs_of("2.10.0", 100, ["newBug"] * 20, start=chat.now + timedelta(minutes=1), hours=10))
     stored = json.loads((ROOT / "tests/stores/schedule-format-1.json").read_text())
     stored["outbox"][0]["channel"] = Webhook(f"{chat.url}/s3cret").name
-    StateDocument(DeltaStore(chat.store), "schedule", State).update(lambda _: stored)
+    StateDocument(DeltaStore(chat.store), "schedule", NotifyState).update(lambda _: stored)
     assert [row["confidence"] for row in rows("advisories", "--store", chat.store)] == ["confirmed"]
     assert subjects(chat.after(timedelta(hours=12))) == ["tflogs: 1 provider regression and 1 new crash"]
     put(chat.store, runs_of("2.10.0", 10, ["newBug"] * 5, start=chat.now, hours=1))
@@ -144,7 +144,7 @@ def test_an_upgrade_repeats_nothing_and_sends_what_was_waiting(chat):
 
 
 def finding(kind=Kind.EARLY, key="corp/dns@1.1.0 crash", routed_to=(), **more):
-    return Finding(kind=kind, key=key, lines=[key], routed_to=frozenset(routed_to), title=key, **more)
+    return AlertFinding(kind=kind, key=key, lines=[key], routed_to=frozenset(routed_to), title=key, **more)
 
 
 def told(*checks):

@@ -13,7 +13,7 @@ import pytest
 from tests.search.support import Indices, crashed, erase, healthy, ingest
 from tests.support import ROOT, pick, query, rows, tflogs
 from tflogs.search import indexer, permissions
-from tflogs.search.audit import Comparison, compare
+from tflogs.search.audit import ClusterComparison, compare
 from tflogs.search.retention import drop_events
 
 AWARENESS = "cluster.routing.allocation.awareness"
@@ -135,7 +135,7 @@ def test_the_indices_of_release_0_1_open_whole(server, tmp_path):
         assert (indices.counts(), indices.documents("events")) == (before, events)
         assert all(".b1." in name for name in indices.names())
         indices.assert_in_sync()
-        assert compare(indices.folder, indices.cluster) == Comparison([])
+        assert compare(indices.folder, indices.cluster) == ClusterComparison([])
         assert all("failed" in run for run in indices.documents("runs"))
         assert not any(pick(rows("dashboards", "check", *indices.options), "problem"))
         assert indices.index() == 0

@@ -12,7 +12,7 @@ from tests.search.support import Arriving, crashed, erase, healthy, ingest
 from tests.support import COMMAND, query, tflogs
 from tests.support.written import record
 from tflogs.search import bulk, cursor, indexer, mappings, retries, sending
-from tflogs.search.client import UnavailableError
+from tflogs.search.client import ClusterUnavailableError
 from tflogs.search.following import IndexFollower
 from tflogs.search.indexer import Indexer
 from tflogs.search.settings import Cluster
@@ -96,9 +96,9 @@ def test_the_wait_starts_again_after_progress(monkeypatch):
         if len(done) < 5:
             done.append("an hour's work")
             clock.append(3600)
-        raise UnavailableError("crowded")
+        raise ClusterUnavailableError("crowded")
 
-    with pytest.raises(UnavailableError):
+    with pytest.raises(ClusterUnavailableError):
         retries.with_retries(attempt, 120, lambda: len(done))
     assert sum(clock) == 5 * 3600 + (1 + 2 + 4 + 8) + 120
 
@@ -109,7 +109,7 @@ def test_a_follower_backs_off_and_asks_s3_only_when_woken_or_after_a_while(store
     def catch_up(_indexer):
         tries.append(clock[0])
         if is_down[0]:
-            raise UnavailableError("down")
+            raise ClusterUnavailableError("down")
 
     def poll_until(end, woken_at=()):
         tries.clear()
@@ -168,10 +168,10 @@ def test_documents_that_meet_a_429_are_tried_again_alone(indices, store, monkeyp
     april, post, sizes = f"{indices.prefix}.events.b1.2026-04", bulk._post, []
     indices.client.indices.put_settings(index=april, body={"index.blocks.read_only_allow_delete": True})
 
-    def post_and_unblock(client, entries, tally):
+    def post_and_unblock(client, entries, stats):
         sizes.append(len(entries))
         try:
-            post(client, entries, tally)
+            post(client, entries, stats)
         finally:
             client.indices.put_settings(index=april, body={"index.blocks.read_only_allow_delete": None})
 

@@ -10,7 +10,7 @@ from tests.search.support import Arriving, crashed, erase, healthy, ingest, with
 from tests.support import pick, query, tflogs
 from tests.support.written import begin, exited, record, started, walk
 from tflogs.search import bulk, sending
-from tflogs.search.audit import Comparison, compare
+from tflogs.search.audit import ClusterComparison, compare
 from tflogs.search.retention import Dropped, drop_events
 from tflogs.store.commits import Change, Head
 from tflogs.store.delta import DataFile
@@ -23,7 +23,7 @@ def test_each_row_is_one_document_and_a_repeat_sends_nothing(fleet):
     assert all(fleet.counts().values())
     fleet.assert_in_sync()
     assert fleet.client.count(index="tflogs-*")["count"] == sum(fleet.counts().values()) + fleet.count("advisories")
-    assert compare(fleet.folder, fleet.cluster) == Comparison([])
+    assert compare(fleet.folder, fleet.cluster) == ClusterComparison([])
 
 
 def test_each_document_has_the_facts_of_its_run(fleet):
@@ -42,7 +42,7 @@ def test_replaced_rows_are_replaced_and_removed_rows_go(indices, store):
     ingest(store, healthy("other"))
     indices.index()
     tflogs("ingest", "-", "--store", store, stdin=log)
-    assert compare(indices.folder, indices.cluster) == Comparison([], logs_waiting=1)
+    assert compare(indices.folder, indices.cluster) == ClusterComparison([], logs_waiting=1)
     indices.index()
     indices.assert_in_sync()
     [crash] = indices.documents("crashes")
@@ -190,11 +190,11 @@ def test_a_level_floor_and_retention_last_through_later_turns_and_rebuilds(indic
         indices.index(*options)
         assert (indices.count("events"), indices.count("runs")) == (each, 5)
         assert not any("2026-01" in name for name in indices.names())
-        assert compare(indices.folder, indices.cluster) == Comparison([])
+        assert compare(indices.folder, indices.cluster) == ClusterComparison([])
     for file in Head(indices.folder).files(TABLES["events"]):
         Head(indices.folder).commit({"events": Change(remove=[file])})
     assert pick([one._asdict() for one in compare(indices.folder, indices.cluster).differences], "table") == ["events"]
-    assert compare(indices.folder, indices.cluster, events_since=date(2026, 2, 11)) == Comparison([])
+    assert compare(indices.folder, indices.cluster, events_since=date(2026, 2, 11)) == ClusterComparison([])
 
 
 @pytest.mark.usefixtures("both_versions")

@@ -17,7 +17,7 @@ from tflogs.text import printable
 
 if TYPE_CHECKING:
     from tflogs.doctor.diagnosis import Diagnosis
-    from tflogs.notify.schedule import Plan
+    from tflogs.notify.settings import NotifySettings
     from tflogs.search.settings import Cluster
 
 # The help lists these. It takes and validates the other settings of `run` and of the schedule too.
@@ -63,7 +63,7 @@ def doctor(
     /,
     output_format: str,
     cluster: "Cluster | None" = None,
-    plan: "Plan | None" = None,
+    plan: "NotifySettings | None" = None,
     no_messages: bool = False,
     **values: Any,
 ) -> None:
@@ -118,7 +118,9 @@ def _of_a_runner(settings: RunnerSettings) -> "Iterator[Diagnosis]":
     yield runner.check_log_level(os.environ)
 
 
-def _of_a_server(location: str | None, cluster: "Cluster | None", plan: "Plan", *, send: bool) -> "Iterator[Diagnosis]":
+def _of_a_server(
+    location: str | None, cluster: "Cluster | None", plan: "NotifySettings", *, send: bool
+) -> "Iterator[Diagnosis]":
     from tflogs.doctor.channels import channels_of, check_channels
     from tflogs.doctor.diagnosis import Diagnosis
     from tflogs.doctor.store import check_store, open_store

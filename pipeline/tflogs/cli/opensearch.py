@@ -91,20 +91,20 @@ def index(store: str, cluster: Cluster, rebuild: bool, wait: int, output_format:
     from tflogs.store.delta import DeltaStore
 
     indexer = Indexer(DeltaStore.existing(store), cluster)
-    tally = indexer.tally
+    stats = indexer.stats
     try:
-        with_retries(lambda: indexer.catch_up(rebuild=rebuild), wait, lambda: tally.logs)
+        with_retries(lambda: indexer.catch_up(rebuild=rebuild), wait, lambda: stats.logs)
     finally:
-        for rejection in tally.rejections:
+        for rejection in stats.rejections:
             note(f"tflogs: OpenSearch rejected the document {rejection.id}: {rejection.reason}")
     if output_format != "table":
-        figures = {"batch": indexer.indexed_batch, "sent": tally.sent, "rejected": tally.rejected}
+        figures = {"batch": indexer.indexed_batch, "sent": stats.sent, "rejected": stats.rejected}
         print_rows(pa.Table.from_pylist([figures]), output_format)
-    elif tally.rejected:
-        click.echo(f"Sent {counted(tally.sent, 'document')}; OpenSearch rejected {tally.rejected:,}.")
+    elif stats.rejected:
+        click.echo(f"Sent {counted(stats.sent, 'document')}; OpenSearch rejected {stats.rejected:,}.")
     else:
-        click.echo(f"Sent {counted(tally.sent, 'document')}. OpenSearch is in sync with the store.")
-    if tally.rejected:
+        click.echo(f"Sent {counted(stats.sent, 'document')}. OpenSearch is in sync with the store.")
+    if stats.rejected:
         raise SystemExit(1)
 
 

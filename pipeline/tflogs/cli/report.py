@@ -42,7 +42,7 @@ def report(
     Example:
       tflogs report --week 2026-W52 --timezone Europe/Berlin --out report
     """
-    from tflogs.analysis.report.documents import PAGE, Report
+    from tflogs.analysis.report.documents import PAGE, WeeklyReport
     from tflogs.analysis.report.figures import latest_week
     from tflogs.analysis.report.week import Week, parse_zone
     from tflogs.analysis.triage import Triage
@@ -55,7 +55,7 @@ def report(
     database = Database(opened)
     if week == "latest":
         chosen = latest_week(database, zone)
-    made = Report(database, chosen, Triage.of(opened, muted, tickets), links)
+    made = WeeklyReport(database, chosen, Triage.of(opened, muted, tickets), links)
     files = made.files()
     out.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():

@@ -2,9 +2,8 @@
 
 import functools
 import os
-import re
 from collections.abc import Callable
-from datetime import time, timedelta
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -17,14 +16,13 @@ from tflogs.cli.report import timezone
 from tflogs.cli.service import as_service
 from tflogs.cli.settings import LinesType, option
 from tflogs.cli.triage import triage_options
-from tflogs.errors import TflogsError, UsageError
+from tflogs.errors import TflogsError
 from tflogs.text import counted
 
 if TYPE_CHECKING:
     from tflogs.maintenance.jobs import JobSettings
-    from tflogs.notify.schedule import Plan
+    from tflogs.notify.settings import NotifySettings
 
-_DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _OPTIONS = (
     timezone,
     option(
@@ -101,7 +99,7 @@ def schedule_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_plan(**arguments: Any) -> None:
-        plan = _plan({name: arguments.pop(name) for name in _NAMES})
+        plan = _settings({name: arguments.pop(name) for name in _NAMES})
         command(**arguments, plan=plan)
 
     decorated: Callable[..., None] = with_plan
@@ -110,45 +108,20 @@ def schedule_options(command: Callable[..., None]) -> Callable[..., None]:
     return decorated
 
 
-def _route(number: int, text: str) -> tuple[dict[str, str], str]:
-    """The patterns by label, and the target. An error does not quote the text, since a webhook's URL is a secret."""
-    *labels, target = text.rsplit(maxsplit=1)
-    pairs = [tuple(map(str.strip, pair.partition("="))) for pair in "".join(labels).split(",")]
-    if not all(map(all, pairs)) or not re.match(r"https?://|[^/@]+@[^/@]+$", target):
-        raise UsageError(
-            f"--route number {number} is not like 'repository=acme/pay-* https://HOST/PATH' or "
-            "'team=payments,branch=main payments@example.com'"
-        )
-    patterns = {key: pattern for key, _, pattern in pairs}
-    if len(patterns) < len(pairs):
-        raise UsageError(f"--route number {number} names a label twice; give each pattern a route of its own")
-    return patterns, target
-
-
-def _plan(given: dict[str, Any]) -> "Plan":
+def _settings(given: dict[str, Any]) -> "NotifySettings":
     from tflogs.analysis.report.week import parse_zone
-    from tflogs.notify.channels import Channel, Mail, Webhook
-    from tflogs.notify.routes import Route
-    from tflogs.notify.schedule import Plan
+    from tflogs.notify.settings import MailAccount, NotifySettings, parse_recipients, parse_report_time
 
-    at = re.fullmatch(rf"({'|'.join(_DAYS)})[a-z]* +([01]?\d|2[0-3]):([0-5]\d)", given["report_at"].strip().lower())
-    if not at:
-        raise UsageError(f"--report-at {given['report_at']!r} is not like 'mon 08:00'")
-    routes = [_route(number, text) for number, text in enumerate(filter(str.strip, given["routes"]), 1)]
-    mail = given["smtp"], given["mail_from"], given["mail_to"] or any("://" not in target for _, target in routes)
-    if any(mail) and not all(mail):
-        raise UsageError("mail needs all of --smtp, --mail-from and a recipient, in --mail-to or --route")
-
-    def mail_to(address: str) -> Channel:
-        return Mail(given["smtp"], os.environ.get("TFLOGS_SMTP_PASSWORD"), given["mail_from"], address)
-
-    return Plan(
+    weekday, clock = parse_report_time(given["report_at"])
+    account = MailAccount(given["smtp"], os.environ.get("TFLOGS_SMTP_PASSWORD"), given["mail_from"])
+    channels, routes = parse_recipients(account, given["mail_to"], given["webhooks"], given["routes"])
+    return NotifySettings(
         zone=parse_zone(given["timezone"]),
-        weekday=_DAYS.index(at[1]),
-        clock=time(int(at[2]), int(at[3])),
+        weekday=weekday,
+        clock=clock,
         seconds_between_checks=given["alert_seconds"],
-        channels=[*map(mail_to, given["mail_to"]), *map(Webhook, given["webhooks"])],
-        routes=[Route(labels, Webhook(target) if "://" in target else mail_to(target)) for labels, target in routes],
+        channels=channels,
+        routes=routes,
         min_hang=timedelta(minutes=given["hang_minutes"]),
         report_url=given["report_url"],
         links=given["links"],
@@ -165,7 +138,7 @@ def _plan(given: dict[str, Any]) -> "Plan":
 @cluster_options(level=False, help="The cluster to prune and verify.")
 @chore_options
 @option("--once", is_flag=True, help="Do what is due and exit; with status 1 if a message is unsent or a job failed.")
-def schedule(store: str, once: bool, plan: "Plan", chores: "JobSettings", **_in_chores: object) -> None:
+def schedule(store: str, once: bool, plan: "NotifySettings", chores: "JobSettings", **_in_chores: object) -> None:
     """Send the weekly report and alerts of advisories, new crashes and stalled runs, and run upkeep.
 
     Each happens once, however many of these and of `tflogs serve` share the store.

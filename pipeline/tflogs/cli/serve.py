@@ -17,7 +17,7 @@ from tflogs.search.settings import Cluster
 
 if TYPE_CHECKING:
     from tflogs.maintenance.jobs import JobSettings
-    from tflogs.notify.schedule import Plan
+    from tflogs.notify.settings import NotifySettings
 
 
 def _tokens(_context: click.Context, _parameter: click.Parameter, values: tuple[str, ...]) -> list[str]:
@@ -76,7 +76,7 @@ def serve(
     idle_timeout: float,
     redaction: Redaction,
     cluster: Cluster | None,
-    plan: "Plan",
+    plan: "NotifySettings",
     chores: "JobSettings",
 ) -> None:
     """Receive logs from runners, enrich and index them as they come, and run the schedule.

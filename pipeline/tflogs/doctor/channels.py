@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from tflogs.doctor.diagnosis import Diagnosis, failed, passed, skipped, warning
 from tflogs.notify.channels import Channel, DeliveryError, Mail
-from tflogs.notify.schedule import Plan
+from tflogs.notify.settings import NotifySettings
 from tflogs.notify.state import Message
 
 _CHECK = "alerts"
@@ -22,12 +22,12 @@ _WEBHOOK_REMEDY = (
 )
 
 
-def channels_of(plan: Plan) -> list[Channel]:
+def channels_of(plan: NotifySettings) -> list[Channel]:
     """Returns the default channels and those of routes, each once."""
     return list({channel.name: channel for channel in (*plan.channels, *(one.channel for one in plan.routes))}.values())
 
 
-def check_channels(plan: Plan, *, send: bool) -> Iterator[Diagnosis]:
+def check_channels(plan: NotifySettings, *, send: bool) -> Iterator[Diagnosis]:
     if not (channels := channels_of(plan)):
         remedy = "Set TFLOGS_WEBHOOK, or TFLOGS_SMTP with TFLOGS_MAIL_FROM and TFLOGS_MAIL_TO."
         yield warning(_CHECK, "No channel is set, so alerts go only to the server's log.", remedy)

@@ -5,10 +5,10 @@ import opensearchpy
 from tflogs.doctor.diagnosis import Diagnosis, failed, passed, warning
 from tflogs.errors import TflogsError
 from tflogs.search.builds import find_builds, live_build
-from tflogs.search.client import RefusedError, connected
+from tflogs.search.client import ForbiddenError, connected
 from tflogs.search.cursor import read_cursor
 from tflogs.search.indexer import mismatch
-from tflogs.search.reading import Reader
+from tflogs.search.reading import SourceReader
 from tflogs.search.settings import Cluster
 from tflogs.store.delta import DeltaStore
 
@@ -24,7 +24,7 @@ def check_opensearch(cluster: Cluster, store: DeltaStore | None) -> Diagnosis:
         with connected(cluster) as client:
             build = live_build(find_builds(client, cluster.prefix))
             cursor = read_cursor(build) if build else None
-        reader = Reader(store) if store and cursor else None
+        reader = SourceReader(store) if store and cursor else None
     except TflogsError as error:
         return failed(_CHECK, f"{str(error).rstrip('.')}.", _remedy(error))
     if cursor is None:
@@ -46,6 +46,6 @@ def _remedy(error: TflogsError) -> str:
         return "Set TFLOGS_OPENSEARCH_CA to the cluster's authority, or write http:// if it has no TLS."
     if isinstance(cause, opensearchpy.AuthenticationException):
         return "Correct TFLOGS_OPENSEARCH_USER and TFLOGS_OPENSEARCH_PASSWORD, or on AWS set --opensearch-aws-region."
-    if isinstance(error, RefusedError):
+    if isinstance(error, ForbiddenError):
         return "Give this user the role in deploy/opensearch/tflogs_indexer.json."
     return "Check the address and the login in TFLOGS_OPENSEARCH and its companions, and that the cluster is up."

@@ -7,11 +7,11 @@ import xxhash
 from tflogs.analysis.advisories import wording
 from tflogs.analysis.advisories.assessment import Assessment
 from tflogs.analysis.triage import Triage, with_namespace_in
-from tflogs.notify.alerts import Finding, Kind
-from tflogs.notify.history import History
+from tflogs.notify.alerts import AlertFinding, Kind
+from tflogs.notify.history import HistoryCutoff
 from tflogs.notify.notices import is_announced
 from tflogs.notify.routes import Route, routed_channels
-from tflogs.notify.state import State, advisory_key
+from tflogs.notify.state import NotifyState, advisory_key
 from tflogs.store.query import Database, Period
 from tflogs.tables import Row
 from tflogs.text.links import Links
@@ -35,8 +35,13 @@ where r.repository is null and r.stack is null and r.seen_at between f.first_hit
 
 
 def advisories(
-    database: Database, state: State, history: History, triage: Triage, routes: Sequence[Route], links: Links | None
-) -> list[Finding]:
+    database: Database,
+    state: NotifyState,
+    history: HistoryCutoff,
+    triage: Triage,
+    routes: Sequence[Route],
+    links: Links | None,
+) -> list[AlertFinding]:
     """Returns a finding for each advisory that stands, and for the latest incident of each fault."""
     assessment = Assessment(database, Period(), triage)
     releases = {_key(row): row for row in assessment.advisories}
@@ -44,7 +49,7 @@ def advisories(
     channels = _routed_channels(database, routes, releases | incidents)
     old = _shown_by_history(database, state, history, triage, releases)
     findings = [
-        Finding(
+        AlertFinding(
             kind=_KINDS[row["confidence"]],
             key=key,
             lines=_lines(row),
@@ -57,7 +62,7 @@ def advisories(
         for key, row in releases.items()
     ]
     return findings + [
-        Finding(
+        AlertFinding(
             kind=Kind.INCIDENT,
             key=key,
             lines=[wording.incident(row), *wording.incident_details(row)],
@@ -83,7 +88,7 @@ def _incident_key(row: Row) -> str:
 
 
 def _shown_by_history(
-    database: Database, state: State, history: History, triage: Triage, releases: Mapping[str, Row]
+    database: Database, state: NotifyState, history: HistoryCutoff, triage: Triage, releases: Mapping[str, Row]
 ) -> set[str]:
     """Returns the keys of the unannounced advisories that the runs of history alone show with their confidence."""
     new = {key for key, row in releases.items() if not is_announced(_KINDS[row["confidence"]], state.notices.get(key))}

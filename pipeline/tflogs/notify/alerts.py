@@ -47,7 +47,7 @@ class Alert(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Finding:
+class AlertFinding:
     """Something that the store shows now. `notices.decide` works out who has yet to hear of it."""
 
     kind: Kind

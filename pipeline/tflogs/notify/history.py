@@ -7,7 +7,7 @@ runs. Any other run is history if it is dated over a day before the last check.
 
 from datetime import UTC, datetime, timedelta
 
-from tflogs.notify.state import State
+from tflogs.notify.state import NotifyState
 from tflogs.store.query import Database
 
 _BACKFILL = timedelta(hours=24)
@@ -26,13 +26,13 @@ where r.seen_at < $horizon and (is_wrapped or r.seen_at >= read_at - $backfill)
 """
 
 
-class History:
+class HistoryCutoff:
     """The line between history and news at one check.
 
     The runs dated before `horizon` are history, except the live ones among them, which are `late_live_runs`.
     """
 
-    def __init__(self, database: Database, state: State) -> None:
+    def __init__(self, database: Database, state: NotifyState) -> None:
         self.is_everything = state.checked_at is None  # before a store's first check
         self.horizon = state.checked_at - _BACKFILL if state.checked_at else _END_OF_TIME
         self.late_live_runs: dict[str, datetime] = {}

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from tflogs.analysis.crashes import CRASHES_WITH_NAMESPACE, crashes
 from tflogs.analysis.triage import Triage, split_namespace, with_namespace_in
-from tflogs.notify.alerts import Finding, Kind, job_lines
-from tflogs.notify.history import History
+from tflogs.notify.alerts import AlertFinding, Kind, job_lines
+from tflogs.notify.history import HistoryCutoff
 from tflogs.notify.routes import Route, routed_channels
-from tflogs.notify.state import State
+from tflogs.notify.state import NotifyState
 from tflogs.store.query import Database, Period
 from tflogs.tables import Row
 from tflogs.text import counted, listed, one_line
@@ -35,8 +35,13 @@ group by key
 
 
 def new_crashes(
-    database: Database, state: State, history: History, triage: Triage, routes: Sequence[Route], links: Links | None
-) -> list[Finding]:
+    database: Database,
+    state: NotifyState,
+    history: HistoryCutoff,
+    triage: Triage,
+    routes: Sequence[Route],
+    links: Links | None,
+) -> list[AlertFinding]:
     """Returns a finding for each unknown signature, and for each recent one, which may since have hit another team."""
     rows = {_key(row): row for row in crashes(database, Period(), triage).to_pylist()}
     known = _known(database, state, rows)
@@ -51,7 +56,7 @@ def new_crashes(
     details = database.read(_DETAILS, {**wanted, "horizon": history.horizon, "live": list(history.late_live_runs)})
     channels = routed_channels(database, routes, _WANTED, wanted)
     return [
-        Finding(
+        AlertFinding(
             kind=Kind.CRASH,
             key=detail["key"],
             lines=_lines(rows[detail["key"]], detail),
@@ -68,7 +73,7 @@ def _key(row: Row) -> str:
     return with_namespace_in(row["signature"], row["provider_namespace"])
 
 
-def _known(database: Database, state: State, rows: dict[str, Row]) -> set[str]:
+def _known(database: Database, state: NotifyState, rows: dict[str, Row]) -> set[str]:
     """Returns the keys of the known signatures. As with a mute, that covers later names, and only one provider."""
     silent = Triage.of(database.snapshot.folder, state.signatures)
     of_any_provider = {split_namespace(key)[0] for key in silent.muted}

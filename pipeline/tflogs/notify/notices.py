@@ -13,7 +13,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tflogs.analysis.triage import split_namespace
-from tflogs.notify.alerts import REMEMBERED, Alert, Finding, Kind
+from tflogs.notify.alerts import REMEMBERED, Alert, AlertFinding, Kind
 from tflogs.notify.state import DEFAULT_CHANNELS, Notice
 
 _ADVISORIES = (Kind.EARLY.name, Kind.CONFIRMED.name)
@@ -27,7 +27,7 @@ class Delivery(NamedTuple):
 
 
 def decide(
-    before: dict[str, Notice], findings: Sequence[Finding], now: datetime
+    before: dict[str, Notice], findings: Sequence[AlertFinding], now: datetime
 ) -> tuple[dict[str, Notice], list[Delivery]]:
     """Returns the notices to store, and the alerts to send. `findings` must have all advisories that stand."""
     standing = {finding.key for finding in findings}
@@ -58,7 +58,7 @@ def is_announced(finding_kind: Kind, notice: Notice | None) -> bool:
     return not (finding_kind is Kind.CONFIRMED and notice.kind == Kind.EARLY.name)
 
 
-def _notice(finding: Finding, old: Notice | None, now: datetime) -> tuple[Notice, frozenset[str]]:
+def _notice(finding: AlertFinding, old: Notice | None, now: datetime) -> tuple[Notice, frozenset[str]]:
     """Returns the finding's notice after this check, and the channels that hear of it now."""
     if old and finding.hits and old.last_hit_at and finding.hits[0] > old.last_hit_at:
         old = None  # the same fault has come again

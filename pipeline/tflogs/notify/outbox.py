@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tenacity import wait_exponential
 
 from tflogs.notify.channels import Channel, DeliveryError
-from tflogs.notify.state import Message, SharedState, State
+from tflogs.notify.state import Message, NotifyState, SharedState
 from tflogs.store.delta import DeltaStore
 from tflogs.text import one_line
 from tflogs.wire.backoff import delay_after
@@ -78,7 +78,7 @@ class Outbox:
     def _swap(self, old: Message, new: Message | None) -> bool:
         """Replaces or removes a message. Returns False if another replica has changed it since it was read."""
 
-        def change(state: State) -> State | None:
+        def change(state: NotifyState) -> NotifyState | None:
             if old not in state.outbox:
                 return None
             swapped = (new if message == old else message for message in state.outbox)

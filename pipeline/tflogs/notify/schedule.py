@@ -1,24 +1,20 @@
 """One round of alerts and reports. It works out from the shared state what is left to do, so any replica can run it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import UTC, datetime, time, timedelta
-from zoneinfo import ZoneInfo
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 
 from tflogs.analysis.report.week import Week
 from tflogs.analysis.triage import Triage
-from tflogs.notify.alerts import Finding, Kind, messages
-from tflogs.notify.channels import Channel
+from tflogs.notify.alerts import AlertFinding, Kind, messages
 from tflogs.notify.notices import Delivery, decide
 from tflogs.notify.outbox import Outbox, log
-from tflogs.notify.routes import Route
-from tflogs.notify.state import DEFAULT_CHANNELS, Message, SharedState, State
+from tflogs.notify.settings import NotifySettings
+from tflogs.notify.state import DEFAULT_CHANNELS, Message, NotifyState, SharedState
 from tflogs.store.commits import Snapshot
 from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database, Period
-from tflogs.text.links import Links
 
 REPORTS = "reports"
 _MAX_MISSED_WEEKS = 8
@@ -28,35 +24,22 @@ _HEARTBEAT = timedelta(hours=1)
 _REDELIVERY = timedelta(minutes=2)
 
 
-@dataclass(frozen=True)
-class Plan:
-    zone: ZoneInfo
-    weekday: int  # of the report, Monday being 0
-    clock: time
-    seconds_between_checks: float
-    channels: Sequence[Channel] = ()  # they get the report and every alert
-    routes: Sequence[Route] = ()
-    min_hang: timedelta = timedelta(minutes=15)
-    report_url: str | None = None
-    links: Links | None = None
-    muted: Sequence[str] = ()
-    tickets: Mapping[str, str] = field(default_factory=dict)
-
-
 class Schedule:
     """Makes the alerts and reports that are due, and sends them. Not for several threads at once."""
 
     def __init__(
         self,
         store: DeltaStore,
-        plan: Plan,
+        settings: NotifySettings,
         clock: Callable[[], datetime] = lambda: datetime.now(UTC),
         started_at: datetime | None = None,
     ) -> None:
         """`started_at` is the start of the service that this is part of."""
-        self._store, self._plan, self._clock, self._started_at = store, plan, clock, started_at
+        self._store, self._settings, self._clock, self._started_at = store, settings, clock, started_at
         self._state = SharedState(store)
-        self._outbox = Outbox(store, self._state, [*plan.channels, *(route.channel for route in plan.routes)], clock)
+        self._outbox = Outbox(
+            store, self._state, [*settings.channels, *(route.channel for route in settings.routes)], clock
+        )
         self._checked_batch: int | None = None
 
     def all(self) -> int:
@@ -75,9 +58,9 @@ class Schedule:
 
     def report(self) -> None:
         """Writes each weekly report that is due, and queues its message."""
-        now, plan = self._clock(), self._plan
-        this_week = Week.around(now, plan.zone)
-        is_past_report_time = now >= this_week.at(plan.weekday, plan.clock)
+        now, settings = self._clock(), self._settings
+        this_week = Week.around(now, settings.zone)
+        is_past_report_time = now >= this_week.at(settings.weekday, settings.clock)
         due = this_week - 1 if is_past_report_time else this_week - 2
         reported = self._state.read().reported
         if not reported:
@@ -101,7 +84,7 @@ class Schedule:
         batch, deliveries = database.snapshot.number, list[Delivery]()
         findings, is_complete = self._findings(database, known, now)
 
-        def note(state: State) -> State | None:
+        def note(state: NotifyState) -> NotifyState | None:
             deliveries.clear()
             if batch < (state.batch or 0) <= Snapshot(self._store).number:
                 return None  # another replica has judged later runs, and these findings would take its word back
@@ -121,22 +104,22 @@ class Schedule:
             log.warning("%s", "\n".join([subject, *lines]))
         self._checked_batch = batch if is_complete else None
 
-    def _findings(self, database: Database, state: State, now: datetime) -> tuple[list[Finding], bool]:
+    def _findings(self, database: Database, state: NotifyState, now: datetime) -> tuple[list[AlertFinding], bool]:
         """Returns all that the store shows, and False if some of it has to wait for a later check."""
         # These are imported late, so that a server starts quickly.
         from tflogs.notify.advisories import advisories
-        from tflogs.notify.history import History
+        from tflogs.notify.history import HistoryCutoff
         from tflogs.notify.new_crashes import new_crashes
         from tflogs.notify.stalled_runs import stalled_runs
 
-        plan, history, triage = self._plan, History(database, state), self._triage()
+        settings, history, triage = self._settings, HistoryCutoff(database, state), self._triage()
         stalled = stalled_runs(
-            database, now, plan.min_hang, plan.routes, plan.links, is_first_check=state.batch is None
+            database, now, settings.min_hang, settings.routes, settings.links, is_first_check=state.batch is None
         )
         certain = [finding for finding, since in stalled if finding.is_history or not self._may_have_missed(since, now)]
         findings = [
-            *advisories(database, state, history, triage, plan.routes, plan.links),
-            *new_crashes(database, state, history, triage, plan.routes, plan.links),
+            *advisories(database, state, history, triage, settings.routes, settings.links),
+            *new_crashes(database, state, history, triage, settings.routes, settings.links),
             *certain,
         ]
         return findings, len(certain) == len(stalled)
@@ -147,31 +130,31 @@ class Schedule:
 
     def _addressed(self, deliveries: list[Delivery]) -> Iterator[Message]:
         """Yields the messages for each channel."""
-        defaults = [channel.name for channel in self._plan.channels]
-        for name in dict.fromkeys([*defaults, *(route.channel.name for route in self._plan.routes)]):
+        defaults = [channel.name for channel in self._settings.channels]
+        for name in dict.fromkeys([*defaults, *(route.channel.name for route in self._settings.routes)]):
             # A default channel has heard all already, so a route to it adds nothing.
             audience = DEFAULT_CHANNELS if name in defaults else name
             for subject, lines in messages([one.alert for one in deliveries if audience in one.channels]):
                 yield self._outbox.addressed(name, subject, lines)
 
     def _report(self, week: Week) -> None:
-        from tflogs.analysis.report.documents import PAGE, Report  # late: pandas serves once a week
+        from tflogs.analysis.report.documents import PAGE, WeeklyReport  # late: pandas serves once a week
 
-        report = Report(Database(self._store), week, self._triage(), self._plan.links)
+        report = WeeklyReport(Database(self._store), week, self._triage(), self._settings.links)
         place = f"{REPORTS}/{week.name}"
         for name, content in report.files().items():
             self._store.write(f"{place}/{name}", content)
-        if self._plan.report_url:
-            link = f"{self._plan.report_url.rstrip('/')}/{week.name}/{PAGE}"
-        elif self._plan.links:
-            link = self._plan.links.report(week.name)
+        if self._settings.report_url:
+            link = f"{self._settings.report_url.rstrip('/')}/{week.name}/{PAGE}"
+        elif self._settings.links:
+            link = self._settings.links.report(week.name)
         else:
             link = f"{self._store.location}/{place}/{PAGE}"
         lines = [*report.lines(), f"Full report: {link}"]
-        names = dict.fromkeys(channel.name for channel in self._plan.channels)
+        names = dict.fromkeys(channel.name for channel in self._settings.channels)
         copies = [self._outbox.addressed(name, report.title, lines, f"{place}/{PAGE}") for name in names]
 
-        def note(state: State) -> State | None:
+        def note(state: NotifyState) -> NotifyState | None:
             is_done = state.reported and state.reported >= week.monday
             return None if is_done else replace(state, reported=week.monday, outbox=[*state.outbox, *copies])
 
@@ -179,8 +162,8 @@ class Schedule:
             log.info("wrote %s/%s/%s", self._store.location, place, PAGE)
 
     def _triage(self) -> Triage:
-        return Triage.of(self._store, self._plan.muted, self._plan.tickets)
+        return Triage.of(self._store, self._settings.muted, self._settings.tickets)
 
 
-def _is_stale(state: State, now: datetime) -> bool:
+def _is_stale(state: NotifyState, now: datetime) -> bool:
     return state.checked_at is None or now - state.checked_at >= _HEARTBEAT

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from tflogs.notify.alerts import REMEMBERED, Finding, Kind, job_lines
+from tflogs.notify.alerts import REMEMBERED, AlertFinding, Kind, job_lines
 from tflogs.notify.routes import Route, routed_channels
 from tflogs.store.query import Database
 from tflogs.tables import Row
@@ -92,7 +92,7 @@ def stalled_runs(
     links: Links | None,
     *,
     is_first_check: bool,
-) -> list[tuple[Finding, datetime]]:
+) -> list[tuple[AlertFinding, datetime]]:
     """Returns each finding with the time at which its log first arrived. No run hangs before it is `min_hang` old."""
     hanging, vanished = hanging_and_vanished(database, now, min_hang)
     if not (ids := [run["run_id"] for run in hanging + vanished]):
@@ -102,7 +102,7 @@ def stalled_runs(
     resources = {row["run_id"]: [f"Not finished: {listed(row['resources'])}"] for row in found}
     return [
         (
-            Finding(
+            AlertFinding(
                 kind=kind,
                 key=f"{kind.name.lower()} {run['run_id']}",
                 lines=[*words(run), *resources.get(run["run_id"], ()), *job_lines(run["run_id"], run["job_url"])],

@@ -45,7 +45,7 @@ def advisory_key(namespace: str | None, provider: str, version: str, symptom: st
     return with_namespace_in(f"{provider}@{version} {symptom}", namespace)
 
 
-class State(msgspec.Struct, frozen=True):
+class NotifyState(msgspec.Struct, frozen=True):
     """The document under `ledgers/schedule`."""
 
     format: int = FORMAT_VERSION
@@ -63,22 +63,22 @@ class SharedState:
 
     def __init__(self, store: DeltaStore) -> None:
         self._location = store.location
-        self._document = StateDocument(store, "schedule", State)
+        self._document = StateDocument(store, "schedule", NotifyState)
 
-    def read(self) -> State:
+    def read(self) -> NotifyState:
         return self._migrated(self._document.read())
 
-    def update(self, change: Callable[[State], State | None]) -> State | None:
+    def update(self, change: Callable[[NotifyState], NotifyState | None]) -> NotifyState | None:
         """Stores what `change` returns, unless that is None. It is called again if another replica was first."""
         return self._document.update(lambda state: change(self._migrated(state)))
 
-    def _migrated(self, state: State) -> State:
+    def _migrated(self, state: NotifyState) -> NotifyState:
         if state.format > FORMAT_VERSION:
             raise TflogsError(f"{self._location}: its schedule has format {state.format}; upgrade tflogs")
         return _from_format_1(state) if state.format == 1 else state
 
 
-def _from_format_1(state: State) -> State:
+def _from_format_1(state: NotifyState) -> NotifyState:
     """Migrates format 1, whose regressions become confirmed crash advisories that have been announced."""
     notices = {}
     for name in state.regressions:

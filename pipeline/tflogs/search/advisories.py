@@ -12,8 +12,8 @@ from tflogs.analysis.advisories import wording
 from tflogs.analysis.advisories.assessment import Assessment
 from tflogs.analysis.advisories.schemas import ADVISORIES as SCHEMA
 from tflogs.analysis.triage import Triage
-from tflogs.search.builds import Part
-from tflogs.search.bulk import Tally, write_all
+from tflogs.search.builds import IndexPart
+from tflogs.search.bulk import IndexStats, write_all
 from tflogs.search.client import Json
 from tflogs.search.cursor import Lease
 from tflogs.search.documents import plain_rows, release_fields
@@ -22,10 +22,10 @@ from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database, Period
 from tflogs.text.versions import version_number
 
-PART = Part(ADVISORIES.name)
+PART = IndexPart(ADVISORIES.name)
 
 
-def send_advisories(lease: Lease, store: DeltaStore, tally: Tally, check_stop: Callable[[], None]) -> None:
+def send_advisories(lease: Lease, store: DeltaStore, stats: IndexStats, check_stop: Callable[[], None]) -> None:
     """Makes the index equal to the advisories of the store's latest batch, and notes that batch in the cursor."""
     build, database = lease.build, Database(store)
     batch = database.snapshot.number
@@ -34,7 +34,7 @@ def send_advisories(lease: Lease, store: DeltaStore, tally: Tally, check_stop: C
         for document in _documents(Assessment(database, Period(), Triage()))
     }
     writes = ((build.writer(PART), id, document) for id, document in documents.items())
-    tally.sent += write_all(build.client, writes, batch, tally, check_stop)
+    stats.sent += write_all(build.client, writes, batch, stats, check_stop)
     build.refresh()
     not_newer = {"range": {"batch": {"lte": batch}}}
     build.delete_documents(

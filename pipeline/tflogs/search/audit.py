@@ -9,7 +9,7 @@ from tflogs.search.builds import find_builds, live_build, pattern
 from tflogs.search.client import Json, connected, whole
 from tflogs.search.cursor import Claimant, Cursor, read_cursor
 from tflogs.search.indexer import mismatch
-from tflogs.search.reading import Reader
+from tflogs.search.reading import SourceReader
 from tflogs.search.retries import with_retries
 from tflogs.search.sending import levels_below
 from tflogs.search.settings import Cluster
@@ -27,7 +27,7 @@ class Difference(NamedTuple):
     remedy: str  # the command that fixes it
 
 
-class Comparison(NamedTuple):
+class ClusterComparison(NamedTuple):
     differences: list[Difference]
     # Logs that changed since the indexer last ran. They are left out on both sides; `tflogs index` sends them.
     logs_waiting: int = 0
@@ -35,22 +35,24 @@ class Comparison(NamedTuple):
 
 def compare(
     store: DeltaStore, cluster: Cluster, *, events_since: date | None = None, wait_seconds: float = 60
-) -> Comparison:
+) -> ClusterComparison:
     """Counts each table's rows and documents, and returns where they differ.
 
     `events_since` leaves out earlier events, for a store that has pruned them while the cluster keeps them.
     """
     claimant, since = Claimant(), events_since.isoformat() if events_since else ""
 
-    def attempt() -> Comparison:
+    def attempt() -> ClusterComparison:
         with connected(cluster) as client:
             live = live_build(find_builds(client, cluster.prefix))
             if not live or not read_cursor(live):
-                return Comparison([Difference(None, "the cluster has no cursor: it is new or was wiped", _INDEX)])
+                return ClusterComparison(
+                    [Difference(None, "the cluster has no cursor: it is new or was wiped", _INDEX)]
+                )
             with claimant.lease(live) as lease:  # no indexer moves while both sides are counted
                 cursor = lease.cursor
-                if problem := mismatch(cursor, Reader(store)):
-                    return Comparison([Difference(None, problem, _REBUILD)])
+                if problem := mismatch(cursor, SourceReader(store)):
+                    return ClusterComparison([Difference(None, problem, _REBUILD)])
                 live.refresh()
                 lost = {part.table for part in cursor.refill | (cursor.parts - live.aliases.keys())}
                 return _compare(Database(store), client, cluster.prefix, cursor, since, lost)
@@ -60,7 +62,7 @@ def compare(
 
 def _compare(
     database: Database, client: OpenSearch, prefix: str, cursor: Cursor, since: str, lost: set[str]
-) -> Comparison:
+) -> ClusterComparison:
     later = f"select source_id from sources where batch > {cursor.batch}"
     waiting = database.read(later)["source_id"].to_pylist()
     differences = []
@@ -72,7 +74,7 @@ def _compare(
         if documents != rows:
             problem = f"{table.name} has {rows:,} rows in the store and {documents:,} documents in OpenSearch"
             differences.append(Difference(table.name, problem, _INDEX if table.name in lost else _REBUILD))
-    return Comparison(differences, len(waiting))
+    return ClusterComparison(differences, len(waiting))
 
 
 def _scope(table: Table, cursor: Cursor, since: str) -> tuple[str, list[Json]]:

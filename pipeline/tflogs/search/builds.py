@@ -26,22 +26,22 @@ _PLAUSIBLE = ("2015", "2050")
 _PERIOD_LENGTHS = {EVENTS.name: len("2026-03"), SPANS.name: len("2026")}
 
 
-class Part(NamedTuple):
+class IndexPart(NamedTuple):
     """One index of a build."""
 
     table: str
     period: str = ALL
 
 
-STATE = Part(mappings.STATE)
+STATE = IndexPart(mappings.STATE)
 # These exist from the start, so that each pattern matches an index.
-BASE_PARTS = frozenset(Part(table.name) for table in mappings.INDEXED)
+BASE_PARTS = frozenset(IndexPart(table.name) for table in mappings.INDEXED)
 
 
-def part_of(table: Table, day: str) -> Part:
+def part_of(table: Table, day: str) -> IndexPart:
     """Returns the index in which a row of that table and day belongs."""
     length = _PERIOD_LENGTHS.get(table.name)
-    return Part(table.name, day[:length] if length and _PLAUSIBLE[0] <= day < _PLAUSIBLE[1] else ALL)
+    return IndexPart(table.name, day[:length] if length and _PLAUSIBLE[0] <= day < _PLAUSIBLE[1] else ALL)
 
 
 def pattern(prefix: str, table: str) -> str:
@@ -56,7 +56,7 @@ class Build:
     client: OpenSearch
     prefix: str
     number: int
-    aliases: dict[Part, set[str]] = field(default_factory=dict)  # of each index that exists
+    aliases: dict[IndexPart, set[str]] = field(default_factory=dict)  # of each index that exists
 
     @property
     def is_live(self) -> bool:
@@ -77,17 +77,17 @@ class Build:
         """The pattern that matches all of its indices."""
         return f"{self.prefix}.*.b{self.number}.*"
 
-    def index(self, part: Part) -> str:
+    def index(self, part: IndexPart) -> str:
         return f"{self.prefix}.{part.table}.b{self.number}.{part.period}"
 
-    def writer(self, part: Part) -> str:
+    def writer(self, part: IndexPart) -> str:
         """Returns the alias through which that index is written."""
         return f"{self.index(part)}.w"
 
-    def _reader(self, part: Part) -> str:
+    def _reader(self, part: IndexPart) -> str:
         return f"{self.prefix}.live" if part == STATE else f"{self.prefix}-{part.table}"
 
-    def _all_aliases(self, part: Part) -> set[str]:
+    def _all_aliases(self, part: IndexPart) -> set[str]:
         return {self.writer(part), self._reader(part)}
 
     def reload(self) -> None:
@@ -95,7 +95,7 @@ class Build:
         found = [build for build in find_builds(self.client, self.prefix) if build.number == self.number]
         self.aliases = found[0].aliases if found else {}
 
-    def create(self, parts: set[Part]) -> None:
+    def create(self, parts: set[IndexPart]) -> None:
         """Creates those of the indices that are missing. In the live build, readers see them at once."""
         if not (missing := sorted(parts - self.aliases.keys())):
             return
@@ -125,7 +125,7 @@ class Build:
         self.client.indices.update_aliases(body={"actions": actions})
         self.aliases = wanted
 
-    def _retirement(self, part: Part) -> Json:
+    def _retirement(self, part: IndexPart) -> Json:
         """Returns the action that retires an index.
 
         One that is being read only loses its aliases, since a search under way would fail or miss its documents.
@@ -134,7 +134,7 @@ class Build:
             return {"remove": {"index": self.index(part), "aliases": sorted(self.aliases[part])}}
         return {"remove_index": {"index": self.index(part)}}
 
-    def delete(self, part: Part) -> None:
+    def delete(self, part: IndexPart) -> None:
         self.client.indices.delete(index=self.index(part), ignore_unavailable=True)
         del self.aliases[part]
 
@@ -155,7 +155,7 @@ def find_builds(client: OpenSearch, prefix: str) -> list[Build]:
     for index, found in client.indices.get_alias(index=f"{prefix}.*", expand_wildcards="all").items():
         if name := re.fullmatch(rf"{prefix}\.([a-z_]+)\.b(\d+)\.(all|[\d-]+)", index):
             build = builds.setdefault(int(name[2]), Build(client, prefix, int(name[2])))
-            build.aliases[Part(name[1], name[3])] = set(found["aliases"])
+            build.aliases[IndexPart(name[1], name[3])] = set(found["aliases"])
     return [builds[number] for number in sorted(builds)]
 
 

@@ -9,7 +9,7 @@ import msgspec
 from opensearchpy import OpenSearch, TransportError
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
-from tflogs.search.client import MAX_CAUSE_CHARS, Json, UnavailableError, check_permitted, describe
+from tflogs.search.client import MAX_CAUSE_CHARS, ClusterUnavailableError, Json, check_permitted, describe
 
 # Some managed clusters take no more than 10 MB.
 _REQUEST_BYTES = 2 << 20
@@ -31,7 +31,7 @@ class Rejection(NamedTuple):
 
 
 @dataclass
-class Tally:
+class IndexStats:
     """What an indexer has done since its start."""
 
     logs: int = 0  # done for good: a later try does not send them again
@@ -40,12 +40,12 @@ class Tally:
     rejections: list[Rejection] = field(default_factory=list)  # the first few since the list was emptied
 
 
-class _OverloadedError(UnavailableError):
+class _OverloadedError(ClusterUnavailableError):
     """OpenSearch answered 429, because its queue or its disk is full."""
 
 
 def write_all(
-    client: OpenSearch, writes: Iterable[Write], version: int, tally: Tally, check_stop: Callable[[], None]
+    client: OpenSearch, writes: Iterable[Write], version: int, stats: IndexStats, check_stop: Callable[[], None]
 ) -> int:
     """Writes the documents with that version, and returns how many there were.
 
@@ -61,7 +61,7 @@ def write_all(
     )
     for entries in _requests(writes, version):
         count += len(entries)
-        retrying(_post, client, entries, tally)
+        retrying(_post, client, entries, stats)
     return count
 
 
@@ -81,7 +81,7 @@ def _requests(writes: Iterable[Write], version: int) -> Iterator[list[bytes]]:
         yield entries
 
 
-def _post(client: OpenSearch, entries: list[bytes], tally: Tally) -> None:
+def _post(client: OpenSearch, entries: list[bytes], stats: IndexStats) -> None:
     """Sends one bulk request. If the cluster is overloaded, it raises and leaves in `entries` those to send again."""
     shown = "errors,items.*.status,items.*.error"
     try:
@@ -100,19 +100,19 @@ def _post(client: OpenSearch, entries: list[bytes], tally: Tally) -> None:
         check_permitted("POST /_bulk", item["index"]["error"])
         reason = describe(item["index"]["error"])[:MAX_CAUSE_CHARS]
         if status == 400 and not _FAULT_OF_THE_INDEX.match(reason):
-            _note_rejection(tally, entry, reason)
+            _note_rejection(stats, entry, reason)
             continue
         problem = f"OpenSearch takes no documents: HTTP {status}: {reason}"
         if status != 429:
-            raise UnavailableError(problem)
+            raise ClusterUnavailableError(problem)
         postponed.append(entry)
     if postponed:
         entries[:] = postponed
         raise _OverloadedError(problem)
 
 
-def _note_rejection(tally: Tally, entry: bytes, reason: str) -> None:
-    tally.rejected += 1
-    if len(tally.rejections) < _MAX_REJECTIONS_KEPT:
+def _note_rejection(stats: IndexStats, entry: bytes, reason: str) -> None:
+    stats.rejected += 1
+    if len(stats.rejections) < _MAX_REJECTIONS_KEPT:
         action = msgspec.json.decode(entry.partition(b"\n")[0])
-        tally.rejections.append(Rejection(action["index"]["_id"], reason))
+        stats.rejections.append(Rejection(action["index"]["_id"], reason))

@@ -26,11 +26,11 @@ _PASSING_STATUSES = (404, 408, 409, 429, 500, 502, 503, 504)
 logging.getLogger("opensearch").setLevel(logging.ERROR)
 
 
-class UnavailableError(TflogsError):
+class ClusterUnavailableError(TflogsError):
     """The cluster cannot take this now, and may later."""
 
 
-class RefusedError(TflogsError):
+class ForbiddenError(TflogsError):
     """The login lacks a permission. Waiting does not help."""
 
 
@@ -43,7 +43,7 @@ class _Transport(opensearchpy.Transport):
         except opensearchpy.AuthorizationException as error:
             if _is_blocked(error):
                 raise
-            raise RefusedError(refusal(f"{method} {unquote(url)}", _cause(error))) from error
+            raise ForbiddenError(refusal(f"{method} {unquote(url)}", _cause(error))) from error
 
 
 class _Serializer(opensearchpy.JSONSerializer):
@@ -80,8 +80,8 @@ def connected(cluster: Cluster) -> Iterator[OpenSearch]:
         yield client
     except opensearchpy.TransportError as error:
         raise _explained(cluster, error) from error
-    except RefusedError as error:
-        raise RefusedError(f"{cluster.url}: {error}") from error
+    except ForbiddenError as error:
+        raise ForbiddenError(f"{cluster.url}: {error}") from error
     except opensearchpy.SerializationError as error:
         raise TflogsError(f"{cluster.url}: the answer is no JSON; check the URL") from error
     finally:
@@ -113,10 +113,10 @@ def _explained(cluster: Cluster, error: opensearchpy.TransportError) -> TflogsEr
     if isinstance(error, opensearchpy.SSLError):
         return TflogsError(f"{cluster.url}: TLS failed: {error.error}")
     if isinstance(error, opensearchpy.ConnectionError):
-        return UnavailableError(f"{cluster.url}: no answer: {error.error}")
+        return ClusterUnavailableError(f"{cluster.url}: no answer: {error.error}")
     message = f"{cluster.url}: HTTP {error.status_code}: {_cause(error)}"
     if error.status_code in _PASSING_STATUSES or _is_blocked(error):
-        return UnavailableError(message)
+        return ClusterUnavailableError(message)
     return TflogsError(message)
 
 
@@ -133,7 +133,7 @@ def _is_blocked(error: opensearchpy.TransportError) -> bool:
 def check_permitted(request: str, error: Any) -> None:
     """Raises if an error within a successful answer, as for one item of a bulk request, is a refusal."""
     if isinstance(error, dict) and error.get("type") == "security_exception":
-        raise RefusedError(refusal(request, describe(error)[:MAX_CAUSE_CHARS]))
+        raise ForbiddenError(refusal(request, describe(error)[:MAX_CAUSE_CHARS]))
 
 
 def describe(error: Any) -> str:
@@ -149,7 +149,7 @@ def whole(response: Json, request: str = "A request") -> Json:
     if failures := response.get("failures") or response.get("_shards", {}).get("failures"):
         cause = failures[0].get("reason") or failures[0].get("cause")
         check_permitted(request, cause)
-        raise UnavailableError(f"a shard failed: {describe(cause)}")
+        raise ClusterUnavailableError(f"a shard failed: {describe(cause)}")
     if response.get("timed_out") or response.get("_shards", {}).get("failed"):
-        raise UnavailableError("some shards did not answer")
+        raise ClusterUnavailableError("some shards did not answer")
     return response

@@ -15,8 +15,8 @@ import msgspec
 from opensearchpy import ConflictError, OpenSearchException
 
 from tflogs.errors import TflogsError
-from tflogs.search.builds import STATE, Build, Part
-from tflogs.search.client import UnavailableError
+from tflogs.search.builds import STATE, Build, IndexPart
+from tflogs.search.client import ClusterUnavailableError
 
 FORMAT_VERSION = 1
 # A lease that has not been renewed for so long can be taken over. The waiting side times it, so clocks need not agree.
@@ -33,8 +33,8 @@ class Cursor(msgspec.Struct, frozen=True, kw_only=True):
     batch: int = 0  # all up to this batch is indexed
     witness: tuple[str, int] | None = None  # a source and its batch; a store that lacks it has another history
     events_since: str = ""  # earlier days were dropped on purpose
-    parts: frozenset[Part] = frozenset()  # the indices that must exist
-    refill: frozenset[Part] = frozenset()  # the indices whose documents must all be sent again
+    parts: frozenset[IndexPart] = frozenset()  # the indices that must exist
+    refill: frozenset[IndexPart] = frozenset()  # the indices whose documents must all be sent again
     namespaces: dict[str, str] = {}  # by provider, the one given to rows that show none
     mappings: str = ""  # a digest of those that the indices have
     assessed_batch: int | None = None  # the advisories are those of this batch
@@ -42,7 +42,7 @@ class Cursor(msgspec.Struct, frozen=True, kw_only=True):
     takeovers: int = 0  # how often a lease has expired
 
 
-class BusyError(UnavailableError):
+class BusyError(ClusterUnavailableError):
     """Another indexer is at work on the build."""
 
 
@@ -134,7 +134,7 @@ class Claimant:
     def _acquire(self, build: Build) -> Lease:
         stored = _read(build)
         if stored is None:
-            raise UnavailableError("the cursor has gone from the cluster")
+            raise ClusterUnavailableError("the cursor has gone from the cluster")
         is_held = stored.cursor.holder not in (None, self._name)
         if not is_held or self._has_expired(build, stored):
             cursor = msgspec.structs.replace(

@@ -81,11 +81,11 @@ class IndexFollower:
     def _new_status(self, error: str | None) -> IndexStatus:
         if self._indexer is None:
             return IndexStatus(error=error)
-        tally = self._indexer.tally
-        for rejection in tally.rejections:
+        stats = self._indexer.stats
+        for rejection in stats.rejections:
             logger.error("OpenSearch rejected the document %s: %r", *rejection)
-        tally.rejections.clear()
+        stats.rejections.clear()
         behind = self.status.batches_behind
         with suppress(Exception):  # a store that cannot be read fails the next poll, which reports it
             behind = self._indexer.batches_behind(refresh=error is not None)
-        return IndexStatus(behind, tally.sent, tally.rejected, error)
+        return IndexStatus(behind, stats.sent, stats.rejected, error)

@@ -16,14 +16,14 @@ from opensearchpy import OpenSearch
 
 from tflogs.errors import TflogsError, UsageError
 from tflogs.search import advisories
-from tflogs.search.builds import BASE_PARTS, STATE, Build, Part, find_builds, live_build, part_of
-from tflogs.search.bulk import Tally
-from tflogs.search.client import UnavailableError, connected
+from tflogs.search.builds import BASE_PARTS, STATE, Build, IndexPart, find_builds, live_build, part_of
+from tflogs.search.bulk import IndexStats
+from tflogs.search.client import ClusterUnavailableError, connected
 from tflogs.search.cursor import Claimant, Cursor, Lease, create_cursor, read_cursor
 from tflogs.search.mappings import INDEXED, mapping
-from tflogs.search.reading import Reader, Source
+from tflogs.search.reading import IndexedSource, SourceReader
 from tflogs.search.retention import apply_retention
-from tflogs.search.sending import Sender
+from tflogs.search.sending import DocumentSender
 from tflogs.search.settings import LEVELS, Cluster
 from tflogs.store.delta import DeltaStore
 from tflogs.tables import CRASHES, ERRORS, PLUGINS, PROVIDER_RUNS, RUNS, TABLES
@@ -34,12 +34,12 @@ logger = logging.getLogger(__name__)
 SOURCES_AT_ONCE, EVENTS_AT_ONCE = 1000, 200_000
 SECONDS_FOR_LAST_SEARCHES = 30.0  # as long as Dashboards waits for one
 _MAPPINGS = xxhash.xxh3_64_hexdigest(msgspec.json.encode(list(map(mapping, INDEXED))))
-_WITH_NAMESPACES = {Part(PROVIDER_RUNS.name), Part(CRASHES.name)}
+_WITH_NAMESPACES = {IndexPart(PROVIDER_RUNS.name), IndexPart(CRASHES.name)}
 # These are sent again when a later release adds fields. Events and spans are too many, and wait for a rebuild.
-_SMALL_PARTS = {Part(table.name) for table in (RUNS, PROVIDER_RUNS, CRASHES, ERRORS, PLUGINS)}
+_SMALL_PARTS = {IndexPart(table.name) for table in (RUNS, PROVIDER_RUNS, CRASHES, ERRORS, PLUGINS)}
 
 
-class StoppedError(UnavailableError):
+class StoppedError(ClusterUnavailableError):
     """The caller asked the indexer to stop."""
 
 
@@ -51,10 +51,10 @@ class Indexer:
     ) -> None:
         """Advisories are computed from all runs, so that is done at most once in `assess_every` seconds."""
         self._store, self._assess_every, self._assess_at = store, assess_every, time.monotonic()
-        self.tally = Tally()
+        self.stats = IndexStats()
         self.indexed_batch = 0  # as the live build last showed it
         self._cluster, self._stop = cluster, stop or threading.Event()
-        self._reader, self._claimant = Reader(store), Claimant()
+        self._reader, self._claimant = SourceReader(store), Claimant()
         self._store_id = self._reader.store_id()
         self._has_checked_history = False
         # For each build: the sources in flight, and the cursor's count of takeovers when they were begun.
@@ -149,16 +149,16 @@ class Indexer:
         """Brings one build up to the store's latest batch."""
         self._reader.advance()
         self._prepare(lease)
-        sender = Sender(lease, self._reader, self.tally, lambda: self._check_stop(lease))
+        sender = DocumentSender(lease, self._reader, self.stats, lambda: self._check_stop(lease))
         self._send_changes(lease, sender)
         if lease.cursor.refill:
             self._refill(lease, sender)
         self._in_flight.pop(lease.build.number, None)
         if self._must_assess(lease.cursor):
-            advisories.send_advisories(lease, self._store, self.tally, lambda: self._check_stop(lease))
+            advisories.send_advisories(lease, self._store, self.stats, lambda: self._check_stop(lease))
             self._assess_at = time.monotonic() + self._assess_every
 
-    def _send_changes(self, lease: Lease, sender: Sender) -> None:
+    def _send_changes(self, lease: Lease, sender: DocumentSender) -> None:
         """Sends the sources that changed after the cursor's batch, and moves the cursor."""
         in_flight, takeovers = self._in_flight.get(lease.build.number, (set(), 0))
         distrusted = in_flight if takeovers != lease.cursor.takeovers else set()
@@ -173,7 +173,7 @@ class Indexer:
         if lease.build.is_live:
             self.indexed_batch = self._reader.batch
 
-    def _refill(self, lease: Lease, sender: Sender) -> None:
+    def _refill(self, lease: Lease, sender: DocumentSender) -> None:
         """Sends all documents of the indices that the cursor lists under `refill`."""
         parts = lease.cursor.refill
         tables = [TABLES[name] for name in {part.table for part in parts}]
@@ -194,7 +194,7 @@ class Indexer:
             return True
         return cursor.assessed_batch < self._reader.batch and time.monotonic() >= self._assess_at
 
-    def _note_in_flight(self, lease: Lease, partition: list[Source], distrusted: set[str]) -> None:
+    def _note_in_flight(self, lease: Lease, partition: list[IndexedSource], distrusted: set[str]) -> None:
         """Remembers the sources that are about to be written, in case the lease is lost meanwhile."""
         # No cursor has -1 takeovers, so distrusted sources stay so until all is sent.
         takeovers = -1 if distrusted else lease.cursor.takeovers
@@ -230,7 +230,7 @@ class Indexer:
             raise StoppedError("stopped")
 
 
-def mismatch(cursor: Cursor, reader: Reader) -> str | None:
+def mismatch(cursor: Cursor, reader: SourceReader) -> str | None:
     """Returns why the cursor cannot be followed in this store, or None if it can.
 
     The reader must have advanced since the cursor was read.
@@ -244,9 +244,9 @@ def mismatch(cursor: Cursor, reader: Reader) -> str | None:
     return None
 
 
-def _partitions(sources: list[Source]) -> Iterator[list[Source]]:
+def _partitions(sources: list[IndexedSource]) -> Iterator[list[IndexedSource]]:
     """Splits the sources into groups that are each sent, and receipted, together."""
-    partition: list[Source] = []
+    partition: list[IndexedSource] = []
     events = 0
     for source in sources:
         partition.append(source)

@@ -26,7 +26,7 @@ _FEW_ROWS = 2000
 _Contents = dict[str, int]  # the sources in a row group; for events, with their last `seq` there
 
 
-class Source(NamedTuple):
+class IndexedSource(NamedTuple):
     """The columns of `sources` that tell what has changed."""
 
     source_id: str
@@ -36,7 +36,7 @@ class Source(NamedTuple):
     days: list[str]
 
 
-class Reader:
+class SourceReader:
     """Reads one snapshot of a store at a time."""
 
     def __init__(self, store: DeltaStore) -> None:
@@ -56,14 +56,14 @@ class Reader:
         """Returns the store's id, which stays when it is moved or restored."""
         return str(self._store.delta(RUNS.name).metadata().id)
 
-    def sources(self, after: int, also: Collection[str] = ()) -> list[Source]:
+    def sources(self, after: int, also: Collection[str] = ()) -> list[IndexedSource]:
         """Returns the sources that a later batch changed, and those named. Sources that share files are adjacent."""
         wanted = (pc.field("batch") > after) | pc.field("source_id").isin(pa.array(also, pa.string()))
         found = [
-            Source(**row)
+            IndexedSource(**row)
             for file in self._files(SOURCES)
             if also or self._last_batch(file) > after
-            for row in self._columns(SOURCES, file, *Source._fields).filter(wanted).to_pylist()
+            for row in self._columns(SOURCES, file, *IndexedSource._fields).filter(wanted).to_pylist()
         ]
         return sorted(found, key=lambda source: (source.days, source.batch))
 

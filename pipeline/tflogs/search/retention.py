@@ -3,7 +3,7 @@
 from datetime import date
 from typing import NamedTuple
 
-from tflogs.search.builds import ALL, Build, Part, find_builds, live_build
+from tflogs.search.builds import ALL, Build, IndexPart, find_builds, live_build
 from tflogs.search.client import Json, connected, whole
 from tflogs.search.cursor import Claimant, Lease
 from tflogs.search.retries import with_retries
@@ -53,11 +53,11 @@ def apply_retention(lease: Lease, day: str) -> None:
     build.delete_documents(_before(day), EVENTS.name)
 
 
-def _is_expired(part: Part, day: str) -> bool:
+def _is_expired(part: IndexPart, day: str) -> bool:
     return part.table == EVENTS.name and part.period != ALL and part.period < day[: len(part.period)]
 
 
-def _expired(build: Build, day: str) -> list[Part]:
+def _expired(build: Build, day: str) -> list[IndexPart]:
     return [part for part in build.aliases if _is_expired(part, day)]
 
 

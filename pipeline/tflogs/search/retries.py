@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_exponential, wait_fixed
 
-from tflogs.search.client import UnavailableError
+from tflogs.search.client import ClusterUnavailableError
 from tflogs.search.cursor import BusyError
 
 T = TypeVar("T")
@@ -42,7 +42,7 @@ def with_retries(attempt: Callable[[], T], timeout: float, progress: Callable[[]
         retry=retry_if_exception_type(BusyError), wait=wait_fixed(_LEASE_POLL_SECONDS), before_sleep=on_busy
     )
     until_available = Retrying(
-        retry=retry_if_exception_type(UnavailableError),
+        retry=retry_if_exception_type(ClusterUnavailableError),
         wait=BACKOFF,
         stop=is_out_of_time,
         sleep=time.sleep,

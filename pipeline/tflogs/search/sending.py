@@ -16,12 +16,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from tflogs.search.builds import STATE, Part, part_of
-from tflogs.search.bulk import Tally, Write, write_all
-from tflogs.search.client import Json, UnavailableError, check_permitted, describe
+from tflogs.search.builds import STATE, IndexPart, part_of
+from tflogs.search.bulk import IndexStats, Write, write_all
+from tflogs.search.client import ClusterUnavailableError, Json, check_permitted, describe
 from tflogs.search.cursor import Lease
 from tflogs.search.documents import Faults, documents, event_documents, plain_rows, run_fields
-from tflogs.search.reading import Reader, Source
+from tflogs.search.reading import IndexedSource, SourceReader
 from tflogs.search.settings import LEVELS
 from tflogs.tables import CRASHES, ENRICHED, ERRORS, EVENTS, RUNS, Table
 
@@ -40,15 +40,15 @@ class _Receipt(msgspec.Struct, frozen=True):
     runs: dict[str, str] = {}
 
 
-class Sender:
+class DocumentSender:
     """Writes and deletes the documents of sources, under one lease."""
 
-    def __init__(self, lease: Lease, reader: Reader, tally: Tally, check_stop: Callable[[], None]) -> None:
+    def __init__(self, lease: Lease, reader: SourceReader, stats: IndexStats, check_stop: Callable[[], None]) -> None:
         """`check_stop` is called before each write, and may raise."""
         self._lease, self._build, self._reader = lease, lease.build, reader
-        self._tally, self._check_stop = tally, check_stop
+        self._stats, self._check_stop = stats, check_stop
 
-    def update(self, sources: list[Source], distrusted: Collection[str]) -> None:
+    def update(self, sources: list[IndexedSource], distrusted: Collection[str]) -> None:
         """Sends what those sources' receipts lack. The receipts of the `distrusted` sources are ignored."""
         receipts = self._receipts(sources, distrusted)
         sources = [source for source in sources if receipts[source.source_id].batch < source.batch]
@@ -74,32 +74,32 @@ class Sender:
         }
         self._send_again(sources, runs, changed_runs & runs.keys())
         self._remove_outdated(settled)
-        self._tally.logs += self._write(
+        self._stats.logs += self._write(
             (self._build.writer(STATE), f"source:{id}", _Receipt(batch, generation, events, digests[id]))
             for id, batch, generation, events, _days in sources
         )
 
-    def refill(self, sources: list[Source], parts: Collection[Part]) -> None:
+    def refill(self, sources: list[IndexedSource], parts: Collection[IndexPart]) -> None:
         """Sends all documents that those sources have in those indices."""
         self._send(sources, self._runs(sources), {source.source_id: 0 for source in sources}, parts.__contains__)
 
-    def _receipts(self, sources: list[Source], distrusted: Collection[str]) -> dict[str, _Receipt]:
+    def _receipts(self, sources: list[IndexedSource], distrusted: Collection[str]) -> dict[str, _Receipt]:
         ids = [source.source_id for source in sources]
         found = self._build.client.mget(index=self._build.index(STATE), body={"ids": [f"source:{id}" for id in ids]})
         if failed := [document["error"] for document in found["docs"] if "error" in document]:
             check_permitted(f"POST /{self._build.index(STATE)}/_mget", failed[0])
-            raise UnavailableError(f"cannot read the cursor: {describe(failed[0])}")
+            raise ClusterUnavailableError(f"cannot read the cursor: {describe(failed[0])}")
         return {
             id: msgspec.convert({} if id in distrusted else document.get("_source", {}), _Receipt)
             for id, document in zip(ids, found["docs"], strict=True)
         }
 
-    def _runs(self, sources: list[Source]) -> dict[str, Json]:
+    def _runs(self, sources: list[IndexedSource]) -> dict[str, Json]:
         """Returns the rows of those sources' runs, by id."""
         found = self._reader.rows(RUNS, {source.source_id: 0 for source in sources}, _days(sources).__contains__)
         return {run["run_id"]: run for _part, rows in _joined(RUNS, found) for run in plain_rows(RUNS, rows)}
 
-    def _faults(self, sources: list[Source]) -> Faults:
+    def _faults(self, sources: list[IndexedSource]) -> Faults:
         def values(table: Table, *columns: str) -> Iterator[tuple[Any, ...]]:
             found = self._reader.rows(table, {source.source_id: 0 for source in sources}, _days(sources).__contains__)
             for _day, rows in found:
@@ -111,7 +111,11 @@ class Sender:
         )
 
     def _send(
-        self, sources: list[Source], runs: dict[str, Json], first_seqs: dict[str, int], takes: Callable[[Part], bool]
+        self,
+        sources: list[IndexedSource],
+        runs: dict[str, Json],
+        first_seqs: dict[str, int],
+        takes: Callable[[IndexPart], bool],
     ) -> None:
         """Writes the sources' documents into the indices for which `takes` is true, events from `first_seqs` on."""
         days, faults = _days(sources), self._faults(sources)
@@ -121,21 +125,21 @@ class Sender:
                 writes = self._event_writes(self._rows(table, first_seqs, wanted), runs)
             elif table is RUNS:  # they have been read already
                 writes = self._writes(
-                    table, [(Part(table.name), map(dict, runs.values()))] if wanted else [], runs, faults
+                    table, [(IndexPart(table.name), map(dict, runs.values()))] if wanted else [], runs, faults
                 )
             else:
                 writes = self._writes(table, _plain(table, self._rows(table, first_seqs, wanted)), runs, faults)
-            self._tally.sent += self._write(writes)
+            self._stats.sent += self._write(writes)
 
-    def _send_again(self, sources: list[Source], runs: dict[str, Json], run_ids: set[str]) -> None:
+    def _send_again(self, sources: list[IndexedSource], runs: dict[str, Json], run_ids: set[str]) -> None:
         """Rewrites all events of those runs, since a field that they repeat from their run has changed."""
         if run_ids:
             of_runs = pc.field("run_id").isin(list(run_ids))
             found = self._rows(EVENTS, {runs[id]["source_id"]: 0 for id in run_ids}, _days(sources))
             found = ((part, rows.filter(of_runs)) for part, rows in found)
-            self._tally.sent += self._write(self._event_writes(found, runs))
+            self._stats.sent += self._write(self._event_writes(found, runs))
 
-    def _rows(self, table: Table, first_seqs: dict[str, int], days: set[str]) -> Iterator[tuple[Part, pa.Table]]:
+    def _rows(self, table: Table, first_seqs: dict[str, int], days: set[str]) -> Iterator[tuple[IndexPart, pa.Table]]:
         """Yields the rows to index, each piece with its index, which is created if need be."""
         cursor = self._lease.cursor
         since = cursor.events_since if table is EVENTS else ""
@@ -148,14 +152,14 @@ class Sender:
                 self._lease.update(parts=self._lease.cursor.parts | {part})
             yield part, kept
 
-    def _event_writes(self, found: Iterable[tuple[Part, pa.Table]], runs: dict[str, Json]) -> Iterator[Write]:
+    def _event_writes(self, found: Iterable[tuple[IndexPart, pa.Table]], runs: dict[str, Json]) -> Iterator[Write]:
         for part, rows in found:
             alias = self._build.writer(part)
             for event in event_documents(rows, runs, self._reader.batch):
                 yield alias, f"{event.source_id}:{event.seq}", event
 
     def _writes(
-        self, table: Table, found: Iterable[tuple[Part, Iterable[Json]]], runs: dict[str, Json], faults: Faults
+        self, table: Table, found: Iterable[tuple[IndexPart, Iterable[Json]]], runs: dict[str, Json], faults: Faults
     ) -> Iterator[Write]:
         """Yields the writes of any table but events.
 
@@ -170,7 +174,7 @@ class Sender:
                 yield alias, f"{document['run_id']}:{table.name}:{places[key]}", document
 
     def _write(self, writes: Iterable[Write]) -> int:
-        return write_all(self._build.client, writes, self._reader.batch, self._tally, self._check_stop)
+        return write_all(self._build.client, writes, self._reader.batch, self._stats, self._check_stop)
 
     def _remove_outdated(self, settled: dict[str, int]) -> None:
         """Deletes the sources' documents from earlier batches, except each one's events before `settled`."""
@@ -188,7 +192,7 @@ class Sender:
             )
 
 
-def _joined(table: Table, found: Iterable[tuple[str, pa.Table]]) -> Iterator[tuple[Part, pa.Table]]:
+def _joined(table: Table, found: Iterable[tuple[str, pa.Table]]) -> Iterator[tuple[IndexPart, pa.Table]]:
     """Joins small pieces that go to one index. Most files hold few rows, and each piece has a fixed cost."""
     for part, of_part in groupby(found, lambda piece: part_of(table, piece[0])):
         pieces: list[pa.Table] = []
@@ -203,7 +207,7 @@ def _joined(table: Table, found: Iterable[tuple[str, pa.Table]]) -> Iterator[tup
             yield part, pa.concat_tables(pieces).combine_chunks()
 
 
-def _plain(table: Table, found: Iterable[tuple[Part, pa.Table]]) -> Iterator[tuple[Part, Iterable[Json]]]:
+def _plain(table: Table, found: Iterable[tuple[IndexPart, pa.Table]]) -> Iterator[tuple[IndexPart, Iterable[Json]]]:
     for part, pieces in groupby(found, itemgetter(0)):
         yield part, chain.from_iterable(plain_rows(table, piece) for _part, piece in pieces)
 
@@ -213,5 +217,5 @@ def levels_below(floor: str) -> tuple[str, ...]:
     return LEVELS[: LEVELS.index(floor)]
 
 
-def _days(sources: list[Source]) -> set[str]:
+def _days(sources: list[IndexedSource]) -> set[str]:
     return {day for source in sources for day in source.days}

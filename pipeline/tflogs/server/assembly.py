@@ -14,7 +14,7 @@ from tflogs.analysis.explain.excerpt import explain_excerpt
 from tflogs.load.consumer import InboxConsumer
 from tflogs.load.intake import Intake
 from tflogs.maintenance.jobs import JobSettings
-from tflogs.notify.schedule import Plan
+from tflogs.notify.settings import NotifySettings
 from tflogs.redact.policy import Policy
 from tflogs.search.settings import Cluster
 from tflogs.server import http, jobs
@@ -46,7 +46,7 @@ class ServerSettings:
     idle_seconds: float
     policy: Policy
     cluster: Cluster | None
-    plan: Plan
+    plan: NotifySettings
     maintenance: JobSettings
 
 
@@ -70,7 +70,7 @@ def serve(settings: ServerSettings) -> None:
     limit_the_exit(0)
 
 
-def run_schedule(store: DeltaStore, plan: Plan, maintenance: JobSettings) -> None:
+def run_schedule(store: DeltaStore, plan: NotifySettings, maintenance: JobSettings) -> None:
     """Runs a server's alerts, reports and maintenance, and nothing else, until SIGTERM or SIGINT."""
     scheduler, stop = Scheduler(), threading.Event()
     jobs.add_notifications(scheduler, store, plan)

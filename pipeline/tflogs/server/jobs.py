@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 
 from tflogs.load.consumer import InboxConsumer
 from tflogs.maintenance.jobs import JobRunner, JobSettings
-from tflogs.notify.schedule import Plan, Schedule
+from tflogs.notify.schedule import Schedule
+from tflogs.notify.settings import NotifySettings
 from tflogs.search.settings import Cluster
 from tflogs.server.metrics import Metrics
 from tflogs.server.replicas import Replica
@@ -49,7 +50,7 @@ def add_indexing(scheduler: Scheduler, store: DeltaStore, cluster: Cluster, metr
     return index.wake
 
 
-def add_notifications(scheduler: Scheduler, store: DeltaStore, plan: Plan) -> None:
+def add_notifications(scheduler: Scheduler, store: DeltaStore, plan: NotifySettings) -> None:
     """Makes and sends the alerts and the weekly report."""
     schedule = Schedule(store, plan, started_at=datetime.now(UTC))
     scheduler.every(plan.seconds_between_checks, schedule.all, "make the alerts and reports")

@@ -27,7 +27,7 @@ _NO_ADVISORY = "No release that ran this week has an advisory, and no outside in
 _NOTHING_TO_DO = "Nothing to do: no new crash and no stuck pipeline."
 
 
-class Report:
+class WeeklyReport:
     """One week's report. With `links`, it leads to the pages."""
 
     def __init__(self, database: Database, week: Week, triage: Triage, links: Links | None = None) -> None:

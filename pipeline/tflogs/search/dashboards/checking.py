@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from opensearchpy import OpenSearch, RequestError
 
-from tflogs.search.client import Json, UnavailableError, connected, describe, whole
+from tflogs.search.client import ClusterUnavailableError, Json, connected, describe, whole
 from tflogs.search.dashboards.objects import DAYS_SHOWN, saved_objects
-from tflogs.search.dashboards.requests import Request, panel_requests
+from tflogs.search.dashboards.requests import PanelRequest, panel_requests
 from tflogs.search.settings import Cluster
 
 
-class Result(NamedTuple):
+class PanelCheck(NamedTuple):
     """What the check found for one panel."""
 
     panel: str
@@ -21,7 +21,7 @@ class Result(NamedTuple):
     problem: str | None = None
 
 
-def check_panels(cluster: Cluster) -> list[Result]:
+def check_panels(cluster: Cluster) -> list[PanelCheck]:
     """Runs each panel's request over the period with which the dashboards open."""
     now = datetime.now(UTC)
     since, until = (time.isoformat(timespec="seconds") for time in (now - timedelta(days=DAYS_SHOWN), now))
@@ -31,21 +31,23 @@ def check_panels(cluster: Cluster) -> list[Result]:
         return [_check(client, request, capabilities(request.indices)) for request in requests]
 
 
-def _check(client: OpenSearch, request: Request, capabilities: Json) -> Result:
+def _check(client: OpenSearch, request: PanelRequest, capabilities: Json) -> PanelCheck:
     """Checks one panel. Its indices and fields are checked first, since a search of missing ones just finds nothing."""
     if not capabilities["indices"]:
-        return Result(request.panel, None, f"no index matches {request.indices}; `tflogs index` makes them")
+        return PanelCheck(request.panel, None, f"no index matches {request.indices}; `tflogs index` makes them")
     if problems := list(_field_problems(request, capabilities["fields"])):
-        return Result(request.panel, None, "; ".join(problems))
+        return PanelCheck(request.panel, None, "; ".join(problems))
     try:
-        return Result(request.panel, len(request.rows(whole(client.search(index=request.indices, body=request.body)))))
+        return PanelCheck(
+            request.panel, len(request.rows(whole(client.search(index=request.indices, body=request.body))))
+        )
     except RequestError as error:
-        return Result(request.panel, None, describe(error.info["error"] if isinstance(error.info, dict) else error))
-    except UnavailableError as error:
-        return Result(request.panel, None, str(error))
+        return PanelCheck(request.panel, None, describe(error.info["error"] if isinstance(error.info, dict) else error))
+    except ClusterUnavailableError as error:
+        return PanelCheck(request.panel, None, str(error))
 
 
-def _field_problems(request: Request, found: Json) -> Iterator[str]:
+def _field_problems(request: PanelRequest, found: Json) -> Iterator[str]:
     for name, listed in sorted(request.fields.items()):
         kinds = found.get(name, {"unmapped": {}})
         if not listed:

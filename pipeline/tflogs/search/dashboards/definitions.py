@@ -1,6 +1,6 @@
 """The six dashboards. Their ids are in users' bookmarks, and must stay."""
 
-from tflogs.search.dashboards.parts import Chart, Controls, Dashboard, Dates, Listing, Metric, Terms
+from tflogs.search.dashboards.parts import ChartPanel, Controls, Dashboard, Dates, Listing, Metric, Terms
 
 # As in `tflogs rates`: a run counts once for a version, and once for a provider.
 _VERSION_RATE = "counted:true and once_per_version:true"
@@ -23,14 +23,16 @@ _DAY, _WEEK = Dates("Day", "d"), Dates("Week", "w")
 _BUSIEST_BY_WEEK = (Terms("Provider", "provider_name", size=10, by="_count"), _WEEK)
 
 
-def _crashes_by(id: str, label: str, field: str) -> Chart:
+def _crashes_by(id: str, label: str, field: str) -> ChartPanel:
     buckets = (Terms(label, field, missing="unknown"),)
-    return Chart(f"crashes-by-{id}", f"Crashes by {label}", "table", "crashes", _FINAL, [Metric("Crashes")], buckets)
+    return ChartPanel(
+        f"crashes-by-{id}", f"Crashes by {label}", "table", "crashes", _FINAL, [Metric("Crashes")], buckets
+    )
 
 
-def _slowest(id: str, title: str, kind: str, what: Terms) -> Chart:
+def _slowest(id: str, title: str, kind: str, what: Terms) -> ChartPanel:
     query = f"kind:{kind} and duration_ms:*"
-    return Chart(id, title, "table", "spans", query, _DURATIONS, (what, _PROVIDER, _VERSION))
+    return ChartPanel(id, title, "table", "spans", query, _DURATIONS, (what, _PROVIDER, _VERSION))
 
 
 # As in `tflogs rates --core`.
@@ -48,8 +50,8 @@ def _release_figures(crashed: str) -> list[Metric]:
     ]
 
 
-def _adoption(id: str, title: str, table: str, query: str, release: str) -> Chart:
-    return Chart(id, title, "histogram", table, query, [_RUNS], (Terms("Version", release, size=20), _WEEK))
+def _adoption(id: str, title: str, table: str, query: str, release: str) -> ChartPanel:
+    return ChartPanel(id, title, "histogram", table, query, [_RUNS], (Terms("Version", release, size=20), _WEEK))
 
 
 # fmt: off
@@ -67,26 +69,26 @@ RELEASES = Dashboard(
             Controls("release-filters", "Filters", "provider_runs", {"Provider": "provider_name"}),
         ]),
         (18, [
-            Chart("provider-releases", "Provider versions", "table", "provider_runs", _VERSION_RATE,
-                  _release_figures("crashed"), (_NAMED_PROVIDER, _RELEASE)),
+            ChartPanel("provider-releases", "Provider versions", "table", "provider_runs", _VERSION_RATE,
+                       _release_figures("crashed"), (_NAMED_PROVIDER, _RELEASE)),
             _adoption("provider-adoption", "Adoption: runs by week of the 20 most used provider versions",
                       "provider_runs", _VERSION_RATE, "release"),
         ]),
         (18, [
-            Chart("provider-releases-by-work", "Provider versions by kind of work", "table", "provider_runs",
-                  _VERSION_RATE, _release_figures("crashed"),
-                  (_NAMED_PROVIDER, _RELEASE, Terms("Work", "work", by="Runs", missing="unknown"))),
+            ChartPanel("provider-releases-by-work", "Provider versions by kind of work", "table", "provider_runs",
+                       _VERSION_RATE, _release_figures("crashed"),
+                       (_NAMED_PROVIDER, _RELEASE, Terms("Work", "work", by="Runs", missing="unknown"))),
         ]),
         (16, [
-            Chart("core-releases", "Terraform and OpenTofu versions", "table", "runs", _CORE_RATE,
-                  _release_figures("core_crashed"), _CORE),
+            ChartPanel("core-releases", "Terraform and OpenTofu versions", "table", "runs", _CORE_RATE,
+                       _release_figures("core_crashed"), _CORE),
             _adoption("core-adoption", "Adoption: runs by week of Terraform and OpenTofu versions",
                       "runs", _CORE_RATE, "tool_release"),
         ]),
         (16, [
-            Chart("core-releases-by-command", "Terraform and OpenTofu versions by command", "table", "runs",
-                  _CORE_RATE, _release_figures("core_crashed"),
-                  (*_CORE, Terms("Command", "command", by="Runs", missing="unknown"))),
+            ChartPanel("core-releases-by-command", "Terraform and OpenTofu versions by command", "table", "runs",
+                       _CORE_RATE, _release_figures("core_crashed"),
+                       (*_CORE, Terms("Command", "command", by="Runs", missing="unknown"))),
         ]),
     ],
 )
@@ -101,25 +103,25 @@ RATES = Dashboard(
                      {"Provider": "provider_name", "Repository": "repository", "Command": "command"}),
         ]),
         (20, [
-            Chart("rate-by-version", "Crash rate by provider and version", "table", "provider_runs", _VERSION_RATE,
-                  _RATE_FIGURES, (_NAMED_PROVIDER, _RELEASE)),
-            Chart("rate-by-provider", "Crash rate by provider", "table", "provider_runs", _PROVIDER_RATE,
-                  _RATE_FIGURES, (_NAMED_PROVIDER._replace(by="Crash rate"),)),
+            ChartPanel("rate-by-version", "Crash rate by provider and version", "table", "provider_runs", _VERSION_RATE,
+                       _RATE_FIGURES, (_NAMED_PROVIDER, _RELEASE)),
+            ChartPanel("rate-by-provider", "Crash rate by provider", "table", "provider_runs", _PROVIDER_RATE,
+                       _RATE_FIGURES, (_NAMED_PROVIDER._replace(by="Crash rate"),)),
         ]),
         (14, [
-            Chart("rate-by-week", "Crash rate by week, for the ten most used providers", "line", "provider_runs",
-                  _PROVIDER_RATE, [_RATE], _BUSIEST_BY_WEEK),
-            Chart("runs-by-week", "Runs behind those rates", "line", "provider_runs", _PROVIDER_RATE,
-                  [_RUNS], _BUSIEST_BY_WEEK),
+            ChartPanel("rate-by-week", "Crash rate by week, for the ten most used providers", "line", "provider_runs",
+                       _PROVIDER_RATE, [_RATE], _BUSIEST_BY_WEEK),
+            ChartPanel("runs-by-week", "Runs behind those rates", "line", "provider_runs", _PROVIDER_RATE,
+                       [_RUNS], _BUSIEST_BY_WEEK),
         ]),
         (16, [
-            Chart("rate-by-tool", "Crash rate by provider and Terraform version", "table", "provider_runs",
-                  _PROVIDER_RATE, _RATE_FIGURES,
-                  (_NAMED_PROVIDER, Terms("Tool", "tool", by="Runs", missing="unknown"),
-                   Terms("Tool version", "tool_version", by="tool_version_sort", missing="unknown"))),
-            Chart("outside-rate", "Crashes outside the rate", "table", "provider_runs",
-                  f"counted:false and crashed:1 and once_per_version:true and {_FINAL}",
-                  [_RUNS], (_NAMED_PROVIDER, _RELEASE)),
+            ChartPanel("rate-by-tool", "Crash rate by provider and Terraform version", "table", "provider_runs",
+                       _PROVIDER_RATE, _RATE_FIGURES,
+                       (_NAMED_PROVIDER, Terms("Tool", "tool", by="Runs", missing="unknown"),
+                        Terms("Tool version", "tool_version", by="tool_version_sort", missing="unknown"))),
+            ChartPanel("outside-rate", "Crashes outside the rate", "table", "provider_runs",
+                       f"counted:false and crashed:1 and once_per_version:true and {_FINAL}",
+                       [_RUNS], (_NAMED_PROVIDER, _RELEASE)),
         ]),
     ],
 )
@@ -129,17 +131,17 @@ TRIAGE = Dashboard(
     "One signature is one bug. In the list of crashes, click a run, its CI job, or the log lines around the crash.",
     [
         (14, [
-            Chart("signatures", "Signatures", "table", "crashes", _FINAL,
-                  [*_SPREAD, Metric("First seen", "min", "seen_at"), _LAST_SEEN],
-                  (Terms("Signature", "signature", size=500),)),
+            ChartPanel("signatures", "Signatures", "table", "crashes", _FINAL,
+                       [*_SPREAD, Metric("First seen", "min", "seen_at"), _LAST_SEEN],
+                       (Terms("Signature", "signature", size=500),)),
         ]),
         (18, [
             Listing("crashes", "Crashes", "crashes", _FINAL,
                     "context run_id job_url repository release signature resource message"),
         ]),
         (14, [
-            Chart("signature-versions", "Versions hit", "table", "crashes", _FINAL, _SPREAD,
-                  (Terms("Signature", "signature", size=500), _VERSION)),
+            ChartPanel("signature-versions", "Versions hit", "table", "crashes", _FINAL, _SPREAD,
+                       (Terms("Signature", "signature", size=500), _VERSION)),
         ]),
         (12, [
             _crashes_by("phase", "phase", "phase"),
@@ -181,14 +183,14 @@ ERRORS = Dashboard(
     "need that, `tflogs run` or the console's output.",
     [
         (15, [
-            Chart("error-classes", "Error classes", "table", "errors", _FINAL, _SPREAD,
-                  (Terms("Class", "error_class"), _PROVIDER)),
-            Chart("errors-by-day", "Errors by day", "histogram", "errors", _FINAL, [Metric("Errors")],
-                  (_DAY, Terms("Class", "error_class"))),
+            ChartPanel("error-classes", "Error classes", "table", "errors", _FINAL, _SPREAD,
+                       (Terms("Class", "error_class"), _PROVIDER)),
+            ChartPanel("errors-by-day", "Errors by day", "histogram", "errors", _FINAL, [Metric("Errors")],
+                       (_DAY, Terms("Class", "error_class"))),
         ]),
         (15, [
-            Chart("throttling", "Throttling", "table", "events", "error_class:throttling or http_status:429",
-                  [Metric("Events"), _RUNS_HIT], (_PROVIDER, _VERSION)),
+            ChartPanel("throttling", "Throttling", "table", "events", "error_class:throttling or http_status:429",
+                       [Metric("Events"), _RUNS_HIT], (_PROVIDER, _VERSION)),
             Listing("latest-errors", "Latest errors", "errors", _FINAL, "run_id repository error_class summary"),
         ]),
         (18, [
@@ -205,18 +207,18 @@ COVERAGE = Dashboard(
     "`no_run_end` means that a log stops before its run does, as when a runner vanishes.",
     [
         (15, [
-            Chart("runs-by-day", "Runs received", "histogram", "runs", "", [_RUNS],
-                  (_DAY, Terms("Outcome", "outcome"))),
-            Chart("uncounted", "Runs outside the rates", "table", "runs", f"uncounted_reason:* and {_FINAL}", [_RUNS],
-                  (Terms("Reason", "uncounted_reason"),)),
+            ChartPanel("runs-by-day", "Runs received", "histogram", "runs", "", [_RUNS],
+                       (_DAY, Terms("Outcome", "outcome"))),
+            ChartPanel("uncounted", "Runs outside the rates", "table", "runs", f"uncounted_reason:* and {_FINAL}",
+                       [_RUNS], (Terms("Reason", "uncounted_reason"),)),
         ]),
         (15, [
-            Chart("hidden", "Runs whose log level hides crashes or healthy runs", "table", "runs",
-                  "uncounted_reason:log_level or uncounted_reason:no_run_start", [_RUNS, _LAST_SEEN],
-                  (Terms("Repository", "repository", missing="unknown"),
-                   Terms("Level", "log_level", missing="none"))),
-            Chart("quiet-runners", "Runners, the longest silent first", "table", "runs", "", [_LAST_SEEN, _RUNS],
-                  (Terms("Runner", "runner", ascending=True),)),
+            ChartPanel("hidden", "Runs whose log level hides crashes or healthy runs", "table", "runs",
+                       "uncounted_reason:log_level or uncounted_reason:no_run_start", [_RUNS, _LAST_SEEN],
+                       (Terms("Repository", "repository", missing="unknown"),
+                        Terms("Level", "log_level", missing="none"))),
+            ChartPanel("quiet-runners", "Runners, the longest silent first", "table", "runs", "", [_LAST_SEEN, _RUNS],
+                       (Terms("Runner", "runner", ascending=True),)),
         ]),
         (15, [
             Listing("endless", "Runs whose end is unknown", "runs", "uncounted_reason:no_run_end",

@@ -8,7 +8,17 @@ from tflogs.search import mappings
 from tflogs.search.builds import pattern
 from tflogs.search.client import Json
 from tflogs.search.dashboards.definitions import DASHBOARDS, RUN, TRIAGE
-from tflogs.search.dashboards.parts import Chart, Controls, Dashboard, Dates, Listing, Metric, Panel, Terms, Text
+from tflogs.search.dashboards.parts import (
+    ChartPanel,
+    Controls,
+    Dashboard,
+    Dates,
+    Listing,
+    MarkdownPanel,
+    Metric,
+    Panel,
+    Terms,
+)
 from tflogs.text.links import Links
 
 _TIME_FIELD = "seen_at"
@@ -125,14 +135,14 @@ def _page_formats(table: tables.Table, links: Links) -> Json:
     }
 
 
-def _heading(prefix: str, dashboard: Dashboard, links: Links | None) -> Text:
+def _heading(prefix: str, dashboard: Dashboard, links: Links | None) -> MarkdownPanel:
     """Makes the panel at the top of a dashboard, with the menu and its description."""
     menu = [
         f"**{one.title}**" if one is dashboard else f"[{one.title}](#/view/{prefix}-{one.id})" for one in DASHBOARDS
     ]
     if links:
         menu.append(f"[tflogs pages]({links.front()})")
-    return Text(f"{dashboard.id}-heading", dashboard.title, f"{' | '.join(menu)}\n\n{dashboard.description}")
+    return MarkdownPanel(f"{dashboard.id}-heading", dashboard.title, f"{' | '.join(menu)}\n\n{dashboard.description}")
 
 
 def _panel(prefix: str, panel: Panel) -> Json:
@@ -142,7 +152,7 @@ def _panel(prefix: str, panel: Panel) -> Json:
         attributes |= {"columns": panel.columns.split(), "sort": [panel.sort.split()]}
         return _object("search", id, attributes, [_index_reference(prefix, panel.table)])
     attributes, references = _described(panel.title), []
-    if isinstance(panel, Chart):
+    if isinstance(panel, ChartPanel):
         attributes = _described(panel.title, query=panel.query, has_index=True)
         state: Json = {"type": panel.type, "params": _chart_params(panel), "aggs": _aggs(panel)}
         references = [_index_reference(prefix, panel.table)]
@@ -150,7 +160,7 @@ def _panel(prefix: str, panel: Panel) -> Json:
         state = {"type": "input_control_vis", "params": _control_params(panel), "aggs": []}
         references = [_index_reference(prefix, panel.table, _control_name(n)) for n in range(len(panel.fields))]
     else:
-        assert isinstance(panel, Text)
+        assert isinstance(panel, MarkdownPanel)
         state = {"type": "markdown", "params": {"markdown": panel.markdown}, "aggs": []}
     attributes |= {"visState": json.dumps({"title": panel.title, **state}), "uiStateJSON": "{}"}
     return _object("visualization", id, attributes, references)
@@ -176,7 +186,7 @@ def _control_params(panel: Controls) -> Json:
     return {"controls": controls, "updateFiltersOnChange": True, "useTimeFilter": True, "pinFilters": False}
 
 
-def _chart_params(chart: Chart) -> Json:
+def _chart_params(chart: ChartPanel) -> Json:
     if chart.type == "table":
         return {"perPage": 20, "showTotal": False}
     [metric] = chart.metrics
@@ -214,7 +224,7 @@ def _metric(id: object, metric: Metric, schema: str = "metric") -> Json:
     return _agg(id, metric.type, schema, params)
 
 
-def _aggs(chart: Chart) -> list[Json]:
+def _aggs(chart: ChartPanel) -> list[Json]:
     aggs = [_metric(number, metric) for number, metric in enumerate(chart.metrics, 1)]
     for number, bucket in enumerate(chart.buckets, len(aggs) + 1):
         if isinstance(bucket, Dates):

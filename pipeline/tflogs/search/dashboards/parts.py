@@ -38,7 +38,7 @@ class Panel:
 
 
 @dataclass(frozen=True)
-class Chart(Panel):
+class ChartPanel(Panel):
     """A visualization of aggregated documents. `query` is in the Dashboards Query Language."""
 
     type: Literal["table", "line", "histogram"]
@@ -67,7 +67,7 @@ class Controls(Panel):
 
 
 @dataclass(frozen=True)
-class Text(Panel):
+class MarkdownPanel(Panel):
     markdown: str
 
 

@@ -20,7 +20,7 @@ _PARAMS = {
 
 
 @dataclass
-class Request:
+class PanelRequest:
     """The search behind one panel, with what is needed to read its response."""
 
     panel: str
@@ -47,7 +47,7 @@ class Request:
             yield from ((key, *row) for row in self._rows(bucket, buckets[1:]))
 
 
-def panel_requests(objects: Iterable[Json], since: str, until: str, search: str = "") -> Iterator[Request]:
+def panel_requests(objects: Iterable[Json], since: str, until: str, search: str = "") -> Iterator[PanelRequest]:
     """Yields each panel's request. `search` is what the viewer has typed into the dashboard's search bar."""
     objects = list(objects)
     patterns = {one["id"]: one["attributes"] for one in objects if one["type"] == "index-pattern"}
@@ -71,7 +71,7 @@ def panel_requests(objects: Iterable[Json], since: str, until: str, search: str 
             yield _request(one["id"], referred[source["indexRefName"]], queries, (since, until), state or attributes)
 
 
-def _request(panel: str, pattern: Json, queries: list[Query], period: tuple[str, str], shown: Json) -> Request:
+def _request(panel: str, pattern: Json, queries: list[Query], period: tuple[str, str], shown: Json) -> PanelRequest:
     """Builds a request. `shown` has a visualization's `aggs`, or a saved search's `columns` and `sort`."""
     time_field, aggs, sort = pattern.get("timeFieldName"), shown.get("aggs", []), shown.get("sort", [])
     bounds = {"gte": period[0], "lte": period[1], "format": "strict_date_optional_time"}
@@ -90,7 +90,7 @@ def _request(panel: str, pattern: Json, queries: list[Query], period: tuple[str,
     columns = shown.get("columns", [])
     listed = {one["name"]: one for one in json.loads(pattern["fields"])}
     needed = {*filter(None, [time_field]), *aggregated, *columns, *(name for query in queries for name in query.fields)}
-    return Request(
+    return PanelRequest(
         panel, pattern["title"], body, {name: listed.get(name, {}) for name in needed}, aggregated, aggs, columns
     )
 
