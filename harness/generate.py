@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from tflogs import tables
-from tflogs.enrich.verdict import UNCOUNTED_REASONS
+from tflogs.enrich.result import UNCOUNTED_REASONS
 from tflogs.search import mappings, permissions
 from tflogs.search.dashboards.objects import ndjson
 

@@ -6,12 +6,13 @@ import pytest
 
 from tests.support import enrich, pick
 from tests.support import written as w
-from tflogs.enrich import console_rules, enricher, log_rules, markers
+from tflogs.enrich import console_rules, enricher, log_rules
+from tflogs.enrich import rule_matches as markers
 from tflogs.enrich.error_classes import ERROR_CLASSES, WEAK_SIGNS, classify, fingerprint
-from tflogs.enrich.fields import FIELDS
-from tflogs.enrich.headers import SHAPES
-from tflogs.enrich.recognise import SIGNS, shows_terraform
 from tflogs.enrich.signature import PANIC_CLASSES
+from tflogs.parse.fields import FIELDS
+from tflogs.parse.headers import SHAPES
+from tflogs.parse.recognise import SIGNS, shows_terraform
 from tflogs.tables import EVENTS, TABLES
 
 

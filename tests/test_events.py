@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import enrich, example, pick
 from tests.support import written as w
-from tflogs.enrich.splitter import MAX_RECORD_BYTES
+from tflogs.parse.splitter import MAX_RECORD_BYTES
 from tflogs.redact.lines import MAX_LINE_BYTES
 
 

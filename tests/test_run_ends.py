@@ -4,7 +4,9 @@ import pytest
 
 from tests.support import enrich, example, pick
 from tests.support import written as w
-from tflogs.enrich import console, facts, verdict
+from tflogs.enrich import console
+from tflogs.enrich import handlers as facts
+from tflogs.enrich import result as verdict
 from tflogs.wire.protocol import Process
 
 APPLYING = w.begin() + w.walk() + w.started()

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from tests.support import contents, enrich, example, pick, query, rows, saving, tflogs
 from tests.support import written as w
 from tests.test_chunking import cut
-from tflogs.enrich import units
 from tflogs.load import inputs
+from tflogs.parse import units
 from tflogs.redact.normalize.line_tags import without_tags
 from tflogs.redact.normalize.prefixes import PREFIXES
 from tflogs.redact.policy import Policy

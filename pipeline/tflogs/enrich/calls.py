@@ -7,17 +7,17 @@ from itertools import repeat
 import numpy as np
 
 from tflogs.enrich.addresses import Provider
-from tflogs.enrich.buffers import Ints
-from tflogs.enrich.coded import Coded
-from tflogs.enrich.events import Scene
 from tflogs.enrich.log_rules import CALL_ANSWERED, CALL_RECEIVED, HTTP_REQUEST_SENT, PLUGIN
-from tflogs.enrich.markers import may_have_voice, moments
 from tflogs.enrich.plugins import find_speaker
-from tflogs.enrich.record import Moment
+from tflogs.enrich.rule_matches import may_have_voice, moments
 from tflogs.enrich.run import Run
 from tflogs.enrich.spans import Span
 from tflogs.enrich.throttling import Retry
-from tflogs.enrich.timeline import RunPart, Timed
+from tflogs.parse.arrays.dictionary import Coded
+from tflogs.parse.arrays.text import Ints
+from tflogs.parse.events import Scene
+from tflogs.parse.record import Moment
+from tflogs.parse.timeline import RunPart, Timed
 
 
 class Calls:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from tflogs.enrich import console_rules as wording
 from tflogs.enrich.addresses import ADDRESS, resource_of
 from tflogs.enrich.error_reports import report_error, report_errors, split_summary
-from tflogs.enrich.record import Record
 from tflogs.enrich.run import LostCall, Run, Sighting
 from tflogs.enrich.run_errors import Error
 from tflogs.enrich.stacks import HEAD
 from tflogs.enrich.traces import TRACE_LINE
+from tflogs.parse.record import Record
 
 _RULES = [(re.compile(rule.pattern), rule.fact) for rule in wording.RULES]
 _ANY_RULE = re.compile(re.sub(r"\(\?P<\w+>", "(?:", "|".join(rule.pattern for rule in wording.RULES)))

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from tflogs.enrich import facts
+from tflogs.enrich import handlers as facts
 from tflogs.enrich.addresses import ADDRESS
 
 

@@ -7,10 +7,10 @@ from typing import TypeVar
 
 from tflogs.enrich.addresses import Provider, Resource, could_own, provider_of
 from tflogs.enrich.plugins import STATUS_OF_A_GO_CRASH, Process, provider_columns
-from tflogs.enrich.record import Record
 from tflogs.enrich.run import LostCall, Run
 from tflogs.enrich.signature import signature
 from tflogs.enrich.traces import Trace
+from tflogs.parse.record import Record
 from tflogs.tables import Row
 
 T = TypeVar("T")

@@ -9,20 +9,20 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tflogs.enrich import facts
-from tflogs.enrich.buffers import NONE
+from tflogs.enrich import handlers as facts
 from tflogs.enrich.calls import Calls
 from tflogs.enrich.console import read_console
 from tflogs.enrich.crashes import SIGNALS_TO_STOP
-from tflogs.enrich.events import Scene, build_events, without_runs
-from tflogs.enrich.fields import read_fields
-from tflogs.enrich.markers import Found, as_objects, find_markers
-from tflogs.enrich.reader import LogReader
-from tflogs.enrich.record import Record
+from tflogs.enrich.result import Extent, Verdict
 from tflogs.enrich.rule_errors import note_rule_error
+from tflogs.enrich.rule_matches import Found, as_objects, find_markers
 from tflogs.enrich.run import Run
-from tflogs.enrich.timeline import RunPart, Timed
-from tflogs.enrich.verdict import Extent, Verdict
+from tflogs.parse.arrays.text import NONE
+from tflogs.parse.events import Scene, build_events, without_runs
+from tflogs.parse.fields import read_fields
+from tflogs.parse.reader import LogReader
+from tflogs.parse.record import Record
+from tflogs.parse.timeline import RunPart, Timed
 from tflogs.redact.normalize.line_tags import REPRINTED, folder_of
 from tflogs.tables import IDENTITY, Row
 from tflogs.wire.protocol import Process

@@ -3,9 +3,9 @@
 import re
 
 from tflogs.enrich.addresses import ADDRESS, Resource, resource_of
-from tflogs.enrich.record import Record
 from tflogs.enrich.run import LostCall, Run
 from tflogs.enrich.run_errors import MAX_ERROR_CHARS, Error
+from tflogs.parse.record import Record
 
 # How the core words a call whose plugin went away, and whether nothing else can be meant.
 LOST_CALLS = {

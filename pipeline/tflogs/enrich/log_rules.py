@@ -8,7 +8,7 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple
 
-from tflogs.enrich import facts
+from tflogs.enrich import handlers as facts
 from tflogs.enrich.addresses import ADDRESS
 from tflogs.enrich.stacks import HEAD
 

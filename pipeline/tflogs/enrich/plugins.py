@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tflogs.enrich.addresses import Provider, binary_of, could_own, provider_of
-from tflogs.enrich.record import Record, binary_in_logger
+from tflogs.parse.record import Record, binary_in_logger
 from tflogs.tables import Row
 
 STATUS_OF_A_GO_CRASH = "exit status 2"

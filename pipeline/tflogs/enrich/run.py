@@ -6,11 +6,11 @@ from typing import NamedTuple
 from tflogs.enrich.addresses import Resource
 from tflogs.enrich.changes import Changes
 from tflogs.enrich.plugins import Plugins
-from tflogs.enrich.record import Record
 from tflogs.enrich.run_errors import Error, Errors
 from tflogs.enrich.spans import Spans
 from tflogs.enrich.throttling import Throttling
 from tflogs.enrich.traces import Traces
+from tflogs.parse.record import Record
 from tflogs.wire.protocol import Process
 
 

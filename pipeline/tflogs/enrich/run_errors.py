@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from tflogs.enrich.addresses import Resource
 from tflogs.enrich.error_classes import classify, fingerprint
 from tflogs.enrich.plugins import Plugins, provider_columns
-from tflogs.enrich.record import Record
+from tflogs.parse.record import Record
 from tflogs.tables import Row
 
 MAX_ERROR_CHARS = 4000

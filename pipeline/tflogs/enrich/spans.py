@@ -3,7 +3,7 @@
 import msgspec
 
 from tflogs.enrich.addresses import Provider, Resource
-from tflogs.enrich.record import Moment, Record
+from tflogs.parse.record import Moment, Record
 from tflogs.tables import Row
 
 

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from tflogs.enrich.record import Record
 from tflogs.enrich.stacks import HEAD, Stack, read_stack
+from tflogs.parse.record import Record
 
 # The goroutine at fault comes first, and a dump of all the others can run to megabytes.
 MAX_TRACE_CHARS = 64 << 10

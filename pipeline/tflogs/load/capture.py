@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from tflogs.enrich.recognise import Recogniser
 from tflogs.errors import BadInputError
 from tflogs.load.identity import Log
 from tflogs.load.inputs import Input, read_chunks
+from tflogs.parse.recognise import Recogniser
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import Redactor, redact_text
 from tflogs.store.catalog import Catalog

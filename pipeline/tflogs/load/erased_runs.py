@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from tflogs.enrich.json_pieces import SOFT_BREAK
-from tflogs.enrich.reader import LogReader
-from tflogs.enrich.timeline import Timed
-from tflogs.enrich.unfold import break_joined_lines
-from tflogs.enrich.units import ends_all_units
+from tflogs.parse.joined_lines import break_joined_lines
+from tflogs.parse.json_members import SOFT_BREAK
+from tflogs.parse.reader import LogReader
+from tflogs.parse.timeline import Timed
+from tflogs.parse.units import ends_all_units
 from tflogs.redact.normalize.line_tags import SKIPPED, TAG_START, Line, read_tagged
 from tflogs.store.objects import ObjectStore
 from tflogs.store.raw import open_raw, read_raw

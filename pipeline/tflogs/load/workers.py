@@ -13,8 +13,8 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from tflogs.enrich.triggers import SCANNER
 from tflogs.errors import TflogsError
+from tflogs.parse.prefilter import SCANNER
 from tflogs.redact.redactor import compile_rules
 from tflogs.store.delta import DeltaStore
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tflogs.selection import select_rows
+from tflogs.parse.arrays.selection import select_rows
 from tflogs.store.days import day_name, days_of, distinct_days
 from tflogs.store.delta import LIVE, PARTITION, DataFile, DeltaStore
 from tflogs.tables import KEYWORD, TIME, Row, Table

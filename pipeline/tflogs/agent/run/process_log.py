@@ -20,7 +20,7 @@ from tflogs.agent.run.known_values import known_values
 from tflogs.agent.run.log_summary import LogSummary
 from tflogs.agent.run.memory import MemoryMeter
 from tflogs.agent.run.private_stream import PrivateStream
-from tflogs.enrich.recognise import shows_terraform
+from tflogs.parse.recognise import shows_terraform
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import Redactor, redact_labels, redact_text
 from tflogs.wire.protocol import MAX_MEASURED_PLUGINS, Chunk, Header, Process

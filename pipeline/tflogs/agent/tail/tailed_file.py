@@ -10,7 +10,7 @@ import msgspec
 
 from tflogs.agent.reader import Reader, RewrittenError, signature_of
 from tflogs.agent.spool import Checkpoint, Spool
-from tflogs.enrich.recognise import Recogniser
+from tflogs.parse.recognise import Recogniser
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import redact_text
 from tflogs.wire.prefix_hashes import hash_of, mark_offset

@@ -7,10 +7,10 @@ from tempfile import TemporaryDirectory
 
 import pyarrow.parquet as pq
 
-from tflogs.enrich import events
 from tflogs.enrich.enricher import Enriched, Enricher, Source
-from tflogs.enrich.recognise import Recogniser
 from tflogs.errors import BadInputError
+from tflogs.parse import events
+from tflogs.parse.recognise import Recogniser
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import Redactor, redact_text
 from tflogs.store.delta import now

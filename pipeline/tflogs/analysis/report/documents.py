@@ -12,7 +12,7 @@ from tflogs.analysis.report.actions import Action, advisory_actions, other_actio
 from tflogs.analysis.report.figures import TREND_WEEKS, gather
 from tflogs.analysis.report.week import Week
 from tflogs.analysis.triage import Triage
-from tflogs.enrich.verdict import UNCOUNTED_REASONS
+from tflogs.enrich.result import UNCOUNTED_REASONS
 from tflogs.store.query import Database
 from tflogs.tables import Row
 from tflogs.text import counted, duration, markdown_text, one_line, percent

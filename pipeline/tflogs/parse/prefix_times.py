@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tflogs.enrich.buffers import NONE, Ints
-from tflogs.enrich.headers import YEARS
+from tflogs.parse.arrays.text import NONE, Ints
+from tflogs.parse.headers import YEARS
 
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 _DAY = timedelta(days=1) // _MICROSECOND

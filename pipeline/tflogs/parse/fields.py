@@ -6,9 +6,9 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from tflogs.enrich.buffers import Flags, Ints, has_suffix, ranks_among
-from tflogs.enrich.coded import Coded
-from tflogs.enrich.records import Records
+from tflogs.parse.arrays.dictionary import Coded
+from tflogs.parse.arrays.text import Flags, Ints, has_suffix, ranks_among
+from tflogs.parse.columns import Records
 
 _QUOTE = ord('"')
 

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tflogs.enrich.buffers import Bytes, Flags, Ints, Text, has_prefix, offsets
 from tflogs.enrich.console_rules import OPENS_STRETCH, SHOWS_CONSOLE
-from tflogs.enrich.headers import Headers, read_headers
-from tflogs.enrich.json_pieces import INNER_BREAK, SOFT_BREAK, UI_LOGGER
 from tflogs.enrich.log_rules import MOST_NOTICES, NOTICES
-from tflogs.enrich.loggers import read_loggers
-from tflogs.enrich.records import Hits, Records
-from tflogs.enrich.triggers import scan
+from tflogs.parse.arrays.text import Bytes, Flags, Ints, Text, has_prefix, offsets
+from tflogs.parse.columns import Hits, Records
+from tflogs.parse.headers import Headers, read_headers
+from tflogs.parse.json_members import INNER_BREAK, SOFT_BREAK, UI_LOGGER
+from tflogs.parse.loggers import read_loggers
+from tflogs.parse.prefilter import scan
 from tflogs.redact.line_pattern import LinePattern
 
 # Real records reach 1.2 MB.

@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tflogs.enrich.buffers import NONE, Ints, as_arrow, bitmap, has_prefix
-from tflogs.enrich.coded import CODED_STRINGS, Coded
-from tflogs.enrich.headers import LEVELS
 from tflogs.enrich.log_rules import CALL_SENT
 from tflogs.enrich.plugins import Speaker, find_speaker
-from tflogs.enrich.record import Record
-from tflogs.enrich.records import Records
-from tflogs.enrich.timeline import Timed
-from tflogs.selection import select_rows
+from tflogs.parse.arrays.dictionary import CODED_STRINGS, Coded
+from tflogs.parse.arrays.selection import select_rows
+from tflogs.parse.arrays.text import NONE, Ints, as_arrow, bitmap, has_prefix
+from tflogs.parse.columns import Records
+from tflogs.parse.headers import LEVELS
+from tflogs.parse.record import Record
+from tflogs.parse.timeline import Timed
 from tflogs.tables import EVENTS, TIME
 
 # The columns of `EVENTS`, held so that no string is copied. Parquet stores them as it does plain strings.

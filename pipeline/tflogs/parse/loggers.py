@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from tflogs.enrich.buffers import Flags, Ints, Text, Words, has_prefix
-from tflogs.enrich.coded import Coded
+from tflogs.parse.arrays.dictionary import Coded
+from tflogs.parse.arrays.text import Flags, Ints, Text, Words, has_prefix
 
 _LOGGER = re.compile(r"((?:provider|plugin|provisioner)(?:\.stdio)?):|((?:provider|plugin)\.terraform[\w.+-]*):?")
 _OLD_PREFIX = b"plugin: "  # before 0.10, it stood where `plugin.` does now

@@ -4,11 +4,11 @@ from itertools import chain
 
 import numpy as np
 
-from tflogs.enrich.buffers import Ints, Text
 from tflogs.enrich.console_rules import SIGNS_WHEN_INDENTED
 from tflogs.enrich.log_rules import IN_PANIC, RULES
-from tflogs.enrich.records import Hits
-from tflogs.enrich.unfold import SIGNS_OF_FOLDING, unfold
+from tflogs.parse.arrays.text import Ints, Text
+from tflogs.parse.columns import Hits
+from tflogs.parse.joined_lines import SIGNS_OF_FOLDING, unfold
 from tflogs.redact.scan import Scanner
 
 SCANNER = Scanner([*(rule.trigger for rule in RULES), *SIGNS_WHEN_INDENTED, IN_PANIC], SIGNS_OF_FOLDING)

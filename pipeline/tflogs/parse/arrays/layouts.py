@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from tflogs.enrich.buffers import WORD, Bytes, Flags, Ints, Words
+from tflogs.parse.arrays.text import WORD, Bytes, Flags, Ints, Words
 
 
 def compare_layout(layout: bytes, windows: Bytes) -> tuple[Words, Flags]:

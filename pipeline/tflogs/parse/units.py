@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tflogs.enrich.buffers import NONE, Ints
-from tflogs.enrich.prefix_times import NO_TIME, PrefixTime, on_nearest_day, read_time
-from tflogs.enrich.recognise import shows_terraform
+from tflogs.parse.arrays.text import NONE, Ints
+from tflogs.parse.prefix_times import NO_TIME, PrefixTime, on_nearest_day, read_time
+from tflogs.parse.recognise import shows_terraform
 from tflogs.redact.normalize.line_tags import Line
 
 # Past this, the sections that have been silent longest come out. If one of them goes on, the rest is another run.

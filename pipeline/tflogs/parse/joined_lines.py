@@ -3,9 +3,9 @@
 import re
 from itertools import chain
 
-from tflogs.enrich.buffers import Text
-from tflogs.enrich.json_pieces import SOFT_BREAK
-from tflogs.enrich.json_records import as_text, cut_into_pieces
+from tflogs.parse.arrays.text import Text
+from tflogs.parse.json_members import SOFT_BREAK
+from tflogs.parse.json_records import as_text, cut_into_pieces
 from tflogs.redact.scan import Scanner
 
 _HEADER = r"\d\d\d\d[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:\.\d\d\d(?:Z|[-+]\d\d\d\d))? \["

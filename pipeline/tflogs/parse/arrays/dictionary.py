@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tflogs.enrich.buffers import Flags, Ints, as_arrow, bitmap
+from tflogs.parse.arrays.text import Flags, Ints, as_arrow, bitmap
 
 CODED_STRINGS = pa.dictionary(pa.int32(), pa.string())
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tflogs.enrich.buffers import NONE, WORD, Bytes, Flags, Ints, Text, Words, has_prefix
-from tflogs.enrich.layouts import compare_layout, read_number
+from tflogs.parse.arrays.layouts import compare_layout, read_number
+from tflogs.parse.arrays.text import NONE, WORD, Bytes, Flags, Ints, Text, Words, has_prefix
 
 
 class Shape(NamedTuple):

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from tflogs.enrich.addresses import by_release
 from tflogs.enrich.change_counts import count_columns, shows_all_changes
 from tflogs.enrich.crashes import Death, crash_row, find_deaths
-from tflogs.enrich.headers import LEVELS
 from tflogs.enrich.outcome import outcome, shows_end
 from tflogs.enrich.plugins import provider_columns
 from tflogs.enrich.rule_errors import note_rule_error
 from tflogs.enrich.run import Run
+from tflogs.parse.headers import LEVELS
 from tflogs.tables import Row
 from tflogs.wire.protocol import Process
 

@@ -6,14 +6,14 @@ from bisect import bisect_right
 
 import numpy as np
 
-from tflogs.enrich.buffers import NONE, Ints
 from tflogs.enrich.log_rules import MOST_NOTICES
-from tflogs.enrich.prefix_times import read_time
-from tflogs.enrich.recognise import Recogniser
-from tflogs.enrich.records import Records
-from tflogs.enrich.splitter import RecordSplitter
-from tflogs.enrich.timeline import Timed, Timeline
-from tflogs.enrich.units import Part, Section, UnitSorter
+from tflogs.parse.arrays.text import NONE, Ints
+from tflogs.parse.columns import Records
+from tflogs.parse.prefix_times import read_time
+from tflogs.parse.recognise import Recogniser
+from tflogs.parse.splitter import RecordSplitter
+from tflogs.parse.timeline import Timed, Timeline
+from tflogs.parse.units import Part, Section, UnitSorter
 from tflogs.redact.normalize.line_tags import TAG_START, Line, read_tagged
 
 _TAGGED_LINE = re.compile(re.escape(TAG_START) + rb".*\n?")

@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tflogs.enrich.buffers import BLANK, Bytes, Flags, Ints, Text, as_arrow, has_prefix, padded_width
-from tflogs.enrich.headers import SHAPES
-from tflogs.enrich.json_pieces import DIAGNOSTIC, FIELDS, LEVEL, MESSAGE, PARTS, SOFT_BREAK, TIME, UI, read_pieces
-from tflogs.enrich.layouts import compare_layout
-from tflogs.selection import take_views
+from tflogs.parse.arrays.layouts import compare_layout
+from tflogs.parse.arrays.selection import take_views
+from tflogs.parse.arrays.text import BLANK, Bytes, Flags, Ints, Text, as_arrow, has_prefix, padded_width
+from tflogs.parse.headers import SHAPES
+from tflogs.parse.json_members import DIAGNOSTIC, FIELDS, LEVEL, MESSAGE, PARTS, SOFT_BREAK, TIME, UI, read_pieces
 
 # The one member that is new in every record. Written in one of these ways, its value is taken as it is.
 _TIME_KEY = b'"@timestamp":"'

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tflogs.enrich.buffers import Flags, Ints, Text, Words, has_prefix
-from tflogs.enrich.coded import Coded
+from tflogs.parse.arrays.dictionary import Coded
+from tflogs.parse.arrays.text import Flags, Ints, Text, Words, has_prefix
 
 
 class Hits(NamedTuple):

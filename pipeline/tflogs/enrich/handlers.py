@@ -7,12 +7,12 @@ from tflogs.enrich.addresses import Resource, resource_of
 from tflogs.enrich.changes import Counts
 from tflogs.enrich.crashes import SIGNALS_TO_STOP
 from tflogs.enrich.error_reports import note_if_lost, report_error, report_errors, split_summary
-from tflogs.enrich.fields import parse_fields, unquote
 from tflogs.enrich.plugins import STATUS_OF_A_GO_CRASH, find_speaker
-from tflogs.enrich.record import Moment, Record
 from tflogs.enrich.run import LostCall, Run, Sighting
 from tflogs.enrich.spans import Span
 from tflogs.enrich.throttling import Retry
+from tflogs.parse.fields import parse_fields, unquote
+from tflogs.parse.record import Moment, Record
 
 Match = re.Match[str]
 Fact = Callable[[Run, Record, Match], None]

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tflogs.enrich.buffers import NONE, Flags, Ints
 from tflogs.enrich.log_rules import CORE, PLUGIN, PLUGIN_LAYER, RULES, Rule, Voice
-from tflogs.enrich.record import Record, binary_in_logger
-from tflogs.enrich.records import Records
-from tflogs.enrich.timeline import Timed
+from tflogs.parse.arrays.text import NONE, Flags, Ints
+from tflogs.parse.columns import Records
+from tflogs.parse.record import Record, binary_in_logger
+from tflogs.parse.timeline import Timed
 
 Found = tuple[Rule, re.Match[str]]
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tflogs.enrich.buffers import NONE, Flags, Ints, has_prefix
 from tflogs.enrich.console_runs import ConsoleRuns
 from tflogs.enrich.log_rules import ERASED_VERSION, MOST_NOTICES, NOTICES, VERSION_LINE
-from tflogs.enrich.records import Records
+from tflogs.parse.arrays.text import NONE, Flags, Ints, has_prefix
+from tflogs.parse.columns import Records
 
 # Up to 0.14 the core writes local times, and the first plugin's lines tell the zone. Records wait for that, or for
 # the first time of any kind, until a run has written this much.

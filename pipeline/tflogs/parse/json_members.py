@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tflogs.enrich.buffers import Ints, flags
+from tflogs.parse.arrays.text import Ints, flags
 
 # Clean text holds no control characters, which leaves these free.
 SOFT_BREAK = b"\r"  # starts a record without starting a line of the file
