@@ -14,8 +14,8 @@ from pathlib import Path
 
 import msgspec
 
+from tests.enrich.test_chunking import PIECES
 from tests.support import EXAMPLE_NAMES, enrich, example
-from tests.test_chunking import PIECES
 from tests.test_redact_rules import ONE_LINE, unmarked
 from tflogs.analysis.check.pins import read_pins
 from tflogs.analysis.explain.excerpt import explain_excerpt

@@ -9,7 +9,7 @@ from tests.doctor.support import doctor, fault, results
 from tests.support import example, tflogs
 from tests.support.servers import http_server, smtp_server
 from tflogs.doctor.store import REMEDIES
-from tflogs.enrich.verdict import UNCOUNTED_REASONS
+from tflogs.enrich.result import UNCOUNTED_REASONS
 
 
 def ingest_today(store, log):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import RECEIVED_AT, example
 from tflogs.enrich.enricher import Enricher, Source
-from tflogs.parse.reader import opens_run
+from tflogs.enrich.reading import opens_run
 
 SOURCE = Source("s", "job.log", {}, RECEIVED_AT)
 NAMES = ["ok-terraform-0.12", "crashed-random-3.7.2-json", "crashed-core", "ok-plan-then-apply", "ok-random-3.1.0-1"]

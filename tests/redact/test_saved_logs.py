@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.enrich.test_chunking import cut
 from tests.support import contents, enrich, example, pick, query, rows, saving, tflogs
 from tests.support import written as w
-from tests.test_chunking import cut
 from tflogs.load import inputs
 from tflogs.parse import units
 from tflogs.redact.normalize.line_tags import without_tags

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness.record_terragrunt import CONSOLES, RECORDINGS
+from tests.enrich.test_chunking import cut
 from tests.support import contents, enrich, pick, query, saving, stored_bytes, tflogs
 from tests.support import written as w
-from tests.test_chunking import cut
 from tflogs.redact.normalize.line_tags import without_tags
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import redact_bytes

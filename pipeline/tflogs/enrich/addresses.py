@@ -15,10 +15,12 @@ _BINARY = re.compile(r"terraform-provider-([\w-]+?)(?:_v?(\d+\.\d[\w.+-]*?))?(?:
 _FOLDERS = re.compile(
     r"(?:^|/)([\w.:-]+\.[\w:-]+|localhost|local)/([\w.-]+)/([\w-]+)/(\d+\.\d[\w.+-]*)/[a-z]+_\w+/[^/]+$"
 )
-_LONGEST_PATH, _LONGEST_FILE_NAME = 4096, 255
+_MAX_PATH_CHARS, _MAX_FILE_NAME_CHARS = 4096, 255
 
 
 class Resource(NamedTuple):
+    """A resource, data source or ephemeral resource, as a graph node names it."""
+
     address: str
     type: str
     is_instance: bool  # else a node that stands for all instances, such as `(expand)`
@@ -26,6 +28,8 @@ class Resource(NamedTuple):
 
 
 class Provider(NamedTuple):
+    """A provider, with as much of its version and source address as the log shows."""
+
     name: str
     version: str | None = None
     source: str | None = None
@@ -33,7 +37,7 @@ class Provider(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def resource_of(vertex: str) -> Resource | None:
-    """The resource that a graph node is about, if any."""
+    """Returns the resource that a graph node is about, if any."""
     match = _VERTEX.fullmatch(vertex)
     if not match or match[3] in _NO_RESOURCE_TYPES:
         return None
@@ -42,13 +46,14 @@ def resource_of(vertex: str) -> Resource | None:
 
 
 def binary_of(path: str) -> str:
+    """Returns the file name in a Unix or Windows path."""
     return path.replace("\\", "/").rpartition("/")[2]
 
 
 @lru_cache(maxsize=1024)
 def provider_of(path: str) -> Provider | None:
-    """The provider at a path or of a binary's name. None for a provisioner."""
-    if len(path) > _LONGEST_PATH or len(binary_of(path)) > _LONGEST_FILE_NAME:
+    """Returns the provider at a path or of a binary's name, and None for a provisioner."""
+    if len(path) > _MAX_PATH_CHARS or len(binary_of(path)) > _MAX_FILE_NAME_CHARS:
         return None
     binary = _BINARY.fullmatch(binary_of(path))
     folders = _FOLDERS.search(re.sub(r"[\\/]+", "/", path))
@@ -61,16 +66,19 @@ def provider_of(path: str) -> Provider | None:
 
 
 def by_release(providers: list[Provider]) -> list[list[Provider]]:
-    """Groups those that differ only in their registry, or in whether the log shows their address."""
+    """Groups the providers that differ only in their registry, or in whether the log shows their address."""
     groups: dict[tuple[str, str | None, str | None], list[Provider]] = {}
     for one in sorted(dict.fromkeys(providers), key=lambda provider: not provider.source):
-        key = (one.name, one.version, one.source and one.source.split("/")[1])
-        addressed = [] if one.source else [other for other in groups if other[:2] == key[:2]]
-        groups.setdefault(addressed[0] if len(addressed) == 1 else key, []).append(one)
+        namespace = one.source.split("/")[1] if one.source else None
+        key = (one.name, one.version, namespace)
+        # One without an address joins the only group that it can belong to.
+        if not namespace and len(alike := [other for other in groups if other[:2] == key[:2]]) == 1:
+            [key] = alike
+        groups.setdefault(key, []).append(one)
     return list(groups.values())
 
 
 @lru_cache(maxsize=4096)
 def could_own(provider: str, resource_type: str) -> bool:
-    """A type starts with its provider's name, or with the first word of it: `google-beta` has `google_…`."""
+    """Tells whether a type starts with the provider's name or its first word: `google-beta` has `google_…`."""
     return resource_type.partition("_")[0] in (provider, provider.partition("-")[0])

@@ -1,85 +1,75 @@
 """Follows the plugin calls that a provider logs. They are too many for rules, and all they need is in their fields."""
 
-from collections.abc import Iterator, Mapping
+from bisect import bisect_right
 from functools import cache, cached_property
 from itertools import repeat
-
-import numpy as np
+from operator import itemgetter
 
 from tflogs.enrich.addresses import Provider
+from tflogs.enrich.context import Context
 from tflogs.enrich.log_rules import CALL_ANSWERED, CALL_RECEIVED, HTTP_REQUEST_SENT, PLUGIN
-from tflogs.enrich.plugins import find_speaker
-from tflogs.enrich.rule_matches import may_have_voice, moments
+from tflogs.enrich.plugins import find_origin
 from tflogs.enrich.run import Run
 from tflogs.enrich.spans import Span
 from tflogs.enrich.throttling import Retry
-from tflogs.parse.arrays.dictionary import Coded
-from tflogs.parse.arrays.text import Ints
-from tflogs.parse.events import Scene
-from tflogs.parse.record import Moment
-from tflogs.parse.timeline import RunPart, Timed
+from tflogs.parse.block import RecordBlock, RowSelection, RunPart
 
 
 class Calls:
     """Pairs the starts and ends of the plugin calls within one block, and finds the retries of throttled requests."""
 
-    def __init__(self, block: Timed, fields: Mapping[str, Coded]) -> None:
-        self._block, self._fields, records = block, fields, block.records
-        maybe = may_have_voice(records, PLUGIN) & fields["tf_req_id"].is_valid
-        self._has_request_id = maybe
-        self._is_start = records.begin_with([CALL_RECEIVED], maybe & fields["rpc"].is_valid)
-        self._rows = (self._is_start | records.begin_with(CALL_ANSWERED, maybe)).nonzero()[0]
+    def __init__(self, block: RecordBlock) -> None:
+        self._block = block
+        self._starts = block.select([CALL_RECEIVED], PLUGIN.value, with_fields=("tf_req_id", "rpc"))
+        self._answers = block.select(CALL_ANSWERED, PLUGIN.value, with_fields=("tf_req_id",))
 
-    def follow(self, run: Run, part: RunPart, scenes: list[Scene]) -> None:
+    def follow(self, run: Run, part: RunPart, contexts: list[Context]) -> None:
+        """Adds the calls of one run's rows to its spans. The rules must have seen those rows."""
         if run.throttling.waits:
-            run.throttling.resume(self._http_requests(part), run.spans)
-        if not len(rows := self._rows[slice(*self._rows.searchsorted((part.start, part.end)))]):
+            requests = self._http_requests.within(part)
+            retries = map(Retry, requests.seq(), requests.seen_at(), requests.field("tf_req_id"))
+            run.throttling.resume(retries, run.spans)
+        starts, answers = self._starts.within(part), self._answers.within(part)
+        if not (starts or answers):
             return
-        records, spans = self._block.records, run.spans
-        started = self._spans(rows[self._is_start[rows]], scenes)
-        fields = (self._fields[name].at(rows) for name in ("tf_req_id", "tf_req_duration_ms"))
-        panics = records.hits.panics
-        in_panic = panics.searchsorted(records.starts[rows], "right") < panics.searchsorted(records.ends[rows], "right")
-        others = (column.tolist() for column in (self._is_start[rows], self._block.seen_at[rows], in_panic))
-        for request_id, duration_ms, is_start, seen_at, is_in_panic in zip(*fields, *others, strict=True):
-            if is_start:
-                spans.calls[request_id] = next(started)
-            elif request_id not in spans.calls:
+        # A step is a start with its span, or an answer with its time and the call's duration.
+        answered = zip(answers.seen_at(), answers.field("tf_req_duration_ms"), strict=True)
+        steps: list[tuple[int, str, Span | tuple[int, int | None]]] = [
+            *zip(starts.seq(), starts.field("tf_req_id"), _spans(starts, contexts), strict=True),
+            *zip(answers.seq(), answers.field("tf_req_id"), answered, strict=True),
+        ]
+        open_calls = run.spans.calls
+        for seq, request_id, step in sorted(steps, key=itemgetter(0)):
+            if isinstance(step, Span):
+                open_calls[request_id] = step
+            elif request_id not in open_calls:
                 continue
-            elif is_in_panic:
-                run.panicked_types.add(spans.calls[request_id].resource_type or "")
+            elif seq in run.answers_in_panic:
+                run.panicked_types.add(open_calls[request_id].resource_type or "")
             else:
-                spans.end_call(seen_at, request_id, duration_ms)
+                run.spans.end_call(request_id, *step)
 
     @cached_property
-    def _request_rows(self) -> Ints:
-        return self._block.records.begin_with(HTTP_REQUEST_SENT, self._has_request_id).nonzero()[0]
-
-    def _http_requests(self, part: RunPart) -> Iterator[Retry]:
-        rows = self._request_rows[slice(*self._request_rows.searchsorted((part.start, part.end)))]
-        seq, seen_at = rows + self._block.records.first_seq, self._block.seen_at[rows]
-        return map(Retry, seq.tolist(), seen_at.tolist(), self._fields["tf_req_id"].at(rows))
-
-    def _spans(self, rows: Ints, scenes: list[Scene]) -> Iterator[Span]:
-        @cache
-        def provider_of(scene: int, name: str | None) -> Provider | None:
-            speaker = find_speaker(scenes[scene].speakers, name or "")
-            return speaker and speaker.provider
-
-        fields, block = self._fields, self._block
-        in_scenes = (np.searchsorted([scene.row for scene in scenes], rows, side="right") - 1).tolist()
-        speakers = _first_given(block.records.logger, fields["tf_provider_addr"], rows)
-        return map(
-            Span,
-            repeat("rpc"),
-            fields["rpc"].at(rows),
-            map(Moment, *moments(block, rows)),
-            [scenes[scene].phase for scene in in_scenes],
-            map(provider_of, in_scenes, speakers),
-            _first_given(fields["tf_resource_type"], fields["tf_data_source_type"], rows),
-            fields["tf_req_id"].at(rows),
-        )
+    def _http_requests(self) -> RowSelection:
+        return self._block.select(HTTP_REQUEST_SENT, PLUGIN.value, with_fields=("tf_req_id",))
 
 
-def _first_given(column: Coded, other: Coded, rows: Ints) -> list[str | None]:
-    return [value or fallback for value, fallback in zip(column.at(rows), other.at(rows), strict=True)]
+def _spans(starts: RowSelection, contexts: list[Context]) -> list[Span]:
+    """Returns a span for each record that starts a call."""
+
+    @cache
+    def provider_of(context_index: int, name: str | None) -> Provider | None:
+        origin = find_origin(contexts[context_index].origins, name or "")
+        return origin and origin.provider
+
+    first_rows = [context.row for context in contexts]
+    context_indices = [bisect_right(first_rows, row) - 1 for row in starts.rows()]
+    phases = [contexts[index].phase for index in context_indices]
+    providers = map(provider_of, context_indices, _coalesce(starts.loggers(), starts.field("tf_provider_addr")))
+    types = _coalesce(starts.field("tf_resource_type"), starts.field("tf_data_source_type"))
+    names, request_ids = starts.field("rpc"), starts.field("tf_req_id")
+    return list(map(Span, repeat("rpc"), names, starts.moments(), phases, providers, types, request_ids))
+
+
+def _coalesce(values: list[str | None], fallbacks: list[str | None]) -> list[str | None]:
+    return [value or fallback for value, fallback in zip(values, fallbacks, strict=True)]

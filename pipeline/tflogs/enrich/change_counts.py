@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from tflogs.enrich.changes import ACTIONS, Change, Counts
+from tflogs.enrich.changes import ACTIONS, ChangeCounts, ResourceChange
 from tflogs.enrich.outcome import APPLY_WALKS
 from tflogs.enrich.run import Run
 from tflogs.tables import Row
@@ -13,7 +13,7 @@ _VERSIONS_THAT_LOG_NO_CHANGE = tuple(f"0.{minor}." for minor in range(12))
 
 
 def shows_all_changes(run: Run, *, shows_end: bool) -> bool:
-    """Whether a change that the log does not name was not begun either."""
+    """Tells whether a change that the log does not name was not begun either."""
     changes = run.changes
     if run.command and run.command not in _COMMANDS_THAT_CHANGE:
         return True
@@ -28,18 +28,19 @@ def shows_all_changes(run: Run, *, shows_end: bool) -> bool:
 
 
 def count_columns(run: Run, outcome: str, *, shows_all: bool, core_died: bool) -> Row:
+    """Returns those of the `planned_` and `applied_` columns that the log shows."""
     if run.command == "test":  # many plans and applies
         return {}
     applied = run.changes.apply_summary or (_applied(run, outcome, core_died) if shows_all else None)
-    return {
-        f"{prefix}_{name}": number
-        for prefix, counts in (("planned", _planned(run, outcome, applied)), ("applied", applied))
-        if counts
-        for name, number in counts._asdict().items()
-    }
+    return _columns("planned", _planned(run, outcome, applied)) | _columns("applied", applied)
 
 
-def _applied(run: Run, outcome: str, core_died: bool) -> Counts | None:
+def _columns(prefix: str, counts: ChangeCounts | None) -> Row:
+    return {f"{prefix}_{name}": number for name, number in counts._asdict().items()} if counts else {}
+
+
+def _applied(run: Run, outcome: str, core_died: bool) -> ChangeCounts | None:
+    """Counts the changes that succeeded, in a log that names all that began and has no summary."""
     changes = run.changes
     if changes.changed_types and not changes.started:  # INFO names no action
         return None
@@ -51,7 +52,8 @@ def _applied(run: Run, outcome: str, core_died: bool) -> Counts | None:
     return None if in_doubt and succeeded != changes.completed else _count(succeeded)
 
 
-def _planned(run: Run, outcome: str, applied: Counts | None) -> Counts | None:
+def _planned(run: Run, outcome: str, applied: ChangeCounts | None) -> ChangeCounts | None:
+    """Counts the planned changes: by the summary, else by the core's records, else by what was applied."""
     changes = run.changes
     if run.command not in ("plan", "apply", "destroy", None):
         return None
@@ -65,6 +67,6 @@ def _planned(run: Run, outcome: str, applied: Counts | None) -> Counts | None:
     return applied if outcome == "ok" and (reached_apply or changes.apply_summary) else None
 
 
-def _count(changes: Iterable[Change]) -> Counts:
+def _count(changes: Iterable[ResourceChange]) -> ChangeCounts:
     by_action = Counter(change.action for change in changes)
-    return Counts(*(by_action[action] for action in ACTIONS))
+    return ChangeCounts(*(by_action[action] for action in ACTIONS))

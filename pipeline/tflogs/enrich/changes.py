@@ -18,27 +18,29 @@ _PLANNED_ACTIONS = {
 _BUILT_IN_PROVIDER = "terraform"
 
 
-class Counts(NamedTuple):
+class ChangeCounts(NamedTuple):
     creates: int = 0
     updates: int = 0
     deletes: int = 0
 
 
-class Change(NamedTuple):
+class ResourceChange(NamedTuple):
+    """One create, update or delete of one object."""
+
     address: str
     action: str
     deposed_key: str = ""
 
 
 class Changes:
-    """The log and the console can both tell of a change, so changes are kept in sets."""
+    """The changes of one run. The log and the console can both tell of one, so they are kept in sets."""
 
     def __init__(self) -> None:
-        self.plan_summary: Counts | None = None  # from `Plan:` or `No changes.`
-        self.apply_summary: Counts | None = None  # from `Apply complete!`
-        self.planned: set[Change] = set()  # at TRACE
-        self.started: dict[Change, None] = {}  # in order
-        self.completed: set[Change] = set()
+        self.plan_summary: ChangeCounts | None = None  # from `Plan:` or `No changes.`
+        self.apply_summary: ChangeCounts | None = None  # from `Apply complete!`
+        self.planned: set[ResourceChange] = set()  # at TRACE
+        self.started: dict[ResourceChange, None] = {}  # in order
+        self.completed: set[ResourceChange] = set()
         self.changed_types: dict[str, str] = {}  # the type of each resource whose change began, by address
         self.provider_sources: dict[str, str] = {}  # of the resources in the apply graph, by address
 
@@ -48,39 +50,44 @@ class Changes:
         return {source.rpartition("/")[2] for source in self.provider_sources.values()} - {_BUILT_IN_PROVIDER}
 
     def plan(self, resource: Resource, planned_action: str, deposed_key: str) -> None:
+        """Notes a planned change, by Terraform's name for its action."""
         if resource.is_managed:
             actions = _PLANNED_ACTIONS.get(planned_action, ())
-            self.planned.update(Change(resource.address, action, deposed_key) for action in actions)
+            self.planned.update(ResourceChange(resource.address, action, deposed_key) for action in actions)
 
     def start(self, resource: Resource, action: str | None) -> None:
-        """`action` is None at INFO, which shows only that some change began."""
+        """Notes that a change began. `action` is None at INFO, which does not show it."""
         if resource.is_managed and (action is None or action in ACTIONS):
             self.changed_types[resource.address] = resource.type
             if action:
-                self.started[Change(resource.address, action)] = None
+                self.started[ResourceChange(resource.address, action)] = None
 
     def complete(self, resource: Resource, action: str) -> None:
         if resource.is_managed and action in ACTIONS:
             self.start(resource, action)
-            self.completed.add(Change(resource.address, action))
+            self.completed.add(ResourceChange(resource.address, action))
 
-    def without_failed(self, failed_addresses: Collection[str]) -> set[Change]:
-        """The started changes that succeeded. Of a failed replacement, only the half that began last has failed."""
+    def without_failed(self, failed_addresses: Collection[str]) -> set[ResourceChange]:
+        """Returns the started changes that succeeded. Of a failed replacement, only the half that began last failed."""
         last = {change.address: change for change in self.started if change.address in failed_addresses}
         return self.completed | (self.started.keys() - last.values())
 
     def changed_by(self, providers: list[Provider], *, shows_all: bool) -> dict[Provider, bool | None]:
-        """Whether each provider was asked to change a resource. `shows_all`: the log would show every change."""
+        """Tells whether each provider was asked to change a resource. `shows_all`: the log would show every change."""
         changed: dict[Provider, bool | None] = dict.fromkeys(providers, False if shows_all else None)
         kinds = {(type_, self.provider_sources.get(address)) for address, type_ in self.changed_types.items()}
         for resource_type, source in kinds:
             owners = _possible_owners(providers, resource_type, source)
             for owner in owners:
-                changed[owner] = True if len(owners) == 1 else changed[owner] or None
+                if len(owners) == 1:
+                    changed[owner] = True
+                elif not changed[owner]:
+                    changed[owner] = None
         return changed
 
 
 def _possible_owners(providers: list[Provider], resource_type: str, source: str | None) -> list[Provider]:
+    """Returns the providers that a resource can belong to, by its provider's address or else by its type."""
     if source:
         exact = [one for one in providers if one.source == source]
         return exact or [one for one in providers if not one.source and one.name == source.rpartition("/")[2]]

@@ -1,4 +1,4 @@
-"""Reads a stretch of console text, in which a line's meaning depends on the box, heredoc or trace around it."""
+"""Reads a block of console text, in which a line's meaning depends on the box, heredoc or trace around it."""
 
 import re
 from dataclasses import dataclass, field
@@ -6,14 +6,15 @@ from dataclasses import dataclass, field
 from tflogs.enrich import console_rules as wording
 from tflogs.enrich.addresses import ADDRESS, resource_of
 from tflogs.enrich.error_reports import report_error, report_errors, split_summary
-from tflogs.enrich.run import LostCall, Run, Sighting
-from tflogs.enrich.run_errors import Error
+from tflogs.enrich.handlers import Handler, Match
+from tflogs.enrich.run import NO_RECORD, CrashEvidence, LostCall, Run
+from tflogs.enrich.run_errors import RunError
 from tflogs.enrich.stacks import HEAD
 from tflogs.enrich.traces import TRACE_LINE
 from tflogs.parse.record import Record
 
-_RULES = [(re.compile(rule.pattern), rule.fact) for rule in wording.RULES]
-_ANY_RULE = re.compile(re.sub(r"\(\?P<\w+>", "(?:", "|".join(rule.pattern for rule in wording.RULES)))
+_RULES = [(re.compile(rule.pattern), rule.handler) for rule in wording.RULES]
+_ANY_RULE = re.compile(wording.ANY_RULE)
 _ERROR = re.compile(wording.ERROR)
 _ERROR_LIST = re.compile(wording.ERROR_LIST)
 _ERROR_IN_LIST = re.compile(wording.ERROR_IN_LIST)
@@ -44,20 +45,24 @@ _ENDS_AS_RECORD = re.compile(r' timestamp="?\d{4}-\S+\Z')
 
 
 def read_console(run: Run, record: Record) -> None:
+    """Notes in the run all that one console block shows."""
     if not _ENDS_AS_RECORD.search(record.message[-60:]):
-        _Stretch(run, record).read()
+        _ConsoleBlock(run, record).read()
 
 
 @dataclass
-class _Stretch:
+class _ConsoleBlock:
+    """The state of reading one console block, line by line."""
+
     run: Run
     record: Record
     error: list[str] = field(default_factory=list)  # the lines of the error being read
     in_drawn_box: bool = False
-    heredoc: str | None = None  # "-" if its content is indented
+    heredoc: str | None = None  # inside a heredoc: "-" if its content is indented, else empty
 
     def read(self) -> None:
         run, seq = self.run, self.record.seq
+        # A heredoc, or another program's output in an error, can go on from the block before.
         if run.heredoc_seq == seq - 1:
             self.heredoc = ""
         if run.quoting_seq == seq - 1 and not _ERROR.match(self.record.message):
@@ -76,11 +81,8 @@ class _Stretch:
         if prefix := _POWERSHELL_PREFIX.match(line):
             line = line[prefix.end() :]
         text = line.strip()
-        if self.heredoc is not None:
-            if text.startswith("EOT") or (self.heredoc and line[:1].strip()):
-                self.heredoc = None
-            if self.heredoc is not None or text.startswith("EOT"):
-                return
+        if self.heredoc is not None and self._read_heredoc(line, text):
+            return
         if edge := _EDGE.match(text):
             self._end_error()
             self.in_drawn_box = bool(edge[1])
@@ -89,7 +91,17 @@ class _Stretch:
         elif not self._read_crash(line, text):
             self._read_plain(text, is_wrapped=line.endswith(" "))
 
+    def _read_heredoc(self, line: str, text: str) -> bool:
+        """Skips a line of a heredoc, and tells whether it was one. An indented heredoc may have lost its end."""
+        if text.startswith("EOT"):
+            self.heredoc = None
+            return True
+        if self.heredoc == "-" and line[:1].strip():
+            self.heredoc = None
+        return self.heredoc is not None
+
     def _read_boxed(self, line: str) -> None:
+        """Reads what follows the bar of a box. A paste may lack the box's edges."""
         self.run.traces.on_console = None
         text = line.strip()
         if text.startswith(("Error: ", "Warning: ")) and not (self.in_drawn_box and self.error):
@@ -100,12 +112,12 @@ class _Stretch:
         self._note_lost_call(text)
 
     def _read_plain(self, text: str, *, is_wrapped: bool) -> None:
-        """A terminal that wraps a line between two words leaves the space at its end."""
+        """Reads a line outside any box or trace. A terminal that wraps between words leaves a space at the end."""
         kept = f"{text} " if is_wrapped and text else text
-        if _ANY_RULE.match(text):
+        if matched := _first_rule(text):
             self._end_error()
-            pattern, fact = next(rule for rule in _RULES if rule[0].match(text))
-            fact(self.run, self.record, next(pattern.finditer(text)))
+            handler, match = matched
+            handler(self.run, self.record, match)
         elif _ERROR.match(text) or (not self.error and _ERROR_LIST.match(text)):
             self._end_error()
             self.error = [kept]
@@ -119,7 +131,7 @@ class _Stretch:
                 self.run.traces.note_loose_head(self.record, text[head:])
 
     def _read_crash(self, line: str, text: str) -> bool:
-        """Whether the line is part of a crash report."""
+        """Reads a line if it is part of a crash report, and tells whether it was."""
         run, traces = self.run, self.run.traces
         if banners := list(_BANNER.finditer(text)):
             self._read_banner(banners[0][1], text, text[banners[-1].end() :].strip())
@@ -132,17 +144,19 @@ class _Stretch:
             self.record.binary = traces.on_console.binary
         elif run.quoting_seq != self.record.seq and (HEAD.match(text) or (_GOROUTINE.match(text) and not self.error)):
             self._end_error()
-            if run.quoting_seq == self.record.seq:
+            if run.quoting_seq == self.record.seq:  # the error that has just ended quotes this trace
                 return True
             self._open_trace(None, text)
             traces.note_loose_head(self.record, text)
         else:
-            traces.on_console = traces.on_console if not text else None
+            if text:
+                traces.on_console = None
             run.banner_is_old |= bool(run.banner) and _OLD_BANNER_TEXT in text
             return False
         return True
 
     def _continues_trace(self, text: str) -> bool:
+        """Tells whether a line belongs to the open trace. A banner's own text takes back the trace opened for it."""
         trace = self.run.traces.on_console
         assert trace
         if trace.under_banner and _BANNER_TEXT.match(text):
@@ -151,16 +165,17 @@ class _Stretch:
         if trace.has_goroutine:
             return bool(TRACE_LINE.match(text)) and not (HEAD.match(text) and not trace.binary)
         # A panic's message can be anything, and of several lines.
-        return not (_ERROR.match(text) or _ANY_RULE.match(text)) and not (HEAD.match(text) and trace.size > 1000)
+        return not (_ERROR.match(text) or _first_rule(text)) and not (HEAD.match(text) and trace.size > 1000)
 
     def _read_banner(self, tool: str, text: str, rest: str) -> None:
+        """Reads a `TERRAFORM CRASH` line. `rest` follows it on that line, in a paste without line breaks."""
         run = self.run
         self._end_error()
         self.record.error_class = "crash"
         run.tool = run.tool or tool.lower()
-        run.banner = run.banner or Sighting(self.record, run.phase)
+        run.banner = run.banner or CrashEvidence(self.record, run.phase)
         run.banner_is_old |= _OLD_BANNER_TEXT in text
-        run.quoting_seq, run.said_end = -2, True
+        run.quoting_seq, run.said_end = NO_RECORD, True
         run.traces.on_console = None
         if not run.banner_is_old and not _BANNER_TEXT.match(rest):  # since 0.15 the panic follows the banner
             run.traces.open_on_console(self.record, run.phase, None, under_banner=True).add(self.record, rest)
@@ -175,7 +190,7 @@ class _Stretch:
         trace.add(self.record, first_line)
 
     def _name_plugin(self, binary: str) -> None:
-        """The notice after a trace. A paste may lack the line before the trace, or the trace itself."""
+        """Reads the notice after a trace. A paste may lack the line before the trace, or the trace itself."""
         traces = self.run.traces
         if traces.on_console and not traces.on_console.binary:
             traces.on_console.binary = binary
@@ -188,9 +203,10 @@ class _Stretch:
     def _note_lost_call(self, text: str) -> None:
         if "GRPCProvider" in text and (call := _LOST_CALL.search(text)):
             self.record.rpc = call[2]
-            self.run.lost_calls.append(LostCall(self.record, self.run.phase, None, call[2], proves_death=bool(call[1])))
+            self.run.lost_calls.append(LostCall(self.record, self.run.phase, None, call[2], proves_crash=bool(call[1])))
 
     def _end_error(self) -> None:
+        """Reports the error whose lines have been gathered, if any."""
         lines, self.error = self.error, []
         run = self.run
         # After the run's last word, an error is that of a later step of the job.
@@ -201,7 +217,7 @@ class _Stretch:
         text = [lines[0], *(line for line in lines[1:] if not _WITH.match(line) and not _SOURCE.match(line))]
         summary, detail = map(str.strip, split_summary("\n".join(text).removeprefix("Error: ")))
         address, node, location = _place(lines[1:])
-        error: Error | None
+        error: RunError | None
         if address or node:
             self.record.resource = self.record.resource or address
             error = report_error(run, self.record, summary, detail, resource_of(address or ""), node or "")
@@ -209,6 +225,13 @@ class _Stretch:
             error = report_errors(run, self.record, f"{summary}\n{detail}")
         if error and location:
             error.locations[location] = None
+
+
+def _first_rule(text: str) -> tuple[Handler, Match] | None:
+    """Returns the handler and the match of the first console rule that matches a line."""
+    if not _ANY_RULE.match(text):  # most lines match none
+        return None
+    return next((handler, match) for pattern, handler in _RULES if (match := pattern.match(text)))
 
 
 def _unwrapped(lines: list[str], run: Run) -> list[str]:
@@ -219,7 +242,7 @@ def _unwrapped(lines: list[str], run: Run) -> list[str]:
 
 
 def _place(lines: list[str]) -> tuple[str | None, str | None, str | None]:
-    """The resource or the provider that an error names, and its `file:line`. They follow its summary's last line."""
+    """Returns the resource or the provider that an error names, and its `file:line`. They follow its summary."""
     after_summary = next((number + 1 for number, line in enumerate(lines) if not line), 0)
     nearby = lines[:5] + lines[after_summary : after_summary + 3]
     named, location = (next(filter(None, map(pattern.match, nearby)), None) for pattern in (_WITH, _LOCATION))

@@ -1,15 +1,20 @@
-"""Terraform's wording on the console. Patterns match at the start of a line, and must suit RE2 as well as Python."""
+"""Terraform's wording on the console.
+
+Patterns match at the start of a line, and must be valid in RE2's syntax as well as in Python's.
+"""
 
 import re
 from typing import NamedTuple
 
-from tflogs.enrich import handlers as facts
 from tflogs.enrich.addresses import ADDRESS
+from tflogs.enrich.handlers import Handler, graph, lifecycle
 
 
-class Rule(NamedTuple):
+class ConsoleRule(NamedTuple):
+    """One kind of console line, and the handler that knows what it means."""
+
     pattern: str
-    fact: facts.Fact
+    handler: Handler
     example: str
 
 
@@ -23,56 +28,57 @@ _GO_STATUS = r"(?:signal: (?P<signal>killed|terminated|interrupt)|exit status (?
 
 # fmt: off
 RULES = (
-    Rule(rf"{NODE}(?P<action>Creating|Modifying|Destroying|Reading|Refreshing state)\.\.\.", facts.action_started,
-         'module.net["eu"].null_resource.a: Creating...'),
-    Rule(rf"{NODE}(?P<action>\w+) (?P<result>complete|errored) after "
-         r"(?:(?P<h>\d{1,4})h)?(?:(?P<m>\d{1,4})m)?(?P<s>\d{1,6})s",
-         facts.action_ended,
-         "null_resource.a: Creation complete after 1m5s [id=1]"),
-    Rule(rf"{NODE}(?:Still \w+|Provisioning with|Import\w* )|{ADDRESS} \(\w+-exec\):", facts.nothing,
-         "null_resource.a (local-exec): Error: not Terraform's"),
-    Rule(APPLIED, facts.applied,
-         "Apply complete! Resources: 1 added, 0 changed, 0 destroyed."),
-    Rule(rf"{_TOOL} has been successfully initialized!|Success! The configuration is valid", facts.prepared,
-         "Terraform has been successfully initialized!"),
-    Rule(r"Import successful!|Success! \d+ passed, ", facts.completed,
-         "Import successful!"),
-    Rule(r"Failure! \d+ passed, |(?:Apply|Destroy) cancelled\.|Operation failed: failed ", facts.failed,
-         "Operation failed: failed running terraform plan (exit 1)"),
-    Rule(r"Do you (?:really )?want to (?:perform these actions|destroy all resources)", facts.approval_asked,
-         "Do you want to perform these actions?"),
-    Rule(PLANNED, facts.planned,
-         "Plan: 1 to add, 0 to change, 0 to destroy."),
-    Rule(rf"Planning failed\. {_TOOL} ", facts.tool_named,
-         "Planning failed. OpenTofu encountered an error while generating this plan."),
-    Rule(rf"{_TOOL} v?(?P<version>\d+\.\d+\.\d+[\w.+-]*)$", facts.tool_named,
-         "Terraform v1.9.8"),
-    Rule(rf"{_TOOL} (?:used the selected providers|will perform the following)", facts.plan_begun,
-         "OpenTofu will perform the following actions:"),
-    Rule(r"An execution plan has been|Acquiring state lock\.|Refreshing Terraform state", facts.went_on,
-         "Acquiring state lock. This may take a few moments..."),
-    Rule(r"(?:\^C)*(?:Interrupt received|Two interrupts received|Gracefully shutting down|Stopping operation\.\.\."
-         r"|Please wait for \w+ to exit or data loss)", facts.interrupted,
-         "^CInterrupt received."),
-    Rule(r"(?:Error: )?(?:Terraform|OpenTofu) exited with code (?P<code>\d{1,3})", facts.ended,
-         "Error: Terraform exited with code 11."),
+    ConsoleRule(rf"{NODE}(?P<action>Creating|Modifying|Destroying|Reading|Refreshing state)\.\.\.",
+        graph.action_started,
+        'module.net["eu"].null_resource.a: Creating...'),
+    ConsoleRule(rf"{NODE}(?P<action>\w+) (?P<result>complete|errored) after "
+        r"(?:(?P<h>\d{1,4})h)?(?:(?P<m>\d{1,4})m)?(?P<s>\d{1,6})s", graph.action_ended,
+        "null_resource.a: Creation complete after 1m5s [id=1]"),
+    ConsoleRule(rf"{NODE}(?:Still \w+|Provisioning with|Import\w* )|{ADDRESS} \(\w+-exec\):", lifecycle.nothing,
+        "null_resource.a (local-exec): Error: not Terraform's"),
+    ConsoleRule(APPLIED, lifecycle.applied,
+        "Apply complete! Resources: 1 added, 0 changed, 0 destroyed."),
+    ConsoleRule(rf"{_TOOL} has been successfully initialized!|Success! The configuration is valid", lifecycle.prepared,
+        "Terraform has been successfully initialized!"),
+    ConsoleRule(r"Import successful!|Success! \d+ passed, ", lifecycle.completed,
+        "Import successful!"),
+    ConsoleRule(r"Failure! \d+ passed, |(?:Apply|Destroy) cancelled\.|Operation failed: failed ", lifecycle.failed,
+        "Operation failed: failed running terraform plan (exit 1)"),
+    ConsoleRule(r"Do you (?:really )?want to (?:perform these actions|destroy all resources)", lifecycle.approval_asked,
+        "Do you want to perform these actions?"),
+    ConsoleRule(PLANNED, lifecycle.planned,
+        "Plan: 1 to add, 0 to change, 0 to destroy."),
+    ConsoleRule(rf"Planning failed\. {_TOOL} ", lifecycle.tool_named,
+        "Planning failed. OpenTofu encountered an error while generating this plan."),
+    ConsoleRule(rf"{_TOOL} v?(?P<version>\d+\.\d+\.\d+[\w.+-]*)$", lifecycle.tool_named,
+        "Terraform v1.9.8"),
+    ConsoleRule(rf"{_TOOL} (?:used the selected providers|will perform the following)", lifecycle.plan_begun,
+        "OpenTofu will perform the following actions:"),
+    ConsoleRule(r"An execution plan has been|Acquiring state lock\.|Refreshing Terraform state", lifecycle.went_on,
+        "Acquiring state lock. This may take a few moments..."),
+    ConsoleRule(r"(?:\^C)*(?:Interrupt received|Two interrupts received|Gracefully shutting down"
+        r"|Stopping operation\.\.\.|Please wait for \w+ to exit or data loss)", lifecycle.interrupted,
+        "^CInterrupt received."),
+    ConsoleRule(r"(?:Error: )?(?:Terraform|OpenTofu) exited with code (?P<code>\d{1,3})", lifecycle.ended,
+        "Error: Terraform exited with code 11."),
     # Atlantis, new and old
-    Rule(rf"running [\"'].*{_COMMAND}.* in [\"'].*[\"']: {_GO_STATUS}", facts.ended,
-         'running "/usr/bin/terraform plan -input=false" in "/repos/net": signal: killed'),
-    Rule(rf"{_GO_STATUS}: running \".*{_COMMAND}", facts.ended,
-         'exit status 1: running "sh -c terraform plan -input=false" in "/repos/net"'),
+    ConsoleRule(rf"running [\"'].*{_COMMAND}.* in [\"'].*[\"']: {_GO_STATUS}", lifecycle.ended,
+        'running "/usr/bin/terraform plan -input=false" in "/repos/net": signal: killed'),
+    ConsoleRule(rf"{_GO_STATUS}: running \".*{_COMMAND}", lifecycle.ended,
+        'exit status 1: running "sh -c terraform plan -input=false" in "/repos/net"'),
     # Azure Pipelines, and GitHub's actions
-    Rule(r"(?:Error: )*The process '[^']*(?:terraform|tofu)(?:-bin|\.exe)?' failed with exit code (?P<code>\d{1,3})",
-         facts.ended,
-         "Error: The process '/opt/tools/terraform' failed with exit code 1"),
+    ConsoleRule(r"(?:Error: )*The process '[^']*(?:terraform|tofu)(?:-bin|\.exe)?' "
+        r"failed with exit code (?P<code>\d{1,3})",
+        lifecycle.ended,
+        "Error: The process '/opt/tools/terraform' failed with exit code 1"),
     # Bash
-    Rule(rf"\S+: line \d+: +\d+ (?P<signal>Killed) +\S*{_COMMAND}", facts.ended,
-         "deploy.sh: line 9:   412 Killed                  terraform apply -auto-approve"),
-    Rule(r"(?:Error: )?Process completed with exit code", facts.nothing,
-         "Error: Process completed with exit code 1."),
-    Rule(r"Outputs:$|Initializing (?:the backend|provider plugins|modules)\.\.\.|Warning: "
-         r"|Releasing state lock\.", facts.nothing,
-         "Initializing the backend..."),
+    ConsoleRule(rf"\S+: line \d+: +\d+ (?P<signal>Killed) +\S*{_COMMAND}", lifecycle.ended,
+        "deploy.sh: line 9:   412 Killed                  terraform apply -auto-approve"),
+    ConsoleRule(r"(?:Error: )?Process completed with exit code", lifecycle.nothing,
+        "Error: Process completed with exit code 1."),
+    ConsoleRule(r"Outputs:$|Initializing (?:the backend|provider plugins|modules)\.\.\.|Warning: "
+        r"|Releasing state lock\.", lifecycle.nothing,
+        "Initializing the backend..."),
 )
 # fmt: on
 
@@ -81,6 +87,7 @@ _CODE_PAGES = ("utf-8", "cp437", "cp850", "cp852", "cp866", "cp1250", "cp1251", 
 
 
 def _as_shown(character: str) -> list[str]:
+    """Returns each way in which a console may show the character."""
     return list(dict.fromkeys(character.encode().decode(code_page, "replace") for code_page in _CODE_PAGES))
 
 
@@ -103,11 +110,12 @@ PLAN_IS_OVER = r"^(?:Saved the plan to: |This plan was saved to: |Note: You didn
 GOROUTINE = r"goroutine \d+ [^\[]*\[[^\]]+\]:"
 HEREDOC = r'(?:[+~-] )?(?:"[^"]*"|[\w.-]+) *= (?:.* -> )?<<(-?)EOT$'
 
-_UNINDENTED = "|".join([*(rule.pattern for rule in RULES), ERROR, BOX_TOP, "panic: ", "fatal error: ", "Exception 0x"])
+ANY_RULE = re.sub(r"\(\?P<\w+>", "(?:", "|".join(rule.pattern for rule in RULES))  # a group's name may not repeat
+
+# The rest tells the parser which lines are console text, and which of those begin a block of their own.
+_UNINDENTED = "|".join([ANY_RULE, ERROR, BOX_TOP, "panic: ", "fatal error: ", "Exception 0x"])
 # An indented line is a record's continuation unless nothing else could have written it.
-OPENS_STRETCH = re.sub(r"\(\?P<\w+>", "(?:", rf"^(?:{_UNINDENTED}|\s*(?:╷|!*{BANNER}|{TRACE_OF_PLUGIN}))")
-SHOWS_CONSOLE = (
-    rf"{OPENS_STRETCH}|^(?:\s*│|(?:{BAR}) ?Error: |{GOROUTINE}|\s*{HEREDOC}|  # {ADDRESS} (?:will|must) be )"
-)
+OPENS_BLOCK = rf"^(?:{_UNINDENTED}|\s*(?:╷|!*{BANNER}|{TRACE_OF_PLUGIN}))"
+SHOWS_CONSOLE = rf"{OPENS_BLOCK}|^(?:\s*│|(?:{BAR}) ?Error: |{GOROUTINE}|\s*{HEREDOC}|  # {ADDRESS} (?:will|must) be )"
 # An indented line that shows the console holds one of these. Most indented lines are parts of records.
-SIGNS_WHEN_INDENTED = ("╷", "│", " CRASH !", "Stack trace from ", "<<-?EOT", "  # ")
+INDENTED_PREFILTERS = ("╷", "│", " CRASH !", "Stack trace from ", "<<-?EOT", "  # ")

@@ -13,6 +13,8 @@ _FAILED = re.compile(rf"^ *(?:(?:{wording.BAR}) ?)?{wording.ERROR}|{wording.BANN
 
 
 class ConsoleRuns:
+    """Remembers how far the current run has come, to tell a line that only a new run can print."""
+
     def __init__(self) -> None:
         self._reset()
 
@@ -21,13 +23,12 @@ class ConsoleRuns:
         self._started: set[str] = set()  # lines such as `a.b: Creating...`
 
     def opens_run(self, block: str) -> bool:
-        """Whether this block of console text, which follows those given before, is the first of a new run."""
+        """Takes the next block of console text, and tells whether it is the first of a new run."""
         if opens := self._follows_a_run(block):
             self._reset()
-        if work := _BEGINS_WORK.match(block) or _BEGINS_ANEW.match(block):
-            self._has_worked = True
-            if work.re is _BEGINS_WORK:
-                self._started.add(work[0])
+        if work := _BEGINS_WORK.match(block):
+            self._started.add(work[0])
+        self._has_worked |= bool(work or _BEGINS_ANEW.match(block))
         self._has_planned |= bool(_PLANNED.match(block))
         self._has_applied |= bool(_APPLIED.match(block))
         self._is_over |= bool(self._has_applied or _PLAN_IS_OVER.search(block))

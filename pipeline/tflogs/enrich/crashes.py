@@ -1,4 +1,8 @@
-"""Decides which processes of a run died. One death leaves several signs, and most signs have innocent causes too."""
+"""Decides which processes of a run died.
+
+One crash leaves several pieces of evidence: a trace, an exit status, lost calls, a banner. Most of those have innocent
+causes too, such as an interrupt, a recovered panic or a script's output, so they are weighed when the run is over.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,7 +10,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from tflogs.enrich.addresses import Provider, Resource, could_own, provider_of
-from tflogs.enrich.plugins import STATUS_OF_A_GO_CRASH, Process, provider_columns
+from tflogs.enrich.plugins import STATUS_OF_A_GO_CRASH, PluginProcess, provider_columns
 from tflogs.enrich.run import LostCall, Run
 from tflogs.enrich.signature import signature
 from tflogs.enrich.traces import Trace
@@ -32,60 +36,70 @@ _CALL_NAMES = {
 
 
 @dataclass
-class Death:
-    component: str | None
-    first: Record
+class Crash:
+    """One process that died, with what the log shows of it."""
+
+    component: str | None  # `provider` or `core`, if the log shows which
+    first: Record  # where it first shows
     phase: str | None
     provider: Provider | None = None
-    process: Process | None = None
+    process: PluginProcess | None = None
     trace: Trace | None = None
 
 
-def find_deaths(run: Run) -> list[Death]:
+def find_crashes(run: Run) -> list[Crash]:
+    """Returns the crashes of a run that is over: those of its plugins, and then that of the core."""
     run.traces.join_loose_heads()
-    deaths = [death for binary in run.plugins.speakers for death in _deaths_of_binary(run, binary)]
-    deaths += _deaths_of_unnamed_provider(run) if not deaths else []
-    return deaths + _death_of_core(run, explained=bool(deaths))
+    crashes = [crash for binary in run.plugins.origins for crash in _crashes_of_binary(run, binary)]
+    if not crashes:
+        crashes = _crashes_of_unnamed_provider(run)
+    return crashes + _crash_of_core(run, explained=bool(crashes))
 
 
-def _deaths_of_binary(run: Run, binary: str) -> Iterator[Death]:
+def _crashes_of_binary(run: Run, binary: str) -> Iterator[Crash]:
+    """Pairs the failed exits of one binary's processes with its traces, from the last to the first."""
     processes = [process for process in run.plugins.processes if process.binary == binary]
     traces = [trace for trace in run.traces.all if trace.binary == binary]
     relayed = _distinct(trace for trace in traces if trace.relayed)
     reported = _distinct(trace for trace in traces if not trace.relayed)  # Terraform says that these died
     unmatched = list(relayed or reported)
-    deaths = []
+    crashes = []
     for process in reversed([process for process in processes if process.exit_error]):
         trace = _take_trace(unmatched, process, lost_a_call=bool(run.lost_calls))
         if not trace and process.exit_error == STATUS_OF_A_GO_CRASH and (run.tool_version or "0.").startswith("0."):
             trace = run.traces.take_loose_head(binary, process.exit_phase)
         if process.exit and (trace or not _was_stopped(run, process)):
-            deaths.append(_death(run, binary, trace, process))
-    if not deaths:
+            crashes.append(_crash(run, binary, trace, process))
+    if not crashes:  # no exit shows it, as in a fragment or on a console
         fatal = [trace for trace in relayed if reported or _ended_process(run, trace, processes)][-1:]
         for trace in fatal or reported:
             suspects = [process for process in processes if not process.status_known and _began_before(process, trace)]
-            deaths.append(_death(run, binary, trace, suspects[0] if len(suspects) == 1 else None))
-    return reversed(deaths)
+            crashes.append(_crash(run, binary, trace, suspects[0] if len(suspects) == 1 else None))
+    return reversed(crashes)
 
 
 def _distinct(traces: Iterable[Trace]) -> list[Trace]:
-    return list({trace.text: trace for trace in reversed(list(traces))}.values())[::-1]
+    """Returns the earliest of the traces with each text, in the order in which the texts last occur."""
+    earliest: dict[str, Trace] = {}
+    for trace in traces:
+        earliest[trace.text] = earliest.pop(trace.text, trace)
+    return list(earliest.values())
 
 
-def _began_before(process: Process, trace: Trace) -> bool:
+def _began_before(process: PluginProcess, trace: Trace) -> bool:
     return process.start is None or process.start.seq < trace.first.seq
 
 
-def _take_trace(traces: list[Trace], process: Process, *, lost_a_call: bool) -> Trace | None:
+def _take_trace(traces: list[Trace], process: PluginProcess, *, lost_a_call: bool) -> Trace | None:
+    """Takes the last of the traces off the list, if it can be what ended this process."""
     # A process that prints a trace exits by itself, unless Terraform loses patience with a long dump.
     if process.exit_error in _SIGNALS_FROM_OUTSIDE and not (process.killed_by_terraform and lost_a_call):
         return None
     return traces.pop() if traces and _began_before(process, traces[-1]) else None
 
 
-def _was_stopped(run: Run, process: Process) -> bool:
-    """Whether a process that left no trace was ended on purpose."""
+def _was_stopped(run: Run, process: PluginProcess) -> bool:
+    """Tells whether a process that left no trace was ended on purpose."""
     if process.killed_by_terraform:
         return True
     if process.exit_error == "signal: killed" and not run.lost_calls and run.errors.has_class("plugin_start"):
@@ -94,13 +108,14 @@ def _was_stopped(run: Run, process: Process) -> bool:
 
 
 def _cancelled_by(run: Run, record: Record) -> bool:
+    """Tells whether an interrupt came before the record, or so soon after it as to be its cause."""
     if not run.interrupt or not (run.interrupt.timed and record.timed):
         return bool(run.interrupt)
     return run.interrupt.seen_at - record.seen_at < _CANCELLATION_RACE_MICROSECONDS
 
 
-def _ended_process(run: Run, trace: Trace, processes: list[Process]) -> bool:
-    """Whether a relayed trace with no failed exit ended its plugin, and is no script's output or recovered panic."""
+def _ended_process(run: Run, trace: Trace, processes: list[PluginProcess]) -> bool:
+    """Tells whether a relayed trace with no failed exit ended its plugin, unlike a script's or a recovered one."""
     candidates = [
         one for one in processes if _began_before(one, trace) and not (one.exit and one.exit.seq < trace.first.seq)
     ]
@@ -113,37 +128,42 @@ def _ended_process(run: Run, trace: Trace, processes: list[Process]) -> bool:
     return not (run.said_complete or stack.recovered or foreign)
 
 
-def _death(run: Run, binary: str, trace: Trace | None, process: Process | None) -> Death:
+def _crash(run: Run, binary: str, trace: Trace | None, process: PluginProcess | None) -> Crash:
+    """Returns a plugin's crash, for which its trace, its exit or both are known."""
     provider = provider_of(process.path) if process else run.plugins.provider(binary)
-    signs = [(trace.first, trace.phase)] if trace else []
-    signs += [(process.exit, process.exit_phase)] if process and process.exit else []
-    first, phase = min(signs, key=lambda sign: sign[0].seq)
-    return Death("provider" if provider else _component_of(binary), first, phase, provider, process, trace)
+    evidence = [(trace.first, trace.phase)] if trace else []
+    if process and process.exit:
+        evidence.append((process.exit, process.exit_phase))
+    first, phase = min(evidence, key=lambda shown: shown[0].seq)
+    return Crash("provider" if provider else _component_of(binary), first, phase, provider, process, trace)
 
 
 def _component_of(binary: str) -> str | None:
-    """Of a plugin whose name is no provider's. Built-in provisioners run as plugins, from Terraform's own binary."""
+    """Returns the component of a plugin that is no provider. Built-in provisioners run from the core's binary."""
     if _CORE_BINARY.fullmatch(binary):
         return "core"
     return None if "provisioner" in binary else "provider"
 
 
 def _bare_traces(run: Run, component: str) -> list[Trace]:
-    """Traces on the console that nothing introduces."""
+    """Returns that component's traces on the console that nothing introduces."""
     if run.said_complete and run.start and not run.banner:
         return []
     traces = (trace for trace in run.traces.all if not trace.binary and not trace.stack.recovered)
     return [trace for trace in traces if trace.stack.component == component]
 
 
-def _deaths_of_unnamed_provider(run: Run) -> list[Death]:
-    lost = next((call for call in run.lost_calls if call.proves_death and not _cancelled_by(run, call.record)), None)
+def _crashes_of_unnamed_provider(run: Run) -> list[Crash]:
+    """Returns the crash, if any, that only a bare trace or a lost call shows."""
+    lost = next((call for call in run.lost_calls if call.proves_crash and not _cancelled_by(run, call.record)), None)
     traces = _bare_traces(run, "provider")
     if traces and (lost or run.banner or not run.start):
         name = traces[0].stack.provider_name
         named = [provider for provider in run.plugins.providers() if provider.name == name]
-        provider = named[0] if len(named) == 1 else Provider(name) if name else None
-        return [Death("provider", traces[0].first, traces[0].phase, provider, trace=traces[0])]
+        provider = Provider(name) if name else None
+        if len(named) == 1:
+            [provider] = named
+        return [Crash("provider", traces[0].first, traces[0].phase, provider, trace=traces[0])]
     # A plugin that is not given the time to stop loses its calls too.
     if not lost or (run.banner and not run.banner_is_old):
         return []
@@ -151,55 +171,49 @@ def _deaths_of_unnamed_provider(run: Run) -> list[Death]:
         one for one in run.plugins.processes if not one.exit or one.exit.seq > lost.record.seq or not one.status_known
     ]
     # Only a log that shows every start can rule the other providers out.
-    suspects = {provider_of(process.path) for process in running} if run.start and not run.plugins.strangers else set()
+    suspects = (
+        {provider_of(process.path) for process in running} if run.start and not run.plugins.unmatched_pids else set()
+    )
     if source := _only(call.provider_source for call in run.lost_calls if call.provider_source):
         named = [provider for provider in run.plugins.providers() if provider.source == source]
         suspects = {*named} or {Provider(source.rpartition("/")[2], None, source)}
     process = running[0] if len(suspects) == 1 and len(running) == 1 else None
-    return [Death("provider", lost.record, lost.phase, suspects.pop() if len(suspects) == 1 else None, process)]
+    return [Crash("provider", lost.record, lost.phase, suspects.pop() if len(suspects) == 1 else None, process)]
 
 
-def _death_of_core(run: Run, *, explained: bool) -> list[Death]:
+def _crash_of_core(run: Run, *, explained: bool) -> list[Crash]:
+    """Returns the core's crash, if any. `explained` says that a plugin's crash can account for a banner."""
     under_banner = [trace for trace in run.traces.all if trace.under_banner and trace.text]
     trace = next(iter(under_banner or _bare_traces(run, "core")), None)
     if run.core_panic:
-        return [Death("core", run.core_panic.record, run.core_panic.phase, trace=trace)]
+        return [Crash("core", run.core_panic.record, run.core_panic.phase, trace=trace)]
     if trace:
-        return [Death("core", trace.first, trace.phase, trace=trace)]
-    if (
-        run.last
-        and not run.banner
-        and (run.exit_code == _EXIT_CODE_OF_A_CORE_PANIC or (run.signal and not run.interrupt))
-    ):
-        return [Death("core", run.last, run.phase)]
+        return [Crash("core", trace.first, trace.phase, trace=trace)]
+    ended_abnormally = run.exit_code == _EXIT_CODE_OF_A_CORE_PANIC or (run.signal and not run.interrupt)
+    if run.last and not run.banner and ended_abnormally:
+        return [Crash("core", run.last, run.phase)]
     bare = [trace for trace in run.traces.all if not trace.binary and trace.text]
     # The old banner answers to any `panic:` on stderr, a script's included.
     if not run.banner or explained or any(trace.stack.frames and not trace.stack.component for trace in bare):
         return []
     component = None if run.banner_is_old else "core"
-    return [Death(component, run.banner.record, run.banner.phase, trace=bare[0] if bare else None)]
+    return [Crash(component, run.banner.record, run.banner.phase, trace=bare[0] if bare else None)]
 
 
-def crash_row(run: Run, death: Death, crashed: set[Provider]) -> Row:
-    """`crashed` are all providers that died in the run."""
-    trace = death.trace if death.trace and death.trace.text else None
+def crash_row(run: Run, crash: Crash, crashed: set[Provider]) -> Row:
+    """Returns a row of `crashes`. `crashed` are all providers that died in the run."""
+    trace = crash.trace if crash.trace and crash.trace.text else None
     stack = trace.stack if trace else None
-    own = stack.own_frame(death.component) if stack else None
-    ending = death.process.exit_error if death.process else None
-    if death.first is run.last:
-        ending = (
-            f"signal: {'killed' if run.signal == 'SIGKILL' else run.signal}"
-            if run.signal
-            else f"exit status {run.exit_code}"
-        )
-    rpc, resources = _lost_work(run, death, crashed)
+    own = stack.own_frame(crash.component) if stack else None
+    ending = _ending(run, crash)
+    rpc, resources = _lost_work(run, crash, crashed)
     return {
-        "signature": signature(death.provider.name if death.provider else death.component, stack, own, ending),
-        "component": death.component,
-        "kind": (stack and stack.kind) or _kind_without_trace(run, death, ending),
-        **provider_columns(death.provider),
-        "pid": death.process and death.process.pid,
-        "phase": death.phase or run.phase_of_fragment,
+        "signature": signature(crash.provider.name if crash.provider else crash.component, stack, own, ending),
+        "component": crash.component,
+        "kind": (stack and stack.kind) or _kind_without_trace(run, crash, ending),
+        **provider_columns(crash.provider),
+        "pid": crash.process and crash.process.pid,
+        "phase": crash.phase or run.phase_of_fragment,
         "rpc": rpc,
         "resource": _only(resource.address for resource in resources),
         "resource_type": _only(resource.type for resource in resources),
@@ -208,27 +222,36 @@ def crash_row(run: Run, death: Death, crashed: set[Provider]) -> Row:
         "line": own and own.line,
         "message": (stack and stack.message) or ending,
         "trace": trace and trace.text,
-        "log_line": death.first.line,
-        "seen_at": death.first.seen_at,
+        "log_line": crash.first.line,
+        "seen_at": crash.first.seen_at,
     }
 
 
-def _kind_without_trace(run: Run, death: Death, ending: str | None) -> str | None:
+def _ending(run: Run, crash: Crash) -> str | None:
+    """Returns how the process ended, in Go's words, if that is known."""
+    if crash.first is not run.last:
+        return crash.process.exit_error if crash.process else None
+    if run.signal:
+        return f"signal: {'killed' if run.signal == 'SIGKILL' else run.signal}"
+    return f"exit status {run.exit_code}"
+
+
+def _kind_without_trace(run: Run, crash: Crash, ending: str | None) -> str | None:
     panicked = run.core_panic or run.banner or run.exit_code == _EXIT_CODE_OF_A_CORE_PANIC
-    if death.component == "core" and panicked and not death.process:
+    if crash.component == "core" and panicked and not crash.process:
         return "panic"
     if ending is None or ending == STATUS_OF_A_GO_CRASH:
         return None  # a panic, a fatal error and SIGQUIT all end so
     return "killed" if ending in _SIGNALS_FROM_OUTSIDE else "exit"
 
 
-def _lost_work(run: Run, death: Death, crashed: set[Provider]) -> tuple[str | None, list[Resource]]:
-    """The call that was in progress, and the resources that it may have been for."""
-    if death.component != "provider":
+def _lost_work(run: Run, crash: Crash, crashed: set[Provider]) -> tuple[str | None, list[Resource]]:
+    """Returns the call that was in progress, and the resources that it may have been for."""
+    if crash.component != "provider":
         return None, [run.core_panic.resource] if run.core_panic and run.core_panic.resource else []
-    calls = [span for span in run.spans.calls.values() if span.provider == death.provider]
+    calls = [span for span in run.spans.calls.values() if span.provider == crash.provider]
     rpc = (
-        (death.trace and death.trace.stack.rpc)
+        (crash.trace and crash.trace.stack.rpc)
         or _only(call.rpc for call in run.lost_calls if call.rpc)
         or _only(span.name for span in calls)
     )
@@ -238,8 +261,8 @@ def _lost_work(run: Run, death: Death, crashed: set[Provider]) -> tuple[str | No
     bystanders = {call.resource for call in run.lost_calls if rpc and call.rpc and not _is_same_call(rpc, call.rpc)}
     lost = [call for call in run.lost_calls if call.resource not in bystanders]
     resources = _lost_resources([call for call in lost if not call.by_adjacency]) or _lost_resources(lost)
-    if death.provider and len(crashed) > 1:
-        resources = [resource for resource in resources if could_own(death.provider.name, resource.type)]
+    if crash.provider and len(crashed) > 1:
+        resources = [resource for resource in resources if could_own(crash.provider.name, resource.type)]
     return rpc, [resource for resource in resources if resource.type in run.panicked_types] or resources
 
 
@@ -248,10 +271,12 @@ def _is_same_call(one: str, other: str) -> bool:
 
 
 def _lost_resources(calls: list[LostCall]) -> list[Resource]:
+    """Returns the instances that the calls were for, or else the nodes that stand for them."""
     resources = list(dict.fromkeys(call.resource for call in calls if call.resource))
     return [resource for resource in resources if resource.is_instance] or resources
 
 
 def _only(values: Iterable[T]) -> T | None:
+    """Returns the value if all are equal, and else None."""
     distinct = set(values)
     return distinct.pop() if len(distinct) == 1 else None

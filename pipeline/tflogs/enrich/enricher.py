@@ -6,33 +6,34 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
-from tflogs.enrich import handlers as facts
 from tflogs.enrich.calls import Calls
 from tflogs.enrich.console import read_console
+from tflogs.enrich.context import Context
 from tflogs.enrich.crashes import SIGNALS_TO_STOP
-from tflogs.enrich.result import Extent, Verdict
+from tflogs.enrich.handlers.lifecycle import tool_started
+from tflogs.enrich.log_rules import CALL_SENT
+from tflogs.enrich.reading import log_reader
+from tflogs.enrich.result import RunResult, RunStats
 from tflogs.enrich.rule_errors import note_rule_error
-from tflogs.enrich.rule_matches import Found, as_objects, find_markers
+from tflogs.enrich.rule_matches import Candidates, match_rules
 from tflogs.enrich.run import Run
-from tflogs.parse.arrays.text import NONE
-from tflogs.parse.events import Scene, build_events, without_runs
-from tflogs.parse.fields import read_fields
-from tflogs.parse.reader import LogReader
+from tflogs.parse.block import RecordBlock, RunPart
+from tflogs.parse.events import Findings, build_events, without_runs
 from tflogs.parse.record import Record
-from tflogs.parse.timeline import RunPart, Timed
 from tflogs.redact.normalize.line_tags import REPRINTED, folder_of
 from tflogs.tables import IDENTITY, Row
 from tflogs.wire.protocol import Process
 
 # The last run is held, and those that stop short, in case a later one shows that processes wrote side by side.
-_MOST_HELD_RUNS = 32
-_OVERHEARD_AT_ONCE = 256
+_MAX_HELD_RUNS = 32
+_RECORDS_FED_AT_ONCE = 256
 
 
 class Source(NamedTuple):
+    """What is known of a log beside its text."""
+
     id: str
     path: str
     labels: Mapping[str, str]
@@ -51,68 +52,72 @@ class RunStart(NamedTuple):
 
 @dataclass
 class Enriched:
-    """Events are many, and come as Arrow; the rows of the other tables are few."""
+    """New rows. Events are many, and come as Arrow; the rows of the other tables are few, and come by table."""
 
     events: list[pa.Table] = field(default_factory=list)
     rows: defaultdict[str, list[Row]] = field(default_factory=lambda: defaultdict(list))
 
 
 class Enricher:
-    """Feed it a `Redactor`'s output. The rows, taken together, do not depend on how the lines were batched."""
+    """Turns a `Redactor`'s output into rows. Taken together, they do not depend on how the lines were batched."""
 
     def __init__(self, source: Source, start: RunStart | None = None) -> None:
-        """With `start`, the text begins at that later run, whose first line must pass `reader.opens_run`."""
+        """With `start`, the text begins at that later run, whose first line must pass `reading.opens_run`."""
         self._source = source
         # Rows of earlier runs can no longer change, and those from here on do not depend on the text above.
         self.restart_point = start = start or RunStart(1, source.first_line, 0)
         # After `finish`: where a further run would start, if one could no longer change any row.
         self.next_start: RunStart | None = None
-        self._reader = LogReader(start.line, source.received_at, start.number, start.seq)
+        self.events = start.seq  # the `seq` of the next event
+        self._reader = log_reader(start.line, source.received_at, start.number, start.seq)
         self._stream = "log"
         self._run_number = 0
         self._run = Run()
-        self._above: Run | None = None
-        self._extent: Extent | None = None
-        self._held: list[Verdict] = []
+        self._above: Run | None = None  # what the text above the run's version line showed
+        self._stats: RunStats | None = None  # None until the first record
+        self._held: list[RunResult] = []
         self._output = Enriched()
-        self.events = start.seq  # the `seq` of the next event
 
     def gather(self, text: bytes) -> None:
-        """Keep it for the next `feed`: few large blocks cost less than many small ones."""
+        """Keeps the text for the next `feed`: few large blocks cost less than many small ones."""
         self._reader.gather(text)
 
     def feed(self, text: bytes = b"") -> Enriched:
+        """Takes more text, and returns the rows that are now certain."""
         for block in self._reader.feed(text):
             self._read(block)
         return self._take_output()
 
     def finish(self, text: bytes = b"") -> Enriched:
+        """Takes the last text, and returns all remaining rows."""
         self._end_stream(text)
         return self._close()
 
     def finish_process(self, process: Process, stderr: Iterable[bytes], *, is_whole: bool = True) -> Iterator[Enriched]:
-        """In place of `finish`, for a log whose process `tflogs run` watched. `is_whole`: its last chunk came."""
+        """Is `finish` for a log whose process `tflogs run` watched. `is_whole` says that its last chunk came."""
         self._end_stream()
-        self._run.end_is_lost = is_lost = not is_whole and not _has_ended(process)
+        end_is_lost = not is_whole and not _has_ended(process)
+        self._run.end_is_lost = end_is_lost
         self._reader.start_stream(first_line=1)
         self._stream = "stderr"
-        # A script that ran Terraform several times has one stderr and exit status for all of those runs.
-        own_run = self._run if self._run_number > 1 else None
-        self._run = Run() if own_run else self._run
-        run_number = self._run_number
+        # A script that ran Terraform several times has one stderr and exit status for all of those runs. So its stderr
+        # is kept apart from the last run, like the text above a log.
+        last_number, last_of_several = self._run_number, None
+        if last_number > 1:
+            last_of_several, self._run = self._run, Run()
         yield from map(self.feed, stderr)
         self._end_stream()
-        if own_run and self._run_number == run_number:
-            self._above, self._run = self._run, own_run
+        if last_of_several and self._run_number == last_number:
+            self._above, self._run = self._run, last_of_several
         elif self._run_number <= 1:
             source = self._source
-            self._extent = self._extent or Extent(f"{source.id}-1", source.first_line, source.received_at)
-            self._run.end_is_lost = is_lost
-            _note_process(self._run, process, self._extent, self.events)
+            self._stats = self._stats or RunStats(f"{source.id}-1", source.first_line, source.received_at)
+            self._run.end_is_lost = end_is_lost
+            _note_process(self._run, process, self._stats, self.events)
         yield self._close()
 
     def provisional(self, *, quiet: bool) -> Enriched:
-        """The rows still to come, were the log to end here. Its last run is open, unless it is over and `quiet`."""
+        """Returns the rows still to come, were the log to end here. Its last run is open, unless over and `quiet`."""
         fork: Enricher = pickle.loads(pickle.dumps(self))
         fork._end_stream()
         fork._close_run()
@@ -136,146 +141,132 @@ class Enricher:
         output, self._output = self._output, Enriched()
         return output
 
-    def _read(self, block: Timed) -> None:
-        rows, marked, found = find_markers(block)
-        fields = read_fields(block.records)
-        calls = Calls(block, fields)
-        scenes: list[Scene] = []
+    def _read(self, block: RecordBlock) -> None:
+        """Applies the rules to a block, and adds its events and its finished spans to the output."""
+        candidates, calls = match_rules(block), Calls(block)
+        all_contexts: list[Context] = []
         for part in block.runs:
             if part.number != self._run_number:
-                self._open_run(part, int(block.records.line[part.start]))
-            assert self._extent
-            self._extent.unit = part.unit
-            _measure(self._extent, block, part)
-            within = slice(*rows.searchsorted((part.start, part.end)))
-            own = self._follow(block, part, zip(rows[within].tolist(), marked[within], found[within], strict=True))
-            calls.follow(self._run, part, own)
-            scenes += own
-        events = build_events(block, fields, scenes, rows, marked, self._source.id, self._stream)
+                self._open_run(part, block.line(part.start))
+            assert self._stats
+            self._stats.add(block.stats(part), part.unit)
+            contexts = self._apply_rules(block, part, candidates, self._stats.run_id)
+            calls.follow(self._run, part, contexts)
+            all_contexts += contexts
+        findings = Findings(all_contexts, candidates.rows, candidates.records, CALL_SENT)
+        events = build_events(block, findings, self._source.id, self._stream)
         erased = self._source.erased_runs
         self._output.events.append(without_runs(events, erased) if erased else events)
         self.events += len(events)
-        if self._extent:
-            self._emit(self._extent, {"spans": self._run.spans.rows})
+        if self._stats:
+            self._emit(self._stats.run_id, {"spans": self._run.spans.rows})
             self._run.spans.rows = []
 
-    def _follow(self, block: Timed, part: RunPart, markers: Iterable[tuple[int, Record, Found | None]]) -> list[Scene]:
-        """Apply the rules to one run's markers."""
-        assert self._extent
-        run, heard = self._run, part.start
-        scenes = [scene := Scene(heard, self._extent.run_id, run.phase, run.plugins.speakers)]
-        listening = run.traces.listening
-        for row, record, found in markers:
-            if listening:
-                self._overhear(block, heard, row)
-            if found and found[0].fact is facts.tool_started:
+    def _apply_rules(self, block: RecordBlock, part: RunPart, candidates: Candidates, run_id: str) -> list[Context]:
+        """Hands one run's candidates to their handlers, and returns each context that its rows are in."""
+        run, places = self._run, candidates.rows.places_of(part)
+        rows = candidates.rows.within(part).rows()
+        contexts = [context := Context(part.start, run_id, run.phase, run.plugins.origins)]
+        next_row, is_in_trace = part.start, run.traces.is_open
+        for row, record, matched in zip(rows, candidates.records[places], candidates.matches[places], strict=True):
+            if is_in_trace:
+                self._feed_traces(block, next_row, row)
+            next_row = row + 1
+            if matched and matched[0] is tool_started:
                 run = self._begin_process()
             try:
-                _apply_rules(run, record, found, scene)
+                if record.console:
+                    run.traces.feed(record)
+                    read_console(run, record)
+                elif record.relayed_from and record.message:
+                    run.plugins.mention(record.relayed_from)
+                if matched:
+                    handler, match = matched
+                    handler(run, record, match)
             except Exception as error:
                 note_rule_error(run, error)
-            if (listening := run.traces.listening) and not record.console:
-                run.traces.overhear(record)
-            if run.plugins.speakers is not scene.speakers or run.phase != scene.phase:
-                scenes.append(scene := Scene(row, scene.run_id, run.phase, run.plugins.speakers))
-            heard = row + 1
-        self._overhear(block, heard, part.end)
-        return scenes
+            if (is_in_trace := run.traces.is_open) and not record.console:
+                run.traces.feed(record)
+            if run.plugins.origins is not context.origins or run.phase != context.phase:
+                contexts.append(context := Context(row, run_id, run.phase, run.plugins.origins))
+        self._feed_traces(block, next_row, part.end)
+        return contexts
 
     def _begin_process(self) -> Run:
-        """What stands above a version line was written before its process began."""
+        """Starts afresh at a version line, since the text above it was written before its process began."""
         self._above, self._run = self._run, Run()
         self._run.spans.rows = self._above.spans.rows
         return self._run
 
-    def _overhear(self, block: Timed, start: int, end: int) -> None:
+    def _feed_traces(self, block: RecordBlock, start: int, end: int) -> None:
+        """Shows those rows to the open traces. A trace's lines match no rule, so they are no candidates."""
         traces = self._run.traces
-        while traces.listening and start < end:
-            for record in as_objects(block, np.arange(start, min(start + _OVERHEARD_AT_ONCE, end))):
-                traces.overhear(record)
-            start += _OVERHEARD_AT_ONCE
+        while traces.is_open and start < end:
+            for record in block.between(start, min(start + _RECORDS_FED_AT_ONCE, end)).records():
+                traces.feed(record)
+            start += _RECORDS_FED_AT_ONCE
 
     def _open_run(self, part: RunPart, line: int) -> None:
         self._close_run(is_followed=True)
         self._run_number, self._run, self._above = part.number, Run(), None
-        self._extent = Extent(f"{self._source.id}-{part.number}", line, part.seen_at, self.events + part.start)
+        self._stats = RunStats(f"{self._source.id}-{part.number}", line, part.seen_at, self.events + part.start)
 
     def _close_run(self, *, is_followed: bool = False) -> None:
-        if self._extent is None:
+        """Draws the current run's result, and releases the earlier results that it can no longer change."""
+        if self._stats is None:
             return
         run = self._run
-        if self._held and self._held[-1].extent.unit != self._extent.unit:
+        if self._held and self._held[-1].stats.unit != self._stats.unit:
             self._release(keep=0)  # only the runs of one unit can be mixed up
-        run.is_reprinted = self._extent.unit.startswith(REPRINTED)
-        running_before = {process.pid for verdict in self._held for process in verdict.run.plugins.live}
-        run.interleaved |= bool(running_before & run.plugins.strangers)
-        self._held.append(Verdict(run, self._extent, self._above, is_followed=is_followed))
+        run.is_reprinted = self._stats.unit.startswith(REPRINTED)
+        running_before = {process.pid for result in self._held for process in result.run.plugins.live}
+        run.interleaved |= bool(running_before & run.plugins.unmatched_pids)
+        self._held.append(RunResult(run, self._stats, self._above, is_followed=is_followed))
         if run.interleaved:
-            for verdict in self._held:
-                verdict.run.interleaved = True
-        self._release(keep=_MOST_HELD_RUNS if self._held[-1].left_open else 1)
+            for result in self._held:
+                result.run.interleaved = True
+        self._release(keep=_MAX_HELD_RUNS if self._held[-1].left_open else 1)
         oldest = self._held[0]
         if is_followed and not (oldest.run.interleaved or self._reader.has_units):
             number = self._run_number - len(self._held) + 1
-            self.restart_point = RunStart(number, oldest.extent.first_line, oldest.extent.first_seq)
+            self.restart_point = RunStart(number, oldest.stats.first_line, oldest.stats.first_seq)
 
     def _release(self, keep: int) -> None:
+        """Adds the rows of the held runs to the output, but for the latest `keep` of them."""
         source = self._source
         while len(self._held) > keep:
-            verdict = self._held.pop(0)
-            tables = verdict.rows(source.path)
-            tables["runs"][0].update(
-                source=source.path,
-                labels=sorted(source.labels.items()),
-                **{column.name: source.labels.get(column.name) for column in IDENTITY},
-            )
-            tables["runs"][0]["stack"] = source.labels.get("stack") or folder_of(verdict.extent.unit)
-            self._emit(verdict.extent, tables)
+            result = self._held.pop(0)
+            tables = result.rows(source.path)
+            [run_row] = tables["runs"]
+            run_row |= {column.name: source.labels.get(column.name) for column in IDENTITY}
+            run_row["stack"] = run_row["stack"] or folder_of(result.stats.unit)
+            run_row |= {"source": source.path, "labels": sorted(source.labels.items())}
+            self._emit(result.stats.run_id, tables)
 
-    def _emit(self, extent: Extent, tables: dict[str, list[Row]]) -> None:
-        if extent.run_id in self._source.erased_runs:
+    def _emit(self, run_id: str, tables: dict[str, list[Row]]) -> None:
+        if run_id in self._source.erased_runs:
             return
         for name, rows in tables.items():
             for row in rows:
-                row["run_id"], row["source_id"] = extent.run_id, self._source.id
+                row["run_id"], row["source_id"] = run_id, self._source.id
             self._output.rows[name] += rows
-
-
-def _apply_rules(run: Run, record: Record, found: Found | None, scene: Scene) -> None:
-    if record.console:
-        run.traces.overhear(record)
-        read_console(run, record)
-        return
-    if record.relayed_from and record.relayed_from not in scene.speakers and record.message:
-        run.plugins.mention(record.relayed_from)
-    if found:
-        found[0].fact(run, record, found[1])
 
 
 def _has_ended(process: Process) -> bool:
     return process.exit_code is not None or process.signal is not None
 
 
-def _note_process(run: Run, process: Process, extent: Extent, seq: int) -> None:
-    run.process, run.tool, run.command = process, run.tool or process.tool, run.command or process.command
+def _note_process(run: Run, process: Process, stats: RunStats, seq: int) -> None:
+    """Adds to a run what `tflogs run` saw of its process."""
+    run.process = process
+    run.tool, run.command = run.tool or process.tool, run.command or process.command
     if not _has_ended(process):
         return
-    run.exit_code, run.signal, run.exit_is_a_scripts = process.exit_code, process.signal, not process.tool
-    seen_at = extent.last_seen_at or extent.seen_at
-    run.last = Record(seq, extent.first_line, None, seen_at, False, True, None, "", unterminated=False)
+    run.exit_code, run.signal = process.exit_code, process.signal
+    run.exit_is_a_scripts = not process.tool
+    seen_at = stats.last_seen_at or stats.seen_at
+    run.last = Record(
+        seq, stats.first_line, None, seen_at, timed=False, console=True, logger=None, message="", unterminated=False
+    )
     if process.interrupted or process.signal in SIGNALS_TO_STOP:
         run.interrupt = run.interrupt or run.last
-
-
-def _measure(extent: Extent, block: Timed, part: RunPart) -> None:
-    times, seen_at, levels = (
-        column[part.start : part.end] for column in (block.time, block.seen_at, block.records.level)
-    )
-    # Console text has a time only from a CI prefix. Other text without a level may stand above the log.
-    is_own = (levels >= 0) | (block.records.console[part.start : part.end] & (times != NONE))
-    times = times[(times != NONE) & is_own]
-    if len(times):
-        extent.started_at = extent.started_at or int(times[0])
-        extent.ended_at = max(extent.ended_at or 0, int(times.max()))
-    extent.last_seen_at = max(extent.last_seen_at, int(seen_at.max(initial=0, where=is_own)))
-    extent.level = int(levels.min(initial=extent.level, where=levels >= 0))

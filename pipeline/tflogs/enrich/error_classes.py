@@ -1,22 +1,26 @@
 """What kind of error a text reports.
 
 The first class that matches wins, so the narrow ones come first. `ERROR_CLASSES` are tried on the summary and then on
-the detail. Only if neither has one are the `WEAK_SIGNS` tried: everyday words, which a surer sign must overrule.
+the detail. Only if neither has one is `WEAK_EVIDENCE` tried: everyday words, which surer ones overrule.
 """
 
 import re
 from functools import cache, lru_cache
+from itertools import product
 from typing import NamedTuple
 
 import xxhash
 
 
 class ErrorClass(NamedTuple):
+    """The wording of one class of errors, with texts that a test finds to be of that class."""
+
     pattern: str
     examples: tuple[str, ...]
 
 
 def _status(codes: str) -> str:
+    """Returns a pattern for those HTTP status codes, in the ways that errors give them."""
     return rf"(?:status ?(?:code)?|http|error|code|response)\W{{1,3}}(?:{codes})\b|(?:: |^)(?:{codes})(?::? [a-z\[]|$)"
 
 
@@ -123,7 +127,7 @@ ERROR_CLASSES = {
         ("reading IAM Role (ci): couldn't find resource", "InvalidVpcID.NotFound"),
     ),
 }
-WEAK_SIGNS = {
+WEAK_EVIDENCE = {
     "auth": ErrorClass(
         r"credential|authenticat|authori[sz]ation|\blog ?in\b|api[ _]?(?:key|token)|access token|\bdenied\b",
         ("Missing Acme API token", "the credentials were not accepted"),
@@ -170,21 +174,26 @@ _SERVICE_NAME = re.compile(r"[A-Z][A-Za-z]{0,15}\d{1,2}:?")
 
 @cache
 def _patterns() -> list[dict[str, re.Pattern[str]]]:
-    """They take long to compile, and most logs have no error."""
+    """Compiles both tables when they are first needed. That takes long, and most logs have no error."""
     return [
         {name: re.compile(error_class.pattern, re.IGNORECASE) for name, error_class in table.items()}
-        for table in (ERROR_CLASSES, WEAK_SIGNS)
+        for table in (ERROR_CLASSES, WEAK_EVIDENCE)
     ]
 
 
 @lru_cache(maxsize=1024)
 def classify(summary: str, detail: str = "") -> str:
+    """Returns an error's class, or `other`."""
     texts = [_NAMES.sub("", " ".join(text.split())) for text in (summary, detail)]
-    matching = (name for table in _patterns() for text in texts for name, one in table.items() if one.search(text))
-    return next(matching, "other")
+    for table, text in product(_patterns(), texts):
+        for name, pattern in table.items():
+            if pattern.search(text):
+                return name
+    return "other"
 
 
 @lru_cache(maxsize=1024)
 def fingerprint(summary: str) -> str:
+    """Returns a hash of a summary without its ids, names and numbers."""
     pattern = _VARYING.sub(lambda part: part[0] if _SERVICE_NAME.fullmatch(part[0]) else "_", summary)
     return xxhash.xxh3_64_hexdigest(" ".join(pattern.split()).encode())

@@ -4,7 +4,7 @@ import re
 
 from tflogs.enrich.addresses import ADDRESS, Resource, resource_of
 from tflogs.enrich.run import LostCall, Run
-from tflogs.enrich.run_errors import MAX_ERROR_CHARS, Error
+from tflogs.enrich.run_errors import MAX_ERROR_CHARS, RunError
 from tflogs.parse.record import Record
 
 # How the core words a call whose plugin went away, and whether nothing else can be meant.
@@ -17,7 +17,7 @@ LOST_CALLS = {
     "unexpected EOF": False,
     "connection is shut down": False,
 }
-# An error that goes on to quote a script or a recovered panic, in which a trace means no death.
+# An error that goes on to quote a script or a recovered panic, in which a trace means no crash.
 _QUOTES_OUTPUT = re.compile(r"Output:|Error Message:|panic in function")
 _NAMED_ERROR = re.compile(rf"({ADDRESS})(?: \([\w #]+\))?: (.*)")
 _BULLET = re.compile(r"^\s*[*-] (.+)", re.MULTILINE)
@@ -41,8 +41,8 @@ def split_summary(text: str) -> tuple[str, str]:
     return first, rest
 
 
-def report_errors(run: Run, record: Record, text: str, modules: str = "") -> Error | None:
-    """Report a 0.x error, which may be a list of errors that start with their resources. Return the last."""
+def report_errors(run: Run, record: Record, text: str, modules: str = "") -> RunError | None:
+    """Reports a 0.x error, which may be a list of errors that start with their resources. Returns the last."""
     first, rest = split_summary(text)
     is_list = _ERROR_LIST.match(first)
     error = owner_of_list = None
@@ -65,8 +65,8 @@ def report_errors(run: Run, record: Record, text: str, modules: str = "") -> Err
 
 def report_error(
     run: Run, record: Record, summary: str, detail: str, resource: Resource | None, node: str = ""
-) -> Error:
-    """`node` is the graph node that it hit, if that is no resource."""
+) -> RunError:
+    """Adds one error to the run, and returns it. `node` is the graph node that it hit, if that is no resource."""
     if resource is None and summary.startswith("Provider ") and (subject := _SUBJECT.search(detail)):
         resource = resource_of(subject[1])
     error = run.errors.add(record, summary, detail, resource, run.phase)
@@ -76,10 +76,11 @@ def report_error(
     if quotes_output:
         run.quoting_seq = record.seq
     text = " ".join(f"{summary} {detail}"[:MAX_ERROR_CHARS].split())
-    # An error of the core's own, as on loading a schema, can wrap that of a lost call.
-    lost_from = text.find(_NO_ANSWER) if not quotes_output and not summary.startswith(tuple(LOST_CALLS)) else 0
     if named := _PROVIDER_SOURCE.search(text if summary.startswith("Provider produced") else node):
         error.provider_source = named[1].lower()
+    # An error of the core's own, as on loading a schema, can wrap that of a lost call.
+    may_wrap = not quotes_output and not summary.startswith(tuple(LOST_CALLS))
+    lost_from = text.find(_NO_ANSWER) if may_wrap else 0
     error.lost_call = lost_from >= 0 and text.startswith(tuple(LOST_CALLS), lost_from)
     if error.lost_call:
         call, sources = _CALL.search(text, lost_from), _PROVIDER_SOURCE.findall(f"{node} {text[:lost_from]}")
@@ -98,6 +99,7 @@ def note_if_lost(
     by_adjacency: bool = False,
     provider_source: str | None = None,
 ) -> None:
+    """Notes a lost call if the error begins as one of `LOST_CALLS`."""
     if wording := next((wording for wording in LOST_CALLS if error.startswith(wording)), None):
         call = LostCall(record, run.phase, resource, rpc, LOST_CALLS[wording], by_adjacency, provider_source)
         run.lost_calls.append(call)

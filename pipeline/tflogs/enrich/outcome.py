@@ -1,6 +1,6 @@
 """Decides how a run ended, and whether its log shows that end at all."""
 
-from tflogs.enrich.crashes import Death
+from tflogs.enrich.crashes import Crash
 from tflogs.enrich.run import Run
 
 APPLY_WALKS = {"apply", "destroy"}
@@ -15,8 +15,9 @@ _LAST_WALKS = {
 WALKING_COMMANDS = (*_LAST_WALKS, None)
 
 
-def outcome(run: Run, deaths: list[Death]) -> str:
-    if deaths:
+def outcome(run: Run, crashes: list[Crash]) -> str:
+    """Returns the first that holds of `crashed`, `interrupted`, `failed`, `ok` and `incomplete`."""
+    if crashes:
         return "crashed"
     if run.exit_code == 0 and not run.exit_is_a_scripts:
         return "ok"
@@ -36,11 +37,11 @@ def outcome(run: Run, deaths: list[Death]) -> str:
     return "incomplete"
 
 
-def shows_end(run: Run, deaths: list[Death], outcome: str, *, is_followed: bool) -> bool:
-    """Whether the log goes on to where a crash would have stood. `is_followed`: another run begins after it."""
+def shows_end(run: Run, crashes: list[Crash], outcome: str, *, is_followed: bool) -> bool:
+    """Tells whether the log goes on to where a crash would have stood. `is_followed`: another run comes after it."""
     if run.end_is_lost:
         return False
-    if run.last or run.exit_code is not None or run.said_end or any(one.component == "core" for one in deaths):
+    if run.last or run.exit_code is not None or run.said_end or any(one.component == "core" for one in crashes):
         return True
     if outcome == "incomplete":
         # Commands such as `init` and `output` have no last record.
@@ -49,13 +50,17 @@ def shows_end(run: Run, deaths: list[Death], outcome: str, *, is_followed: bool)
 
 
 def _plan_is_over(run: Run) -> bool:
+    """Tells whether the console has shown a plan that no apply was to follow."""
     if run.command is None:
         return run.said_planned and not run.changes.changed_types and not run.asked_for_approval
     return run.said_planned and run.command == "plan"
 
 
 def _last_walk_is_over(run: Run) -> bool:
-    """No record says that a run has succeeded. It has, if its last walk has started its plugins and all have exited."""
+    """Tells whether the command's last walk has started its plugins, and all have exited.
+
+    No log record says that a run has succeeded, so this stands in for one.
+    """
     last_walks = _LAST_WALKS.get(run.command or "", set())
     reached = run.phases if run.shows_walks else run.walks_reached
     if last_walks.isdisjoint(reached) or not run.plugins.all_exited:
@@ -67,6 +72,6 @@ def _last_walk_is_over(run: Run) -> bool:
     if run.changes.plan_summary and run.shows_stdout:
         return False  # `Apply complete!` would stand where the plan does
     # An apply starts only the providers that have something to do.
-    if not run.shows_walks or run.plugins.unheard or not any(process.start for process in processes):
+    if not run.shows_walks or run.plugins.has_silent_launch or not any(process.start for process in processes):
         return True
     return run.changes.needed_providers <= {process.provider.name for process in in_last_walk if process.provider}

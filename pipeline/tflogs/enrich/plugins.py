@@ -13,11 +13,13 @@ STATUS_OF_A_GO_CRASH = "exit status 2"
 # How a plugin ends when Terraform kills it, on Unix and on Windows.
 _ENDS_OF_A_KILL = ("signal: killed", "exit status 1")
 # A provider with a thousand aliases starts some 5,000 processes in an apply.
-MOST_PROCESSES, MOST_BINARIES = 20_000, 500
+MAX_PROCESSES, MAX_BINARIES = 20_000, 500
 
 
 @dataclass
-class Process:
+class PluginProcess:
+    """One process of a plugin, from the record of its start to that of its exit. Either may be missing."""
+
     path: str
     phase: str | None = None
     pid: int | None = None
@@ -37,54 +39,59 @@ class Process:
         return provider_of(self.path)
 
 
-class Speaker(NamedTuple):
-    """The tags for the lines of one binary."""
+class Origin(NamedTuple):
+    """The provider and the process that the lines of one binary come from, as far as that is known."""
 
     provider: Provider | None
     pid: int | None
 
 
 class Plugins:
+    """Follows the plugin processes of one run, and knows at each record where a binary's lines come from."""
+
     def __init__(self) -> None:
-        self.processes: list[Process] = []
+        self.processes: list[PluginProcess] = []
         # Replaced, never changed, so that an earlier value still describes an earlier line.
-        self.speakers: dict[str, Speaker] = {}
+        self.origins: dict[str, Origin] = {}
         self.launches = 0  # at INFO, a launch shows without its path
-        self.unheard = False  # one was launched at a level that shows not even that
-        self.shows_exits = False
-        self.strangers: set[int] = set()  # pids that exit here and did not start here
-        self._live: defaultdict[str, list[Process]] = defaultdict(list)
-        self._by_pid: dict[int, Process] = {}
+        self.has_silent_launch = False  # one was launched at a level that shows not even that
+        self.shows_exits = False  # this version logs every exit, even at INFO
+        self.unmatched_pids: set[int] = set()  # pids that exit here and did not start here
+        self._live: defaultdict[str, list[PluginProcess]] = defaultdict(list)
+        self._by_pid: dict[int, PluginProcess] = {}
         self._kills_announced = 0
         self.over_limit = False  # from then on, nothing more is taken in
 
     def _has_room(self) -> bool:
-        self.over_limit = len(self.processes) > MOST_PROCESSES or len(self.speakers) > MOST_BINARIES
+        self.over_limit = len(self.processes) > MAX_PROCESSES or len(self.origins) > MAX_BINARIES
         return not self.over_limit
 
     def mention(self, binary: str) -> None:
-        if binary not in self.speakers and self._has_room():
-            self.speakers = {**self.speakers, binary: Speaker(provider_of(binary), None)}
+        """Notes a binary that is seen to run, though its start may not be."""
+        if binary not in self.origins and self._has_room():
+            self.origins = {**self.origins, binary: Origin(provider_of(binary), None)}
 
     def start(self, record: Record, path: str, pid: int | None, phase: str | None) -> None:
-        """`starting plugin` names the path, and from 0.12 on `plugin started` follows with the pid."""
+        """Notes a start. `starting plugin` names the path, and from 0.12 on `plugin started` follows with the pid."""
         if not self._has_room():
             return
         live = self._live[binary_of(path)]
         process = next((one for one in live if one.pid is None and one.path == path), None) if pid else None
         if process is None:
-            process = Process(path, phase, start=record)
+            process = PluginProcess(path, phase, start=record)
             self.processes.append(process)
             live.append(process)
         if pid:
             process.pid = pid
             self._by_pid[pid] = process
-        self._announce(record, process, pid if len(live) == 1 else None)
+        self._tag_with(record, process, pid if len(live) == 1 else None)
 
     def announce_kill(self) -> None:
+        """Notes that Terraform kills a plugin, so that the next such exit is no crash."""
         self._kills_announced += 1
 
     def exit(self, record: Record, path: str, pid: int | None, error: str | None, phase: str | None) -> None:
+        """Notes an exit: of the process with that pid, else of one whose pid is unknown, else of one never seen."""
         if not self._has_room() or (record.unterminated and self._is_cut_short(path, pid)):
             return
         live = self._live[binary_of(path)]
@@ -93,17 +100,24 @@ class Plugins:
         if process is None and pid is None:
             process = next((one for one in self.processes if one.path == path), None)
         if process is None:
-            process = Process(path, pid=pid)
+            process = PluginProcess(path, pid=pid)
             self.processes.append(process)
-            self.strangers.update([pid] if pid else [])
+            if pid:
+                self.unmatched_pids.add(pid)
         if process.exit is None:  # a 0.x console repeats the end of the log
             self._live[process.binary] = live = [one for one in live if one is not process]
             self._end(process, record, pid, error, phase)
         # The last lines of a process that died can follow its exit line.
-        sole = process if not live else live[0] if len(live) == 1 and not error else None
-        self._announce(record, process, sole.pid if sole else None)
+        later_pid = None
+        if not live:
+            later_pid = process.pid
+        elif len(live) == 1 and not error:
+            later_pid = live[0].pid
+        self._tag_with(record, process, later_pid)
 
-    def _end(self, process: Process, record: Record, pid: int | None, error: str | None, phase: str | None) -> None:
+    def _end(
+        self, process: PluginProcess, record: Record, pid: int | None, error: str | None, phase: str | None
+    ) -> None:
         process.exit, process.exit_error, process.exit_phase = record, error, phase
         process.status_known = bool(error or (pid and not record.unterminated))
         if pid:
@@ -114,18 +128,20 @@ class Plugins:
             process.killed_by_terraform = True
 
     def _is_cut_short(self, path: str, pid: int | None) -> bool:
+        """Tells whether the path or the pid is only the beginning of a known one, as in a line that is cut."""
         return any(
             (one.path != path and (one.path.startswith(path) or path.startswith(f"{one.path} ")))
             or (one.path == path and one.pid != pid and str(one.pid).startswith(str(pid)))
             for one in self.processes
         )
 
-    def _announce(self, record: Record, process: Process, pid: int | None) -> None:
+    def _tag_with(self, record: Record, process: PluginProcess, pid: int | None) -> None:
+        """Tags a record about a process, and sets the pid that its binary's later lines get."""
         record.binary, record.pid = process.binary, process.pid
-        self.speakers = {**self.speakers, process.binary: Speaker(provider_of(process.path), pid)}
+        self.origins = {**self.origins, process.binary: Origin(provider_of(process.path), pid)}
 
     @property
-    def live(self) -> list[Process]:
+    def live(self) -> list[PluginProcess]:
         return [process for processes in self._live.values() for process in processes]
 
     @property
@@ -133,12 +149,12 @@ class Plugins:
         return not self.live and self.launches <= len(self.processes)
 
     def provider(self, binary: str | None) -> Provider | None:
-        return self.speakers[binary].provider if binary in self.speakers else None
+        return self.origins[binary].provider if binary in self.origins else None
 
     def providers(self) -> list[Provider]:
-        """Each provider once. Two can share a binary's name, if their namespaces or folders differ."""
+        """Returns each provider once. Two can share a binary's name, if their namespaces or folders differ."""
         of_processes = [provider_of(process.path) for process in self.processes]
-        return list(dict.fromkeys(filter(None, [*of_processes, *(one.provider for one in self.speakers.values())])))
+        return list(dict.fromkeys(filter(None, [*of_processes, *(one.provider for one in self.origins.values())])))
 
     def with_source(self, source: str) -> Provider:
         """Returns the provider of a source address, with its version if the run shows just one that can be meant."""
@@ -147,15 +163,16 @@ class Plugins:
         return named[0] if len(named) == 1 else Provider(name, None, source)
 
     def owner(self, resource_type: str | None) -> Provider | None:
-        """The provider of a resource type, if only one of those in the run can be."""
+        """Returns the provider of a resource type, if only one of those in the run can be."""
         owners = [
             provider
-            for provider, _pid in self.speakers.values()
+            for provider, _pid in self.origins.values()
             if provider and resource_type and could_own(provider.name, resource_type)
         ]
         return owners[0] if len(owners) == 1 else None
 
     def rows(self, peak_memory: Mapping[int, int]) -> list[Row]:
+        """Returns the rows of `plugins`, given the peak memory of each pid."""
         return [
             {
                 "pid": process.pid,
@@ -179,17 +196,17 @@ def provider_columns(provider: Provider | None) -> Row:
     return {"provider": provider.name, "provider_version": provider.version, "provider_source": provider.source}
 
 
-def provider_at(speakers: dict[str, Speaker], address: str) -> Speaker | None:
-    """The speaker that a `tf_provider_addr` means. JSON records have that field in place of the binary's name."""
+def provider_at(origins: dict[str, Origin], address: str) -> Origin | None:
+    """Returns the origin that a `tf_provider_addr` means. JSON records have that field in place of a binary's name."""
     name = address.rpartition("/")[2]
-    named = [speaker for speaker in speakers.values() if speaker.provider and speaker.provider.name == name]
-    if not speakers and address.count("/") == 2:
-        return Speaker(Provider(name), None)
+    named = [origin for origin in origins.values() if origin.provider and origin.provider.name == name]
+    if not origins and address.count("/") == 2:
+        return Origin(Provider(name), None)
     return named[0] if len(named) == 1 else None
 
 
-def find_speaker(speakers: dict[str, Speaker], name: str) -> Speaker | None:
-    """`name` is a binary, a logger or a provider's address."""
+def find_origin(origins: dict[str, Origin], name: str) -> Origin | None:
+    """Returns the origin of a binary, a logger or a provider's address."""
     if "/" in name:
-        return provider_at(speakers, name)
-    return speakers.get(binary_in_logger(name) or name) or speakers.get(name)
+        return provider_at(origins, name)
+    return origins.get(binary_in_logger(name) or name) or origins.get(name)

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 from tflogs.enrich.addresses import by_release
 from tflogs.enrich.change_counts import count_columns, shows_all_changes
-from tflogs.enrich.crashes import Death, crash_row, find_deaths
+from tflogs.enrich.crashes import Crash, crash_row, find_crashes
 from tflogs.enrich.outcome import outcome, shows_end
 from tflogs.enrich.plugins import provider_columns
 from tflogs.enrich.rule_errors import note_rule_error
 from tflogs.enrich.run import Run
-from tflogs.parse.headers import LEVELS
+from tflogs.parse.block import PartStats
+from tflogs.parse.record import LEVELS
 from tflogs.tables import Row
 from tflogs.wire.protocol import Process
 
@@ -35,7 +36,7 @@ UNCOUNTED_REASONS = {
 
 
 @dataclass
-class Extent:
+class RunStats:
     """What is measured over all records of a run."""
 
     run_id: str
@@ -45,50 +46,63 @@ class Extent:
     started_at: int | None = None
     ended_at: int | None = None
     last_seen_at: int = 0
-    level: int = len(LEVELS)
+    level: int = len(LEVELS)  # the most verbose, as an index into LEVELS
     unit: bytes = b""  # the container or Terragrunt unit
 
+    def add(self, part: PartStats, unit: bytes) -> None:
+        """Takes in the run's rows of one more block."""
+        self.started_at = self.started_at or part.first_time
+        if part.latest_time is not None:
+            self.ended_at = max(self.ended_at or 0, part.latest_time)
+        self.last_seen_at = max(self.last_seen_at, part.latest_seen_at)
+        self.level = min(self.level, part.level)
+        self.unit = unit
 
-class Verdict:
-    def __init__(self, run: Run, extent: Extent, above: Run | None, *, is_followed: bool) -> None:
-        """`above` holds the console text above the version line, which counts only if the log shows no end."""
-        self.run, self.extent = run, extent
+
+class RunResult:
+    """The conclusions about a run that is over: its crashes, its outcome, and its rows."""
+
+    def __init__(self, run: Run, stats: RunStats, above: Run | None, *, is_followed: bool) -> None:
+        """Concludes a run. `above` is the console text above its version line, which counts if the log shows no end."""
+        self.run, self.stats = run, stats
         self.is_open = False
-        self._witness = run
-        self._deaths: list[Death] = []
-        self._crashes: list[Row] = []
+        self._crashed_run = run  # or `above`, if only that shows a crash
+        self._crashes: list[Crash] = []
+        self._crash_rows: list[Row] = []
         try:
             self._find_crashes(above)
         except Exception as error:
             note_rule_error(run, error)
-            self._witness, self._deaths, self._crashes = run, [], []
-        self.outcome = outcome(run, self._deaths)
-        self.left_open = not run.plugins.all_exited or self.outcome == "incomplete" or self._witness is not run
-        self._shows_end = shows_end(run, self._deaths, self.outcome, is_followed=is_followed)
+            self._crashed_run, self._crashes, self._crash_rows = run, [], []
+        self.outcome = outcome(run, self._crashes)
+        # The log may go on with more of this run, after the version line of another.
+        self.left_open = not run.plugins.all_exited or self.outcome == "incomplete" or self._crashed_run is not run
+        self._shows_end = shows_end(run, self._crashes, self.outcome, is_followed=is_followed)
         run.throttling.finish(run.spans)
-        run.spans.finish(None if self.outcome == "incomplete" else extent.last_seen_at)
+        run.spans.finish(None if self.outcome == "incomplete" else stats.last_seen_at)
 
     def _find_crashes(self, above: Run | None) -> None:
-        self._deaths = find_deaths(self.run)
-        if above and outcome(self.run, self._deaths) == "incomplete" and (deaths := find_deaths(above)):
-            self._witness, self._deaths = above, deaths
-        crashed = {death.provider for death in self._deaths if death.provider}
-        self._crashes = [crash_row(self._witness, death, crashed) for death in self._deaths]
+        self._crashes = find_crashes(self.run)
+        if above and outcome(self.run, self._crashes) == "incomplete" and (crashes := find_crashes(above)):
+            self._crashed_run, self._crashes = above, crashes
+        crashed = {crash.provider for crash in self._crashes if crash.provider}
+        self._crash_rows = [crash_row(self._crashed_run, crash, crashed) for crash in self._crashes]
 
     @property
     def is_certain(self) -> bool:
         """Whether the log looks whole, and no interrupt that is still to come could take a crash back."""
-        return not self.left_open and all(death.trace for death in self._deaths)
+        return not self.left_open and all(crash.trace for crash in self._crashes)
 
     def rows(self, path: str) -> dict[str, list[Row]]:
-        run, extent = self.run, self.extent
+        """Returns the run's rows, by table, without the ids and labels. `path` is its log's."""
+        run, stats = self.run, self.stats
         errors = self._error_rows()
         reason = self._uncounted_reason(path)
-        crashed = {death.provider for death in self._deaths}
-        releases = by_release([*run.plugins.providers(), *filter(None, (one.provider for one in self._deaths))])
+        crashed = {crash.provider for crash in self._crashes}
+        releases = by_release([*run.plugins.providers(), *filter(None, (one.provider for one in self._crashes))])
         shows_all = shows_all_changes(run, shows_end=self._shows_end and not self.is_open)
         changed = run.changes.changed_by([alike[0] for alike in releases], shows_all=shows_all)
-        core_died = any(death.component == "core" for death in self._deaths)
+        core_died = any(crash.component == "core" for crash in self._crashes)
         counts = count_columns(run, self.outcome, shows_all=shows_all, core_died=core_died)
         return {
             "runs": [self._run_row(reason) | counts],
@@ -98,11 +112,11 @@ class Verdict:
                     "crashed": int(not crashed.isdisjoint(alike)),
                     "counted": not reason,
                     "changed": changed[alike[0]],
-                    "seen_at": extent.seen_at,
+                    "seen_at": stats.seen_at,
                 }
                 for alike in releases
             ],
-            "crashes": self._crashes,
+            "crashes": self._crash_rows,
             "errors": errors,
             "plugins": run.plugins.rows(run.process.plugin_peak_bytes if run.process else {}),
             "spans": run.spans.rows,
@@ -112,28 +126,28 @@ class Verdict:
         run = self.run
         try:
             self._add_error_for_crash()
-            return run.errors.rows(run.plugins, crashed=bool(self._deaths), interrupted=bool(run.interrupt))
+            return run.errors.rows(run.plugins, crashed=bool(self._crashes), interrupted=bool(run.interrupt))
         except Exception as error:
             note_rule_error(run, error)
             return []
 
     def _add_error_for_crash(self) -> None:
-        """A crash that no error line reports is still the reason why its run failed."""
-        if self._deaths and not self.run.lost_calls:
-            first, crash = self._deaths[0], self._crashes[0]
-            summary = f"The {crash.get('provider') or first.component or 'Terraform'} process crashed"
+        """Adds an error for a crash that no error line reports, since that is why its run failed."""
+        if self._crashes and not self.run.lost_calls:
+            crash, row = self._crashes[0], self._crash_rows[0]
+            summary = f"The {row.get('provider') or crash.component or 'Terraform'} process crashed"
             # A copy, since its event may have been written already.
-            self.run.errors.add(copy(first.first), summary, crash["message"] or "", None, crash["phase"])
+            self.run.errors.add(copy(crash.first), summary, row["message"] or "", None, row["phase"])
 
     def _run_row(self, reason: str | None) -> Row:
-        run, extent = self.run, self.extent
-        core_stacks = (death.trace.stack for death in self._deaths if death.trace and death.component == "core")
+        run, stats = self.run, self.stats
+        core_stacks = (crash.trace.stack for crash in self._crashes if crash.trace and crash.component == "core")
         process = run.process or Process()
-        level = max(extent.level, LEVELS.index("DEBUG")) if process.trace_filtered else extent.level
+        level = max(stats.level, LEVELS.index("DEBUG")) if process.trace_filtered else stats.level
         return {
-            "first_line": extent.first_line,
-            "started_at": run.start.time if run.start else extent.started_at,
-            "ended_at": extent.ended_at,
+            "first_line": stats.first_line,
+            "started_at": run.start.time if run.start else stats.started_at,
+            "ended_at": stats.ended_at,
             "tool": run.tool or next((stack.tool for stack in core_stacks), None),
             "tool_version": run.tool_version,
             "command": run.command,
@@ -146,10 +160,11 @@ class Verdict:
             "memory_limit_bytes": process.memory_limit_bytes,
             "oom_killed": None if process.oom_kills is None else process.oom_kills > 0,
             "uncounted_reason": reason,
-            "seen_at": extent.seen_at,
+            "seen_at": stats.seen_at,
         }
 
     def _uncounted_reason(self, path: str) -> str | None:
+        """Returns the first of `UNCOUNTED_REASONS` that holds."""
         run, plugins = self.run, self.run.plugins
         if self.is_open:
             return "open"
@@ -159,20 +174,22 @@ class Verdict:
             return "interleaved"
         if plugins.over_limit:
             return "over_limit"
-        if not run.start or self._witness is not run:
+        if not run.start or self._crashed_run is not run:
             return "no_run_start"
         if run.is_reprinted:
             return "reprinted"
-        if (run.tool_version or "").startswith("0.") and self._deaths and _CRASH_LOG.search(path):
+        if (run.tool_version or "").startswith("0.") and self._crashes and _CRASH_LOG.search(path):
             return "crash_log"
         shows_plugins = any(process.start for process in plugins.processes) or (
             plugins.shows_exits and plugins.launches
         )
-        had_plugins = plugins.speakers or plugins.launches or plugins.unheard or (self._deaths and not run.core_panic)
+        had_plugins = (
+            plugins.origins or plugins.launches or plugins.has_silent_launch or (self._crashes and not run.core_panic)
+        )
         if had_plugins and not shows_plugins:
             return "log_level"
         if not self._shows_end:
             return "no_run_end"
-        if any(death.component != "core" and not death.provider for death in self._deaths):
+        if any(crash.component != "core" and not crash.provider for crash in self._crashes):
             return "unattributed_crash"
         return None

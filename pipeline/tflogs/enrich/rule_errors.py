@@ -10,7 +10,7 @@ log = logging.getLogger(__name__)
 
 
 def note_rule_error(run: Run, error: Exception) -> None:
-    """Take the run out of the rates, and say where the fault lies. The error's own text may quote the log."""
+    """Takes the run out of the rates, and says where the fault lies. The error's own text may quote the log."""
     if isinstance(error, MemoryError):
         raise error
     run.has_rule_error = True

@@ -1,4 +1,4 @@
-"""What the log has shown of one run so far. Rules add to it; `verdict` draws the conclusions."""
+"""What the log has shown of one run so far. Rules add to it; `result` draws the conclusions."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -6,27 +6,31 @@ from typing import NamedTuple
 from tflogs.enrich.addresses import Resource
 from tflogs.enrich.changes import Changes
 from tflogs.enrich.plugins import Plugins
-from tflogs.enrich.run_errors import Error, Errors
+from tflogs.enrich.run_errors import Errors, RunError
 from tflogs.enrich.spans import Spans
 from tflogs.enrich.throttling import Throttling
 from tflogs.enrich.traces import Traces
 from tflogs.parse.record import Record
 from tflogs.wire.protocol import Process
 
+NO_RECORD = -2  # a `seq` that no record has, and that none follows
+
 
 class LostCall(NamedTuple):
-    """A sign that a call to a plugin got no answer."""
+    """Evidence that a call to a plugin got no answer."""
 
     record: Record
     phase: str | None
     resource: Resource | None
     rpc: str | None
-    proves_death: bool
+    proves_crash: bool
     by_adjacency: bool = False  # the resource was only the next node to finish
     provider_source: str | None = None  # where the error names the provider
 
 
-class Sighting(NamedTuple):
+class CrashEvidence(NamedTuple):
+    """A record that shows a crash, with the walk and the resource that were at work."""
+
     record: Record
     phase: str | None
     resource: Resource | None = None
@@ -34,6 +38,8 @@ class Sighting(NamedTuple):
 
 @dataclass
 class Run:
+    """All that the handlers have noted of one Terraform process."""
+
     tool: str | None = None
     tool_version: str | None = None
     start: Record | None = None  # the version line
@@ -57,10 +63,11 @@ class Run:
     errors: Errors = field(default_factory=Errors)
     traces: Traces = field(default_factory=Traces)
     lost_calls: list[LostCall] = field(default_factory=list)
+    answers_in_panic: set[int] = field(default_factory=set)  # the `seq` of each that a panic logged
     panicked_types: set[str] = field(default_factory=set)  # resource types whose call was unwound by a panic
-    banner: Sighting | None = None
+    banner: CrashEvidence | None = None
     banner_is_old: bool = False  # up to 0.14 it is printed for a provider's panic too
-    core_panic: Sighting | None = None
+    core_panic: CrashEvidence | None = None
     interrupt: Record | None = None
 
     logged_failure: bool = False  # Terraform may yet tolerate it
@@ -79,16 +86,18 @@ class Run:
     visits_nodes: bool = False
 
     # What the next record may continue.
-    failing: tuple[Error, Record] | None = None  # a 0.x error that did not name its node
-    quoting_seq: int = -2  # the last record of an error that quotes another program's output
-    heredoc_seq: int = -2
+    failing: tuple[RunError, Record] | None = None  # a 0.x error that did not name its node
+    quoting_seq: int = NO_RECORD  # the last record of an error that quotes another program's output
+    heredoc_seq: int = NO_RECORD  # the last record that ended inside a heredoc
 
     def set_phase(self, phase: str) -> None:
+        """Enters a walk."""
         self.phase, self.said_prepared = phase, False
         self.walks_reached.add(phase)
         if phase not in self.phases:
             self.phases.append(phase)
 
     def do_once(self, step: str) -> None:
+        """Notes a step that one process takes only once. A second time shows that several wrote to the log."""
         self.interleaved |= step in self.once
         self.once.add(step)

@@ -12,7 +12,9 @@ MAX_ERROR_CHARS = 4000
 
 
 @dataclass
-class Error:
+class RunError:
+    """One error, with all that its several tellings have shown."""
+
     first: Record
     summary: str
     detail: str
@@ -29,8 +31,10 @@ class Error:
 
 
 class Errors:
+    """The errors of one run, by fingerprint."""
+
     def __init__(self) -> None:
-        self._by_fingerprint: dict[str, Error] = {}
+        self._by_fingerprint: dict[str, RunError] = {}
 
     def __bool__(self) -> bool:
         return bool(self._by_fingerprint)
@@ -41,14 +45,16 @@ class Errors:
         return {resource.address for error in self._by_fingerprint.values() for resource in error.resources}
 
     def knows(self, summary: str) -> bool:
+        """Tells whether an error with this summary has been added."""
         return fingerprint(summary.strip()[:MAX_ERROR_CHARS]) in self._by_fingerprint
 
     def has_class(self, error_class: str) -> bool:
         return any(error.error_class == error_class for error in self._by_fingerprint.values())
 
-    def add(self, record: Record, summary: str, detail: str, resource: Resource | None, phase: str | None) -> Error:
+    def add(self, record: Record, summary: str, detail: str, resource: Resource | None, phase: str | None) -> RunError:
+        """Adds one telling of an error, tags its record with the class, and returns the error."""
         summary, detail = summary.strip()[:MAX_ERROR_CHARS], detail.strip()[:MAX_ERROR_CHARS]
-        error = self._by_fingerprint.setdefault(fingerprint(summary), Error(record, summary, detail, phase, None))
+        error = self._by_fingerprint.setdefault(fingerprint(summary), RunError(record, summary, detail, phase, None))
         error.detail = error.detail or detail
         error.binary = error.binary or record.relayed_from
         if resource:
@@ -57,6 +63,7 @@ class Errors:
         return error
 
     def rows(self, plugins: Plugins, *, crashed: bool, interrupted: bool) -> list[Row]:
+        """Returns the rows of `errors`, given whether the run had a crash or an interrupt."""
         rows = []
         for key, error in self._merged().items():
             resources = [one for one in error.resources if one.is_instance] or list(error.resources)
@@ -86,8 +93,8 @@ class Errors:
             )
         return rows
 
-    def _merged(self) -> dict[str, Error]:
-        """0.x logs `summary: detail` in one line, where the console has the two apart."""
+    def _merged(self) -> dict[str, RunError]:
+        """Returns the errors without those that 0.x logs as `summary: detail` where the console has the two apart."""
         merged = dict(self._by_fingerprint)
         with_detail = {error.summary: error for error in merged.values() if error.detail}
         for key, error in self._by_fingerprint.items():

@@ -3,13 +3,15 @@
 import re
 from typing import NamedTuple
 
-from tflogs.enrich.stacks import Frame, Stack
+from tflogs.enrich.stacks import Frame, GoStack
 
 # Raise this with any change that gives a stored crash another signature.
 VERSION = 1
 
 
 class PanicClass(NamedTuple):
+    """The message of one kind of panic that Go's runtime raises."""
+
     pattern: str
     example: str
 
@@ -34,8 +36,11 @@ _OPENING_WORDS = re.compile(r"(?:[A-Za-z][a-z'-]*+,?(?: |$|(?=[:.]))|[A-Z][A-Za-
 _SERVICE = re.compile(r"/services?/([\w-]+)")
 
 
-def signature(culprit: str | None, stack: Stack | None, own: Frame | None, ending: str | None) -> str:
-    """`ending` tells how a process without a trace went, such as `signal: killed`."""
+def signature(culprit: str | None, stack: GoStack | None, own: Frame | None, ending: str | None) -> str:
+    """Returns `vVERSION:culprit:class:function`. `ending` tells how a process without a trace went.
+
+    `own` is the innermost frame of the culprit's own code.
+    """
     if stack is None:
         return f"v{VERSION}:{culprit or 'unknown'}:{_slug(ending or 'no-trace')}"
     if stack.kind == "killed":
@@ -49,6 +54,7 @@ def signature(culprit: str | None, stack: Stack | None, own: Frame | None, endin
 
 
 def _class(message: str | None) -> str | None:
+    """Returns the class of a panic's message, or else its opening words."""
     if not message:
         return None
     for name, panic_class in PANIC_CLASSES.items():
@@ -59,6 +65,7 @@ def _class(message: str | None) -> str | None:
 
 
 def _name(frame: Frame) -> str:
+    """Returns a frame's function, after its service if it has one."""
     service = _SERVICE.search(frame.package)
     return f"{service[1]}.{frame.function}" if service else frame.function
 

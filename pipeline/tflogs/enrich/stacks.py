@@ -10,9 +10,10 @@ _FRAME = re.compile(
 )
 _GOROUTINE = re.compile(r"(?<!\S)goroutine (\d+) [^\[\n]{0,80}\[([^\]\n]{1,80})\]:")
 _NAME = re.compile(r"((?:[^/(\[]*/)*[^./(\[]+)\.(.+)")
-# How Go begins the report of a death. `Exception` is a fault outside Go code, on Windows.
+# How Go begins the report of a crash. `Exception` is a fault outside Go code, on Windows.
 HEAD = re.compile(
-    r"(?i:(panic)): |(fatal) error: |(SIG[A-Z]+): |(?=Exception 0x[0-9a-f]|runtime: goroutine stack exceeds)"
+    r"(?i:(?P<panic>panic)): |fatal error: |(?P<signal>SIG[A-Z]+): "
+    r"|(?=Exception 0x[0-9a-f]|runtime: goroutine stack exceeds)"
 )
 # What stands above the message: Go's notes before `fatal error:`, and the node that OpenTofu was walking.
 _PREAMBLE = re.compile(r"(?:runtime: .*\s+)+(?=fatal error: )|Walking vertex .*\s*")
@@ -47,6 +48,8 @@ _CALL = re.compile(r"\._Provider_(\w+)_Handler$|(?:ProviderServer|server\.\(\*se
 
 
 class Frame(NamedTuple):
+    """One call in a stack trace."""
+
     package: str
     function: str
     path: str | None
@@ -58,6 +61,7 @@ class Frame(NamedTuple):
 
     @property
     def is_go(self) -> bool:
+        """Whether it is in Go's standard library."""
         return self.package.partition("/")[0] in _STANDARD_LIBRARY
 
     @property
@@ -65,7 +69,9 @@ class Frame(NamedTuple):
         return "vendor/" in self.package or "/vendor/" in (self.path or "")
 
 
-class Stack(NamedTuple):
+class GoStack(NamedTuple):
+    """What a trace tells of one death."""
+
     kind: str | None
     message: str | None
     frames: list[Frame]  # of the goroutine that failed, from the innermost, without those that handled the panic
@@ -82,20 +88,24 @@ class Stack(NamedTuple):
 
     @property
     def provider_name(self) -> str | None:
+        """The name of the outermost provider module among the frames."""
         names = [match[1] for frame in self.frames if (match := _PROVIDER_MODULE.search(frame.package))]
         return names[-1] if names else None
 
     @property
     def tool(self) -> str | None:
+        """`terraform` or `opentofu`, if a frame is in the core's code."""
         package = next((frame.package for frame in self.frames if frame.package.startswith(_CORE)), None)
         return package and package.split("/")[2]
 
     @property
     def rpc(self) -> str | None:
+        """The plugin call that was being served."""
         calls = filter(None, (_CALL.search(f"{frame.package}.{frame.function}") for frame in reversed(self.frames)))
         return next((call[1] or call[2] for call in calls), None)
 
     def own_frame(self, component: str | None) -> Frame | None:
+        """Returns the innermost frame of the component's own code: not Go's, the SDK's or a library's."""
         frames = [frame for frame in self.frames if not frame.is_go and not frame.is_vendored]
         if component == "core":
             return next((one for one in frames if one.package == "main" or one.package.startswith(_CORE)), None)
@@ -105,28 +115,31 @@ class Stack(NamedTuple):
         return candidates[0] if candidates else None
 
 
-def read_stack(trace: str) -> Stack:
+def read_stack(trace: str) -> GoStack:
+    """Reads a trace, which may be cut at either end or have lost its line breaks."""
     goroutines = list(_GOROUTINE.finditer(trace))
     head = trace[: goroutines[0].start()] if goroutines else trace
     head = head.strip()
     preamble = _PREAMBLE.match(head)
     first_line = head[preamble.end() if preamble else 0 :].partition("\n")[0].strip()
     marked = HEAD.match(first_line)
-    message = first_line[marked.end() if marked and not marked[3] else 0 :].removesuffix(" [recovered]")
+    keeps_head = not marked or marked["signal"]
+    message = (first_line if keeps_head else HEAD.sub("", first_line, 1)).removesuffix(" [recovered]")
     kind = _kind(marked)
     if kind == "killed":  # every goroutine is listed, and none is at fault
-        return Stack(kind, message, [], recovered=False)
+        return GoStack(kind, message, [], recovered=False)
     frames = [_frame(match) for match in _FRAME.finditer(_failing_goroutine(trace, goroutines))]
     panics = [index for index, frame in enumerate(frames) if frame.function == "panic" and frame.is_go]
-    handlers = frames[: panics[-1]] if panics else frames
+    # Inside the last `panic` frame lies the code that handled it, and outside it the code that failed.
+    handlers, failing = (frames[: panics[-1]], frames[panics[-1] + 1 :]) if panics else (frames, frames)
     printed = any(frame.package == "runtime/debug" for frame in handlers)
     exits = any("panichandler" in frame.function.lower() for frame in handlers)
     if _FRAME.match(first_line) or first_line.startswith("[signal "):
         message = ""
-    return Stack(
+    return GoStack(
         kind or ("panic" if panics or exits else None),
         message or None,
-        [one for one in frames[panics[-1] + 1 if panics else 0 :] if not one.package.endswith("/internal/logging")],
+        [frame for frame in failing if not frame.package.endswith("/internal/logging")],
         recovered=printed and not exits,
     )
 
@@ -134,11 +147,13 @@ def read_stack(trace: str) -> Stack:
 def _kind(head: re.Match[str] | None) -> str | None:
     if not head:
         return None
-    return "panic" if head[1] else "killed" if head[3] in _SIGNALS_FROM_OUTSIDE else "fatal"
+    if head["panic"]:
+        return "panic"
+    return "killed" if head["signal"] in _SIGNALS_FROM_OUTSIDE else "fatal"
 
 
 def _failing_goroutine(trace: str, goroutines: list[re.Match[str]]) -> str:
-    """The first that is listed, but for goroutine 0, which is the runtime's own stack."""
+    """Returns the frames of the first goroutine that is listed, but for goroutine 0, which is the runtime's own."""
     starts = [*(goroutine.start() for goroutine in goroutines), len(trace)]
     for index, goroutine in enumerate(goroutines):
         if goroutine[1] != "0":

@@ -4,14 +4,14 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from tflogs.enrich.stacks import HEAD, Stack, read_stack
+from tflogs.enrich.stacks import HEAD, GoStack, read_stack
 from tflogs.parse.record import Record
 
 # The goroutine at fault comes first, and a dump of all the others can run to megabytes.
 MAX_TRACE_CHARS = 64 << 10
 # A trace has no end marker; it is written at once, so it is over after this many records without a line of it.
-_PATIENCE = 500
-_MOST_TRACES = 1000
+_MAX_GAP_RECORDS = 500
+_MAX_TRACES = 1000
 _STRUCTURED = re.compile(r'(?:^| )(?:timestamp="?\d{4}-|tf_req_id=)|^\d{4}/\d\d/\d\d |^\[[A-Z]{3,5}\] ')
 TRACE_LINE = re.compile(
     r"\s*(?:$|goroutine \d+ |created by |\[signal |\.\.\.|\S.*\.(?:go|s):\d+|[A-Za-z]\S*\(.*\)$|runtime stack:|"
@@ -21,6 +21,8 @@ TRACE_LINE = re.compile(
 
 @dataclass
 class Trace:
+    """The lines of one stack trace, as a plugin's records relay it or as the console shows it."""
+
     first: Record
     phase: str | None
     binary: str | None
@@ -39,18 +41,21 @@ class Trace:
             self.size += len(self.lines[-1]) + 1
 
     def is_over(self, record: Record) -> bool:
-        return self.size >= MAX_TRACE_CHARS or record.seq - self.last_seq > _PATIENCE
+        """Tells whether the trace is full, or ended too long before this record to go on in it."""
+        return self.size >= MAX_TRACE_CHARS or record.seq - self.last_seq > _MAX_GAP_RECORDS
 
     @cached_property
     def text(self) -> str:
         return "\n".join(self.lines).strip()
 
     @cached_property
-    def stack(self) -> Stack:
+    def stack(self) -> GoStack:
         return read_stack(self.text)
 
 
 class Traces:
+    """The traces of one run. One may be open on the console, and one for each plugin binary."""
+
     def __init__(self) -> None:
         self.all: list[Trace] = []
         self.on_console: Trace | None = None
@@ -59,13 +64,13 @@ class Traces:
         self._loose_heads: list[tuple[Record, str]] = []
 
     @property
-    def listening(self) -> bool:
-        """Whether any record, not only one that a rule matches, may be part of a trace."""
+    def is_open(self) -> bool:
+        """Whether a trace is open, so that any record may be part of it, not only one that a rule matches."""
         return bool(self._relaying or self.on_console)
 
     def _open(self, trace: Trace) -> Trace:
         trace.last_seq = trace.first.seq
-        if len(self.all) < _MOST_TRACES:
+        if len(self.all) < _MAX_TRACES:
             self.all.append(trace)
         return trace
 
@@ -74,12 +79,12 @@ class Traces:
         return self.on_console
 
     def note_loose_head(self, record: Record, head: str) -> None:
-        """On a 0.x console, the first line of a provider's trace has lost its header."""
-        if len(self._loose_heads) < _MOST_TRACES:
+        """Notes a `panic:` line on the console. In 0.x, that line of a provider's trace has lost its header."""
+        if len(self._loose_heads) < _MAX_TRACES:
             self._loose_heads.append((record, head))
 
     def join_loose_heads(self) -> None:
-        """Give each relayed trace that lacks its first line the nearest loose one, wherever in the run that stands."""
+        """Gives each relayed trace that lacks its first line the nearest loose one, wherever in the run that is."""
         # A head that is followed by frames of its own is not loose.
         whole = {trace.first.seq for trace in self.all if not trace.binary and trace.has_goroutine}
         heads = [head for head in self._loose_heads if head[0].seq not in whole]
@@ -90,24 +95,26 @@ class Traces:
         self._loose_heads = heads
 
     def take_loose_head(self, binary: str, phase: str | None) -> Trace | None:
-        """The trace of a plugin that ended as Go's crashes do, where only a loose first line is left of it."""
+        """Returns a trace for a plugin that ended as Go's crashes do, if just one loose first line is left."""
         if len({text for _record, text in self._loose_heads}) != 1:
             return None
         (record, text), self._loose_heads = self._loose_heads[0], []
         return Trace(record, phase, binary, lines=[text])
 
     def open_relayed(self, record: Record, binary: str, phase: str | None) -> None:
+        """Opens a trace at a plugin's record, unless that only continues one."""
         current = self._relaying.get(binary)
         has_head = bool(HEAD.match(record.message))
         if current and not current.is_over(record) and not (has_head and current.has_goroutine):
             return
-        has_loose_head = bool(self._loose_heads) and record.seq - self._loose_heads[-1][0].seq < _PATIENCE
+        has_loose_head = bool(self._loose_heads) and record.seq - self._loose_heads[-1][0].seq < _MAX_GAP_RECORDS
         if not has_head and not has_loose_head and binary in self._relayed_binaries:
             return  # one more goroutine of a dump that was too long to keep
         self._relaying[binary] = self._open(Trace(record, phase, binary, relayed=True))
         self._relayed_binaries.add(binary)
 
-    def overhear(self, record: Record) -> None:
+    def feed(self, record: Record) -> None:
+        """Adds a record's lines to the open trace that they belong to, and closes the traces that are over."""
         for binary in [binary for binary, trace in self._relaying.items() if trace.is_over(record)]:
             del self._relaying[binary]
         if self.on_console and self.on_console.is_over(record):

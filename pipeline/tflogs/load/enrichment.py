@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from tflogs.enrich.enricher import Enriched, Enricher, Source
-from tflogs.parse.reader import count_lines
+from tflogs.parse.arrays.text import count_lines
 from tflogs.store.transaction import Draft
 
 # Each block has a fixed cost, and takes memory for its bytes, its lines and the rows that it gives beside events.

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from tflogs.enrich.log_rules import VERSION_LINE_STARTS
+from tflogs.enrich.reading import log_reader
+from tflogs.parse.block import RecordBlock
 from tflogs.parse.joined_lines import break_joined_lines
 from tflogs.parse.json_members import SOFT_BREAK
-from tflogs.parse.reader import LogReader
-from tflogs.parse.timeline import Timed
 from tflogs.parse.units import ends_all_units
 from tflogs.redact.normalize.line_tags import SKIPPED, TAG_START, Line, read_tagged
 from tflogs.store.objects import ObjectStore
@@ -20,7 +21,6 @@ from tflogs.store.raw import open_raw, read_raw
 PLACEHOLDER = b"2000-01-01T00:00:00.000Z [INFO]  Terraform version: 0.0.0 [REDACTED]"
 # Units are sorted by their version lines at INFO, so a unit's run that had none must not gain one.
 _PLACEHOLDER_FOR_CONSOLE = PLACEHOLDER.replace(b"[INFO] ", b"[DEBUG]")
-_VERSION_LINES = (b"Terraform version: ", b"OpenTofu version: ")
 
 
 @dataclass
@@ -80,7 +80,7 @@ def _without_erased(lines: list[Line], run: int, opened: list[int], erased: set[
 
 def _owners(lines: list[Line], run: int, opened: list[int]) -> list[int]:
     """Returns the run of each line that a log shipper has put into one message, by the version lines among them."""
-    opens = [any(start in line.text for start in _VERSION_LINES) for line in lines]
+    opens = [any(start in line.text for start in VERSION_LINE_STARTS) for line in lines]
     runs = [run, *dict.fromkeys(opened)]
     opens[0] |= sum(opens) < len(runs) - 1
     return [runs[min(count, len(runs) - 1)] for count in accumulate(map(int, opens))]
@@ -94,7 +94,7 @@ def _read_layout(files: ObjectStore, raw: str | Path) -> _Layout:
         if (first := block.runs[0]).number == last_run and first.unit != layout.units[last_run]:
             layout.handovers[int(lines[0])] = last_run
         layout.units.update((run.number, run.unit) for run in block.runs)
-        layout.with_version.update(runs[block.records.begin_with(_VERSION_LINES, ~block.records.console)].tolist())
+        layout.with_version.update(runs[block.records.begin_with(VERSION_LINE_STARTS, ~block.records.console)].tolist())
         opening_lines = [last_line, *lines[np.diff(runs, prepend=last_run) > 0]]
         for row in np.flatnonzero(np.isin(lines, opening_lines)):
             if runs[row] > last_run or lines[row] == last_line:
@@ -103,8 +103,8 @@ def _read_layout(files: ObjectStore, raw: str | Path) -> _Layout:
     return layout
 
 
-def _blocks(files: ObjectStore, raw: str | Path) -> Iterator[Timed]:
-    reader = LogReader(first_line=1, received_at=0)
+def _blocks(files: ObjectStore, raw: str | Path) -> Iterator[RecordBlock]:
+    reader = log_reader()
     for text in read_raw(files, raw):
         yield from reader.feed(text)
     yield from reader.feed(last=True)

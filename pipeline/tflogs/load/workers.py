@@ -13,8 +13,8 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from tflogs.enrich.reading import compile_triggers
 from tflogs.errors import TflogsError
-from tflogs.parse.prefilter import SCANNER
 from tflogs.redact.redactor import compile_rules
 from tflogs.store.delta import DeltaStore
 
@@ -73,7 +73,7 @@ def _stage(folder: DeltaStore, task: Task[Result_co]) -> Result_co:
 def _processes(count: int) -> Iterator[Workers]:
     # A forked process has the libraries loaded already, and the rules compiled.
     compile_rules()
-    SCANNER.compile()
+    compile_triggers()
     gc.freeze()  # a collection would write to each page that the processes share
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     with ProcessPoolExecutor(count, context, _end_with_parent) as pool:

@@ -1,6 +1,7 @@
-"""What a piece of a JSON record adds to its line in a text log.
+"""Reads what each member of a JSON record adds to that record's line in a text log.
 
-A piece is one or more members with the comma or brace after them, and the opening brace if they are the first.
+A member is given as `json_records` has cut it: with the comma or the closing brace after it, and with the opening brace
+if it is the first. Where a record has spaces after its commas, several members come as one.
 """
 
 import re
@@ -12,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tflogs.parse.arrays.text import Ints, flags
+from tflogs.parse.arrays.arrow import to_flags
+from tflogs.parse.arrays.types import Ints
 
 # Clean text holds no control characters, which leaves these free.
 SOFT_BREAK = b"\r"  # starts a record without starting a line of the file
@@ -27,94 +29,103 @@ _LEVELS = {level: f" [{level.upper()}] ".encode() for level in ("trace", "debug"
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n"))
 _TO_INNER_BREAK_OR_NUL = bytes.maketrans(b"\n" + _CONTROLS, INNER_BREAK + bytes(len(_CONTROLS)))
-_SHORT_PIECE = 200
+_SHORT_MEMBER = 200
 _NO_RECORD = (msgspec.DecodeError, RecursionError, KeyError, TypeError, AttributeError, ValueError)
 
 
-# The parts of a line, in their order. A record of `-json` output has a diagnostic in place of fields.
-TIME, LEVEL, LOGGER, UI, MESSAGE, DIAGNOSTIC, FIELDS = PARTS = range(7)
+# The slots of a line, in their order. A record of `-json` output has a diagnostic in place of fields.
+TIME, LEVEL, LOGGER, UI, MESSAGE, DIAGNOSTIC, FIELDS = SLOTS = range(7)
 
 
-class Texts(NamedTuple):
-    part: int
-    pieces: Ints  # which of the pieces give them
+class SlotStrings(NamedTuple):
+    """The strings that some members give for one slot."""
+
+    slot: int
+    members: Ints  # which member gives each
     strings: pa.Array
 
 
-def read_pieces(pieces: pa.StringArray) -> tuple[list[Texts], Ints]:
-    """The texts of those that are whole members with values that a record can have, and which are not."""
-    texts, is_left = [], np.ones(len(pieces), bool)
-    for part, pattern, rewrite in _COMMON:
-        fits = pc.match_substring_regex(pieces, pattern)
-        texts.append(Texts(part, which := flags(fits).nonzero()[0], rewrite(pieces.filter(fits))))
+def read_members(members: pa.StringArray) -> tuple[list[SlotStrings], Ints]:
+    """Returns the strings that the members give, and which members are broken: cut, or no part of a log record."""
+    found, is_left = [], np.ones(len(members), bool)
+    for slot, pattern, rewrite in _BULK_REWRITES:
+        fits = pc.match_substring_regex(members, pattern)
+        which = to_flags(fits).nonzero()[0]
+        found.append(SlotStrings(slot, which, rewrite(members.filter(fits))))
         is_left[which] = False
     left = is_left.nonzero()[0]
-    by_part: list[dict[int, bytes]] = [{} for _part in PARTS]
+    by_slot: list[dict[int, bytes]] = [{} for _slot in SLOTS]
     broken = []
-    for index, piece in zip(left.tolist(), pieces.take(left).to_pylist(), strict=True):
-        parts = _read_short_piece(piece) if len(piece) <= _SHORT_PIECE else _read_piece(piece)
-        if parts is None:
+    for index, member in zip(left.tolist(), members.take(left).to_pylist(), strict=True):
+        slots = _read_short_member(member) if len(member) <= _SHORT_MEMBER else _read_member(member)
+        if slots is None:
             broken.append(index)
             continue
-        for part, string in parts.items():
-            by_part[part][index] = string
-    texts += (
-        Texts(part, np.fromiter(strings, np.int64), pa.array(strings.values(), pa.binary()))
-        for part, strings in enumerate(by_part)
+        for slot, string in slots.items():
+            by_slot[slot][index] = string
+    found += (
+        SlotStrings(slot, np.fromiter(strings, np.int64), pa.array(strings.values(), pa.binary()))
+        for slot, strings in enumerate(by_slot)
         if strings
     )
-    return texts, np.array(broken, np.int64)
+    return found, np.array(broken, np.int64)
 
 
-def _word_fields(pieces: pa.StringArray) -> pa.StringArray:
-    bare = pc.replace_substring(pc.ascii_trim(pieces, '",}\n'), '"', "")
+def _word_fields(members: pa.StringArray) -> pa.StringArray:
+    """Turns `"key":"word",` and `"key":7,` into ` key=word` and ` key=7`."""
+    bare = pc.replace_substring(pc.ascii_trim(members, '",}\n'), '"', "")
     return pc.binary_replace_slice(pc.replace_substring(bare, ":", "=", max_replacements=1), 0, 0, " ")
 
 
-def _plain_messages(pieces: pa.StringArray) -> pa.BinaryArray:
-    return pc.replace_substring(pc.binary_slice(pieces.view(pa.binary()), len('"@message":"'), -2), '\\"', '"')
+def _plain_messages(members: pa.StringArray) -> pa.BinaryArray:
+    """Returns the text of each message that has no escapes but those of quotes."""
+    return pc.replace_substring(pc.binary_slice(members.view(pa.binary()), len('"@message":"'), -2), '\\"', '"')
 
 
-# Those that seldom repeat are mostly messages, ids and numbers. Arrow gives the same texts for them as `_read_piece`.
-_COMMON = (
+# Members that seldom repeat are mostly messages, ids and numbers. Arrow rewrites them as `_read_member` would.
+_BULK_REWRITES = (
     (MESSAGE, r'^"@message":"(?:[^"\\\x00-\x1f]|\\")*",$', _plain_messages),
     (FIELDS, r'^"[\w.]+":(?:"[!#-\[\]-~]*[\w/=]"|[1-9]\d{0,17})(?:,|\}\n)$', _word_fields),
 )
 
 
-def _read_piece(piece: str) -> dict[int, bytes] | None:
-    parts: dict[int, bytes] = {}
+def _read_member(member: str) -> dict[int, bytes] | None:
+    """Returns the member's string for each slot that it fills, or None if it is broken."""
+    slots: dict[int, bytes] = {}
     fields = []
-    members = piece.removeprefix("{")
+    as_object = "{" + member.removeprefix("{")
+    if as_object.endswith(","):
+        as_object = as_object[:-1] + "}"
     try:
-        for key, value in _decode("{" + (members[:-1] + "}" if members.endswith(",") else members)).items():
+        for key, value in _decode(as_object).items():
             if key == "@message":
-                parts[MESSAGE] = _clean(value)
+                slots[MESSAGE] = _clean(value)
             elif key == "@level":
-                parts[LEVEL] = _LEVELS[value]
+                slots[LEVEL] = _LEVELS[value]
             elif key == "@timestamp":
-                parts[TIME] = _clean(_in_microseconds(value))
+                slots[TIME] = _clean(_in_microseconds(value))
             elif key == "@module" and value.endswith(".ui"):
-                parts[UI] = UI_LOGGER
+                slots[UI] = UI_LOGGER
             elif key == "@module" and value.startswith(("provider", "plugin", "provisioner")):
-                parts[LOGGER] = _clean(f"{value}: ")
+                slots[LOGGER] = _clean(f"{value}: ")
             else:
                 is_word = type(value) is str and value and not _needs_quotes(value)
                 fields.append(b" %b=%b" % (_clean(key), value.encode() if is_word else _encode(value)))
                 if key == "diagnostic" and type(value) is dict:
-                    parts[DIAGNOSTIC] = _clean(_diagnostic_text(value))
+                    slots[DIAGNOSTIC] = _clean(_diagnostic_text(value))
     except _NO_RECORD:
         return None
     if fields:
-        parts[FIELDS] = b"".join(fields)
-    return parts
+        slots[FIELDS] = b"".join(fields)
+    return slots
 
 
 # Most of them come again in the next block.
-_read_short_piece = lru_cache(maxsize=4096)(_read_piece)
+_read_short_member = lru_cache(maxsize=4096)(_read_member)
 
 
 def _clean(text: str) -> bytes:
+    """Returns a decoded string without colours and control characters, and with INNER_BREAK for each line break."""
     # Replacing bytes is several times faster than deleting any, and few texts need that.
     if 0 not in (replaced := text.encode().translate(_TO_INNER_BREAK_OR_NUL)):
         return replaced
@@ -122,6 +133,7 @@ def _clean(text: str) -> bytes:
 
 
 def _in_microseconds(time: str) -> str:
+    """Returns the time with six decimals, which most have already."""
     if time[26:27] in ("Z", "+", "-"):
         return time
     parts = _TIME.fullmatch(time)
@@ -131,5 +143,6 @@ def _in_microseconds(time: str) -> str:
 
 
 def _diagnostic_text(diagnostic: dict[str, Any]) -> str:
+    """Returns what the console would print below the diagnostic's summary."""
     address, detail = diagnostic.get("address"), diagnostic.get("detail")
     return (f"\n\n  with {address}," if address else "") + (f"\n\n{detail}" if detail else "")

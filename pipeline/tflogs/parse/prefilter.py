@@ -1,28 +1,37 @@
-"""One pass over a block finds the places that deserve a look from Python."""
+"""Finds, in one pass over a block's text, the few places that deserve a look from Python."""
 
+from functools import cache
 from itertools import chain
 
 import numpy as np
 
-from tflogs.enrich.console_rules import SIGNS_WHEN_INDENTED
-from tflogs.enrich.log_rules import IN_PANIC, RULES
-from tflogs.parse.arrays.text import Ints, Text
-from tflogs.parse.columns import Hits
-from tflogs.parse.joined_lines import SIGNS_OF_FOLDING, unfold
+from tflogs.parse.arrays.text import PaddedText
+from tflogs.parse.arrays.types import Ints
+from tflogs.parse.columns import PrefilterHits
+from tflogs.parse.grammar import Grammar
+from tflogs.parse.joined_lines import NEEDS_REWRITING, one_record_per_line
 from tflogs.redact.scan import Scanner
 
-SCANNER = Scanner([*(rule.trigger for rule in RULES), *SIGNS_WHEN_INDENTED, IN_PANIC], SIGNS_OF_FOLDING)
+
+@cache
+def scanner_of(grammar: Grammar) -> Scanner:
+    return Scanner([*(trigger.pattern for trigger in grammar.triggers), *grammar.indented_prefilters], NEEDS_REWRITING)
 
 
-def scan(text: Text, kept: bytes) -> tuple[Text, Hits]:
-    """It starts with `kept`, which is unfolded already. Few logs need that, and the same pass tells."""
-    found = SCANNER.hits_unless_signs(text.bytes.data)
-    if found is None:
-        text = unfold(text, kept)
-        found = SCANNER.hits(text.bytes.data)
-    of_rules, of_console, of_panics = found[: len(RULES)], found[len(RULES) : -1], found[-1:]
-    rules = np.arange(len(RULES)).repeat(list(map(len, of_rules)))
-    return text, Hits(_joined(of_rules), rules, _joined(of_console), _joined(of_panics))
+def prefilter(grammar: Grammar, text: PaddedText, held: bytes) -> tuple[PaddedText, PrefilterHits]:
+    """Returns the text with each record on a line of its own and in text form, and the hits in that.
+
+    Few logs need rewriting, and the pass that finds the hits also tells whether this one does. The text starts with
+    `held`, which has been rewritten already.
+    """
+    scanner, trigger_count = scanner_of(grammar), len(grammar.triggers)
+    ends = scanner.hits_unless_signs(text.bytes.data)
+    if ends is None:
+        text = one_record_per_line(text, held)
+        ends = scanner.hits(text.bytes.data)
+    of_triggers, of_console = ends[:trigger_count], ends[trigger_count:]
+    trigger_numbers = np.arange(trigger_count).repeat(list(map(len, of_triggers)))
+    return text, PrefilterHits(_joined(of_triggers), trigger_numbers, _joined(of_console))
 
 
 def _joined(ends: list[list[int]]) -> Ints:

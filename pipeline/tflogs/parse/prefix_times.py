@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tflogs.parse.arrays.text import NONE, Ints
+from tflogs.parse.arrays.types import NONE, Ints
 from tflogs.parse.headers import YEARS
 
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
@@ -13,6 +13,8 @@ _DAY = timedelta(days=1) // _MICROSECOND
 
 
 class PrefixTime(NamedTuple):
+    """The time in a line's prefix."""
+
     moment: int  # microseconds since the epoch; or since local midnight, if it has no date
     zone: int = 0  # microseconds ahead of UTC
 

@@ -9,7 +9,7 @@ from tflogs.redact.normalize.line_tags import without_tags
 from tflogs.wire.magic_numbers import BZIP2, GZIP, XZ, ZIP, ZSTD, is_tar
 
 # No log has this much text above it.
-MOST_UNRECOGNISED_BYTES = 64 << 20
+MAX_UNRECOGNISED_BYTES = 64 << 20
 _HEAD_BYTES = 1024
 
 _HEADER = r'(?:\d\d:\d\d:\d\d\S* \[[A-Z ]+\] |"@message":")'
@@ -20,8 +20,8 @@ _WORDS = (
 # The bar of an error's box, also as a wrong encoding has garbled it.
 _BAR = r"(?:[^\x00-\x7f]{1,3}|\?{1,3}|\|)"
 
-# Each sign, with a piece of a log that only it recognises. None spans lines.
-SIGNS = {
+# Each pattern that shows a log, with a piece of a log that only it recognises. None spans lines.
+EVIDENCE = {
     rf"{_HEADER}[^\n]*(?:{_WORDS})": "2026/01/02 03:04:05 [TRACE] dag/walk: visiting",
     rf"^ *{_BAR} (?:Error|Warning): ": "│ Error: no room",
     r"^ *on \S+\.(?:tf|tofu)(?:\.json)? line \d|^ *with [a-z]\S*\.\S+,$": "  on main.tf line 1:",
@@ -47,20 +47,20 @@ SIGNS = {
 _OPENING = re.compile(rb"\s*(?:Error: |panic: |fatal error: |\* [a-z][\w.-]*_\w+\.[\w.\[\]-]+: )")
 
 # Not Hyperscan: a log shows itself in its first lines, and compiling these would take a quarter of a second.
-_ANY_SIGN = LinePattern("|".join(SIGNS))
+_ANY_EVIDENCE = LinePattern("|".join(EVIDENCE))
 # A line of JSON or CSV that no wrapper of `redact` fits. The log in its strings would be misread.
 _QUOTING = re.compile(rb'^(?:[ \t]*+(?:"[\w@]+": ?|\[?\{ ?"(?!@))|\d{13},).*', re.MULTILINE)
 
 
 def shows_terraform(lines: bytes, *, at_start: bool = True) -> bool:
-    """Whether these redacted lines have a sign of Terraform. `at_start`: no text stands above them."""
+    """Whether these redacted lines show Terraform. `at_start`: no text stands above them."""
     lines = without_tags(lines)
     if at_start and _OPENING.match(lines):
         return True
-    if not (sign := next(_ANY_SIGN.spans(lines), None)):
+    if not (found := next(_ANY_EVIDENCE.spans(lines), None)):
         return False
-    is_quoted = _QUOTING.match(lines, lines.rfind(b"\n", 0, sign[0]) + 1)
-    return not is_quoted or _ANY_SIGN.finds(_QUOTING.sub(b"", lines))
+    is_quoted = _QUOTING.match(lines, lines.rfind(b"\n", 0, found[0]) + 1)
+    return not is_quoted or _ANY_EVIDENCE.finds(_QUOTING.sub(b"", lines))
 
 
 class Recogniser:
@@ -82,14 +82,14 @@ class Recogniser:
         self._returns += 0 if self._has_line_break else original.count(b"\r")
         if not self._is_binary and not self._ends_lines_in_cr:
             self.is_log = shows_terraform(lines, at_start=not self.has_text)
-            self._quotes_a_log = self._quotes_a_log or (not self.is_log and _ANY_SIGN.finds(lines))
+            self._quotes_a_log = self._quotes_a_log or (not self.is_log and _ANY_EVIDENCE.finds(lines))
         self.has_text = self.is_log or self.has_text or bool(without_tags(lines).strip())
 
     @property
     def is_refused(self) -> bool:
         """Whether it is no log, whatever may follow."""
         is_binary = len(self.head) == _HEAD_BYTES and self._is_binary
-        return not self.is_log and (is_binary or self._size > MOST_UNRECOGNISED_BYTES)
+        return not self.is_log and (is_binary or self._size > MAX_UNRECOGNISED_BYTES)
 
     @property
     def is_empty(self) -> bool:

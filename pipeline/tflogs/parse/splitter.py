@@ -1,173 +1,227 @@
-"""Cuts lines into records: a header line with its continuation lines, or a stretch of console text."""
+"""Cuts lines into records. A record is a header line with its continuation lines, or a block of console text."""
 
 import re
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from tflogs.enrich.console_rules import OPENS_STRETCH, SHOWS_CONSOLE
-from tflogs.enrich.log_rules import MOST_NOTICES, NOTICES
-from tflogs.parse.arrays.text import Bytes, Flags, Ints, Text, has_prefix, offsets
-from tflogs.parse.columns import Hits, Records
+from tflogs.parse.arrays.arrow import string_offsets
+from tflogs.parse.arrays.bits import has_prefix
+from tflogs.parse.arrays.text import PaddedText
+from tflogs.parse.arrays.types import Bytes, Flags, Ints
+from tflogs.parse.columns import PrefilterHits, RecordColumns
+from tflogs.parse.grammar import Grammar
 from tflogs.parse.headers import Headers, read_headers
 from tflogs.parse.json_members import INNER_BREAK, SOFT_BREAK, UI_LOGGER
 from tflogs.parse.loggers import read_loggers
-from tflogs.parse.prefilter import scan
+from tflogs.parse.prefilter import prefilter
 from tflogs.redact.line_pattern import LinePattern
 
 # Real records reach 1.2 MB.
 MAX_RECORD_BYTES = 2 << 20
-_NOTICES = tuple(notice.encode() for notice in NOTICES)
-_SHOWS_CONSOLE = LinePattern(SHOWS_CONSOLE)
-_OPENS_STRETCH = re.compile(OPENS_STRETCH.encode()).match
+_MAX_NOTICE_BYTES = 64
 
 
 class _Lines(NamedTuple):
     starts: Ints
-    ends: Ints
+    ends: Ints  # before the line break
     numbers: Ints  # one more follows, for the line after them
 
 
-class RecordSplitter:
-    """The last record is kept until the next one starts, since more lines may belong to it."""
+class _ScannedText(NamedTuple):
+    """All that is known of a block before its lines are grouped into records."""
 
-    def __init__(self, first_line: int, first_seq: int = 0) -> None:
-        self._kept = self._partial_line = b""
-        self._new: list[bytes] = []  # whole lines
-        self._kept_line = first_line
-        self._lines_dropped = 0  # from the end of a kept record that is over the limit
+    text: PaddedText
+    lines: _Lines
+    headers: Headers
+    equal_signs: Ints
+    hits: PrefilterHits
+
+
+class RecordSplitter:
+    """Takes the lines of one stream in batches, and returns the records that are complete.
+
+    The last record is held until the next one starts, since more lines may belong to it. Lines count from 0.
+    """
+
+    def __init__(self, grammar: Grammar, first_seq: int = 0) -> None:
+        self._grammar = grammar
         self._next_seq = first_seq
+        self._held = b""  # the text of the records that have not come out yet
+        self._held_line = 0  # the number of its first line
+        self._lines_dropped = 0  # from the end of a held record that is over the limit
+        self._new: list[bytes] = []  # whole lines
+        self._partial_line = b""
 
     def gather(self, text: bytes) -> None:
-        """Keep it for the next `feed`, which makes one block of all."""
+        """Keeps the text for the next `split`, which makes one block of all that was gathered."""
         if end := text.rfind(b"\n") + 1:
             self._new.append(self._partial_line + text[:end])  # no copy if the text is whole lines
             self._partial_line = b""
         self._partial_line += text[end:]
 
-    def feed(self, more: bytes = b"", *, last: bool = False) -> Records | None:
-        self.gather(more)
+    def split(self, *, last: bool = False) -> RecordColumns | None:
+        """Returns the records that are complete, if any. With `last`, all are."""
         if last:
             self._new.append(self._partial_line)
             self._partial_line = b""
-        if not any(self._new) and not (last and self._kept):
+        if not any(self._new) and not (last and self._held):
             return None
-        text, self._new = Text.of(self._kept, *self._new), []
-        text, hits = scan(text, self._kept)
+        text, self._new = PaddedText.of(self._held, *self._new), []
+        text, hits = prefilter(self._grammar, text, self._held)
         controls, equal_signs = text.find_all(lambda byte, _: byte < ord(" "), lambda byte, _: byte == ord("="))
-        kinds = text.at(controls)
-        lines = self._lines(text, controls, kinds)
-        headers = read_headers(text, lines.starts)
-        firsts = _first_lines(text, lines, headers, hits.console)
-        done = len(firsts)
+        control_bytes = text.at(controls)
+        lines = self._find_lines(text, controls, control_bytes)
+        scanned = _ScannedText(text, lines, read_headers(text, lines.starts), equal_signs, hits)
+        first_lines = _first_lines(scanned, self._grammar)
+        count = len(first_lines)
         if not last:
-            done -= 1 + _notices_before(text, headers.ends[firsts[:-1][-MOST_NOTICES:]])
-            self._keep(text, lines, firsts[done], firsts[-1])
-        if not done:
+            count -= 1 + self._notices_before_last(scanned, first_lines)
+            self._hold(scanned, first_lines[count], first_lines[-1])
+        if not count:
             return None
-        text.bytes[controls[(kinds == ord(INNER_BREAK)).nonzero()[0]]] = ord("\n")
-        self._next_seq += done
-        return _records(text, lines, headers, firsts, done, self._next_seq - done, equal_signs, hits)
+        text.bytes[controls[control_bytes == ord(INNER_BREAK)]] = ord("\n")
+        first_seq, self._next_seq = self._next_seq, self._next_seq + count
+        return _to_records(scanned, first_lines, count, first_seq)
 
-    def _lines(self, text: Text, controls: Ints, kinds: Bytes) -> _Lines:
-        is_hard, is_soft = kinds == ord("\n"), kinds == ord(SOFT_BREAK)
+    def _find_lines(self, text: PaddedText, controls: Ints, control_bytes: Bytes) -> _Lines:
+        """Cuts the text at its hard and soft breaks. Only a hard break raises the line number."""
+        is_hard, is_soft = control_bytes == ord("\n"), control_bytes == ord(SOFT_BREAK)
         breaks = controls if is_hard.all() else controls[is_hard | is_soft]
-        numbers = np.arange(self._kept_line, self._kept_line + len(breaks) + 1)
+        numbers = np.arange(self._held_line, self._held_line + len(breaks) + 1)
         if is_soft.any():
             numbers[1:] -= is_soft[is_hard | is_soft].cumsum()
         bounds = np.concatenate(([-1], breaks, [len(text.bytes)]))
         starts, ends = bounds[:-1] + 1, bounds[1:]
         if self._lines_dropped:
-            numbers[starts.searchsorted(len(self._kept)) :] += self._lines_dropped
-        count = len(starts) - int(starts[-1] == len(text.bytes))
-        return _Lines(starts[:count], ends[:count], numbers)
+            numbers[starts.searchsorted(len(self._held)) :] += self._lines_dropped
+        if starts[-1] == len(text.bytes):  # nothing follows the last break
+            starts, ends = starts[:-1], ends[:-1]
+        return _Lines(starts, ends, numbers)
 
-    def _keep(self, text: Text, lines: _Lines, first: int, open_record: int) -> None:
-        starts = lines.starts
-        beyond = int(starts.searchsorted(starts[open_record] + MAX_RECORD_BYTES, side="right"))
-        end = starts[beyond] if beyond < len(starts) else len(text.bytes)
-        self._kept = text.bytes[starts[first] : end].tobytes()
-        self._kept_line = int(lines.numbers[first])
-        self._lines_dropped = int(lines.numbers[-1]) - self._kept_line - self._kept.count(b"\n")
+    def _notices_before_last(self, scanned: _ScannedText, first_lines: Ints) -> int:
+        """Counts the start-up notices before the last record. If that is a version line, they belong to its run."""
+        notices = tuple(notice.encode() for notice in self._grammar.notices)
+        message_starts = scanned.headers.ends[first_lines[:-1][-self._grammar.max_notices :]]
+        count = 0
+        for window in scanned.text.windows(message_starts[::-1], _MAX_NOTICE_BYTES):
+            if not window.tobytes().startswith(notices):
+                break
+            count += 1
+        return count
+
+    def _hold(self, scanned: _ScannedText, first_line: int, first_line_of_last_record: int) -> None:
+        """Holds the text from `first_line` on, without the lines that begin past the last record's size limit."""
+        text, lines = scanned.text, scanned.lines
+        limit = lines.starts[first_line_of_last_record] + MAX_RECORD_BYTES
+        first_dropped = int(lines.starts.searchsorted(limit, side="right"))
+        end = lines.starts[first_dropped] if first_dropped < len(lines.starts) else len(text.bytes)
+        self._held = text.bytes[lines.starts[first_line] : end].tobytes()
+        self._held_line = int(lines.numbers[first_line])
+        self._lines_dropped = int(lines.numbers[-1]) - self._held_line - self._held.count(b"\n")
 
 
-def _records(
-    text: Text, lines: _Lines, headers: Headers, firsts: Ints, done: int, first_seq: int, equal_signs: Ints, hits: Hits
-) -> Records:
-    """Of the records that open at `firsts`, the first `done`."""
-    following = np.append(firsts[1:], len(lines.starts))[:done]
-    firsts = firsts[:done]
-    starts, console = headers.ends[firsts], ~headers.found[firsts]
-    openings = text.eight_bytes(starts)
-    ui_rows = (headers.one_line[firsts] & has_prefix(openings, UI_LOGGER)).nonzero()[0]
-    console[ui_rows], starts[ui_rows] = True, starts[ui_rows] + len(UI_LOGGER)
-    loggers, named, starts[named] = read_loggers(text, starts, openings, ~console)
-    moved = np.concatenate((ui_rows, named))
-    openings[moved] = text.eight_bytes(starts[moved])
-    # Empty lines at the end of a record are not part of it.
-    ends = np.maximum(np.maximum.accumulate(lines.ends * (lines.ends > lines.starts))[following - 1], starts)
-    limits = np.append(lines.starts, len(text.bytes))[following]
-    truncated = limits - lines.starts[firsts] > MAX_RECORD_BYTES
+def _first_lines(scanned: _ScannedText, grammar: Grammar) -> Ints:
+    """Returns the index of each line that begins a record."""
+    text, (starts, ends, _numbers), headers = scanned.text, scanned.lines, scanned.headers
+    begins: Flags = headers.found.copy()
+    begins[0] = True
+    is_bare = ~headers.found & (ends > starts)  # it has text, and no header
+    if not is_bare.any():
+        return begins.nonzero()[0]
+    console_lines = _console_lines(scanned, is_bare, grammar)
+    if len(console_lines):
+        opens_block = _compiled_opener(grammar.opens_console_block).match
+        spans = zip(starts[console_lines].tolist(), ends[console_lines].tolist(), strict=True)
+        begins[console_lines] |= [bool(opens_block(text.bytes.data[start:end])) for start, end in spans]
+    # A JSON record is whole, so any text after one begins a console block.
+    if headers.from_json.any():
+        with_text = np.flatnonzero(ends > starts)
+        begins[with_text[1:][headers.from_json[with_text[:-1]]]] = True
+    # The first console line after a header ends that log record.
+    if len(console_lines):
+        landmarks = np.sort(np.append(begins.nonzero()[0], console_lines), kind="stable")
+        begins[landmarks[1:][headers.found[landmarks[:-1]]]] = True
+    return begins.nonzero()[0]
+
+
+def _console_lines(scanned: _ScannedText, is_bare: Flags, grammar: Grammar) -> Ints:
+    """Returns the index of each bare line that shows console text."""
+    text, (starts, ends, _numbers) = scanned.text, scanned.lines
+    bare = is_bare.nonzero()[0]
+    # Most indented lines continue a record, and are not worth the pattern.
+    is_worth_trying = is_bare.copy()
+    is_worth_trying[bare] = text.at(starts[bare]) > ord(" ")
+    is_worth_trying[starts.searchsorted(scanned.hits.indented_console) - 1] = True
+    tried = (is_bare & is_worth_trying).nonzero()[0]
+    if not len(tried):
+        return tried
+    # The lines are copied into one buffer, each with its break, and searched at once.
+    strings = text.slices(starts[tried], np.minimum(ends[tried] + 1, len(text.bytes))).cast(pa.string())
+    bounds = string_offsets(strings)
+    joined = strings.buffers()[2][: bounds[-1]].to_pybytes().replace(SOFT_BREAK, b"\n")
+    spans = _compiled_console_line(grammar.console_line).spans(joined)
+    return tried[bounds.searchsorted([start for start, _end in spans])]
+
+
+def _to_records(scanned: _ScannedText, first_lines: Ints, count: int, first_seq: int) -> RecordColumns:
+    """Returns the first `count` of the records that begin at `first_lines`."""
+    text, lines, headers = scanned.text, scanned.lines, scanned.headers
+    next_first_lines = np.append(first_lines[1:], len(lines.starts))[:count]
+    first_lines = first_lines[:count]
+    starts, console = headers.ends[first_lines], ~headers.found[first_lines]
+    first_words = text.words_at(starts)
+
+    # A message starts after its logger, or after the mark of `-json` output, which is console text.
+    ui_rows = (headers.from_json[first_lines] & has_prefix(first_words, UI_LOGGER)).nonzero()[0]
+    console[ui_rows] = True
+    starts[ui_rows] += len(UI_LOGGER)
+    loggers = read_loggers(text, starts, first_words, ~console)
+    starts[loggers.rows] = loggers.message_starts
+    moved = np.concatenate((ui_rows, loggers.rows))
+    first_words[moved] = text.words_at(starts[moved])
+
+    # It ends with its last line that is not empty, or at the size limit.
+    end_of_text_so_far = np.maximum.accumulate(lines.ends * (lines.ends > lines.starts))
+    ends = np.maximum(end_of_text_so_far[next_first_lines - 1], starts)
+    next_starts = np.append(lines.starts, len(text.bytes))[next_first_lines]
+    truncated = next_starts - lines.starts[first_lines] > MAX_RECORD_BYTES
     for row in truncated.nonzero()[0]:
-        ends[row] = lines.starts[firsts[row]] + MAX_RECORD_BYTES
-        while text.bytes[ends[row]] & 0xC0 == 0x80:  # inside a character
-            ends[row] -= 1
-    return Records(
+        ends[row] = _character_start(text, lines.starts[first_lines[row]] + MAX_RECORD_BYTES)
+    return RecordColumns(
         text=text,
         first_seq=first_seq,
         starts=starts,
         ends=ends,
-        openings=openings,
-        line=lines.numbers[firsts],
-        clock=headers.clock[firsts],
-        zone=headers.zone[firsts],
-        level=headers.level[firsts],
+        first_words=first_words,
+        line=lines.numbers[first_lines],
+        clock=headers.clock[first_lines],
+        zone=headers.zone[first_lines],
+        level=headers.level[first_lines],
         console=console,
-        logger=loggers,
+        logger=loggers.column,
         truncated=truncated,
-        is_unterminated=bool(limits[-1] == len(text.bytes) and text.bytes[-1] != ord("\n")),
-        equal_signs=equal_signs,
-        hits=hits,
+        is_unterminated=bool(next_starts[-1] == len(text.bytes) and text.bytes[-1] != ord("\n")),
+        equal_signs=scanned.equal_signs,
+        hits=scanned.hits,
     )
 
 
-def _first_lines(text: Text, lines: _Lines, headers: Headers, console_signs: Ints) -> Ints:
-    starts, ends, _numbers = lines
-    is_bare = ~headers.found & (ends > starts)
-    is_suspect = is_bare.copy()
-    bare = is_bare.nonzero()[0]
-    is_suspect[bare] = text.at(starts[bare]) > ord(" ")
-    is_suspect[starts.searchsorted(console_signs) - 1] = True
-    console_rows = _showing_console(text, lines, (is_bare & is_suspect).nonzero()[0])
-    opens: Flags = headers.found.copy()
-    spans = zip(starts[console_rows].tolist(), ends[console_rows].tolist(), strict=True)
-    opens[console_rows] = [bool(_OPENS_STRETCH(text.bytes.data[start:end])) for start, end in spans]
-    # Any text opens a stretch after a JSON record. Other console text does only straight after a log record.
-    if len(bare) and headers.one_line.any():
-        written = np.flatnonzero(ends > starts)
-        opens[written[1:][headers.one_line[written[:-1]]]] = True
-    if len(console_rows):
-        telling = np.sort(np.append(opens.nonzero()[0], console_rows), kind="stable")
-        opens[telling[1:][headers.found[telling[:-1]]]] = True
-    opens[0] = True
-    return opens.nonzero()[0]
+def _character_start(text: PaddedText, offset: int) -> int:
+    """Returns where the character at that offset begins. In UTF-8 its later bytes have the form 10xxxxxx."""
+    while text.bytes[offset] & 0xC0 == 0x80:
+        offset -= 1
+    return offset
 
 
-def _showing_console(text: Text, lines: _Lines, rows: Ints) -> Ints:
-    if not len(rows):
-        return rows
-    strings = text.slices(lines.starts[rows], np.minimum(lines.ends[rows] + 1, len(text.bytes))).cast(pa.string())
-    bounds = offsets(strings)
-    joined = strings.buffers()[2][: bounds[-1]].to_pybytes().replace(SOFT_BREAK, b"\n")
-    return rows[bounds.searchsorted([start for start, _end in _SHOWS_CONSOLE.spans(joined)])]
+# These two take long to compile, and a log without console text needs neither.
+@cache
+def _compiled_console_line(pattern: str) -> LinePattern:
+    return LinePattern(pattern)
 
 
-def _notices_before(text: Text, message_starts: Ints) -> int:
-    """Start-up notices stay with the record after them: if that is a version line, they belong to its run."""
-    count = 0
-    for window in text.windows(message_starts[::-1], 64):
-        if not window.tobytes().startswith(_NOTICES):
-            break
-        count += 1
-    return count
+@cache
+def _compiled_opener(pattern: str) -> re.Pattern[bytes]:
+    return re.compile(pattern.encode())

@@ -1,164 +1,130 @@
-"""Gives each record its run and its time in UTC."""
+"""Gives each record its run, and its time in UTC.
 
-from collections.abc import Sequence
+Up to Terraform 0.14 the core writes local times without a zone, and only a plugin's lines tell the zone. So a run's
+records wait here until one of them has shown a zone, until the run ends, or until it has spent its budget.
+"""
+
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
-from tflogs.enrich.console_runs import ConsoleRuns
-from tflogs.enrich.log_rules import ERASED_VERSION, MOST_NOTICES, NOTICES, VERSION_LINE
-from tflogs.parse.arrays.text import NONE, Flags, Ints, has_prefix
-from tflogs.parse.columns import Records
+from tflogs.parse.arrays.types import NONE, Ints
+from tflogs.parse.block import RecordBlock, RunPart, for_each_row
+from tflogs.parse.columns import RecordColumns
+from tflogs.parse.grammar import RunFinder
 
-# Up to 0.14 the core writes local times, and the first plugin's lines tell the zone. Records wait for that, or for
-# the first time of any kind, until a run has written this much.
-MOST_WAITING_BYTES = 16 << 20
-_BYTES_PER_RECORD = 100
+MAX_WAITING_BYTES = 16 << 20
+_BYTES_PER_RECORD = 100  # beside its message
 
 
 @dataclass
 class _RunClock:
+    """What a run's first records tell about its times. Records past the budget tell nothing, however they are cut."""
+
     first: int = NONE  # the first time, as written
     zone: int = NONE
     first_prefix: int = NONE  # the first time that a CI prefix gives
-    patience: int = MOST_WAITING_BYTES
+    budget: int = MAX_WAITING_BYTES
 
     @property
-    def settled(self) -> bool:
-        return self.zone != NONE or self.patience <= 0
+    def is_settled(self) -> bool:
+        return self.zone != NONE or self.budget <= 0
 
-    def observe(self, clock: Ints, zone: Ints, prefix_time: Ints | None, sizes: Ints) -> None:
+    def observe(self, records: RecordColumns, rows: slice) -> None:
+        """Takes in the run's next records."""
+        sizes = records.ends[rows] - records.starts[rows] + _BYTES_PER_RECORD
         spent = np.cumsum(sizes)
-        timed = np.flatnonzero((clock != NONE) & (spent - sizes < self.patience))
+        within_budget = spent - sizes < self.budget
+        clock, zone = records.clock[rows], records.zone[rows]
+        # A time with no level may be that of the text above a log.
+        timed = np.flatnonzero((clock != NONE) & (records.level[rows] >= 0) & within_budget)
         zoned = timed[zone[timed] != NONE]
         if self.first == NONE and len(timed):
             self.first = int(clock[timed[0]])
         if len(zoned):
             self.zone = int(zone[zoned[0]])
-        if self.first_prefix == NONE and prefix_time is not None:
-            known = prefix_time[(prefix_time != NONE) & (spent - sizes < self.patience)]
+        if self.first_prefix == NONE and records.prefix_time is not None:
+            prefix_time = records.prefix_time[rows]
+            known = prefix_time[(prefix_time != NONE) & within_budget]
             self.first_prefix = int(known[0]) if len(known) else NONE
-        self.patience -= int(spent[-1])
+        self.budget -= int(spent[-1])
+
+    def start(self, received_at: int) -> int:
+        """Returns when the run began, as well as that is known."""
+        if self.first == NONE:
+            return received_at if self.first_prefix == NONE else self.first_prefix
+        return self.first if self.zone == NONE else self.first - self.zone
 
 
-class RunPart(NamedTuple):
-    number: int  # from 1
-    start: int  # its rows in the block
-    end: int
-    unit: bytes
-    seen_at: int = NONE
+class RunTimeline:
+    """Numbers the runs of one log, and holds their records until their times are settled."""
 
-
-class Timed(NamedTuple):
-    records: Records
-    runs: list[RunPart]
-    time: Ints
-    seen_at: Ints
-
-    def each_row(self, of_runs: Sequence[int] | Ints) -> Ints:
-        return _each_row(of_runs, self.runs)
-
-
-class Timeline:
-    def __init__(self, received_at: int, first_run: int = 1, first_seq: int = 0) -> None:
-        self._received_at, self._first_seq = received_at, first_seq
+    def __init__(self, run_finder: RunFinder, received_at: int, first_run: int) -> None:
+        self._run_finder = run_finder
+        self._received_at = received_at
         self._run = first_run
-        self._run_has_records = False
-        self._is_erased = False  # the run is only a placeholder, so whatever follows is another
-        self._console_runs = ConsoleRuns()
-        self._unit, self._opens_run = b"", False
-        self._clocks: dict[int, _RunClock] = {}
-        self._waiting: list[tuple[Records, list[RunPart]]] = []
+        self._unit, self._next_opens_run = b"", False
+        self._clocks: dict[int, _RunClock] = {}  # by run
+        self._waiting: list[tuple[RecordColumns, list[RunPart]]] = []
 
     def switch_unit(self, unit: bytes, *, opens_run: bool) -> None:
-        """The next records are that unit's. They continue the run only if it is no more than text above a log."""
-        self._unit, self._opens_run = unit, opens_run
+        """Says that the next records are that unit's, and whether they begin a run."""
+        self._unit, self._next_opens_run = unit, opens_run
         if opens_run:
-            self._run_has_records = self._is_erased = False
-            self._console_runs = ConsoleRuns()
+            self._run_finder.restart()
 
-    def feed(self, records: Records | None, *, last: bool = False) -> list[Timed]:
-        ready = 0
-        if records is not None:
-            earlier_run, runs = self._run, self._number_runs(records)
-            self._observe_clocks(records, runs)
-            ready = len(self._waiting) if self._run != earlier_run else 0
-            self._waiting.append((records, runs))
-        if last or (records is not None and self._clocks[self._run].settled):
-            ready = len(self._waiting)
-        blocks, self._waiting[:ready] = self._waiting[:ready], []
-        return [self._with_times(*block) for block in blocks]
+    def feed(self, records: RecordColumns) -> list[RecordBlock]:
+        """Takes the next records, and returns all that need wait no longer."""
+        earlier_run, parts = self._run, self._cut_into_runs(records)
+        for part in parts:
+            clock = self._clocks.setdefault(part.number, _RunClock())
+            if not clock.is_settled:
+                clock.observe(records, slice(part.start, part.end))
+        earlier_blocks = len(self._waiting)
+        self._waiting.append((records, parts))
+        if self._clocks[self._run].is_settled:
+            return self.flush()
+        return self._release(earlier_blocks if self._run != earlier_run else 0)
 
-    def _number_runs(self, records: Records) -> list[RunPart]:
-        """A version line opens a run, unless only console text and notices stand above it."""
-        is_record = (records.level >= 0) & ~records.console
-        maybe = has_prefix(records.openings, b"Terrafor") | has_prefix(records.openings, b"OpenTofu")
-        bounds, run_start = [0], 0
-        for row in (maybe & is_record & ~records.logger.is_valid).nonzero()[0].tolist():
-            if not (version := VERSION_LINE.match(records.message(row))):
-                continue
-            first = row
-            while first > max(0, row - MOST_NOTICES) and records.message(first - 1).startswith(NOTICES):
-                first -= 1
-            bounds += self._console_bounds(records, is_record, range(run_start, first))
-            is_erased = version["version"] == ERASED_VERSION
-            if self._run_has_records or self._is_erased or (is_erased and records.first_seq + first > self._first_seq):
-                bounds.append(first)
-            self._run_has_records, self._is_erased, run_start = not is_erased, is_erased, row + 1
-        bounds += self._console_bounds(records, is_record, range(run_start, len(records)))
-        if self._opens_run and bounds[1:2] != [0]:
-            bounds.insert(1, 0)
-        self._opens_run = False
-        spans = pairwise([*bounds, len(records)])
-        runs = [RunPart(number, start, end, self._unit) for number, (start, end) in enumerate(spans, self._run)]
-        self._run = runs[-1].number
-        return [run for run in runs if run.start < run.end]
+    def flush(self) -> list[RecordBlock]:
+        """Returns all records that are waiting."""
+        return self._release(len(self._waiting))
 
-    def _console_bounds(self, records: Records, is_record: Flags, rows: range) -> list[int]:
-        """Those of the rows that open a run without a version line, as only happens until the first log record."""
-        bounds = []
-        for row in rows:
-            if self._run_has_records:
-                break
-            if self._is_erased and not is_record[row]:
-                self._is_erased, self._console_runs = False, ConsoleRuns()
-                bounds.append(row)
-            if records.console[row] and self._console_runs.opens_run(records.message(row)):
-                bounds.append(row)
-            self._run_has_records = bool(is_record[row])
-        return bounds
+    def _release(self, count: int) -> list[RecordBlock]:
+        released, self._waiting = self._waiting[:count], self._waiting[count:]
+        return [self._with_times(records, parts) for records, parts in released]
 
-    def _observe_clocks(self, records: Records, runs: list[RunPart]) -> None:
-        for run in runs:
-            run_clock, rows = self._clocks.setdefault(run.number, _RunClock()), slice(run.start, run.end)
-            if not run_clock.settled:
-                # A time with no level may be that of the text above a log.
-                clock = np.where(records.level[rows] >= 0, records.clock[rows], NONE)
-                sizes = records.ends[rows] - records.starts[rows] + _BYTES_PER_RECORD
-                prefix_time = None if records.prefix_time is None else records.prefix_time[rows]
-                run_clock.observe(clock, records.zone[rows], prefix_time, sizes)
+    def _cut_into_runs(self, records: RecordColumns) -> list[RunPart]:
+        first_rows = self._run_finder.first_rows(records)
+        if self._next_opens_run and first_rows[:1] != [0]:
+            first_rows.insert(0, 0)
+        self._next_opens_run = False
+        # The first part continues the current run, and may be empty.
+        bounds = pairwise([0, *first_rows, len(records)])
+        parts = [RunPart(number, start, end, self._unit) for number, (start, end) in enumerate(bounds, self._run)]
+        self._run = parts[-1].number
+        return [part for part in parts if part.start < part.end]
 
-    def _with_times(self, records: Records, runs: list[RunPart]) -> Timed:
-        clocks = [self._clocks[run.number] for run in runs]
-        self._clocks = {number: clock for number, clock in self._clocks.items() if number >= runs[-1].number}
-        runs = [run._replace(seen_at=self._start(clock)) for run, clock in zip(runs, clocks, strict=True)]
+    def _with_times(self, records: RecordColumns, parts: list[RunPart]) -> RecordBlock:
+        clocks = [self._clocks[part.number] for part in parts]
+        self._clocks = {number: clock for number, clock in self._clocks.items() if number >= parts[-1].number}
+        run_starts = [clock.start(self._received_at) for clock in clocks]
+        parts = [part._replace(seen_at=start) for part, start in zip(parts, run_starts, strict=True)]
         if records.prefix_time is not None:
-            # Console text takes it only in a run without times of its own, so that a prefix changes no other run.
-            may_take = _each_row([clock.first == NONE for clock in clocks], runs) | (records.level >= 0)
-            rows = (may_take & (records.clock == NONE) & (records.prefix_time != NONE)).nonzero()[0]
-            records.clock[rows], records.zone[rows] = records.prefix_time[rows], 0
-        zone = np.where(records.zone != NONE, records.zone, _each_row([clock.zone for clock in clocks], runs))
-        is_timed, is_zoned = records.clock != NONE, zone != NONE
-        seen_at = np.where(is_timed, records.clock - zone * is_zoned, _each_row([run.seen_at for run in runs], runs))
-        return Timed(records, runs, np.where(is_timed & is_zoned, seen_at, NONE), seen_at)
-
-    def _start(self, clock: _RunClock) -> int:
-        if clock.first == NONE:
-            return self._received_at if clock.first_prefix == NONE else clock.first_prefix
-        return clock.first if clock.zone == NONE else clock.first - clock.zone
+            _use_prefix_times(records, records.prefix_time, [clock.first == NONE for clock in clocks], parts)
+        zone = np.where(records.zone != NONE, records.zone, for_each_row([clock.zone for clock in clocks], parts))
+        has_clock, has_zone = records.clock != NONE, zone != NONE
+        # A clock whose zone is unknown is read as UTC for `seen_at`, and gives no `time`.
+        seen_at = np.where(has_clock, records.clock - zone * has_zone, for_each_row(run_starts, parts))
+        return RecordBlock(records, parts, np.where(has_clock & has_zone, seen_at, NONE), seen_at)
 
 
-def _each_row(of_runs: Sequence[int] | Ints, runs: list[RunPart]) -> Ints:
-    return np.repeat(of_runs, [run.end - run.start for run in runs])
+def _use_prefix_times(records: RecordColumns, prefix_time: Ints, lacks_times: list[bool], parts: list[RunPart]) -> None:
+    """Gives the time of its CI prefix to each record that has none of its own.
+
+    Console text takes it only in a run that `lacks_times`, so that a prefix changes no other run.
+    """
+    may_take = for_each_row(lacks_times, parts) | (records.level >= 0)
+    rows = (may_take & (records.clock == NONE) & (prefix_time != NONE)).nonzero()[0]
+    records.clock[rows], records.zone[rows] = prefix_time[rows], 0

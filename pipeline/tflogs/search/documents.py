@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tflogs.analysis.relations import namespace_of
-from tflogs.parse.fields import parse_fields
+from tflogs.parse.key_values import parse_fields
 from tflogs.search.client import Json
 from tflogs.search.mappings import SORT_KEYS, fields, run_columns
 from tflogs.tables import CRASHES, EVENTS, LABELS, PROVIDER_RUNS, RUNS, TEXT, TIME, Table, Type

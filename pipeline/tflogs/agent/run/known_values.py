@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from tflogs.agent.run.environment import SecretInputs
 from tflogs.agent.run.hcl import read_document, read_value
-from tflogs.enrich.error_classes import ERROR_CLASSES, WEAK_SIGNS
+from tflogs.enrich.error_classes import ERROR_CLASSES, WEAK_EVIDENCE
 from tflogs.redact.syntax import SECRET_KEY
 
 _SECRET_NAME = re.compile(rf"{SECRET_KEY}|(?:^|[_-])(?:pass|pw|psw|pat|sas|jwt|creds)$|_key$")
@@ -32,7 +32,7 @@ _OWN_WORDS = {
     *"version command goroutine running runtime vertex destroy validate refresh default signal killed status".split(),
     *(
         word
-        for error_class in (*ERROR_CLASSES.values(), *WEAK_SIGNS.values())
+        for error_class in (*ERROR_CLASSES.values(), *WEAK_EVIDENCE.values())
         for word in re.findall(r"(?<!\\)[a-z]+", " ".join([error_class.pattern, *error_class.examples]).lower())
     ),
 }

@@ -1,4 +1,4 @@
-"""A column whose values repeat. Work on it is done once for each distinct value."""
+"""A column whose values repeat, so that work on it is done once for each distinct value."""
 
 from collections.abc import Sequence
 from itertools import count
@@ -8,24 +8,28 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tflogs.parse.arrays.text import Flags, Ints, as_arrow, bitmap
+from tflogs.parse.arrays.arrow import to_arrow, to_bitmap
+from tflogs.parse.arrays.types import Flags, Indices, Ints
 
-CODED_STRINGS = pa.dictionary(pa.int32(), pa.string())
+DICTIONARY_STRINGS = pa.dictionary(pa.int32(), pa.string())
 
 
-class Coded(NamedTuple):
-    codes: NDArray[np.int32]  # for each row, an index into `values`
-    values: list[Any]  # distinct, and the first is None
+class DictionaryColumn(NamedTuple):
+    """A list of distinct values, and for each row an index into it. Index 0 is always None."""
+
+    indices: Indices
+    values: list[Any]
 
     @classmethod
     def of(cls, values: Sequence[Any]) -> Self:
+        """Returns the column with these values as its rows."""
         distinct = list(dict.fromkeys([None, *values]))
         if len(distinct) == 1:
             return cls.nulls(len(values))
-        if len(distinct) > len(values):
+        if len(distinct) > len(values):  # none repeats
             return cls(np.arange(1, len(distinct), dtype=np.int32), distinct)
-        code_of = dict(zip(distinct, count()))
-        return cls(np.fromiter(map(code_of.__getitem__, values), np.int32, len(values)), distinct)
+        index_of = dict(zip(distinct, count()))
+        return cls(np.fromiter(map(index_of.__getitem__, values), np.int32, len(values)), distinct)
 
     @classmethod
     def nulls(cls, length: int) -> Self:
@@ -33,44 +37,51 @@ class Coded(NamedTuple):
 
     @property
     def is_valid(self) -> Flags:
-        valid: Flags = self.codes != 0
+        """Tells which rows are not None."""
+        valid: Flags = self.indices != 0
         return valid
 
     def at(self, rows: Ints) -> list[Any]:
-        return list(map(self.values.__getitem__, self.codes[rows].tolist()))
+        """Returns the values of those rows."""
+        return list(map(self.values.__getitem__, self.indices[rows].tolist()))
 
-    def take(self, rows: NDArray[np.integer]) -> "Coded":
-        return Coded(self.codes.take(rows), self.values)
+    def take(self, rows: NDArray[np.integer]) -> "DictionaryColumn":
+        """Returns the column of those rows."""
+        return DictionaryColumn(self.indices.take(rows), self.values)
 
-    def repeat(self, counts: Sequence[int] | Ints) -> "Coded":
-        return Coded(self.codes.repeat(counts), self.values)
+    def repeat(self, counts: Sequence[int] | Ints) -> "DictionaryColumn":
+        """Returns the column with each row repeated as often as its count says."""
+        return DictionaryColumn(self.indices.repeat(counts), self.values)
 
-    def scatter(self, rows: Ints, length: int) -> "Coded":
-        """Its values at those rows, and None at the others. Of the values for one row, the last holds."""
-        codes = np.zeros(length, np.int32)
-        codes[rows] = self.codes
-        return Coded(codes, self.values)
+    def scatter(self, rows: Ints, length: int) -> "DictionaryColumn":
+        """Returns a column with these values at `rows`, and None elsewhere. Of two for one row, the last holds."""
+        indices = np.zeros(length, np.int32)
+        indices[rows] = self.indices
+        return DictionaryColumn(indices, self.values)
 
-    def overwritten(self, rows: Ints, other: "Coded") -> "Coded":
-        """With the values of `other` at those rows."""
+    def overwritten(self, rows: Ints, other: "DictionaryColumn") -> "DictionaryColumn":
+        """Returns the column with the values of `other` at `rows`."""
         if not len(rows):
             return self
-        both = Coded.of([*self.values, *other.values])
-        codes = self.codes.copy()
-        codes[rows] = both.codes[len(self.values) :].take(other.codes)
-        return Coded(codes, both.values)
+        both = DictionaryColumn.of([*self.values, *other.values])
+        new_indices_of_other = both.indices[len(self.values) :]
+        indices = self.indices.copy()
+        indices[rows] = new_indices_of_other.take(other.indices)
+        return DictionaryColumn(indices, both.values)
 
-    def otherwise(self, other: "Coded") -> "Coded":
-        """With the values of `other` where it has none."""
-        if len(self.values) == 1 or len(other.values) == 1:
-            return self if len(other.values) == 1 else other
+    def coalesce(self, other: "DictionaryColumn") -> "DictionaryColumn":
+        """Returns the column with the values of `other` in place of None."""
+        if len(other.values) == 1:
+            return self
+        if len(self.values) == 1:
+            return other
         rows = (other.is_valid & ~self.is_valid).nonzero()[0]
         return self.overwritten(rows, other.take(rows))
 
     def as_strings(self) -> pa.DictionaryArray:
-        buffers = [bitmap(self.is_valid), pa.py_buffer(self.codes)]
+        buffers = [to_bitmap(self.is_valid), pa.py_buffer(self.indices)]
         dictionary = pa.array(["", *self.values[1:]], pa.string())  # Parquet takes no null in it
-        return pa.DictionaryArray.from_buffers(CODED_STRINGS, len(self.codes), buffers, dictionary)
+        return pa.DictionaryArray.from_buffers(DICTIONARY_STRINGS, len(self.indices), buffers, dictionary)
 
     def as_integers(self) -> pa.Array:
-        return as_arrow(np.array([0, *self.values[1:]], np.int64).take(self.codes), pa.int64(), self.is_valid)
+        return to_arrow(np.array([0, *self.values[1:]], np.int64).take(self.indices), pa.int64(), self.is_valid)

@@ -8,7 +8,7 @@ _VIEW = pa.binary(16)
 
 
 def select_rows(rows: pa.Table, which: NDArray[np.int64]) -> pa.Table:
-    """Of a table in one chunk.
+    """Returns those rows of a table that is in one chunk.
 
     No value of the other rows stays in a dictionary: Parquet stores it whole, where no pruning or erasing would look.
     """
@@ -16,7 +16,7 @@ def select_rows(rows: pa.Table, which: NDArray[np.int64]) -> pa.Table:
 
 
 def take_views(strings: pa.StringViewArray, which: NDArray[np.int64]) -> pa.StringViewArray:
-    """Arrow takes no rows from views, but it does from their bytes."""
+    """Returns those strings. Arrow cannot take from string views, so they are taken as plain values of 16 bytes."""
     validity, views, *texts = strings.buffers()
     taken = pa.Array.from_buffers(_VIEW, len(strings), [validity, views], offset=strings.offset).take(which)
     return pa.Array.from_buffers(strings.type, len(taken), [*taken.buffers(), *texts])
@@ -29,6 +29,7 @@ def _take(column: pa.Array, *, which: NDArray[np.int64]) -> pa.Array:
 
 
 def _without_unused(column: pa.DictionaryArray) -> pa.DictionaryArray:
+    """Returns the column with only the values in its dictionary that a row has."""
     used = column.indices.dictionary_encode()
     # Even a null has an index, which Arrow follows when it merges dictionaries.
     values = column.dictionary.take(used.dictionary) if len(used.dictionary) else pa.array([""])

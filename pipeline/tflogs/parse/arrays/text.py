@@ -1,192 +1,152 @@
-"""Looks at many places of one block of text at once, so that no Python runs per line."""
+"""Reads many places of one block of text at once, so that no Python runs for each line."""
 
 import re
 from collections.abc import Callable
-from functools import reduce
-from operator import and_
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-Ints = NDArray[np.int64]
-Flags = NDArray[np.bool_]
-Bytes = NDArray[np.uint8]
-Bits = NDArray[np.uint32]  # one for each byte of a text
-Words = NDArray[np.uint64]  # eight bytes of text in each
+from tflogs.parse.arrays.arrow import to_arrow, to_bitmap, value_buffer
+from tflogs.parse.arrays.bits import has_prefix, padded_width, set_bits, trailing_zeros
+from tflogs.parse.arrays.types import WORD, Bytes, Flags, Indices, Ints, Words
 
-# Stands for null in integer arrays.
-NONE = np.iinfo(np.int64).min
-# Twice the widest look beyond either end of the text.
-MARGIN = 512
-_LONGEST_WORD = 1024  # a longer one is cut here
-WORD = np.dtype("<u8")
-BLANK = bytes(MARGIN)
+# Zeros before and after the text: twice as many as any read reaches beyond either end.
+PADDING = bytes(512)
+_MARGIN = len(PADDING)
 _BYTES_IN_CACHE = 1 << 18
-_WORD_WINDOW = 64
-# For each length, the mask that keeps so many bytes of a window.
-_KEEPING = np.tril(np.full((_WORD_WINDOW + 1, _WORD_WINDOW), 0xFF, np.uint8), -1)
-_REST_OF_WORD = re.compile(rb"[^\0- ]*+")
-_LONGEST_INLINE = 12  # Arrow keeps a string this short within its view
+
+# Tokens are read through a window of this width. The few longer ones are read one by one, and cut at the limit.
+_TOKEN_WINDOW, _MAX_TOKEN_BYTES = 64, 1024
+# Row n is the mask that keeps the first n bytes of a window.
+_KEEP_FIRST = np.tril(np.full((_TOKEN_WINDOW + 1, _TOKEN_WINDOW), 0xFF, np.uint8), -1)
+_REST_OF_TOKEN = re.compile(rb"[^\0- ]*+")
+
+_MAX_INLINE_BYTES = 12  # Arrow keeps a string this short within its view
 
 
-class Text:
-    """Offsets count from the start of `bytes`. A look costs about the same for 8 bytes as for 64."""
+class PaddedText:
+    """UTF-8 text between two margins, so that a read near either end needs no bounds check.
+
+    Offsets count from the start of `bytes`. Reading 64 bytes at a place costs about as much as reading 8.
+    """
 
     def __init__(self, padded: bytearray | memoryview) -> None:
-        """`padded` has a `BLANK` at either end, and is not copied."""
+        """Wraps a buffer that has `PADDING` at either end, without copying it."""
         self._padded = np.frombuffer(padded, np.uint8)
-        self.bytes = self._padded[MARGIN:-MARGIN]
+        self.bytes = self._padded[_MARGIN:-_MARGIN]
 
     @classmethod
     def of(cls, *parts: bytes) -> Self:
-        return cls(bytearray().join([BLANK, *parts, BLANK]))
+        return cls(bytearray().join([PADDING, *parts, PADDING]))
 
     def __reduce__(self) -> tuple[type[Self], tuple[Any]]:
         return type(self), (bytearray(self._padded.data),)
 
     def find_all(self, *tests: Callable[[Bytes, Bytes], Flags]) -> list[Ints]:
-        """For each test, the places that pass it. It is given many bytes, and the byte after each."""
-        size, after = len(self.bytes), self._padded[MARGIN + 1 :][: len(self.bytes)]
+        """Returns, for each test, the offsets that pass it. A test is given many bytes, and the byte after each."""
+        size = len(self.bytes)
+        following = self._padded[_MARGIN + 1 :][:size]
         bitmaps = np.zeros((len(tests), size // 32 + 1), "<u4")
         for start in range(0, size, _BYTES_IN_CACHE):
-            piece = slice(start, start + _BYTES_IN_CACHE)
-            for test, bits in zip(tests, bitmaps.view(np.uint8), strict=True):
-                packed = np.packbits(test(self.bytes[piece], after[piece]), bitorder="little")
-                bits[start // 8 :][: len(packed)] = packed
-        return list(map(_set_bits, bitmaps))
+            part = slice(start, start + _BYTES_IN_CACHE)
+            for test, bitmap in zip(tests, bitmaps.view(np.uint8), strict=True):
+                packed = np.packbits(test(self.bytes[part], following[part]), bitorder="little")
+                bitmap[start // 8 :][: len(packed)] = packed
+        return list(map(set_bits, bitmaps))
 
-    def at(self, starts: Ints, shift: int = 0) -> Bytes:
-        return self._padded[MARGIN + shift :].take(starts)
+    def at(self, offsets: Ints, shift: int = 0) -> Bytes:
+        """Returns the byte at each offset plus `shift`."""
+        return self._padded[_MARGIN + shift :].take(offsets)
 
-    def eight_bytes(self, starts: Ints, shift: int = 0) -> Words:
-        return self._items(starts, shift, WORD)
+    def words_at(self, offsets: Ints, shift: int = 0) -> Words:
+        """Returns the eight bytes from each offset plus `shift`."""
+        return self._items_at(offsets, shift, WORD)
 
-    def windows(self, starts: Ints, width: int) -> Bytes:
-        self.at(starts, width - 1)  # a window may end in another line of the cache
-        return self._items(starts, 0, np.dtype((np.void, width))).view(np.uint8).reshape(-1, width)
+    def windows(self, offsets: Ints, width: int) -> Bytes:
+        """Returns a row of `width` bytes from each offset."""
+        self._prefetch(offsets, width - 1)  # a window may end in another cache line than it begins in
+        return self._items_at(offsets, 0, np.dtype((np.void, width))).view(np.uint8).reshape(-1, width)
 
-    def _items(self, starts: Ints, shift: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-        # This fills the processor's cache: numpy asks for many single bytes at once, but waits for each wider item.
-        self.at(starts, shift)
-        at_every_byte = np.ndarray(len(self.bytes) + MARGIN // 2, dtype, self._padded, MARGIN + shift, strides=(1,))
-        return at_every_byte[starts]
+    def starts_with(self, offsets: Ints, literal: bytes) -> Flags:
+        """Tells at which offsets the literal stands."""
+        words = self.windows(offsets, padded_width(literal)).view(WORD)
+        found = has_prefix(words[:, 0], literal[:8])
+        for start in range(8, len(literal), 8):
+            found &= has_prefix(words[:, start // 8], literal[start : start + 8])
+        return found
 
-    def starts_with(self, starts: Ints, literal: bytes) -> Flags:
-        words = self.windows(starts, padded_width(literal)).view(WORD)
-        return reduce(and_, (has_prefix(words[:, at // 8], literal[at : at + 8]) for at in range(0, len(literal), 8)))
+    def tokens(self, starts: Ints, limits: Ints) -> tuple[list[bytes], Indices]:
+        """Reads from each start up to white space or its limit. Returns the tokens, and the index of each start's.
 
-    def words(self, starts: Ints, limits: Ints) -> tuple[list[bytes], NDArray[np.int32]]:
-        """The distinct texts from each start up to white space or its limit, and which of them each is."""
-        windows = self.windows(starts, _WORD_WINDOW)
-        spaces = np.packbits(windows <= ord(" "), bitorder="little").view(WORD)
-        lengths = np.minimum(np.maximum(limits - starts, 0), _zeros_below_lowest_one(spaces))
-        windows &= _KEEPING.take(lengths, axis=0)
-        buffers = [None, pa.py_buffer(windows)]
-        encoded = pa.Array.from_buffers(pa.binary(_WORD_WINDOW), len(starts), buffers).dictionary_encode()
-        words: list[bytes] = np.frombuffer(
-            _data(encoded.dictionary), f"S{_WORD_WINDOW}", len(encoded.dictionary)
-        ).tolist()
-        picks = encoded.indices.to_numpy()
-        if len(long := (lengths == _WORD_WINDOW).nonzero()[0]):
-            picks, data = picks.copy(), self.bytes.data
-            picks[long] = np.arange(len(words), len(words) + len(long))
-            for start, limit in zip(starts[long].tolist(), limits[long].tolist(), strict=True):
-                rest = _REST_OF_WORD.match(data, start + _WORD_WINDOW, min(limit, start + _LONGEST_WORD))
-                words.append(bytes(data[start : rest.end() if rest else start]))
-        return words, picks
-
-    def slices(self, starts: Ints, ends: Ints, openings: Words | None = None) -> pa.StringViewArray:
-        """The text between each start and end, with no copy. They must not fall inside a character.
-
-        `openings` save a look at the `eight_bytes` at the starts.
+        Equal tokens share an index, unless they are longer than the window.
         """
-        openings = self.eight_bytes(starts) if openings is None else openings
-        lengths, views = ends - starts, np.empty((len(starts), 2), WORD)
-        views[:, 0], views[:, 1] = openings << 32 | lengths.view(WORD), starts << 32
-        short = (lengths <= _LONGEST_INLINE).nonzero()[0]
-        inside = np.arange(_LONGEST_INLINE) < lengths[short, None]
-        views.view(np.uint8)[short, -_LONGEST_INLINE:] = self.windows(starts[short], _LONGEST_INLINE) * inside
-        return pa.Array.from_buffers(pa.string_view(), len(views), [None, *map(pa.py_buffer, (views, self.bytes))])
+        windows = self.windows(starts, _TOKEN_WINDOW)
+        spaces = np.packbits(windows <= ord(" "), bitorder="little").view(WORD)  # a bit for each byte of a window
+        lengths = np.minimum(np.maximum(limits - starts, 0), trailing_zeros(spaces))
+        windows &= _KEEP_FIRST.take(lengths, axis=0)
+        encoded = to_arrow(windows, pa.binary(_TOKEN_WINDOW)).dictionary_encode()
+        # numpy's `S` type drops the zeros at the end of each.
+        distinct = np.frombuffer(value_buffer(encoded.dictionary), f"S{_TOKEN_WINDOW}", len(encoded.dictionary))
+        tokens: list[bytes] = distinct.tolist()
+        indices = encoded.indices.to_numpy()
+        if len(long := (lengths == _TOKEN_WINDOW).nonzero()[0]):
+            indices, data = indices.copy(), self.bytes.data
+            indices[long] = np.arange(len(tokens), len(tokens) + len(long))
+            for start, limit in zip(starts[long].tolist(), limits[long].tolist(), strict=True):
+                rest = _REST_OF_TOKEN.match(data, start + _TOKEN_WINDOW, min(limit, start + _MAX_TOKEN_BYTES))
+                tokens.append(bytes(data[start : rest.end() if rest else start]))
+        return tokens, indices
 
-    def distinct(self, starts: Ints, ends: Ints) -> tuple[pa.StringArray, NDArray[np.int32]]:
-        """The distinct slices, and which of them each is."""
+    def slices(self, starts: Ints, ends: Ints, first_words: Words | None = None) -> pa.StringViewArray:
+        """Returns the text between each start and end, without copying it. Neither may fall inside a character.
+
+        This builds Arrow's string views by hand. A view has 16 bytes, and begins with the string's length in 4:
+
+            up to 12 bytes long:  length | the string, and zeros after it
+            longer:               length | its first 4 bytes | the buffer's number, here 0 | its offset in that buffer
+
+        A caller that has `words_at(starts)` can pass them as `first_words`.
+        """
+        if first_words is None:
+            first_words = self.words_at(starts)
+        lengths, views = ends - starts, np.empty((len(starts), 2), WORD)
+        views[:, 0] = (first_words << 32) | lengths.view(WORD)
+        views[:, 1] = starts << 32
+        short = (lengths <= _MAX_INLINE_BYTES).nonzero()[0]
+        is_inside = np.arange(_MAX_INLINE_BYTES) < lengths[short, None]
+        views.view(np.uint8)[short, -_MAX_INLINE_BYTES:] = self.windows(starts[short], _MAX_INLINE_BYTES) * is_inside
+        buffers = [None, pa.py_buffer(views), pa.py_buffer(self.bytes)]
+        return pa.Array.from_buffers(pa.string_view(), len(views), buffers)
+
+    def distinct(self, starts: Ints, ends: Ints) -> tuple[pa.StringArray, Indices]:
+        """Returns the distinct texts between the starts and ends, and the index of each slice among them."""
         encoded = self.slices(starts, ends).cast(pa.string()).dictionary_encode()
         return encoded.dictionary, encoded.indices.to_numpy()
 
-    def distinct_between(self, bounds: Ints, wanted: Flags) -> tuple[pa.StringArray, NDArray[np.int32]]:
-        """The same for the wanted ones of slices that follow each other. These count from 1, and the others are 0."""
-        buffers = [bitmap(wanted), pa.py_buffer(bounds.astype(np.int32)), pa.py_buffer(self.bytes)]
-        encoded = pa.Array.from_buffers(pa.string(), len(wanted), buffers).dictionary_encode()
-        return encoded.dictionary, (np.frombuffer(_data(encoded.indices), np.int32, len(wanted)) + 1) * wanted
+    def distinct_between(self, bounds: Ints, is_wanted: Flags) -> tuple[pa.StringArray, Indices]:
+        """Is `distinct` for slices that follow each other. Indices count from 1, and an unwanted slice gets 0."""
+        buffers = [to_bitmap(is_wanted), pa.py_buffer(bounds.astype(np.int32)), pa.py_buffer(self.bytes)]
+        encoded = pa.Array.from_buffers(pa.string(), len(is_wanted), buffers).dictionary_encode()
+        indices = np.frombuffer(value_buffer(encoded.indices), np.int32, len(is_wanted))
+        return encoded.dictionary, (indices + 1) * is_wanted
+
+    def _items_at(self, offsets: Ints, shift: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+        self._prefetch(offsets, shift)
+        # An array whose items overlap: item n begins at byte n.
+        at_every_byte = np.ndarray(len(self.bytes) + _MARGIN // 2, dtype, self._padded, _MARGIN + shift, strides=(1,))
+        return at_every_byte[offsets]
+
+    def _prefetch(self, offsets: Ints, shift: int) -> None:
+        """Fills the processor's cache. numpy asks for many single bytes at once, but waits for each wider item."""
+        self.at(offsets, shift)
 
 
-def _set_bits(bits: Bits) -> Ints:
-    """Takes the lowest bit off each word, round after round: `nonzero` over every place would be slow."""
-    places = (bits != 0).nonzero()[0]
-    bits, found = bits[places], [places[:0]]
-    places <<= 5
-    places -= 1
-    while len(bits):
-        lower = bits - 1
-        found.append(places + np.bitwise_count(bits ^ lower))
-        bits &= lower
-        left = (bits != 0).nonzero()[0]
-        bits, places = bits[left], places[left]
-    merged = np.concatenate(found)
-    merged.sort(kind="stable")  # which is quick on rising stretches
-    return merged
-
-
-def _zeros_below_lowest_one(numbers: Words) -> Bytes:
-    zeros: Bytes = np.bitwise_count(~numbers & numbers - 1)
-    return zeros
-
-
-def ranks_among(bounds: Ints) -> Callable[[Ints], Ints]:
-    """Gives `bounds.searchsorted(places) - 1`. For rising places `interp` is quicker: it looks near its last find."""
-    after_bounds, ranks = bounds + 1.0, np.arange(len(bounds), dtype=float)
-    return lambda places: np.interp(places, after_bounds, ranks, left=-1).astype(np.int64)
-
-
-def padded_width(literal: bytes) -> int:
-    """Its length, rounded up to whole `WORD`s."""
-    return -(-len(literal) // 8) * 8
-
-
-def has_prefix(words: Words, prefix: bytes) -> Flags:
-    beginnings = words if len(prefix) == 8 else words & (1 << 8 * len(prefix)) - 1
-    found: Flags = beginnings == int.from_bytes(prefix, "little")
-    return found
-
-
-def has_suffix(words: Words, suffix: bytes) -> Flags:
-    endings = words if len(suffix) == 8 else words >> 64 - 8 * len(suffix)
-    found: Flags = endings == int.from_bytes(suffix, "little")
-    return found
-
-
-def _data(values: pa.Array) -> pa.Buffer:
-    return values.buffers()[1] or pa.py_buffer(b"")
-
-
-def offsets(strings: pa.StringArray) -> Ints:
-    """Where in their buffer each string starts and the last one ends."""
-    return np.frombuffer(strings.buffers()[1], np.int32, len(strings) + 1, 4 * strings.offset).astype(np.int64)
-
-
-def bitmap(flags: Flags) -> pa.Buffer:
-    return pa.py_buffer(np.packbits(flags, bitorder="little"))
-
-
-def flags(booleans: pa.BooleanArray) -> Flags:
-    """There must be no nulls among them."""
-    bits = np.frombuffer(_data(booleans), np.uint8)
-    return np.unpackbits(bits, count=booleans.offset + len(booleans), bitorder="little")[booleans.offset :].view(bool)
-
-
-def as_arrow(values: NDArray[Any], arrow_type: pa.DataType, valid: Flags | None = None) -> pa.Array:
-    """With no copy; `pa.array` would read a mask one flag at a time."""
-    buffers = [None if valid is None else bitmap(valid), pa.py_buffer(values)]
-    return pa.Array.from_buffers(arrow_type, len(values), buffers)
+def count_lines(text: bytes) -> int:
+    """Counts line breaks, far more quickly in a long text than `bytes.count` does."""
+    if len(text) <= 4096:
+        return text.count(b"\n")
+    data = np.frombuffer(text, np.uint8)
+    parts = (data[start : start + _BYTES_IN_CACHE] for start in range(0, len(data), _BYTES_IN_CACHE))
+    return sum(int(np.count_nonzero(part == ord("\n"))) for part in parts)

@@ -49,7 +49,7 @@ def test_an_excerpt_with_invalid_bytes_and_colours_is_explained():
     assert sentences[0] == "Provider acme 1.2.3 (pid 41) panicked."
 
 
-@pytest.mark.parametrize("limit", ["MOST_PROCESSES", "MOST_BINARIES"])
+@pytest.mark.parametrize("limit", ["MAX_PROCESSES", "MAX_BINARIES"])
 @pytest.mark.parametrize(("count", "reason"), [(3, None), (5, "over_limit")])
 def test_a_run_with_too_many_plugins_enters_no_rate(monkeypatch, limit, count, reason):
     monkeypatch.setattr(plugins, limit, 3)

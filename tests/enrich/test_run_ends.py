@@ -4,9 +4,8 @@ import pytest
 
 from tests.support import enrich, example, pick
 from tests.support import written as w
-from tflogs.enrich import console
-from tflogs.enrich import handlers as facts
-from tflogs.enrich import result as verdict
+from tflogs.enrich import console, result
+from tflogs.enrich.handlers import processes
 from tflogs.wire.protocol import Process
 
 APPLYING = w.begin() + w.walk() + w.started()
@@ -66,7 +65,7 @@ def fail(*_arguments):
 
 
 @pytest.mark.parametrize(
-    ("module", "name"), [(facts, "_process_fields"), (console, "_place"), (verdict, "find_deaths")]
+    ("module", "name"), [(processes, "_process_fields"), (console, "_place"), (result, "find_crashes")]
 )
 def test_a_rule_that_raises_costs_only_its_runs_place_in_the_rates(module, name, monkeypatch, caplog):
     log = HEALTHY + w.box("No room")

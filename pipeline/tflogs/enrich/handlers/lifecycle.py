@@ -1,0 +1,147 @@
+"""Handlers for the course of a run: its start, its command, its walks and its end."""
+
+import re
+
+from tflogs.enrich.changes import ChangeCounts
+from tflogs.enrich.crashes import SIGNALS_TO_STOP
+from tflogs.enrich.handlers import Match
+from tflogs.enrich.handlers.matches import phase_of
+from tflogs.enrich.run import Run
+from tflogs.parse.record import Record
+
+# By Go's or a shell's word for each, and by the exit code that a shell gives for it.
+_SIGNALS: dict[str | int, str] = {
+    "killed": "SIGKILL",
+    137: "SIGKILL",
+    "terminated": "SIGTERM",
+    143: "SIGTERM",
+    "interrupt": "SIGINT",
+    130: "SIGINT",
+}
+_ONE_WALK_EACH = {"validate", "apply", "destroy"}
+
+
+def tool_started(run: Run, record: Record, match: Match) -> None:
+    run.tool, run.tool_version, run.start = match["tool"].lower(), match["version"], record
+
+
+def tool_named(run: Run, record: Record, match: Match) -> None:
+    """Notes the tool that a console line names. Its version is all that `terraform version` has to say."""
+    if run.command == "version":
+        completed(run, record, match)
+    run.tool = run.tool or match["tool"].lower()
+    run.tool_version = run.tool_version or match.groupdict().get("version")
+
+
+def arguments(run: Run, _record: Record, match: Match) -> None:
+    """Reads the command from the arguments, which are logged twice: with the binary, and without it."""
+    run.do_once(match["which"])
+    words = re.findall(r'"((?:[^"\\]|\\.)*)"', match["words"])
+    if "command" not in match["which"]:
+        words = words[1:]  # the first is the binary
+    # `-version` and `-help` are commands too.
+    command = next((word.lstrip("-") for word in words if not word.startswith("-chdir")), None)
+    run.command = "version" if command == "v" else command
+
+
+def operation_started(run: Run, _record: Record, _match: Match) -> None:
+    run.do_once("operation")
+
+
+def walk_started(run: Run, record: Record, match: Match) -> None:
+    phase = phase_of(match["walk"])
+    if phase in _ONE_WALK_EACH and run.command in ("plan", "apply", "destroy"):
+        run.do_once(f"walk {phase}")
+    run.shows_walks = True
+    run.set_phase(phase)
+    run.spans.start_walk(record, phase)
+
+
+def walk_called(run: Run, record: Record, match: Match) -> None:
+    """Notes that the backend moves on to a plan, an apply or a refresh. INFO shows this, and no walk."""
+    run.spans.end_walk(record.seen_at)
+    run.walks_reached.add(match["walk"].lower())
+
+
+def plan_ended(run: Run, record: Record, _match: Match) -> None:
+    run.spans.end_walk(record.seen_at)
+    run.said_planned = True
+
+
+def went_on(run: Run, _record: Record, _match: Match) -> None:
+    """Notes that another command has followed an `init` or a `validate` on the console."""
+    run.said_prepared = False
+
+
+def plan_begun(run: Run, record: Record, match: Match) -> None:
+    tool_named(run, record, match)
+    went_on(run, record, match)
+
+
+def planned(run: Run, _record: Record, match: Match) -> None:
+    """Reads a plan's summary. `No changes.` and `Changes to Outputs:` stand for counts of zero."""
+    run.said_planned, run.said_prepared, run.shows_stdout = True, False, True
+    if "to destroy" in match.string:
+        run.changes.plan_summary = _counts(match.string, "add", "change", "destroy")
+    elif not match.string.startswith("Plan:"):
+        run.changes.plan_summary = run.changes.plan_summary or ChangeCounts()
+
+
+def nothing_planned(run: Run, _record: Record, _match: Match) -> None:
+    run.changes.plan_summary = ChangeCounts()
+
+
+def approval_asked(run: Run, _record: Record, _match: Match) -> None:
+    run.asked_for_approval, run.said_prepared = True, False
+
+
+def applied(run: Run, record: Record, match: Match) -> None:
+    """Reads the summary of an apply or a destroy that has succeeded."""
+    completed(run, record, match)
+    if "destroyed" in match.string:
+        run.changes.apply_summary = _counts(match.string, "added", "changed", "destroyed")
+
+
+def completed(run: Run, _record: Record, _match: Match) -> None:
+    run.said_complete = run.said_end = True
+
+
+def prepared(run: Run, record: Record, match: Match) -> None:
+    """Notes that an `init` or a `validate` has succeeded, which says nothing of the command after it."""
+    if run.command in ("init", "validate"):
+        completed(run, record, match)
+    elif not run.command:
+        run.said_prepared = True
+
+
+def failed(run: Run, _record: Record, _match: Match) -> None:
+    run.said_failed = run.said_end = True
+
+
+def ended(run: Run, record: Record, match: Match) -> None:
+    """Reads how Terraform's process ended, as a shell or a CI tool tells it. `tflogs run` overrules this."""
+    if run.said_complete and run.start:  # a later step of the job
+        return
+    groups = match.groupdict()
+    code = int(groups["code"]) if groups.get("code") else None
+    signal = _SIGNALS.get(groups["signal"].lower() if code is None else code)
+    run.exit_code = None if signal else code
+    run.signal, run.last = signal, record
+    if signal in SIGNALS_TO_STOP:
+        interrupted(run, record, match)
+
+
+def interrupted(run: Run, record: Record, _match: Match) -> None:
+    """Notes the first evidence of an interrupt, and prefers a record that has a time."""
+    if not run.interrupt or (record.timed and not run.interrupt.timed):
+        run.interrupt = record
+
+
+def nothing(_run: Run, _record: Record, _match: Match) -> None:
+    """Does nothing, for a line that only marks console text as such."""
+
+
+def _counts(text: str, *words: str) -> ChangeCounts:
+    """Reads the number before each of the words in a summary such as `1 to add, 0 to change, 2 to destroy`."""
+    numbers = {word: int(number) for number, word in re.findall(r"\b(\d{1,9}) (?:to )?([a-z]+)", text)}
+    return ChangeCounts(*(numbers.get(word, 0) for word in words))
