@@ -34,11 +34,11 @@ groups:
           description: If these are runners, their jobs are missing from the rates. Was a token withdrawn too early?
 
       - alert: TflogsChunksRefused
-        expr: increase(tflogs_refusals_total{reason=~"malformed|too_large"}[1h]) > 5
+        expr: increase(tflogs_refusals_total{reason=~"malformed|too_large|conflict"}[1h]) > 5
         labels: {severity: warning}
         annotations:
           summary: "The server refuses what it is sent: {{ $labels.reason }}."
-          description: Look for a collector that is newer than the server, or a proxy that changes requests.
+          description: Look for a collector that is newer than the server, a proxy that changes requests, or runners that were cloned with their state folder.
 
       - alert: TflogsCommitsFailing
         expr: increase(tflogs_enrich_failures_total[5m]) > 0
