@@ -13,6 +13,7 @@ from harness import browser as browsers
 from harness.synthetic import Run
 from tests.analysis.support import HOSTILE, NEW_BUG, crash_log, put, regressed, retries, runs_of
 from tests.support import EXAMPLES, ROOT, pick, query, tflogs
+from tests.support.written import begin, started, walk
 
 # Weeks 11 and 10 of 2026 in New York, where the clocks go forward between them.
 WEEK = "seen_at >= '2026-03-09 04:00Z' and seen_at < '2026-03-16 04:00Z'"
@@ -145,6 +146,14 @@ def test_a_week_of_fragments_has_a_report(store, tmp_path):
     page = (write(store, tmp_path / "out", "latest") / "index.html").read_text()
     assert "The rates rest on 0 of 1 run" in page
     assert "1 crashed run without times" in page
+
+
+def test_a_run_whose_end_is_unknown_is_in_no_rate_and_coverage_says_so(store, tmp_path):
+    tflogs("ingest", "-", "--store", store, stdin=begin() + walk() + started())
+    report = write(store, tmp_path, "latest")
+    assert table(report, "uncounted") == [{"uncounted_reason": "no_run_end", "runs": "1"}]
+    assert not any(int(row["runs"]) for row in table(report, "rates"))
+    assert "1 run not counted. The run&#39;s end is unknown" in (report / "index.html").read_text()
 
 
 def test_a_log_without_times_does_not_decide_the_latest_week(store, tmp_path):

@@ -87,6 +87,11 @@ def test_when_the_old_version_fails_too_the_advisory_gives_way_to_an_incident(fl
     assert fleet.heard() == {"first": ["tflogs: 1 early advisory", subjects([post])[0]]}
     applies(fleet, TEAMS, "1.0.0", 2, error="Service unavailable")
     assert fleet.alerts() == []
+    assert "unavailable" not in repr(SharedState(DeltaStore(fleet.store)).read())
+    applies(fleet, TEAMS, "1.0.0", 40)
+    assert fleet.alerts() == []
+    applies(fleet, TEAMS, "1.0.0", 4, error="Service unavailable")
+    assert subjects(fleet.alerts()) == ["tflogs: 1 outside incident"]
 
 
 def test_with_a_public_url_each_alert_and_the_report_link_to_their_pages(fleet):

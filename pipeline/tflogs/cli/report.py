@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from tflogs.cli import options
+from tflogs.cli.database import open_database
 from tflogs.cli.settings import option
 from tflogs.cli.triage import triage_options
 from tflogs.text import printable
@@ -42,20 +43,17 @@ def report(
     Example:
       tflogs report --week 2026-W52 --timezone Europe/Berlin --out report
     """
+    database = open_database(store)
     from tflogs.analysis.report.documents import PAGE, WeeklyReport
     from tflogs.analysis.report.figures import latest_week
     from tflogs.analysis.report.week import Week, parse_zone
     from tflogs.analysis.triage import Triage
-    from tflogs.store.delta import DeltaStore
-    from tflogs.store.query import Database
 
     zone = parse_zone(timezone)
     chosen = Week.named(week, zone) if week and week != "latest" else Week.around(datetime.now(UTC), zone) - 1
-    opened = DeltaStore.existing(store)
-    database = Database(opened)
     if week == "latest":
         chosen = latest_week(database, zone)
-    made = WeeklyReport(database, chosen, Triage.of(opened, muted, tickets), links)
+    made = WeeklyReport(database, chosen, Triage.of(database.snapshot.folder, muted, tickets), links)
     files = made.files()
     out.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
