@@ -194,6 +194,13 @@ def test_text_that_masks_make_too_long_is_refused_and_its_group_is_stored(opened
     assert list(inbox.chunks()) == [ID]
 
 
+def test_a_fault_in_redacting_one_chunk_costs_the_others_of_its_group_nothing(opened, monkeypatch):
+    monkeypatch.setattr("tflogs.load.intake.redact_chunk", lambda chunk, *_rest: {b"good\n": chunk}[chunk.log])
+    bodies = [pack(*chunks_of(text, letter * 16)) for letter, text in (("a", b"bad\n"), ("b", b"good\n"))]
+    assert [type(outcome) for outcome in Intake(opened, Policy()).accept_all(bodies)] == [KeyError, Receipt]
+    assert len(opened.list("inbox")) == 1
+
+
 EXTREME_HEADERS = {
     "first line": {"first_line": (1 << 53) - 1},
     "no first line": {"first_line": 0},

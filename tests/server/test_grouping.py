@@ -20,7 +20,7 @@ def body(source, number=1, text=b"line\n", **header):
 class Writes(list):
     """Notes the size of each group. A chunk's receipt tells its text's length, and one without text is refused."""
 
-    def __call__(self, bodies):
+    def __call__(self, bodies, _memory_lock):
         self.append(len(bodies))
         return [Receipt(len(text)) if (text := unpack(one).log) else BadInputError("empty") for one in bodies]
 
@@ -67,7 +67,7 @@ def test_a_large_chunk_is_written_at_once_and_alone():
 
 
 def test_a_failed_write_acknowledges_none_of_its_chunks_and_the_next_one_is_tried():
-    def accept_all(bodies):
+    def accept_all(bodies, _memory_lock):
         if len(bodies) > 1:
             raise OSError("no store")
         return [Receipt(0)]

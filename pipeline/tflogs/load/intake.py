@@ -7,6 +7,7 @@ to another replica, the inbox is listed and then `sources` is asked, once for al
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import count
 from typing import NamedTuple
 
@@ -25,8 +26,6 @@ from tflogs.store.sources import StoredSource
 from tflogs.wire.protocol import DIGEST_NUMBER, Chunk, Header, pack, unpack
 
 _MAX_REMEMBERED_LOGS = 20_000
-# Unpacking and redacting take memory. Writing only waits, for a disk or for S3.
-_MAX_CHUNKS_UNPACKED = 3
 
 
 class ConflictingChunkError(BadInputError):
@@ -59,23 +58,27 @@ class Intake:
         self._store, self._policy, self._inbox = store, policy, inbox or Inbox(store)
         self._latest: dict[str, InboxEntry] = {}  # by log; it outlasts the chunk's time in the inbox
         self._lock = threading.Lock()
-        self._unpacking = threading.Semaphore(_MAX_CHUNKS_UNPACKED)
 
     def accept(self, chunk: Chunk) -> Receipt:
         """Stores one chunk, or raises BadInputError."""
         [outcome] = self.accept_all([pack(chunk)])
-        if isinstance(outcome, BadInputError):
+        if isinstance(outcome, Exception):
             raise outcome
         return outcome
 
-    def accept_all(self, bodies: Sequence[bytes]) -> list[Receipt | BadInputError]:
-        """Stores packed chunks as one group. Returns each one's receipt, or the reason why it is refused."""
+    def accept_all(
+        self, bodies: Sequence[bytes], memory_lock: AbstractContextManager[object] | None = None
+    ) -> list[Receipt | Exception]:
+        """Stores packed chunks as one group. Returns each one's receipt, or the error that is its alone.
+
+        A chunk that is refused has a BadInputError. `memory_lock` is held while a chunk's text is in memory.
+        """
         group = _PendingGroup(self._policy, self._known_entry)
-        outcomes: dict[int, Receipt | BadInputError] = {}
+        outcomes: dict[int, Receipt | Exception] = {}
         unplaced: list[tuple[int, str, int]] = []  # number, log, and place in `bodies`
 
         def add(place: int, stored: StoredSource | None = None, *, may_defer: bool = False) -> None:
-            with self._unpacking:
+            with memory_lock or nullcontext():
                 try:
                     chunk = unpack(bodies[place])
                     if may_defer and not group.can_place(chunk.header.source_id, chunk.header.number):
@@ -84,6 +87,8 @@ class Intake:
                         outcomes[place] = group.add(chunk, stored)
                 except BadInputError as error:
                     outcomes[place] = error.with_traceback(None)  # a traceback would keep the text in memory
+                except Exception as error:  # a fault of tflogs, which must not fail the other senders
+                    outcomes[place] = error
 
         for place in range(len(bodies)):
             add(place, may_defer=True)

@@ -6,15 +6,15 @@ sender that is held up by the answer does not wait: one at the start or end of a
 """
 
 import asyncio
+import threading
 import time
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import NamedTuple
 
 import msgspec
 
-from tflogs.errors import BadInputError
 from tflogs.load.intake import Receipt
 from tflogs.wire.protocol import DIGEST_NUMBER
 from tflogs.wire.zstd import zstd
@@ -22,11 +22,12 @@ from tflogs.wire.zstd import zstd
 # A larger chunk is worth a write of its own, and must not delay a group while it is redacted.
 _MAX_SMALL_BYTES = 256 << 10
 _MAX_CHUNKS_IN_GROUP = 500
-_LARGE_CHUNKS_AT_ONCE = 2
+# To redact a large chunk takes memory. To write one only waits, for a disk or for S3.
+_LARGE_CHUNKS_REDACTED_AT_ONCE, _LARGE_CHUNKS_WRITTEN_AT_ONCE = 2, 16
 # A sender that is back so soon after its last answer has a backlog.
 _BACKLOG_SECONDS = 0.3
 
-AcceptAll = Callable[[Sequence[bytes]], list[Receipt | BadInputError]]
+AcceptAll = Callable[[Sequence[bytes], AbstractContextManager[object] | None], list[Receipt | Exception]]
 
 
 class _Peek(msgspec.Struct):
@@ -41,7 +42,7 @@ class _Peek(msgspec.Struct):
 class _Waiting(NamedTuple):
     body: bytes
     senders: tuple[Hashable, ...]
-    outcome: asyncio.Future[Receipt | BadInputError]
+    outcome: asyncio.Future[Receipt | Exception]
 
 
 class GroupWriter:
@@ -50,7 +51,8 @@ class GroupWriter:
     def __init__(self, accept_all: AcceptAll, seconds_between_writes: float) -> None:
         self._accept_all, self._pause = accept_all, seconds_between_writes
         self._group_thread = ThreadPoolExecutor(1, "groups")
-        self._large_threads = ThreadPoolExecutor(_LARGE_CHUNKS_AT_ONCE, "large-chunks")
+        self._large_threads = ThreadPoolExecutor(_LARGE_CHUNKS_WRITTEN_AT_ONCE, "large-chunks")
+        self._large_texts = threading.Semaphore(_LARGE_CHUNKS_REDACTED_AT_ONCE)
         self._waiting: list[_Waiting] = []
         self._is_urgent = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
@@ -62,12 +64,13 @@ class GroupWriter:
         if header := _peek_if_small(body):
             outcome = await self._in_next_group(body, header, connection)
         else:
-            [outcome] = await asyncio.wrap_future(self._large_threads.submit(self._accept_all, [body]))
-        if isinstance(outcome, BadInputError):
+            writing = self._large_threads.submit(self._accept_all, [body], self._large_texts)
+            [outcome] = await asyncio.wrap_future(writing)
+        if isinstance(outcome, Exception):
             raise outcome
         return outcome
 
-    async def _in_next_group(self, body: bytes, header: _Peek, connection: Hashable) -> Receipt | BadInputError:
+    async def _in_next_group(self, body: bytes, header: _Peek, connection: Hashable) -> Receipt | Exception:
         # A proxy gives one connection to many runners, and one runner may send many logs in turn.
         senders = header.source_id, (connection, header.labels.get("runner"))
         since = time.monotonic() - _BACKLOG_SECONDS
@@ -78,7 +81,7 @@ class GroupWriter:
         self._waiting.append(_Waiting(body, senders, outcome))
         if not self._task or self._task.done():
             self._task = asyncio.create_task(self._write_all())
-        result: Receipt | BadInputError = await outcome
+        result: Receipt | Exception = await outcome
         return result
 
     async def _write_all(self) -> None:
@@ -92,13 +95,11 @@ class GroupWriter:
             await self._write(group)
 
     async def _write(self, group: list[_Waiting]) -> None:
+        writing = self._group_thread.submit(self._accept_all, [waiting.body for waiting in group], None)
         try:
-            outcomes = await asyncio.wrap_future(self._group_thread.submit(self._accept_all, [w.body for w in group]))
+            outcomes = await asyncio.wrap_future(writing)
         except Exception as error:
-            for waiting in group:
-                if not waiting.outcome.done():
-                    waiting.outcome.set_exception(error)
-            return
+            outcomes = [error] * len(group)
         now = time.monotonic()
         self._answered_at = {sender: at for sender, at in self._answered_at.items() if now - at < _BACKLOG_SECONDS}
         for waiting, outcome in zip(group, outcomes, strict=True):
