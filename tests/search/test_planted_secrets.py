@@ -82,7 +82,7 @@ def applied(tmp_path, nowhere):
 
 def test_no_secret_of_a_real_provider_gets_anywhere(applied, indices, tmp_path, store):
     for log in applied.values():
-        assert found_in(log) >= {"secret", "map", "set", "stored", "parameter", "script"}
+        assert found_in(log) >= {"secret", "map", "set", "stored", "parameter", "piece", "query"}
 
     spool = Spool(tmp_path / "state")
     places = {"spool": b"".join(repr(unpack(spool.body(*key))).encode() for key in spool.waiting())}

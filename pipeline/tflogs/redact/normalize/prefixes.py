@@ -19,7 +19,8 @@ CLOCK = r"[012]\d:\d\d:\d\d"
 _SECOND = rf"\d\d\d\d-\d\d-\d\dT{CLOCK}"
 _ZONE = r"(?:Z|[-+]\d\d:?\d\d)"
 TIME = rf"{_SECOND}(?:\.\d{{1,9}})?{_ZONE}"
-_GITHUB = rf"(?P<time>{_SECOND}\.\d{{7}}Z)(?: |$)"
+_GITHUB_TIME = rf"{_SECOND}\.\d{{7}}Z"
+_GITHUB = rf"(?P<time>{_GITHUB_TIME})(?: |$)"
 _JOURNAL = r"[\w.-]+ (?P<unit>[\w.@-]+)\[\d+\]:(?: |$)"
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 
@@ -78,8 +79,9 @@ PREFIX_PREFILTER = (
     r"##\[",
     "^section_",
     r"^>(?: |$)",
-    rf"\.\d{{6,9}}{_ZONE}(?: |$)",
-    rf"^{_SECOND}(?:(?:\.\d{{1,9}})?{_ZONE})?(?: [^\[]| \[[^A-Z]| \[?$|$)",
+    r"\t\d\d\d\d-",
+    rf"  {_GITHUB_TIME}",
+    rf"^{_SECOND}(?:\.\d{{7}}|(?:(?:\.\d{{1,6}})?{_ZONE})?(?: [^\[]| \[[^A-Z]| \[?$|$))",
     r"^Step #\d",
     rf"^{_MONTH} [ \d]\d \d",
     r"^[a-z][\w.-]*[-_]\d{1,3} +\|",

@@ -1,18 +1,21 @@
 """Reduces the providers' records of a JSON log. Each stays one line of JSON."""
 
 import re
-from collections.abc import Collection
-from functools import lru_cache
+from collections.abc import Callable, Collection
+from functools import cache, lru_cache
+from typing import Any
 
 import msgspec
 
 from tflogs.redact.bodies import with_error_code
 from tflogs.redact.policy import Policy
 from tflogs.redact.providers.messages import safe_continuation, safe_message
-from tflogs.redact.providers.safe import ERROR_TEXT_FIELDS, SAFE_VALUES, SDK_FIELDS
+from tflogs.redact.providers.safe import ERROR_TEXT_FIELDS, NAME_FIELDS, SAFE_VALUES, SDK_FIELDS
 from tflogs.redact.providers.state import ProviderState, provider_name
 from tflogs.redact.scan import Scanner
-from tflogs.redact.syntax import ANY_MASK, BODY_FIELD, BODY_MASK, TEXT_MASK, as_tree, compiled, inside_quotes, line_end
+from tflogs.redact.syntax import ANY_MASK, BODY_FIELD, BODY_MASK, TEXT_MASK, compiled, inside_quotes, line_end
+
+Record = dict[str, Any]
 
 
 def _none_of(words: list[str]) -> str:
@@ -35,25 +38,18 @@ _SUSPECTS = Scanner(
     ]
 )
 
-_STRING = rf'"{inside_quotes(0)}"'
-_MESSAGE = re.compile(rf'"@message": ?"({inside_quotes(0)})"?'.encode())
-_MODULE = re.compile(rb'"@module": ?"([^"]*+)"')
-_CORE_MODULE = re.compile(rb"(?:provider|plugin|provisioner)(?:\.stdio)?|(?:terraform|tofu)\.ui")
-_PROVIDER_ADDRESS = re.compile(rb'"tf_provider_addr": ?"([^"]*+)"|"([^" ]*+):std(?:out|err)":')
-_BODY = re.compile(rb'body":"(?!")')
-_SAFE_MEMBER = as_tree(
-    {key: f'":"?{value}"?(?=[,}}])' for key, value in SAFE_VALUES.items()}
-    | dict.fromkeys(ERROR_TEXT_FIELDS, f'":{_STRING}')
-    | {"omitted": f'":"{ANY_MASK}"'}
-)
-_MAX_CACHED_BYTES = 400
+_CORE_MODULE = re.compile(r"(?:provider|plugin|provisioner)(?:\.stdio)?|(?:terraform|tofu)\.ui")
+_IS_BODY = re.compile(BODY_FIELD).fullmatch
+_MEMBER = rf'"([\w@.:/-]{{1,200}})": ?("{inside_quotes(0)}"|\d++(?=,))'
+_ALWAYS_SAFE = {*NAME_FIELDS, *ERROR_TEXT_FIELDS, "@message"}
+_SAFE_IF_MATCHING = SAFE_VALUES | {"omitted": ANY_MASK}
+_MAX_CACHED_LENGTH = 400
+_decode = msgspec.json.Decoder(Record).decode
 
 
 class JsonRecords:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
-        bodies = rf'|{BODY_FIELD}":{_STRING}' if policy.keep_http_bodies else ""
-        self._member = rf',"(?:{_SAFE_MEMBER}{bodies})'
 
     def reduce(self, lines: bytes, state: ProviderState, spared: Collection[int]) -> bytes:
         """Returns the lines without what is not known to be safe. Lines that end at `spared` offsets stay."""
@@ -71,69 +67,97 @@ class JsonRecords:
                 copied = end
         return b"".join([*parts, view[copied:]]) if parts else lines
 
-    def _reduce(self, record: bytes, state: ProviderState) -> bytes:
-        message, module = _MESSAGE.search(record), _MODULE.search(record)
-        provider = _provider_of(module[1]) if module else None
-        if not message or (provider is None and message[1] != b"unexpected data"):
-            return record
-        if self._policy.keep_provider_text and (address := _PROVIDER_ADDRESS.search(record)):
-            provider = provider_name(address[address.lastindex or 0])
-        before, after = record[: message.start()], record[message.end() :]
-        if before.startswith(b'{"@caller') or b'"timestamp":' in after or provider is None:
-            text = self._message(provider, message[1], starts_a_record=True)
-        else:
-            text = self._relayed(provider, message[1], state)
-        if provider in self._policy.keep_provider_text:
-            return record[: message.start(1)] + text + record[message.end(1) :]
-        return self._with_safe_members(before, text, after)
+    def _reduce(self, line: bytes, state: ProviderState) -> bytes:
+        try:
+            record = _decode(line)
+        except (msgspec.DecodeError, RecursionError):
+            record = _whole_members(line)
+        message, module = record.get("@message"), record.get("@module")
+        provider = _provider_of(module) if isinstance(module, str) else None
+        if not isinstance(message, str) or (provider is None and message != "unexpected data"):
+            return line
+        if self._policy.keep_provider_text:
+            provider = _provider_by_address(record) or provider
+        if "@caller" in record or "timestamp" in record or provider is None:
+            record["@message"] = self._message(provider, message, starts_a_record=True)
+        elif not state.stays_whole(provider, message.encode(), self._policy):
+            reduced = self._message(provider, message, starts_a_record=False)
+            record["@message"] = TEXT_MASK.decode() if state.is_in_piece else reduced
+        return msgspec.json.encode(record if provider in self._policy.keep_provider_text else self._safe_part(record))
 
-    def _with_safe_members(self, before: bytes, message: bytes, after: bytes) -> bytes:
-        first, last = _safe_head(self._member, before), b"".join(compiled(self._member).findall(after))
-        mark = b""
-        if len(first) < len(before) or len(last) + 1 < len(after):
-            mark = TEXT_MASK
-            if not self._policy.keep_http_bodies and (body := _BODY.search(after)):
-                mark = BODY_MASK if b'status_code":20' in last else with_error_code(BODY_MASK, after[body.end() :])
-        return b'%b"@message":"%b"%b%b}' % (first, message, last, mark and b',"omitted":"%b"' % mark)
+    def _safe_part(self, record: Record) -> Record:
+        """Returns the safe members. If there were others, a member named `omitted` holds a mark."""
+        keys, checks, bodies = _sort_keys(tuple(record), self._policy.keep_http_bodies)
+        safe = {key: record[key] for key in keys}
+        for key, is_safe in checks:
+            if not (isinstance(value := safe[key], str | int | float) and is_safe(value)):
+                del safe[key]
+        if len(safe) < len(record):
+            mask = TEXT_MASK
+            if body := "".join([str(record[key]) for key in bodies]):
+                is_success = safe.get("http.status_code") == 200 or safe.get("http.method")
+                mask = BODY_MASK if is_success else with_error_code(BODY_MASK, body.encode())
+            safe["omitted"] = mask.decode()
+        return safe
 
-    def _relayed(self, provider: str, escaped: bytes, state: ProviderState) -> bytes:
-        """Returns what stays of a line that the provider printed without a logger."""
-        if state.stays_whole(provider, _unescape(escaped), self._policy):
-            return escaped
-        return TEXT_MASK if state.is_in_piece else self._message(provider, escaped, starts_a_record=False)
-
-    def _message(self, provider: str | None, escaped: bytes, *, starts_a_record: bool) -> bytes:
-        is_dump = self._policy.keep_http_bodies and b"HTTP/" in escaped and rb"\r\n\r\n" in escaped
+    def _message(self, provider: str | None, message: str, *, starts_a_record: bool) -> str:
+        is_dump = self._policy.keep_http_bodies and "HTTP/" in message and "\r\n\r\n" in message
         if is_dump or provider in self._policy.keep_provider_text:
-            return escaped
-        return (_cached_message if len(escaped) <= _MAX_CACHED_BYTES else _safe_message)(escaped, starts_a_record)
+            return message
+        return (_cached_message if len(message) <= _MAX_CACHED_LENGTH else _safe_message)(message, starts_a_record)
+
+
+def _whole_members(line: bytes) -> Record:
+    """Returns what can be read of a record that is cut or damaged."""
+    record = {}
+    for key, value in compiled(_MEMBER).findall(line):
+        try:
+            record[key.decode()] = msgspec.json.decode(value)
+        except msgspec.DecodeError:
+            record[key.decode()] = TEXT_MASK.decode()
+    return record | {"omitted": TEXT_MASK.decode()}
 
 
 @lru_cache(maxsize=256)
-def _provider_of(module: bytes) -> str | None:
-    return None if _CORE_MODULE.fullmatch(module) else provider_name(module)
+def _provider_of(module: str) -> str | None:
+    return None if _CORE_MODULE.fullmatch(module) else provider_name(module.encode())
 
 
-@lru_cache(maxsize=1024)
-def _safe_head(member: str, before: bytes) -> bytes:
-    """Returns the opening brace and the safe members before a message, each with its comma after it."""
-    return b"{" + b"".join(one[1:] + b"," for one in compiled(member).findall(b"," + before[1:]))
+def _provider_by_address(record: Record) -> str:
+    """A provider's standard output is logged under a key that names its binary."""
+    outputs = (key for key in record if key.endswith((":stdout", ":stderr")))
+    return provider_name(str(record.get("tf_provider_addr") or next(outputs, "")).encode())
 
 
-def _safe_message(escaped: bytes, starts_a_record: bool) -> bytes:
-    first, *later = _unescape(escaped).split(b"\n")
+@lru_cache(maxsize=256)
+def _sort_keys(
+    keys: tuple[str, ...], keeps_bodies: bool
+) -> tuple[list[str], list[tuple[str, Callable[[object], bool]]], list[str]]:
+    """Returns the keys that may stay, the tests that some of their values must pass, and the bodies that must go."""
+    bodies = [key for key in keys if _IS_BODY(key)]
+    tests = [(key, _test(_SAFE_IF_MATCHING[key])) for key in keys if key in _SAFE_IF_MATCHING.keys() - _ALWAYS_SAFE]
+    kept = {*_ALWAYS_SAFE, *_SAFE_IF_MATCHING, *(bodies if keeps_bodies else ())}
+    return [key for key in keys if key in kept], tests, [] if keeps_bodies else bodies
+
+
+@cache
+def _test(pattern: str) -> Callable[[object], bool]:
+    """The patterns describe a value as the log spells it, with its escapes."""
+
+    @lru_cache(maxsize=256)
+    def matches(value: object) -> bool:
+        return bool(compiled(f'"?(?:{pattern})"?').fullmatch(msgspec.json.encode(value)))
+
+    return matches
+
+
+def _safe_message(message: str, starts_a_record: bool) -> str:
+    first, *later = message.encode().split(b"\n")
     lines = [safe_message(first.rstrip(), starts_a_record=starts_a_record)]
     for line in map(safe_continuation, map(bytes.rstrip, later)):
         if line.strip() and not (line.strip() == TEXT_MASK and lines[-1].endswith(TEXT_MASK)):
             lines.append(line)
-    return msgspec.json.encode(b"\n".join(lines).decode(errors="replace"))[1:-1]
+    return b"\n".join(lines).decode(errors="replace")
 
 
 _cached_message = lru_cache(maxsize=4096)(_safe_message)
-
-
-def _unescape(escaped: bytes) -> bytes:
-    try:
-        return msgspec.json.decode(b'"%b"' % escaped, type=str).encode() if b"\\" in escaped else escaped
-    except msgspec.DecodeError:
-        return TEXT_MASK

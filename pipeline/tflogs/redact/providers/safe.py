@@ -51,6 +51,7 @@ SAFE_FIELDS = {
 }
 # The pattern of each safe key's value.
 SAFE_VALUES = {key: field.value for field in SAFE_FIELDS.values() for key in field.keys.split()}
+NAME_FIELDS = [key for key, value in SAFE_VALUES.items() if value == _NAME]
 # An error's own text. It stays whole, under the pattern rules.
 ERROR_TEXT_FIELDS = ("diagnostic_summary", "diagnostic_detail")
 

@@ -13,16 +13,18 @@ from tflogs.redact.syntax import ANY_MASK, BODY_FIELD, BODY_MASK, TEXT_MASK, as_
 
 # Most records of a large log are the plugin SDK's, with a fixed message and safe fields. They are passed over at once.
 _SDK_FIELD = as_tree(
-    dict.fromkeys(SDK_FIELDS.split(), "=[^ ]++")
-    | {"@module": r"=sdk\.[^ ]++", "tf_attribute_path": f'="?{ATTRIBUTE_PATH}"?', "description": '="[^"]++"'}
+    dict.fromkeys(SDK_FIELDS.split(), "=")
+    | {"@module": r"=sdk\.", "tf_attribute_path": f'="?{ATTRIBUTE_PATH}"?(?= )', "description": '="[^"]++"(?= )'}
 )
-_SDK_RECORD = rf"provider\.terraform[^ ]++ [A-Za-z0-9 ,./()-]++:(?> {_SDK_FIELD}){{4,}}+ timestamp=[^\n]++\n"
+_SDK_RECORD = rf"provider\.terraform[^ ]++ [A-Za-z0-9 ,./()-]++: (?>{_SDK_FIELD}[^ ]*+ ){{4,}}+timestamp=[^\n]++\n"
 _ORIGIN = (
     r"(?:pro(?:vider|visioner)\.|plugin(?:\.|: )|(?=terraform-provider-))(terraform[\w.+-]*+)"
     # The core logs a provider's standard output, and its S3 backend logs like the aws provider.
     r"|unexpected data(?=: ([^\s=]*):std(?:out|err)=)|(backend-s3)(?>\.[\w-]+)*+"
 )
-_PROVIDER_LINE = rf"\] (?!{_SDK_RECORD})(?<=[A-Z ]\] ) *+(?:{_ORIGIN})(?>: ?|$)(?P<text>[^\n]*+)"
+_PROVIDER_LINE = (
+    rf"\] (?:{_SDK_RECORD}(?>[^\]]*+\] {_SDK_RECORD})*+|(?<=[A-Z ]\] ) *+(?:{_ORIGIN})(?>: ?|$)(?P<text>[^\n]*+))"
+)
 
 _KEY = r"[A-Za-z0-9_.@-]++="
 _FIELDS_START = re.compile(rf": (?:{ANY_MASK} )*{_KEY}".encode())
@@ -56,7 +58,10 @@ class TextRecords:
         view, next_provider_line = memoryview(lines), compiled(_PROVIDER_LINE).search
         copied = position = self._continue_record(lines, 0, state, spared, parts)
         while line := next_provider_line(lines, position):
-            (start, position), text = line.span("text"), line["text"]
+            position, text = line.end(), line["text"]
+            if text is None:
+                continue  # the SDK's records
+            start = position - len(text)
             if has_json and lines.startswith(b'{"@', lines.rfind(b"\n", 0, start) + 1):
                 continue  # a JSON record that quotes a text log
             if is_joined := bool(_PLUGIN_LOGGER.search(text)):
