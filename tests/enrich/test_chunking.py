@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.redact.test_rules import DUMPS, MANY_LINES, ONE_LINE, unmarked
 from tests.support import EXAMPLE_NAMES, enrich, example
 from tests.support import written as w
-from tests.test_redact_rules import DUMPS, MANY_LINES, ONE_LINE, unmarked
 from tflogs.enrich import console_rules, log_rules
 from tflogs.redact.normalize.prefixes import PREFIXES
 from tflogs.redact.normalize.terragrunt import FORMATS

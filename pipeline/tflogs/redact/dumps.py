@@ -9,7 +9,7 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tflogs.redact.speakers import TIME, Line, line_at
+from tflogs.redact.emitters import TIME, Line, line_at
 from tflogs.redact.syntax import BODY_MASK, Span
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 
-from tflogs.redact.speakers import Line, line_at
+from tflogs.redact.emitters import Line, line_at
 from tflogs.redact.syntax import KEY_END, SECRET_MASK, Span, compiled
 
 _OPENER = rf'{KEY_END}: (?:[|>]|\\u003e)[-+\d]{{0,2}} {{0,80}}+(?>#[^"\\\n]{{0,200}})?+(?:(?=\\++[rn])|($|","@))'
