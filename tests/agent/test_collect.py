@@ -161,10 +161,14 @@ def test_a_kill_anywhere_in_a_key_or_a_body_leaks_nothing(runner):
     )
 
 
-def test_a_truncation_inside_a_key_leaks_nothing(runner):
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_truncation_inside_a_key_leaks_nothing(runner, killed):
     runner.write(TWO + b"-----BEGIN PRIVATE KEY-----\n")
     runner.turn()
     os.truncate(runner.log, 0)
+    if killed:
+        runner.turn()
+        runner.kill()
     runner.write(b"hidden\n-----END PRIVATE KEY-----\n" + ONE)
     runner.turn()
     sent = b"".join(unpack(runner.spool.body(*key)).log for key in runner.spool.waiting())

@@ -194,6 +194,14 @@ def test_a_body_that_goes_on_in_the_next_record_is_left_out(form, options, first
     assert ["plain words" in text, "[INFO] Next" in text] == [False, True]
 
 
+@pytest.mark.parametrize("fields", [{"login": "hunter2"}, None])
+def test_a_json_record_that_is_cut_anywhere_shows_no_more_than_a_whole_one(fields):
+    line = as_json("Creating the box: {hunter2} now", fields)
+    for end in range(len(line)):
+        text = redact_text(line[:end], Policy())
+        assert ("hunter" in text, redact_text(text, Policy())) == (False, text)
+
+
 @pytest.mark.parametrize("rule", console_rules.RULES, ids=lambda rule: rule.example)
 def test_the_console_is_not_taken_for_the_rest_of_a_providers_record(rule):
     alone = redact_text(rule.example + "\n", Policy())

@@ -101,7 +101,7 @@ def test_no_secret_of_a_real_provider_gets_anywhere(applied, indices, tmp_path, 
     explained += [tflogs("explain", tmp_path / f"{level}.log", "--issue") for level in LEVELS]
     places["explain"] = "".join(result.output for result in explained).encode()
 
-    assert {place: found_in(data) for place, data in places.items()} == dict.fromkeys(places, set())
+    assert [(place, name) for place, data in places.items() for name in found_in(data)] == []
     assert all(b"AccessDeniedException" in data for place, data in places.items() if place != "server's log")
     counted = query(store, "select provider, count(*) n from provider_runs where counted group by 1 order by 1")
     assert pick(counted, "provider", "n") == [(provider, len(LEVELS)) for provider in PROVIDERS]

@@ -25,7 +25,7 @@ class Block(NamedTuple):
     opener: str  # must match where the trigger ends; the block starts on the next line
     secret: str  # searched in each line of the block; its groups are masked
     closer: str  # matches at the start of the first line after the block
-    most_lines: int  # a block whose end was cut off must not mask the rest of the log
+    max_lines: int  # a block whose end was cut off must not mask the rest of the log
     example: str
     deeper: str = ""  # matches a line that opens an inner level, which the next closer ends
     mask: bytes = SECRET_MASK
@@ -133,7 +133,7 @@ def block_spans(
     position = _read(block, current, lines, 0, spans)
     for end in trigger_ends:
         if end >= position and opens(lines, end):
-            current = OpenBlock(block.most_lines)
+            current = OpenBlock(block.max_lines)
             position = _read(block, current, lines, lines.find(b"\n", end) + 1 or len(lines), spans)
     if current.lines_left:
         open_blocks[name] = current

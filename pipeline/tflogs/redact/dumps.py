@@ -9,7 +9,7 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tflogs.redact.emitters import TIME, Line, line_at
+from tflogs.redact.emitters import TIME, EmittedLine, line_at
 from tflogs.redact.syntax import BODY_MASK, Span
 
 
@@ -60,12 +60,12 @@ _CONSOLE = re.compile(
     r"╷|Error: |Stack trace from |panic: |!!!!|Plan: \d|\w+ complete!|Interrupt received|\S+\.\S+: [A-Z]\w+ing".encode()
 )
 # A relayed dump is written at once, so few records of others can come between two of its lines.
-_MOST_FOREIGN_LINES = 200
+_MAX_FOREIGN_LINES = 200
 
 
 @dataclass
 class OpenDump:
-    speaker: bytes | None
+    emitter: bytes | None
     framed: bool
     in_body: bool
     foreign_lines: int = 0
@@ -86,7 +86,7 @@ class DumpReader:
             yield from self._start(lines, line)
             position = yield from self._read(lines, position)
 
-    def _start(self, lines: bytes, line: Line) -> Iterator[Span]:
+    def _start(self, lines: bytes, line: EmittedLine) -> Iterator[Span]:
         text = lines[line.start : line.end]
         record_end = _RECORD_END.search(text)
         text = text[: record_end.start()] if record_end else text
@@ -96,20 +96,20 @@ class DumpReader:
         if match.lastindex and match[1]:
             yield line.start + match.start(1), line.start + match.end(1), BODY_MASK
         if not record_end:
-            self.open = OpenDump(line.speaker, framed=match.re is _STARTS[0], in_body=bool(match.lastindex))
+            self.open = OpenDump(line.emitter, framed=match.re is _STARTS[0], in_body=bool(match.lastindex))
 
     def _read(self, lines: bytes, position: int) -> Generator[Span, None, int]:
         while (dump := self.open) and position < len(lines):
-            if not dump.in_body and dump.speaker is None and (headers := _HTTP_HEADERS.match(lines, position)):
+            if not dump.in_body and dump.emitter is None and (headers := _HTTP_HEADERS.match(lines, position)):
                 position = headers.end()
                 if position == len(lines):
                     break
             line, following = line_at(lines, position)
             text = lines[line.start : line.end]
-            own = line.speaker == dump.speaker != b"" or (line.speaker is None and not dump.foreign_lines)
+            own = line.emitter == dump.emitter != b"" or (line.emitter is None and not dump.foreign_lines)
             if not own:
                 dump.foreign_lines += 1
-                if not dump.speaker or dump.foreign_lines > _MOST_FOREIGN_LINES:
+                if not dump.emitter or dump.foreign_lines > _MAX_FOREIGN_LINES:
                     self.open = None
                     break
             elif _follows_dump(dump, line, text, lines[position:following]):
@@ -120,7 +120,7 @@ class DumpReader:
             position = following
         return position
 
-    def _take(self, dump: OpenDump, line: Line, text: bytes) -> Iterator[Span]:
+    def _take(self, dump: OpenDump, line: EmittedLine, text: bytes) -> Iterator[Span]:
         dump.foreign_lines = 0
         if record_end := _RECORD_END.search(text):
             text = text[: record_end.start()]
@@ -131,9 +131,9 @@ class DumpReader:
             yield line.start, line.start + len(text), BODY_MASK
 
 
-def _follows_dump(dump: OpenDump, line: Line, text: bytes, whole_line: bytes) -> bool:
+def _follows_dump(dump: OpenDump, line: EmittedLine, text: bytes, whole_line: bytes) -> bool:
     if _FRAME_END.match(text):
         return True
-    if line.speaker:
+    if line.emitter:
         return bool(_NEXT_FROM_PROVIDER.match(text) or _STRUCTURED.search(whole_line))
     return not dump.framed and bool(_CONSOLE.match(text))

@@ -12,21 +12,21 @@ _RELAYED = re.compile(
 _JSON = re.compile(rf'\{{"@.{{0,400}}?"@message":"({inside_quotes(0)})(?:","@module":"([^"]*))?'.encode())
 
 
-class Line(NamedTuple):
-    speaker: bytes | None  # the provider that it is relayed from; empty for another record; None without a header
+class EmittedLine(NamedTuple):
+    emitter: bytes | None  # the provider that it is relayed from; empty for another record; None without a header
     start: int
     end: int
 
 
-def line_at(lines: bytes, start: int) -> tuple[Line, int]:
-    """With the start of the next line."""
+def line_at(lines: bytes, start: int) -> tuple[EmittedLine, int]:
+    """Returns the line that begins at `start`, and the start of the next one."""
     following = lines.find(b"\n", start) + 1 or len(lines) + 1
     return _split(lines, start, following - 1), following
 
 
-def _split(lines: bytes, start: int, end: int) -> Line:
+def _split(lines: bytes, start: int, end: int) -> EmittedLine:
     if header := _RELAYED.match(lines, start, end):
-        return Line(header[1] or b"", header.end(), end)
+        return EmittedLine(header[1] or b"", header.end(), end)
     if record := _JSON.match(lines, start, end):
-        return Line(record[2] or b"", *record.span(1))
-    return Line(None, start, end)
+        return EmittedLine(record[2] or b"", *record.span(1))
+    return EmittedLine(None, start, end)

@@ -9,11 +9,11 @@ from tflogs.redact.scan import Scanner
 from tflogs.redact.syntax import SECRET_MASK, Span, line_end
 
 # Nearly every random token has one of these, and few words and ids do.
-_SIGNS = (
+_PREFILTER = (
     r"[a-z][0-9][A-Z]|[0-9][A-Z][a-z][A-Z0-9]|[A-Z][0-9][a-z]|[a-z][A-Z][a-z][A-Z0-9]|[a-z][A-Z][A-Z][a-z][A-Z0-9]"
     r"|[A-Z][0-9][A-Z][A-Z]|[g-z][0-9]{1,2}[g-z][a-z]?[0-9]|[0-9a-f]{32}[^0-9a-f]"
 )
-_SIGN_SCANNER = Scanner([_SIGNS])
+_SCANNER = Scanner([_PREFILTER])
 # That search is too slow for a whole log, most of which has only names. Free text follows each of these in its line.
 FREE_TEXT = (
     r'^(?:[^0-9{ \n]|\d{1,3}[^0-9]|\d{4}[^-/]| +[^ a-z\[\n])| = "'  # the console, and the lines of an error
@@ -42,11 +42,11 @@ def find_random_tokens(lines: bytes, places: list[tuple[int, int]]) -> Iterator[
     """Yields the random tokens in those parts of the lines."""
     texts = [lines[start:end] for start, end in places]
     offsets = list(accumulate((len(text) + 1 for text in texts), initial=0))
-    sign_ends = []
-    for end in _SIGN_SCANNER.hits(b"\n".join([*texts, b""]))[0] if texts else ():
+    hit_ends = []
+    for end in _SCANNER.hits(b"\n".join([*texts, b""]))[0] if texts else ():
         place = bisect_right(offsets, end - 1) - 1
-        sign_ends.append(places[place][0] + end - offsets[place])
-    return _tokens_at(lines, sorted(sign_ends))
+        hit_ends.append(places[place][0] + end - offsets[place])
+    return _tokens_at(lines, sorted(hit_ends))
 
 
 def free_text_and_urls(lines: bytes, free_text: list[int], urls: list[int]) -> list[tuple[int, int]]:
@@ -58,16 +58,16 @@ def free_text_and_urls(lines: bytes, free_text: list[int], urls: list[int]) -> l
     return places
 
 
-def _tokens_at(lines: bytes, sign_ends: list[int]) -> Iterator[Span]:
+def _tokens_at(lines: bytes, hit_ends: list[int]) -> Iterator[Span]:
     position = 0
-    for sign_end in sign_ends:
-        if sign_end <= position + 1:
+    for hit_end in hit_ends:
+        if hit_end <= position + 1:
             continue
-        before = lines[max(position, sign_end - 1 - _LOOK_BACK) : sign_end - 1]
-        start = sign_end - 1 - len(before) + len(before.rstrip(_TOKEN_CHARACTERS))
+        before = lines[max(position, hit_end - 1 - _LOOK_BACK) : hit_end - 1]
+        start = hit_end - 1 - len(before) + len(before.rstrip(_TOKEN_CHARACTERS))
         start += _escape_length(lines, start)
         token = _TOKEN_END.match(lines, start)
-        position = token.end() if token else sign_end
+        position = token.end() if token else hit_end
         if position - start >= _MIN_LENGTH and not _NAMES_AN_ID.search(lines, max(0, start - 40), start):
             yield from _random_parts(lines, start, position)
 

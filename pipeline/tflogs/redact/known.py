@@ -23,6 +23,8 @@ _MAX_PATTERN_CHARACTERS, _MAX_LITERAL_CHARACTERS = 20_000, 4096
 
 
 class KnownValues:
+    """Finds a set of values in lines of a log."""
+
     def __init__(self, values: Sequence[str]) -> None:
         self._common = {value.encode() for value in values if _COMMON.fullmatch(value)}
         forms = sorted({form for value in values for form in _forms(value)}, key=len, reverse=True)

@@ -31,6 +31,8 @@ _JSON_STRING = re.compile(inside_quotes(0).encode())
 
 
 class Masker:
+    """Masks whole lines under one policy. One scan finds every trigger, and each rule is tried only at its own."""
+
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._rules = _rules_by_trigger(not policy.keep_http_bodies, not policy.keep_script_output)

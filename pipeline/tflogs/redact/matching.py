@@ -8,11 +8,11 @@ from itertools import pairwise
 from tflogs.redact.rules import Rule
 from tflogs.redact.syntax import Span, compiled, groups
 
-_CONTEXT_BYTES, _FARTHEST_BACK = 64, 1024
+_CONTEXT_BYTES, _MAX_BYTES_BACK = 64, 1024
 
 
 def find_secrets(rules: Sequence[Rule], lines: bytes, trigger_ends: list[int]) -> list[Span]:
-    """The rules are those of one trigger."""
+    """Returns what the rules of one trigger mask."""
     places = {
         literal: _places(lines, _after(literal, lines, trigger_ends))
         for literal in {rule.starts_after for rule in rules}
@@ -21,18 +21,18 @@ def find_secrets(rules: Sequence[Rule], lines: bytes, trigger_ends: list[int]) -
 
 
 def _after(literal: bytes, lines: bytes, trigger_ends: list[int]) -> list[int]:
-    """Where it ends, each time that it comes shortly before a trigger."""
+    """Returns where the literal ends, each time that it comes shortly before a trigger."""
     if not literal:
         return trigger_ends
     find_all = compiled(re.escape(literal.decode())).finditer
-    starts = (max(earlier, end - _FARTHEST_BACK) for earlier, end in pairwise([0, *trigger_ends]))
+    starts = (max(earlier, end - _MAX_BYTES_BACK) for earlier, end in pairwise([0, *trigger_ends]))
     return [
         match.end() for start, end in zip(starts, trigger_ends, strict=True) for match in find_all(lines, start, end)
     ]
 
 
 def _places(lines: bytes, offsets: list[int]) -> list[tuple[int, int]]:
-    """Each offset, with the end of its line."""
+    """Returns each offset with the end of its line."""
     places, line_end = [], -1
     for offset in offsets:
         if offset > line_end and (line_end := lines.find(b"\n", offset)) < 0:

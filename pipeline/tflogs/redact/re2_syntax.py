@@ -45,7 +45,7 @@ _CLASS_ITEM = re.compile(
 )
 _TOKEN = re.compile(
     rf"""(?P<plain>[0-9A-Za-z_ *+?]+|\{{\d+(?:,\d*)?\}})
-    |\[(?P<negated>\^?+)(?P<items>\]?+(?:\[:\^?[a-z]+:\]|\\.|[^\]\\])*+)\]
+    |\[(?P<negated>\^?+)(?P<items>\]?+(?>\[:\^?[a-z]+:\]|\\.|[^\]\\])*+)\]
     |(?P<class_escape>{_CLASS_ESCAPE})
     |\\Q(?P<quoted>.*?)(?:\\E|\Z)
     |\(\?(?P<flags>[imsU]*(?:-[imsU]+)?)(?P<flags_end>[:)])

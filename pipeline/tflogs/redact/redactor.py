@@ -39,7 +39,7 @@ class Redactor:
 
 
 def compile_rules() -> None:
-    """The first text would do it."""
+    """Compiles the rules now, so that the first log does not wait for it."""
     redact_bytes(b"token", Policy())
 
 
@@ -54,5 +54,5 @@ def redact_bytes(data: bytes, policy: Policy) -> bytes:
 
 
 def redact_labels(labels: Mapping[str, str], policy: Policy) -> dict[str, str]:
-    """A value is redacted after its key, which may say that it is a secret."""
+    """Redacts each value together with its key, which may say that it is a secret."""
     return {key: redact_text(f"{key}={value}", policy).partition("=")[2] for key, value in labels.items()}

@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 
-from tflogs.redact.emitters import Line, line_at
+from tflogs.redact.emitters import EmittedLine, line_at
 from tflogs.redact.syntax import KEY_END, SECRET_MASK, Span, compiled
 
 _OPENER = rf'{KEY_END}: (?:[|>]|\\u003e)[-+\d]{{0,2}} {{0,80}}+(?>#[^"\\\n]{{0,200}})?+(?:(?=\\++[rn])|($|","@))'
@@ -19,20 +19,20 @@ _ONLY_A_KEY = r"""["']?[\w.-]++["']?: *$"""
 _ESCAPED_KEY = r'(?:\\n|")[ -]*[\w.-]*\Z'
 _INNER_KEY = r"[\w.-]++:(?: ++|$)"
 # A scalar whose end was cut off must not mask the rest of the log.
-_MOST_LINES = 2000
+_MAX_LINES = 2000
 
 
 @dataclass
 class OpenScalar:
-    speaker: bytes | None
+    emitter: bytes | None
     margin: int  # of its key
     has_keys: bool = False  # a map or a list, whose keys stay
-    lines_left: int = _MOST_LINES
+    lines_left: int = _MAX_LINES
 
 
 @dataclass
 class ScalarReader:
-    """Follows them through consecutive stretches of whole lines."""
+    """Finds the nested values in consecutive blocks of whole lines."""
 
     open: OpenScalar | None = None
 
@@ -48,7 +48,7 @@ class ScalarReader:
                 line, following = line_at(lines, lines.rfind(b"\n", 0, end) + 1)
                 margin = _margin(lines, line)
                 if scalar or compiled(_ONLY_A_KEY).match(lines, line.start + margin, line.end):
-                    self.open = OpenScalar(line.speaker, margin, has_keys=not scalar)
+                    self.open = OpenScalar(line.emitter, margin, has_keys=not scalar)
                     position = yield from self._read(lines, following)
             elif (scalar or compiled(_ESCAPED_KEY).search(lines, max(end - 80, 0), end)) and (
                 string := compiled(_IN_STRING).match(lines, opener.end())
@@ -62,7 +62,7 @@ class ScalarReader:
             line, following = line_at(lines, position)
             text_start = line.start + (margin := _margin(lines, line))
             # Other records can come between the lines that are relayed from a provider.
-            is_foreign = scalar.speaker and line.speaker not in (scalar.speaker, None)
+            is_foreign = scalar.emitter and line.emitter not in (scalar.emitter, None)
             if not is_foreign and text_start < line.end:
                 if margin <= scalar.margin:
                     self.open = None
@@ -76,6 +76,6 @@ class ScalarReader:
         return position
 
 
-def _margin(lines: bytes, line: Line) -> int:
+def _margin(lines: bytes, line: EmittedLine) -> int:
     margin = compiled(_MARGIN).match(lines, line.start, line.end)
     return len(margin[0]) if margin else 0

@@ -18,7 +18,7 @@ _ONCE = hyperscan.HS_FLAG_SINGLEMATCH
 
 
 class Scanner:
-    """Hyperscan reports every end of every match, so a pattern should not finish with a repetition."""
+    """A set of Hyperscan patterns. Every end of every match is reported, so none should finish with a repetition."""
 
     def __init__(self, patterns: Sequence[str], signs: Sequence[str] = ()) -> None:
         """`signs` show that a text must be rewritten before it is scanned. One pass looks for both."""
@@ -46,11 +46,11 @@ class Scanner:
         return scratch
 
     def compile(self) -> None:
-        """The first scan would do it."""
+        """Compiles the patterns now, so that the first scan does not wait for it."""
         _ = self._database
 
     def hits(self, text: bytes | memoryview) -> list[list[int]]:
-        """For each pattern, the offsets at which its matches end, in order. One at the last `$` can come twice."""
+        """Returns each pattern's match ends, in order. An end at the last `$` can come twice."""
         return self._hits(text, stop_at_sign=False)
 
     def hits_unless_signs(self, text: bytes | memoryview) -> list[list[int]] | None:

@@ -94,12 +94,12 @@ class OpenScript:
 
 @dataclass
 class ScriptReader:
-    """Follows those errors through consecutive stretches of whole lines."""
+    """Finds the quoted scripts in consecutive blocks of whole lines."""
 
     open: OpenScript | None = None
 
     def spans(self, lines: bytes, starts: list[tuple[int, str]]) -> Iterator[Span]:
-        """`starts` has the end of each trigger, in order, with its kind."""
+        """Yields what to leave out. `starts` has the end of each trigger, in order, with its kind."""
         position = yield from self._read(lines, 0)
         for start, kind in starts:
             if start < position:

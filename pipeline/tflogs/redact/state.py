@@ -24,7 +24,7 @@ class LogState(msgspec.Struct):
     @classmethod
     def after_a_gap(cls, *, in_record: bool) -> "LogState":
         """Returns the state for text whose beginning is unknown: it may lie inside a key, or a provider's record."""
-        key = OpenBlock(GAP_BLOCKS[REST_OF_A_KEY].most_lines)
+        key = OpenBlock(GAP_BLOCKS[REST_OF_A_KEY].max_lines)
         return cls(State(ProviderState(in_record=in_record), {REST_OF_A_KEY: key}))
 
     def encode(self) -> str:

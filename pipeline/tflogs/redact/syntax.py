@@ -19,9 +19,9 @@ ANY_MASK = r"\[(?:REDACTED|(?:text|body|script|value) omitted(?:, error [\w. ]{1
 
 
 def inside_quotes(backslashes: int) -> str:
-    """The content of a string whose own quotes follow that many backslashes: 0, 1, 3, … as quoting nests.
+    """Returns a pattern for the content of a string.
 
-    The match must be limited to one line.
+    Its own quotes follow that many `backslashes`: 0, 1, 3, … as quoting nests. The match must be limited to one line.
     """
     # Most strings need no look at each backslash, and an HTTP body in JSON has hundreds.
     quickly = r'(?>[^"]++(?:(?<!\\)|(?<=[^\\]\\)"))*+' if not backslashes else ""
@@ -29,7 +29,7 @@ def inside_quotes(backslashes: int) -> str:
 
 
 def quoted(kept: str = "") -> str:
-    """A string at any depth of quoting. Its content after `kept` is a group, and its end may be cut off."""
+    """Returns a pattern for a whole or cut string, at any depth of quoting. Its text after `kept` is a group."""
     double = (rf'\\{{{n}}}"{kept}({inside_quotes(n)})(?:\\{{{n}}}")?' for n in (0, 1, 3, 7))
     return rf"(?:{'|'.join(double)}|'{kept}([^'\n]*+)'?)"
 
@@ -59,12 +59,12 @@ BOX_MARGIN = rf"(?>[ \t]*+{BAR}(?= |$))*+[ \t]*+"
 
 @cache
 def compiled(pattern: str) -> re.Pattern[bytes]:
-    """When it is first needed: most logs meet few of the rules, and compiling them all takes long."""
+    """Compiles a pattern when it is first needed: most logs meet few of the rules, and compiling them all takes long."""
     return re.compile(pattern.encode(), re.MULTILINE)
 
 
 def groups(match: re.Match[bytes], mask: bytes) -> list[Span]:
-    """The groups that matched some text."""
+    """Returns a span for each group that matched some text."""
     # A rule for quoted values has dozens of groups, of which one matches as a rule.
     if (last := match.lastindex) and (texts := match.groups()).count(None) == len(texts) - 1:
         return [(match.start(last), match.end(last), mask)] if texts[last - 1] else []

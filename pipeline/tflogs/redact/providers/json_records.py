@@ -9,7 +9,7 @@ import msgspec
 
 from tflogs.redact.bodies import with_error_code
 from tflogs.redact.policy import Policy
-from tflogs.redact.providers.messages import safe_continuation, safe_message
+from tflogs.redact.providers.messages import TRACE_HEAD, safe_continuation, safe_message
 from tflogs.redact.providers.safe import ERROR_TEXT_FIELDS, NAME_FIELDS, SAFE_VALUES, SDK_FIELDS
 from tflogs.redact.providers.state import ProviderState, provider_name
 from tflogs.redact.scan import Scanner
@@ -35,12 +35,14 @@ _SUSPECTS = Scanner(
     [
         rf'"@module": ?"{_OTHER_MODULE}|"@module":"sdk\.[^\n]*,"{_OTHER_MEMBER}|"@message":"unexpected data"'
         r'|Value\(\\"|ElementKeyValue\('  # an element of a set is named by its value
+        r'|(?:[^}\n]|(?:[^"]|\\")\})\n'  # a record that is cut
     ]
 )
 
 _CORE_MODULE = re.compile(r"(?:provider|plugin|provisioner)(?:\.stdio)?|(?:terraform|tofu)\.ui")
 _IS_BODY = re.compile(BODY_FIELD).fullmatch
 _MEMBER = rf'"([\w@.:/-]{{1,200}})": ?("{inside_quotes(0)}"|\d++(?=,))'
+_MESSAGE = rf'\{{(?:"@caller":"[^"]*+",)?"@level":"\w++","@message":"({inside_quotes(0)})'
 _ALWAYS_SAFE = {*NAME_FIELDS, *ERROR_TEXT_FIELDS, "@message"}
 _SAFE_IF_MATCHING = SAFE_VALUES | {"omitted": ANY_MASK}
 _MAX_CACHED_LENGTH = 400
@@ -72,6 +74,8 @@ class JsonRecords:
             record = _decode(line)
         except (msgspec.DecodeError, RecursionError):
             record = _whole_members(line)
+            if "@module" not in record:
+                return _without_cut_message(line)
         message, module = record.get("@message"), record.get("@module")
         provider = _provider_of(module) if isinstance(module, str) else None
         if not isinstance(message, str) or (provider is None and message != "unexpected data"):
@@ -105,6 +109,14 @@ class JsonRecords:
         if is_dump or provider in self._policy.keep_provider_text:
             return message
         return (_cached_message if len(message) <= _MAX_CACHED_LENGTH else _safe_message)(message, starts_a_record)
+
+
+def _without_cut_message(line: bytes) -> bytes:
+    """Reduces a record that ends before it names its module, and so may be a provider's. It stays cut."""
+    message = compiled(_MESSAGE).match(line)
+    if not message or compiled(TRACE_HEAD).match(message[1]):
+        return line
+    return line[: message.start(1)] + safe_message(message[1], starts_a_record=True)
 
 
 def _whole_members(line: bytes) -> Record:
