@@ -15,8 +15,8 @@ from pathlib import Path
 import msgspec
 
 from tests.enrich.test_chunking import PIECES
-from tests.support import EXAMPLE_NAMES, enrich, example
 from tests.redact.test_rules import ONE_LINE, unmarked
+from tests.support import EXAMPLE_NAMES, enrich, example
 from tflogs.analysis.check.pins import read_pins
 from tflogs.analysis.explain.excerpt import explain_excerpt
 from tflogs.errors import BadInputError

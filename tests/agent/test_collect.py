@@ -162,11 +162,15 @@ def test_a_kill_anywhere_in_a_key_or_a_body_leaks_nothing(runner):
 
 
 @pytest.mark.parametrize("killed", [False, True])
-def test_a_truncation_inside_a_key_leaks_nothing(runner, killed):
+@pytest.mark.parametrize("copied", [False, True])
+def test_a_truncation_inside_a_key_leaks_nothing(runner, killed, copied):
     runner.write(TWO + b"-----BEGIN PRIVATE KEY-----\n")
     runner.turn()
+    if copied:
+        shutil.copy(runner.log, f"{runner.log}.1")
     os.truncate(runner.log, 0)
     if killed:
+        runner.turn()
         runner.turn()
         runner.kill()
     runner.write(b"hidden\n-----END PRIVATE KEY-----\n" + ONE)

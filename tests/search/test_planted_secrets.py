@@ -98,7 +98,7 @@ def test_no_secret_of_a_real_provider_gets_anywhere(applied, indices, tmp_path, 
     indices.index()
     places["OpenSearch"] = json.dumps([indices.documents(table.name) for table in ENRICHED]).encode()
     explained = [tflogs("explain", run["run_id"], "--store", store) for run in query(store, "select run_id from runs")]
-    explained += [tflogs("explain", tmp_path / f"{level}.log", "--issue") for level in LEVELS]
+    explained += [tflogs("explain", tmp_path / f"{level}.log") for level in LEVELS]
     places["explain"] = "".join(result.output for result in explained).encode()
 
     assert [(place, name) for place, data in places.items() for name in found_in(data)] == []

@@ -59,7 +59,7 @@ BOX_MARGIN = rf"(?>[ \t]*+{BAR}(?= |$))*+[ \t]*+"
 
 @cache
 def compiled(pattern: str) -> re.Pattern[bytes]:
-    """Compiles a pattern when it is first needed: most logs meet few of the rules, and compiling them all takes long."""
+    """Compiles a pattern when it is first needed: most logs meet few rules, and compiling all takes long."""
     return re.compile(pattern.encode(), re.MULTILINE)
 
 

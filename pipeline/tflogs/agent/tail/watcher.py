@@ -61,6 +61,8 @@ class Watcher:
             except BaseException:
                 self._rest(inode)  # it has read more than was spooled, and starts again from its checkpoint
                 raise
+        for inode, earlier in self._truncated.items():
+            self._save_start_state(inode, earlier)
         return busy
 
     def close(self) -> None:
@@ -142,7 +144,7 @@ class Watcher:
                     break
                 os.close(descriptor)
         else:
-            if new.get(checkpoint.signature[:2]) == os.fsdecode(checkpoint.path):  # truncated, with no copy
+            if checkpoint.signature[:2] in beside:  # truncated, with no copy
                 self._setup.spool.set_start_state(checkpoint.signature[:2], checkpoint.redactor_state)
             finish_without_file(checkpoint, self._setup.spool)
         del self._resting[checkpoint.header.source_id]
@@ -156,8 +158,13 @@ class Watcher:
             os.close(descriptor)
             return
         if earlier:
-            self._setup.spool.set_start_state(inode, self._truncated.pop(inode).reader.redactor.state.encode())
+            self._save_start_state(inode, self._truncated.pop(inode))
         self._tails[inode] = Tail(path, descriptor, self._setup, self._setup.spool.start_state(inode))
+
+    def _save_start_state(self, inode: Inode, earlier: Tail) -> None:
+        """Saves the redactor's state at a truncation, so that the file goes on from it after a kill too."""
+        if (state := earlier.reader.redactor.state.encode()) != self._setup.spool.start_state(inode):
+            self._setup.spool.set_start_state(inode, state)
 
     def _has_unread(self, tail: Tail) -> bool:
         return tail in self._tails.values() and tail.reader.offset < os.fstat(tail.reader.descriptor).st_size

@@ -56,9 +56,9 @@ class JsonRecords:
     def reduce(self, lines: bytes, state: ProviderState, spared: Collection[int]) -> bytes:
         """Returns the lines without what is not known to be safe. Lines that end at `spared` offsets stay."""
         parts: list[bytes | memoryview] = []
-        view, copied, end = memoryview(lines), 0, 0
+        view, copied, end = memoryview(lines), 0, -1
         for hit in _SUSPECTS.hits(lines)[0]:
-            if hit <= end:
+            if hit - 1 <= end:
                 continue
             line_start, end = lines.rfind(b"\n", 0, hit - 1) + 1, line_end(lines, hit - 1)
             start = lines.find(b'{"', line_start, hit)
