@@ -1,20 +1,19 @@
 """Turns the advisories and outside incidents that stand into findings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import xxhash
 
 from tflogs.analysis.advisories import wording
 from tflogs.analysis.advisories.assessment import Assessment
-from tflogs.analysis.triage import Triage, with_namespace_in
+from tflogs.analysis.triage import with_namespace_in
 from tflogs.notify.alerts import AlertFinding, Kind
-from tflogs.notify.history import HistoryCutoff
+from tflogs.notify.context import CheckContext
 from tflogs.notify.notices import is_announced
-from tflogs.notify.routes import Route, routed_channels
-from tflogs.notify.state import NotifyState, advisory_key
-from tflogs.store.query import Database, Period
+from tflogs.notify.routes import routed_channels
+from tflogs.notify.state import advisory_key
+from tflogs.store.query import Period
 from tflogs.tables import Row
-from tflogs.text.links import Links
 
 _KINDS = {"early": Kind.EARLY, "confirmed": Kind.CONFIRMED}
 
@@ -34,20 +33,14 @@ where r.repository is null and r.stack is null and r.seen_at between f.first_hit
 """
 
 
-def advisories(
-    database: Database,
-    state: NotifyState,
-    history: HistoryCutoff,
-    triage: Triage,
-    routes: Sequence[Route],
-    links: Links | None,
-) -> list[AlertFinding]:
+def advisories(context: CheckContext) -> list[AlertFinding]:
     """Returns a finding for each advisory that stands, and for the latest incident of each fault."""
-    assessment = Assessment(database, Period(), triage)
+    history, links = context.history, context.links
+    assessment = Assessment(context.database, Period(), context.triage)
     releases = {_key(row): row for row in assessment.advisories}
     incidents = {_incident_key(row): row for row in sorted(assessment.incidents, key=lambda row: row["first_hit_at"])}
-    channels = _routed_channels(database, routes, releases | incidents)
-    old = _shown_by_history(database, state, history, triage, releases)
+    channels = _routed_channels(context, releases | incidents)
+    old = _shown_by_history(context, releases)
     findings = [
         AlertFinding(
             kind=_KINDS[row["confidence"]],
@@ -87,19 +80,18 @@ def _incident_key(row: Row) -> str:
     return with_namespace_in(f"{row['provider']} incident {row['symptom']} {digest}", row["provider_namespace"])
 
 
-def _shown_by_history(
-    database: Database, state: NotifyState, history: HistoryCutoff, triage: Triage, releases: Mapping[str, Row]
-) -> set[str]:
+def _shown_by_history(context: CheckContext, releases: Mapping[str, Row]) -> set[str]:
     """Returns the keys of the unannounced advisories that the runs of history alone show with their confidence."""
-    new = {key for key, row in releases.items() if not is_announced(_KINDS[row["confidence"]], state.notices.get(key))}
+    notices, history = context.state.notices, context.history
+    new = {key for key, row in releases.items() if not is_announced(_KINDS[row["confidence"]], notices.get(key))}
     if history.is_everything or not new:
         return new
-    earlier = Assessment(database, Period(until=history.ends_at), triage).advisories
+    earlier = Assessment(context.database, Period(until=history.ends_at), context.triage).advisories
     shown = {_key(row): row["confidence"] for row in earlier}
     return {key for key in new if shown.get(key) in ("confirmed", releases[key]["confidence"])}
 
 
-def _routed_channels(database: Database, routes: Sequence[Route], rows: Mapping[str, Row]) -> dict[str, frozenset[str]]:
+def _routed_channels(context: CheckContext, rows: Mapping[str, Row]) -> dict[str, frozenset[str]]:
     if not rows:
         return {}
     findings = [
@@ -111,7 +103,7 @@ def _routed_channels(database: Database, routes: Sequence[Route], rows: Mapping[
         }
         for key, row in rows.items()
     ]
-    return routed_channels(database, routes, _CONCERNED_RUNS, {"findings": findings})
+    return routed_channels(context.database, context.routes, _CONCERNED_RUNS, {"findings": findings})
 
 
 def _faults(row: Row) -> list[str]:

@@ -1,17 +1,14 @@
 """Finds the crash signatures that nobody has been told of."""
 
-from collections.abc import Sequence
-
 from tflogs.analysis.crashes import CRASHES_WITH_NAMESPACE, crashes
 from tflogs.analysis.triage import Triage, split_namespace, with_namespace_in
 from tflogs.notify.alerts import AlertFinding, Kind, job_lines
-from tflogs.notify.history import HistoryCutoff
-from tflogs.notify.routes import Route, routed_channels
+from tflogs.notify.context import CheckContext
+from tflogs.notify.routes import routed_channels
 from tflogs.notify.state import NotifyState
 from tflogs.store.query import Database, Period
 from tflogs.tables import Row
 from tflogs.text import counted, listed, one_line
-from tflogs.text.links import Links
 
 # The crashes of the wanted rows of `crashes()`, each with the row's key.
 _WANTED = f"""
@@ -34,16 +31,10 @@ group by key
 """
 
 
-def new_crashes(
-    database: Database,
-    state: NotifyState,
-    history: HistoryCutoff,
-    triage: Triage,
-    routes: Sequence[Route],
-    links: Links | None,
-) -> list[AlertFinding]:
+def new_crashes(context: CheckContext) -> list[AlertFinding]:
     """Returns a finding for each unknown signature, and for each recent one, which may since have hit another team."""
-    rows = {_key(row): row for row in crashes(database, Period(), triage).to_pylist()}
+    database, state, history, links = context.database, context.state, context.history, context.links
+    rows = {_key(row): row for row in crashes(database, Period(), context.triage).to_pylist()}
     known = _known(database, state, rows)
     rows = {key: row for key, row in rows.items() if key not in known or key in state.notices}
     if not rows:
@@ -54,7 +45,7 @@ def new_crashes(
         "namespaces": [row["provider_namespace"] for row in rows.values()],
     }
     details = database.read(_DETAILS, {**wanted, "horizon": history.horizon, "live": list(history.late_live_runs)})
-    channels = routed_channels(database, routes, _WANTED, wanted)
+    channels = routed_channels(database, context.routes, _WANTED, wanted)
     return [
         AlertFinding(
             kind=Kind.CRASH,

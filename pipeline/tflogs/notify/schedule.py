@@ -108,20 +108,16 @@ class Schedule:
         """Returns all that the store shows, and False if some of it has to wait for a later check."""
         # These are imported late, so that a server starts quickly.
         from tflogs.notify.advisories import advisories
+        from tflogs.notify.context import CheckContext
         from tflogs.notify.history import HistoryCutoff
         from tflogs.notify.new_crashes import new_crashes
         from tflogs.notify.stalled_runs import stalled_runs
 
-        settings, history, triage = self._settings, HistoryCutoff(database, state), self._triage()
-        stalled = stalled_runs(
-            database, now, settings.min_hang, settings.routes, settings.links, is_first_check=state.batch is None
-        )
+        settings, history = self._settings, HistoryCutoff(database, state)
+        context = CheckContext(database, state, history, self._triage(), settings.routes, settings.links)
+        stalled = stalled_runs(context, now, settings.min_hang)
         certain = [finding for finding, since in stalled if finding.is_history or not self._may_have_missed(since, now)]
-        findings = [
-            *advisories(database, state, history, triage, settings.routes, settings.links),
-            *new_crashes(database, state, history, triage, settings.routes, settings.links),
-            *certain,
-        ]
+        findings = [*advisories(context), *new_crashes(context), *certain]
         return findings, len(certain) == len(stalled)
 
     def _may_have_missed(self, received_at: datetime, now: datetime) -> bool:

@@ -1,14 +1,13 @@
 """Finds the runs that hang, and those whose runner has vanished."""
 
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from tflogs.notify.alerts import REMEMBERED, AlertFinding, Kind, job_lines
-from tflogs.notify.routes import Route, routed_channels
+from tflogs.notify.context import CheckContext
+from tflogs.notify.routes import routed_channels
 from tflogs.store.query import Database
 from tflogs.tables import Row
 from tflogs.text import counted, duration, listed
-from tflogs.text.links import Links
 
 # A run hangs once it takes this many times as long as nearly all good runs of its stack and command.
 _HANG_FACTOR = 3
@@ -84,16 +83,10 @@ def hanging_and_vanished(database: Database, now: datetime, min_hang: timedelta)
     return hanging, database.read(_VANISHED, window).to_pylist()
 
 
-def stalled_runs(
-    database: Database,
-    now: datetime,
-    min_hang: timedelta,
-    routes: Sequence[Route],
-    links: Links | None,
-    *,
-    is_first_check: bool,
-) -> list[tuple[AlertFinding, datetime]]:
+def stalled_runs(context: CheckContext, now: datetime, min_hang: timedelta) -> list[tuple[AlertFinding, datetime]]:
     """Returns each finding with the time at which its log first arrived. No run hangs before it is `min_hang` old."""
+    database, routes, links = context.database, context.routes, context.links
+    is_first_check = context.state.batch is None
     hanging, vanished = hanging_and_vanished(database, now, min_hang)
     if not (ids := [run["run_id"] for run in hanging + vanished]):
         return []
