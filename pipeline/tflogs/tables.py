@@ -13,6 +13,8 @@ Row = dict[str, Any]
 
 
 class Type(NamedTuple):
+    """A column's type, as the docs name it and as Arrow holds it."""
+
     name: str
     arrow: pa.DataType
 
@@ -36,6 +38,8 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
+    """One table: what a row stands for, and its columns."""
+
     name: str
     row: str
     columns: tuple[Column, ...]
@@ -45,11 +49,11 @@ class Table:
         return pa.schema([(column.name, column.type.arrow) for column in self.columns])
 
     def from_rows(self, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
-        """Times are microseconds since the epoch, and a missing key is null."""
+        """Returns the rows as an Arrow table. Times are microseconds since the epoch, and a missing key is null."""
         return pa.Table.from_struct_array(pa.array(rows, pa.struct(self.schema)))
 
     def from_stored(self, rows: pa.Table) -> pa.Table:
-        """A column that was declared after the rows were written is null."""
+        """Returns stored rows in today's schema. A column that was declared after they were written is null."""
         if (names := rows.column_names) != self.schema.names:
             if unknown := set(names).difference(self.schema.names):
                 raise TflogsError(f"a later release has stored {self.name}.{min(unknown)}; upgrade tflogs")
@@ -138,7 +142,7 @@ RUNS = Table(
 
 EVENTS = Table(
     "events",
-    "log record with its continuation lines, or stretch of console text",
+    "log record with its continuation lines, or block of console text",
     (
         _RUN_ID,
         Column("seq", INTEGER, "The event's place in its source, from 0. Unlike `line`, it is unique there."),

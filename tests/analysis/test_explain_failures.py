@@ -211,3 +211,16 @@ def test_the_option_that_explain_names_does_keep_the_text(log, option):
     kept = explain(APPLYING + log, *option.split())
     assert "1234" in kept
     assert "Left out" not in kept
+
+
+def test_a_failed_apply_shows_how_much_of_its_plan_was_done():
+    log = APPLYING + "Plan: 2 to add, 0 to change, 0 to destroy.\n" + create("a") + create("b")
+    text = explain(log + w.box("No room", address="acme_box.b") + w.exited())
+    assert "Changes:\n  Planned: 2 creates, 0 updates, 0 deletes\n  Applied: 1 create, 0 updates, 0 deletes\n" in text
+    assert "Changes:" not in explain(APPLYING + w.exited())
+
+
+def test_a_stored_run_says_why_it_enters_no_rate(store):
+    text = explain_wrapped(store, APPLYING, Process("terraform", "apply"))
+    assert "Outside the crash rates:\n  no_run_end: The run's end is unknown" in text
+    assert "Outside the crash rates" not in explain(APPLYING)

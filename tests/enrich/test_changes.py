@@ -1,8 +1,11 @@
 """Planned and applied counts, and which providers changed a resource."""
 
+import tarfile
+
 import pytest
 
-from tests.support import enrich, pick
+from harness.freeze_store import STORES
+from tests.support import enrich, pick, query, tflogs
 from tests.support.written import begin, exited, lost, record, started, walk
 
 PLANNED = ("planned_creates", "planned_updates", "planned_deletes")
@@ -87,3 +90,12 @@ def test_providers_that_share_types_are_told_apart_only_by_the_graph(owner, expe
 def test_a_log_that_hides_changes_claims_none():
     assert changed(started() + exited()) == {"acme": None}
     assert changed(begin() + walk("Plan") + started()) == {"acme": None}
+
+
+def test_the_runs_of_a_released_store_gain_their_counts_through_reprocess(tmp_path, store):
+    with tarfile.open(STORES / "format-1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    known = "select count(applied_creates) as runs, (select count(changed) from provider_runs) as providers from runs"
+    assert query(store, known) == [{"runs": 0, "providers": 0}]
+    tflogs("reprocess", "--store", store)
+    assert all(query(store, known)[0].values())

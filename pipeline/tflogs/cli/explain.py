@@ -9,6 +9,7 @@ import click
 from click.core import ParameterSource
 
 from tflogs.cli import options
+from tflogs.cli.database import open_database
 from tflogs.cli.redaction import Redaction, redaction_options
 from tflogs.cli.settings import F, option
 from tflogs.cli.terminal import note
@@ -28,16 +29,21 @@ _RUN_COLUMNS = ("run_id", "source", "first_line", "tool", "tool_version", "comma
 _TABLES = ("crashes", "errors", "in_flight", "last_lines", "walks", "slowest")
 _PLACE_COLUMNS = ("repository", "stack", "job", "job_url")
 _FINDINGS = ("fleet", "since_last_good_run", "throttling", "memory", "omitted")
-_COLUMNS = (*_RUN_COLUMNS, "cause", *_TABLES, *_FINDINGS, *_PLACE_COLUMNS)
+_COUNT_COLUMNS = tuple(
+    f"{step}_{kind}" for step in ("planned", "applied") for kind in ("creates", "updates", "deletes")
+)
+_COLUMNS = (*_RUN_COLUMNS, "cause", *_TABLES, *_FINDINGS, *_PLACE_COLUMNS, *_COUNT_COLUMNS, "uncounted_reason")
 
 
 def _output_file(flag: str, name: str, what: str) -> Callable[[F], F]:
+    """Returns an option whose FILE may be left out, to print the document."""
     return option(
         flag, name, is_flag=False, flag_value=_STDOUT, metavar="[FILE]", help=f"Write {what} to FILE, or print it."
     )
 
 
 def _target(context: click.Context, parameter: click.Parameter, target: str | None) -> str:
+    """Requires the argument, with a hint where an option has taken it for its FILE."""
     if target is None:
         # Options are read before an argument that is missing.
         taken = [flag for flag in ("html", "issue") if context.params.get(f"{flag}_file") not in (None, _STDOUT)]
@@ -93,27 +99,25 @@ def _story_of_run(store: str, run_id: str) -> "Story":
     from tflogs.analysis.events import around_run
     from tflogs.analysis.explain.history import since_last_good_run
     from tflogs.analysis.explain.story import story
-    from tflogs.store.delta import DeltaStore
-    from tflogs.store.query import Database
 
-    folder = DeltaStore.existing(store)
-    told = story(around_run(folder, run_id), run_id)
+    database = open_database(store)
+    told = story(around_run(database.snapshot.folder, run_id), run_id)
     if told.run["outcome"] != "ok":
-        told.since_last_good_run = since_last_good_run(Database(folder), told.run)
+        told.since_last_good_run = since_last_good_run(database, told.run)
     return told
 
 
 def _latest_run(store: str, signature: str) -> str:
+    """Returns the id of the latest run with that crash."""
     from tflogs.analysis.crashes import latest_run
-    from tflogs.store.delta import DeltaStore
-    from tflogs.store.query import Database
 
-    run_id = latest_run(Database(DeltaStore.existing(store)), signature)
+    run_id = latest_run(open_database(store), signature)
     note(f"The latest run with this crash is {run_id}.")
     return run_id
 
 
 def _check_outputs(target: str, *files: str | None) -> None:
+    """Refuses options by which a document would overwrite the log or the other document."""
     if files.count(_STDOUT) > 1:
         raise UsageError("only one of --html and --issue can be printed; give the other a FILE")
     places = [Path(name).resolve() for name in files if name]
@@ -142,6 +146,7 @@ def _stories_of_file(path: str, policy: "Policy", most: int) -> list["Story"]:
 
 
 def _add_fleet(stories: list["Story"], store: str, muted: tuple[str, ...], tickets: dict[str, str]) -> None:
+    """Adds to each story what the store shows of its crashes."""
     from tflogs.analysis.explain.fleet import Fleet
     from tflogs.analysis.triage import Triage
     from tflogs.store.delta import DeltaStore
@@ -165,12 +170,15 @@ def _print(stories: list["Story"], output_format: str, has_ids: bool) -> None:
         return
     for index, one in enumerate(stories):
         place = one_line(f"{one.run['source']}:{one.run['first_line']}", 1000)
-        click.echo("\n" * bool(index) + "\n  ".join([f"{place}: {one.headline}", *one.where, *one.cause]))
+        if index:
+            click.echo()
+        click.echo("\n  ".join([f"{place}: {one.headline}", *one.where, *one.cause]))
         for heading, lines in one.sections().items():
             click.echo("\n  ".join([f"\n{heading}:", *lines]))
 
 
 def _record(one: "Story", has_id: bool) -> dict[str, Any]:
+    """Returns a story as one record, without the columns that only serve the store or a query."""
     inner = ("total", "run_id", "source_id", "seen_at")
     tables = {
         name: [{key: value for key, value in row.items() if key not in inner} for row in getattr(one, name)]

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cache
 
 from tflogs.enrich import console_rules as wording
 from tflogs.enrich.addresses import ADDRESS, resource_of
@@ -13,8 +14,6 @@ from tflogs.enrich.stacks import HEAD
 from tflogs.enrich.traces import TRACE_LINE
 from tflogs.parse.record import Record
 
-_RULES = [(re.compile(rule.pattern), rule.handler) for rule in wording.RULES]
-_ANY_RULE = re.compile(wording.ANY_RULE)
 _ERROR = re.compile(wording.ERROR)
 _ERROR_LIST = re.compile(wording.ERROR_LIST)
 _ERROR_IN_LIST = re.compile(wording.ERROR_IN_LIST)
@@ -229,9 +228,15 @@ class _ConsoleBlock:
 
 def _first_rule(text: str) -> tuple[Handler, Match] | None:
     """Returns the handler and the match of the first console rule that matches a line."""
-    if not _ANY_RULE.match(text):  # most lines match none
+    if not _compiled(wording.ANY_RULE).match(text):  # most lines match none
         return None
-    return next((handler, match) for pattern, handler in _RULES if (match := pattern.match(text)))
+    return next((rule.handler, match) for rule in wording.RULES if (match := _compiled(rule.pattern).match(text)))
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    """Compiles a rule's pattern when it is first needed. A log without console text needs none."""
+    return re.compile(pattern)
 
 
 def _unwrapped(lines: list[str], run: Run) -> list[str]:

@@ -20,7 +20,7 @@ from tflogs.enrich.rule_errors import note_rule_error
 from tflogs.enrich.rule_matches import Candidates, match_rules
 from tflogs.enrich.run import Run
 from tflogs.parse.block import RecordBlock, RunPart
-from tflogs.parse.events import Findings, build_events, without_runs
+from tflogs.parse.events import RuleFindings, build_events, without_runs
 from tflogs.parse.record import Record
 from tflogs.redact.normalize.line_tags import REPRINTED, folder_of
 from tflogs.tables import IDENTITY, Row
@@ -153,7 +153,7 @@ class Enricher:
             contexts = self._apply_rules(block, part, candidates, self._stats.run_id)
             calls.follow(self._run, part, contexts)
             all_contexts += contexts
-        findings = Findings(all_contexts, candidates.rows, candidates.records, CALL_SENT)
+        findings = RuleFindings(all_contexts, candidates.rows, candidates.records, CALL_SENT)
         events = build_events(block, findings, self._source.id, self._stream)
         erased = self._source.erased_runs
         self._output.events.append(without_runs(events, erased) if erased else events)

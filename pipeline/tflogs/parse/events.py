@@ -44,7 +44,7 @@ class EventContext(Protocol):
         """Returns the provider, its version and the pid that a logger, a binary or a provider's address stands for."""
 
 
-class Findings(NamedTuple):
+class RuleFindings(NamedTuple):
     """What the rules have found in one block."""
 
     contexts: Sequence[EventContext]  # the first is at row 0
@@ -54,7 +54,7 @@ class Findings(NamedTuple):
     call_sent: re.Pattern[str]
 
 
-def build_events(block: RecordBlock, findings: Findings, source_id: str, stream: str) -> pa.Table:
+def build_events(block: RecordBlock, findings: RuleFindings, source_id: str, stream: str) -> pa.Table:
     """Returns an event for each record of the block."""
     records, count = block.records, len(block.records)
     columns = {
@@ -85,7 +85,7 @@ def without_runs(events: pa.Table, run_ids: Collection[str]) -> pa.Table:
     return select_rows(events, (~is_erased).nonzero()[0])
 
 
-def _found_columns(block: RecordBlock, findings: Findings) -> dict[str, DictionaryColumn]:
+def _found_columns(block: RecordBlock, findings: RuleFindings) -> dict[str, DictionaryColumn]:
     """Returns the columns that come from the contexts and the tags."""
     contexts, rows, count = findings.contexts, findings.tagged_rows.indices, len(block.records)
     lengths = np.diff([*(context.row for context in contexts), count])

@@ -6,7 +6,7 @@ from typing import Any
 from tflogs.text import one_line
 
 _VERBS = {"panic": "panicked", "fatal": "hit a fatal Go error", "killed": "was killed", "exit": "exited unexpectedly"}
-_MOST_CRASHES = 5
+_MAX_CRASHES = 5
 # By whether the kernel killed a process of the job for lack of memory.
 _SOURCE_OF_A_KILL = {
     True: "It was memory: the kernel killed a process of this job for lack of it.",
@@ -16,16 +16,19 @@ _SOURCE_OF_A_KILL = {
 
 
 def cause(crashes: Iterable[Mapping[str, Any]], tool: str = "Terraform", oom_killed: bool | None = None) -> list[str]:
-    """Sentences on one run's rows of `crashes`, in which any key may be missing.
+    """Returns sentences on one run's rows of `crashes`, in which any key may be missing.
 
     Each is one line that is safe in a terminal. For Markdown, pass it through `text.markdown_text`.
     """
     distinct = list(dict.fromkeys(_sentences(crash, tool, oom_killed) for crash in crashes))
-    told = [sentence for sentences in distinct[:_MOST_CRASHES] for sentence in sentences]
-    return told + [f"Other processes that died: {len(distinct) - _MOST_CRASHES}."] * (len(distinct) > _MOST_CRASHES)
+    told = [sentence for sentences in distinct[:_MAX_CRASHES] for sentence in sentences]
+    if len(distinct) > _MAX_CRASHES:
+        told.append(f"Other processes that died: {len(distinct) - _MAX_CRASHES}.")
+    return told
 
 
 def culprit(crash: Mapping[str, Any], tool: str) -> str:
+    """Names the process that died, as the subject of a sentence."""
     if crash.get("component") == "core":
         return f"{tool} itself"
     if not crash.get("provider"):
@@ -35,6 +38,7 @@ def culprit(crash: Mapping[str, Any], tool: str) -> str:
 
 def _sentences(crash: Mapping[str, Any], tool: str, oom_killed: bool | None) -> tuple[str, ...]:
     def part(template: str, key: str) -> str:
+        """Fills the template with that value of the crash, or returns nothing if the log does not show it."""
         return template.format(one_line(str(crash[key]))) if crash.get(key) else ""
 
     resource = part(" on {}", "resource") or part(" on a resource of type {}", "resource_type")

@@ -14,13 +14,16 @@ _MAY_HIDE_A_CRASH = (
 
 
 def ending(run: Row, errors: list[Row], last_lines: list[Row]) -> list[str]:
+    """Returns sentences on a run that failed, was interrupted, or has no end in its log."""
     signal = [f"It was ended by {run['signal']}."] if run["signal"] else []
     if run["outcome"] == "failed":
         failed = f"The run failed with exit code {run['exit_code']}." if run["exit_code"] else "The run failed."
         if not run["uncounted_reason"]:  # only then would the log have shown a crash
             return [f"No process crashed. {failed}", *signal]
-        is_cancelled = any(error["summary"].startswith("Request cancelled") for error in errors)
-        return [f"The log shows no crash. {failed}", *signal, *([_MAY_HIDE_A_CRASH] if is_cancelled else [])]
+        sentences = [f"The log shows no crash. {failed}", *signal]
+        if any(error["summary"].startswith("Request cancelled") for error in errors):
+            sentences.append(_MAY_HIDE_A_CRASH)
+        return sentences
     if run["outcome"] == "interrupted":
         return ["No process crashed. The run was asked to stop, as when its job is cancelled.", *signal]
     if signal:
@@ -29,6 +32,7 @@ def ending(run: Row, errors: list[Row], last_lines: list[Row]) -> list[str]:
 
 
 def _without_end(run: Row, last_lines: list[Row]) -> list[str]:
+    """Says why a log shows no end, and suggests a hang or a panic only where the log could hide one."""
     if ends_at_prompt(last_lines):
         return ["The log ends at a prompt: the run was waiting for an answer, or was answered with no."]
     if run["uncounted_reason"] == "open":
@@ -48,7 +52,7 @@ def _without_end(run: Row, last_lines: list[Row]) -> list[str]:
 
 
 def ends_at_prompt(last_lines: list[Row]) -> bool:
-    """Plugins that exit after a prompt, as on an answer of no, do not change that."""
+    """Tells whether the log's last word is a question. Plugins that exit after it, as on a no, do not count."""
     for line in reversed(last_lines):
         if _PROMPT.search(line["message"]):
             return True

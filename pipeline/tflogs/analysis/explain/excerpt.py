@@ -8,6 +8,7 @@ from tflogs.wire.protocol import Chunk, Process
 
 
 def explain_excerpt(excerpt: Chunk) -> list[str]:
+    """Returns sentences on the crashes in an excerpt, and none if nothing crashed."""
     enricher = Enricher(Source(excerpt.header.source_id, excerpt.header.path, {}, 0))
     # Enrichment takes only clean text, and any client can send this.
     policy = Policy().keeping(excerpt.header.kept or ())

@@ -13,12 +13,15 @@ from tflogs.text import counted, listed, one_line
 
 
 class Fleet:
+    """The crashes of a whole store, read once for all runs that are explained."""
+
     def __init__(self, database: Database, triage: Triage) -> None:
         self._seen = crashes(database, Period(), triage).to_pylist()
         self._histories = Assessment(database, Period(), triage).signature_histories()
         self._triage = triage
 
     def remarks(self, run_crashes: list[Row]) -> list[str]:
+        """Returns sentences on each distinct crash: whom it has hit, which versions are free of it, and its ticket."""
         names = dict.fromkeys((crash["signature"], namespace_of(crash["provider_source"])) for crash in run_crashes)
         return [one_line(line, 1000) for name in names for line in self._remarks(*name)]
 
@@ -27,8 +30,9 @@ class Fleet:
         if namespace is None and len(alike) == 1:  # old logs show no namespace
             [namespace] = alike
         if seen := alike.get(namespace):
-            where = f" of {counted(seen['repositories'], 'repository', 'repositories')}" * bool(seen["repositories"])
-            versions = f", with {listed(seen['versions'], 10)}" * bool(seen["versions"])
+            repositories = seen["repositories"]
+            where = f" of {counted(repositories, 'repository', 'repositories')}" if repositories else ""
+            versions = f", with {listed(seen['versions'], 10)}" if seen["versions"] else ""
             yield (
                 f"{seen['key']} has hit {counted(seen['runs'], 'run')}{where} "
                 f"from {seen['first_seen']:%Y-%m-%d} to {seen['last_seen']:%Y-%m-%d}{versions}."

@@ -21,7 +21,7 @@ _COMPARED = {"commit": "Commit", "branch": "Branch", "runner": "Runner"}
 
 
 def since_last_good_run(tables: Queries, run: Row) -> list[str]:
-    """Nothing for a run whose labels do not tell where it happened."""
+    """Returns a line for each change, and nothing for a run whose labels do not tell where it happened."""
     if not (run["repository"] or run["stack"]):
         return []
     place = "stack" if run["stack"] else "repository"
@@ -29,7 +29,7 @@ def since_last_good_run(tables: Queries, run: Row) -> list[str]:
     if not len(found):
         return [f"The store has no earlier good run of this {place}."]
     [good] = found.to_pylist()
-    before, now = _facts(tables, good), _facts(tables, run)
+    before, now = _circumstances(tables, good), _circumstances(tables, run)
     # What either log does not show is not known to have changed.
     compared = [name for name in now if now[name] and before.get(name)]
     changes = [f"{name}: {before[name]} → {now[name]}" for name in compared if before[name] != now[name]]
@@ -43,7 +43,8 @@ def since_last_good_run(tables: Queries, run: Row) -> list[str]:
     ]
 
 
-def _facts(tables: Queries, run: Row) -> dict[str, str | None]:
+def _circumstances(tables: Queries, run: Row) -> dict[str, str | None]:
+    """Returns what is compared of a run, by its title."""
     providers = tables.read(_VERSIONS, {"run": run["run_id"], "seen_at": run["seen_at"]}).to_pylist()
     return {
         "Core": run["tool_version"] and f"{tool_name(run)} {run['tool_version']}",

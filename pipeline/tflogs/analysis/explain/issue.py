@@ -10,13 +10,13 @@ from tflogs.tables import Row
 from tflogs.text import markdown_block, markdown_text, one_line
 
 # GitHub takes 65,536 characters in an issue. The goroutine that died comes first in a trace.
-_MOST_TRACE_CHARS = 30_000
+_MAX_TRACE_CHARS = 30_000
 _MODULE_PATH = re.compile(r"module\.[\w-]+(?:\[[^\]\n]*\])?\.")
 _PUBLIC = ("component", "kind", "provider", "provider_version", "phase", "rpc", "resource_type", "function", "line")
 
 
 def bug_reports(stories: list[Story]) -> str:
-    """One for each distinct crash, and for each distinct error that is a provider's fault."""
+    """Returns a report in Markdown for each distinct crash, and each distinct error that is a provider's fault."""
     reports = {crash["signature"]: _crash_report(story.run, crash) for story in stories for crash in story.crashes}
     reports |= {
         f"{error['provider']} {error['fingerprint']}": _error_report(story, error)
@@ -31,14 +31,18 @@ def bug_reports(stories: list[Story]) -> str:
 def _crash_report(run: Row, crash: Row) -> str:
     public = {key: crash[key] for key in _PUBLIC} | {"file": (crash["file"] or "").rpartition("/")[2]}
     tool = tool_name(run)
-    title = f"{culprit(crash, tool)} crashes" + f" in {crash['function']}" * bool(crash["function"])
+    title = f"{culprit(crash, tool)} crashes"
+    if crash["function"]:
+        title += f" in {crash['function']}"
     trace = crash["trace"] or crash["message"] or "The log holds no trace."
+    if len(trace) > _MAX_TRACE_CHARS:
+        trace = trace[:_MAX_TRACE_CHARS] + "\n(cut)"
     parts = [
         f"# {markdown_text(title)}",
         " ".join(map(markdown_text, cause([public], tool))),
         *_versions(run, crash),
         "## Panic output",
-        markdown_block(trace[:_MOST_TRACE_CHARS] + "\n(cut)" * (len(trace) > _MOST_TRACE_CHARS)),
+        markdown_block(trace),
         "## Configuration and steps to reproduce",
         "<!-- Add the smallest configuration that crashes. Read the panic's message for private values. -->",
     ]
@@ -46,6 +50,7 @@ def _crash_report(run: Row, crash: Row) -> str:
 
 
 def _error_report(story: Story, error: Row) -> str:
+    """Writes the report of an error, with `TYPE.example` in place of each resource's address."""
     text = "\n\n".join(filter(None, (f"Error: {error['summary']}", error["detail"])))
     resources = list(filter(None, map(resource_of, error["resources"])))
     for resource in sorted(resources, key=lambda one: -len(one.address)):
@@ -67,7 +72,8 @@ def _error_report(story: Story, error: Row) -> str:
 
 
 def _versions(run: Row, fault: Row) -> list[str]:
-    facts = {
+    """Returns the section that says where a crash or an error happened."""
+    items = {
         tool_name(run): run["tool_version"],
         "Command": run["command"],
         "Provider": fault["provider_source"] or fault["provider"],
@@ -75,4 +81,4 @@ def _versions(run: Row, fault: Row) -> list[str]:
         "Resource type": fault["resource_type"],
         "Call": fault.get("rpc"),
     }
-    return ["## Versions", "\n".join(f"- {name}: {markdown_text(value)}" for name, value in facts.items() if value)]
+    return ["## Versions", "\n".join(f"- {name}: {markdown_text(value)}" for name, value in items.items() if value)]

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 import pyarrow.parquet as pq
 
+from tflogs.analysis.explain.story import LOOSE_SOURCE_ID
 from tflogs.enrich.enricher import Enriched, Enricher, Source
 from tflogs.errors import BadInputError
 from tflogs.parse import events
@@ -20,6 +21,7 @@ from tflogs.tables import ENRICHED, EVENTS, TABLES
 
 @contextmanager
 def loose_tables(path: str, chunks: Iterable[bytes], policy: Policy) -> Iterator[LooseTables]:
+    """Yields the tables of one log, given as the chunks of its file."""
     with TemporaryDirectory(prefix="tflogs-") as scratch:
         with ExitStack() as stack:
             schemas = {table.name: table.schema for table in ENRICHED} | {EVENTS.name: events.SCHEMA}
@@ -29,7 +31,7 @@ def loose_tables(path: str, chunks: Iterable[bytes], policy: Policy) -> Iterator
                 )
                 for name, schema in schemas.items()
             }
-            for output in _enrich(Source("file", redact_text(path, policy), {}, now()), chunks, policy):
+            for output in _enrich(Source(LOOSE_SOURCE_ID, redact_text(path, policy), {}, now()), chunks, policy):
                 for block in output.events:
                     writers[EVENTS.name].write_table(block)
                 for name, rows in output.rows.items():

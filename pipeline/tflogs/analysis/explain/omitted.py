@@ -7,7 +7,7 @@ from tflogs.store.query import Queries
 from tflogs.tables import Row
 from tflogs.text import counted, listed, one_line
 
-_MOST_LINES = 5
+_MAX_LINES = 5
 # For each mark: what it stands for, and the option that keeps that.
 _MARKS = {
     TEXT_MASK: ("Text of provider {provider}", "--keep-provider-text {provider}"),
@@ -24,7 +24,7 @@ _QUERY = f"""
 select mark, case when mark = $text then provider end as provider, stream, count(*) as records,
     arg_max(
         line + len(string_split(message[:instr(message, mark)], chr(10))) - 1,
-        case when list_contains($shown, line) then 1e15 else 0 end + seq, {_MOST_LINES}
+        case when list_contains($shown, line) then 1e15 else 0 end + seq, {_MAX_LINES}
     ) as lines
 from (from events where run_id = $run and contains(message, ' omitted')), unnest($marks) as marks(mark)
 where contains(message, mark) group by all order by all
@@ -32,7 +32,7 @@ where contains(message, mark) group by all order by all
 
 
 def omitted(tables: Queries, run_id: str, shown_lines: Collection[int]) -> list[Row]:
-    """A row for each kind of left-out text, with a few of its lines."""
+    """Returns a row for each kind of left-out text, with a few of its lines: `shown_lines` first."""
     parameters = {"run": run_id, "marks": list(_BY_OPENING), "text": _TEXT_OPENING, "shown": [0, *shown_lines]}
     rows = []
     for row in tables.read(_QUERY, parameters).to_pylist():
@@ -51,7 +51,8 @@ def omitted(tables: Queries, run_id: str, shown_lines: Collection[int]) -> list[
 
 
 def omitted_sentence(row: Row, run: Row) -> str:
-    lines = f"line{'s' if len(row['lines']) > 1 else ''} {listed(list(map(str, row['lines'])), _MOST_LINES)}"
+    """Puts one row of `omitted` into words."""
+    lines = f"line{'s' if len(row['lines']) > 1 else ''} {listed(list(map(str, row['lines'])), _MAX_LINES)}"
     if row["stream"] == "stderr":
         place = f"{lines} of the run's stderr, in the job's output"
     elif run["runner"] and run["source"].startswith(f"{run['runner']}:"):  # `tflogs run` made the log itself

@@ -8,15 +8,18 @@ from tflogs.analysis.explain import costs
 from tflogs.analysis.explain.cause import cause, tool_name
 from tflogs.analysis.explain.ending import ending
 from tflogs.analysis.explain.omitted import omitted, omitted_sentence
+from tflogs.enrich.result import UNCOUNTED_REASONS
 from tflogs.store.query import Queries
 from tflogs.tables import Row
 from tflogs.text import counted, duration, listed, one_line
 
+LOOSE_SOURCE_ID = "file"  # of a log that is explained without a store
+
 _LAST_LINES = 8
-_MOST_LISTED = 10
-_MOST_PLACES = 100
+_MAX_LISTED = 10
+_MAX_PLACES = 100
 _SLOWEST = 5
-_MOST_BARS = 300
+_MAX_BARS = 300
 _NOTABLE_SILENCE_SECONDS = 30
 # What the provider SDK adds to each record would push its own fields out of sight.
 _BOILERPLATE = re.compile(
@@ -56,7 +59,7 @@ qualify seconds >= {_NOTABLE_SILENCE_SECONDS} order by seconds desc, line limit 
 _UNFINISHED = f"""
 select *, count(*) over () as total from spans where {_OF_RUN} and duration_ms is null and kind in ('resource', 'rpc')
     and phase is not distinct from $phase
-order by kind, case when $shows_ends then log_line else -log_line end limit {_MOST_LISTED}
+order by kind, case when $shows_ends then log_line else -log_line end limit {_MAX_LISTED}
 """
 _ANY_END = f"""
 (select 1 from spans where {_OF_RUN} and kind = 'resource' and duration_ms is not null limit 1)
@@ -64,7 +67,7 @@ union all (select 1 from events where {_OF_RUN} and level = 'TRACE' and starts_w
 """
 _RESOURCES = f"""
 select *, count(*) over () as total from spans where {_OF_RUN} and kind = 'resource'
-order by duration_ms desc nulls first, log_line limit {_MOST_BARS}
+order by duration_ms desc nulls first, log_line limit {_MAX_BARS}
 """
 _SLOWEST_RESOURCES = f"""
 select * from spans where {_OF_RUN} and kind = 'resource' and duration_ms > 0
@@ -74,6 +77,8 @@ order by duration_ms desc, log_line limit {_SLOWEST}
 
 @dataclass
 class Story:
+    """What the tables say of one run. The fields are rows, and the methods put them into lines of plain text."""
+
     run: Row
     crashes: list[Row]
     errors: list[Row]  # the first few, each with their `total`; so too the next three
@@ -89,6 +94,7 @@ class Story:
     throttling: Row | None
     memory: Row | None
     omitted: list[Row]
+    # These two need the whole store, and are filled in by a caller that has one.
     fleet: list[str] = field(default_factory=list)
     since_last_good_run: list[str] = field(default_factory=list)
 
@@ -102,13 +108,14 @@ class Story:
 
     @property
     def seconds(self) -> float | None:
-        """A fragment does not show how long its run took."""
+        """How long the run took, or has taken so far. A fragment does not show that."""
         start, end = self.run["started_at"], self.until
         is_whole = start and end and self.run["uncounted_reason"] != "no_run_start"
         return (end - start).total_seconds() if is_whole else None
 
     @property
     def headline(self) -> str:
+        """The tool, the command, the outcome and the duration."""
         run = self.run
         tool = " ".join(filter(None, (run["tool"], run["tool_version"], run["command"]))) or "run"
         after = f" after {duration(self.seconds)}" if self.seconds else ""
@@ -116,15 +123,18 @@ class Story:
 
     @property
     def cause(self) -> list[str]:
+        """Why the run ended as it did."""
         run = self.run
-        provisional = ["The log is still arriving, so all of this may change."] * _is_open(run)
+        provisional = ["The log is still arriving, so all of this may change."] if _is_open(run) else []
         if self.crashes:
             return provisional + cause(self.crashes, tool_name(run), run["oom_killed"])
         if run["outcome"] == "ok":
             return [*provisional, "The run succeeded."]
         errors = _with_rest([line for error in self.errors for line in _error(error)], self.errors)
-        doubt = not self.shows_ends and any(span["kind"] == "resource" for span in self.in_flight)
-        return [*provisional, *ending(run, self.errors, self.last_lines), *errors, *[_NO_ENDS] * doubt]
+        sentences = [*provisional, *ending(run, self.errors, self.last_lines), *errors]
+        if not self.shows_ends and any(span["kind"] == "resource" for span in self.in_flight):
+            sentences.append(_NO_ENDS)
+        return sentences
 
     @property
     def provider_faults(self) -> list[Row]:
@@ -137,21 +147,30 @@ class Story:
         ]
 
     def sections(self) -> dict[str, list[str]]:
-        """The lines that follow the cause, by heading."""
+        """Returns the lines that follow the cause, by heading."""
         last = [f"{one['line']:>6}  {one['level'] or '':5} {one['message']}" for one in self.last_lines]
         others = [error for error in self.errors if error["error_class"] != "crash"] if self.crashes else []
         sections = {
             "Last lines before the crash" if self.crashes else "Last lines": last,
             "Other errors": [line for error in others for line in _error(error)],
             "Still in flight": _with_rest(list(map(self._unfinished, self.in_flight)), self.in_flight),
+            "Changes": costs.change_sentences(self.run),
             "Since the last good run": self.since_last_good_run,
             "In this fleet": self.fleet,
             "Where the time went": self._time(),
             "Memory": costs.memory_sentences(self.memory, self.run) if self.memory else [],
+            "Outside the crash rates": self._why_uncounted(),
             "Left out by redaction": [omitted_sentence(row, self.run) for row in self.omitted],
             "What next": self._next_steps(),
         }
         return {heading: lines for heading, lines in sections.items() if lines}
+
+    def _why_uncounted(self) -> list[str]:
+        """Says why a stored run enters no rate. A file is in none anyway, and an open run's cause says so."""
+        reason = self.run["uncounted_reason"]
+        if reason not in UNCOUNTED_REASONS or _is_open(self.run) or self.run["source_id"] == LOOSE_SOURCE_ID:
+            return []
+        return [f"{reason}: {UNCOUNTED_REASONS[reason]}"]
 
     def _next_steps(self) -> list[str]:
         has_trace = any(crash["function"] or "goroutine " in (crash["trace"] or "") for crash in self.crashes)
@@ -184,7 +203,7 @@ class Story:
 
 
 def chosen_runs(tables: Queries, most: int | None) -> tuple[list[str], int]:
-    """The ids of the runs that most need explaining, in the log's order, and the number of all runs."""
+    """Returns the ids of the runs that most need explaining, in the log's order, and the number of all runs."""
     query = """select run_id, first_line, count(*) over () as total from runs
         order by outcome <> 'crashed', outcome = 'ok', first_line desc limit $most"""
     runs = sorted(tables.read(query, {"most": most}).to_pylist(), key=lambda run: run["first_line"])
@@ -192,6 +211,8 @@ def chosen_runs(tables: Queries, most: int | None) -> tuple[list[str], int]:
 
 
 def story(tables: Queries, run_id: str) -> Story:
+    """Reads all that is needed to explain one run."""
+
     def rows(query: str, **parameters: object) -> list[Row]:
         found: list[Row] = tables.read(query, {"run": run_id, **parameters}).to_pylist(maps_as_pydicts="lossy")
         return found
@@ -204,14 +225,14 @@ def story(tables: Queries, run_id: str) -> Story:
     core_was_killed = any((crash["component"], crash["kind"]) == ("core", "killed") for crash in crashes)
     stops_short = run["outcome"] in ("incomplete", "interrupted") or core_was_killed or _is_open(run)
     shows_lines = bool(crashes) or run["outcome"] == "incomplete"
-    line = crashes[0]["log_line"] if crashes else None
+    line = crashes[0]["log_line"] if crashes else None  # the last lines are those before this one
     if core_was_killed and run["signal"]:
         line = None  # the log itself has no line for that
     if line and rows(_STREAMS_THAT_SHOW, line=line, message=crashes[0]["message"]) == [{"stream": "stderr"}]:
         line = None  # it counts within stderr, and all of the log came before the crash
     shows_ends = run["log_level"] == "TRACE" or bool(rows(_ANY_END))
     last_phase = (run["phases"] or [None])[-1]
-    errors = first("errors", "log_line", _MOST_LISTED)
+    errors = first("errors", "log_line", _MAX_LISTED)
     last_events = rows(_LAST_EVENTS, line=line) if shows_lines else []
     shown_lines = [*(event["line"] for event in last_events), *(error["log_line"] for error in errors)]
     return Story(
@@ -219,10 +240,10 @@ def story(tables: Queries, run_id: str) -> Story:
         crashes=crashes,
         errors=errors,
         in_flight=rows(_UNFINISHED, phase=last_phase, shows_ends=shows_ends) if stops_short else [],
-        plugins=first("plugins", "exit_error is null, started_at", _MOST_BARS),
+        plugins=first("plugins", "exit_error is null, started_at", _MAX_BARS),
         resources=rows(_RESOURCES),
         slowest=rows(_SLOWEST_RESOURCES),
-        walks=rows(f"select * from spans where {_OF_RUN} and kind = 'walk' order by log_line limit {_MOST_BARS}"),
+        walks=rows(f"select * from spans where {_OF_RUN} and kind = 'walk' order by log_line limit {_MAX_BARS}"),
         last_lines=_last_lines(last_events, line),
         silence=next(iter(rows(_SILENCE)), None),
         shows_ends=shows_ends,
@@ -234,20 +255,24 @@ def story(tables: Queries, run_id: str) -> Story:
 
 
 def _last_lines(latest_first: list[Row], before: int | None) -> list[Row]:
-    """A record shows as its first line, and a stretch of console text as all of its lines."""
-    lines = [
-        {"line": number, "level": event["level"], "message": one_line(_BOILERPLATE.sub("", text), 160)}
-        for event in reversed(latest_first)
-        for number, text in enumerate(event["message"].split("\n")[: 1 if event["level"] else None], event["line"])
-        if text.strip() and (before is None or number < before)
-    ]
+    """Returns the last lines above `before`. A record shows as its first line, and console text as all of them."""
+    lines = []
+    for event in reversed(latest_first):
+        texts = event["message"].split("\n")
+        for number, text in enumerate(texts[:1] if event["level"] else texts, event["line"]):
+            if text.strip() and (before is None or number < before):
+                message = one_line(_BOILERPLATE.sub("", text), 160)
+                lines.append({"line": number, "level": event["level"], "message": message})
     return lines[-_LAST_LINES:]
 
 
 def span_label(span: Row) -> str:
-    what = (
-        span["resource_type"] if span["kind"] == "rpc" else span["kind"] != "walk" and (span["action"] or span["phase"])
-    )
+    """Returns a span's name, with its resource type or its action."""
+    what = None
+    if span["kind"] == "rpc":
+        what = span["resource_type"]
+    elif span["kind"] != "walk":
+        what = span["action"] or span["phase"]
     return f"{span['name']} ({what})" if what else span["name"]
 
 
@@ -256,19 +281,21 @@ def _is_open(run: Row) -> bool:
 
 
 def _error(error: Row) -> list[str]:
-    """Its sentence, and each place that it hit if there are several."""
+    """Returns an error's sentence, and each place that it hit if there are several."""
     resources, locations = error["resources"] or [], error["locations"] or []
     hit = f" on {listed(resources, 3)}" if resources else ""
     hit += f" in {locations[0]}" if len(locations) == 1 else ""
     text = " — ".join(filter(None, (error["summary"], error["detail"])))
     head = one_line(f"Error ({error['error_class']}){hit}, at line {error['log_line']}:", 600)
-    places = [
-        *([f"It hit {counted(len(resources), 'resource')}: {listed(resources, _MOST_PLACES)}"] * (len(resources) > 3)),
-        *([f"It is at {counted(len(locations), 'place')}: {listed(locations, _MOST_PLACES)}"] * (len(locations) > 1)),
-    ]
+    places = []
+    if len(resources) > 3:
+        places.append(f"It hit {counted(len(resources), 'resource')}: {listed(resources, _MAX_PLACES)}")
+    if len(locations) > 1:
+        places.append(f"It is at {counted(len(locations), 'place')}: {listed(locations, _MAX_PLACES)}")
     return [f"{head} {one_line(text, 400)}", *(f"  {one_line(line, 20_000)}" for line in places)]
 
 
 def _with_rest(lines: list[str], rows: list[Row]) -> list[str]:
+    """Adds to the lines how many rows the query's limit has left out."""
     rest = rows[0]["total"] - len(rows) if rows else 0
     return [*lines, f"And {counted(rest, 'other')}."] if rest else lines

@@ -9,6 +9,8 @@ from tflogs.tables import Row
 
 
 class Bar(NamedTuple):
+    """Something that lasted: a walk, a process or the work on a resource."""
+
     label: str
     start: datetime
     end: datetime | None  # None if the log does not show it
@@ -16,12 +18,16 @@ class Bar(NamedTuple):
 
 
 class Lane(NamedTuple):
+    """The bars of one kind, by their starts."""
+
     title: str
     bars: list[Bar]
     left_out: int  # for lack of a time, or of room
 
 
 class Timeline(NamedTuple):
+    """The lanes of one run, and the times at its edges."""
+
     story: Story
     lanes: list[Lane]
     start: datetime | None
@@ -29,6 +35,7 @@ class Timeline(NamedTuple):
 
 
 def page(stories: list[Story]) -> str:
+    """Returns one self-contained HTML page for these runs."""
     return render("timeline.html", timelines=list(map(timeline, stories)))
 
 
