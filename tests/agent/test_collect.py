@@ -2,21 +2,23 @@
 
 import os
 import shutil
+import signal
+import subprocess
 import threading
-from collections import Counter
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from harness.chaos import comparable
-from tests.support import example, pick, query, tflogs
+from harness.servers import eventually
+from tests.support import COMMAND, example, pick, query, tflogs
 from tflogs.agent.spool import Spool
-from tflogs.agent.tail import watcher as watching
-from tflogs.agent.tail.tailed_file import Setup
-from tflogs.agent.tail.watcher import Watcher
+from tflogs.agent.tail import watcher as watcher_module
+from tflogs.agent.tail.tailed_file import TailSettings
+from tflogs.agent.tail.watcher import FileWatcher
 from tflogs.redact.policy import Policy
-from tflogs.wire.protocol import unpack
+from tflogs.wire.protocol import MISSING_HEADER, unpack
 
 ONE, TWO = example("crashed-random-3.7.2"), example("ok-plan-then-apply")
 
@@ -34,9 +36,11 @@ class Runner:
         with (path or self.log).open("ab") as file:
             file.write(data)
 
-    def turn(self):
-        self.watcher = self.watcher or Watcher([f"{self.logs}/{self.pattern}"], Setup(self.spool, Policy(), {}), print)
-        while self.watcher.turn():
+    def poll(self):
+        self.watcher = self.watcher or FileWatcher(
+            [f"{self.logs}/{self.pattern}"], TailSettings(self.spool, Policy(), {}), print
+        )
+        while self.watcher.poll():
             pass
 
     def kill(self):
@@ -74,7 +78,7 @@ def copy_and_truncate(runner):
 
 def copy_look_and_truncate(runner):
     shutil.copy(runner.log, runner.logs / "tf.log.1")
-    runner.turn()
+    runner.poll()
     os.truncate(runner.log, 0)
 
 
@@ -84,27 +88,27 @@ def copy_look_and_truncate(runner):
 def test_rotation(runner, rotate, pattern, killed):
     runner.pattern = pattern
     runner.write(ONE[:9001])
-    runner.turn()
+    runner.poll()
     if killed:
         runner.kill()
     runner.write(ONE[9001:])
     rotate(runner)
     runner.write(TWO)
-    runner.turn()
+    runner.poll()
     assert len({source_id for source_id, _number in runner.spool.waiting()}) == 2
     runner.once()
     assert runner.has_stored(ONE, TWO)
 
 
 def test_a_deleted_file_is_read_to_its_end_even_if_its_writer_goes_on(runner, monkeypatch):
-    monkeypatch.setattr(watching, "_FINISH_GONE_SECONDS", -1)
+    monkeypatch.setattr(watcher_module, "_FINISH_GONE_SECONDS", -1)
     with runner.log.open("ab", buffering=0) as writer:
         writer.write(ONE[:9001])
-        runner.turn()
+        runner.poll()
         runner.log.unlink()
         for part in (ONE[9001:15_000], ONE[15_000:]):
             writer.write(part)
-            runner.turn()
+            runner.poll()
     runner.once()
     assert runner.has_stored(ONE)
 
@@ -113,12 +117,12 @@ def test_a_deleted_file_is_read_to_its_end_even_if_its_writer_goes_on(runner, mo
 def test_a_reused_inode_and_path_with_the_same_beginning_is_another_log(runner, killed):
     other = ONE[:9000] + ONE[9000:].replace(b"2026-", b"2027-") + b"more\n"
     runner.write(ONE)
-    runner.turn()
+    runner.poll()
     if killed:
         runner.kill()
     with runner.log.open("r+b") as file:
         file.write(other)
-    runner.turn()
+    runner.poll()
     runner.once()
     assert runner.has_stored(ONE, other)
 
@@ -128,7 +132,7 @@ def test_files_that_start_alike_are_two(runner):
     for start, end in ((0, 5000), (5000, 9000), (9000, None)):
         runner.write(ONE[start:end])
         runner.write(other[start:end], path)
-        runner.turn()
+        runner.poll()
     runner.once()
     assert runner.has_stored(ONE, other)
 
@@ -152,7 +156,7 @@ def test_a_kill_anywhere_in_a_key_or_a_body_leaks_nothing(runner):
     runner.write(TWO)
     for start in range(0, len(secrets), 3):
         runner.write(secrets[start : start + 3])
-        runner.turn()
+        runner.poll()
         runner.kill()
     sent = b"".join(unpack(runner.spool.body(*key)).log for key in runner.spool.waiting())
     assert (b"hidden" in sent + runner.spool.path.read_bytes(), sent.count(b"\n")) == (
@@ -165,16 +169,16 @@ def test_a_kill_anywhere_in_a_key_or_a_body_leaks_nothing(runner):
 @pytest.mark.parametrize("copied", [False, True])
 def test_a_truncation_inside_a_key_leaks_nothing(runner, killed, copied):
     runner.write(TWO + b"-----BEGIN PRIVATE KEY-----\n")
-    runner.turn()
+    runner.poll()
     if copied:
         shutil.copy(runner.log, f"{runner.log}.1")
     os.truncate(runner.log, 0)
     if killed:
-        runner.turn()
-        runner.turn()
+        runner.poll()
+        runner.poll()
         runner.kill()
     runner.write(b"hidden\n-----END PRIVATE KEY-----\n" + ONE)
-    runner.turn()
+    runner.poll()
     sent = b"".join(unpack(runner.spool.body(*key)).log for key in runner.spool.waiting())
     assert (b"hidden" in sent, b"makeslice" in sent) == (False, True)
 
@@ -185,13 +189,13 @@ def test_the_end_of_the_copy_tells_whether_a_truncation_came_inside_a_key(runner
     for number, (read, unread, following) in enumerate([(begin, end, b"shown\n"), (b"", begin, b"hidden\n" + end)]):
         log = runner.logs / f"{number}.log"
         runner.write(b"job %d\n" % number + TWO + read, log)
-        runner.turn()
+        runner.poll()
         if killed:
             runner.kill()
         runner.write(unread, log)
         shutil.copy(log, f"{log}.1")
         log.write_bytes(following + ONE)
-        runner.turn()
+        runner.poll()
     sent = b"".join(unpack(runner.spool.body(*key)).log for key in runner.spool.waiting())
     assert (b"hidden" in sent, b"\nshown\n" in sent, sent.count(b"\n" + ONE[:60])) == (False, True, 2)
 
@@ -214,23 +218,32 @@ def test_a_full_spool_holds_the_reading_back_and_loses_nothing(runner, monkeypat
 
 @pytest.fixture
 def server():
-    """Answers with the statuses that `answer` gives for each chunk, and counts what it takes."""
+    """Gives each chunk the status, or the status, headers and body, that `answer` returns, and keeps those it takes."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             chunk = unpack(self.rfile.read(int(self.headers["Content-Length"])))
-            self.send_response(status := server.answer(chunk))
+            answer = server.answer(chunk)
+            status, headers, body = (answer, {}, b"") if isinstance(answer, int) else answer
+            server.taken += [chunk] if status == 204 else []
+            self.send_response(status)
+            for header in headers.items():
+                self.send_header(*header)
             self.end_headers()
-            server.taken[chunk.header.path.rpartition("/")[2]] += status == 204
+            self.wfile.write(body)
 
         def log_message(self, *_arguments):
             pass
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.taken, server.url = Counter(), f"http://127.0.0.1:{server.server_port}"
+        server.taken, server.url = [], f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
+
+
+def finished_files(server):
+    return [chunk.header.path.rpartition("/")[2] for chunk in server.taken if chunk.header.last]
 
 
 def test_a_refused_chunk_is_reported_and_blocks_no_other_file(runner, server):
@@ -238,7 +251,7 @@ def test_a_refused_chunk_is_reported_and_blocks_no_other_file(runner, server):
     runner.write(TWO, runner.logs / "b.log")
     server.answer = lambda chunk: 413 if chunk.header.path.endswith("a.log") else 204
     assert "answered 413" in runner.once("--server", server.url, status=1).stderr
-    assert +server.taken == {"b.log": 2}
+    assert finished_files(server) == ["b.log"]
 
 
 def test_a_proxy_is_used_but_not_for_loopback(runner, server, nowhere, monkeypatch):
@@ -249,7 +262,7 @@ def test_a_proxy_is_used_but_not_for_loopback(runner, server, nowhere, monkeypat
         monkeypatch.setenv("http_proxy", proxy)
         runner.write(ONE + name.encode(), runner.logs / name)
         runner.once("--server", url)
-    assert server.taken == {"a.log": 2, "b.log": 2}
+    assert finished_files(server) == ["a.log", "b.log"]
 
 
 @pytest.mark.parametrize("status", [401, 503, 200, 302])
@@ -257,7 +270,69 @@ def test_until_a_chunk_is_acknowledged_it_stays_in_the_spool(runner, server, sta
     runner.write(ONE)
     server.answer = lambda _chunk: status
     assert f"answered {status}" in runner.once("--server", server.url, status=1).stderr
-    answers = iter([503, 204, 429, 204])
+    answers = iter([503, 429, 204, 204])
     server.answer = lambda _chunk: next(answers)
     runner.once("--server", server.url)
-    assert (server.taken, runner.spool.waiting()) == ({"tf.log": 2}, [])
+    assert (finished_files(server), runner.spool.waiting()) == (["tf.log"], [])
+
+
+GAP = (204, {MISSING_HEADER: "0"}, b"")
+CONFLICT = (422, {}, b'{"error": "another chunk has that number", "reason": "conflict"}')
+
+
+@pytest.mark.parametrize("answer", [GAP, CONFLICT])
+def test_a_file_of_which_the_server_has_lost_or_replaced_a_chunk_is_sent_again(runner, server, answer):
+    runner.write(ONE)
+    server.answer = lambda _chunk: 204
+    runner.once("--server", server.url)
+    first = server.taken[0].header.source_id
+    runner.write(TWO)
+    server.answer = lambda chunk: answer if chunk.header.source_id == first else 204
+    assert "it is sent again" in runner.once("--server", server.url).stderr
+    again = [chunk for chunk in server.taken if chunk.header.source_id != first]
+    assert [chunk.header.number for chunk in again] == list(range(len(again)))
+    assert (sum(chunk.log.count(b"\n") for chunk in again), runner.spool.waiting()) == ((ONE + TWO).count(b"\n"), [])
+
+
+def test_a_server_that_always_lacks_a_chunk_gets_a_file_only_twice(runner, server):
+    runner.write(ONE)
+    server.answer = lambda _chunk: GAP
+    runner.once("--server", server.url)
+    assert len({chunk.header.source_id for chunk in server.taken}) == 2
+
+
+def test_an_open_file_is_sent_again_even_if_it_has_lost_its_name(runner):
+    runner.write(ONE)
+    runner.poll()
+    runner.log.unlink()
+    [key] = runner.spool.waiting()
+    assert runner.watcher.send_again(key.source_id, discard_waiting=True)
+    runner.poll()
+    runner.once()
+    assert runner.has_stored(ONE)
+
+
+def test_a_backlog_is_merged_but_a_chunk_that_may_have_been_sent_never_changes(runner):
+    lines = ONE.splitlines(keepends=True)
+    runner.write(b"".join(lines[:100]))
+    runner.poll()
+    [first] = runner.spool.waiting()
+    body = runner.spool.body(*first)
+    for line in lines[100:]:
+        runner.write(line)
+        runner.poll()
+        if b"panic" in line:
+            runner.kill()
+    assert ([key.number for key in runner.spool.waiting()], runner.spool.body(*first)) == ([0, 1], body)
+    runner.once()
+    assert runner.has_stored(ONE)
+
+
+def test_ctrl_c_while_the_store_is_being_opened_ends_the_collector_cleanly(runner):
+    runner.write(ONE)
+    command = [*COMMAND, "collect", runner.log, "--state", runner.state, "--store", runner.store]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+        eventually((runner.state / ".lock").exists)
+        process.send_signal(signal.SIGINT)
+        assert (process.communicate(timeout=60)[1], process.returncode) == (b"", 0)
+    assert pick(query(runner.store, "select count(*) n from crashes"), "n") == [1]

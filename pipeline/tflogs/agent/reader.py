@@ -1,9 +1,8 @@
 """Reads a growing file, and notices when it is no longer the file that was being read."""
 
 import os
-from collections.abc import Iterator
 
-from tflogs.agent.spool import Signature
+from tflogs.agent.spool import FileSignature
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import Redactor
 from tflogs.redact.state import LogState
@@ -18,32 +17,33 @@ class RewrittenError(Exception):
     """The file was truncated or overwritten."""
 
 
-def signature_of(status: os.stat_result) -> Signature:
+def signature_of(status: os.stat_result) -> FileSignature:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
-class Position:
-    """How a file begins, up to some offset."""
+class FilePosition:
+    """An offset in a file, with the prefix hashes and the number of lines up to it."""
 
     def __init__(self) -> None:
         self.marker = Marker()
         self.lines = 0
 
-    def advance(self, descriptor: int, end: int) -> Iterator[bytes]:
+    def skip(self, descriptor: int, end: int) -> None:
+        """Moves on to the offset `end`, or to the end of the file if that comes first."""
         while data := os.pread(descriptor, max(min(READ_BYTES, end - self.marker.size), 0), self.marker.size):
             self.marker.update(data)
-            yield data
-
-    def skip(self, descriptor: int, end: int) -> None:
-        self.lines += sum(data.count(b"\n") for data in self.advance(descriptor, end))
+            self.lines += data.count(b"\n")
 
 
-class Reader:
-    """An unfinished line may hold half a secret, so it is never saved. Reading from the start restores it."""
+class LogFileReader:
+    """Reads a file as redacted lines.
+
+    An unfinished line may hold half a secret, so it is never saved. Reading from the start restores it.
+    """
 
     def __init__(self, descriptor: int, policy: Policy, start_state: str = "") -> None:
         self.descriptor = descriptor
-        self.position = Position()
+        self.position = FilePosition()
         self.redactor = Redactor(policy, LogState.decode(start_state))
         self.head = self._recent = b""
         self.last_read = b""  # as it stands in the file
@@ -53,7 +53,7 @@ class Reader:
         return self.position.marker.size
 
     def read(self, end: int | None = None) -> bytes | None:
-        """The next whole, redacted lines; None if the file has no more bytes."""
+        """Returns the next whole lines, from before the offset `end` if given; None if there are no more bytes."""
         wanted = READ_BYTES if end is None else min(READ_BYTES, end - self.offset)
         # One read, so that no truncation can come between the comparison and the new bytes.
         data = os.pread(self.descriptor, len(self._recent) + wanted, self.offset - len(self._recent))
@@ -68,5 +68,14 @@ class Reader:
         self.position.marker.update(new)
         return self.redactor.feed(new)
 
+    def is_intact(self) -> bool:
+        """Whether the file still holds what has been read."""
+        try:
+            self.read(self.offset)
+        except RewrittenError:
+            return False
+        return True
+
     def start_over(self) -> None:
-        self.position, self.head, self._recent = Position(), b"", b""
+        """Goes back to the start of a file that was emptied. The redactor keeps its state."""
+        self.position, self.head, self._recent = FilePosition(), b"", b""

@@ -6,32 +6,42 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Protocol
+from typing import Protocol, TypeVar
 
-from tflogs.agent.spool import Spool
-from tflogs.wire.client import RefusedError, UnavailableError
+import tenacity
 
-_FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.25, 30.0
+from tflogs.agent.spool import ChunkKey, Spool
+from tflogs.wire.client import ChunkConflictError, RefusedError, UnavailableError
+
+T = TypeVar("T")
+
+# The jitter keeps a fleet of runners from coming back at one moment.
+_BACKOFF = tenacity.wait_random_exponential(multiplier=0.25, min=0.1, max=30)
+_MAX_RETRY_AFTER_SECONDS = 300
+_MAX_ATTEMPTS_AT_THE_END = 4
+# The longest waits while a job is held up: for a server that is away, and for one that says it is busy.
+_MAX_JOB_WAIT_SECONDS, _MAX_JOB_RETRY_AFTER_SECONDS = 0.5, 2
 _IDLE_SECONDS = 1
-_MOST_FAILURES_AT_THE_END = 4
-# While a job waits for a server to come back.
-_LONGEST_WAIT_AT_THE_END, _LONGEST_RETRY_AFTER_AT_THE_END = 0.5, 2
 # A removal waits for the disk, and a chunk that is sent again does no harm.
 _REMOVED_AT_ONCE = 16
 
 
 class Sink(Protocol):
-    def send(self, body: bytes) -> None:
-        """Return once the chunk is durable."""
+    """Where chunks go: a server, or a store."""
+
+    def send(self, body: bytes) -> int | None:
+        """Returns once the chunk is durable, with the number of an earlier chunk of its log if that is missing."""
 
     def idle(self) -> None:
-        """Is called about once a second."""
+        """Does the sink's periodic work. It is called about once a second."""
 
     def flush(self) -> None:
-        """Is called last."""
+        """Finishes the sink's work. It is called last."""
 
 
 class Shipper:
+    """Sends the chunks of the logs for which `is_ours` holds, from its creation until `end` or `end_by`."""
+
     def __init__(
         self,
         spool: Spool,
@@ -41,31 +51,34 @@ class Shipper:
     ) -> None:
         self._spool, self._open_sink, self._warn, self._is_ours = spool, open_sink, warn, is_ours
         self._sink: Sink | None = None
-        self.refused: dict[str, str] = {}  # why, by source; its later chunks are of no use without the refused one
-        self.problem: str | None = None  # why the latest try failed
+        self.refused: dict[str, str] = {}  # the reason, by source; a log's chunks after a refused one are held back
+        self.out_of_sync: set[str] = set()  # sources of which the server lacks a chunk, or has other content
+        self.problem: str | None = None  # why the latest attempt failed
         self._progress_at = time.monotonic()
-        self._deadline: float | None = None
+        self._job_deadline: float | None = None
         self._digests: dict[str, bytes] = {}
-        self._more, self._ending = threading.Event(), threading.Event()
+        self._is_final_round = False
+        self._has_more, self._ending = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._ship, daemon=True)
         self._thread.start()
 
     def wake(self) -> None:
-        self._more.set()
+        """Tells the thread that the spool has a new chunk."""
+        self._has_more.set()
 
-    def end(self, patience: float) -> str | None:
-        """Send what is left, and return why not if that fails. `patience` counts from the last success."""
+    def end(self, timeout: float) -> str | None:
+        """Sends what is left, and returns the reason if that fails. The timeout counts from the last success."""
         self._progress_at = time.monotonic()
-        return self._end(lambda: self._progress_at + patience)
+        return self._end(lambda: self._progress_at + timeout)
 
     def end_by(self, deadline: float, digests: Mapping[str, bytes]) -> str | None:
-        """Like `end`, but try until the deadline, and send these digests, by source, before any backlog."""
-        self._deadline, self._digests = deadline, dict(digests)
+        """Like `end`, but tries until the deadline, and sends these digests, by source, before any backlog."""
+        self._job_deadline, self._digests = deadline, dict(digests)
         return self._end(lambda: deadline)
 
     def _end(self, deadline: Callable[[], float]) -> str | None:
         self._ending.set()
-        self._more.set()
+        self._has_more.set()
         while self._thread.is_alive() and time.monotonic() < deadline():
             self._thread.join(0.05)
         if self._thread.is_alive():
@@ -73,78 +86,111 @@ class Shipper:
         return self.problem or next(iter(self.refused.values()), None)
 
     def _ship(self) -> None:
-        failures = failures_at_the_end = 0
-        while True:
-            is_last = self._ending.is_set()
-            self._more.clear()
-            before = self._progress_at
+        while not self._is_final_round:
+            self._has_more.clear()
+            self._is_final_round = self._ending.is_set()
             try:
-                self._send_all(is_last)
+                self._send_waiting()
+                self.problem = None
             except Exception as error:  # whatever went wrong, the chunks are still in the spool
-                if str(error) != self.problem:
-                    self._warn(f"{error}; the data stays in the spool")
-                self.problem = str(error)
-                if self._progress_at != before:
-                    failures = failures_at_the_end = 0
-                failures, failures_at_the_end = failures + 1, failures_at_the_end + is_last
-                if not is_last:
-                    self._ending.wait(_wait_after(error, failures))
-                elif not self._wait_at_the_end(error, failures_at_the_end):
-                    return
-                continue
-            failures, self.problem = 0, None
-            if is_last:
-                return
-            self._more.wait(_IDLE_SECONDS)
+                self._note_problem(error)
+            if not self._ending.is_set():
+                self._has_more.wait(_IDLE_SECONDS)
 
-    def _wait_at_the_end(self, error: Exception, failures: int) -> bool:
-        """Wait for the next try. Return False if there is none."""
-        if self._deadline and isinstance(error, UnavailableError) and error.may_pass:
-            longest = _LONGEST_RETRY_AFTER_AT_THE_END if error.retry_after else _LONGEST_WAIT_AT_THE_END
-            time.sleep(min(_wait_after(error, failures), longest * random.uniform(0.5, 1)))
-            return time.monotonic() < self._deadline
-        if failures < _MOST_FAILURES_AT_THE_END:
-            time.sleep(_wait_after(error, failures))
-        return failures < _MOST_FAILURES_AT_THE_END
-
-    def _send_all(self, is_last: bool) -> None:
-        sink = self._sink = self._sink or self._open_sink()
-        waiting = [chunk for chunk in self._spool.waiting() if self._is_ours(chunk[0])]
-        if is_last and self._deadline:
+    def _send_waiting(self) -> None:
+        sink = self._sink = self._sink or self._with_retries(self._open_sink)
+        waiting = [key for key in self._spool.waiting() if self._is_ours(key.source_id)]
+        if self._is_final_round and self._job_deadline:
             self._send_digests(sink)
             # A digest is of use only after its log's first chunk. Then come the logs that are quickest to complete.
-            lengths = Counter(source_id for source_id, _number in waiting)
-            waiting.sort(key=lambda chunk: lengths[chunk[0]] if chunk[1] else 0)
+            lengths = Counter(key.source_id for key in waiting)
+            waiting.sort(key=lambda key: lengths[key.source_id] if key.number else 0)
         for start in range(0, len(waiting), _REMOVED_AT_ONCE):
             acknowledged = []
             try:
-                for chunk in waiting[start : start + _REMOVED_AT_ONCE]:
-                    if self._ending.is_set() and not is_last:
-                        return  # the last round has an order of its own
-                    acknowledged += [chunk] if self._send(sink, *chunk) else []
+                for key in waiting[start : start + _REMOVED_AT_ONCE]:
+                    if self._ending.is_set() and not self._is_final_round:
+                        return  # the final round has an order of its own
+                    if self._send(sink, key):
+                        acknowledged.append(key)
             finally:
                 self._spool.remove(acknowledged)
-        sink.flush() if is_last else sink.idle()
+        self._with_retries(sink.flush if self._is_final_round else sink.idle)
 
     def _send_digests(self, sink: Sink) -> None:
-        for source_id, body in list(self._digests.items()):
+        for body in self._digests.values():
             with suppress(RefusedError):  # by a server that knows no digests
-                sink.send(body)
-            del self._digests[source_id]
+                self._with_retries(sink.send, body)
 
-    def _send(self, sink: Sink, source_id: str, number: int) -> bool:
-        if source_id in self.refused or not (body := self._spool.body(source_id, number)):
+    def _send(self, sink: Sink, key: ChunkKey) -> bool:
+        """Sends one chunk, and returns whether it was acknowledged."""
+        if key.source_id in self.refused or not (body := self._spool.body(*key)):
             return False
         try:
-            sink.send(body)
+            if self._with_retries(sink.send, body) is not None:
+                self.out_of_sync.add(key.source_id)
+            return True
         except RefusedError as error:
-            self.refused[source_id] = f"chunk {number} of source {source_id} is refused: {error}"
-            self._warn(self.refused[source_id])
-        self._progress_at = time.monotonic()
-        return source_id not in self.refused
+            reason = self.refused[key.source_id] = f"chunk {key.number} of source {key.source_id} is refused: {error}"
+            self._warn(reason)
+            if isinstance(error, ChunkConflictError):
+                self.out_of_sync.add(key.source_id)
+            return False
+        finally:
+            if not self.problem:
+                self._progress_at = time.monotonic()
+
+    def _with_retries(self, request: Callable[..., T], *arguments: bytes) -> T:
+        def attempt() -> T:
+            try:
+                result = request(*arguments)
+            except RefusedError:
+                self.problem = None
+                raise
+            except Exception as error:
+                self._note_problem(error)
+                raise
+            self.problem = None
+            return result
+
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_not_exception_type(RefusedError),
+            wait=self._seconds_to_wait,
+            stop=self._gives_up,
+            sleep=self._sleep,
+            reraise=True,
+        )(attempt)
+
+    def _seconds_to_wait(self, state: tenacity.RetryCallState) -> float:
+        error = _unavailability(state)
+        retry_after = min(error.retry_after, _MAX_RETRY_AFTER_SECONDS) if error else 0
+        seconds = max(_BACKOFF(state), retry_after)
+        if not self._job_deadline:
+            return seconds
+        longest = _MAX_JOB_RETRY_AFTER_SECONDS if retry_after else _MAX_JOB_WAIT_SECONDS
+        return min(seconds, longest * random.uniform(0.5, 1))
+
+    def _gives_up(self, state: tenacity.RetryCallState) -> bool:
+        if not self._is_final_round:
+            return self._ending.is_set()
+        error = _unavailability(state)
+        if self._job_deadline and error and error.is_transient:
+            return time.monotonic() >= self._job_deadline
+        return state.attempt_number >= _MAX_ATTEMPTS_AT_THE_END
+
+    def _sleep(self, seconds: float) -> None:
+        """Waits before a retry. CommandEnding cuts that short, and the final round then decides what is sent first."""
+        if self._is_final_round:
+            time.sleep(seconds)
+        elif self._ending.wait(seconds):
+            raise UnavailableError(self.problem or "")
+
+    def _note_problem(self, error: Exception) -> None:
+        if str(error) != self.problem:
+            self._warn(f"{error}; the data stays in the spool")
+        self.problem = str(error)
 
 
-def _wait_after(error: Exception, failures: int) -> float:
-    # The jitter keeps a fleet of runners from coming back at one moment.
-    wait = min(_FIRST_WAIT_SECONDS * 2.0 ** min(failures - 1, 10), _LONGEST_WAIT_SECONDS) * random.uniform(0.5, 1)
-    return max(wait, min(error.retry_after, 10 * _LONGEST_WAIT_SECONDS) if isinstance(error, UnavailableError) else 0)
+def _unavailability(state: tenacity.RetryCallState) -> UnavailableError | None:
+    error = state.outcome.exception() if state.outcome else None
+    return error if isinstance(error, UnavailableError) else None

@@ -1,6 +1,10 @@
 """The runner's disk: redacted chunks that wait to be sent, and how far each file has been read.
 
 It is one SQLite file, so a chunk and the checkpoint that it moves are made durable together or not at all.
+
+A log's latest chunk stays open while it is small and nobody has read it for sending. New text is merged into it, so a
+runner whose server is slow or away builds up a few large chunks, and not one every few seconds. Reading a chunk seals
+it: the server may have it from then on, even if its answer is lost, so it must never change again.
 """
 
 import sqlite3
@@ -8,15 +12,17 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from tflogs.errors import TflogsError
-from tflogs.wire.protocol import Chunk, Header, pack
+from tflogs.wire.protocol import Chunk, Header, pack, unpack
 
 FORMAT_VERSION = 1
 FILE_NAME = "spool.sqlite"
 DEFAULT_MEGABYTES = 512
+MAX_MERGED_BYTES = 1 << 20
 
 _SCHEMA = f"""
 pragma auto_vacuum = full;
@@ -26,26 +32,39 @@ create table if not exists checkpoints (source_id text primary key, checkpoint b
 pragma user_version = {FORMAT_VERSION};
 commit;
 """
-# For a file that was truncated inside a key or a record: the state in which the redactor must begin to read it.
-_START_STATES = "create table if not exists start_states (inode text primary key, state text)"
+# Collectors of several versions may share a spool. Those that do not know these tables pass them by.
+# `start_states` is for a file that was truncated inside a key or a record, in whose middle the redactor must begin.
+_ADDED_TABLES = """
+create table if not exists open_chunks (source_id text primary key, number integer, body blob);
+create table if not exists start_states (inode text primary key, state text);
+"""
 
 # Device, inode, size and time of change. While these hold, a file is not read again.
-Signature = tuple[int, int, int, int]
+FileSignature = tuple[int, int, int, int]
+
+
+class ChunkKey(NamedTuple):
+    source_id: str
+    number: int
 
 
 class Checkpoint(msgspec.Struct, frozen=True):
+    """How far a tailed file has been read."""
+
     header: Header  # of the latest chunk
     path: bytes
-    signature: Signature
+    signature: FileSignature
     redactor_state: str = ""  # after that chunk
 
 
 class Spool:
-    def __init__(self, folder: Path, most_megabytes: float = DEFAULT_MEGABYTES) -> None:
-        self.path, self._most_bytes = folder / FILE_NAME, most_megabytes * 1e6
+    """The spool in a state folder. Threads and processes may share it."""
+
+    def __init__(self, folder: Path, max_megabytes: float = DEFAULT_MEGABYTES) -> None:
+        self.path, self._max_bytes = folder / FILE_NAME, max_megabytes * 1e6
         self._lock = threading.Lock()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with self._named_cause():
+        with self._errors_naming_the_file():
             self._database = sqlite3.connect(self.path, timeout=30, check_same_thread=False)
             [(found,)] = self._database.execute("pragma user_version")
             if found > FORMAT_VERSION:
@@ -54,29 +73,39 @@ class Spool:
                 )
             if not found:
                 self._database.executescript(_SCHEMA)
-            self._database.execute(_START_STATES)
+            self._database.executescript(_ADDED_TABLES)
 
     def close(self) -> None:
         with self._lock:
             self._database.close()
 
     def is_full(self) -> bool:
-        """The file shrinks as chunks leave it. There is always room for one."""
-        if self.path.stat().st_size < self._most_bytes:
-            return False
-        with self._transaction() as database:
-            return bool(database.execute("select 1 from chunks limit 1").fetchall())
+        """Whether the file has reached its limit. It shrinks as chunks leave, and an empty spool is never full."""
+        return self.path.stat().st_size >= self._max_bytes and bool(self.waiting())
 
-    def add(self, chunk: Chunk, checkpoint: Checkpoint | None = None) -> None:
-        header, body = chunk.header, pack(chunk)
+    def add(self, chunk: Chunk, checkpoint: Checkpoint | None = None) -> Header:
+        """Stores a log's next chunk, and the checkpoint after it.
+
+        Returns the header as it is stored. If the chunk was merged into the one before it, it has that one's number.
+        """
+        source_id = chunk.header.source_id
         with self._transaction() as database:
-            database.execute("insert into chunks values (?, ?, ?)", (header.source_id, header.number, body))
+            database.execute("begin immediate")
+            for (body,) in database.execute("select body from open_chunks where source_id = ?", [source_id]).fetchall():
+                if merged := _merge(unpack(body), chunk):
+                    chunk = merged
+                    database.execute("delete from open_chunks where source_id = ?", [source_id])
+                else:
+                    _seal(database, source_id)
+            is_open = not chunk.header.last and _text_bytes(chunk) < MAX_MERGED_BYTES // 2
+            row = (source_id, chunk.header.number, pack(chunk))
+            database.execute(f"insert into {'open_chunks' if is_open else 'chunks'} values (?, ?, ?)", row)
             if checkpoint:
-                database.execute(
-                    "replace into checkpoints values (?, ?)", (header.source_id, msgspec.json.encode(checkpoint))
-                )
+                _save(database, msgspec.structs.replace(checkpoint, header=chunk.header))
+        return chunk.header
 
     def start_state(self, inode: tuple[int, int]) -> str:
+        """Returns the state in which the redactor must begin to read that file."""
         with self._transaction() as database:
             rows = database.execute("select state from start_states where inode = ?", (str(inode),)).fetchall()
         return rows[0][0] if rows else ""
@@ -86,25 +115,33 @@ class Spool:
             database.execute("replace into start_states values (?, ?)", (str(inode), state))
 
     def keep_start_states(self, inodes: Iterable[tuple[int, int]]) -> None:
-        """Forgets those of all other files."""
+        """Forgets the start states of all files but these."""
         present = msgspec.json.encode(list(map(str, inodes))).decode()
         with self._transaction() as database:
             database.execute("delete from start_states where inode not in (select value from json_each(?))", (present,))
 
-    def remove(self, chunks: Iterable[tuple[str, int]]) -> None:
+    def remove(self, chunks: Iterable[ChunkKey]) -> None:
+        """Removes chunks that have been acknowledged."""
         with self._transaction() as database:
             database.executemany("delete from chunks where source_id = ? and number = ?", chunks)
 
-    def waiting(self) -> list[tuple[str, int]]:
-        """The source and number of each chunk, the oldest first."""
+    def waiting(self) -> list[ChunkKey]:
+        """Lists all chunks, each log's in order, and the sealed ones from the oldest on."""
+        query = """
+            select source_id, number, 0 as is_open, rowid as age from chunks
+            union all select source_id, number, 1, rowid from open_chunks order by is_open, age
+        """
         with self._transaction() as database:
-            return database.execute("select source_id, number from chunks order by rowid").fetchall()
+            return [ChunkKey(source_id, number) for source_id, number, *_order in database.execute(query)]
 
     def body(self, source_id: str, number: int) -> bytes | None:
-        """None if another process that shares the spool has sent it meanwhile."""
+        """Seals a chunk and returns it. None if another process that shares the spool has sent it meanwhile."""
+        key, is_that_chunk = (source_id, number), "where source_id = ? and number = ?"
         with self._transaction() as database:
-            query = "select body from chunks where source_id = ? and number = ?"
-            return next((body for (body,) in database.execute(query, (source_id, number)).fetchall()), None)
+            if database.execute(f"select 1 from open_chunks {is_that_chunk}", key).fetchall():
+                _seal(database, source_id)
+            rows = database.execute(f"select body from chunks {is_that_chunk}", key).fetchall()
+        return rows[0][0] if rows else None
 
     def checkpoints(self) -> list[Checkpoint]:
         with self._transaction() as database:
@@ -113,22 +150,44 @@ class Spool:
 
     def save(self, checkpoint: Checkpoint) -> None:
         with self._transaction() as database:
-            database.execute(
-                "replace into checkpoints values (?, ?)", (checkpoint.header.source_id, msgspec.json.encode(checkpoint))
-            )
+            _save(database, checkpoint)
 
-    def forget(self, source_id: str) -> None:
+    def forget(self, source_id: str, *, with_chunks: bool = False) -> None:
+        """Drops a log's checkpoint, and on request its waiting chunks too."""
         with self._transaction() as database:
-            database.execute("delete from checkpoints where source_id = ?", (source_id,))
+            for table in ["checkpoints", "chunks", "open_chunks"] if with_chunks else ["checkpoints"]:
+                database.execute(f"delete from {table} where source_id = ?", [source_id])
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, self._named_cause(), self._database:
+        with self._lock, self._errors_naming_the_file(), self._database:
             yield self._database
 
     @contextmanager
-    def _named_cause(self) -> Iterator[None]:
+    def _errors_naming_the_file(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.Error as error:
             raise TflogsError(f"{self.path}: {error}") from None
+
+
+def _merge(earlier: Chunk, later: Chunk) -> Chunk | None:
+    """Joins two consecutive chunks of a log, unless they are too large together or were redacted differently."""
+    if _text_bytes(earlier) + _text_bytes(later) > MAX_MERGED_BYTES or earlier.header.kept != later.header.kept:
+        return None
+    header = msgspec.structs.replace(later.header, number=earlier.header.number)
+    return Chunk(header, earlier.log + later.log, earlier.stderr + later.stderr, later.tail)
+
+
+def _text_bytes(chunk: Chunk) -> int:
+    return len(chunk.log) + len(chunk.stderr)
+
+
+def _seal(database: sqlite3.Connection, source_id: str) -> None:
+    database.execute("insert into chunks select * from open_chunks where source_id = ?", [source_id])
+    database.execute("delete from open_chunks where source_id = ?", [source_id])
+
+
+def _save(database: sqlite3.Connection, checkpoint: Checkpoint) -> None:
+    row = (checkpoint.header.source_id, msgspec.json.encode(checkpoint))
+    database.execute("replace into checkpoints values (?, ?)", row)

@@ -2,9 +2,12 @@
 
 import glob
 import os
+import re
 import shlex
-from collections.abc import Callable
-from contextlib import closing, suppress
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,13 +22,13 @@ from tflogs.cli.terminal import note, printable
 from tflogs.errors import TflogsError
 
 if TYPE_CHECKING:
-    from tflogs.agent.run.job import Report
-    from tflogs.agent.run.worker import Plan
+    from tflogs.agent.run.job import JobReport
+    from tflogs.agent.run.worker import WorkerSettings
     from tflogs.agent.shipper import Sink
-    from tflogs.wire.client import BriefAdvisory
     from tflogs.wire.protocol import Chunk
 
 BAD_SETTINGS = "tflogs.bad_settings"
+_PLAIN_URL = re.compile(r"https?://[\w.~%:/\[\]+=,@-]+")
 
 
 class RunnerSettings(NamedTuple):
@@ -53,9 +56,9 @@ class RunnerSettings(NamedTuple):
 
     def sink_opener(self, *, adopt: bool) -> "Callable[[], Sink]":
         if self.server:
-            from tflogs.wire.client import Server
+            from tflogs.wire.client import ServerClient
 
-            server = Server(self.server, self.token, self.ca_file)
+            server = ServerClient(self.server, self.token, self.ca_file)
             return lambda: server
         require_full_package("writing to a store instead of --server")
 
@@ -103,7 +106,7 @@ class _SparesTheJob(click.Command):
     """A wrong variable or settings file is shared by many pipelines, and must fail none of them. A wrong flag does."""
 
     def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
-        given, _rest, _order = self.make_parser(context).parse_args(list(arguments))
+        given, _close, _order = self.make_parser(context).parse_args(list(arguments))
         try:
             return super().parse_args(context, arguments)
         except click.BadParameter as error:
@@ -134,33 +137,30 @@ def run(context: click.Context, /, command: tuple[str, ...], **values: Any) -> N
         note(f"tflogs: warning: the job runs without tflogs: {problem}")
         run_plainly(command, os.environ)
     settings = _settings(context, values)
-    run_job(command, lambda: _plan(settings), _tell)
+    run_job(command, lambda: _worker_settings(settings), _tell)
 
 
-def _plan(settings: RunnerSettings) -> "Plan":
-    from tflogs.agent.run.worker import Plan
+def _worker_settings(settings: RunnerSettings) -> "WorkerSettings":
+    from tflogs.agent.run.worker import WorkerSettings
+    from tflogs.wire.client import BriefAdvisory, CrashCause, ServerClient
 
-    def explain(excerpt: "Chunk") -> list[str]:
-        if settings.server:
-            from tflogs.wire.client import Server
+    server = ServerClient(settings.server, settings.token, settings.ca_file) if settings.server else None
 
+    def explain(excerpt: "Chunk") -> CrashCause:
+        if server:
             with suppress(TflogsError):
-                return Server(settings.server, settings.token, settings.ca_file).cause(excerpt)
+                return server.cause(excerpt)
         if not is_full_package():
-            return []
+            return CrashCause()
         from tflogs.analysis.explain.excerpt import explain_excerpt
 
-        return explain_excerpt(excerpt)
+        return CrashCause(explain_excerpt(excerpt))
 
-    def advisories() -> "list[BriefAdvisory]":
-        if not settings.server:
-            return []
-        from tflogs.wire.client import Server
-
-        return Server(settings.server, settings.token, settings.ca_file).advisories()
+    def advisories() -> list[BriefAdvisory]:
+        return server.advisories() if server else []
 
     sink = settings.sink_opener(adopt=False)
-    return Plan(
+    return WorkerSettings(
         settings.state_folder,
         settings.spool_size,
         settings.redaction.policy(),
@@ -172,19 +172,23 @@ def _plan(settings: RunnerSettings) -> "Plan":
     )
 
 
-def _tell(report: "Report") -> None:
+def _tell(report: "JobReport") -> None:
+    """Prints what the job is told on stderr, and adds a crash to the summary of a GitHub Actions job."""
+
     # One line each, after a prefix, so that no log text can pose as a command to the CI system.
     def one_line(text: str) -> str:
         return printable(" ".join(text.split())).replace("##", "# #")
 
     causes = [one_line(cause) for cause in report.causes]
-    for line in (*causes, *map(one_line, report.notes)):
+    links = [link for link in report.links if _PLAIN_URL.fullmatch(link)]
+    for line in (*causes, *(f"Details: {one_line(link)}" for link in links), *map(one_line, report.notes)):
         note(f"tflogs: {line}")
     if report.warning:
         note(f"tflogs: warning: {' '.join(report.warning.split())}")
     if causes and (summary := os.environ.get("GITHUB_STEP_SUMMARY")):
         with Path(summary).open("a", encoding="utf-8") as file:
             file.write("\n### tflogs found a crash\n\n" + "".join(f"    {cause}\n" for cause in causes) + "\n")
+            file.writelines(f"Details: <{link}>\n\n" for link in links)
 
 
 @click.command()
@@ -202,9 +206,11 @@ def collect(context: click.Context, /, patterns: tuple[str, ...], once: bool, **
     Example:
       tflogs collect '/builds/**/terraform.log*' --server https://tflogs.example
     """
+    stop = context.with_resource(_stop_signals(is_graceful=not once))
+
     from tflogs.agent.spool import Spool
     from tflogs.agent.tail import daemon
-    from tflogs.agent.tail.tailed_file import Setup
+    from tflogs.agent.tail.tailed_file import TailSettings
     from tflogs.redact.redactor import redact_labels
 
     settings = _settings(context, values)
@@ -215,8 +221,29 @@ def collect(context: click.Context, /, patterns: tuple[str, ...], once: bool, **
     globs = [str(path / "**" / "*" if path.is_dir() else path) for path in paths]
     for pattern, expanded in zip(patterns, globs, strict=True):
         if not any(glob.iglob(expanded, recursive=True)):  # noqa: PTH207 (Path.glob takes no absolute pattern)
-            note(f"tflogs: no file matches {pattern}" + " yet" * (not once))
+            note(f"tflogs: no file matches {pattern}{'' if once else ' yet'}")
     with closing(Spool(settings.state_folder, settings.spool_size)) as spool:
-        setup = Setup(spool, policy, redact_labels(settings.labels, policy))
-        if not daemon.collect(globs, setup, open_sink, lambda message: note(f"tflogs: {message}"), once=once):
+        tail_settings = TailSettings(spool, policy, redact_labels(settings.labels, policy))
+        if not daemon.collect(globs, tail_settings, open_sink, lambda message: note(f"tflogs: {message}"), stop):
             raise SystemExit(1)
+
+
+@contextmanager
+def _stop_signals(*, is_graceful: bool) -> Iterator[threading.Event | None]:
+    """Handles SIGINT and SIGTERM, from before the slow imports on.
+
+    If `is_graceful`, they set the event that is yielded. Otherwise, and at a second Ctrl-C, the process dies at once,
+    which loses nothing. A KeyboardInterrupt would shut Python down under a thread that runs native code.
+    """
+    stop, numbers = threading.Event(), (signal.SIGINT, signal.SIGTERM)
+
+    def request_stop(*_signal: object) -> None:
+        stop.set()
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    before = [signal.signal(number, request_stop if is_graceful else signal.SIG_DFL) for number in numbers]
+    try:
+        yield stop if is_graceful else None
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)

@@ -3,11 +3,12 @@
 import time
 
 from tflogs.load.consumer import InboxConsumer
-from tflogs.load.intake import Intake, Receipt
+from tflogs.load.intake import ConflictingChunkError, Intake, Receipt
 from tflogs.redact.policy import Policy
 from tflogs.store.delta import DeltaStore
 from tflogs.store.heartbeats import is_served
 from tflogs.store.inbox.inbox import Inbox
+from tflogs.wire.client import ChunkConflictError
 from tflogs.wire.protocol import Chunk, unpack
 
 _SECONDS_BETWEEN_COMMITS = 3
@@ -25,8 +26,12 @@ class LocalReceiver:
         self._source_ids: set[str] = set()
         self._committed_at = time.monotonic()
 
-    def send(self, body: bytes) -> None:
-        self.accept(unpack(body))
+    def send(self, body: bytes) -> int | None:
+        """Takes a packed chunk, and answers as the client of a server does."""
+        try:
+            return self.accept(unpack(body)).missing
+        except ConflictingChunkError as error:
+            raise ChunkConflictError(str(error)) from None
 
     def accept(self, chunk: Chunk) -> Receipt:
         self._source_ids.add(chunk.header.source_id)

@@ -22,6 +22,7 @@ def proxy_for(scheme: str, host: str) -> Proxy | None:
 
 
 def pool_for(url: str, **options: Any) -> urllib3.PoolManager:
+    """Returns a connection pool that reaches the URL, through a proxy if the environment names one."""
     if proxy := proxy_for(urlsplit(url).scheme, urlsplit(url).hostname or ""):
         return urllib3.ProxyManager(proxy.url.url, proxy_headers=proxy.headers, **options)
     return urllib3.PoolManager(**options)

@@ -19,7 +19,7 @@ from tflogs.wire import protocol
 from tflogs.wire.client import RefusedError
 from tflogs.wire.protocol import DIGEST_NUMBER, Chunk, Process, pack, unpack
 
-CHATTER = b"2026-01-02T03:04:05.678Z [DEBUG] provider.terraform-provider-random_v3.7.2_x5: still waiting\n"
+CHATTER = b"2026-01-02T03:04:05.678Z [DEBUG] ReferenceTransformer: \"var.a\" references: []\n"
 
 
 def test_a_job_waits_for_a_server_that_restarts(job):
@@ -35,7 +35,11 @@ def test_a_server_that_stays_down_holds_the_job_up_for_less_than_ten_seconds(job
     with job.start(["--server", nowhere], "terraform", "apply") as process:
         process.stdout.readline()
         _, stderr = process.communicate(timeout=10)
-    assert (stderr.count(b"\n"), b"warning: cannot reach" in stderr, len(job.spooled())) == (1, True, 2)
+    assert (stderr.count(b"\n"), b"warning: cannot reach" in stderr, unpack(job.spooled()[-1]).header.last) == (
+        1,
+        True,
+        True,
+    )
 
 
 def test_a_job_sends_its_crash_before_its_backlog(job):
@@ -130,6 +134,7 @@ def test_a_server_that_knows_no_digests_gets_the_backlog(tmp_path):
     shipper = Shipper(spool, OldServer)
     for chunk in chunks:
         spool.add(chunk)
+        spool.body(chunk.header.source_id, chunk.header.number)  # so that it is not merged with the next
     assert shipper.end_by(time.monotonic() + 60, {"a" * 16: pack(digest_of(chunks))}) is None
     assert numbers == list(range(len(chunks)))
     spool.close()
@@ -158,3 +163,17 @@ def test_a_job_is_told_in_one_line_of_the_advisories_for_its_releases(job):
 
     with http_server(answer) as url, job.start(["--server", url], "terraform", "apply") as process:
         assert process.stderr.read() == b"tflogs: advisory: random 3.6.3 crashes. Terraform fails. ::error::\n"
+
+
+def test_a_crash_message_links_to_the_page_that_the_server_names(job):
+    job.terraform(f'cat {CRASHED} >> "$TF_LOG_PATH"; exit 1')
+    link = "https://tflogs.example/sources/ab12"
+    cause = json.dumps({"sentences": ["It panicked."], "url": link}).encode()
+
+    def answer(request, _body):
+        return (200, cause) if request.path == protocol.CAUSE_PATH else (204, b"")
+
+    with http_server(answer) as url:
+        _, stderr, _ = job.run(["--server", url], "terraform", "apply", GITHUB_STEP_SUMMARY="summary.md")
+    assert stderr.decode() == f"tflogs: It panicked.\ntflogs: Details: {link}\n"
+    assert f"<{link}>" in (job.folder / "summary.md").read_text()

@@ -39,7 +39,7 @@ WAYS = {
     "backend": {"arguments": ["-backend-config=secret_key=Quartz81", "-backend-config=key=Visible1"]},
     "name": {"DB_PW": "Quartz81", "TOKEN_FILE": "Visible1", "SONAR_PROJECT_KEY": "Visible2"},
     "URL": {"DATABASE_URL": "postgres://app:Quartz81@db/app"},
-    "connection string": {"DB": "Server=Visible1;Password=Quartz81;"},
+    "connection string": {"DB": "ServerClient=Visible1;Password=Quartz81;"},
 }
 
 

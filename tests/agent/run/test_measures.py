@@ -4,7 +4,7 @@ import pytest
 
 from tests.agent.run.support import HEALTHY
 from tests.support import example
-from tflogs.agent.run.log_summary import INTERLEAVED, LOG_LEVEL, LogSummary, Release
+from tflogs.agent.run.log_summary import INTERLEAVED, LOG_LEVEL, LogSummary, UsedRelease
 from tflogs.agent.run.memory import Cgroup
 from tflogs.agent.run.trace_filter import KEPT, TraceFilter
 
@@ -44,7 +44,7 @@ def summary_of(log):
 )
 def test_a_log_shows_its_releases(name, core, provider):
     summary = summary_of(example(name))
-    assert summary.releases == {Release("core", *core), Release("provider", *provider)}
+    assert summary.releases == {UsedRelease("core", *core), UsedRelease("provider", *provider)}
     assert summary.uncounted_reason("apply", "DEBUG") is None
 
 

@@ -16,13 +16,16 @@ from pathlib import Path
 from typing import Any
 
 _SECONDS_FOR_A_NOTE = 2
-_LONGEST_SOCKET_PATH = 100
+_MAX_SOCKET_PATH = 100
 
 Note = dict[str, Any]
 
 
 def make_job_folder() -> Path:
-    """Other users can pass through it to a log drop, but cannot list it or enter `private_folder`."""
+    """Makes a job's temporary folder.
+
+    Other users can pass through it to a log drop, but cannot list it or enter `private_folder`.
+    """
     candidates = [Path(tempfile.gettempdir()).resolve(), Path("/tmp").resolve()]
     parent = next(filter(_is_open_to_all, candidates), candidates[0])
     job = Path(tempfile.mkdtemp(prefix="tflogs-", dir=parent))
@@ -36,20 +39,23 @@ def _is_open_to_all(folder: Path) -> bool:
 
 
 def private_folder(job: Path) -> Path:
+    """Returns the part of a job's folder that only its own user can enter."""
     return job / "private"
 
 
 @contextmanager
 def _address(job: Path) -> Iterator[str]:
+    """Yields the socket's path, by way of /proc if it is too long for a socket address."""
     path = private_folder(job) / "worker"
     folder = os.open(path.parent, os.O_RDONLY)
     try:
-        yield str(path) if len(bytes(path)) <= _LONGEST_SOCKET_PATH else f"/proc/self/fd/{folder}/{path.name}"
+        yield str(path) if len(bytes(path)) <= _MAX_SOCKET_PATH else f"/proc/self/fd/{folder}/{path.name}"
     finally:
         os.close(folder)
 
 
 def listen(job: Path) -> socket.socket:
+    """Opens the worker's socket."""
     listener = socket.socket(socket.AF_UNIX)
     with _address(job) as address:
         listener.bind(address)
@@ -58,8 +64,8 @@ def listen(job: Path) -> socket.socket:
     return listener
 
 
-class Sender:
-    """The constructor raises OSError if there is no worker. If the worker goes away later, notes are dropped."""
+class NoteSender:
+    """Sends notes to the worker. The constructor raises OSError if there is none; if it dies, notes are dropped."""
 
     def __init__(self, job: Path) -> None:
         self._socket, self._lock = socket.socket(socket.AF_UNIX), threading.Lock()
@@ -77,14 +83,16 @@ class Sender:
                 with suppress(OSError):
                     self._socket.shutdown(socket.SHUT_RDWR)
 
-    def is_heard(self) -> bool:
-        """The worker sends nothing, so a socket that can be read is closed."""
+    def is_connected(self) -> bool:
+        """Whether the worker is still there. It sends nothing, so a socket that can be read is closed."""
         poller = select.poll()
         poller.register(self._socket, select.POLLIN)
         return not poller.poll(0)
 
 
-class Receiver:
+class NoteReceiver:
+    """Reads the notes of one watched process."""
+
     def __init__(self, connection: socket.socket) -> None:
         connection.setblocking(False)
         self._socket, self._text = connection, b""
@@ -92,7 +100,7 @@ class Receiver:
         self.is_closed = False
 
     def notes(self) -> Iterator[tuple[Note, int | None]]:
-        """The notes that have come, each with its file. It does not wait."""
+        """Yields the notes that have come, each with its file. It does not wait."""
         while not self.is_closed:
             try:
                 data, files, _flags, _address = socket.recv_fds(self._socket, 1 << 16, 4)

@@ -7,16 +7,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 
-class System(NamedTuple):
-    sign: str  # the variable that is set there
-    # For each column of `runs`, templates of which the first counts whose variables are all set.
+class CiSystem(NamedTuple):
+    """How a CI system tells a job about itself."""
+
+    variable: str  # set only in that system
+    # For each column of `runs`, a list of templates. The first whose variables are all set is used.
     columns: Mapping[str, Sequence[str]]
     first_attempt: int = 1
 
 
 # Only these variables are read: others, such as GitLab's CI_REPOSITORY_URL, hold tokens.
 SYSTEMS = {
-    "github_actions": System(
+    "github_actions": CiSystem(
         "GITHUB_ACTIONS",
         {
             "repository": ["$GITHUB_REPOSITORY"],
@@ -32,7 +34,7 @@ SYSTEMS = {
             "runner": ["$RUNNER_NAME"],
         },
     ),
-    "gitlab": System(
+    "gitlab": CiSystem(
         "GITLAB_CI",
         {
             "repository": ["$CI_PROJECT_PATH"],
@@ -46,7 +48,7 @@ SYSTEMS = {
         },
         first_attempt=0,
     ),
-    "azure_pipelines": System(
+    "azure_pipelines": CiSystem(
         "TF_BUILD",
         {
             "repository": ["$BUILD_REPOSITORY_URI", "$BUILD_REPOSITORY_NAME"],
@@ -62,7 +64,7 @@ SYSTEMS = {
             "runner": ["$AGENT_NAME"],
         },
     ),
-    "circleci": System(
+    "circleci": CiSystem(
         "CIRCLECI",
         {
             "repository": ["$CIRCLE_REPOSITORY_URL", "$CIRCLE_PROJECT_USERNAME/$CIRCLE_PROJECT_REPONAME"],
@@ -73,7 +75,7 @@ SYSTEMS = {
             "job_url": ["$CIRCLE_BUILD_URL"],
         },
     ),
-    "buildkite": System(
+    "buildkite": CiSystem(
         "BUILDKITE",
         {
             "repository": ["$BUILDKITE_REPO"],
@@ -87,7 +89,7 @@ SYSTEMS = {
         },
         first_attempt=0,
     ),
-    "atlantis": System(
+    "atlantis": CiSystem(
         "ATLANTIS_TERRAFORM_VERSION",
         {
             "repository": ["$BASE_REPO_OWNER/$BASE_REPO_NAME"],
@@ -98,7 +100,7 @@ SYSTEMS = {
             "job_url": ["$PULL_URL"],
         },
     ),
-    "jenkins": System(
+    "jenkins": CiSystem(
         "JENKINS_URL",
         {
             "repository": ["$GIT_URL"],
@@ -118,8 +120,9 @@ _CHECKOUTS = ("GITHUB_WORKSPACE", "CI_PROJECT_DIR", "BUILD_SOURCESDIRECTORY", "B
 
 
 def job_identity(environment: Mapping[str, str]) -> dict[str, str]:
+    """Returns the labels that name the CI job, or none outside a known CI system."""
     known = {name: value for name, value in environment.items() if value}
-    name, system = next(((name, system) for name, system in SYSTEMS.items() if system.sign in known), ("", None))
+    name, system = next(((name, system) for name, system in SYSTEMS.items() if system.variable in known), ("", None))
     if system is None:
         return {}
     identity = {"ci_system": name}
@@ -137,7 +140,7 @@ def job_identity(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def stack(arguments: Sequence[str], folder: Path, environment: Mapping[str, str]) -> str:
-    """The root module's folder within its repository, then `:workspace` unless that is the default one."""
+    """Names the stack: the root module's folder in its repository, then `:workspace` unless that is the default."""
     folder = (folder / next((one.partition("=")[2] for one in arguments if one.startswith("-chdir=")), "")).resolve()
     selected = folder / environment.get("TF_DATA_DIR", ".terraform") / "environment"
     workspace = environment.get("TF_WORKSPACE") or (

@@ -10,7 +10,7 @@ from contextlib import suppress
 from tflogs.agent.run.log_drop import is_closed
 from tflogs.agent.run.log_summary import VERSION_LINE
 from tflogs.agent.run.process_log import ProcessLog
-from tflogs.agent.run.recording import Opened, Recording
+from tflogs.agent.run.recording import OpenedLog, Recording
 from tflogs.agent.run.watched import LogFile, append_to
 from tflogs.redact.policy import Policy
 
@@ -19,20 +19,22 @@ _HEAD_BYTES, _HEAD_LINES = 4096, 10
 
 
 class CommandLogs:
+    """Shares the files from a command's log drop out among its own log and those of other Terraforms."""
+
     def __init__(self, recording: Recording, policy: Policy, labels: Mapping[str, str]) -> None:
         self.recording, self._labels = recording, labels
         self.own = ProcessLog(recording.start, recording.stderr, recording.memory, policy, labels)
         self.others: list[ProcessLog] = []
         self.had_others = False
         self._own_has_run = False
-        self._undecided: list[Opened] = []
+        self._undecided: list[OpenedLog] = []
         self._first_files: dict[ProcessLog, int] = {}
         # The logs are to be appended to the job's own file. That falls to the worker if their shim is killed.
         self.appends = bool(recording.start["jobs_log"]) and not self.own.in_place
         self._to_append: list[LogFile] = []
 
     def assign_files(self, *, is_over: bool) -> None:
-        """Give each file that has been opened to its log, as soon as its first lines tell which that is."""
+        """Gives each file that has been opened to its log, as soon as its first lines tell which that is."""
         while self.recording.opened:
             self._undecided.append(self.recording.opened.popleft())
         for opened in list(self._undecided):
@@ -44,7 +46,7 @@ class CommandLogs:
                 self._add(self._log_of_run(opened) if starts_run else self._latest_log(), opened.file)
 
     def offsets_in_jobs_log(self) -> dict[ProcessLog, int]:
-        """Where each log begins in the job's own file. Call it once, when the command is over."""
+        """Returns where each log begins in the job's own file. Call it once, when the command is over."""
         offsets = self.recording.end["offsets"] if self.recording.end else {}
         if self.appends and not self.recording.end:
             with suppress(OSError):
@@ -60,9 +62,11 @@ class CommandLogs:
             self._to_append.append(file._replace(descriptor=os.dup(file.descriptor)))
 
     def _latest_log(self) -> ProcessLog:
+        """Returns the log that gets a file which starts no run."""
         return self.others[-1] if self.others and self.own.is_script else self.own
 
-    def _log_of_run(self, opened: Opened) -> ProcessLog:
+    def _log_of_run(self, opened: OpenedLog) -> ProcessLog:
+        """Returns the log that gets a file which starts a run: the command's own, or a new one."""
         own, is_first = self.own, not self._own_has_run
         self._own_has_run = True
         # Runs in a row within one call are a wrapper's, which may ask for the version before it does its work.

@@ -40,12 +40,12 @@ DECISIVE = {
 _TRACE_START = r"(?i:panic): |fatal error: |SIG[A-Z]+: |goroutine \d+ [^\n]{0,80}\[running"
 _TRACE = re.compile(rb"(?:.*\n){0,500}")
 _RECORD = re.compile(rb'.*\n(?:(?!\d{4}[-/]\d\d[-/]\d\d[T ]|\{"@).*\n){0,100}')
-_SIGNS = LinePattern("|".join([*DECISIVE, _TRACE_START]))
+_PREFILTER = LinePattern("|".join([*DECISIVE, _TRACE_START]))
 _IS_TRACE_START = re.compile(_TRACE_START.encode())
 
 
 def digests_of_backlog(spool: Spool, source_ids: Collection[str]) -> dict[str, bytes]:
-    """A packed digest for each of those logs that has ended and has many chunks in the spool."""
+    """Returns a packed digest for each of those logs that has ended and has many chunks in the spool."""
     backlog = defaultdict(list)
     for source_id, number in spool.waiting():
         backlog[source_id].append(number)
@@ -59,7 +59,7 @@ def digests_of_backlog(spool: Spool, source_ids: Collection[str]) -> dict[str, b
 
 
 def digest_of(chunks: Iterable[Chunk]) -> Chunk | None:
-    """None unless the chunks reach to their log's end, and their digest is within the limit."""
+    """Makes the digest of a log's chunks. None unless they reach to the log's end, and it is within the limits."""
     log: list[tuple[int, bytes]] = []
     stderr: list[tuple[int, bytes]] = []
     last, size, in_trace = None, 0, True  # a trace may have begun in a chunk that is sent
@@ -69,19 +69,19 @@ def digest_of(chunks: Iterable[Chunk]) -> Chunk | None:
         stderr += [(last.header.number, _with_line_end(last.stderr))] if last.stderr else []
         if (size := size + len(text)) > _MAX_BYTES:
             return None
-    stretches = [(number, text) for number, text in (*log, *reversed(list(_end_of(stderr)))) if text]
-    if not last or not last.header.last or len(stretches) > MAX_DIGEST_PARTS:
+    parts = [(number, text) for number, text in (*log, *reversed(list(_end_of(stderr)))) if text]
+    if not last or not last.header.last or len(parts) > MAX_DIGEST_PARTS:
         return None
-    counts = [(number, text.count(b"\n")) for number, text in stretches]
+    counts = [(number, text.count(b"\n")) for number, text in parts]
     header = msgspec.structs.replace(last.header, number=DIGEST_NUMBER, digest=counts)
-    return Chunk(header, b"".join(text for _number, text in stretches))
+    return Chunk(header, b"".join(text for _number, text in parts))
 
 
 def _decisive_lines(text: bytes, in_trace: bool) -> tuple[bytes, bool]:
-    """Also return whether a trace may go on in the next text."""
+    """Returns the lines that a digest keeps, and whether a trace may go on in the next text."""
     kept, end, trace_end = [], 0, 0
-    signs = [(place, bool(_IS_TRACE_START.match(text, place))) for place, _end in _SIGNS.spans(text)]
-    for place, starts_trace in [(0, True), *signs] if in_trace and text else signs:
+    hits = [(place, bool(_IS_TRACE_START.match(text, place))) for place, _end in _PREFILTER.spans(text)]
+    for place, starts_trace in [(0, True), *hits] if in_trace and text else hits:
         start = text.rfind(b"\n", 0, place) + 1
         found = (_TRACE if starts_trace else _RECORD).match(text, start)
         assert found
@@ -91,10 +91,10 @@ def _decisive_lines(text: bytes, in_trace: bool) -> tuple[bytes, bool]:
     return b"".join(kept), trace_end == len(text) if text else in_trace
 
 
-def _end_of(stretches: list[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
-    """The last whole lines of stderr, from its end backwards."""
+def _end_of(parts: list[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
+    """Yields the last whole lines of stderr, from its end backwards."""
     room = _STDERR_BYTES
-    for number, text in reversed(stretches):
+    for number, text in reversed(parts):
         if len(text) > room:
             yield number, text[-room - 1 :].partition(b"\n")[2]
             return

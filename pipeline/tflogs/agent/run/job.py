@@ -18,23 +18,31 @@ from tflogs.agent.run.log_drop import ALL_DROPS
 from tflogs.agent.run.log_settings import logging_variables
 from tflogs.agent.run.shim import Shims
 from tflogs.agent.run.supervisor import exit_like, run_plainly
-from tflogs.agent.run.watched import Watched, tool_of
+from tflogs.agent.run.watched import WatchedCommand, tool_of
 
 if TYPE_CHECKING:
-    from tflogs.agent.run.worker import Plan
+    from tflogs.agent.run.worker import WorkerSettings
 
 # The job ends at most 10 s late.
 _SECONDS_FOR_THE_WORKER, _SECONDS_FOR_SENDING = 9.2, 8.5
 
 
-class Report(NamedTuple):
+class JobReport(NamedTuple):
+    """What the job is told at its end."""
+
     warning: str | None = None
     causes: Sequence[str] = ()
     notes: Sequence[str] = ()
+    links: Sequence[str] = ()  # to the pages of the crashed runs
 
 
-def run_job(command: Sequence[str], make_plan: "Callable[[], Plan]", tell: Callable[[Report], None]) -> NoReturn:
-    """`make_plan` is called in the worker, so that the job does not wait for what it loads."""
+def run_job(
+    command: Sequence[str], make_settings: "Callable[[], WorkerSettings]", tell: Callable[[JobReport], None]
+) -> NoReturn:
+    """Runs the command, passes the worker's report to `tell`, and exits as the command did.
+
+    `make_settings` is called in the worker, so that the job does not wait for what it loads.
+    """
     job, worker = None, None
     executable = shutil.which(command[0])
     if executable is None:
@@ -43,8 +51,8 @@ def run_job(command: Sequence[str], make_plan: "Callable[[], Plan]", tell: Calla
         job = make_job_folder()
         with listen(job) as listener:
             _start_janitor(job)
-            worker = _WorkerProcess(job, listener, make_plan)
-            watched = Watched(job, command, os.environ, by_shim=False)
+            worker = _WorkerProcess(job, listener, make_settings)
+            watched = WatchedCommand(job, command, os.environ, by_shim=False)
         if not tool_of(command[0]):
             shims = Shims(str(job), logging_variables(os.environ), logging_variables(watched.environment))
             watched.command = shims.install(command, watched.environment)
@@ -55,7 +63,7 @@ def run_job(command: Sequence[str], make_plan: "Callable[[], Plan]", tell: Calla
         if job:
             shutil.rmtree(job, ignore_errors=True)
         with suppress(OSError):
-            tell(Report(f"the job runs without tflogs: {error}"))
+            tell(JobReport(f"the job runs without tflogs: {error}"))
         run_plainly(command, os.environ)
     status = watched.wait().status
     try:
@@ -67,7 +75,7 @@ def run_job(command: Sequence[str], make_plan: "Callable[[], Plan]", tell: Calla
 
 
 def _start_janitor(job: Path) -> None:
-    """If this process and the worker are both killed and the job goes on, make the log drops discard what they get."""
+    """Starts a shell that points the log drops at /dev/null if this process and the worker are both killed."""
     both_are_gone, _held_until_exit = os.pipe()
     script = f'read -r nothing; for drop in {ALL_DROPS}; do ln -sf /dev/null "$drop"; done'
     with suppress(OSError):
@@ -84,20 +92,23 @@ def _start_janitor(job: Path) -> None:
 
 
 class _WorkerProcess:
-    def __init__(self, job: Path, listener: socket.socket, make_plan: "Callable[[], Plan]") -> None:
+    """The worker, as the job's process sees it: a forked child that answers over a pipe."""
+
+    def __init__(self, job: Path, listener: socket.socket, make_settings: "Callable[[], WorkerSettings]") -> None:
         job_is_over, self._job_runs = os.pipe()
         self._answers, answer = os.pipe()
         self._pid = os.fork()
         if not self._pid:
             try:
                 os.close(self._job_runs)
-                _work(job, listener, make_plan, job_is_over, answer)
+                _work(job, listener, make_settings, job_is_over, answer)
             finally:
                 os._exit(0)
         os.close(job_is_over)
         os.close(answer)
 
-    def report(self) -> Report:
+    def report(self) -> JobReport:
+        """Tells the worker that the job is over, and returns the last report that it gives in time."""
         os.close(self._job_runs)
         deadline, text = time.monotonic() + _SECONDS_FOR_THE_WORKER, b""
         while select.select([self._answers], [], [], max(deadline - time.monotonic(), 0))[0]:
@@ -107,9 +118,9 @@ class _WorkerProcess:
         self.kill()
         answers = text.split(b"\n")[:-1]
         return (
-            Report(*json.loads(answers[-1]))
+            JobReport(*json.loads(answers[-1]))
             if answers
-            else Report("part of the log may be lost: its shipping did not end")
+            else JobReport("part of the log may be lost: its shipping did not end")
         )
 
     def kill(self) -> None:
@@ -117,7 +128,10 @@ class _WorkerProcess:
         os.waitpid(self._pid, 0)
 
 
-def _work(job: Path, listener: socket.socket, make_plan: "Callable[[], Plan]", job_is_over: int, answer: int) -> None:
+def _work(
+    job: Path, listener: socket.socket, make_settings: "Callable[[], WorkerSettings]", job_is_over: int, answer: int
+) -> None:
+    """Ships the job's logs, in the worker's process. It writes a report to `answer` each time that it knows more."""
     # Out of the job's process group, and deaf to a cancellation: the end of a cancelled job is worth having.
     os.setsid()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGIO):
@@ -126,7 +140,7 @@ def _work(job: Path, listener: socket.socket, make_plan: "Callable[[], Plan]", j
     for descriptor in (0, 1, 2):
         os.dup2(nowhere, descriptor)
 
-    def say(report: Report) -> None:
+    def say(report: JobReport) -> None:
         with suppress(BrokenPipeError):
             os.write(answer, json.dumps(report).encode() + b"\n")
 
@@ -136,18 +150,19 @@ def _work(job: Path, listener: socket.socket, make_plan: "Callable[[], Plan]", j
     try:
         from concurrent.futures import ThreadPoolExecutor
 
-        from tflogs.agent.run.worker import Worker
+        from tflogs.agent.run.worker import JobWorker
 
-        worker = Worker(recorder, make_plan())
+        worker = JobWorker(recorder, make_settings())
         ended_at = worker.follow(job_is_over)
         shutil.rmtree(job, ignore_errors=True)
         causes = ThreadPoolExecutor(1).submit(worker.causes)
         warning = worker.deliver(ended_at + _SECONDS_FOR_SENDING)
-        say(Report(warning, notes=worker.notes()))
+        say(JobReport(warning, notes=worker.notes()))
         if not causes.exception():
-            say(Report(warning, causes.result(), worker.notes()))
+            sentences = [sentence for cause in causes.result() for sentence in cause.sentences]
+            say(JobReport(warning, sentences, worker.notes(), [cause.url for cause in causes.result() if cause.url]))
     except Exception as error:
         recorder.close()
-        say(Report(f"the log is not shipped: {error}"))
+        say(JobReport(f"the log is not shipped: {error}"))
         select.select([job_is_over], [], [])
         shutil.rmtree(job, ignore_errors=True)

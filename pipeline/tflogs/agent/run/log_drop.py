@@ -25,7 +25,7 @@ _SECONDS_FOR_TURNING_AWAY = 0.5
 
 
 class LogDrop:
-    """The process that makes one must handle or ignore SIGIO, which tells that the file is being opened."""
+    """One TF_LOG_PATH. Its process must handle or ignore SIGIO, which tells that the file is being opened."""
 
     def __init__(self, path: Path, descriptor: int, *, is_leased: bool) -> None:
         self.path, self._descriptor, self._is_leased = path, descriptor, is_leased
@@ -40,11 +40,11 @@ class LogDrop:
 
     @classmethod
     def take_over(cls, path: Path) -> "LogDrop":
-        """Go on with the drop of a process that was killed."""
+        """Goes on with the drop of a process that was killed."""
         return cls(path, os.open(path, os.O_RDWR), is_leased=False)
 
     def take(self) -> int | None:
-        """If the file has been opened, replace it and return its descriptor. The opener waits for `release`."""
+        """If the file has been opened, replaces it and returns its descriptor. The opener waits for `release`."""
         if not self._was_opened():
             return None
         taken = self._descriptor
@@ -57,7 +57,7 @@ class LogDrop:
         return taken
 
     def close(self) -> None:
-        """From now on, what is written to the path is discarded."""
+        """Points the path at /dev/null, so that what is written to it from now on is discarded."""
         with suppress(OSError):
             link = self.path.with_name("closed")
             link.symlink_to(os.devnull)
@@ -71,6 +71,7 @@ class LogDrop:
 
 
 def _put_empty_file(path: Path, *, lease: bool = True) -> tuple[int, bool]:
+    """Puts a new file at the path. Returns its descriptor, and whether it is leased."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent)
     is_leased = lease and _lease(descriptor)
     os.fchmod(descriptor, 0o666)
@@ -79,7 +80,7 @@ def _put_empty_file(path: Path, *, lease: bool = True) -> tuple[int, bool]:
 
 
 def _lease(descriptor: int) -> bool:
-    """The kernel grants it only while nobody else has the file open."""
+    """Asks for a write lease, which the kernel grants only while nobody else has the file open."""
     try:
         fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_WRLCK)
     except (OSError, AttributeError):  # only Linux has leases
@@ -88,6 +89,7 @@ def _lease(descriptor: int) -> bool:
 
 
 def release(descriptor: int) -> None:
+    """Gives up the lease, which lets the process that is opening the file go on."""
     with suppress(OSError, AttributeError):
         fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
 
@@ -101,7 +103,7 @@ def is_closed(descriptor: int) -> bool:
 
 
 def sole_opener(descriptor: int) -> int | None:
-    """The one process that waits to open a taken file. None if that is unknown, or if several remain.
+    """Returns the one process that waits to open a taken file. None if it is unknown, or if several remain.
 
     Processes that start at one moment can all reach the file before it is replaced. All but the first are sent a
     SIGURG, after which the system repeats their `open`, which then finds the next file. Go programs send themselves
@@ -118,6 +120,7 @@ def sole_opener(descriptor: int) -> int | None:
 
 
 def _openers(descriptor: int) -> list[int]:
+    """Lists the processes that wait for this process's lease on a file."""
     locks, inode = Path("/proc/locks").read_text(), os.fstat(descriptor).st_ino
     if not (lease := re.search(rf"^(\d+): LEASE +BREAKING +\w+ +{os.getpid()} \S+:{inode} ", locks, re.MULTILINE)):
         return []

@@ -7,29 +7,31 @@ _LEVEL_VARIABLES = ("TF_LOG", "TF_LOG_CORE", "TF_LOG_PROVIDER")
 _VARIABLES = (*_LEVEL_VARIABLES, "TF_LOG_PATH")
 
 
-class Levels(NamedTuple):
+class LogLevels(NamedTuple):
+    """The level variables that a command gets."""
+
     variables: dict[str, str]
     # The core logs more than is wanted, and `trace_filter` drops the rest.
     trace_filtered: bool = False
 
 
-def levels_for(environment: Mapping[str, str]) -> Levels:
-    """A level that the job picks holds, and its own log file gets nothing above DEBUG unless it asks."""
+def levels_for(environment: Mapping[str, str]) -> LogLevels:
+    """Chooses the levels. One that the job picks holds, and its own log file gets no TRACE unless it asks."""
     if level := environment.get("TF_LOG"):
-        return Levels({"TF_LOG": level})
+        return LogLevels({"TF_LOG": level})
     # TF_LOG overrides TF_LOG_CORE, and must not take from a job the detail that it asked for there.
     if (core := environment.get("TF_LOG_CORE", "").upper()) in ("TRACE", "JSON"):
-        return Levels({"TF_LOG": core})
+        return LogLevels({"TF_LOG": core})
     providers = environment.get("TF_LOG_PROVIDER") or "DEBUG"
     if environment.get("TF_LOG_PATH") or providers.upper() not in ("DEBUG", "INFO", "WARN", "ERROR", "OFF"):
-        return Levels({"TF_LOG": "DEBUG"})
+        return LogLevels({"TF_LOG": "DEBUG"})
     # Only at TRACE does the core tell when a resource is done. Not TF_LOG_CORE: providers look at TF_LOG to decide
     # whether to log their HTTP calls.
-    return Levels({"TF_LOG": "TRACE", "TF_LOG_PROVIDER": providers}, trace_filtered=True)
+    return LogLevels({"TF_LOG": "TRACE", "TF_LOG_PROVIDER": providers}, trace_filtered=True)
 
 
-def for_a_script(levels: Levels) -> Levels:
-    """Spell the levels like `Debug`. Terraform ignores the case, and a shim can tell them from the script's own."""
+def for_a_script(levels: LogLevels) -> LogLevels:
+    """Spells the levels like `Debug`. Terraform ignores the case, and a shim can tell them from the script's own."""
     return levels._replace(variables={name: level.title() for name, level in levels.variables.items()})
 
 
@@ -37,22 +39,25 @@ def logging_variables(environment: Mapping[str, str]) -> dict[str, str]:
     return {name: environment[name] for name in _VARIABLES if name in environment}
 
 
-class Call(NamedTuple):
+class ScriptCall(NamedTuple):
     """One call of Terraform in a script."""
 
     environment: dict[str, str]  # as it would be without tflogs
     logs_to_stderr: bool  # the script has asked for this call's log, and has named no file
 
 
-def call_in_script(environment: Mapping[str, str], around: Mapping[str, str], given: Mapping[str, str]) -> Call:
-    """`around` has the logging variables that `tflogs run` found, and `given` those that it gave to the script."""
+def call_in_script(environment: Mapping[str, str], around: Mapping[str, str], given: Mapping[str, str]) -> ScriptCall:
+    """Works out what a script has asked of one call, apart from what it inherited from `tflogs run`.
+
+    `around` has the logging variables that `tflogs run` found, and `given` those that it gave to the script.
+    """
     inherited = {name for name in _VARIABLES if environment.get(name) == given.get(name)}
     plain = {name: value for name, value in environment.items() if name not in inherited}
     plain |= {name: value for name, value in around.items() if name in inherited}
     if plain.get("TF_LOG_PATH"):
-        return Call(plain, logs_to_stderr=False)
+        return ScriptCall(plain, logs_to_stderr=False)
     own = {name: plain[name] for name in _LEVEL_VARIABLES if name in plain and name not in inherited}
     if any(level.upper() not in ("", "OFF") for level in own.values()):
-        return Call(plain, logs_to_stderr=True)
+        return ScriptCall(plain, logs_to_stderr=True)
     # The script wants no log on its console, and gets none. That is no reason not to record one.
-    return Call({name: value for name, value in plain.items() if name not in own}, logs_to_stderr=False)
+    return ScriptCall({name: value for name, value in plain.items() if name not in own}, logs_to_stderr=False)

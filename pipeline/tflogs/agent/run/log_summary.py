@@ -7,7 +7,7 @@ from tflogs.enrich.addresses import provider_of
 from tflogs.redact.line_pattern import LinePattern
 
 VERSION_LINE = re.compile(rb'(?:\[INFO\] +|"@message":")(Terraform|OpenTofu) version: v?(\d+\.\d+[\w.+-]*)')
-_SIGNS = LinePattern(
+_PREFILTER = LinePattern(
     r"(?:Terraform|OpenTofu) version: |plugin started|plugin process exited|client automatic mTLS|provider logger"
     r"|CLI command args: |backend/local: starting "
 )
@@ -25,7 +25,9 @@ INTERLEAVED = "several Terraform processes wrote to one log file at once"
 LOG_LEVEL = "its log level hides the providers; unset TF_LOG and TF_LOG_PROVIDER, or set them to DEBUG"
 
 
-class Release(NamedTuple):
+class UsedRelease(NamedTuple):
+    """A release of Terraform, OpenTofu or a provider that a log shows."""
+
     component: str  # `core` or `provider`
     name: str
     version: str
@@ -33,21 +35,23 @@ class Release(NamedTuple):
 
 
 class LogSummary:
+    """Notes the releases and the plugins in one log, whose whole lines it is fed in order."""
+
     def __init__(self) -> None:
-        self.releases: set[Release] = set()
+        self.releases: set[UsedRelease] = set()
         self._has_version = self._launched = self._shows_plugins = self._is_interleaved = False
         self._seen_in_this_run: set[bytes] = set()
         self._running: set[bytes] = set()  # the pids of plugins
         self._running_in_earlier_runs: set[bytes] = set()
 
     def feed(self, lines: bytes) -> None:
-        for start, end in _SIGNS.spans(lines):
+        for start, end in _PREFILTER.spans(lines):
             line = lines[lines.rfind(b"\n", 0, start) + 1 : lines.find(b"\n", end)]
             if version := VERSION_LINE.search(line):
                 self._has_version = True
                 self._seen_in_this_run.clear()
                 self._running_in_earlier_runs |= self._running
-                self.releases.add(Release("core", version[1].decode().lower(), version[2].decode()))
+                self.releases.add(UsedRelease("core", version[1].decode().lower(), version[2].decode()))
             elif (plugin := _PLUGIN.search(line)) and (pid := _PID.search(line)):
                 self._note_plugin(line, pid[1], started=plugin[1] == b"started")
             elif once := _ONCE_IN_A_RUN.search(line):
@@ -77,4 +81,4 @@ class LogSummary:
         provider = provider_of(path[1].decode(errors="replace")) if path else None
         if provider and provider.version:
             namespace = provider.source and provider.source.split("/")[1]
-            self.releases.add(Release("provider", provider.name, provider.version, namespace))
+            self.releases.add(UsedRelease("provider", provider.name, provider.version, namespace))

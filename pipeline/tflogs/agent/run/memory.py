@@ -34,7 +34,7 @@ class ProcessTree:
             self.children[parent].append(pid)
 
     def descendants(self, root: int) -> Iterator[int]:
-        """The root first, then level by level."""
+        """Yields the root, and then its descendants level by level."""
         found = [root]
         for pid in found:
             yield pid
@@ -82,7 +82,7 @@ class Cgroup:
 
     @classmethod
     def find(cls, process: Path) -> "Cgroup | None":
-        """The cgroup of the process that has this folder in /proc."""
+        """Finds the cgroup of the process that has this folder in /proc."""
         memberships, mounts = _text(process / "cgroup"), _text(process / "mountinfo")
         # A system that mounts both versions has the memory controller in version 1.
         for version, member, filesystem in (
@@ -98,7 +98,7 @@ class Cgroup:
         return None
 
     def limit(self) -> int | None:
-        """The lowest limit of this cgroup and those above it."""
+        """Returns the lowest limit of this cgroup and those above it."""
         if self._version == 1:
             limits = [_number(self._folder / "memory.stat", "hierarchical_memory_limit ")]
         else:
@@ -107,7 +107,7 @@ class Cgroup:
         return min((limit for limit in limits if limit and limit < _NO_LIMIT_FROM), default=None)
 
     def oom_kills(self) -> int | None:
-        """How many of its processes the kernel has killed for memory, whether the cgroup or the machine ran out."""
+        """Counts its processes that the kernel has killed for memory, whether the cgroup or the machine ran out."""
         return _number(self._folder / ("memory.oom_control" if self._version == 1 else "memory.events"), "oom_kill ")
 
 
@@ -142,7 +142,7 @@ def _peak_of(pid: int) -> int | None:
 
 
 def _is_terraform(pid: int) -> bool:
-    """By its executable, which for a script of that name is the interpreter. setup-terraform adds `-bin`."""
+    """Whether a process's executable is Terraform, and not a script of that name. setup-terraform adds `-bin`."""
     try:
         return bool(tool_of((_PROC / str(pid) / "exe").readlink().name.removesuffix("-bin")))
     except OSError:

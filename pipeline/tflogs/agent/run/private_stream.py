@@ -4,7 +4,7 @@ import ctypes
 import os
 from dataclasses import dataclass
 
-from tflogs.agent.reader import READ_BYTES, Position
+from tflogs.agent.reader import READ_BYTES, FilePosition
 from tflogs.agent.run.log_drop import is_closed
 from tflogs.agent.run.trace_filter import TraceFilter
 from tflogs.redact.policy import Policy
@@ -22,10 +22,13 @@ class _File:
 
 
 class PrivateStream:
-    """A stream has several files if its process opened TF_LOG_PATH several times. It closes them."""
+    """A log or a stderr, read as redacted lines. It owns the descriptors that it is given.
+
+    A stream has several files if its process opened TF_LOG_PATH several times.
+    """
 
     def __init__(self, policy: Policy, *, trace_filtered: bool = False, frees_disk: bool = True) -> None:
-        self.position, self.redactor = Position(), Redactor(policy)
+        self.position, self.redactor = FilePosition(), Redactor(policy)
         self._filter = TraceFilter() if trace_filtered else None
         self._frees_disk = frees_disk
         self._files: list[_File] = []
@@ -45,11 +48,11 @@ class PrivateStream:
         return not all(is_closed(file.descriptor) for file in self._files)
 
     def end(self) -> None:
-        """Wait no longer for the end of a last line."""
+        """Makes `read` stop waiting for the end of a last line."""
         self._is_ending = True
 
     def read(self) -> bytes | None:
-        """The next whole, redacted lines; None if there are no more bytes."""
+        """Returns the next whole, redacted lines; None if there are no more bytes."""
         for file in list(self._files):
             is_complete = file.is_from_drop and is_closed(file.descriptor)
             data = os.pread(file.descriptor, READ_BYTES, file.offset)
@@ -71,7 +74,7 @@ class PrivateStream:
             os.close(self._files.pop().descriptor)
 
     def _advance(self, file: _File, size: int) -> None:
-        """Give the disk blocks back while the writer carries on. Only Linux can."""
+        """Moves on in a file, and on Linux gives the disk blocks that were read back while the writer carries on."""
         file.offset += size
         if not self._frees_disk or file.offset - file.freed < READ_BYTES:
             return

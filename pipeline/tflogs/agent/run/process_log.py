@@ -14,7 +14,7 @@ from typing import Any
 
 import msgspec
 
-from tflogs.agent.reader import READ_BYTES, Position, Reader, RewrittenError
+from tflogs.agent.reader import READ_BYTES, FilePosition, LogFileReader, RewrittenError
 from tflogs.agent.run.channel import Note
 from tflogs.agent.run.known_values import known_values
 from tflogs.agent.run.log_summary import LogSummary
@@ -27,12 +27,15 @@ from tflogs.wire.protocol import MAX_MEASURED_PLUGINS, Chunk, Header, Process
 
 _SECONDS_BETWEEN_CHUNKS = 2
 # An apply can be silent for an hour, and the server takes silence for a runner that has vanished.
-_SECONDS_BETWEEN_SIGNS_OF_LIFE = 60
+_HEARTBEAT_SECONDS = 60
 _EXCERPT_BYTES = 4 << 20
 
 
 class ProcessLog:
-    """`start` is the note that `Watched` sends. `stderr` is the descriptor of the process's stderr, if there is one."""
+    """The log of one process.
+
+    `start` is the note that `WatchedCommand` sends. `stderr` is the descriptor of the copy of its stderr, if any.
+    """
 
     def __init__(
         self, start: Note, stderr: int | None, memory: MemoryMeter | None, policy: Policy, labels: Mapping[str, str]
@@ -44,7 +47,7 @@ class ProcessLog:
         self._stderr = PrivateStream(policy)
         if stderr is not None:
             (self.private_log if start["logs_to_stderr"] else self._stderr).add(stderr, is_from_drop=False)
-        self._jobs_log: Reader | None = None
+        self._jobs_log: LogFileReader | None = None
         # A script is no run itself. Its log counts if it has called Terraform in a way that passes the shims by.
         self.is_script: bool = start["is_script"]
         self._is_run = not self.is_script
@@ -55,7 +58,7 @@ class ProcessLog:
         self.describe(start, memory)
 
     def describe(self, process: Note, memory: MemoryMeter | None) -> None:
-        """Say which process writes the log. For a script, that shows only when a Terraform opens its log."""
+        """Sets the process that writes the log. For a script, that shows only when a Terraform opens its log."""
         values = sorted({*self.policy.known_values, *known_values(process["secrets"])}, key=len, reverse=True)
         self.policy = policy = msgspec.structs.replace(self.policy, known_values=tuple(values))
         self.private_log.redactor, self._stderr.redactor = Redactor(policy), Redactor(policy)
@@ -76,7 +79,7 @@ class ProcessLog:
         return self.summary.uncounted_reason(self._process.command, self._level)
 
     def chunks(self, *, now: bool = False, others_ran: bool = False) -> Iterator[Chunk]:
-        """What has been written since the last call. Small amounts wait, unless `now`, which is for the last call."""
+        """Yields what has been written since the last call. Small amounts wait, unless `now` marks the last call."""
         if now:
             self.private_log.end()
             self._stderr.end()
@@ -92,18 +95,21 @@ class ProcessLog:
             self._held_stderr = b"" if is_muted else (self._held_stderr + (stderr or b""))[-4 * READ_BYTES :]
             if self._is_run and (log or self._held_stderr):
                 yield self._chunk(log or b"")
-        if self._is_run and time.monotonic() - self._sent_at > _SECONDS_BETWEEN_SIGNS_OF_LIFE:
+        if self._is_run and time.monotonic() - self._sent_at > _HEARTBEAT_SECONDS:
             yield self._chunk(b"")
 
     def take_back(self, chunk: Chunk) -> None:
-        """Forget the latest chunk, which was not sent."""
+        """Forgets the latest chunk, which was not sent."""
         self.header, self.summary = chunk.header, LogSummary()
         self._is_run = chunk.header.number > 0
 
     def last_chunk(
-        self, end: Note | None, others_ran: bool, offset: int | None, positions: dict[str, Position]
+        self, end: Note | None, others_ran: bool, offset: int | None, positions: dict[str, FilePosition]
     ) -> Chunk | None:
-        """`offset` is where the log has been appended to the job's own file, and `positions` how far that is read."""
+        """Returns the chunk that ends the log, or None for a script that has shown no run of its own.
+
+        `offset` is where the log has been appended to the job's own file, and `positions` how far that is read.
+        """
         is_muted = self.is_script and others_ran
         tail = b"" if is_muted and self.in_place else self._log.redactor.finish()
         if not is_muted:
@@ -117,7 +123,7 @@ class ProcessLog:
         return Chunk(header, stderr=chunk.stderr, tail=tail)
 
     def excerpt(self, last: Chunk) -> Chunk:
-        """The end of the log and of stderr, from which the cause of a crash can be told."""
+        """Returns the end of the log and of stderr, from which the cause of a crash can be told."""
         log, stderr = b"".join(one.log for one in self._excerpt), b"".join(one.stderr for one in self._excerpt)
         return Chunk(last.header, log, stderr, last.tail)
 
@@ -128,7 +134,7 @@ class ProcessLog:
             os.close(self._jobs_log.descriptor)
 
     @property
-    def _log(self) -> Reader | PrivateStream:
+    def _log(self) -> LogFileReader | PrivateStream:
         return self._jobs_log or self.private_log
 
     def _set_ending(self, status: int, interrupted: bool) -> None:
@@ -137,13 +143,13 @@ class ProcessLog:
             self._process, exit_code=None if name else status, signal=name, interrupted=interrupted and status != 0
         )
 
-    def _place_in_jobs_log(self, offset: int | None, positions: dict[str, Position]) -> dict[str, Any]:
-        """Describe the job's own file up to this log's end, so that a later `ingest` of it knows these lines."""
+    def _place_in_jobs_log(self, offset: int | None, positions: dict[str, FilePosition]) -> dict[str, Any]:
+        """Describes the job's own file up to this log's end, so that a later `ingest` of it knows these lines."""
         jobs_log = self._start["jobs_log"]
         if offset is None or not Path(jobs_log).is_file():
             return {}
         if jobs_log not in positions or positions[jobs_log].marker.size > offset:
-            positions[jobs_log] = Position()
+            positions[jobs_log] = FilePosition()
         position = positions[jobs_log]
         with suppress(OSError), Path(jobs_log).open("rb") as file:
             position.skip(file.fileno(), offset)
@@ -162,7 +168,7 @@ class ProcessLog:
             return self.private_log.read()
         if self._jobs_log is None:
             try:
-                self._jobs_log = Reader(os.open(self._start["jobs_log"], os.O_RDONLY), self.policy)
+                self._jobs_log = LogFileReader(os.open(self._start["jobs_log"], os.O_RDONLY), self.policy)
             except FileNotFoundError:
                 return None
             self._jobs_log.position.skip(self._jobs_log.descriptor, self._start["offset"])

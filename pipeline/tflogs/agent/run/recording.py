@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tflogs.agent.run.channel import Note, Receiver
+from tflogs.agent.run.channel import Note, NoteReceiver
 from tflogs.agent.run.log_drop import LogDrop
 from tflogs.agent.run.memory import MemoryMeter, ProcessTree
 from tflogs.agent.run.watched import LogFile
@@ -19,7 +19,7 @@ _POLL_SECONDS = 0.1
 _MAX_OPEN_FILES = 1 << 16
 
 
-class Opened(NamedTuple):
+class OpenedLog(NamedTuple):
     """A file of the log drop, and what is known of the process that opened it."""
 
     file: LogFile
@@ -31,12 +31,12 @@ class Recording:
     """One watched process."""
 
     def __init__(self, connection: socket.socket) -> None:
-        self._receiver = Receiver(connection)
+        self._receiver = NoteReceiver(connection)
         self.start: Note = {}
         self.end: Note | None = None
         self.stderr: int | None = None
         self.memory: MemoryMeter | None = None
-        self.opened: deque[Opened] = deque()  # the worker takes them from here
+        self.opened: deque[OpenedLog] = deque()  # the worker takes them from here
         self._meters: dict[int, MemoryMeter] = {}  # by pid
         self._files_taken = 0
         self._drop: LogDrop | None = None
@@ -56,7 +56,7 @@ class Recording:
                 self.stderr, self.start = file, note
             elif note["kind"] == "log" and file is not None:
                 memory = self._measure(note["opener"]["pid"]) if note["opener"] else None
-                self._add(Opened(LogFile(note["number"], file, note["overlaps"]), note["opener"], memory))
+                self._add(OpenedLog(LogFile(note["number"], file, note["overlaps"]), note["opener"], memory))
             else:
                 self._count_kills()
                 self.end = note
@@ -64,7 +64,7 @@ class Recording:
             with suppress(OSError):
                 self._drop = self._drop or LogDrop.take_over(Path(self.start["drop"]))
                 if (file := self._drop.take()) is not None:
-                    self._add(Opened(LogFile(self._files_taken, file, overlaps=True)))
+                    self._add(OpenedLog(LogFile(self._files_taken, file, overlaps=True)))
 
     def sample(self, tree: ProcessTree) -> None:
         self._count_kills()
@@ -77,7 +77,7 @@ class Recording:
         if self._drop:
             self._drop.close()
 
-    def _add(self, opened: Opened) -> None:
+    def _add(self, opened: OpenedLog) -> None:
         self._files_taken = max(self._files_taken, opened.file.number + 1)
         self.opened.append(opened)
 
@@ -103,7 +103,7 @@ class Recorder:
         threading.Thread(target=self._listen, daemon=True).start()
 
     def recordings(self) -> list[Recording]:
-        """Those that have started and are not forgotten, with all that they have told up to now."""
+        """Lists those that have started and are not forgotten, with all that they have told up to now."""
         with self._lock:
             self._poll()
             return [recording for recording in self._recordings if recording.start]
@@ -114,7 +114,7 @@ class Recorder:
             recording.close()
 
     def close(self) -> None:
-        """Let the watched processes know that nothing reads their files."""
+        """Lets the watched processes know that nothing reads their files."""
         with self._lock:
             self._is_closed = True
             self._listener.close()

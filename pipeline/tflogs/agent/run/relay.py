@@ -31,7 +31,7 @@ def streams_are_merged() -> bool:
 
 
 class Relay:
-    """A process of its own, so that the command's output outlives a kill of this one. Make it before any thread."""
+    """Relays in a process of its own, so that the output outlives a kill of this one. Make it before any thread."""
 
     def __init__(self, stderr_copy: int, *, keep_order: bool) -> None:
         self._copy = stderr_copy
@@ -49,18 +49,19 @@ class Relay:
         self._standby = threading.Thread(target=self._stand_by, daemon=True)
 
     def hand_over(self) -> None:
-        """Call this once the command has been started with `stdout` and `stderr`, or could not be."""
+        """Closes this process's ends of the pipes. Call it once the command has been started, or could not be."""
         for descriptor in filter(None, (self.stdout, self.stderr)):
             os.close(descriptor)
         self._standby.start()
 
     def wait(self) -> None:
+        """Waits briefly for the last output to be passed on."""
         self._standby.join(_SECONDS_FOR_THE_REST)
         if self._standby.is_alive() and not select.select([], [_STDERR], [], 0)[1]:
             self._standby.join(_SECONDS_FOR_A_SLOW_READER)
 
     def _stand_by(self) -> None:
-        """If the relay's process is killed, go on in its place: a broken pipe would kill the command."""
+        """Takes over if the relay's process is killed: a broken pipe would kill the command."""
         if os.WIFSIGNALED(os.waitpid(self._pid, 0)[1]):
             self._relay()
         for readable in self._targets:
@@ -99,7 +100,7 @@ class Relay:
 
 
 def _pipes_for_one_write() -> dict[int, tuple[int, int]] | None:
-    """None where the system has no such pipes. Linux has."""
+    """Makes a pipe for each stream that holds a single write. None where the system has none; Linux has."""
     try:
         pipes = {target: os.pipe2(os.O_DIRECT | os.O_CLOEXEC) for target in (_STDOUT, _STDERR)}
         for readable, _writable in pipes.values():
@@ -122,7 +123,7 @@ def _write_all(descriptor: int, data: bytes) -> None:
 
 
 def _detach(keep: set[int]) -> None:
-    """Leave the job's process group, and hold nothing open that another process may wait for."""
+    """Leaves the job's process group, and closes all that another process may wait for."""
     os.setsid()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)

@@ -13,11 +13,11 @@ from typing import NamedTuple, NoReturn
 from tflogs.agent.run.channel import private_folder
 from tflogs.agent.run.log_settings import call_in_script
 from tflogs.agent.run.supervisor import exit_like, run_plainly
-from tflogs.agent.run.watched import TOOLS, Watched, tool_of
+from tflogs.agent.run.watched import TOOLS, WatchedCommand, tool_of
 
 # How a self-contained build, which has no Python to call, is told to run a shim's script.
 FROZEN_FLAG = "--as-shim"
-_LONGEST_SHEBANG = 127
+_MAX_SHEBANG_BYTES = 127
 _TERRAGRUNT = "terragrunt"
 # How Terragrunt is told where Terraform is.
 _TERRAGRUNT_VARIABLES = ("TG_TF_PATH", "TERRAGRUNT_TFPATH")
@@ -37,11 +37,11 @@ class Shims(NamedTuple):
 
     @property
     def terragrunt_folder(self) -> Path:
-        """Apart from the others, which stay on the PATH when this one steps aside."""
+        """The folder of Terragrunt's shim. It leaves the PATH when Terragrunt starts, while the other shims stay."""
         return private_folder(Path(self.job)) / "bin-terragrunt"
 
     def install(self, command: Sequence[str], environment: dict[str, str]) -> list[str]:
-        """Change the environment, and return the command, so that the command finds the shims."""
+        """Writes the shims, changes the environment so that they are found, and returns the command to run."""
         path = environment.get("PATH", os.defpath)
         for folder, programs in ((self.folder, TOOLS), (self.terragrunt_folder, [_TERRAGRUNT])):
             folder.mkdir()
@@ -52,7 +52,7 @@ class Shims(NamedTuple):
         return self.for_terragrunt(command, environment) if Path(command[0]).name == _TERRAGRUNT else list(command)
 
     def for_terragrunt(self, command: Sequence[str], environment: dict[str, str]) -> list[str]:
-        """Replace each absolute path of Terraform that Terragrunt is given with that of a shim for it."""
+        """Replaces each absolute path of Terraform that Terragrunt is given with that of a shim for it."""
         for name in environment.keys() & _TERRAGRUNT_VARIABLES:
             environment[name] = self._shim_for(environment[name])
         words = list(command)
@@ -80,15 +80,19 @@ class Shims(NamedTuple):
 
 
 def _header() -> str:
-    """No shell if the interpreter's path fits a `#!` line: dash drops variables with names like TF_VAR_my-name."""
+    """Returns a shim's first lines.
+
+    They use no shell if the interpreter's path fits a `#!` line: dash drops variables with names like TF_VAR_my-name.
+    """
     flag = FROZEN_FLAG if getattr(sys, "frozen", False) else "-IS"  # without `site`, it starts in a third of the time
     direct = f"#!{sys.executable} {flag}"
-    if len(direct.split()) == 2 and len(direct.encode()) <= _LONGEST_SHEBANG:
+    if len(direct.split()) == 2 and len(direct.encode()) <= _MAX_SHEBANG_BYTES:
         return direct
     return f"#!/bin/sh\n'''exec' {shlex.quote(sys.executable)} {flag} \"$0\" \"$@\"\n'''"
 
 
 def main(shims: Shims, command: list[str]) -> NoReturn:
+    """Runs one call that came through a shim, and exits as it did."""
     if command[0] == _TERRAGRUNT:
         environment = _without(shims.terragrunt_folder)
         with suppress(OSError):
@@ -97,7 +101,9 @@ def main(shims: Shims, command: list[str]) -> NoReturn:
     environment = _without(shims.folder, shims.terragrunt_folder)
     call = call_in_script(environment, shims.around, shims.given)
     try:
-        watched = Watched(Path(shims.job), command, call.environment, by_shim=True, logs_to_stderr=call.logs_to_stderr)
+        watched = WatchedCommand(
+            Path(shims.job), command, call.environment, by_shim=True, logs_to_stderr=call.logs_to_stderr
+        )
         watched.start(shutil.which(command[0], path=environment["PATH"]) or command[0])
     except OSError:
         run_plainly(command, call.environment if call.logs_to_stderr else environment)
@@ -105,5 +111,5 @@ def main(shims: Shims, command: list[str]) -> NoReturn:
 
 
 def _without(*folders: Path) -> dict[str, str]:
-    """The environment with those folders off its PATH. The real program may be a wrapper that looks itself up again."""
+    """Returns the environment with those folders off its PATH, since a wrapper may look its own name up again."""
     return {**os.environ, "PATH": os.pathsep.join(one for one in os.get_exec_path() if Path(one) not in folders)}

@@ -25,12 +25,14 @@ _SECONDS_FOR_THE_WITNESS = 0.2
 _SECONDS_BETWEEN_CHECKS = 0.1
 
 
-class Ending(NamedTuple):
+class CommandEnding(NamedTuple):
     status: int  # negative for a signal
     interrupted: bool
 
 
 class Supervisor:
+    """Starts one command, passes signals on to it, and waits for it."""
+
     def __init__(self) -> None:
         self._events: queue.SimpleQueue[int] = queue.SimpleQueue()
         signal.signal(signal.SIGIO, lambda number, _frame: self._events.put(number))
@@ -38,7 +40,7 @@ class Supervisor:
     def start(
         self, command: Sequence[str], executable: str, environment: Mapping[str, str], relay: Relay | None
     ) -> int:
-        """Return the command's pid. After an OSError, it has not been started."""
+        """Starts the command, and returns its pid. After an OSError, it has not been started."""
         ignored = [number for number in _PASSED_ON if signal.getsignal(number) is signal.SIG_IGN]
 
         def ignore_as_before() -> None:
@@ -63,8 +65,8 @@ class Supervisor:
                 relay.hand_over()
         return self._child.pid
 
-    def wait(self, check: Callable[[], None]) -> Ending:
-        """`check` is called ten times a second, and at once after a SIGIO."""
+    def wait(self, check: Callable[[], None]) -> CommandEnding:
+        """Waits for the command to end. `check` is called ten times a second, and at once after a SIGIO."""
         witness, interrupted = _start_witness(), False
         threading.Thread(target=self._wait_for_child, daemon=True).start()
         while (number := self._next_event(check)) != signal.SIGCHLD:
@@ -79,7 +81,7 @@ class Supervisor:
             witness.communicate()
         if self._relay:
             self._relay.wait()
-        return Ending(self._child.returncode, interrupted)
+        return CommandEnding(self._child.returncode, interrupted)
 
     def _wait_for_child(self) -> None:
         self._child.wait()
@@ -94,14 +96,14 @@ class Supervisor:
                 check()
 
     def _drop_repeats(self, number: int) -> None:
-        """`timeout` signals its child and then the group, which is one request."""
+        """Drops queued copies of a signal. `timeout` signals its child and then the group, which is one request."""
         for other in [self._events.get() for _event in range(self._events.qsize())]:
             if other != number:
                 self._events.put(other)
 
 
 def _start_witness() -> subprocess.Popen[bytes] | None:
-    """It dies of any signal, and ends with this process. No `pkill tflogs` finds it."""
+    """Starts a process that dies of any signal, and ends with this one. No `pkill tflogs` finds it."""
     try:
         witness = subprocess.Popen(
             ["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd="/"
@@ -123,7 +125,7 @@ def _was_signalled(witness: subprocess.Popen[bytes] | None) -> bool:
 
 
 def exit_like(status: int) -> NoReturn:
-    """End this process as the command ended, by the same signal if it was one."""
+    """Ends this process as the command ended, by the same signal if it was one."""
     if status < 0:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         with suppress(OSError):  # SIGKILL has no handler to take off
@@ -133,7 +135,7 @@ def exit_like(status: int) -> NoReturn:
 
 
 def run_plainly(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
-    """Become the command. If it cannot be run, end as a shell would."""
+    """Replaces this process with the command. If that cannot be run, exits as a shell would."""
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and that would be inherited
         signal.signal(number, signal.SIG_DFL)
     try:

@@ -33,7 +33,7 @@ _HEADER = re.compile(
 
 
 class TraceFilter:
-    """Takes one log's lines in order. A line without a header belongs to the record above it."""
+    """Filters one log, whose lines it is fed in order. A line without a header belongs to the record above it."""
 
     def __init__(self) -> None:
         self._is_dropping = False

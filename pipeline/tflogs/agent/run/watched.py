@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tflogs.agent.run import log_settings
-from tflogs.agent.run.channel import Note, Sender, private_folder
+from tflogs.agent.run.channel import Note, NoteSender, private_folder
 from tflogs.agent.run.ci import job_identity, stack
 from tflogs.agent.run.environment import secret_inputs
 from tflogs.agent.run.log_drop import LogDrop, is_closed, release, sole_opener
 from tflogs.agent.run.relay import Relay, streams_are_merged
-from tflogs.agent.run.supervisor import Ending, Supervisor
+from tflogs.agent.run.supervisor import CommandEnding, Supervisor
 
 TOOLS = {"terraform": "terraform", "tofu": "opentofu"}
 _COPY_BYTES = 1 << 20
@@ -33,7 +33,7 @@ class LogFile(NamedTuple):
     overlaps: bool  # an earlier one was still being written when this one was opened
 
 
-class Watched:
+class WatchedCommand:
     """A command that is ready to run. The constructor raises OSError if it cannot be watched."""
 
     def __init__(
@@ -45,7 +45,7 @@ class Watched:
         by_shim: bool,
         logs_to_stderr: bool = False,
     ) -> None:
-        self._job, self.command, self._worker = job, list(command), Sender(job)
+        self._job, self.command, self._worker = job, list(command), NoteSender(job)
         self._is_script = not tool_of(command[0])
         self._supervisor = Supervisor()
         own = environment.get("TF_LOG_PATH", "")
@@ -57,7 +57,7 @@ class Watched:
         self._files: list[LogFile] = []
         self._files_taken = 0
         self._stderr: int | None = None
-        levels = log_settings.Levels({}) if logs_to_stderr else log_settings.levels_for(environment)
+        levels = log_settings.LogLevels({}) if logs_to_stderr else log_settings.levels_for(environment)
         levels = log_settings.for_a_script(levels) if self._is_script else levels
         self.environment = {**environment, **levels.variables}
         if self._drop:
@@ -78,8 +78,8 @@ class Watched:
         pid = self._supervisor.start(self.command, executable, self.environment, relay)
         self._worker.send("start", {**self._start_note, "pid": pid}, self._stderr)
 
-    def wait(self) -> Ending:
-        ending, offsets = self._supervisor.wait(self._attend), {}
+    def wait(self) -> CommandEnding:
+        ending, offsets = self._supervisor.wait(self._poll), {}
         with suppress(OSError):
             self._take_log_file()
             offsets = append_to(self._appends_to, self._files) if self._appends_to else {}
@@ -89,7 +89,7 @@ class Watched:
         return ending
 
     def _make_relay(self, executable: str) -> Relay | None:
-        """None for a script whose streams go to one place: any relay could change what its programs print."""
+        """Makes the relay for stderr. A script whose streams go to one place gets none: it could reorder them."""
         is_merged = streams_are_merged()
         if is_merged and self._is_script:
             return None
@@ -98,14 +98,16 @@ class Watched:
         # Terraform wraps its text to the width of a terminal, which stdout must therefore stay.
         return Relay(self._stderr, keep_order=is_merged and not os.isatty(1) and not _is_node_script(executable))
 
-    def _attend(self) -> None:
+    def _poll(self) -> None:
+        """Does the periodic work while the command runs."""
         self._take_log_file()
-        if not self._worker.is_heard():  # nothing reads these files, and they must not fill the disk
+        if not self._worker.is_connected():  # nothing reads these files, and they must not fill the disk
             unread = [] if self._appends_to else [file.descriptor for file in self._files]
             for descriptor in filter(None, (self._stderr, *unread)):
                 os.ftruncate(descriptor, 0)
 
     def _take_log_file(self) -> None:
+        """If a process has opened the log drop, hands its file to the worker."""
         if not self._drop or (descriptor := self._drop.take()) is None:
             return
         closed = [file for file in self._files if is_closed(file.descriptor)]
@@ -132,6 +134,7 @@ class Watched:
 
 
 def describe(command: Sequence[str], environment: Mapping[str, str]) -> Note:
+    """Returns what the worker needs to know of a command: its tool, its labels and where its secrets are."""
     tool = tool_of(command[0])
     return {
         "tool": tool,
@@ -147,7 +150,7 @@ def describe(command: Sequence[str], environment: Mapping[str, str]) -> Note:
 
 
 def _describe_opener(descriptor: int) -> Note | None:
-    """Describe a Terraform that no shim has started, while it waits for its log file."""
+    """Describes a Terraform that no shim has started, while it waits for its log file."""
     if not (pid := sole_opener(descriptor)):
         return None
     process = Path("/proc", str(pid))
@@ -162,7 +165,7 @@ def _describe_opener(descriptor: int) -> Note | None:
 
 
 def append_to(jobs_log: str, files: Sequence[LogFile]) -> dict[str, int]:
-    """Give the job the log that it asked for, in one piece. Return where each file begins there, by its number."""
+    """Gives the job the log that it asked for, in one piece. Returns where each file begins there, by its number."""
     offsets = {}
     with Path(jobs_log).open("ab", buffering=0) as target:
         fcntl.flock(target, fcntl.LOCK_EX)
@@ -174,7 +177,7 @@ def append_to(jobs_log: str, files: Sequence[LogFile]) -> dict[str, int]:
 
 
 def _is_node_script(executable: str) -> bool:
-    """Node, in which setup-terraform wraps Terraform, does not wait for a full pipe, and may lose output at exit."""
+    """Whether Node runs this program, as it does setup-terraform's wrapper. Node may lose output on a full pipe."""
     with suppress(OSError), Path(executable).open("rb") as file:
         first_line = file.readline(256)
         return first_line.startswith(b"#!") and b"node" in first_line
@@ -182,5 +185,5 @@ def _is_node_script(executable: str) -> bool:
 
 
 def tool_of(program: str) -> str | None:
-    """Version managers and Atlantis put the version after the name."""
+    """Returns `terraform` or `opentofu` for such a program, also with a version after its name, as in Atlantis."""
     return TOOLS.get(Path(program).name.rstrip("0123456789._-"))

@@ -7,12 +7,14 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from tflogs.agent.reader import Position
+import msgspec
+
+from tflogs.agent.reader import FilePosition
 from tflogs.agent.run.advisories import advice_for
 from tflogs.agent.run.channel import Note
 from tflogs.agent.run.command_logs import CommandLogs
 from tflogs.agent.run.digest import digests_of_backlog
-from tflogs.agent.run.log_summary import Release
+from tflogs.agent.run.log_summary import UsedRelease
 from tflogs.agent.run.process_log import ProcessLog
 from tflogs.agent.run.recording import Recorder, Recording
 from tflogs.agent.shipper import Shipper, Sink
@@ -21,73 +23,81 @@ from tflogs.errors import TflogsError
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import redact_bytes
 from tflogs.redact.scan import Scanner
-from tflogs.wire.client import BriefAdvisory
+from tflogs.wire.client import BriefAdvisory, CrashCause
 from tflogs.wire.protocol import Chunk
 
 _POLL_SECONDS = 0.2
-_MOST_EXPLAINED = 5
+_MAX_EXPLAINED = 5
 _MAYBE_A_CRASH = Scanner(["exit status 2|signal: |did not respond|CRASH|panic|Stack trace from"])
 
 
-class Plan(NamedTuple):
+class WorkerSettings(NamedTuple):
+    """Where a job's logs go, and how they are redacted."""
+
     state: Path
     spool_megabytes: float
     policy: Policy
     labels: Mapping[str, str]
     open_sink: Callable[[], Sink]
-    explain: Callable[[Chunk], list[str]]
+    explain: Callable[[Chunk], CrashCause]
     advisories: Callable[[], list[BriefAdvisory]]
     rescue: str  # the command that delivers what is left
 
 
-class Worker:
-    def __init__(self, recorder: Recorder, plan: Plan) -> None:
-        self._recorder, self._plan = recorder, plan
-        self._spool = Spool(plan.state, plan.spool_megabytes)
-        self._ours: set[str] = set()
-        self._shipper = Shipper(self._spool, plan.open_sink, is_ours=self._ours.__contains__)
+class JobWorker:
+    """Reads the logs of one job into the spool while it runs, and delivers the rest at its end."""
+
+    def __init__(self, recorder: Recorder, settings: WorkerSettings) -> None:
+        self._recorder, self._settings = recorder, settings
+        self._spool = Spool(settings.state, settings.spool_megabytes)
+        self._next_numbers: dict[str, int] = {}  # for each log of this job
+        self._shipper = Shipper(self._spool, settings.open_sink, is_ours=self._next_numbers.__contains__)
         self._commands: dict[Recording, CommandLogs] = {}
         self._shims_ran = False
-        self._policy = plan.policy
-        self._positions: dict[str, Position] = {}
+        self._policy = settings.policy
+        self._positions: dict[str, FilePosition] = {}
         self._abandoned: dict[str, str] = {}  # why, by source
         self._crashed: list[Chunk] = []
-        self._releases: set[Release] = set()
+        self._releases: set[UsedRelease] = set()
         self._uncounted_reason: str | None = None
         # The job never waits for these. If they have not come by its end, it is told nothing.
         self._advisories: list[BriefAdvisory] = []
-        threading.Thread(target=lambda: self._advisories.extend(plan.advisories()), daemon=True).start()
+        threading.Thread(target=lambda: self._advisories.extend(settings.advisories()), daemon=True).start()
 
     def follow(self, job_is_over: int) -> float:
-        """Return when the job ended. `job_is_over` is a pipe that closes when `tflogs run` sees that, or is killed."""
-        redact_bytes(b"\x1b\n", self._plan.policy)  # the rules are compiled while the job runs, not after it
+        """Reads the logs until the job ends, and returns that time.
+
+        `job_is_over` is a pipe that closes when `tflogs run` sees the end, or is killed.
+        """
+        redact_bytes(b"\x1b\n", self._settings.policy)  # the rules are compiled while the job runs, not after it
         while not select.select([job_is_over], [], [], _POLL_SECONDS)[0]:
-            self._turn()
+            self._poll()
         ended_at = time.monotonic()
         self._discover()
         while any(one.is_running() and not one.start["by_shim"] for one in self._commands):
             time.sleep(_POLL_SECONDS)
-            self._turn()
+            self._poll()
             ended_at = time.monotonic()
-        self._turn(is_last=True)
+        self._poll(is_last=True)
         return ended_at
 
     def deliver(self, deadline: float) -> str | None:
-        """Return a warning if something is lost or left."""
-        problem = self._shipper.end_by(deadline, digests_of_backlog(self._spool, self._ours))
+        """Sends what is left until the deadline. Returns a warning if something is lost or stays in the spool."""
+        problem = self._shipper.end_by(deadline, digests_of_backlog(self._spool, self._next_numbers))
         if self._abandoned:
             return f"part of the log is lost: {next(iter(self._abandoned.values()))}"
-        return problem and f"{problem}; `{self._plan.rescue}` delivers what is left"
+        return problem and f"{problem}; `{self._settings.rescue}` delivers what is left"
 
-    def causes(self) -> list[str]:
-        return [sentence for excerpt in self._crashed for sentence in self._plan.explain(excerpt)]
+    def causes(self) -> list[CrashCause]:
+        """Explains the job's first few crashes."""
+        return [cause for cause in map(self._settings.explain, self._crashed) if cause.sentences]
 
     def notes(self) -> list[str]:
-        """What else the job is told, a line each."""
+        """Returns what else the job is told, a line each."""
         uncounted = self._uncounted_reason and f"a run of this job enters no rate: {self._uncounted_reason}"
         return [line for line in (advice_for(self._releases, self._advisories), uncounted) if line]
 
-    def _turn(self, *, is_last: bool = False) -> None:
+    def _poll(self, *, is_last: bool = False) -> None:
         self._discover()
         for recording, command in list(self._commands.items()):
             has_ended = recording.end is not None or (recording.is_abandoned and not recording.is_running())
@@ -108,9 +118,10 @@ class Worker:
                 del self._commands[recording]
 
     def _discover(self) -> None:
+        """Starts to read the processes that have reported since the last call."""
         for recording in self._recorder.recordings():
             if recording not in self._commands:
-                self._commands[recording] = command = CommandLogs(recording, self._policy, self._plan.labels)
+                self._commands[recording] = command = CommandLogs(recording, self._policy, self._settings.labels)
                 self._policy = command.own.policy  # an apply of a saved plan is not given the plan's secrets again
                 self._shims_ran |= recording.start["by_shim"]
 
@@ -124,6 +135,7 @@ class Worker:
             self._add(chunk)
 
     def _finish(self, log: ProcessLog, command: CommandLogs, end: Note | None, offset: int | None) -> None:
+        """Spools a log's last chunk, and notes what the job should be told of it."""
         if last := log.last_chunk(end, self._shims_ran or command.had_others, offset, self._positions):
             self._add(last)
             self._releases |= log.summary.releases
@@ -133,25 +145,27 @@ class Worker:
                 process.signal or (process.exit_code and _MAYBE_A_CRASH.finds(excerpt.log + excerpt.stderr))
             ):
                 self._crashed.append(excerpt)
-                del self._crashed[_MOST_EXPLAINED:]
+                del self._crashed[_MAX_EXPLAINED:]
         log.close()
 
     def _add(self, chunk: Chunk) -> None:
-        """A source that has lost a chunk gets no more, and the server closes it as incomplete."""
+        """Spools a chunk. A log that has lost one gets no more, and the server closes it as incomplete."""
         source_id = chunk.header.source_id
         if source_id in self._abandoned:
             return
-        self._ours.add(source_id)
+        # The spool merges chunks, so its numbers fall behind the log's own count.
+        header = msgspec.structs.replace(chunk.header, number=self._next_numbers.setdefault(source_id, 0))
         try:
-            while self._spool.is_full():
-                if (
-                    self._shipper.problem
-                    or self._shipper.refused
-                    or not self._ours & dict(self._spool.waiting()).keys()
-                ):
-                    raise TflogsError(f"{self._spool.path} has reached its limit; `tflogs collect --once` empties it")
-                time.sleep(0.02)
-            self._spool.add(chunk)
+            self._wait_for_room()
+            self._next_numbers[source_id] = self._spool.add(msgspec.structs.replace(chunk, header=header)).number + 1
         except TflogsError as error:
             self._abandoned[source_id] = str(error)
         self._shipper.wake()
+
+    def _wait_for_room(self) -> None:
+        """Waits while the spool is full. Raises TflogsError if shipping this job's chunks will not make room."""
+        while self._spool.is_full():
+            has_own_chunks = any(key.source_id in self._next_numbers for key in self._spool.waiting())
+            if self._shipper.problem or self._shipper.refused or not has_own_chunks:
+                raise TflogsError(f"{self._spool.path} has reached its limit; `tflogs collect --once` empties it")
+            time.sleep(0.02)

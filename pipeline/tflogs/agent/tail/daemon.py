@@ -1,66 +1,97 @@
 """The loop of `tflogs collect`."""
 
 import fcntl
-import signal
 import threading
 import time
 from collections.abc import Callable, Sequence
 
 from tflogs.agent.shipper import Shipper, Sink
-from tflogs.agent.tail.tailed_file import Setup
-from tflogs.agent.tail.watcher import Watcher
+from tflogs.agent.spool import Spool
+from tflogs.agent.tail.tailed_file import TailSettings
+from tflogs.agent.tail.watcher import FileWatcher
 from tflogs.errors import TflogsError
 
 _POLL_SECONDS = 1
-_PATIENCE_SECONDS = 20
+_TIMEOUT_SECONDS = 20
 
 
 def collect(
-    patterns: Sequence[str], setup: Setup, open_sink: Callable[[], Sink], warn: Callable[[str], None], *, once: bool
+    patterns: Sequence[str],
+    settings: TailSettings,
+    open_sink: Callable[[], Sink],
+    warn: Callable[[str], None],
+    stop: threading.Event | None,
 ) -> bool:
-    """Return whether all that was found is delivered."""
-    with setup.spool.path.with_name(".lock").open("w") as lock:
+    """Ships the files that match until `stop` is set. Returns whether the command has succeeded.
+
+    Without `stop`, it ships them once, as finished, and succeeds if all that it found is delivered.
+    """
+    spool = settings.spool
+    with spool.path.with_name(".lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise TflogsError(f"{setup.spool.path.parent}: another collector is using this state folder") from None
-        watcher, shipper = Watcher(patterns, setup, warn), Shipper(setup.spool, open_sink, warn)
+            raise TflogsError(f"{spool.path.parent}: another collector is using this state folder") from None
+        watcher = FileWatcher(patterns, settings, warn)
         try:
-            is_read = _read_all(watcher, shipper, setup) if once else _follow(watcher, shipper, warn)
+            while True:
+                shipper = Shipper(spool, open_sink, warn)
+                if stop:
+                    _follow(watcher, shipper, warn, stop)
+                is_read = bool(stop) or _read_all(watcher, shipper, spool)
+                problem = shipper.end(_TIMEOUT_SECONDS)
+                # The last answers may show that a file must be sent again.
+                if not _send_again(watcher, shipper) or stop:
+                    break
         finally:
             watcher.close()
-        problem = shipper.end(_PATIENCE_SECONDS)
-    if left := len(setup.spool.waiting()):
-        warn(f"{left} of the chunks stay in {setup.spool.path}: {problem}")
-    return not once or (is_read and not problem and not left and not watcher.problems)
+    if left := len(spool.waiting()):
+        warn(f"{left} of the chunks stay in {spool.path}: {problem}")
+    return bool(stop) or (is_read and not problem and not left and not watcher.problems)
 
 
-def _read_all(watcher: Watcher, shipper: Shipper, setup: Setup) -> bool:
+def _read_all(watcher: FileWatcher, shipper: Shipper, spool: Spool) -> bool:
+    """Reads each file to its end. Returns False if the spool fills up and does not empty."""
     stuck_since = time.monotonic()
-    while watcher.turn(shipper.refused, finish=True) or setup.spool.is_full():
-        shipper.wake()
-        if not setup.spool.is_full():
+    while _poll(watcher, shipper, finish=True) or spool.is_full():
+        if not spool.is_full():
             stuck_since = time.monotonic()
-        elif shipper.problem or time.monotonic() - stuck_since > _PATIENCE_SECONDS:
+        elif shipper.problem or time.monotonic() - stuck_since > _TIMEOUT_SECONDS:
             return False
         else:
             time.sleep(0.02)
     return True
 
 
-def _follow(watcher: Watcher, shipper: Shipper, warn: Callable[[str], None]) -> bool:
-    stopping = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stopping.set())
+def _follow(watcher: FileWatcher, shipper: Shipper, warn: Callable[[str], None], stop: threading.Event) -> None:
     problem, is_last = None, False
     while not is_last:
-        is_last = stopping.is_set()  # one more turn, for what was written just before the signal
+        is_last = stop.is_set()  # one more poll, for what was written just before the signal
         try:
-            busy, problem = watcher.turn(shipper.refused), None
-        except (OSError, TflogsError) as error:  # a full disk, say; the files are still there for the next turn
+            is_busy, problem = _poll(watcher, shipper), None
+        except (OSError, TflogsError) as error:  # a full disk, say; the files are still there for the next poll
             if str(error) != problem:
                 warn(str(error))
-            busy, problem = False, str(error)
+            is_busy, problem = False, str(error)
+        if not is_busy:
+            stop.wait(_POLL_SECONDS)
+
+
+def _poll(watcher: FileWatcher, shipper: Shipper, *, finish: bool = False) -> bool:
+    """Reads what is new in each file, and returns whether there may be more."""
+    _send_again(watcher, shipper)
+    try:
+        return watcher.poll(shipper.refused, finish=finish)
+    finally:
         shipper.wake()
-        stopping.wait(0 if busy else _POLL_SECONDS)
-    return True
+
+
+def _send_again(watcher: FileWatcher, shipper: Shipper) -> bool:
+    """Starts over with each file whose copy on the server is out of sync. Returns whether there was one."""
+    found = False
+    while shipper.out_of_sync:
+        source_id = shipper.out_of_sync.pop()
+        if watcher.send_again(source_id, discard_waiting=source_id in shipper.refused):
+            shipper.refused.pop(source_id, None)
+            found = True
+    return found

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import msgspec
 
-from tflogs.agent.reader import Reader, RewrittenError, signature_of
+from tflogs.agent.reader import LogFileReader, RewrittenError, signature_of
 from tflogs.agent.spool import Checkpoint, Spool
 from tflogs.parse.recognise import Recogniser
 from tflogs.redact.policy import Policy
@@ -16,36 +16,38 @@ from tflogs.redact.redactor import redact_text
 from tflogs.wire.prefix_hashes import hash_of, mark_offset
 from tflogs.wire.protocol import Chunk, Header
 
-_QUICK_MARK = 7  # the hash of the first 4 KiB
+_QUICK_PREFIX = 7  # the hash of the first 4 KiB
 
 
-class Setup(NamedTuple):
+class TailSettings(NamedTuple):
+    """What all tailed files share."""
+
     spool: Spool
     policy: Policy
     labels: Mapping[str, str]
 
 
-class Tail:
-    """Sends nothing until the file shows that it is a Terraform log."""
+class TailedFile:
+    """Turns a growing file into chunks. It spools nothing until the file shows that it is a Terraform log."""
 
-    def __init__(self, path: str, descriptor: int, setup: Setup, start_state: str) -> None:
-        self.path, self._setup, self._start_state = path, setup, start_state
-        self.reader = Reader(descriptor, setup.policy, start_state)
+    def __init__(self, path: str, descriptor: int, settings: TailSettings, start_state: str) -> None:
+        self.path, self._settings, self._start_state = path, settings, start_state
+        self.reader = LogFileReader(descriptor, settings.policy, start_state)
         self.checkpoint: Checkpoint | None = None
         self.recogniser = Recogniser()
         self.grew_at = min(os.fstat(descriptor).st_mtime, time.time())
-        self._is_log = self._is_spent = False
+        self._is_log = self._is_flushed = False
 
     @classmethod
-    def resume(cls, path: str, descriptor: int, checkpoint: Checkpoint, setup: Setup) -> Self | None:
-        """None unless the file starts with every byte that the checkpoint has seen, whatever its name or inode."""
-        *doublings, _whole = checkpoint.header.marks
-        index = min(_QUICK_MARK, len(doublings) - 1)
+    def resume(cls, path: str, descriptor: int, checkpoint: Checkpoint, settings: TailSettings) -> Self | None:
+        """Goes on from a checkpoint. Returns None unless the file starts with every byte that the checkpoint saw."""
+        *prefix_hashes, _whole = checkpoint.header.marks
+        index = min(_QUICK_PREFIX, len(prefix_hashes) - 1)
         if os.fstat(descriptor).st_size < checkpoint.header.size:
             return None
-        if doublings and hash_of(os.pread(descriptor, mark_offset(index), 0)) != doublings[index]:
+        if prefix_hashes and hash_of(os.pread(descriptor, mark_offset(index), 0)) != prefix_hashes[index]:
             return None
-        tail = cls(path, descriptor, setup, setup.spool.start_state(checkpoint.signature[:2]))
+        tail = cls(path, descriptor, settings, settings.spool.start_state(checkpoint.signature[:2]))
         tail.checkpoint, tail._is_log = checkpoint, True
         try:
             tail._read_again()
@@ -54,12 +56,16 @@ class Tail:
         return tail
 
     @property
+    def source_id(self) -> str | None:
+        return self.checkpoint.header.source_id if self.checkpoint else None
+
+    @property
     def is_finished(self) -> bool:
         return self.checkpoint is not None and self.checkpoint.header.last
 
-    def pump(self) -> bool:
-        """Spool the next stretch, and return False if there is none. After an error, drop this object."""
-        if self._is_spent:
+    def read_more(self) -> bool:
+        """Spools the next part, and returns False if there is none. After an error, drop this object."""
+        if self._is_flushed:
             if os.fstat(self.reader.descriptor).st_size == self.reader.offset:
                 return False
             self._read_again()
@@ -70,24 +76,29 @@ class Tail:
         if lines is None:
             return False
         self.grew_at = max(self.grew_at, min(os.fstat(self.reader.descriptor).st_mtime, time.time()))
-        if self._is_log or (self._recognises(lines, self.reader.last_read) and start == 0):
-            self._spool(lines)
+        if not self._is_log and self._recognises(lines, self.reader.last_read) and start > 0:
+            self._read_again()  # the text above the first sign of a log is part of it
         elif self._is_log:
-            self.reader = Reader(self.reader.descriptor, self._setup.policy, self._start_state)
+            self._spool(lines)
         return True
 
     def finish(self) -> None:
-        """Send the unfinished last line too. If the file grows after all, the source goes on without that line."""
+        """Spools the unfinished last line too. If the file grows after all, the log goes on without that line."""
         if self.is_finished and self.checkpoint and self.checkpoint.header.size == self.reader.offset:
             return
-        rest, self._is_spent = self.reader.redactor.finish(), True
+        rest, self._is_flushed = self.reader.redactor.finish(), True
         if not self._is_log and self._recognises(rest):
             self._read_again()
-            while self.pump():
+            while self.read_more():
                 pass
-            rest, self._is_spent = self.reader.redactor.finish(), True
+            rest, self._is_flushed = self.reader.redactor.finish(), True
         if self._is_log:
             self._spool(b"", rest)
+
+    def start_again(self) -> None:
+        """Goes back to the file's start, to send it as a new log. The server counts what it has already only once."""
+        self.checkpoint = None
+        self._read_again()
 
     def _recognises(self, lines: bytes, original: bytes = b"") -> bool:
         self.recogniser.feed(lines, original)
@@ -95,7 +106,11 @@ class Tail:
         return self._is_log
 
     def _read_again(self) -> None:
-        self.reader, self._is_spent = Reader(self.reader.descriptor, self._setup.policy, self._start_state), False
+        """Reads from the start up to the checkpoint, if there is one, which restores the redactor's state."""
+        self.reader, self._is_flushed = (
+            LogFileReader(self.reader.descriptor, self._settings.policy, self._start_state),
+            False,
+        )
         self.recogniser = Recogniser()
         if self.checkpoint:
             while self.reader.read(self.checkpoint.header.size) is not None:
@@ -104,20 +119,21 @@ class Tail:
                 raise RewrittenError
 
     def _spool(self, lines: bytes, rest: bytes | None = None) -> None:
+        """Adds a chunk to the spool. With `rest`, the unfinished last line, that is the log's last chunk."""
         if not lines and rest is None:
             return
         if self.checkpoint:
             header = msgspec.structs.replace(self.checkpoint.header, number=self.checkpoint.header.number + 1)
         else:
-            path = redact_text(self.path, self._setup.policy)
-            header = Header(uuid.uuid4().hex, 0, path, 0, [], dict(self._setup.labels))
+            path = redact_text(self.path, self._settings.policy)
+            header = Header(uuid.uuid4().hex, 0, path, 0, [], dict(self._settings.labels))
         marker = self.reader.position.marker
         header = msgspec.structs.replace(
             header,
             size=marker.size,
             marks=marker.marks,
             last=rest is not None,
-            kept=self._setup.policy.kept,
+            kept=self._settings.policy.kept,
             read_at=time.time_ns() // 1000,
         )
         checkpoint = Checkpoint(
@@ -126,11 +142,12 @@ class Tail:
             signature_of(os.fstat(self.reader.descriptor)),
             self.reader.redactor.state.encode(),
         )
-        self._setup.spool.add(Chunk(header, lines, tail=rest or b""), checkpoint)
-        self.checkpoint = checkpoint
+        stored = self._settings.spool.add(Chunk(header, lines, tail=rest or b""), checkpoint)
+        self.checkpoint = msgspec.structs.replace(checkpoint, header=stored)
 
 
 def finish_without_file(checkpoint: Checkpoint, spool: Spool) -> None:
+    """Ends a log whose file is gone, and forgets it."""
     if not checkpoint.header.last:
         header = msgspec.structs.replace(checkpoint.header, number=checkpoint.header.number + 1, last=True)
         spool.add(Chunk(header), msgspec.structs.replace(checkpoint, header=header))

@@ -15,66 +15,92 @@ from pathlib import Path
 import msgspec
 
 from tflogs.agent.reader import RewrittenError, signature_of
-from tflogs.agent.spool import Checkpoint, Signature
-from tflogs.agent.tail.tailed_file import Setup, Tail, finish_without_file
+from tflogs.agent.spool import Checkpoint, FileSignature
+from tflogs.agent.tail.tailed_file import TailedFile, TailSettings, finish_without_file
 
 _FINISH_SECONDS = 600
 # A file that was renamed out of the patterns or deleted is finished soon, and kept open in case its writer goes on.
 _FINISH_GONE_SECONDS, _KEEP_RENAMED_SECONDS, _KEEP_DELETED_SECONDS = 5, 3600, 300
-_MOST_OPEN_FILES = 200
-_READS_A_TURN = 8
+_MAX_OPEN_FILES = 200
+_READS_PER_POLL = 8
 _COMPARED_BYTES = 4096
+# A server that keeps losing chunks must not make a collector send one file over and over.
+_SECONDS_BETWEEN_RESENDS = 600
 
 Inode = tuple[int, int]
 
 
-class Watcher:
-    def __init__(self, patterns: Sequence[str], setup: Setup, warn: Callable[[str], None]) -> None:
-        self._patterns, self._setup, self._warn = patterns, setup, warn
-        self._tails: dict[Inode, Tail] = {}
-        self._resting = {checkpoint.header.source_id: checkpoint for checkpoint in setup.spool.checkpoints()}
-        setup.spool.keep_start_states(self._matching(patterns))
-        self._passed_over: set[Signature] = set()
+class FileWatcher:
+    """Tails the files that match some glob patterns. A file that is quiet is closed, and kept as its checkpoint."""
+
+    def __init__(self, patterns: Sequence[str], settings: TailSettings, warn: Callable[[str], None]) -> None:
+        self._patterns, self._settings, self._warn = patterns, settings, warn
+        self._tails: dict[Inode, TailedFile] = {}
+        self._closed = {checkpoint.header.source_id: checkpoint for checkpoint in settings.spool.checkpoints()}
+        settings.spool.keep_start_states(self._matching(patterns))
+        self._ignored: set[FileSignature] = set()
         # What each truncated file held before: its copy, or failing that as much as was read of it.
-        self._truncated: dict[Inode, Tail] = {}
+        self._truncated: dict[Inode, TailedFile] = {}
+        self._sent_again_at: dict[bytes, float] = {}  # by path
         self.problems: dict[str, str] = {}  # by path
 
-    def turn(self, refused: Container[str] = (), *, finish: bool = False) -> bool:
-        """Look at every file once, and return whether there may be more to read. With `finish`, expect no more."""
+    def poll(self, refused: Container[str | None] = (), *, finish: bool = False) -> bool:
+        """Reads what is new in each file, and returns whether there may be more. `finish` ends each log."""
         files = self._matching(self._patterns)
         self._truncated = {inode: tail for inode, tail in self._truncated.items() if inode in files}
         self._open_new(files)
-        busy = not self._setup.spool.is_full() and any(map(self._has_unread, self._truncated.values()))
+        busy = not self._settings.spool.is_full() and any(map(self._has_unread, self._truncated.values()))
         for inode, tail in list(self._tails.items()):
             try:
-                if tail.checkpoint and tail.checkpoint.header.source_id in refused:
+                if tail.source_id in refused:
                     self._truncated = {other: one for other, one in self._truncated.items() if one is not tail}
                     continue
-                if all(not self._setup.spool.is_full() and tail.pump() for _read in range(_READS_A_TURN)):
+                if all(not self._settings.spool.is_full() and tail.read_more() for _read in range(_READS_PER_POLL)):
                     busy = True
-                elif not self._setup.spool.is_full():
-                    busy |= self._when_read(inode, tail, is_matched=inode in files, finish=finish)
+                elif not self._settings.spool.is_full():
+                    busy |= self._close_if_quiet(inode, tail, is_matched=inode in files, finish=finish)
             except RewrittenError:
                 self._truncated[inode] = tail
-                self._rest(inode)
+                self._close(inode)
                 busy = True
             except BaseException:
-                self._rest(inode)  # it has read more than was spooled, and starts again from its checkpoint
+                self._close(inode)  # it has read more than was spooled, and starts again from its checkpoint
                 raise
         for inode, earlier in self._truncated.items():
             self._save_start_state(inode, earlier)
         return busy
 
+    def send_again(self, source_id: str, *, discard_waiting: bool) -> bool:
+        """Arranges for a log's file to be sent from its start, as a new log. Returns False if that cannot be done."""
+        tail = next((tail for tail in self._tails.values() if tail.source_id == source_id), None)
+        checkpoint = tail.checkpoint if tail else self._closed.get(source_id)
+        if not checkpoint or not (tail.reader.is_intact() if tail else _is_in_place(checkpoint)):
+            return False
+        now = time.monotonic()
+        self._sent_again_at = {
+            path: at for path, at in self._sent_again_at.items() if now - at < _SECONDS_BETWEEN_RESENDS
+        }
+        if checkpoint.path in self._sent_again_at:
+            return False
+        self._sent_again_at[checkpoint.path] = now
+        self._settings.spool.forget(source_id, with_chunks=discard_waiting)
+        if tail:
+            tail.start_again()
+        else:
+            del self._closed[source_id]  # so the next poll takes the file for a new one
+        self._warn(f"{os.fsdecode(checkpoint.path)}: the server's copy is incomplete or differs, so it is sent again")
+        return True
+
     def close(self) -> None:
         for inode in list(self._tails):
-            self._rest(inode)
+            self._close(inode)
 
-    def _when_read(self, inode: Inode, tail: Tail, *, is_matched: bool, finish: bool) -> bool:
-        """Return whether the file was closed."""
+    def _close_if_quiet(self, inode: Inode, tail: TailedFile, *, is_matched: bool, finish: bool) -> bool:
+        """Finishes, and later closes, a file that has nothing new. Returns whether it was closed."""
         status = os.fstat(tail.reader.descriptor)
         quiet = time.time() - tail.grew_at
         if is_matched:
-            finish_after = keep = 1 if len(self._tails) >= _MOST_OPEN_FILES else _FINISH_SECONDS
+            finish_after = keep = 1 if len(self._tails) >= _MAX_OPEN_FILES else _FINISH_SECONDS
         else:
             finish_after, keep = (
                 _FINISH_GONE_SECONDS,
@@ -85,32 +111,34 @@ class Watcher:
         if not finish and quiet <= keep:
             return False
         if not tail.checkpoint:
-            self._passed_over.add(signature_of(status))
+            self._ignored.add(signature_of(status))
             if not tail.recogniser.is_empty:
                 self._report(tail.path, str(tail.recogniser.refusal()))
         elif status.st_size == tail.reader.offset:
-            rested = msgspec.structs.replace(
+            updated = msgspec.structs.replace(
                 tail.checkpoint, path=os.fsencode(tail.path), signature=signature_of(status)
             )
-            if rested != tail.checkpoint:
-                self._setup.spool.save(rested)
-                tail.checkpoint = rested
-        self._rest(inode)
+            if updated != tail.checkpoint:
+                self._settings.spool.save(updated)
+                tail.checkpoint = updated
+        self._close(inode)
         return True
 
-    def _rest(self, inode: Inode) -> None:
+    def _close(self, inode: Inode) -> None:
+        """Closes a file, and keeps its checkpoint."""
         tail = self._tails.pop(inode)
         os.close(tail.reader.descriptor)
         if tail.checkpoint:
-            self._resting[tail.checkpoint.header.source_id] = tail.checkpoint
+            self._closed[tail.checkpoint.header.source_id] = tail.checkpoint
 
-    def _open_new(self, files: dict[Inode, tuple[str, Signature]]) -> None:
+    def _open_new(self, files: dict[Inode, tuple[str, FileSignature]]) -> None:
+        """Opens the files that are new or have changed, each as the continuation of an earlier log if it is one."""
         present = {signature for _path, signature in files.values()}
-        self._passed_over &= present
-        unchanged = {one.signature for one in self._resting.values() if _is_whole(one)}
-        homeless = [
+        self._ignored &= present
+        unchanged = {one.signature for one in self._closed.values() if _is_whole(one)}
+        moved = [
             one
-            for one in self._resting.values()
+            for one in self._closed.values()
             if not (_is_whole(one) and (one.signature in present or _is_in_place(one)))
         ]
         new = {
@@ -118,26 +146,29 @@ class Watcher:
             for inode, (path, signature) in files.items()
             if inode not in self._tails
             and signature not in unchanged
-            and signature not in self._passed_over
+            and signature not in self._ignored
             and signature[2]
         }
-        for checkpoint in sorted(homeless, key=lambda one: -one.header.size):
-            if len(self._tails) >= _MOST_OPEN_FILES:
+        for checkpoint in sorted(moved, key=lambda one: -one.header.size):
+            if len(self._tails) >= _MAX_OPEN_FILES:
                 return
-            self._rehome(checkpoint, new)
+            self._find_moved(checkpoint, new)
         for inode, path in new.items():
-            if inode not in self._tails and len(self._tails) < _MOST_OPEN_FILES:
+            if inode not in self._tails and len(self._tails) < _MAX_OPEN_FILES:
                 self._start(inode, path, files[inode][1])
 
-    def _rehome(self, checkpoint: Checkpoint, new: dict[Inode, str]) -> None:
-        """Rotation leaves a file beside its old self, under a name that need not match the patterns."""
+    def _find_moved(self, checkpoint: Checkpoint, new: dict[Inode, str]) -> None:
+        """Finds the file that continues a checkpoint, or else ends that log.
+
+        It looks among the new files, and beside the old path: a rotated file's name need not match the patterns.
+        """
         path = Path(os.fsdecode(checkpoint.path))
         beside = self._matching([glob.escape(str(path.with_name(path.stem))) + "*"])
-        claimed = {one.signature for one in self._resting.values() if _is_whole(one)}
+        claimed = {one.signature for one in self._closed.values() if _is_whole(one)}
         places = {inode: name for inode, (name, signature) in beside.items() if signature not in claimed} | new
         for inode in sorted(places.keys() - self._tails.keys(), key=lambda inode: inode != checkpoint.signature[:2]):
             if (descriptor := self._open(places[inode], inode)) is not None:
-                if tail := Tail.resume(places[inode], descriptor, checkpoint, self._setup):
+                if tail := TailedFile.resume(places[inode], descriptor, checkpoint, self._settings):
                     self._tails[inode] = tail
                     if inode != checkpoint.signature[:2]:
                         self._truncated[checkpoint.signature[:2]] = tail
@@ -145,11 +176,12 @@ class Watcher:
                 os.close(descriptor)
         else:
             if checkpoint.signature[:2] in beside:  # truncated, with no copy
-                self._setup.spool.set_start_state(checkpoint.signature[:2], checkpoint.redactor_state)
-            finish_without_file(checkpoint, self._setup.spool)
-        del self._resting[checkpoint.header.source_id]
+                self._settings.spool.set_start_state(checkpoint.signature[:2], checkpoint.redactor_state)
+            finish_without_file(checkpoint, self._settings.spool)
+        del self._closed[checkpoint.header.source_id]
 
-    def _start(self, inode: Inode, path: str, signature: Signature) -> None:
+    def _start(self, inode: Inode, path: str, signature: FileSignature) -> None:
+        """Starts to tail a file as a new log, unless it is a copy of a tailed one."""
         # A truncation may come inside a key or a body, and only the end of the copy shows that.
         earlier = self._truncated.get(inode)
         if (earlier and self._has_unread(earlier)) or (descriptor := self._open(path, inode)) is None:
@@ -159,17 +191,18 @@ class Watcher:
             return
         if earlier:
             self._save_start_state(inode, self._truncated.pop(inode))
-        self._tails[inode] = Tail(path, descriptor, self._setup, self._setup.spool.start_state(inode))
+        self._tails[inode] = TailedFile(path, descriptor, self._settings, self._settings.spool.start_state(inode))
 
-    def _save_start_state(self, inode: Inode, earlier: Tail) -> None:
+    def _save_start_state(self, inode: Inode, earlier: TailedFile) -> None:
         """Saves the redactor's state at a truncation, so that the file goes on from it after a kill too."""
-        if (state := earlier.reader.redactor.state.encode()) != self._setup.spool.start_state(inode):
-            self._setup.spool.set_start_state(inode, state)
+        if (state := earlier.reader.redactor.state.encode()) != self._settings.spool.start_state(inode):
+            self._settings.spool.set_start_state(inode, state)
 
-    def _has_unread(self, tail: Tail) -> bool:
+    def _has_unread(self, tail: TailedFile) -> bool:
         return tail in self._tails.values() and tail.reader.offset < os.fstat(tail.reader.descriptor).st_size
 
     def _open(self, path: str, inode: Inode) -> int | None:
+        """Opens the path if it still leads to that inode."""
         try:
             descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         except FileNotFoundError:
@@ -183,38 +216,42 @@ class Watcher:
         return None
 
     def _report(self, path: str, cause: str) -> None:
+        """Warns once of each cause."""
         if self.problems.get(path) != cause:
             self.problems[path] = cause
             self._warn(f"{path}: {cause}")
 
-    def _matching(self, patterns: Iterable[str]) -> dict[Inode, tuple[str, Signature]]:
+    def _matching(self, patterns: Iterable[str]) -> dict[Inode, tuple[str, FileSignature]]:
+        """Returns the path and the signature of each regular file that matches."""
         found = {}
         for pattern in patterns:
             for path in sorted(glob.iglob(pattern, recursive=True)):  # noqa: PTH207 (Path.glob takes no absolute pattern)
                 with suppress(OSError):
                     status = os.stat(path)  # noqa: PTH116 (a Path costs more than the call, for each file each second)
-                    if stat.S_ISREG(status.st_mode) and not path.startswith(str(self._setup.spool.path)):
+                    if stat.S_ISREG(status.st_mode) and not path.startswith(str(self._settings.spool.path)):
                         found[status.st_dev, status.st_ino] = path, signature_of(status)
         return found
 
 
 def _is_whole(checkpoint: Checkpoint) -> bool:
+    """Whether the log was finished at the end of its file."""
     return checkpoint.header.last and checkpoint.header.size == checkpoint.signature[2]
 
 
 def _is_in_place(checkpoint: Checkpoint) -> bool:
+    """Whether the file is still at its path, unchanged."""
     try:
         return signature_of(Path(os.fsdecode(checkpoint.path)).stat()) == checkpoint.signature
     except OSError:
         return False
 
 
-def _is_copy(descriptor: int, size: int, tail: Tail) -> bool:
+def _is_copy(descriptor: int, size: int, tail: TailedFile) -> bool:
     """Whether a file is, so far, only the beginning of a tailed one. Copy-truncate rotation begins so."""
     head = tail.reader.head
     if not head or os.pread(descriptor, len(head), 0) != head[:size]:
         return False
     if os.pread(tail.reader.descriptor, len(head), 0) != head:
-        return True  # it has just been truncated, and the next turn will find that this file continues it
+        return True  # it has just been truncated, and the next poll will find that this file continues it
     start = max(size - _COMPARED_BYTES, 0)
     return os.pread(descriptor, size - start, start) == os.pread(tail.reader.descriptor, size - start, start)
