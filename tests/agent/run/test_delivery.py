@@ -19,7 +19,7 @@ from tflogs.wire import protocol
 from tflogs.wire.client import RefusedError
 from tflogs.wire.protocol import DIGEST_NUMBER, Chunk, Process, pack, unpack
 
-CHATTER = b"2026-01-02T03:04:05.678Z [DEBUG] ReferenceTransformer: \"var.a\" references: []\n"
+CHATTER = b'2026-01-02T03:04:05.678Z [DEBUG] ReferenceTransformer: "var.a" references: []\n'
 
 
 def test_a_job_waits_for_a_server_that_restarts(job):
