@@ -123,7 +123,7 @@ def test_nothing_of_the_bundle_reaches_terraform(bundle, access, tmp_path, own, 
         return call(bundle, "run", "--", *through, "terraform", f"/proc/self/{name}", env=given).stdout
 
     seen = dict(pair.split("=", 1) for pair in shown("environ").split("\0")[:-1])
-    assert seen == given | {"TF_LOG": "DEBUG", "TF_LOG_PATH": seen["TF_LOG_PATH"]}
+    assert seen == given | {"TF_LOG": "TRACE", "TF_LOG_PROVIDER": "DEBUG", "TF_LOG_PATH": seen["TF_LOG_PATH"]}
     # Signals 32 and 33 are glibc's own, and its posix_spawn leaves them ignored.
     plainly, wrapped = (
         [int(line[8:], 16) & ~(3 << 31) for line in status.splitlines() if line.startswith(("SigBlk", "SigIgn"))]

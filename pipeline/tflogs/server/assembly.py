@@ -100,6 +100,7 @@ def _assemble(settings: ServerSettings, store: DeltaStore, scheduler: Scheduler,
         backlog=lambda: consumer.backlog,
         can_write=lambda: replica.can_write,
         explain=explain_excerpt,
+        links=plan.links,
         advice=AdvisoryFeed(store, plan.muted, plan.tickets, plan.links).answers(),
     )
     return receiver.app()
