@@ -22,7 +22,7 @@ from tflogs.redact.policy import Policy
 from tflogs.store.catalog import Catalog
 from tflogs.store.delta import DeltaStore
 from tflogs.store.sources import Shipment, StoredSource
-from tflogs.store.transaction import Draft
+from tflogs.store.staged_write import StagedWrite
 from tflogs.tables import TABLES
 from tflogs.wire.prefix_hashes import Marker
 from tflogs.wire.protocol import Chunk, Header, Process
@@ -120,7 +120,7 @@ def write_history(store, days, logs_a_day):
     """As compaction leaves it, up to today."""
     folder, dice = DeltaStore.existing_or_new(store), random.Random(0)
     with tempfile.TemporaryDirectory() as scratch:
-        draft = Draft(Path(scratch))
+        draft = StagedWrite(Path(scratch))
         for age in reversed(range(days)):
             run = Run(
                 datetime.now(UTC) - timedelta(days=age), {"aws": "5.0.0"}, "f", error_class="auth", resources={"a": 1}

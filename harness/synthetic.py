@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from tflogs.store.catalog import Catalog
 from tflogs.store.delta import DeltaStore
 from tflogs.store.sources import StoredSource
-from tflogs.store.transaction import Draft
+from tflogs.store.staged_write import StagedWrite
 from tflogs.tables import TABLES
 
 
@@ -106,7 +106,7 @@ def store_runs(location, runs, new_id, events=lambda run, source_id: ()):
     """One batch, with a log for each run."""
     folder = DeltaStore.existing_or_new(location)
     with TemporaryDirectory() as scratch:
-        draft = Draft(Path(scratch))
+        draft = StagedWrite(Path(scratch))
         for run in runs:
             source_id = new_id()
             rows = run.rows(source_id)

@@ -9,7 +9,7 @@ from tests.analysis.support import MONDAY, put
 from tests.support import pick, rows, tflogs
 from tflogs.analysis.triage import Triage
 from tflogs.store.delta import DeltaStore
-from tflogs.store.signatures import LEDGER, Renames
+from tflogs.store.signatures import DOCUMENT, Renames
 from tflogs.store.state import StateDocument
 
 SIGNATURE = "v1:proxmox:index:create"
@@ -57,7 +57,7 @@ def test_a_muted_version_is_of_one_provider(both, key, meant):
 
 def test_a_mute_with_a_namespace_follows_a_renamed_signature(store):
     put(store, [crash(0, "a.example/bpg"), crash(1, "a.example/telmate")])
-    StateDocument(DeltaStore(store), LEDGER, Renames).update(
+    StateDocument(DeltaStore(store), DOCUMENT, Renames).update(
         lambda _: Renames(renamed={"v1:proxmox:index:old": [SIGNATURE]})
     )
     found = rows("crashes", "--store", store, "--mute", "v1:telmate/proxmox:index:old")

@@ -14,7 +14,7 @@ from tflogs.analysis.advisories.assessment import Assessment
 from tflogs.analysis.triage import Triage
 from tflogs.store.delta import DeltaStore
 from tflogs.store.query import LooseTables, Period
-from tflogs.store.signatures import LEDGER, Renames
+from tflogs.store.signatures import DOCUMENT, Renames
 from tflogs.store.state import StateDocument
 
 LABELS = pytest.mark.parametrize("keys", [BOTH, ("repository",), ("stack",), ()])
@@ -178,7 +178,7 @@ def test_mutes_and_tickets_follow_a_renamed_signature(store, tmp_path):
     arguments = ["--config", tmp_path / "t.toml", "regressions", "--store", store]
     assert pick(rows(*arguments), "muted", "tickets") == [(False, [])]
     assert not (store / "ledgers").exists()
-    StateDocument(DeltaStore(store), LEDGER, Renames).update(
+    StateDocument(DeltaStore(store), DOCUMENT, Renames).update(
         lambda _: Renames(renamed={"v0:a": ["v0:b"], "v0:b": ["v0:a", NEW_BUG]})
     )
     assert pick(rows(*arguments), "muted", "tickets", "crashed_runs") == [(True, ["https://example.com/?id=1"], 30)]

@@ -8,7 +8,7 @@ from tflogs.maintenance import erase
 
 @pytest.fixture(autouse=True)
 def _no_pause(monkeypatch):
-    monkeypatch.setattr(erase, "_SECONDS_BEFORE_PURGE", 0)
+    monkeypatch.setattr(erase, "MAX_SECONDS_BEFORE_PURGE", 0)
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 from msgspec.structs import replace
 
-from tests.analysis.test_schedule import Chat
 from tests.maintenance.support import (
     SECRET,
     THREE_RUNS,
@@ -22,6 +21,7 @@ from tests.maintenance.support import (
     tailed,
     wrapped,
 )
+from tests.notify.support import Chat
 from tests.support import pick, query, rows, stored_bytes, tflogs
 from tests.support import written as w
 from tests.support.servers import http_server
@@ -75,9 +75,9 @@ def test_upkeep_leaves_open_logs_the_inbox_ledgers_and_foreign_files(filled):
     Intake(DeltaStore.existing(filled), Policy()).accept(rest[0])
     tflogs("schedule", "--once", "--store", filled)
     (filled / "runs/day=2026-03-01/notes.txt").write_text("mine")
-    theirs = {name for name in names(filled) if name.parts[0] in ("inbox", "chunks", "ledgers", "reports")}
+    theirs = {name for name in names(filled) if name.parts[0] in ("chunks", "ledgers", "reports")}
     do("compact", filled, "--grace", "0")
-    assert do("reprocess", filled, "--redact", "job")["open"] == 1
+    assert do("reprocess", filled)["open"] == 1
     do("prune", filled, "--keep-raw", "0", "--grace", "0")
     assert theirs <= names(filled)
     assert (filled / "runs/day=2026-03-01/notes.txt").exists()
@@ -92,9 +92,9 @@ def test_no_grace_is_refused_beside_a_server(filled):
 
 
 def test_a_writer_slower_than_the_grace_period_fails_and_harms_nothing(filled, monkeypatch):
-    commit, before = compact.commit, tables(filled)
+    commit, before = compact.commit_planned, tables(filled)
     monkeypatch.setattr(
-        compact, "commit", lambda folder, plan: (sweep.sweep(folder, timedelta(0)), commit(folder, plan))[1]
+        compact, "commit_planned", lambda head, plan: (sweep.sweep(head().store, timedelta(0)), commit(head, plan))[1]
     )
     assert "raise its --grace" in tflogs("compact", "--store", filled, status=1).stderr
     assert tables(filled) == before
@@ -194,17 +194,17 @@ def test_a_changed_signature_keeps_its_mute_and_raises_no_alert_even_if_its_log_
     assert_sound(store)
 
 
-def test_verify_finds_rows_of_other_rules_and_reprocess_mends_them(filled, monkeypatch):
+def test_verify_finds_rows_of_other_rules_and_reprocess_fixes_them(filled, monkeypatch):
     monkeypatch.setattr(signature, "VERSION", 99)
     lines = tflogs("verify", "--store", filled, status=1).stdout
-    assert lines.count("differs from its raw text in crashes (other values)\n  Mend: tflogs reprocess\n") == 3
+    assert lines.count("differs from its raw text in crashes (other values)\n  Fix: tflogs reprocess\n") == 3
     do("reprocess", filled)
     assert tflogs("verify", "--store", filled).stdout == "4 logs and the tables agree.\n"
 
 
 @pytest.mark.parametrize("place", ["crashes/day=2026-03-02", "raw/*"])
 @pytest.mark.parametrize("harm", [os.unlink, lambda path: os.truncate(path, 40)], ids=["lost", "cut"])
-def test_verify_names_a_damaged_file_and_its_advice_mends_the_store(filled, place, harm):
+def test_verify_names_a_damaged_file_and_its_advice_fixes_the_store(filled, place, harm):
     before, victim = tables(filled), min(filled.glob(f"{place}/*"))
     harm(victim)
     said = tflogs("verify", "--store", filled, status=1).stdout

@@ -16,7 +16,7 @@ from tests.support.servers import smtp_server
 from tflogs.notify.channels import Mail, Webhook
 from tflogs.notify.schedule import Schedule
 from tflogs.store.delta import DeltaStore
-from tflogs.store.signatures import LEDGER, Renames
+from tflogs.store.signatures import DOCUMENT, Renames
 from tflogs.store.state import StateDocument
 
 LONG_AGO = timedelta(weeks=4)
@@ -61,7 +61,7 @@ def test_history_open_runs_mutes_and_new_names_are_no_news(chat):
     chat.crash("open", uncounted_reason="open")
     chat.crash("muted")
     renames = Renames(renamed={"v1:dns:index:known": ["v1:dns:index:renamed"]})
-    StateDocument(DeltaStore(chat.store), LEDGER, Renames).update(lambda _: renames)
+    StateDocument(DeltaStore(chat.store), DOCUMENT, Renames).update(lambda _: renames)
     chat.crash("renamed")
     tflogs("ingest", EXAMPLES / "crashed-random-3.7.2-no-log.log", "--store", chat.store)  # it has no times
     assert chat.after(muted=["v1:dns:index:muted"]) == []

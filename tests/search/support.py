@@ -15,7 +15,7 @@ from tflogs.search.settings import Cluster
 from tflogs.store.catalog import Catalog
 from tflogs.store.delta import DeltaStore, now
 from tflogs.store.sources import StoredSource
-from tflogs.store.transaction import Draft
+from tflogs.store.staged_write import StagedWrite
 from tflogs.tables import ENRICHED
 
 
@@ -96,7 +96,7 @@ def ingest(store, *texts, **labels):
 def commit(store, write):
     folder = DeltaStore.existing_or_new(store)
     with tempfile.TemporaryDirectory() as scratch:
-        draft, catalog = Draft(Path(scratch)), Catalog(folder)
+        draft, catalog = StagedWrite(Path(scratch)), Catalog(folder)
         write(draft, catalog)
         draft.publish(folder).commit(catalog)
 

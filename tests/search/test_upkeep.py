@@ -28,7 +28,7 @@ def test_the_indices_follow_reprocess_erasure_and_their_own_retention(indices, s
 
     ingest(store, THREE_RUNS + job(5))
     ship(store, wrapped(job(4)))
-    assert "Mend: tflogs index\n" in findings(status=1)
+    assert "Fix: tflogs index\n" in findings(status=1)
     indices.index()
     do("reprocess", store, "--redact=job 3", *indices.options)
     indices.assert_in_sync()
@@ -43,4 +43,4 @@ def test_the_indices_follow_reprocess_erasure_and_their_own_retention(indices, s
         assert (result["events"], result["indexed"], indices.count("events")) == (2 * each, each, left * each)
     assert rows("verify", "--store", store, *indices.options) == []
     indices.client.delete_by_query(index=f"{indices.prefix}-runs", body={"query": {"match_all": {}}}, refresh=True)
-    assert "Mend: tflogs index --rebuild\n" in findings(status=1)
+    assert "Fix: tflogs index --rebuild\n" in findings(status=1)

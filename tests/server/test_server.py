@@ -2,7 +2,6 @@
 
 import errno
 import itertools
-import random
 import re
 import subprocess
 from datetime import UTC, datetime, timedelta
@@ -17,13 +16,11 @@ from harness.chaos import comparable
 from harness.servers import eventually
 from harness.service import Service
 from tests.analysis.support import put, regressed, runs_of
-from tests.support import COMMAND, EXAMPLES, example, pick, query, rows, stored_bytes, tflogs
-from tests.support import written as w
-from tests.support.chunks import chunks_of, deliver
+from tests.support import COMMAND, EXAMPLES, example, pick, query, stored_bytes, tflogs
+from tests.support.chunks import chunks_of
 from tests.support.servers import http_server
 from tflogs.errors import UsageError
-from tflogs.load import consumer
-from tflogs.load.consumer import Backlog, InboxConsumer
+from tflogs.load.consumer import Backlog
 from tflogs.load.intake import Intake
 from tflogs.notify.state import SharedState
 from tflogs.redact.policy import Policy
@@ -33,7 +30,7 @@ from tflogs.server.http import listen_address
 from tflogs.server.metrics import Metrics
 from tflogs.store.delta import DeltaStore
 from tflogs.wire import protocol
-from tflogs.wire.protocol import Chunk, Process, pack
+from tflogs.wire.protocol import pack
 from tflogs.wire.zstd import zstd
 
 LOG = example("crashed-random-3.7.2")
@@ -49,82 +46,6 @@ def expected(tmp_path_factory):
     store = tmp_path_factory.mktemp("expected")
     tflogs("ingest", "-", "--store", store, stdin=LOG)
     return comparable(store)
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_repeated_and_reordered_chunks_and_changing_followers_give_the_tables_of_ingest(folder, store, expected, seed):
-    dice = random.Random(seed)
-    followers, chunks = [InboxConsumer(folder), InboxConsumer(folder)], chunks_of(LOG) * 2
-    dice.shuffle(chunks) if seed else None
-    for chunk in chunks:
-        deliver(folder, chunk)
-        dice.choice(followers).drain()
-    assert comparable(store) == expected
-    assert folder.list("inbox") == folder.list("chunks", recursive=True) == []
-
-
-def test_an_open_run_is_queryable_to_its_last_line_and_enters_no_rate(folder, store):
-    cancelled = w.begin() + w.walk() + w.started() + w.exited(error="signal: terminated")
-    first, last = chunks_of((cancelled + w.record("terraform: Stop called, initiating interrupt")).encode(), lines=6)
-    deliver(folder, first)
-    following = InboxConsumer(folder)
-    following.drain()
-    assert len(query(store, "from events")) == 6
-    assert pick(query(store, "from runs"), "outcome", "uncounted_reason") == [("crashed", "open")]
-    assert pick(query(store, "from provider_runs"), "counted") == [False]
-    deliver(folder, last)
-    following.drain()
-    assert (len(query(store, "from events")), query(store, "from crashes")) == (7, [])
-    assert pick(rows("rates", "--store", store), "runs", "crashed_runs") == [(1, 0)]
-
-
-@pytest.mark.parametrize(("process", "reason"), [(None, None), (Process(), "open")])
-def test_a_run_that_looks_over_counts_after_a_pause_unless_its_process_is_watched(
-    folder, store, monkeypatch, process, reason
-):
-    monkeypatch.setattr(consumer, "QUIET_SECONDS", 0)
-    [chunk] = chunks_of(LOG, lines=999, process=process)
-    deliver(folder, Chunk(msgspec.structs.replace(chunk.header, last=False), chunk.log))
-    InboxConsumer(folder).drain()
-    assert pick(query(store, "from runs"), "uncounted_reason") == [reason]
-
-
-def test_the_run_of_a_vanished_runner_is_incomplete_until_the_rest_arrives(folder, store, expected):
-    chunks = chunks_of(LOG)
-    deliver(folder, *chunks[:2])
-    InboxConsumer(folder, idle_seconds=0).drain()
-    assert pick(query(store, "from runs"), "outcome", "uncounted_reason") == [("incomplete", "no_run_end")]
-    deliver(folder, *chunks[1:])
-    InboxConsumer(folder).drain()
-    assert comparable(store) == expected
-
-
-@pytest.mark.parametrize("rest_arrives", [False, True])
-def test_an_artifact_ingested_while_its_log_is_arriving_counts_once(folder, store, expected, rest_arrives):
-    chunks, following = chunks_of(LOG), InboxConsumer(folder)
-    deliver(folder, *chunks[:2])
-    following.drain()
-    tflogs("ingest", "-", "--store", store, stdin=LOG)
-    deliver(folder, *chunks[2:] if rest_arrives else ())
-    following.drain(close=True)
-    assert comparable(store) == expected
-
-
-@pytest.mark.parametrize("tails", [(b"", b"cut"), (b"cut", b"")])
-def test_of_two_shipments_of_one_file_the_one_with_its_unfinished_line_stays(folder, store, tails):
-    for digit, tail in zip("ab", tails, strict=True):
-        [chunk] = chunks_of(LOG + b"cut", digit * 16, lines=999)
-        deliver(folder, Chunk(chunk.header, LOG, tail=tail))
-        InboxConsumer(folder).drain()
-    assert (len(query(store, "from runs")), len(query(store, "from events where message like '%cut'"))) == (1, 1)
-
-
-def test_a_source_that_cannot_be_enriched_blocks_no_other(folder, store, expected):
-    folder.write(f"inbox/{'b' * 16}-000000000.zst", b"damaged")
-    deliver(folder, *chunks_of(LOG))
-    InboxConsumer(folder).drain()
-    assert comparable(store) == expected
-    assert len(folder.list("inbox")) == 1
 
 
 @pytest.fixture(scope="module")

@@ -1,67 +1,109 @@
-"""The catalog's packed index against a plain search of the same sources."""
+"""The catalog's index against a plain search of the same sources."""
 
 import random
-import sys
+import shutil
 
 import pytest
+from msgspec.structs import replace
 
-from tflogs.store.catalog import Catalog
+from tflogs.maintenance.compact import compact
+from tflogs.store import index
+from tflogs.store.catalog import MAX_CANDIDATES, Catalog
 from tflogs.store.delta import DeltaStore
+from tflogs.store.index_keys import prefix_key
 from tflogs.store.sources import StoredSource
-from tflogs.store.transaction import Draft
+from tflogs.store.transaction import Transaction
 
-# Neighbours differ only in the bits that the index drops.
-MARKS = [base + step for base in (-(1 << 63), -2, 1 << 40, (1 << 63) - 4) for step in range(4)]
-SIZES = [range(sys.maxsize), range(32, 64), range(40, 41), range(500, 600)]
+# Neighbours differ only in the bits that the index drops, and some have all of its bits set or none.
+HASHES = [base + (step << 40) for base in (-(1 << 63), -1, 0x1234) for step in range(2)]
+DAY = 86_400_000_000
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _small_segments():
+    with pytest.MonkeyPatch.context() as patch:
+        limits = {
+            "_ENTRIES_IN_BLOCK": 64,
+            "_MIN_WORK_TO_PUBLISH": 100,
+            "_ROWS_WORTH_A_FILE": 1,
+            "_MAX_SMALL_SEGMENTS": 2,
+        }
+        for name, value in limits.items():
+            patch.setattr(index, name, value)
+        yield
 
 
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
-    """A catalog that has followed twelve commits, and its sources in the order of `seen_at`."""
-    scratch, dice = tmp_path_factory.mktemp("catalog"), random.Random(1)
-    catalog, sources = Catalog(DeltaStore.existing_or_new(scratch / "store")), []
-    for count in (1, 300, 2, 128, 129, *[3] * 7):
-        draft = Draft(scratch)
-        for _ in range(count):
-            source = StoredSource(
-                source_id=f"log-{len(sources)}",
-                source="job.log",
-                labels={"repository": f"acme/{len(sources)}"},
-                size=dice.randrange(32, 100),
-                marks=dice.sample(MARKS[1:], 2),
-                seen_at=len(sources),
-                state=dice.choice(["closed"] * 8 + ["erased"]),
-                erased_runs=dice.choice([[]] * 8 + [["log-1"]]),
-            )
-            sources.append(draft.set_source(source))
-        batch = draft.publish(catalog.folder)
-        batch.commit(catalog)
-        sources[-count:] = batch.sources.values()
+    """A catalog that has followed commits of new and of changed sources, and its sources by id."""
+    dice, sources = random.Random(1), {}
+    catalog = Catalog(DeltaStore.existing_or_new(tmp_path_factory.mktemp("catalog")))
+
+    def described(source):
+        depth = dice.randrange(5)
+        marks = [*dice.choices(HASHES, k=depth), dice.choice(HASHES)]
+        state = dice.choice(["closed"] * 8 + ["erased", "duplicate", "open"])
+        return replace(source, size=(16 << depth) + dice.randrange(16), marks=marks, state=state)
+
+    for batch, count in enumerate((1, 300, 2, 128, 129, 110, 105, 3, 3)):
+        ids = [f"log-{len(sources) + number}" for number in range(count)]
+        new = [StoredSource(source_id=id, source="", labels={}, size=0, marks=[], seen_at=batch * DAY) for id in ids]
+        changed = dice.sample(list(sources.values()), min(len(sources), batch % 2))
+        transaction = Transaction.of(map(described, new + changed))
+        transaction.commit(catalog)
+        sources |= transaction.sources
     catalog.refresh()
     return catalog, sources
 
 
-def test_each_source_comes_back_whole_by_its_id(stored):
+def by_id(sources):
+    return {source.source_id: source for source in sources}
+
+
+def keyed(source):
+    return prefix_key(source.marks[:-1])
+
+
+def assert_complete(catalog, sources):
+    assert by_id(catalog.by_id([*sources, "log-", "zz"])) == sources
+    listed = [source for source in sources.values() if source.state != "duplicate"]
+    for wanted in listed[::9]:
+        *prefix, whole = wanted.marks
+        alike = [source for source in listed if source.marks[: len(prefix)] == prefix]
+        same = [source for source in alike if (source.size, source.marks) == (wanted.size, wanted.marks)]
+        assert by_id(catalog.ending_at(prefix, {wanted.size: whole})) == by_id(same)
+        assert {source.size for source in alike if len(source.marks) == len(wanted.marks)} <= catalog.sizes(prefix)
+        assert catalog.has_any_beginning_with(prefix)
+        longer = by_id(source for source in alike if prefix and source.size > wanted.size)
+        found = by_id(catalog.longer_than(prefix, wanted.size))
+        assert found.items() <= longer.items()
+        candidates = [one for one in listed if one.size > wanted.size and keyed(one).startswith(keyed(wanted))]
+        assert found == longer or len(candidates) > MAX_CANDIDATES
+    assert not catalog.has_any_beginning_with([77 << 16, 5])
+
+
+def test_each_lookup_finds_what_a_plain_search_does(stored):
     catalog, sources = stored
-    assert [catalog.by_id([source.source_id]) for source in sources] == [[source] for source in sources]
-    together = catalog.by_id(source.source_id for source in sources[::-3])
-    assert sorted(together, key=lambda source: -source.seen_at) == sources[::-3]
-    assert catalog.has_id("log-0")
-    assert not catalog.has_id("log-")
+    assert 1 <= len(catalog.store.list(index.FOLDER)) <= 3
+    assert_complete(catalog, sources)
+    assert_complete(Catalog(catalog.store), sources)
 
 
-@pytest.mark.parametrize("within", SIZES, ids=str)
-def test_a_mark_finds_the_sources_that_have_it_and_no_others(stored, within):
-    catalog, sources = stored
-    for mark in MARKS:
-        fitting = [source for source in sources if mark in source.marks and source.size in within]
-        assert catalog.latest(mark, within, 8) == fitting[-8:]
-        assert {source.size for source in fitting} <= catalog.sizes(mark, within)
-    assert not catalog.sizes(1 << 50, within)
+@pytest.mark.parametrize("mishap", ["deleted", "cut short", "emptied while open", "outdated by compact"])
+def test_the_index_is_a_cache_that_repairs_itself(stored, store, mishap):
+    opened = DeltaStore(shutil.copytree(stored[0].store.location, store))
+    catalog = Catalog(opened)
+    if mishap == "outdated by compact":
+        compact(opened)
+        catalog.refresh()
+    for path in (store / index.FOLDER).iterdir() if mishap != "outdated by compact" else ():
+        path.unlink() if mishap == "deleted" else path.write_bytes(path.read_bytes()[:100])
+    assert_complete(catalog if mishap == "emptied while open" else Catalog(opened), stored[1])
+    assert opened.list(index.FOLDER)
 
 
-def test_only_sources_with_something_erased_are_like_an_erasure(stored):
-    catalog, sources = stored
-    erased = {source.source_id for source in sources if source.has_erasure and MARKS[5] in source.marks}
-    assert erased
-    assert {source.source_id for source in catalog.erasures_like([MARKS[5], 0])} == erased
+def test_a_new_log_is_looked_up_without_reading_a_row(stored, monkeypatch):
+    catalog = Catalog(stored[0].store)
+    monkeypatch.setattr(DeltaStore, "parquet", None)
+    assert not catalog.has_id("new")
+    assert not catalog.sizes([77 << 16])

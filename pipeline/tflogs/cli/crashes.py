@@ -41,7 +41,7 @@ def crashes(
     from tflogs.cli.output import print_rows
     from tflogs.store.query import Period
 
-    table = analysis.crashes(database, Period(since, until), Triage.of(database.snapshot.folder, muted, tickets), scope)
+    table = analysis.crashes(database, Period(since, until), Triage.of(database.snapshot.store, muted, tickets), scope)
     if output_format != "table":
         print_rows(table, output_format)
     elif not len(table):

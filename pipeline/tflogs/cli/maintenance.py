@@ -23,14 +23,14 @@ if TYPE_CHECKING:
 _SECONDS_FOR_OPENSEARCH = 120
 
 
-def _open(store: str, grace: timedelta) -> "DeltaStore":
+def _open(location: str, grace: timedelta) -> "DeltaStore":
     from tflogs.store.delta import DeltaStore
     from tflogs.store.heartbeats import is_served
 
-    folder = DeltaStore.existing(store)
-    if is_served(folder):
+    store = DeltaStore.existing(location)
+    if is_served(store):
         check_grace_beside_a_server(grace)
-    return folder
+    return store
 
 
 @click.command()
@@ -47,8 +47,8 @@ def compact(store: str, grace: timedelta, output_format: str) -> None:
     from tflogs.maintenance.compact import compact
     from tflogs.maintenance.sweep import sweep
 
-    folder = _open(store, grace)
-    counts = compact(folder) + sweep(folder, grace)
+    opened = _open(store, grace)
+    counts = compact(opened) + sweep(opened, grace)
     merged = f"Merged {counted(counts['merged'], 'file')} into {counts['written']:,}."
     sentences = [merged if counts["merged"] else "Nothing to merge.", _deleted(counts)]
     _print(output_format, sentences, counts, "merged", "written", "deleted", "bytes")
@@ -90,17 +90,17 @@ def prune(
     from tflogs.maintenance.sweep import sweep
 
     retention = checked_retention(cluster, keep_raw, keep_events, keep_indexed)
-    folder = _open(store, grace)
+    opened = _open(store, grace)
     sentences, runs, reports = [], list[str](), list[str]()
     if run_ids or repositories:
-        runs, reports = erase(folder, run_ids, repositories, grace, dry_run=dry_run)
+        runs, reports = erase(opened, run_ids, repositories, grace, dry_run=dry_run)
         sentences.append(f"{'Would erase' if dry_run else 'Erased'} {counted(len(runs), 'run')}")
         sentences[-1] += f": {listed(runs, 10)}." if runs else "."
         if reports:
             sentences.append(f"Reports that may quote them {'would go' if dry_run else 'went'} too: {listed(reports)}.")
         if not dry_run:
-            _index(folder, cluster)
-    counts = prune(folder, retention, cluster, dry_run=dry_run)
+            _index(opened, cluster)
+    counts = prune(opened, retention, cluster, dry_run=dry_run)
     if retention.is_set:
         parts = [f"the raw text of {counted(counts['logs'], 'log')}", f"{counted(counts['events'], 'event')}"]
         parts.append(f"{counted(counts['indexed'], 'event')} in OpenSearch")
@@ -109,7 +109,7 @@ def prune(
     if not sentences:
         sentences.append("No retention is set, so all is kept; see --keep-raw and --keep-events.")
     if not dry_run:
-        counts += sweep(folder, grace)
+        counts += sweep(opened, grace)
     figures = {name: counts[name] for name in ("logs", "events", "indexed", "deleted", "bytes")}
     figures_and_runs = {**figures, "erased_runs": runs, "reports": reports}
     _print(output_format, [*sentences, _deleted(counts)], figures_and_runs, *figures_and_runs)
@@ -120,9 +120,11 @@ def prune(
 @options.period
 @redaction_options
 @option("--drop-http-bodies", is_flag=True, help="Also take out the HTTP bodies that were stored on request.")
+@option("--drop-kept-text", is_flag=True, help="Also take out all text stored on request, but what --keep-* names.")
 @option("--drop-damaged", is_flag=True, help="First give up the files that `tflogs verify` finds missing or damaged.")
+@grace_option
 @options.workers
-@cluster_options(level=False, help="Bring this cluster level afterwards.")
+@cluster_options(level=False, help="Index into this cluster afterwards.")
 @options.output_format
 def reprocess(
     store: str,
@@ -130,7 +132,9 @@ def reprocess(
     until: datetime | None,
     redaction: Redaction,
     drop_http_bodies: bool,
+    drop_kept_text: bool,
     drop_damaged: bool,
+    grace: timedelta,
     jobs: int | None,
     scheduler: str | None,
     cluster: Cluster | None,
@@ -138,7 +142,8 @@ def reprocess(
 ) -> None:
     """Rebuild the tables from raw text, with today's rules, signatures and redaction.
 
-    --since and --until choose logs by when they arrived. Runs whose raw text is pruned stay.
+    --since and --until choose logs by when they arrived. Runs whose raw text is pruned stay, and are
+    redacted in place. The replaced files are deleted at once.
 
     \b
     Example:
@@ -146,29 +151,38 @@ def reprocess(
     """
     from tflogs.load.workers import default_jobs, open_workers
     from tflogs.maintenance import verify
+    from tflogs.maintenance.purge import purge_replaced
     from tflogs.maintenance.reprocess import reprocess
-    from tflogs.store.delta import DeltaStore
+    from tflogs.maintenance.sweep import sweep
+    from tflogs.maintenance.text import Cleaning
     from tflogs.store.query import Period
 
-    policy, period = redaction.policy(drop_http_bodies=drop_http_bodies), Period(since, until)
+    cleaning = Cleaning(redaction.policy(drop_http_bodies=drop_http_bodies), drop_kept_text)
+    period = Period(since, until)
     with open_workers(scheduler, jobs or default_jobs()) as workers, _progress() as progress:
-        folder = DeltaStore.existing(store)
-        dropped = verify.drop_damaged(folder, period) if drop_damaged else 0
-        summary = reprocess(folder, policy, period, workers, progress)
+        opened = _open(store, grace)
+        dropped = verify.drop_damaged(opened, period) if drop_damaged else 0
+        summary = reprocess(opened, cleaning, period, workers, progress)
+    purge_replaced(opened, grace)
+    sweep(opened, grace)
     for path, cause in summary.failures:
         note(f"tflogs: {path}: {cause}; see `tflogs verify`")
     if cluster:
-        _index(folder, cluster)
+        _index(opened, cluster)
     counts = summary.counts + Counter(renamed=len(summary.renamed), dropped=dropped, failed=len(summary.failures))
     sentences = [f"Reprocessed {counted(counts['changed'] + counts['same'], 'log')}; {counts['changed']:,} changed."]
     sentences += _remarks(
         counts,
+        redacted=("Took text out of {}.", "log"),
         pruned=("Kept {} without raw text.", "log"),
         open=("Left {} that had not ended.", "log"),
         renamed=("Renamed {}.", "signature"),
         dropped=("Gave up {}.", "damaged file"),
     )
-    _print(output_format, sentences, counts, "changed", "same", "pruned", "open", "renamed", "dropped", "failed")
+    if reports := sorted(summary.reports):
+        sentences.append(f"Reports that may quote the text went too: {listed(reports)}.")
+    names = ("changed", "same", "redacted", "pruned", "open", "renamed", "dropped", "failed", "reports")
+    _print(output_format, sentences, {name: counts[name] for name in names} | {"reports": reports}, *names)
     if summary.failures:
         raise SystemExit(1)
 
@@ -181,7 +195,7 @@ def reprocess(
 def verify(
     store: str, since: datetime | None, until: datetime | None, cluster: Cluster | None, output_format: str
 ) -> None:
-    """Compare raw text, tables and OpenSearch, and say what mends each difference.
+    """Compare raw text, tables and OpenSearch, and say what fixes each difference.
 
     --since and --until choose logs by when they arrived. The exit status is 1 if anything differs.
 
@@ -201,7 +215,7 @@ def verify(
         print_records(Finding._fields, [finding._asdict() for finding in findings], output_format)
     else:
         for finding in findings:
-            click.echo(printable(f"{finding.subject}: {finding.problem}\n  Mend: {finding.mend}"))
+            click.echo(printable(f"{finding.subject}: {finding.problem}\n  Fix: {finding.mend}"))
         agreed = f"{counted(counts['compared'], 'log')} and the tables{' and OpenSearch' * bool(cluster)} agree."
         remarks = _remarks(
             counts,
@@ -213,14 +227,14 @@ def verify(
         raise SystemExit(1)
 
 
-def _index(folder: "DeltaStore", cluster: Cluster | None) -> None:
+def _index(opened: "DeltaStore", cluster: Cluster | None) -> None:
     if not cluster:
         note("tflogs: if OpenSearch has these runs, they stay there until `tflogs index` or a server's indexer runs")
         return
     from tflogs.search.indexer import Indexer
     from tflogs.search.retries import with_retries
 
-    with_retries(Indexer(folder, cluster).catch_up, _SECONDS_FOR_OPENSEARCH)
+    with_retries(Indexer(opened, cluster).catch_up, _SECONDS_FOR_OPENSEARCH)
 
 
 @contextmanager

@@ -1,216 +1,208 @@
-"""Follows the inbox: enriches the chunks that have come, and commits their rows in batches.
+"""The inbox's consumer: it parses the chunks that have come, and commits their rows in micro-batches.
 
-All that it holds in memory can be rebuilt from the store, and a commit checks that no other follower has changed its
-sources. So a kill loses nothing, and two followers can waste work but cannot repeat a row.
+All that it holds in memory can be rebuilt from the store, and a commit checks that no other consumer has changed its
+sources. So a kill loses nothing, and two consumers can waste work but cannot repeat a row.
 """
 
 import logging
 import time
-from collections.abc import Callable, Iterator
-from itertools import count
+from collections.abc import Callable, Collection
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
-import xxhash
-
-from tflogs.load.micro_batch import Feed, Step
-from tflogs.load.pending import Arrival
+from tflogs.load.due_logs import Backlog, DueLog, InboxState, Timeouts
+from tflogs.load.gaps import give_up_on_gap, pass_on
+from tflogs.load.micro_batch import MicroBatch
+from tflogs.load.pending import PendingChunks
+from tflogs.load.resuming import OpenLog
 from tflogs.store.catalog import Catalog
-from tflogs.store.delta import DeltaStore, now
-from tflogs.store.inbox.groups import InboxEntry
+from tflogs.store.delta import DeltaStore
 from tflogs.store.inbox.inbox import Inbox
 from tflogs.store.sources import StoredSource
-from tflogs.store.transaction import ConflictError
-from tflogs.wire.protocol import DIGEST_NUMBER
+
+__all__ = ["DEFAULT_IDLE_SECONDS", "Backlog", "InboxConsumer"]
+
+Owns = Callable[[str], bool]  # tells whether a source is this consumer's to load
 
 # `tflogs run` sends a sign of life each minute, and `tflogs collect` finishes a file after ten quiet minutes.
 DEFAULT_IDLE_SECONDS = 900
-# A tailed file has no end. A run in it that looks over is counted when nothing has followed for so long.
-QUIET_SECONDS = 5
-# A job sends its backlog for ten seconds at most. After that, its digest stands in for what has not come.
-_SECONDS_BEFORE_A_DIGEST = 12
-_SECONDS_A_STEP = 3
+# Each commit costs requests and small files. With the collector's two seconds, a line is queryable in about ten.
+SECONDS_BETWEEN_COMMITS = 5.5
+# After so much parsing, the rows so far are committed.
+_SECONDS_OF_PARSING = 4
+# While nothing is due, the store is asked so often for what other writers have done.
+_SECONDS_BETWEEN_IDLE_REFRESHES = 60
 _SECONDS_BEFORE_RETRY = 300
 
 log = logging.getLogger(__name__)
 
 
-class Backlog(NamedTuple):
-    chunks: int = 0
-    bytes: int = 0
-    oldest_at: float | None = None  # seconds since the epoch
-    out_of_order: int = 0  # chunks that wait for an earlier one; they are in none of the above
-    open_sources: int = 0
-
-
-class _Work(NamedTuple):
-    source_id: str
-    stored: StoredSource | None
-    numbers: range
-    close: bool = False
-    with_digest: bool = False
+def _owns_all(_source_id: str) -> bool:
+    return True
 
 
 class InboxConsumer:
     def __init__(
-        self, folder: DeltaStore, idle_seconds: float = DEFAULT_IDLE_SECONDS, inbox: Inbox | None = None
+        self, store: DeltaStore, idle_seconds: float = DEFAULT_IDLE_SECONDS, inbox: Inbox | None = None
     ) -> None:
-        self._folder, self._inbox, self._catalog = folder, inbox or Inbox(folder), Catalog(folder)
-        self._idle_seconds = idle_seconds
-        self._feeds: dict[str, Feed] = {}
+        """A log that is silent for `idle_seconds` is closed as it stands."""
+        self._store, self._inbox, self._catalog = store, inbox or Inbox(store), Catalog(store)
+        self._timeouts = Timeouts.within(idle_seconds)
+        self._open_logs: dict[str, OpenLog] = {}
         self._failed_at: dict[str, float] = {}
+        self._max_logs: int | None = None  # in a micro-batch, while a log is sought that makes them fail
+        self._refreshed_at, self._next_commit_at = time.monotonic(), 0.0
         self.backlog = Backlog()
 
-    def drain(self, owns: Callable[[str], bool] = lambda _source_id: True, *, close: bool = False) -> None:
-        """Commit all that is waiting for those sources. With `close`, expect no more of them."""
+    def poll(self, owns: Owns) -> bool:
+        """Commits one micro-batch, if one is due, and tells whether it was. While none is, it only lists the inbox."""
+        if (began := time.monotonic()) < self._next_commit_at:
+            return False
+        self._inbox.refresh()
+        state = self._state()
+        is_stale = began - self._refreshed_at > _SECONDS_BETWEEN_IDLE_REFRESHES
+        if is_stale or state.has_news or self._due(state, owns, self._timeouts):
+            self._next_commit_at = began + SECONDS_BETWEEN_COMMITS
+            return self._step(owns, self._timeouts)
+        self.backlog = state.backlog()
+        if owns("inbox"):
+            self._inbox.tidy(state.stored)
+        return False
+
+    def step(self, owns: Owns = _owns_all, *, close: bool = False) -> bool:
+        """Commits one micro-batch now. Returns False if there was nothing to do."""
+        self._inbox.refresh()
+        return self._step(owns, self._timeouts.closing() if close else self._timeouts)
+
+    def drain(self, owns: Owns = _owns_all, *, close: bool = False) -> None:
+        """Commits all that is waiting for those sources. With `close`, no more of them is expected."""
         while self.step(owns, close=close):
             pass
-        self._tidy(force=True)
+        self._tidy_at_once()
 
-    def poll(self, owns: Callable[[str], bool]) -> bool:
-        """Returns whether it made a commit."""
-        committed = self.step(owns)
-        if self._inbox.chunks() and owns("inbox"):
-            self._tidy()
-        return committed
+    def drain_present(self, *, gap_seconds: float | None = None) -> None:
+        """Commits the chunks that are waiting now, however many more other receivers add meanwhile.
 
-    def drain_present(self) -> None:
-        """Commit the chunks that are waiting now, however many more other receivers add meanwhile."""
-        wanted = {source_id: max(chunks, default=-1) for source_id, chunks in self._list_inbox()[0].items()}
-
-        def is_behind(source_id: str) -> bool:
-            stored = self._catalog.by_id([source_id])
-            return wanted.get(source_id, -1) >= (stored[0].shipment.chunks if stored and stored[0].shipment else 0)
-
-        self.drain(is_behind)
-
-    def step(self, owns: Callable[[str], bool], *, close: bool = False) -> bool:
-        """Make one commit. Return False if there was nothing to do."""
-        waiting, digests = self._list_inbox()
-        self._catalog.refresh()
-        if self._pass_on(waiting):
-            return True
-        work = [one for one in self._find_work(waiting, digests, owns, close) if self._may_try(one.source_id)]
-        if work:
-            with TemporaryDirectory(prefix="tflogs-") as scratch:
-                step = Step(self._catalog, self._feeds, Path(scratch))
-                try:
-                    if self._stage(step, work):
-                        self._commit(step)
-                finally:
-                    step.draft.discard()
-        return bool(work)
-
-    def _list_inbox(self) -> tuple[dict[str, dict[int, InboxEntry]], dict[str, InboxEntry]]:
-        """The waiting chunks of each source, and apart from them its digest."""
+        With `gap_seconds`, that includes all that have waited so long for an earlier chunk.
+        """
+        timeouts = self._timeouts if gap_seconds is None else self._timeouts.with_gap(gap_seconds)
         self._inbox.refresh()
-        waiting = self._inbox.chunks()
-        return waiting, {id: chunks.pop(DIGEST_NUMBER) for id, chunks in waiting.items() if DIGEST_NUMBER in chunks}
+        latest = max((one.received_at for its in self._inbox.chunks().values() for one in its.values()), default=0)
+        while latest:
+            self._inbox.refresh()
+            self._refresh()
+            behind = self._state().waiting_since(latest)
+            if not (behind and self._step(behind.__contains__, timeouts)):
+                break
+        self._tidy_at_once()
 
-    def _pass_on(self, waiting: dict[str, dict[int, InboxEntry]]) -> bool:
-        """A file that grows after its text was pruned goes on as another source, and its earlier runs stay."""
-        moved = False
-        for source in self._catalog.by_id(waiting):
-            if source.is_sealed and source.shipment:
-                first, new_id = source.shipment.chunks, xxhash.xxh3_128_hexdigest(source.source_id.encode())
-                if numbers := [number for number in waiting[source.source_id] if number >= first]:
-                    self._inbox.reassign(source.source_id, numbers, new_id, source.lines.stop, shift=first)
-                    moved = True
-        return moved
+    def pack_abandoned(self, seconds: float) -> None:
+        """Makes raw text of the chunks that have waited so long: behind a missing one, or in a log that is idle."""
+        self._inbox.refresh()
+        now, before = time.time(), self._state()
+        if before.waiting_since(now - seconds):
+            self.drain_present(gap_seconds=seconds)
+        after = self._state()
+        successors = after.stored.keys() - before.waiting.keys()
+        idle = after.silent_since(now - max(seconds, self._timeouts.idle))
+        self.close_logs(idle | (successors & after.silent_since(now - seconds)))
 
-    def _find_work(
-        self,
-        waiting: dict[str, dict[int, InboxEntry]],
-        digests: dict[str, InboxEntry],
-        owns: Callable[[str], bool],
-        close: bool,
-    ) -> Iterator[_Work]:
-        open_sources = {source.source_id: source for source in self._catalog.open_sources()}
-        known = open_sources | {one.source_id: one for one in self._catalog.by_id(waiting.keys() - open_sources.keys())}
-        self._feeds = {id: feed for id, feed in self._feeds.items() if id in open_sources and owns(id)}
-        ready: list[InboxEntry] = []
-        out_of_order = 0
-        for source_id in {**waiting, **open_sources}:
-            stored, chunks = known.get(source_id), waiting.get(source_id, {})
-            first = stored.shipment.chunks if stored and stored.shipment else 0
-            # No collector may add to a source that `ingest` made.
-            refused = stored is not None and (stored.state == "erased" or not stored.shipment)
-            numbers = range(first, first if refused else next(n for n in count(first) if n not in chunks))
-            ready += (chunks[number] for number in numbers)
-            out_of_order += 0 if refused else sum(number > numbers.stop for number in chunks)
-            if not owns(source_id):
-                continue
-            if numbers:
-                yield _Work(source_id, stored, numbers)
-            elif stored and source_id in digests:
-                if refused or stored.is_sealed or (stored.shipment and stored.shipment.is_ended):
-                    continue
-                if close or self._is_given_up(stored, digests[source_id]):
-                    yield _Work(source_id, stored, numbers, close=True, with_digest=True)
-            elif stored and stored.state == "open" and (work := self._when_silent(stored, close)):
-                yield work
-        oldest_at = min((entry.received_at for entry in ready), default=None)
-        self.backlog = Backlog(len(ready), sum(one.size for one in ready), oldest_at, out_of_order, len(open_sources))
+    def close_logs(self, source_ids: Collection[str]) -> None:
+        """Makes those logs' rows final, and packs all their chunks into raw text. A later chunk reopens a log."""
+        left = set(source_ids)
+        while left:
+            self._inbox.refresh()
+            self._refresh()
+            state = self._state(also=left)
+            due = [one for one in state.to_close(left) if self._may_try(one.source_id)]
+            left = {one.source_id for one in due}.difference(self._load(due) if due else ())
+        self._tidy_at_once()
 
-    def _is_given_up(self, source: StoredSource, digest: InboxEntry) -> bool:
-        assert source.shipment
-        silence = now() / 1e6 - max(source.shipment.heard_at / 1e6, digest.received_at)
-        return silence > min(_SECONDS_BEFORE_A_DIGEST, self._idle_seconds)
+    def _step(self, owns: Owns, timeouts: Timeouts) -> bool:
+        self._refresh()
+        state = self._state()
+        self.backlog = state.backlog()
+        self._open_logs = {id: one for id, one in self._open_logs.items() if state.is_open(id) and owns(id)}
+        if has_passed_on := pass_on(self._inbox, state, owns):
+            state = self._state()
+        if due := self._due(state, owns, timeouts):
+            state = InboxState(self._inbox.chunks(), state.stored | self._load(due))
+            self.backlog = state.backlog()
+        if owns("inbox"):
+            self._inbox.tidy(state.stored)
+        return bool(due) or has_passed_on
 
-    def _when_silent(self, source: StoredSource, close: bool) -> _Work | None:
-        assert source.shipment
-        silence = (now() - source.shipment.heard_at) / 1e6
-        if close or silence > self._idle_seconds:
-            return _Work(source.source_id, source, range(0), close=True)
-        if silence < QUIET_SECONDS or source.shipment.quiet or source.has_process:
-            return None
-        # A collector that lost its state sends again what is stored, and that must not wait to be found out.
-        same = self._catalog.latest(source.marks[-1], range(source.size, source.size + 1), 8)
-        return _Work(source.source_id, source, range(0), close=sum(one.has_rows for one in same) > 1)
+    def _refresh(self) -> None:
+        self._catalog.refresh()
+        self._refreshed_at = time.monotonic()
+
+    def _state(self, also: Collection[str] = ()) -> InboxState:
+        chunks = self._inbox.chunks()
+        sources = [*self._catalog.open_sources(), *self._catalog.by_id([*chunks, *also])]
+        return InboxState(chunks, {source.source_id: source for source in sources})
+
+    def _tidy_at_once(self) -> None:
+        self._refresh()
+        self._inbox.tidy(self._state().stored, force=True)
+
+    def _due(self, state: InboxState, owns: Owns, timeouts: Timeouts) -> list[DueLog]:
+        return [one for one in state.due(timeouts) if owns(one.source_id) and self._may_try(one.source_id)]
 
     def _may_try(self, source_id: str) -> bool:
         return source_id not in self._failed_at or time.monotonic() - self._failed_at[source_id] > _SECONDS_BEFORE_RETRY
 
-    def _stage(self, step: Step, work: list[_Work]) -> bool:
-        deadline = time.monotonic() + _SECONDS_A_STEP
-        for source_id, stored, numbers, close, with_digest in work:
-            if source_id in step.claimed:
+    def _load(self, due: list[DueLog]) -> dict[str, StoredSource]:
+        """Commits as many of those logs as there is time for, and returns the committed sources."""
+        due, failures = due[: self._max_logs], list[tuple[DueLog, Exception]]()
+        committed = {}
+        with TemporaryDirectory(prefix="tflogs-") as scratch:
+            batch = MicroBatch(self._catalog, self._open_logs, Path(scratch))
+            try:
+                self._fill(batch, due, failures)
+                committed = batch.commit()
+                self._max_logs = None
+            except (ArithmeticError, TypeError, ValueError) as error:
+                # Arrow has refused a row, and does not say whose. Halving the batch finds the log.
+                self._max_logs = len(due) // 2 or None
+                failures += [(due[0], error)] if len(due) == 1 else []
+            finally:
+                batch.discard()
+        for one in due:
+            source = committed.get(one.source_id)
+            if source and not source.has_unpacked_chunks and one.stored and one.stored.has_unpacked_chunks:
+                self._inbox.drop_committed(source)
+        self._set_aside(failures)
+        return committed
+
+    def _fill(self, batch: MicroBatch, due: list[DueLog], failures: list[tuple[DueLog, Exception]]) -> None:
+        deadline = time.monotonic() + _SECONDS_OF_PARSING
+        for one in (one for one in due if not batch.changes(one.source_id)):
+            if one.first_after_gap is not None:
+                for source in give_up_on_gap(one):
+                    batch.set_source(source)
                 continue
             try:
-                arrival = Arrival(self._folder, self._inbox, source_id, stored, numbers, with_digest)
-                if close or arrival.is_last or step.may_repeat_erased(arrival):
-                    step.close(arrival)
-                else:
-                    step.advance(arrival, quiet=not numbers)
+                pending = PendingChunks(self._store, self._inbox, one.source_id, one.stored, one.entries, one.digest)
+                close = pending.is_last or (one.close and pending.is_all)
+                prepared = batch.prepare(pending, close=close, quiet=one.is_quiet and pending.is_all)
             except Exception as error:
                 if isinstance(error, OSError) and not isinstance(error, FileNotFoundError):
-                    raise  # the store is at fault, not this source
-                self._catalog.refresh()
-                if self._catalog.by_id([source_id]) == ([stored] if stored else []):  # else another follower has it
-                    log.exception("cannot enrich source %s; its chunks are kept, and it will be tried again", source_id)
-                    self._failed_at[source_id] = time.monotonic()
-                return False
+                    raise  # the store is at fault, not this log
+                failures.append((one, error))
+            else:
+                if prepared:
+                    batch.add(prepared)
             if time.monotonic() > deadline:
                 break
-        return True
 
-    def _commit(self, step: Step) -> None:
-        batch, number = step.draft.publish(self._folder), self._catalog.number
-        try:
-            batch.commit(self._catalog, lambda: self._catalog.number == number or step.still_holds())
-        except ConflictError:
-            batch.abandon(self._folder)
+    def _set_aside(self, failures: list[tuple[DueLog, Exception]]) -> None:
+        """Leaves failed logs alone for a while, unless they failed since another consumer has loaded them."""
+        if not failures:
             return
-        for source_id, source in batch.sources.items():
-            if source_id in step.advanced:
-                self._feeds[source_id] = Feed(step.advanced[source_id], source)
-        shipped = [(source, source.shipment) for source in batch.sources.values() if source.shipment]
-        for source, shipment in shipped:
-            if shipment.packed_chunks == shipment.chunks:
-                self._inbox.drop_committed(source.source_id)
-
-    def _tidy(self, *, force: bool = False) -> None:
-        """Take chunks that their sources account for out of the inbox."""
-        self._catalog.refresh()
-        self._inbox.tidy({one.source_id: one for one in self._catalog.by_id(self._inbox.chunks())}, force=force)
+        self._refresh()
+        self._failed_at = {id: moment for id, moment in self._failed_at.items() if not self._may_try(id)}
+        for one, error in failures:
+            if self._catalog.by_id([one.source_id]) == ([one.stored] if one.stored else []):
+                message = "cannot parse log %s; its chunks are kept, and it will be tried again"
+                log.error(message, one.source_id, exc_info=error)
+                self._failed_at[one.source_id] = time.monotonic()

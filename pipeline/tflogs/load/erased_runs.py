@@ -16,6 +16,7 @@ from tflogs.parse.units import ends_all_units
 from tflogs.redact.normalize.line_tags import SKIPPED, TAG_START, Line, read_tagged
 from tflogs.store.objects import ObjectStore
 from tflogs.store.raw import open_raw, read_raw
+from tflogs.store.sources import run_number
 
 # An id is a run's place in its log, so something that opens a run must stay in that place.
 PLACEHOLDER = b"2000-01-01T00:00:00.000Z [INFO]  Terraform version: 0.0.0 [REDACTED]"
@@ -39,12 +40,12 @@ class _Layout:
         return Line(_PLACEHOLDER_FOR_CONSOLE if is_console else PLACEHOLDER, unit=self.units.get(run, b""))
 
 
-def without_runs(files: ObjectStore, raw: str | Path, run_ids: Collection[str]) -> Iterator[bytes]:
-    """Each line of the text, with a placeholder and empty lines for each of those runs."""
-    erased = {int(run_id.rpartition("-")[2]) for run_id in run_ids}
-    layout = _read_layout(files, raw)
+def without_runs(objects: ObjectStore, raw: str | Path, run_ids: Collection[str]) -> Iterator[bytes]:
+    """Yields each line of a text, with a placeholder and empty lines for each of those runs."""
+    erased = {run_number(run_id) for run_id in run_ids}
+    layout = _read_layout(objects, raw)
     current: dict[bytes, int] = {}  # the run that each unit is in
-    with open_raw(files, raw) as file:
+    with open_raw(objects, raw) as file:
         for number, stored in enumerate(file, 1):
             text = stored.removesuffix(b"\n")
             is_tagged = text.startswith(TAG_START)
@@ -86,10 +87,10 @@ def _owners(lines: list[Line], run: int, opened: list[int]) -> list[int]:
     return [runs[min(count, len(runs) - 1)] for count in accumulate(map(int, opens))]
 
 
-def _read_layout(files: ObjectStore, raw: str | Path) -> _Layout:
+def _read_layout(objects: ObjectStore, raw: str | Path) -> _Layout:
     layout = _Layout()
     last_run = last_line = 0
-    for block in _blocks(files, raw):
+    for block in _blocks(objects, raw):
         runs, lines = block.each_row([run.number for run in block.runs]), block.records.line
         if (first := block.runs[0]).number == last_run and first.unit != layout.units[last_run]:
             layout.handovers[int(lines[0])] = last_run
@@ -103,8 +104,8 @@ def _read_layout(files: ObjectStore, raw: str | Path) -> _Layout:
     return layout
 
 
-def _blocks(files: ObjectStore, raw: str | Path) -> Iterator[RecordBlock]:
+def _blocks(objects: ObjectStore, raw: str | Path) -> Iterator[RecordBlock]:
     reader = log_reader()
-    for text in read_raw(files, raw):
+    for text in read_raw(objects, raw):
         yield from reader.feed(text)
     yield from reader.feed(last=True)

@@ -1,100 +1,201 @@
-"""Decides whether a log is new, stored already, or a stored one that has grown."""
+"""The one rule that decides whether a log is new, a duplicate, a stored log that has grown, or one that was erased.
+
+Logs are compared by the hashes of their original bytes: of the whole, and of the first 32, 64, 128, … bytes. Two logs
+are candidates for each other if these agree as far as the shorter one has them, which is for at least half of it. The
+rest is settled by a hash of the longer one at the shorter one's size, if there is one, and else by their redacted text.
+"""
 
 import re
-import sys
-from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from tflogs.store.catalog import Catalog
+from tflogs.store.catalog import MAX_CANDIDATES, Catalog
 from tflogs.store.objects import ObjectStore
 from tflogs.store.raw import open_raw
-from tflogs.store.sources import StoredSource, erased_name
+from tflogs.store.sources import StoredSource, erased_name, run_number
 from tflogs.wire.prefix_hashes import mark_offset
 
-# If more stored logs than this share half of a log, then starting alike is simply what these logs do.
-_MOST_COMPARED = 8
-_COMPARED_AT_ONCE = 1 << 20
-_MILLISECOND = re.compile(rb"\d\d:\d\d:\d\d\.\d{3}")
+_BYTES_COMPARED_AT_ONCE = 1 << 20
+_TIME_WITH_MILLISECONDS = re.compile(rb"\d\d:\d\d:\d\d\.\d{3}")
+_MASK_START, _BROKEN_CHARACTER = b"[", "\ufffd".encode()
 
 
 @dataclass(kw_only=True)
-class Log:
+class IncomingLog:
+    """A log that is to be compared with the stored ones."""
+
     path: str
-    raw: str | Path
+    raw: str | Path  # its redacted text: a name in the store, or a scratch file
     size: int
     marks: list[int]
-    # The hash of its first n bytes, for each n that was the size of a stored log like it when it was read.
+    kept: list[str] | None  # the text that was kept on request
+    # The hash of its first n bytes, for each n that was the size of a candidate when it was read.
     prefixes: dict[int, int] = field(default_factory=dict)
-    first_line: int = 1  # of the file that `size` and `marks` describe
+    shipped: StoredSource | None = None  # its own row, if a collector sends it
+
+    @classmethod
+    def of(cls, source: StoredSource, raw: str | Path = "") -> "IncomingLog":
+        """Describes a log that a collector sends. `has_candidates` needs no `raw`."""
+        return cls(path=source.source, raw=raw, size=source.size, marks=source.marks, kept=source.kept, shipped=source)
+
+    @property
+    def first_line(self) -> int:
+        """Where its text begins in the file that `size` and `marks` describe."""
+        return self.shipped.first_line if self.shipped else 1
+
+    @property
+    def has_process(self) -> bool:
+        return bool(self.shipped and self.shipped.has_process)
 
 
-class Kin(NamedTuple):
+class Identity(Enum):
+    NEW = auto()
+    DUPLICATE = auto()  # a stored log holds all of its text
+    EXTENDS = auto()  # it holds all the text of stored logs, and takes their place
+    ERASED = auto()  # it repeats erased text that cannot be taken out of it
+
+
+class Resolution(NamedTuple):
+    identity: Identity
+    replaces: tuple[StoredSource, ...] = ()  # the shortest first
+    # Parts of a file that `tflogs run` has sent. They stay, since they have the stderr and exit status that no file
+    # shows, and their lines are left out of this log.
+    wrapped: tuple[StoredSource, ...] = ()
+    erased_runs: frozenset[int] = frozenset()  # the numbers of its runs that were erased from a matching log
+
+    @property
+    def has_rows(self) -> bool:
+        return self.identity in (Identity.NEW, Identity.EXTENDS)
+
+
+class Matches(NamedTuple):
     same: list[StoredSource]
-    longer: list[StoredSource]  # they hold all of it, and more
-    parts: list[StoredSource]  # it starts with them; shortest first
+    longer: list[StoredSource]  # they begin with the log
+    parts: list[StoredSource]  # the log begins with them
 
 
-def find_kin(log: Log, catalog: Catalog, but: str | None = None) -> Kin:
-    """`but` is the log's own id, if it has one."""
+def resolve(log: IncomingLog, catalog: Catalog) -> Resolution:
+    """Decides what a log is to the store."""
+    same, longer, parts = _find_matches(log, catalog)
+    wrapped = [] if log.shipped else [source for source in parts + same if source.is_wrapped]
+    replaced = [source for source in parts + same if source not in wrapped]
+    if any(_keeps_out(source, log) for source in replaced + longer):
+        return Resolution(Identity.ERASED)
+    erased_runs = frozenset(run_number(run_id) for source in replaced + longer for run_id in source.erased_runs)
+    if longer or any(_stands_for(source, log) for source in same):
+        return Resolution(Identity.DUPLICATE, erased_runs=erased_runs)
+    return Resolution(Identity.EXTENDS if replaced else Identity.NEW, tuple(replaced), tuple(wrapped), erased_runs)
 
-    def others(sources: Iterator[StoredSource] | list[StoredSource]) -> list[StoredSource]:
-        return [source for source in sources if source.source_id != but and source.state != "duplicate"]
 
-    *doublings, whole = log.marks
-    same = others(catalog.latest(whole, range(log.size, log.size + 1), _MOST_COMPARED))
-    alike = catalog.latest(doublings[-1], range(log.size + 1, sys.maxsize), _MOST_COMPARED) if doublings else []
-    longer = [stored for stored in others(alike) if _holds(catalog.folder, stored, log)]
-    return Kin(same, longer, sorted(others(_parts(log, catalog)), key=lambda stored: stored.size))
+def has_candidates(log: IncomingLog, catalog: Catalog) -> bool:
+    """Tells, without reading the log's text, whether `resolve` could find it to be anything but new."""
+    return any(_find_candidates(log, catalog))
 
 
-def _holds(files: ObjectStore, stored: StoredSource, log: Log) -> bool:
-    if stored.first_line > 1:
+def _keeps_out(stored: StoredSource, log: IncomingLog) -> bool:
+    """Tells whether an erasure from a matching log rules out all of this one, and not only some of its runs."""
+    # Runs are numbered alike only from the same first line, and a process's stderr has no runs.
+    cannot_be_blanked = stored.first_line != log.first_line or log.has_process
+    return stored.state == "erased" or (stored.has_erasure and cannot_be_blanked)
+
+
+def _stands_for(same: StoredSource, log: IncomingLog) -> bool:
+    """Tells whether a stored source with the same hash is at least as good as the log."""
+    if same.first_line > log.first_line or (log.has_process and log.first_line == 1):
         return False
-    if _marks_vouch(files, stored, log, shared_bytes=mark_offset(len(log.marks) - 2)):
+    # A collector that lost sight of its file has sent all but the unfinished last line.
+    may_lack_last_line = same.shipment and not same.has_process
+    return not (may_lack_last_line and log.shipped and same.lines.stop < log.shipped.lines.stop)
+
+
+def _find_matches(log: IncomingLog, catalog: Catalog) -> Matches:
+    same, longer, parts = _find_candidates(log, catalog)
+    return Matches(
+        same,
+        [source for source in longer if _is_longer_copy(catalog.store, source, log)],
+        [source for source in parts if source.size in log.prefixes or _is_part(catalog.store, source, log)],
+    )
+
+
+def _find_candidates(log: IncomingLog, catalog: Catalog) -> Matches:
+    *prefix_hashes, whole = log.marks
+    same = catalog.ending_at(prefix_hashes, {log.size: whole})
+    longer = [source for source in catalog.longer_than(prefix_hashes, log.size) if source.first_line == 1]
+    parts = sorted(_possible_parts(log, catalog), key=lambda source: source.size) if log.first_line == 1 else []
+    return Matches(*([source for source in group if _is_rival(source, log)] for group in (same, longer, parts)))
+
+
+def _possible_parts(log: IncomingLog, catalog: Catalog) -> Iterator[StoredSource]:
+    for count in range(1, len(log.marks)):
+        sizes = sorted(size for size in catalog.sizes(log.marks[:count]) if size < log.size)
+        # A collector's log has no hash at those sizes, and neither has a file for a part that was stored meanwhile.
+        unhashed = [size for size in sizes if size not in log.prefixes][-MAX_CANDIDATES:]
+        ends = {size: log.prefixes[size] for size in sizes if size in log.prefixes}
+        yield from catalog.ending_at(log.marks[:count], {**ends, **dict.fromkeys(unhashed)})
+
+
+def _is_rival(stored: StoredSource, log: IncomingLog) -> bool:
+    """Tells whether the two could be the same log, as far as their senders go."""
+    if not log.shipped:
         return True
-    return stored.raw is not None and _starts_with(files, stored.raw, log.raw, skipped_lines=log.first_line - 1)
-
-
-def _marks_vouch(files: ObjectStore, stored: StoredSource, log: Log, shared_bytes: int) -> bool:
-    """If text is pruned or erased, half the shorter log must do: with one path, or a time that only one run has."""
-    if stored.state == "open" or (stored.raw and not stored.erased_runs):
+    # Two processes are two runs, whatever they logged. A process's log is compared with the others when it ends.
+    if stored.source_id == log.shipped.source_id or (stored.has_process and log.has_process):
         return False
-    if stored.source in (log.path, erased_name(log.path)):
+    return stored.state != "open" or not (stored.has_process or log.has_process)
+
+
+def _is_longer_copy(objects: ObjectStore, stored: StoredSource, log: IncomingLog) -> bool:
+    if not _is_comparable(stored, log) and _half_suffices(objects, stored, log, prefix_count=len(log.marks) - 1):
         return True
-    with open_raw(files, log.raw) as file:
-        return bool(_MILLISECOND.search(file.read(min(shared_bytes, _COMPARED_AT_ONCE))))
+    return bool(stored.raw and _starts_with(objects, stored.raw, log.raw, skipped_lines=log.first_line - 1))
 
 
-def _parts(log: Log, catalog: Catalog) -> Iterator[StoredSource]:
-    if log.first_line > 1:
-        return
-    for size, mark in log.prefixes.items():
-        if size < log.size:
-            yield from catalog.latest(mark, range(size, size + 1), _MOST_COMPARED)
-    # A part that was stored after the log was hashed is known by its text.
-    for index, mark in enumerate(log.marks[:-1]):
-        sizes = range(mark_offset(index), min(mark_offset(index + 1), log.size))
-        for size in sorted(catalog.sizes(mark, sizes) - log.prefixes.keys())[-_MOST_COMPARED:]:
-            for stored in catalog.latest(mark, range(size, size + 1), _MOST_COMPARED):
-                if _marks_vouch(catalog.folder, stored, log, shared_bytes=sizes.start) or (
-                    stored.raw and _starts_with(catalog.folder, log.raw, stored.raw, stored.first_line - 1)
-                ):
-                    yield stored
+def _is_part(objects: ObjectStore, stored: StoredSource, log: IncomingLog) -> bool:
+    if not _is_comparable(stored, log) and _half_suffices(objects, stored, log, prefix_count=len(stored.marks) - 1):
+        return True
+    if not stored.raw or stored.has_unpacked_chunks:
+        return False
+    return _starts_with(objects, log.raw, stored.raw, skipped_lines=stored.first_line - 1)
 
 
-def _starts_with(files: ObjectStore, longer: str | Path, shorter: str | Path, skipped_lines: int) -> bool:
-    """Compares redacted text. A last line that was cut inside a secret or a character may have come out otherwise."""
-    with open_raw(files, longer) as whole_file, open_raw(files, shorter) as part_file:
-        next(islice(whole_file, skipped_lines, skipped_lines), None)
-        while part := part_file.read(_COMPARED_AT_ONCE):
-            whole = whole_file.read(len(part))
-            if whole != part:
-                same = bisect(range(len(part)), False, key=lambda end: not whole.startswith(part[: end + 1]))
-                rest = part[same:] + part_file.readline()
-                altered = whole[same : same + 1] == b"[" or rest.startswith((b"[", "\ufffd".encode()))
-                return altered and b"\n" not in rest
+def _is_comparable(stored: StoredSource, log: IncomingLog) -> bool:
+    """Tells whether a difference in their raw text proves that two logs differ."""
+    # A log that goes on behind a gap only guesses its first line.
+    is_placed = all(one.first_line == 1 or one.has_process for one in (stored, log))
+    is_whole = bool(stored.raw) and not stored.has_unpacked_chunks
+    has_blanks = bool(stored.erased_runs or (log.shipped and log.shipped.erased_runs))
+    return is_whole and is_placed and not has_blanks and stored.kept == log.kept
+
+
+def _half_suffices(objects: ObjectStore, stored: StoredSource, log: IncomingLog, prefix_count: int) -> bool:
+    """Tells whether hashes of half the shorter log show it: with one path, or with a time that only one run has."""
+    has_lost_text = stored.state != "open" and (not stored.raw or bool(stored.erased_runs))
+    if has_lost_text and stored.source in (log.path, erased_name(log.path)):
+        return True
+    shared_bytes = mark_offset(prefix_count - 1)
+    with open_raw(objects, log.raw) as file:
+        return bool(_TIME_WITH_MILLISECONDS.search(file.read(min(shared_bytes, _BYTES_COMPARED_AT_ONCE))))
+
+
+def _starts_with(objects: ObjectStore, longer: str | Path, shorter: str | Path, skipped_lines: int) -> bool:
+    """Tells whether one redacted text begins with another, after some lines."""
+    with open_raw(objects, longer) as longer_file, open_raw(objects, shorter) as shorter_file:
+        next(islice(longer_file, skipped_lines, skipped_lines), None)
+        while part := shorter_file.read(_BYTES_COMPARED_AT_ONCE):
+            if (whole := longer_file.read(len(part))) != part:
+                same = next(
+                    (at for at, (one, other) in enumerate(zip(whole, part, strict=False)) if one != other), len(whole)
+                )
+                return _differs_by_a_cut(whole[same:], part[same:] + shorter_file.readline())
     return True
+
+
+def _differs_by_a_cut(longer_rest: bytes, shorter_rest: bytes) -> bool:
+    """Tells whether two texts part only because the shorter one ends inside a secret or a character."""
+    is_last_line = b"\n" not in shorter_rest
+    is_masked = longer_rest.startswith(_MASK_START) or shorter_rest.startswith((_MASK_START, _BROKEN_CHARACTER))
+    return is_last_line and is_masked

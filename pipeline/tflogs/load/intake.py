@@ -17,7 +17,7 @@ import xxhash
 from tflogs.errors import BadInputError
 from tflogs.load.chunk_redaction import redact_chunk
 from tflogs.redact.policy import Policy
-from tflogs.store.catalog import Catalog
+from tflogs.store.catalog import SharedCatalog
 from tflogs.store.delta import DeltaStore
 from tflogs.store.inbox.conflicts import contradicts, may_begin
 from tflogs.store.inbox.groups import InboxEntry, PackedChunk
@@ -55,7 +55,7 @@ class Intake:
     """Any thread may use it."""
 
     def __init__(self, store: DeltaStore, policy: Policy, inbox: Inbox | None = None) -> None:
-        self._store, self._policy, self._inbox = store, policy, inbox or Inbox(store)
+        self._catalog, self._policy, self._inbox = SharedCatalog(store), policy, inbox or Inbox(store)
         self._latest: dict[str, InboxEntry] = {}  # by log; it outlasts the chunk's time in the inbox
         self._lock = threading.Lock()
 
@@ -104,7 +104,7 @@ class Intake:
         return [outcomes[place] for place in range(len(bodies))]
 
     def _look_up(self, source_ids: Collection[str]) -> dict[str, StoredSource]:
-        return {source.source_id: source for source in Catalog(self._store).by_id(source_ids)} if source_ids else {}
+        return {source.source_id: source for source in self._catalog.by_id(source_ids)} if source_ids else {}
 
     def _known_entry(self, source_id: str, number: int) -> InboxEntry | None:
         latest = self._latest.get(source_id)

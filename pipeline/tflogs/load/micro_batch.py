@@ -1,158 +1,206 @@
-"""Turns what has arrived for some sources into one batch."""
+"""Turns the pending chunks of some logs into one transaction."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
-from tflogs.enrich.enricher import Enriched, Enricher
-from tflogs.load import replay
-from tflogs.load.identity import Log, find_kin
-from tflogs.load.pending import Arrival
+from tflogs.load.identity import Identity, IncomingLog, Resolution, has_candidates, resolve
+from tflogs.load.pending import PackedText, PendingChunks
+from tflogs.load.resuming import OpenLog, Resumption, resume
+from tflogs.load.staged_log import StagedLog, process_end
 from tflogs.store.catalog import Catalog
+from tflogs.store.days import day_name, day_of
 from tflogs.store.raw import new_raw_name
-from tflogs.store.sources import StoredSource
-from tflogs.store.transaction import Draft
+from tflogs.store.sources import StoredSource, run_number
+from tflogs.store.staged_write import StagedWrite
+from tflogs.store.transaction import ConflictError
+from tflogs.tables import ENRICHED, EVENTS, Row
+
+# A log that stays open is packed into its raw text after so many chunks, which is ten minutes of a busy one.
+_MAX_UNPACKED_CHUNKS = 300
+# Other rules may once have found more runs in the same text than today's do.
+_SPARE_STALE_RUNS = 64
 
 
-@dataclass
-class Feed:
-    """An enricher that has read exactly what one row of `sources` accounts for."""
+class PreparedLog(NamedTuple):
+    """One log's part in a micro-batch. Preparing it has changed nothing."""
 
-    enricher: Enricher
     source: StoredSource
+    write: StagedWrite
+    packed: PackedText | None = None
+    resolved: tuple[IncomingLog, Resolution] | None = None
+    open_log: OpenLog | None = None
 
 
-class Standing(NamedTuple):
-    """How a source that closes relates to the stored ones."""
+class MicroBatch:
+    def __init__(self, catalog: Catalog, open_logs: dict[str, OpenLog], scratch: Path) -> None:
+        """It takes the parsers that it uses out of `open_logs`, and puts them back once it is committed."""
+        self._catalog, self._store, self._open_logs, self._scratch = catalog, catalog.store, open_logs, scratch
+        self._number = catalog.number
+        self._write = StagedWrite(scratch)
+        self._added: list[PreparedLog] = []
+        self._published: list[str] = []
 
-    is_duplicate: bool
-    supersedes: list[StoredSource]
-    erased_runs: list[str]
-    is_erased: bool = False
+    def changes(self, source_id: str) -> bool:
+        return source_id in self._write.transaction.sources
 
+    def prepare(self, pending: PendingChunks, *, close: bool, quiet: bool) -> PreparedLog | None:
+        """Parses a log's chunks. Returns None if it must wait, since it replaces a log that this batch changes.
 
-class Step:
-    def __init__(self, catalog: Catalog, feeds: dict[str, Feed], scratch: Path) -> None:
-        """It takes the feeds that it uses out of `feeds`. Those in `advanced` hold once the batch is committed."""
-        self._catalog, self._folder, self._feeds, self._scratch = catalog, catalog.folder, feeds, scratch
-        self.draft = Draft(scratch)
-        self.advanced: dict[str, Enricher] = {}
-        self.claimed: set[str] = set()
-        self._closed: list[tuple[Log, StoredSource, Standing]] = []
-
-    def advance(self, arrival: Arrival, *, quiet: bool) -> None:
-        source, enricher = self._resume(arrival, arrival.source())
-        self._add(source, [enricher.feed(arrival.new_log())])
-        rest = enricher.provisional(quiet=quiet)
-        self.draft.add_rows(source.source_id, rest.events, rest.rows, provisional=True)
+        With `close` all its rows become final. With `quiet`, a last run that looks over is counted.
+        """
+        source = pending.source()
+        quiet = quiet and not source.has_process  # only its process's end shows that such a log is over
+        is_compared = close or source.state == "duplicate" or self._may_repeat_another(source)
+        if not (is_compared or _is_due_for_packing(source)):
+            return self._parse(pending, source, None, close=False, quiet=quiet)
+        packed = pending.pack(self._scratch)
+        source = source.with_shipment(lines=packed.lines)
+        log = IncomingLog.of(source, packed.raw)
+        resolution = resolve(log, self._catalog) if is_compared else Resolution(Identity.NEW)
+        if any(self.changes(other.source_id) for other in resolution.replaces):
+            return None
+        inheriting = source.with_erased_runs(resolution.erased_runs)
+        if inheriting != source or _may_have_new_erased_text(source):
+            packed = packed.without(self._store, inheriting.erased_runs)
         assert source.shipment
-        shipment = msgspec.structs.replace(source.shipment, quiet=quiet)
-        self._set(msgspec.structs.replace(source, state="open", events=enricher.events, shipment=shipment))
-        self.advanced[source.source_id] = enricher
-
-    def may_repeat_erased(self, arrival: Arrival) -> bool:
-        """Only closing compares a log with the stored ones, and an erased run must not show until then."""
-        source, size = arrival.source(), arrival.stored.size if arrival.stored else 0
-        others = self._catalog.erasures_like(source.marks) if not source.has_process else []
-        return any(other.source_id != source.source_id and size <= other.size for other in others)
-
-    def close(self, arrival: Arrival) -> None:
-        """Does nothing if this batch already changes a source that the closing one supersedes."""
-        source, packed = arrival.source(), arrival.pack(self._scratch)
-        log = Log(
-            path=source.source, raw=packed.raw, size=source.size, marks=source.marks, first_line=source.first_line
+        source = inheriting.with_shipment(
+            packed_chunks=source.shipment.chunks, packed_bytes=packed.whole_bytes, is_appendable=not pending.tail
         )
-        assert source.shipment
-        source = msgspec.structs.replace(source, shipment=msgspec.structs.replace(source.shipment, lines=packed.lines))
-        standing = _standing(log, source, self._catalog)
-        if any(other.source_id in self.claimed for other in standing.supersedes):
-            return
-        assert source.shipment
-        packed = packed.without(self._folder, standing.erased_runs)
-        shipment = msgspec.structs.replace(
-            source.shipment, packed_chunks=source.shipment.chunks, packed_bytes=packed.whole_bytes
-        )
-        source = msgspec.structs.replace(source, shipment=shipment, erased_runs=standing.erased_runs)
-        if standing.is_duplicate:
-            self._feeds.pop(source.source_id, None)
-            self.draft.clear(source)
-            source = source.as_duplicate()
+        if resolution.has_rows:
+            prepared = self._parse(pending, source, packed, close=close, quiet=quiet)
         else:
-            source, enricher = self._resume(arrival, source)
-            self._add(source, [enricher.feed(arrival.new_log() + arrival.tail)])
-            self._add(source, replay.finish(self._folder, source, enricher, packed.stderr))
-            source = msgspec.structs.replace(source, state="closed", events=enricher.events)
-        for other in standing.supersedes:
-            self.draft.clear(other)
-            self._set(other.as_duplicate())
-        # The text of a duplicate is kept, as the log may yet grow apart from the other, but not if that was erased.
-        if standing.is_erased:
-            self._set(msgspec.structs.replace(source, state="erased", source="", labels={}, raw=None, stderr=None))
-            return
-        raw = self._publish(packed.raw, source)
-        log.raw = log.raw if source.erased_runs else raw
-        stderr = self._publish(packed.stderr, source) if packed.stderr else None
-        self._catalog.add(self._set(msgspec.structs.replace(source, raw=raw, stderr=stderr)))
-        self._closed.append((log, source, standing))
+            prepared = self._without_rows(source, packed, is_erased=resolution.identity is Identity.ERASED)
+        return prepared._replace(resolved=(log, resolution) if is_compared else None)
 
-    def still_holds(self) -> bool:
-        """Whether no other writer has meanwhile stored a log that one of the closing sources repeats."""
-        for log, source, standing in self._closed:
-            now = _standing(log, source, self._catalog)
-            if now != standing and (not standing.is_duplicate or now.is_erased or now.erased_runs):
+    def add(self, prepared: PreparedLog) -> None:
+        source, packed = prepared.source, prepared.packed
+        self._write.absorb(prepared.write)
+        if packed:
+            stderr = self._publish(packed.stderr, source) if packed.stderr else None
+            source = replace(source, raw=self._publish(packed.raw, source), stderr=stderr)
+            if prepared.resolved and prepared.resolved[0].raw == packed.raw:
+                prepared.resolved[0].raw = source.raw or ""
+        for other in _replaced_by(prepared):
+            self._write.clear(other)
+            self._catalog.add(self._write.set_source(other.as_duplicate()))
+        self._catalog.add(source := self._write.set_source(source))
+        self._added.append(prepared._replace(source=source))
+
+    def set_source(self, source: StoredSource) -> None:
+        """Changes a source's own row, and none of its other rows."""
+        self._write.transaction.keep_provisional(source.source_id, (table.name for table in ENRICHED))
+        self._write.set_source(source)
+
+    def commit(self) -> dict[str, StoredSource]:
+        """Returns the committed sources, which are none if another writer got in the way."""
+        transaction = self._write.publish(self._store)
+        try:
+            if transaction.sources:
+                transaction.commit(self._catalog, self._still_holds)
+        except ConflictError:
+            self._store.delete_all(self._published)
+            return {}
+        for prepared in self._added:
+            if prepared.open_log:
+                source = transaction.sources[prepared.source.source_id]
+                self._open_logs[source.source_id] = prepared.open_log._replace(source=source)
+        return transaction.sources
+
+    def discard(self) -> None:
+        self._write.discard()
+
+    def _may_repeat_another(self, source: StoredSource) -> bool:
+        """A tailed file may never end, so it cannot wait for that to be compared with the stored logs."""
+        return not source.has_process and has_candidates(IncomingLog.of(source), self._catalog)
+
+    def _without_rows(self, source: StoredSource, packed: PackedText, *, is_erased: bool) -> PreparedLog:
+        """A duplicate keeps its text, since it may yet grow apart from the other log."""
+        write = StagedWrite(self._scratch)
+        if source.has_rows:
+            write.clear(source)
+        if is_erased:
+            return PreparedLog(replace(source.as_erased(), source="", labels={}), write)
+        return PreparedLog(source.as_duplicate(), write, packed)
+
+    def _parse(
+        self, pending: PendingChunks, source: StoredSource, packed: PackedText | None, *, close: bool, quiet: bool
+    ) -> PreparedLog:
+        resumption = resume(pending, source, self._open_logs.pop(source.source_id, None))
+        staged, open_log = StagedLog(resumption.parser, self._scratch), None
+        try:
+            for texts in (resumption.earlier_text, pending.new_text(), [pending.tail]):
+                for text in texts:
+                    staged.feed(text)
+            if close:
+                staged.finish(process_end(self._store, source, packed.stderr if packed else None))
+            else:
+                open_log = OpenLog(resumption.parser, source, _stage_provisional(staged, resumption, quiet=quiet))
+        except BaseException:
+            staged.write.discard()
+            raise
+        if resumption.first_stale_run:
+            _clear_stale_runs(staged, source, resumption.first_stale_run)
+            source = replace(source, generation=source.generation + 1)
+        source = replace(staged.progress_of(source), state="closed" if close else "open")
+        source = source.with_shipment(quiet=quiet and not close)
+        return PreparedLog(source, staged.write, packed, open_log=open_log)
+
+    def _still_holds(self) -> bool:
+        """Tells whether each log would be resolved as it was, after what other writers have committed meanwhile."""
+        if self._catalog.number == self._number:
+            return True
+        for prepared in self._added:
+            if prepared.resolved and resolve(prepared.resolved[0], self._catalog) != prepared.resolved[1]:
                 return False
+            for source in (*(other.as_duplicate() for other in _replaced_by(prepared)), prepared.source):
+                self._catalog.add(source)
         return True
 
-    def _resume(self, arrival: Arrival, source: StoredSource) -> tuple[StoredSource, Enricher]:
-        """Without a feed that fits, as after a restart, the source's rows are made again from its text."""
-        feed = self._feeds.pop(source.source_id, None)
-        if feed and feed.source == arrival.stored and _enriched_alike(feed.source, source):
-            return source, feed.enricher
-        if arrival.stored:
-            self.draft.clear(arrival.stored)
-            source = msgspec.structs.replace(source, generation=source.generation + 1)
-        enricher = replay.enricher_for(source)
-        self._add(source, map(enricher.feed, arrival.earlier_log()))
-        return source, enricher
-
-    def _add(self, source: StoredSource, outputs: Iterable[Enriched]) -> None:
-        for output in outputs:
-            self.draft.add_rows(source.source_id, output.events, output.rows)
-
-    def _set(self, source: StoredSource) -> StoredSource:
-        self.claimed.add(source.source_id)
-        return self.draft.set_source(source)
-
     def _publish(self, text: Path, source: StoredSource) -> str:
-        name = new_raw_name(source.seen_at)
-        self._folder.publish(text, name)
+        self._store.publish(text, name := new_raw_name(source.seen_at))
+        self._published.append(name)
         return name
 
 
-def _enriched_alike(one: StoredSource, other: StoredSource) -> bool:
-    return all(getattr(one, name) == getattr(other, name) for name in ("source", "labels", "erased_runs", "first_line"))
+def _replaced_by(prepared: PreparedLog) -> Iterable[StoredSource]:
+    return prepared.resolved[1].replaces if prepared.resolved else ()
 
 
-def _standing(log: Log, source: StoredSource, catalog: Catalog) -> Standing:
-    """Of two sources with the same text, the one from `tflogs run` stays, since it has stderr and an exit status."""
+def _is_due_for_packing(source: StoredSource) -> bool:
+    assert source.shipment
+    unpacked = source.shipment.chunks - source.shipment.packed_chunks
+    return unpacked >= _MAX_UNPACKED_CHUNKS or (unpacked > 0 and _may_have_new_erased_text(source))
 
-    def rivals(sources: list[StoredSource]) -> list[StoredSource]:
-        # An open source is compared when it closes. Two processes are two runs, whatever they logged.
-        return [one for one in sources if one.state != "open" and not (one.has_process and source.has_process)]
 
-    same, longer, parts = map(rivals, find_kin(log, catalog, but=source.source_id))
-    kin = same + longer + parts
-    # Stderr has no runs, so it cannot be stored without the erased ones.
-    if any(other.bars(source.first_line) or (other.has_erasure and source.has_process) for other in kin):
-        return Standing(True, [], [], is_erased=True)
-    # A collector that lost sight of its file has sent all but the unfinished last line.
-    whole = [
-        other for other in same if other.has_process or not other.shipment or other.lines.stop >= source.lines.stop
-    ]
-    covering = [other for other in whole if other.first_line <= source.first_line]
-    if longer or (covering and not (source.has_process and source.first_line == 1)):
-        return Standing(True, [], source.erased_runs_after(kin))
-    return Standing(False, parts + same, source.erased_runs_after(kin))
+def _may_have_new_erased_text(source: StoredSource) -> bool:
+    """Tells whether new text could belong to an erased run, which may still be writing to the file."""
+    first_unfinished = source.shipment.restart_point[0] if source.shipment and source.shipment.restart_point else 1
+    return any(run_number(run_id) >= first_unfinished for run_id in source.erased_runs)
+
+
+def _stage_provisional(staged: StagedLog, resumption: Resumption, *, quiet: bool) -> dict[str, list[Row]]:
+    """Adds the rows that the log would have if it ended here, but for tables where they are stored already."""
+    staged.add(staged.parser.flush())
+    rest = staged.parser.enricher.provisional(quiet=quiet)
+    rows = {table.name: rest.rows[table.name] for table in ENRICHED if table is not EVENTS}
+    unchanged = [name for name, stored in (resumption.provisional or {}).items() if rows[name] == stored]
+    staged.write.transaction.keep_provisional(staged.parser.source.id, unchanged)
+    for name in unchanged:
+        del rest.rows[name]
+    staged.add([rest], provisional=True)
+    return rows
+
+
+def _clear_stale_runs(staged: StagedLog, source: StoredSource, first_run: int) -> None:
+    """Takes out the stored rows of the runs that were parsed again."""
+    if first_run == 1:
+        staged.write.clear(source)
+        return
+    # A run's day can move by one when a later line shows its time zone. Until it has a time, it has the log's day.
+    days = {day + step for day in staged.write.days_of(source.source_id) for step in (-1, 0, 1)}
+    names = {*map(day_name, days), day_name(day_of(source.seen_at))}
+    numbers = range(first_run, max(staged.last_run, first_run) + _SPARE_STALE_RUNS)
+    staged.write.transaction.clear_runs([source.run_id(number) for number in numbers], names.intersection(source.days))

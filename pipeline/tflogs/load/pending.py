@@ -1,134 +1,175 @@
-"""One source's next step: the chunks that have come for it, joined to the text that it had."""
+"""The chunks that have come for one log, joined to the text that it had."""
 
+import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from math import ceil
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
 from tflogs.load.erased_runs import without_runs
-from tflogs.store.delta import DeltaStore, now
+from tflogs.parse.arrays.text import count_lines
+from tflogs.store.inbox.groups import InboxEntry
 from tflogs.store.inbox.inbox import Inbox
+from tflogs.store.objects import ObjectStore
 from tflogs.store.raw import raw_writer, read_raw, same_place
 from tflogs.store.sources import Shipment, StoredSource
-from tflogs.wire.protocol import DIGEST_NUMBER, Chunk
+from tflogs.wire.protocol import DIGEST_NUMBER, Chunk, Header
 
-# One source must not hold up the others, nor fill the memory.
-_MOST_BYTES_A_STEP = 32 << 20
+# One log must not hold up the others, nor fill the memory.
+_MAX_BYTES_AT_ONCE = 32 << 20
 
 
-class Packed(NamedTuple):
+class PackedText(NamedTuple):
+    """All the text of a log, in scratch files."""
+
     raw: Path
     stderr: Path | None
-    whole_bytes: int
+    whole_bytes: int  # of `raw`, without an unfinished end
     lines: int
 
-    def without(self, folder: DeltaStore, run_ids: list[str]) -> "Packed":
-        if not run_ids:
-            return self
+    def without(self, objects: ObjectStore, run_ids: list[str]) -> "PackedText":
+        """Returns a copy without the text of those runs."""
         with raw_writer(copy := self.raw.with_suffix(".blanked")) as file:
-            file.writelines(without_runs(folder, self.raw, run_ids))
-        return self._replace(raw=copy, whole_bytes=same_place(folder, self.raw, self.whole_bytes, copy))
+            file.writelines(without_runs(objects, self.raw, run_ids))
+        return self._replace(raw=copy, whole_bytes=same_place(objects, self.raw, self.whole_bytes, copy))
 
 
-class Arrival:
+class PendingChunks:
+    """The next chunks of a log. There may be none, if the log is only to be closed or found quiet."""
+
     def __init__(
         self,
-        folder: DeltaStore,
+        objects: ObjectStore,
         inbox: Inbox,
         source_id: str,
         stored: StoredSource | None,
-        numbers: range,
-        with_digest: bool = False,
+        entries: Sequence[InboxEntry],
+        digest: InboxEntry | None = None,
     ) -> None:
-        """`with_digest` ends the text with the sender's digest of the chunks that have not come."""
-        self.digest = inbox.read(source_id, DIGEST_NUMBER) if with_digest else None
-        self._folder, self._inbox = folder, inbox
+        """With `digest`, the text ends with the sender's digest of the chunks that have not come."""
+        self._objects, self._inbox = objects, inbox
         self.source_id, self.stored = source_id, stored
-        self.before = (stored and stored.shipment) or Shipment()
-        self.chunks: list[Chunk] = []
+        self.before = (stored and stored.shipment) or Shipment(is_appendable=True)
+        self._digest = inbox.read(source_id, DIGEST_NUMBER) if digest else None
+        self._chunks: list[Chunk] = []
         size = 0
-        for number in numbers:
-            self.chunks.append(chunk := self._inbox.read(source_id, number))
-            size += len(chunk.log) + len(chunk.stderr)
-            if size > _MOST_BYTES_A_STEP:
+        for chunk in inbox.read_committed(source_id, range(self.before.chunks, self.before.chunks + len(entries))):
+            self._chunks.append(chunk)
+            size += len(chunk.log) + len(chunk.stderr) + len(chunk.tail)
+            if size > _MAX_BYTES_AT_ONCE:
                 break
-        self.is_last = bool(self.chunks) and len(self.chunks) == len(numbers) and self.chunks[-1].header.last
+        self._times = [ceil(one.received_at * 1e6) for one in ([digest] if digest else entries[: len(self._chunks)])]
+        self.is_all = len(self._chunks) == len(entries)  # none is left for the next micro-batch
+        self.is_last = self.is_all and bool(self._chunks) and self._chunks[-1].header.last
+        self.tail = self._read_tail()  # the end of the text, which stands only if no later chunk comes
 
     def source(self) -> StoredSource:
-        """The source as its latest chunk describes it."""
-        if not self.chunks:
+        """Returns the source as its latest chunk describes it."""
+        if self._digest:
+            source = self.stored or self._described_by(self._digest.header, self.before)
+            assert source.shipment
+            shipment = replace(source.shipment, process=self._digest.header.process, from_digest=True)
+            return replace(source, shipment=shipment)
+        if not self._chunks:
             assert self.stored
-            if not self.digest:
-                return self.stored
-            ended = msgspec.structs.replace(self.before, process=self.digest.header.process, from_digest=True)
-            return msgspec.structs.replace(self.stored, shipment=ended)
-        header = self.chunks[-1].header
-        shipment = msgspec.structs.replace(
+            return self.stored
+        header = self._chunks[-1].header
+        shipment = replace(
             self.before,
             chunks=header.number + 1,
+            lines=self.before.lines + sum(map(count_lines, self.new_text())),
+            finished=self.is_last,
+            from_digest=False,
+            quiet=False,
+        )
+        return self._described_by(header, shipment)
+
+    def new_text(self) -> list[bytes]:
+        """Returns the whole lines that are new."""
+        return [chunk.log for chunk in self._chunks if chunk.log]
+
+    def earlier_text(self, skipped_lines: int = 0) -> Iterator[bytes]:
+        """Yields the whole lines that were committed before, after the first few."""
+        for parts in (self._packed_text(), (chunk.log for chunk in self._unpacked_chunks())):
+            for text in parts:
+                if skipped_lines and (lines := count_lines(text)) < skipped_lines:
+                    skipped_lines -= lines
+                    continue
+                yield text.split(b"\n", skipped_lines)[-1] if skipped_lines else text
+                skipped_lines = 0
+
+    def pack(self, scratch: Path) -> PackedText:
+        """Joins all the text, old and new, in one file for each stream."""
+        raw, stderr = (scratch / uuid.uuid4().hex for _stream in range(2))
+        # zstd frames can follow each other, so stored text is copied as it is, unless its end must go.
+        is_copied = self.before.is_appendable
+        self._copy(self.stored.raw if self.stored and is_copied else None, raw)
+        self._copy(self.stored.stderr if self.stored else None, stderr)
+        has_stderr = bool(self.stored and self.stored.stderr)
+        size, lines = (self.before.packed_bytes, self.before.lines) if is_copied else (0, 0)
+        with raw_writer(raw, append=True) as log_file, raw_writer(stderr, append=True) as stderr_file:
+
+            def append(chunks: Iterable[Chunk], *, are_counted: bool) -> None:
+                nonlocal size, lines, has_stderr
+                for chunk in chunks:
+                    size += log_file.write(chunk.log)
+                    lines += 0 if are_counted else count_lines(chunk.log)
+                    has_stderr = bool(stderr_file.write(chunk.stderr)) or has_stderr
+
+            for text in () if is_copied else self._packed_text():
+                size, lines = size + log_file.write(text), lines + count_lines(text)
+            append(self._unpacked_chunks(), are_counted=is_copied)
+            append(self._chunks, are_counted=False)
+            log_file.write(self.tail)
+        return PackedText(raw, stderr if has_stderr else None, size, lines + len(self.tail.splitlines()))
+
+    def _described_by(self, header: Header, shipment: Shipment) -> StoredSource:
+        earlier = self.stored or StoredSource(
+            source_id=self.source_id, source="", labels={}, size=0, marks=[], seen_at=min(self._times), kept=[]
+        )
+        shipment = replace(
+            shipment,
             first_line=max(header.first_line, 1),
             process=header.process,
-            finished=self.is_last,
-            heard_at=now(),
+            heard_at=max(self._times),
             read_at=header.read_at,
             redactor_state=header.redactor_state,
-            quiet=False,
-            from_digest=False,
         )
-        earlier = self.stored or StoredSource(
-            source_id=self.source_id, source="", labels={}, size=0, marks=[], seen_at=now()
-        )
-        return msgspec.structs.replace(
+        # Null stands for text from before the default of today, which only `reprocess` cleans.
+        asked = [chunk.header.kept for chunk in self._chunks] or [header.kept]
+        kept = None if None in (earlier.kept, *asked) else sorted({*(earlier.kept or ()), *(header.kept or ())})
+        return replace(
             earlier,
             source=header.path,
             labels=header.labels,
             size=header.size,
             marks=header.marks,
             shipment=shipment,
-            kept=sorted({*(earlier.kept or ()), *(header.kept or ())}),
+            kept=kept,
         )
 
-    def earlier_log(self) -> Iterator[bytes]:
-        yield from self._packed_log()
-        yield from (chunk.log for chunk in self._kept_chunks())
+    def _read_tail(self) -> bytes:
+        if not self._digest:
+            return self._chunks[-1].tail if self.is_last else b""
+        lines = iter(self._digest.log.split(b"\n"))
+        excerpts = [(number, list(islice(lines, count))) for number, count in self._digest.header.digest]
+        return b"".join(line + b"\n" for number, its in excerpts if number >= self.before.chunks for line in its)
 
-    def new_log(self) -> bytes:
-        return b"".join(chunk.log for chunk in self.chunks)
+    def _copy(self, name: str | None, target: Path) -> None:
+        if name:
+            with self._objects.open(name) as stored, target.open("wb") as copy:
+                shutil.copyfileobj(stored, copy, 8 << 20)
 
-    @property
-    def tail(self) -> bytes:
-        """The end of the text that stands only if no later chunk comes."""
-        if self.digest:
-            lines = iter(self.digest.log.split(b"\n"))
-            stretches = [(number, list(islice(lines, count))) for number, count in self.digest.header.digest]
-            return b"".join(line + b"\n" for number, its in stretches if number >= self.before.chunks for line in its)
-        return self.chunks[-1].tail if self.is_last else b""
-
-    def pack(self, scratch: Path) -> Packed:
-        """All the source's text, as one file for each stream."""
-        raw, stderr = (scratch / uuid.uuid4().hex for _stream in range(2))
-        size = lines = stderr_size = 0
-        with raw_writer(raw) as log_file, raw_writer(stderr) as stderr_file:
-            for text in self._packed_log():
-                size, lines = size + log_file.write(text), lines + text.count(b"\n")
-            if self.stored and self.stored.stderr:
-                stderr_size = sum(map(stderr_file.write, read_raw(self._folder, self.stored.stderr)))
-            for chunks in (self._kept_chunks(), self.chunks):
-                for chunk in chunks:
-                    size, lines = size + log_file.write(chunk.log), lines + chunk.log.count(b"\n")
-                    stderr_size += stderr_file.write(chunk.stderr)
-            log_file.write(self.tail)
-        return Packed(raw, stderr if stderr_size else None, size, lines + len(self.tail.splitlines()))
-
-    def _packed_log(self) -> Iterator[bytes]:
+    def _packed_text(self) -> Iterator[bytes]:
         left = self.before.packed_bytes
         if left and self.stored and self.stored.raw:
-            for text in read_raw(self._folder, self.stored.raw):
+            for text in read_raw(self._objects, self.stored.raw):
                 yield text[:left]
                 left = max(left - len(text), 0)
 
-    def _kept_chunks(self) -> Iterator[Chunk]:
+    def _unpacked_chunks(self) -> Iterator[Chunk]:
         return self._inbox.read_committed(self.source_id, range(self.before.packed_chunks, self.before.chunks))

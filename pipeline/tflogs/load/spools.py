@@ -12,7 +12,7 @@ from tflogs.agent.spool import FILE_NAME, Spool
 from tflogs.errors import TflogsError
 from tflogs.load.inputs import Input, read_chunks
 from tflogs.load.local import LocalReceiver
-from tflogs.load.summary import StoredLog, Summary
+from tflogs.load.summary import IngestSummary, StoredLog
 from tflogs.redact.policy import Policy
 from tflogs.store.catalog import Catalog
 from tflogs.store.delta import DeltaStore
@@ -20,9 +20,11 @@ from tflogs.store.query import Database
 from tflogs.wire.protocol import unpack
 
 
-def ingest_spools(spools: Sequence[Input], folder: DeltaStore, policy: Policy, labels: Mapping[str, str]) -> Summary:
-    summary = Summary(archives_with_logs={spool.archive for spool in spools if spool.archive})
-    receiver, catalog = LocalReceiver(folder.location, policy), Catalog(folder)
+def ingest_spools(
+    spools: Sequence[Input], store: DeltaStore, policy: Policy, labels: Mapping[str, str]
+) -> IngestSummary:
+    summary = IngestSummary(archives_with_logs={spool.archive for spool in spools if spool.archive})
+    receiver, catalog = LocalReceiver(store.location, policy), Catalog(store)
     for spool in (spool for spool in spools if spool.name.endswith(FILE_NAME)):
         try:
             numbers = _receive(spool, receiver, labels)
@@ -42,16 +44,16 @@ def ingest_spools(spools: Sequence[Input], folder: DeltaStore, policy: Policy, l
             )
         stored = [source for id, source in after.items() if source.has_rows and source != before.get(id)]
         summary.skipped["known"] += len(after) - len(stored)
-        for log in _count_rows(folder, [source.source_id for source in stored]):
+        for log in _count_rows(store, [source.source_id for source in stored]):
             summary.add(log)
     return summary
 
 
 def _receive(source: Input, receiver: LocalReceiver, labels: Mapping[str, str]) -> dict[str, int]:
-    """Return the number of each source's last chunk. The artifact itself is left as it is."""
+    """Passes a copy of a spool's chunks to the receiver, and returns the number of each source's last one."""
     with TemporaryDirectory(prefix="tflogs-") as scratch:
         with Path(scratch, FILE_NAME).open("wb") as copy:
-            copy.writelines(data for data, _share in read_chunks(source))
+            copy.writelines(data for data, _fraction in read_chunks(source))
         with suppress(OSError):  # only a collector that was killed in a write leaves one
             shutil.copy(f"{source.name}-journal", Path(scratch, f"{FILE_NAME}-journal"))
         with closing(Spool(Path(scratch))) as spool:
@@ -62,7 +64,7 @@ def _receive(source: Input, receiver: LocalReceiver, labels: Mapping[str, str]) 
     return dict(waiting)
 
 
-def _count_rows(folder: DeltaStore, source_ids: list[str]) -> list[StoredLog]:
+def _count_rows(store: DeltaStore, source_ids: list[str]) -> list[StoredLog]:
     query = """
         select source_id, size as bytes,
             (select count(*) from runs where source_id = log.source_id) as runs,
@@ -70,4 +72,4 @@ def _count_rows(folder: DeltaStore, source_ids: list[str]) -> list[StoredLog]:
             (select count(*) from crashes where source_id = log.source_id) as crashes
         from sources as log where source_id in $ids
     """
-    return [StoredLog(**row) for row in Database(folder).read(query, {"ids": source_ids or [""]}).to_pylist()]
+    return [StoredLog(**row) for row in Database(store).read(query, {"ids": source_ids or [""]}).to_pylist()]

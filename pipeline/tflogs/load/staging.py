@@ -1,6 +1,6 @@
-"""Captures and enriches some inputs, and publishes their files. A worker does this; only the client commits."""
+"""Captures and parses some inputs, and publishes their files. A worker does this, and only its client commits."""
 
-import sys
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,60 +8,74 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import msgspec
 import xxhash
+from msgspec.structs import replace
 
 from tflogs.enrich.enricher import Source
 from tflogs.errors import BadInputError, UnrelatedFileError
-from tflogs.load.capture import Capture, capture
-from tflogs.load.enrichment import Enrichment
+from tflogs.load.capture import CapturedLog, capture
 from tflogs.load.erased_runs import without_runs
-from tflogs.load.identity import find_kin
+from tflogs.load.identity import Identity, Resolution, resolve
 from tflogs.load.inputs import Input
-from tflogs.load.replay import as_enriched
-from tflogs.load.summary import StoredLog, Summary
+from tflogs.load.parsing import LogParser
+from tflogs.load.staged_log import StagedLog, as_enriched
+from tflogs.load.summary import IngestSummary, StoredLog
 from tflogs.redact.policy import Policy
 from tflogs.store.catalog import Catalog
 from tflogs.store.delta import now
 from tflogs.store.raw import blank_lines, new_raw_name, raw_writer, read_raw
 from tflogs.store.sources import StoredSource
-from tflogs.store.transaction import Batch, Draft
+from tflogs.store.staged_write import StagedWrite
+from tflogs.store.transaction import Transaction
 
 Progress = Callable[[float], object]  # is told how many more bytes of the inputs are done
-_SHARE_OF_CAPTURE = 0.4
+_Report = Callable[[float], None]  # is told what fraction of one input is done
+# The part of the work on a log that capturing is, when parsing follows as a second pass.
+_FRACTION_OF_CAPTURE = 0.4
 
 
 @dataclass
-class Staged:
+class StagedInputs:
+    """What a `Stager` has made of its inputs."""
+
     number: int  # of the batch on which it builds
-    batch: Batch = field(default_factory=Batch)
-    logs: list[tuple[Capture, list[StoredSource] | None]] = field(default_factory=list)  # each with what it replaces
-    stored: list[StoredLog] = field(default_factory=list)  # these hold once the batch is committed
-    summary: Summary = field(default_factory=Summary)  # and this holds in any case
-    deferred: list[Capture] = field(default_factory=list)  # they replace a log of this very batch
+    transaction: Transaction = field(default_factory=Transaction)
+    logs: list[tuple[CapturedLog, Resolution]] = field(default_factory=list)
+    stored: list[StoredLog] = field(default_factory=list)  # these hold once the transaction is committed
+    summary: IngestSummary = field(default_factory=IngestSummary)  # and this holds in any case
+    deferred: list[CapturedLog] = field(default_factory=list)  # they replace a log of this very transaction
 
-
-def replaced_by(log: Capture, catalog: Catalog) -> list[StoredSource] | None:
-    """The stored sources that the log's text starts with; None if there is nothing new in it."""
-    same, longer, parts = find_kin(log, catalog)
-    is_barred = any(source.bars(first_line=1) and not source.is_wrapped for source in parts + same)
-    if longer or is_barred or any(source.first_line == 1 for source in same):
-        return None
-    return parts + same
+    def still_holds(self, catalog: Catalog) -> bool:
+        """Tells whether each log would be resolved as it was."""
+        return all(resolve(log, catalog) == resolution for log, resolution in self.logs)
 
 
 class Stager:
     def __init__(self, catalog: Catalog, labels: Mapping[str, str], scratch: Path) -> None:
-        self._catalog, self._folder, self._labels, self._scratch = catalog, catalog.folder, labels, scratch
-        self._draft = Draft(scratch)
-        self._claimed: set[str] = set()
-        self._enrichment: Enrichment | None = None
-        self.staged = Staged(catalog.number)
+        self._catalog, self._store, self._labels, self._scratch = catalog, catalog.store, labels, scratch
+        self._write = StagedWrite(scratch)
+        self._current: StagedLog | None = None
+        self.staged = StagedInputs(catalog.number)
+
+    @classmethod
+    @contextmanager
+    def open(cls, catalog: Catalog, labels: Mapping[str, str]) -> Iterator["Stager"]:
+        """Yields a stager. When the block ends, its `staged` is complete and its files are in the store."""
+        catalog.refresh()
+        with TemporaryDirectory(prefix="tflogs-") as scratch:
+            stager = cls(catalog, labels, Path(scratch))
+            try:
+                yield stager
+                stager.staged.transaction = stager._write.publish(catalog.store)
+            finally:
+                stager._drop_current()
+                stager._write.discard()
 
     def read(self, inputs: Sequence[Input], policy: Policy, progress: Progress) -> None:
+        """Captures and stages each input. One that is no log is noted in the summary."""
         summary = self.staged.summary
         for source in inputs:
-            report = _shares_to_bytes(progress, source.size)
+            report = _fractions_to_bytes(progress, source.size)
             try:
                 log = capture(source, policy, self._catalog, self._scratch, partial(self._listen, report))
             except BadInputError as error:
@@ -75,86 +89,84 @@ class Stager:
                     self.stage(log, report)
                 else:
                     summary.skipped["empty"] += 1
-            self._drop_enrichment()
+            self._drop_current()
             report(1)
 
-    def _listen(self, report: Callable[[float], None], log: Capture, text: bytes, share: float) -> None:
-        """A log that starts like no stored one is enriched as it is read, which saves reading its text back."""
-        if not log.text_size and not self._catalog.sizes(log.marks[-2:][0], range(sys.maxsize)):
-            self._enrichment = Enrichment(as_enriched(self._successor(log, [])), self._scratch)
-        if self._enrichment:
-            self._enrichment.feed(text)
-        report(share if self._enrichment else share * _SHARE_OF_CAPTURE)
-
-    def _drop_enrichment(self) -> None:
-        if self._enrichment:
-            self._enrichment.draft.discard()
-        self._enrichment = None
-
-    def stage(self, log: Capture, report: Callable[[float], None] = lambda _share: None) -> None:
-        kin = replaced_by(log, self._catalog)
-        # What `tflogs run` sent stays as it is, since it has the stderr and exit status that no file shows.
-        wrapped = [source for source in kin or () if source.is_wrapped]
-        parts = [source for source in kin or () if not source.is_wrapped]
-        if kin is None or (wrapped and not self._leave_out(wrapped, log)):
+    def stage(self, log: CapturedLog, report: _Report = lambda _fraction: None) -> None:
+        """Adds a log's rows and text, unless the store has them."""
+        resolution = resolve(log, self._catalog)
+        if not resolution.has_rows or (resolution.wrapped and not self._leave_out(resolution.wrapped, log)):
             self.staged.summary.skipped["known"] += 1
-            log.raw.unlink() if isinstance(log.raw, Path) else self._folder.delete(log.raw)
-        elif any(part.source_id in self._claimed for part in parts):
+            self._delete(log.raw)
+        elif any(part.source_id in self._write.transaction.sources for part in resolution.replaces):
             self._publish_raw(log, now())
             self.staged.deferred.append(log)
         else:
-            self._enrich(log, parts, report)
-            self.staged.logs.append((log, kin))
+            self._add(log, resolution, report)
+            self.staged.logs.append((log, resolution))
 
-    def _leave_out(self, wrapped: list[StoredSource], log: Capture) -> bool:
-        """Blank their lines in the log, and tell whether any other is left."""
-        self._drop_enrichment()
-        earlier, log.raw = log.raw, self._scratch / f"{log.marks[-1]}.{now()}.zst"
-        is_left = blank_lines(self._folder, earlier, log.raw, [source.lines for source in wrapped])
-        earlier.unlink() if isinstance(earlier, Path) else self._folder.delete(earlier)
+    def _listen(self, report: _Report, log: CapturedLog, text: bytes, fraction: float) -> None:
+        """Parses a log while it is read if it starts like no stored one, which saves reading its text back."""
+        if not log.text_size and not self._catalog.has_any_beginning_with(log.marks[:-1]):
+            source = as_enriched(self._source_of(log, Resolution(Identity.NEW)))
+            self._current = StagedLog(LogParser(source), self._scratch)
+        if self._current:
+            self._current.feed(text)
+        report(fraction if self._current else fraction * _FRACTION_OF_CAPTURE)
+
+    def _drop_current(self) -> None:
+        if self._current:
+            self._current.write.discard()
+        self._current = None
+
+    def _leave_out(self, wrapped: Sequence[StoredSource], log: CapturedLog) -> bool:
+        """Empties the lines of those sources in the log, and tells whether any other line is left."""
+        self._drop_current()
+        earlier, log.raw = log.raw, self._scratch / uuid.uuid4().hex
+        is_left = blank_lines(self._store, earlier, log.raw, [source.lines for source in wrapped])
+        self._delete(earlier)
         return is_left
 
-    def _enrich(self, log: Capture, parts: list[StoredSource], report: Callable[[float], None]) -> None:
-        source = self._successor(log, parts)
-        enrichment = self._enrichment_of(log, as_enriched(source), report)
-        enrichment.finish()
-        self._draft.absorb(enrichment.draft)
-        self._enrichment = None
+    def _add(self, log: CapturedLog, resolution: Resolution, report: _Report) -> None:
+        source = self._source_of(log, resolution)
+        parsed = self._parsed(log, as_enriched(source), report)
+        parsed.finish()
+        self._write.absorb(parsed.write)
+        self._current = None
         if source.erased_runs:
             self._blank_erased_runs(source, log)
-        raw = self._publish_raw(log, source.seen_at)
-        source = msgspec.structs.replace(source, raw=raw, events=enrichment.enricher.events)
-        for part in parts:
-            self._draft.clear(part)
+        source = replace(source, raw=self._publish_raw(log, source.seen_at), events=parsed.parser.enricher.events)
+        for part in resolution.replaces:
+            self._write.clear(part)
             if part.source_id != source.source_id:
-                self._draft.set_source(part.as_duplicate())
-        self._catalog.add(self._draft.set_source(source))
-        replaces = tuple(part.source_id for part in parts)
-        self._claimed.update([source.source_id, *replaces])
-        self.staged.stored.append(StoredLog(source.source_id, log.size, replaces=replaces, **enrichment.counts))
+                self._catalog.add(self._write.set_source(part.as_duplicate()))
+        self._catalog.add(self._write.set_source(source))
+        replaces = tuple(part.source_id for part in resolution.replaces)
+        self.staged.stored.append(StoredLog(source.source_id, log.size, replaces=replaces, **parsed.counts))
 
-    def _enrichment_of(self, log: Capture, source: Source, report: Callable[[float], None]) -> Enrichment:
-        if not self._enrichment or self._enrichment.source != source:
-            self._drop_enrichment()
-            self._enrichment, done = Enrichment(source, self._scratch), 0
-            for text in read_raw(self._folder, log.raw):
-                self._enrichment.feed(text)
+    def _parsed(self, log: CapturedLog, source: Source, report: _Report) -> StagedLog:
+        """Returns the log with all its text fed. It is read back unless it was parsed as that source already."""
+        if not self._current or self._current.parser.source != source:
+            self._drop_current()
+            self._current, done = StagedLog(LogParser(source), self._scratch), 0
+            for text in read_raw(self._store, log.raw):
+                self._current.feed(text)
                 done += len(text)
-                report(_SHARE_OF_CAPTURE + (1 - _SHARE_OF_CAPTURE) * done / log.text_size)
-        return self._enrichment
+                report(_FRACTION_OF_CAPTURE + (1 - _FRACTION_OF_CAPTURE) * done / log.text_size)
+        return self._current
 
-    def _blank_erased_runs(self, source: StoredSource, log: Capture) -> None:
-        earlier, log.raw = log.raw, self._scratch / f"{log.marks[-1]}.{now()}.zst"
+    def _blank_erased_runs(self, source: StoredSource, log: CapturedLog) -> None:
+        earlier, log.raw = log.raw, self._scratch / uuid.uuid4().hex
         with raw_writer(log.raw) as file:
-            log.text_size = sum(map(file.write, without_runs(self._folder, earlier, source.erased_runs)))
-        earlier.unlink() if isinstance(earlier, Path) else self._folder.delete(earlier)
+            log.text_size = sum(map(file.write, without_runs(self._store, earlier, source.erased_runs)))
+        self._delete(earlier)
 
-    def _successor(self, log: Capture, parts: list[StoredSource]) -> StoredSource:
-        """A grown file keeps its id. A collector's id is left to the collector, which may send more."""
+    def _source_of(self, log: CapturedLog, resolution: Resolution) -> StoredSource:
+        """Returns the log's row. A grown file keeps its id, but a collector's id is left to it, as it may send more."""
+        parts = resolution.replaces
         earlier = next((part for part in parts if not part.shipment), None)
-        source_id = earlier.source_id if earlier else self._new_id(log)
-        source = StoredSource(
-            source_id=source_id,
+        return StoredSource(
+            source_id=earlier.source_id if earlier else self._new_id(log),
             source=log.path,
             labels={**(parts[0].labels if parts else {}), **self._labels},
             size=log.size,
@@ -163,44 +175,35 @@ class Stager:
             kept=log.kept,
             generation=earlier.generation + 1 if earlier else 1,
             batch=earlier.batch if earlier else 0,
-        )
-        return msgspec.structs.replace(source, erased_runs=source.erased_runs_after(parts))
+        ).with_erased_runs(resolution.erased_runs)
 
-    def _new_id(self, log: Capture) -> str:
-        """From the path and the first line, so that it is the same however much of the file was there at first."""
+    def _new_id(self, log: CapturedLog) -> str:
+        """Hashes the path and the first line, so that the id is the same however much of the file was there."""
         source_id = xxhash.xxh3_64_hexdigest(f"{log.path}\n{log.first_line_hash}".encode())
         while self._catalog.has_id(source_id):
             source_id = xxhash.xxh3_64_hexdigest(f"{source_id}\n{log.marks[-1]}".encode())
         return source_id
 
-    def _publish_raw(self, log: Capture, received_at: int) -> str:
+    def _publish_raw(self, log: CapturedLog, received_at: int) -> str:
         if isinstance(log.raw, Path):
             name = new_raw_name(received_at)
-            self._folder.publish(log.raw, name)
+            self._store.publish(log.raw, name)
             log.raw = name
         return log.raw
 
-    @classmethod
-    @contextmanager
-    def open(cls, catalog: Catalog, labels: Mapping[str, str]) -> Iterator["Stager"]:
-        """When the block ends, `staged` is complete and its files are in the store."""
-        catalog.refresh()
-        with TemporaryDirectory(prefix="tflogs-") as scratch:
-            stager = cls(catalog, labels, Path(scratch))
-            try:
-                yield stager
-                stager.staged.batch = stager._draft.publish(catalog.folder)
-            finally:
-                stager._drop_enrichment()
-                stager._draft.discard()
+    def _delete(self, raw: str | Path) -> None:
+        if isinstance(raw, Path):
+            raw.unlink()
+        else:
+            self._store.delete(raw)
 
 
-def _shares_to_bytes(progress: Progress, size: int) -> Callable[[float], None]:
+def _fractions_to_bytes(progress: Progress, size: int) -> _Report:
     reported = 0.0
 
-    def report(share: float) -> None:
+    def report(fraction: float) -> None:
         nonlocal reported
-        done = max(reported, size * min(share, 1))
+        done = max(reported, size * min(fraction, 1))
         progress(done - reported)
         reported = done
 

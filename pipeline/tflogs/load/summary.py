@@ -15,20 +15,20 @@ class StoredLog(NamedTuple):
 
 
 @dataclass
-class Summary:
+class IngestSummary:
     skipped: Counter[str] = field(default_factory=Counter)  # logs that were `known` or `empty`
     stored: dict[str, StoredLog] = field(default_factory=dict)
     failures: list[tuple[str, str]] = field(default_factory=list)  # path and cause
     archives_with_logs: set[str] = field(default_factory=set)
 
     def add(self, log: StoredLog) -> None:
-        """A part that this same call stored counts as known, just as if the whole had come first."""
+        """Notes a stored log. A part of it that this same call stored counts as known, as if it had come second."""
         parts = {id: self.stored.pop(id) for id in {log.source_id, *log.replaces} if id in self.stored}
         self.skipped["known"] += len(parts)
         older = [id for id in log.replaces if id not in parts] + [id for one in parts.values() for id in one.replaces]
         self.stored[log.source_id] = log._replace(replaces=tuple(older))
 
-    def extend(self, other: "Summary") -> None:
+    def extend(self, other: "IngestSummary") -> None:
         self.skipped += other.skipped
         for log in other.stored.values():
             self.add(log)

@@ -23,31 +23,33 @@ Result_co = TypeVar("Result_co", covariant=True)
 # Bytes do not predict work exactly, so a worker that is done early should find more to do.
 _TASKS_PER_WORKER = 3
 # Each process needs some 250 MB, and more of them would wait for the one that commits.
-_MOST_PROCESSES_BY_DEFAULT = 8
+_MAX_PROCESSES_BY_DEFAULT = 8
 _SECONDS_TO_JOIN = 30
 
 
-class Task(Protocol[Result_co]):
+class WorkerTask(Protocol[Result_co]):
+    """Work that can be pickled. `work` estimates its size, in any unit that all tasks share."""
+
     @property
     def work(self) -> int: ...
 
-    def stage(self, folder: DeltaStore) -> Result_co: ...
+    def stage(self, store: DeltaStore) -> Result_co: ...
 
 
 class Workers(NamedTuple):
-    shares: int  # how many tasks keep them busy
+    task_count: int  # how many tasks keep them busy
     map: Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
 
     def stage_all(
-        self, tasks: Sequence[Task[Result_co]], folder: DeltaStore, done: Callable[[int], object]
+        self, tasks: Sequence[WorkerTask[Result_co]], store: DeltaStore, done: Callable[[int], object]
     ) -> Iterator[Result_co]:
-        """The results, in the order of the tasks. `done` is told a task's place as soon as its result is here."""
-        order, tail = list(range(len(tasks))), slice(-2 * self.shares, None)
+        """Yields the results in the order of the tasks. `done` is told a task's place when its result is here."""
+        order, tail = list(range(len(tasks))), slice(-2 * self.task_count, None)
         # A large task that began last would keep the other workers waiting.
         order[tail] = sorted(order[tail], key=lambda place: -tasks[place].work)
         waiting: dict[int, Result_co] = {}
         due = 0
-        for place, result in zip(order, self.map(partial(_stage, folder), [tasks[one] for one in order]), strict=True):
+        for place, result in zip(order, self.map(partial(_stage, store), [tasks[one] for one in order]), strict=True):
             done(place)
             waiting[place] = result
             while due in waiting:
@@ -57,16 +59,16 @@ class Workers(NamedTuple):
 
 def default_jobs() -> int:
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    return min(cores, _MOST_PROCESSES_BY_DEFAULT)
+    return min(cores, _MAX_PROCESSES_BY_DEFAULT)
 
 
 def open_workers(scheduler: str | None, jobs: int) -> AbstractContextManager[Workers | None]:
-    """None if the work is to be done in this process. Enter it before opening a store: deltalake survives no fork."""
+    """Starts workers, or gives None for work in this process. Open the store after it: deltalake survives no fork."""
     return _cluster(scheduler) if scheduler else _processes(jobs) if jobs > 1 else nullcontext()
 
 
-def _stage(folder: DeltaStore, task: Task[Result_co]) -> Result_co:
-    return task.stage(folder)
+def _stage(store: DeltaStore, task: WorkerTask[Result_co]) -> Result_co:
+    return task.stage(store)
 
 
 @contextmanager
@@ -131,7 +133,7 @@ def _release() -> str:
 
 
 def _if_same_release(clients: str, function: Callable[[Any], Any], task: Any) -> Any:
-    """Another release has other rules."""
+    """Runs a task, unless this worker has another release of tflogs, and so other rules."""
     if (own := _release()) != clients:
         raise TflogsError(f"a Dask worker has tflogs {own}, and this machine {clients}")
     return function(task)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -12,17 +13,17 @@ import duckdb
 import pyarrow as pa
 
 from tflogs.errors import TflogsError
-from tflogs.maintenance.revision import Changes, commit
-from tflogs.maintenance.rows import delete_files, write_rows
-from tflogs.store.commits import Change, Head
+from tflogs.store.commits import Change, Changes, Head, commit_planned
 from tflogs.store.delta import DataFile, DeltaStore
+from tflogs.store.index import SourceIndex
+from tflogs.store.rows import delete_files, write_rows
 from tflogs.tables import EVENTS, SOURCES, TABLES, Table
 
 TARGET_BYTES = 64 << 20
 # A file above this size is written again only once the others of its day have half its size together.
 _CHEAP_BYTES = 4 << 20
 # What a kill can cost.
-_MOST_BYTES_IN_BATCH = 512 << 20
+_MAX_BYTES_IN_BATCH = 512 << 20
 _SORT_MEMORY = "400MB"
 _ROWS_AT_ONCE = 2048
 
@@ -33,32 +34,40 @@ class _Merge(NamedTuple):
     merged: list[DataFile]
 
 
-def compact(folder: DeltaStore) -> Counter[str]:
-    """Return how many files were `merged`, and how many were `written` in their place."""
+def compact(store: DeltaStore) -> Counter[str]:
+    """Merges small files, and returns how many files were `merged`, and how many were `written` in their place."""
     counts: Counter[str] = Counter()
-    head = Head(folder)
+    head = Head(store)
     waiting: list[_Merge] = []
     failure = None
     for table in TABLES.values():
         for parts in _groups(head.files(table)):
             try:
-                waiting.append(_Merge(table, parts, write_rows(folder, table, _sorted(folder, table, parts))))
+                waiting.append(_Merge(table, parts, write_rows(store, table, _sorted(store, table, parts))))
             except (FileNotFoundError, duckdb.Error) as error:
-                if set(parts) <= set(Head(folder).files(table)):  # else an erasure has just deleted one
-                    failure = f"{folder.location}/{table.name}: cannot merge the files of {parts[0].day}: {error}"
-            if sum(file.size for merge in waiting for file in merge.merged) >= _MOST_BYTES_IN_BATCH:
-                counts += _commit(folder, waiting)
+                if set(parts) <= set(Head(store).files(table)):  # else an erasure has just deleted one
+                    failure = f"{store.location}/{table.name}: cannot merge the files of {parts[0].day}: {error}"
+            if sum(file.size for merge in waiting for file in merge.merged) >= _MAX_BYTES_IN_BATCH:
+                counts += _commit(store, waiting)
                 waiting = []
-    counts += _commit(folder, waiting)
+    counts += _commit(store, waiting)
     if counts["merged"]:
         for table in TABLES.values():  # else each reader would first hear of every old file, and then of its removal
-            folder.delta(table.name).create_checkpoint()
+            store.delta(table.name).create_checkpoint()
+    _index_sources(store)
     if failure:
         raise TflogsError(f"{failure}; run `tflogs verify`")
     return counts
 
 
+def _index_sources(store: DeltaStore) -> None:
+    """Indexes the merged files of `sources`, so that no writer has to."""
+    with suppress(FileNotFoundError):  # an erasure has just deleted one
+        SourceIndex(store).cover([file for file in Head(store).files(SOURCES) if not file.is_live], merge_all=True)
+
+
 def _groups(files: list[DataFile]) -> Iterator[list[DataFile]]:
+    """Yields the sets of files that are each worth merging into one."""
     small = sorted((file for file in files if not file.is_live and file.size < TARGET_BYTES / 2), key=_by_day_and_size)
     for _day, of_day in groupby(small, lambda file: file.day):
         groups: list[list[DataFile]] = []
@@ -80,12 +89,12 @@ def _by_day_and_size(file: DataFile) -> tuple[str, int]:
     return file.day, file.size
 
 
-def _sorted(folder: DeltaStore, table: Table, files: list[DataFile]) -> Iterator[pa.Table]:
-    """The sort spills to disk. With each source's rows together, statistics on `run_id` rule out most row groups."""
+def _sorted(store: DeltaStore, table: Table, files: list[DataFile]) -> Iterator[pa.Table]:
+    """Yields the rows sorted by source, so that statistics on `run_id` rule out most row groups. It spills to disk."""
     with TemporaryDirectory(prefix="tflogs-") as scratch:
         paths = [Path(scratch, f"{index:09}") for index in range(len(files))]
         for file, path in zip(files, paths, strict=True):  # DuckDB reads S3 only with an extension to download
-            path.write_bytes(folder.read(f"{table.name}/{file.path}"))
+            path.write_bytes(store.read(f"{table.name}/{file.path}"))
         query = f"from read_parquet(?, hive_partitioning = false, union_by_name = true) order by {_order(table)}"
         settings = {"memory_limit": _SORT_MEMORY, "threads": "1", "temp_directory": f"{scratch}/spill"}
         with duckdb.connect(config={**settings, "autoinstall_known_extensions": False}) as connection:
@@ -102,10 +111,10 @@ def _order(table: Table) -> str:
     return "source_id, seq" if table is EVENTS else "source_id, length(run_id), run_id, filename, file_row_number"
 
 
-def _commit(folder: DeltaStore, merges: list[_Merge]) -> Counter[str]:
-    changes = commit(folder, partial(_plan, merges))
+def _commit(store: DeltaStore, merges: list[_Merge]) -> Counter[str]:
+    changes = commit_planned(lambda: Head(store), partial(_plan, merges))
     for table, _parts, merged in merges:
-        delete_files(folder, table, set(merged).difference(changes.get(table.name, Change()).add))
+        delete_files(store, table, set(merged).difference(changes.get(table.name, Change()).add))
     return Counter(
         merged=sum(len(change.remove) for change in changes.values()),
         written=sum(len(change.add) for change in changes.values()),
@@ -113,7 +122,7 @@ def _commit(folder: DeltaStore, merges: list[_Merge]) -> Counter[str]:
 
 
 def _plan(merges: list[_Merge], head: Head) -> Changes:
-    """A merge is void if another writer has replaced one of its parts."""
+    """Returns the changes of the merges, but for those of which another writer has replaced a part."""
     present = {name: set(head.files(TABLES[name])) for name in {merge.table.name for merge in merges}}
     changes = {name: Change(data_change=False) for name in present}
     for table, parts, merged in merges:

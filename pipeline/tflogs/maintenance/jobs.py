@@ -16,8 +16,10 @@ from tflogs.errors import TflogsError
 from tflogs.maintenance.compact import compact
 from tflogs.maintenance.leases import LEDGER, Turn, read_turns, take_turn
 from tflogs.maintenance.prune import Retention, prune
+from tflogs.maintenance.purge import purge_replaced
 from tflogs.maintenance.reprocess import reprocess
 from tflogs.maintenance.sweep import DeltaLog, sweep
+from tflogs.maintenance.text import Cleaning
 from tflogs.maintenance.verify import verify
 from tflogs.redact.policy import Policy
 from tflogs.search.settings import Cluster
@@ -25,7 +27,7 @@ from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Period
 from tflogs.text import counted
 
-_MOST_FINDINGS_LOGGED = 20
+_MAX_FINDINGS_LOGGED = 20
 _NICENESS = 10
 _MAX_SECONDS_BETWEEN_CALLS = 30
 
@@ -43,21 +45,23 @@ class JobSettings:
     policy: Policy
 
 
-def _sweep(folder: DeltaStore, settings: JobSettings) -> Counter[str]:
-    turns = DeltaLog(folder, f"ledgers/{LEDGER}", time.time() - settings.grace.total_seconds())
-    return sweep(folder, settings.grace) + turns.trim()
+def _sweep(store: DeltaStore, settings: JobSettings) -> Counter[str]:
+    turns = DeltaLog(store, f"ledgers/{LEDGER}", time.time() - settings.grace.total_seconds())
+    return sweep(store, settings.grace) + turns.trim()
 
 
-def _reprocess(folder: DeltaStore, settings: JobSettings) -> Counter[str]:
-    summary = reprocess(folder, settings.policy, Period())
+def _reprocess(store: DeltaStore, settings: JobSettings) -> Counter[str]:
+    summary = reprocess(store, Cleaning(settings.policy), Period())
+    if summary.counts["redacted"]:
+        purge_replaced(store, settings.grace)
     if summary.failures:
         raise TflogsError(f"cannot read {counted(len(summary.failures), 'log')}; see `tflogs verify`")
     return summary.counts
 
 
-def _verify(folder: DeltaStore, settings: JobSettings) -> Counter[str]:
-    counts, findings = verify(folder, Period(), settings.cluster)
-    for finding in findings[:_MOST_FINDINGS_LOGGED]:
+def _verify(store: DeltaStore, settings: JobSettings) -> Counter[str]:
+    counts, findings = verify(store, Period(), settings.cluster)
+    for finding in findings[:_MAX_FINDINGS_LOGGED]:
         log.error("verify: %r %s; mend: %s", *finding)
     if findings:
         raise TflogsError(f"{counted(len(findings), 'difference')}; `tflogs verify` lists them")
@@ -65,46 +69,46 @@ def _verify(folder: DeltaStore, settings: JobSettings) -> Counter[str]:
 
 
 _JOBS: dict[str, Callable[[DeltaStore, JobSettings], Counter[str]]] = {
-    "prune": lambda folder, settings: prune(folder, settings.retention, settings.cluster),
+    "prune": lambda store, settings: prune(store, settings.retention, settings.cluster),
     "reprocess": _reprocess,
-    "compact": lambda folder, _settings: compact(folder),
+    "compact": lambda store, _settings: compact(store),
     "sweep": _sweep,
     "verify": _verify,
 }
 
 
-def run_due(folder: DeltaStore, settings: JobSettings) -> list[str]:
+def run_due(store: DeltaStore, settings: JobSettings) -> list[str]:
     """Runs the jobs that are due in this process, one after the other, and returns those that failed."""
-    return [name for name in _JOBS if name in settings.intervals and not _attempt(folder, name, settings)]
+    return [name for name in _JOBS if name in settings.intervals and not _attempt(store, name, settings)]
 
 
-def _attempt(folder: DeltaStore, name: str, settings: JobSettings) -> bool:
+def _attempt(store: DeltaStore, name: str, settings: JobSettings) -> bool:
     def job() -> None:
-        if counts := +_JOBS[name](folder, settings):
+        if counts := +_JOBS[name](store, settings):
             log.info("%s: %s", name, " ".join(f"{key}={count}" for key, count in counts.items()))
 
     try:
-        take_turn(folder, name, settings.intervals[name], job)
+        take_turn(store, name, settings.intervals[name], job)
     except Exception as error:
         log.error("%s failed: %s", name, error, exc_info=not isinstance(error, OSError | TflogsError))
         return False
     return True
 
 
-def _in_own_process(folder: DeltaStore, name: str, settings: JobSettings) -> None:
+def _in_own_process(store: DeltaStore, name: str, settings: JobSettings) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers it
     if sys.platform != "win32":
         os.nice(_NICENESS)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     log.setLevel(logging.INFO)
-    _attempt(folder, name, settings)
+    _attempt(store, name, settings)
 
 
 class JobRunner:
     """Starts each job in a process of its own when it is due."""
 
-    def __init__(self, folder: DeltaStore, settings: JobSettings) -> None:
-        self._folder, self._settings = folder, settings
+    def __init__(self, store: DeltaStore, settings: JobSettings) -> None:
+        self._store, self._settings = store, settings
         self._running: dict[str, BaseProcess] = {}
         self._turns: dict[str, Turn] = {}
         self._since = time.time()
@@ -121,9 +125,9 @@ class JobRunner:
                 log.error("%s ended with status %s; it will be tried again", name, status)
         if not self._due():
             return
-        self._turns = read_turns(self._folder)
+        self._turns = read_turns(self._store)
         for name in self._due():
-            arguments = (self._folder, name, self._settings)
+            arguments = (self._store, name, self._settings)
             process = multiprocessing.get_context("spawn").Process(target=_in_own_process, args=arguments)
             process.start()
             self._running[name] = process

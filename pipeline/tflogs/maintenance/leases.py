@@ -17,7 +17,7 @@ from tflogs.store.state import StateDocument
 LEDGER = "upkeep"
 # The job of a holder that has given no sign for so long passes to another.
 LEASE_SECONDS = 90.0
-_MOST_SECONDS_BEFORE_RETRY = 3600
+_MAX_SECONDS_BEFORE_RETRY = 3600
 _FORMAT_VERSION = 1
 
 
@@ -37,11 +37,11 @@ class _Turns(msgspec.Struct, frozen=True):
     jobs: dict[str, Turn] = {}
 
 
-def read_turns(folder: DeltaStore) -> dict[str, Turn]:
-    return _understood(folder, StateDocument(folder, LEDGER, _Turns).read())
+def read_turns(store: DeltaStore) -> dict[str, Turn]:
+    return _understood(store, StateDocument(store, LEDGER, _Turns).read())
 
 
-def take_turn(folder: DeltaStore, name: str, every: timedelta, job: Callable[[], None]) -> None:
+def take_turn(store: DeltaStore, name: str, every: timedelta, job: Callable[[], None]) -> None:
     """Run the job, if it is due and no other process has it."""
     holder, began, ended = uuid.uuid4().hex, time.time(), threading.Event()
 
@@ -49,18 +49,18 @@ def take_turn(folder: DeltaStore, name: str, every: timedelta, job: Callable[[],
         return replace(turn, holder=holder, not_before=began + LEASE_SECONDS) if turn.is_due(every) else None
 
     def note(**times: float) -> None:
-        _update(folder, name, lambda turn: replace(turn, **times) if turn.holder == holder else None)
+        _update(store, name, lambda turn: replace(turn, **times) if turn.holder == holder else None)
 
     def renew() -> None:
         while not ended.wait(LEASE_SECONDS / 3):
             with suppress(Exception):  # the job meets the same failure, and reports it
                 note(not_before=time.time() + LEASE_SECONDS)
 
-    if not _update(folder, name, claim):
+    if not _update(store, name, claim):
         return
     renewer = threading.Thread(target=renew, daemon=True)
     renewer.start()
-    outcome = {"not_before": began + min(every.total_seconds(), _MOST_SECONDS_BEFORE_RETRY)}
+    outcome = {"not_before": began + min(every.total_seconds(), _MAX_SECONDS_BEFORE_RETRY)}
     try:
         job()
         outcome = {"done_at": began, "not_before": 0}
@@ -70,17 +70,17 @@ def take_turn(folder: DeltaStore, name: str, every: timedelta, job: Callable[[],
         note(**outcome)
 
 
-def _update(folder: DeltaStore, name: str, change: Callable[[Turn], Turn | None]) -> bool:
+def _update(store: DeltaStore, name: str, change: Callable[[Turn], Turn | None]) -> bool:
     """The ledger is opened anew each time, since its old commits are swept."""
 
     def changed(turns: _Turns) -> _Turns | None:
-        turn = change(_understood(folder, turns).get(name, Turn()))
+        turn = change(_understood(store, turns).get(name, Turn()))
         return replace(turns, jobs=turns.jobs | {name: turn}) if turn else None
 
-    return StateDocument(folder, LEDGER, _Turns).update(changed) is not None
+    return StateDocument(store, LEDGER, _Turns).update(changed) is not None
 
 
-def _understood(folder: DeltaStore, turns: _Turns) -> dict[str, Turn]:
+def _understood(store: DeltaStore, turns: _Turns) -> dict[str, Turn]:
     if turns.format > _FORMAT_VERSION:
-        raise TflogsError(f"{folder.location}: its upkeep has format {turns.format}; upgrade tflogs")
+        raise TflogsError(f"{store.location}: its upkeep has format {turns.format}; upgrade tflogs")
     return turns.jobs

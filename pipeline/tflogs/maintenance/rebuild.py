@@ -1,4 +1,4 @@
-"""Enriches stored sources again from their raw text, and compares the result with the tables."""
+"""Parses stored sources again from their raw text, and compares the result with the tables."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -7,166 +7,176 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import duckdb
-import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
-from tflogs.load.replay import enricher_for, replay
+from tflogs.load.parsing import LogParser
+from tflogs.load.staged_log import StagedLog, as_enriched, process_end
 from tflogs.maintenance.retention import events_from
-from tflogs.maintenance.rows import is_among, read_rows, read_sources, write_rows
 from tflogs.maintenance.text import UNREADABLE
 from tflogs.store.commits import Snapshot
 from tflogs.store.delta import DataFile, DeltaStore
 from tflogs.store.query import Period
+from tflogs.store.raw import read_raw
+from tflogs.store.rows import is_among, read_rows, read_sources, write_rows
 from tflogs.store.sources import StoredSource
-from tflogs.store.transaction import Draft
+from tflogs.store.staged_write import StagedWrite
+from tflogs.store.transaction import MAX_BYTES_IN_COMMIT, MAX_LOGS_IN_COMMIT
 from tflogs.tables import ENRICHED, EVENTS, SOURCES, TABLES, Table
 
-# A commit has a fixed cost, and a kill loses the work of one batch.
-_MOST_SOURCES_IN_SHARE = 2000
-_MOST_BYTES_IN_SHARE = 2 << 30
-
 TableFiles = Mapping[str, list[DataFile]]
+_IS_ENDED = pc.field("state").isin(["closed", "duplicate"])
 
 
-class Share(NamedTuple):
-    """Some sources, by id. Whoever works on them reads their rows afresh."""
+class SourceGroup(NamedTuple):
+    """The sources of one task, by id. Whoever works on them reads their rows afresh."""
 
     source_ids: list[str]
-    received: set[str]  # the partitions of `sources` that hold them
+    received: set[str]  # the days of `sources` that hold them
     size: int
 
 
-class Place(NamedTuple):
+class RowsPlace(NamedTuple):
+    """Names the rows of one source in one table on one day."""
+
     source_id: str
     table: str
     day: str
 
 
-class Digest(NamedTuple):
+class RowsDigest(NamedTuple):
+    """Stands for some rows, in any order."""
+
     rows: int = 0
     hash: int = 0
 
 
-def shares(folder: DeltaStore, period: Period, count: int = 1) -> list[Share]:
-    """The closed sources that were received in the period, in at least `count` shares if they suffice."""
-    chosen = pc.field("state").isin(["closed", "duplicate"])
+def partition_sources(store: DeltaStore, period: Period, count: int = 1) -> list[SourceGroup]:
+    """Returns the ended sources that were received in the period, in at least `count` groups if they suffice."""
+    chosen = _IS_ENDED
     chosen &= pc.field("seen_at") >= period.since if period.since else pc.scalar(True)
     chosen &= pc.field("seen_at") < period.until if period.until else pc.scalar(True)
     found = [
         (file.day, source.source_id, source.size if source.raw else 0)
-        for file in Snapshot(folder).files(SOURCES)
-        for source in read_sources(folder, [file], chosen)
+        for file in Snapshot(store).files(SOURCES)
+        for source in read_sources(store, [file], chosen)
     ]
-    most_sources = min(_MOST_SOURCES_IN_SHARE, -(-len(found) // count))
-    result: list[Share] = []
+    max_sources = min(MAX_LOGS_IN_COMMIT, -(-len(found) // count))
+    groups: list[SourceGroup] = []
     for day, source_id, size in sorted(found):  # the order of compacted files, so that a commit replaces few
-        if not result or len(result[-1].source_ids) == most_sources or result[-1].size >= _MOST_BYTES_IN_SHARE:
-            result.append(Share([], set(), 0))
-        result[-1].source_ids.append(source_id)
-        result[-1].received.add(day)
-        result[-1] = result[-1]._replace(size=result[-1].size + size)
-    return result
+        if not groups or len(groups[-1].source_ids) == max_sources or groups[-1].size >= MAX_BYTES_IN_COMMIT:
+            groups.append(SourceGroup([], set(), 0))
+        groups[-1].source_ids.append(source_id)
+        groups[-1].received.add(day)
+        groups[-1] = groups[-1]._replace(size=groups[-1].size + size)
+    return groups
 
 
 class Rebuild:
-    """The rows that a share has, beside those that it would get today."""
+    """The rows that a group of sources has, beside those that it would get today."""
 
-    def __init__(self, folder: DeltaStore, share: Share, scratch: Path) -> None:
-        snapshot = Snapshot(folder)
-        self.folder, self._scratch = folder, DeltaStore(scratch / "tables")
+    def __init__(self, store: DeltaStore, group: SourceGroup, scratch: Path) -> None:
+        snapshot = Snapshot(store)
+        self.store, self._scratch, self._scratch_tables = store, scratch, DeltaStore(scratch / "tables")
+        self.events_from = events_from(store)
         self._stored_files = {name: snapshot.files(table) for name, table in TABLES.items()}
-        files = (file for file in self._stored_files[SOURCES.name] if file.day in share.received)
-        chosen = is_among("source_id", share.source_ids) & pc.field("state").isin(["closed", "duplicate"])
-        self.stored = {source.source_id: source for source in read_sources(folder, files, chosen)}
+        files = (file for file in self._stored_files[SOURCES.name] if file.day in group.received)
+        chosen = is_among("source_id", group.source_ids) & _IS_ENDED
+        self.stored = {source.source_id: source for source in read_sources(store, files, chosen)}
         self.rebuilt: dict[str, StoredSource] = {}
         self.unreadable: list[tuple[StoredSource, str]] = []  # each with the cause
+        self.differences: dict[RowsPlace, tuple[RowsDigest, RowsDigest]] = {}  # as stored, and as rebuilt
         self._files: TableFiles = {}
-        self._digests: dict[Place, Digest] = {}
-        self.differences: dict[Place, tuple[Digest, Digest]] = {}  # as stored, and as rebuilt
+        self._digests: dict[RowsPlace, RowsDigest] = {}
 
     @classmethod
     @contextmanager
     def open(
-        cls, folder: DeltaStore, share: Share, prepare: Callable[[StoredSource], StoredSource] = lambda source: source
+        cls,
+        store: DeltaStore,
+        group: SourceGroup,
+        prepare: Callable[[StoredSource], StoredSource] = lambda source: source,
     ) -> Iterator["Rebuild"]:
-        """`prepare` can give a source other text."""
+        """Yields the finished comparison. `prepare` can give a source other text first."""
         with TemporaryDirectory(prefix="tflogs-") as scratch:
-            rebuild, draft = cls(folder, share, Path(scratch)), Draft(Path(scratch))
+            rebuild, write = cls(store, group, Path(scratch)), StagedWrite(Path(scratch))
             try:
-                rebuild._enrich(draft, prepare)
+                rebuild._parse_all(write, prepare)
             finally:
-                draft.discard()
+                write.discard()
             rebuild._compare()
             yield rebuild
 
     @property
     def pruned(self) -> list[str]:
+        """The ids of the sources that have rows and no text."""
         return [id for id, source in self.stored.items() if source.has_rows and not source.raw]
 
     def stored_rows(self, table: Table, source_ids: Collection[str]) -> Iterator[pa.Table]:
         files = self._files_of(table, source_ids)
-        return read_rows(self.folder, table, files, is_among("source_id", source_ids))
+        return read_rows(self.store, table, files, is_among("source_id", source_ids))
 
     def rebuilt_rows(self, table: Table, source_ids: Collection[str]) -> Iterator[pa.Table]:
         for file in self._files.get(table.name, ()):
-            ids = (id for id in source_ids if Place(id, table.name, file.day) in self._digests)
-            yield from read_rows(self._scratch, table, [file], is_among("source_id", ids))
+            ids = (id for id in source_ids if RowsPlace(id, table.name, file.day) in self._digests)
+            yield from read_rows(self._scratch_tables, table, [file], is_among("source_id", ids))
 
     def publish(self, source_ids: Collection[str]) -> TableFiles:
-        return {table.name: write_rows(self.folder, table, self.rebuilt_rows(table, source_ids)) for table in ENRICHED}
+        """Writes the rebuilt rows of those sources to the store, in files that belong to no table yet."""
+        return {table.name: write_rows(self.store, table, self.rebuilt_rows(table, source_ids)) for table in ENRICHED}
 
     def _files_of(self, table: Table, source_ids: Collection[str]) -> list[DataFile]:
         days = {day for source_id in source_ids for day in self.stored[source_id].days}
         return [file for file in self._stored_files[table.name] if file.day in days and not file.is_live]
 
-    def _enrich(self, draft: Draft, prepare: Callable[[StoredSource], StoredSource]) -> None:
+    def _parse_all(self, write: StagedWrite, prepare: Callable[[StoredSource], StoredSource]) -> None:
         for stored in (source for source in self.stored.values() if source.raw):
             try:
                 source = prepare(stored)
-                if source.has_rows:
-                    events = _replay(self.folder, source, draft)
-                    source = draft.set_source(msgspec.structs.replace(source, events=events, days=[]))
-                self.rebuilt[source.source_id] = source
+                self.rebuilt[source.source_id] = self._parse(source, write) if source.has_rows else source
             except UNREADABLE as error:
                 self.unreadable.append((stored, "missing" if isinstance(error, OSError) else f"damaged ({error})"))
-        self._files = draft.publish(self._scratch).files
+        self._files = write.publish(self._scratch_tables).files
+
+    def _parse(self, source: StoredSource, write: StagedWrite) -> StoredSource:
+        """Adds a source's rows, and returns its row of `sources` for them."""
+        assert source.raw
+        staged = StagedLog(LogParser(as_enriched(source)), self._scratch)
+        try:
+            for text in read_raw(self.store, source.raw):
+                staged.feed(text)
+            staged.finish(process_end(self.store, source, source.stderr))
+            write.absorb(staged.write)
+        finally:
+            staged.write.discard()
+        return write.set_source(replace(staged.progress_of(source), days=[]))
 
     def _compare(self) -> None:
         ids = self.rebuilt.keys()
-        stored = _digests(self.folder, {table.name: self._files_of(table, ids) for table in ENRICHED}, ids)
-        first_day = events_from(self.folder)
+        stored = _digests(self.store, {table.name: self._files_of(table, ids) for table in ENRICHED}, ids)
         self._digests = {
             place: digest
-            for place, digest in _digests(self._scratch, self._files, ids).items()
-            if place.table != EVENTS.name or place.day >= first_day or place in stored  # else they were pruned
+            for place, digest in _digests(self._scratch_tables, self._files, ids).items()
+            if place.table != EVENTS.name or place.day >= self.events_from or place in stored  # else they were pruned
         }
         for place in sorted(stored.keys() | self._digests.keys()):
             if stored.get(place) != self._digests.get(place):
-                self.differences[place] = stored.get(place, Digest()), self._digests.get(place, Digest())
+                self.differences[place] = stored.get(place, RowsDigest()), self._digests.get(place, RowsDigest())
 
 
-def _replay(folder: DeltaStore, source: StoredSource, draft: Draft) -> int:
-    """Add the source's rows, and return the `seq` that its next event would have."""
-    assert source.raw
-    enricher = enricher_for(source)
-    for enriched in replay(folder, source, enricher, source.raw, source.stderr):
-        draft.add_rows(source.source_id, enriched.events, enriched.rows)
-    return enricher.events
-
-
-def _digests(folder: DeltaStore, files: TableFiles, source_ids: Collection[str]) -> dict[Place, Digest]:
-    """They do not depend on the order of the rows. `seq` is left out, since blanking a run moves it."""
-    digests: dict[Place, Digest] = {}
+def _digests(store: DeltaStore, files: TableFiles, source_ids: Collection[str]) -> dict[RowsPlace, RowsDigest]:
+    """Returns a digest of those sources' rows in each place. `seq` is left out, since erasing a run moves it."""
+    digests: dict[RowsPlace, RowsDigest] = {}
     ids = is_among("source_id", source_ids)
     with duckdb.connect(config={"autoinstall_known_extensions": False, "threads": "1"}) as connection:
         for table in ENRICHED:
             columns = ", ".join(f'"{name}"' for name in table.schema.names if name != "seq")
             for file in files.get(table.name, ()):
-                for rows in read_rows(folder, table, [file], ids):
+                for rows in read_rows(store, table, [file], ids):
                     sums = connection.from_arrow(rows).aggregate(f"source_id, count(*), sum(hash({columns}))")
                     for source_id, count, total in sums.fetchall():
-                        place = Place(source_id, table.name, file.day)
-                        before = digests.get(place, Digest())
-                        digests[place] = Digest(before.rows + count, before.hash + total)
+                        place = RowsPlace(source_id, table.name, file.day)
+                        before = digests.get(place, RowsDigest())
+                        digests[place] = RowsDigest(before.rows + count, before.hash + total)
     return digests

@@ -1,166 +1,197 @@
 """Rebuilds the tables from raw text, with today's rules and redaction. What comes out the same is left alone."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
-import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec.structs import replace
 
-from tflogs.enrich.signature import signature
-from tflogs.enrich.stacks import read_stack
+from tflogs.load.consumer import InboxConsumer
 from tflogs.load.workers import Workers
-from tflogs.maintenance.rebuild import Rebuild, Share, shares
+from tflogs.maintenance.pruned_rows import QUOTING_COLUMNS, updated_rows
+from tflogs.maintenance.rebuild import Rebuild, SourceGroup, partition_sources
+from tflogs.maintenance.renames import Renamed, find_renames, record_renames
+from tflogs.maintenance.reports import delete_reports_since
 from tflogs.maintenance.retention import events_from
-from tflogs.maintenance.revision import Changes, Revision, unless_changed
-from tflogs.maintenance.rows import is_among, write_rows
-from tflogs.maintenance.text import blanked, redacted
+from tflogs.maintenance.text import Cleaning
 from tflogs.redact.policy import Policy
-from tflogs.store.commits import Change, Head
+from tflogs.store.catalog import Catalog
 from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Period
-from tflogs.store.signatures import LEDGER, Renames, read_renames
-from tflogs.store.state import StateDocument
-from tflogs.store.transaction import Batch, ConflictError
-from tflogs.tables import CRASHES, ENRICHED, EVENTS, SOURCES, Row
+from tflogs.store.rows import read_sources, write_rows
+from tflogs.store.sources import StoredSource
+from tflogs.store.transaction import ConflictError, Transaction
+from tflogs.tables import CRASHES, ERRORS, SOURCES, Table
+
+_ROWS_AT_ONCE = 10_000
 
 
 @dataclass
-class Summary:
-    # Logs that `changed`, came out the `same`, or stay as they are because they are `pruned` or `open`.
+class ReprocessSummary:
+    # Logs that `changed`, came out the `same`, have no raw text as they are `pruned`, or are still `open`.
+    # The `redacted` ones have lost some text.
     counts: Counter[str] = field(default_factory=Counter)
     failures: list[tuple[str, str]] = field(default_factory=list)  # path and cause
-    renamed: set[tuple[str, str]] = field(default_factory=set)  # signatures, old and new
+    renamed: Renamed = field(default_factory=set)
+    reports: set[str] = field(default_factory=set)  # deleted, since they may quote lost text
 
-    def extend(self, other: "Summary") -> None:
+    def extend(self, other: "ReprocessSummary") -> None:
         self.counts += other.counts
         self.failures += other.failures
         self.renamed |= other.renamed
+        self.reports |= other.reports
 
 
-class Staged(NamedTuple):
-    batch: Batch
-    summary: Summary
-    signed_again: set[str]  # the sources whose crashes alone are replaced
+@dataclass
+class StagedRebuild:
+    """What one task has made of its sources."""
+
+    events_from: str  # the first day with events, when it began
+    transaction: Transaction = field(default_factory=Transaction)
+    summary: ReprocessSummary = field(default_factory=ReprocessSummary)
+    quoted_days: set[str] = field(default_factory=set)  # of logs whose errors or crashes have lost text
 
 
-class Task(NamedTuple):
-    share: Share
-    policy: Policy
+class ReprocessTask(NamedTuple):
+    group: SourceGroup
+    cleaning: Cleaning
 
     @property
     def work(self) -> int:
-        return self.share.size
+        return self.group.size
 
-    def stage(self, folder: DeltaStore) -> Staged:
-        with Rebuild.open(
-            folder, self.share, lambda one: redacted(folder, blanked(folder, one), self.policy)
-        ) as rebuild:
-            changed = {place.source_id for place in rebuild.differences}
-            batch = Batch(dict(rebuild.publish(changed)), cleared={id: rebuild.stored[id].days for id in changed})
-            renamed = _renames(rebuild.stored_rows(CRASHES, changed), rebuild.rebuilt_rows(CRASHES, changed))
-            old_crashes = [row for rows in rebuild.stored_rows(CRASHES, rebuild.pruned) for row in rows.to_pylist()]
-        for id, source in rebuild.rebuilt.items():
-            stored = rebuild.stored[id]
-            if id in changed:
-                batch.sources[id] = msgspec.structs.replace(source, generation=stored.generation + 1)
-            elif (source := msgspec.structs.replace(source, events=stored.events, days=stored.days)) != stored:
-                batch.sources[id] = source
-        counts = Counter(
-            changed=len(batch.sources), same=len(rebuild.rebuilt) - len(batch.sources), pruned=len(rebuild.pruned)
-        )
-        crashes = [crash | {"signature": _signature_of(crash)} for crash in old_crashes]
-        pairs = [(old, new) for old, new in zip(old_crashes, crashes, strict=True) if old != new]
-        renamed.update((old["signature"], new["signature"]) for old, new in pairs)
-        if signed_again := {new["source_id"] for _old, new in pairs}:
-            rows = CRASHES.from_rows([crash for crash in crashes if crash["source_id"] in signed_again])
-            batch.files[CRASHES.name] += write_rows(folder, CRASHES, [rows])
-            batch.sources |= {id: rebuild.stored[id] for id in signed_again}
-        failures = [(source.source, f"its raw text is {cause}") for source, cause in rebuild.unreadable]
-        return Staged(batch, Summary(counts, failures, renamed), signed_again)
-
-
-def _signature_of(crash: Row) -> str:
-    """A crash whose log is pruned still has its trace, so one bug keeps one name throughout its history."""
-    stack = read_stack(crash["trace"]) if crash["trace"] else None
-    own = stack.own_frame(crash["component"]) if stack else None
-    return signature(crash["provider"] or crash["component"], stack, own, crash["message"])
+    def stage(self, store: DeltaStore) -> StagedRebuild:
+        with Rebuild.open(store, self.group, lambda source: self.cleaning.apply(store, source)) as rebuild:
+            staged = StagedRebuild(rebuild.events_from)
+            _stage_rebuilt(rebuild, staged)
+            _stage_pruned(rebuild, self.cleaning, staged)
+        staged.summary.failures = [(one.source, f"its raw text is {cause}") for one, cause in rebuild.unreadable]
+        return staged
 
 
 def reprocess(
-    folder: DeltaStore,
-    policy: Policy,
+    store: DeltaStore,
+    cleaning: Cleaning,
     period: Period,
     workers: Workers | None = None,
-    progress: Callable[[float], object] = lambda _share: None,
-) -> Summary:
-    """`progress` is told what further share of the whole is done."""
+    progress: Callable[[float], object] = lambda _fraction: None,
+) -> ReprocessSummary:
+    """Reprocesses the logs that were received in the period. `progress` is told each further fraction that is done."""
     workers = workers or Workers(1, map)
-    head = Head(folder)  # it finishes the batch of a killed run, which the tasks would not see
-    still_open = sum(file.rows for file in head.files(SOURCES) if file.is_live)
-    tasks = [Task(share, policy) for share in shares(folder, period, workers.shares)]
-    total, summary = sum(task.share.size for task in tasks) or 1, Summary(Counter(open=still_open))
-    results = workers.stage_all(tasks, folder, lambda place: progress(tasks[place].work / total))
+    catalog = Catalog(store)  # it finishes the batch of a killed run, which the tasks would not see
+    _close_unclean_logs(catalog, cleaning, period)
+    summary = ReprocessSummary(Counter(open=len(catalog.open_sources())))
+    tasks = [ReprocessTask(group, cleaning) for group in partition_sources(store, period, workers.task_count)]
+    total = sum(task.work for task in tasks) or 1
+    results = workers.stage_all(tasks, store, lambda place: progress(tasks[place].work / total))
     for task, staged in zip(tasks, results, strict=True):
-        while not _commit(folder, staged):
-            staged = task.stage(folder)
+        while not _commit(catalog, staged):
+            staged = task.stage(store)
         summary.extend(staged.summary)
     return summary
 
 
-def _commit(folder: DeltaStore, staged: Staged) -> bool:
-    batch = staged.batch
-    if not batch.sources:
+def _close_unclean_logs(catalog: Catalog, cleaning: Cleaning, period: Period) -> None:
+    """Packs the chunks of the logs that may lose text, since only raw text is redacted again."""
+    consumer = InboxConsumer(catalog.store)
+    consumer.drain_present(gap_seconds=-math.inf)
+    is_unfinished = pc.field("state").isin(["open", "duplicate"])
+    unfinished = read_sources(catalog.store, catalog.refresh().files(SOURCES), is_unfinished)
+    chosen = (source for source in unfinished if cleaning.may_take_text(source) and period.includes(source.seen_at))
+    consumer.close_logs([source.source_id for source in chosen if source.shipment])
+    catalog.refresh()
+
+
+def _stage_rebuilt(rebuild: Rebuild, staged: StagedRebuild) -> None:
+    transaction, changed = staged.transaction, {place.source_id for place in rebuild.differences}
+    transaction.files.update(rebuild.publish(changed))
+    for source_id, source in rebuild.rebuilt.items():
+        stored = rebuild.stored[source_id]
+        if source_id in changed:
+            transaction.clear(source_id)
+            transaction.sources[source_id] = replace(source, generation=stored.generation + 1)
+        elif (source := _with_rows_of(stored, source)) != stored:
+            transaction.sources[source_id] = source
+    redacted = {id for id, source in transaction.sources.items() if source.text_files != rebuild.stored[id].text_files}
+    staged.summary.renamed = find_renames(rebuild.stored_rows(CRASHES, changed), rebuild.rebuilt_rows(CRASHES, changed))
+    count = len(transaction.sources)
+    staged.summary.counts.update(changed=count, same=len(rebuild.rebuilt) - count, redacted=len(redacted))
+    for table in (ERRORS, CRASHES):
+        old, new = (
+            _quotes(table, rows(table, changed & redacted)) for rows in (rebuild.stored_rows, rebuild.rebuilt_rows)
+        )
+        staged.quoted_days.update(min(rebuild.stored[source_id].days) for source_id, _text in old - new)
+
+
+def _with_rows_of(stored: StoredSource, source: StoredSource) -> StoredSource:
+    """Returns a source with new text, and with the account of its stored rows, which stay."""
+    source = replace(source, events=stored.events, days=stored.days)
+    if not stored.shipment:
+        return source
+    return source.with_shipment(restart_point=stored.shipment.restart_point, next_start=stored.shipment.next_start)
+
+
+def _quotes(table: Table, parts: Iterable[pa.Table]) -> set[tuple[str, str]]:
+    """Returns each text that those rows quote, with its source."""
+    return {
+        pair
+        for rows in parts
+        for name in QUOTING_COLUMNS[table]
+        for pair in zip(rows["source_id"].to_pylist(), rows[name].to_pylist(), strict=True)
+    }
+
+
+def _stage_pruned(rebuild: Rebuild, cleaning: Cleaning, staged: StagedRebuild) -> None:
+    """Redacts the rows of the logs without raw text, and signs their crashes again."""
+    sources = {source_id: rebuild.stored[source_id] for source_id in rebuild.pruned}
+    policies = {id: cleaning.policy_for(source) for id, source in sources.items() if cleaning.may_take_text(source)}
+    transaction, redacted = staged.transaction, set[str]()
+    for table in QUOTING_COLUMNS:
+        changed = set()
+        for old, new in updated_rows(
+            table, rebuild.stored_rows(table, sources if table is CRASHES else policies), policies
+        ):
+            if old != new:
+                changed.add(source_id := old["source_id"])
+                if table is CRASHES and old["signature"] != new["signature"]:
+                    staged.summary.renamed.add((old["signature"], new["signature"]))
+                if old | {"signature": None} != new | {"signature": None}:
+                    redacted.add(source_id)
+                    staged.quoted_days.update(sources[source_id].days[:1] if table in (ERRORS, CRASHES) else ())
+        transaction.files[table.name] += write_rows(rebuild.store, table, _new_rows(rebuild, table, changed, policies))
+        for source_id in changed:
+            transaction.clear(source_id, [table])
+            transaction.sources[source_id] = sources[source_id]
+    for source_id, policy in policies.items():
+        source = cleaning.with_clean_names(sources[source_id], policy)
+        if source_id in redacted or source != sources[source_id]:
+            transaction.sources[source_id] = replace(source, generation=source.generation + (source_id in redacted))
+    staged.summary.counts.update(pruned=len(sources), redacted=len(redacted))
+
+
+def _new_rows(
+    rebuild: Rebuild, table: Table, source_ids: Collection[str], policies: dict[str, Policy]
+) -> Iterator[pa.Table]:
+    pairs = updated_rows(table, rebuild.stored_rows(table, source_ids), policies)
+    while rows := [new for _old, new in islice(pairs, _ROWS_AT_ONCE)]:
+        yield table.from_rows(rows)
+
+
+def _commit(catalog: Catalog, staged: StagedRebuild) -> bool:
+    """Returns False if another writer has changed one of the sources, or pruned events that these would bring back."""
+    if not staged.transaction.sources:
         return True
-
-    def check_pruning(changes: Changes) -> None:
-        """Fail if a day's events were pruned while these were staged."""
-        events = changes.get(EVENTS.name, Change())
-        new_days = {file.day for file in events.add} - {file.day for file in events.remove}
-        if new_days and min(new_days) < events_from(folder):
-            raise ConflictError
-
-    _record(folder, staged.summary.renamed)
-    sources = batch.sources.values()
-    unwanted = dict.fromkeys(ENRICHED if batch.cleared else (), is_among("source_id", batch.cleared))
-    unwanted[CRASHES] = is_among("source_id", {*batch.cleared, *staged.signed_again})
+    store = catalog.store
+    record_renames(store, staged.summary.renamed)
+    # This comes first, since a run after a kill would find nothing changed.
+    staged.summary.reports.update(delete_reports_since(store, min(staged.quoted_days, default=None)))
     try:
-        Revision(folder, sources, unless_changed(sources), unwanted, batch.files, check_pruning).commit()
+        staged.transaction.commit(catalog, lambda: events_from(store) == staged.events_from)
     except ConflictError:
         return False
     return True
-
-
-def _renames(stored: Iterable[pa.Table], rebuilt: Iterable[pa.Table]) -> set[tuple[str, str]]:
-    """A crash is known again by its line; if the rules have moved that, by being all that is left in its run."""
-    renames: set[tuple[str, str]] = set()
-    before, after = _signatures(stored), _signatures(rebuilt)
-    for run_id, old in before.items():
-        new = after[run_id]
-        renames.update((old[place], new[place]) for place in old.keys() & new.keys())
-        lost, found = old.keys() - new.keys(), new.keys() - old.keys()
-        if len(lost) == len(found) == 1:
-            renames.add((old[lost.pop()], new[found.pop()]))
-    return {(old, new) for old, new in renames if old != new}
-
-
-def _signatures(crashes: Iterable[pa.Table]) -> defaultdict[str, dict[tuple[int, int | None], str]]:
-    by_run: defaultdict[str, dict[tuple[int, int | None], str]] = defaultdict(dict)
-    for rows in crashes:
-        for crash in rows.select(["run_id", "log_line", "pid", "signature"]).to_pylist():
-            by_run[crash["run_id"]][crash["log_line"], crash["pid"]] = crash["signature"]
-    return by_run
-
-
-def _record(folder: DeltaStore, pairs: set[tuple[str, str]]) -> None:
-    """Before the commit, so that no alert ever sees a new name without its old one."""
-
-    def extended(known: Renames) -> Renames | None:
-        renamed = dict(known.renamed)
-        for old, new in pairs:
-            renamed[old] = sorted({*renamed.get(old, ()), new})
-        return None if renamed == known.renamed else msgspec.structs.replace(known, renamed=renamed)
-
-    if pairs and extended(read_renames(folder)):
-        StateDocument(folder, LEDGER, Renames).update(extended)

@@ -1,42 +1,93 @@
-"""Writes a source's raw text again, line for line."""
+"""Writes a source's raw text again, line for line: without its erased runs, or redacted by today's rules."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
-import msgspec
 import xxhash
+from msgspec.structs import replace
 
 from tflogs.load.erased_runs import without_runs
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import Redactor, redact_labels, redact_text
-from tflogs.store.delta import DeltaStore
+from tflogs.redact.syntax import BODY_MASK
+from tflogs.store.objects import ObjectStore
 from tflogs.store.raw import new_raw_name, raw_writer, read_raw, same_place
 from tflogs.store.sources import StoredSource
 from tflogs.wire.zstd import zstd
 
 # What reading raw text raises if it is lost or damaged.
 UNREADABLE = (FileNotFoundError, EOFError, zstd.ZstdError)
+_BODIES_KEPT = Policy(keep_http_bodies=True).kept
+_BODY_MASK_START = BODY_MASK.removesuffix(b"]")  # an error code may follow
+_BYTES_AT_ONCE = 1 << 20
 
 
-def blanked(folder: DeltaStore, source: StoredSource) -> StoredSource:
-    """The source with raw text that lacks its erased runs."""
-    if not (source.raw and source.erased_runs):
-        return source
-    return _with_raw(folder, source, without_runs(folder, source.raw, source.erased_runs))
+class Cleaning(NamedTuple):
+    """How stored text is redacted again. What was stored on request stays, unless it is to be dropped."""
+
+    policy: Policy
+    drop_kept_text: bool = False  # all but what `policy` keeps
+
+    def may_take_text(self, source: StoredSource) -> bool:
+        """Tells whether the source was stored by a laxer policy than this."""
+        return source.kept is None or bool(self.policy.patterns) or self.policy_for(source).kept != source.kept
+
+    def policy_for(self, source: StoredSource) -> Policy:
+        """Returns the policy for a source, which keeps nothing that the source is known to lack."""
+        policy = self.policy.keeping(() if self.drop_kept_text else source.kept or ())
+        if source.kept is None:
+            return policy
+        return Policy(patterns=policy.patterns).keeping(set(policy.kept).intersection(source.kept))
+
+    def apply(self, objects: ObjectStore, source: StoredSource) -> StoredSource:
+        """Returns the source with its text redacted again, and without its erased runs."""
+        assert source.raw
+        policy = self.policy_for(source)
+        if source.kept is None and not self.drop_kept_text and _has_http_bodies(objects, source.raw, policy):
+            policy = policy.keeping(_BODIES_KEPT)
+        source = _with_raw(objects, source, _redact(_text_without_erased_runs(objects, source), policy))
+        if source.stderr:
+            text = _redact(read_raw(objects, source.stderr), policy)
+            source = replace(source, stderr=_publish(objects, source.stderr, text, source.seen_at))
+        return self.with_clean_names(source, policy)
+
+    @staticmethod
+    def with_clean_names(source: StoredSource, policy: Policy) -> StoredSource:
+        """Returns the source with its path and labels redacted, and with a note of what the policy keeps."""
+        path, labels = redact_text(source.source, policy), redact_labels(source.labels, policy)
+        return replace(source, source=path, labels=labels, kept=policy.kept)
 
 
-def redacted(folder: DeltaStore, source: StoredSource, policy: Policy) -> StoredSource:
-    """Returns the source with its text redacted again. What was stored on request stays."""
-    # A log that does not say what it keeps holds HTTP bodies only if they were asked for.
-    policy = policy.keeping(Policy(keep_http_bodies=True).kept if source.kept is None else source.kept)
-    if source.raw:
-        source = _with_raw(folder, source, _redact(read_raw(folder, source.raw), policy))
-    if source.stderr:
-        text = _redact(read_raw(folder, source.stderr), policy)
-        source = msgspec.structs.replace(source, stderr=_publish(folder, source.stderr, text, source.seen_at))
-    path, labels = redact_text(source.source, policy), redact_labels(source.labels, policy)
-    return msgspec.structs.replace(source, source=path, labels=labels)
+def without_erased_text(objects: ObjectStore, source: StoredSource) -> StoredSource:
+    """Returns the source with raw text that lacks its erased runs."""
+    return _with_raw(objects, source, _text_without_erased_runs(objects, source)) if source.raw else source
+
+
+def _text_without_erased_runs(objects: ObjectStore, source: StoredSource) -> Iterator[bytes]:
+    assert source.raw
+    if not source.erased_runs:
+        yield from read_raw(objects, source.raw)
+        return
+    block = bytearray()
+    for line in without_runs(objects, source.raw, source.erased_runs):
+        block += line
+        if len(block) > _BYTES_AT_ONCE:
+            yield bytes(block)
+            block.clear()
+    yield bytes(block)
+
+
+def _has_http_bodies(objects: ObjectStore, raw: str, policy: Policy) -> bool:
+    """Tells whether a log that does not say what it keeps was stored with its bodies: it has some, and no mask."""
+    end = b""
+    for text in read_raw(objects, raw):
+        if _BODY_MASK_START in end + text:
+            return False
+        end = text[-len(_BODY_MASK_START) :]
+    digests = {_digest(_redact(read_raw(objects, raw), one)) for one in (policy, policy.keeping(_BODIES_KEPT))}
+    return len(digests) > 1
 
 
 def _redact(text: Iterable[bytes], policy: Policy) -> Iterator[bytes]:
@@ -45,25 +96,29 @@ def _redact(text: Iterable[bytes], policy: Policy) -> Iterator[bytes]:
     yield redactor.finish()
 
 
-def _with_raw(folder: DeltaStore, source: StoredSource, text: Iterable[bytes]) -> StoredSource:
+def _digest(text: Iterable[bytes]) -> bytes:
+    digest = xxhash.xxh3_128()
+    for part in text:
+        digest.update(part)
+    return digest.digest()
+
+
+def _with_raw(objects: ObjectStore, source: StoredSource, text: Iterable[bytes]) -> StoredSource:
     assert source.raw
-    raw, shipment = _publish(folder, source.raw, text, source.seen_at), source.shipment
-    if shipment and raw != source.raw:
-        packed = same_place(folder, source.raw, shipment.packed_bytes, raw)
-        shipment = msgspec.structs.replace(shipment, packed_bytes=packed)
-    return msgspec.structs.replace(source, raw=raw, shipment=shipment)
+    raw = _publish(objects, source.raw, text, source.seen_at)
+    if source.shipment and raw != source.raw:
+        source = source.with_shipment(packed_bytes=same_place(objects, source.raw, source.shipment.packed_bytes, raw))
+    return replace(source, raw=raw)
 
 
-def _publish(folder: DeltaStore, name: str, text: Iterable[bytes], received_at: int) -> str:
-    """The name of the new text, which is the old name if nothing differs."""
-    old, new = xxhash.xxh3_128(), xxhash.xxh3_128()
-    for chunk in read_raw(folder, name):
-        old.update(chunk)
+def _publish(objects: ObjectStore, name: str, text: Iterable[bytes], received_at: int) -> str:
+    """Stores new text in place of a file's, and returns its name, which is the old name if nothing differs."""
+    old, new = _digest(read_raw(objects, name)), xxhash.xxh3_128()
     with TemporaryDirectory(prefix="tflogs-") as scratch:
         with raw_writer(path := Path(scratch, "raw")) as file:
-            for chunk in text:
-                new.update(chunk)
-                file.write(chunk)
-        if new.digest() != old.digest():
-            folder.publish(path, name := new_raw_name(received_at))
+            for part in text:
+                new.update(part)
+                file.write(part)
+        if new.digest() != old:
+            objects.publish(path, name := new_raw_name(received_at))
     return name

@@ -66,7 +66,7 @@ def _key(row: Row) -> str:
 
 def _known(database: Database, state: NotifyState, rows: dict[str, Row]) -> set[str]:
     """Returns the keys of the known signatures. As with a mute, that covers later names, and only one provider."""
-    silent = Triage.of(database.snapshot.folder, state.signatures)
+    silent = Triage.of(database.snapshot.store, state.signatures)
     of_any_provider = {split_namespace(key)[0] for key in silent.muted}
     return {
         key

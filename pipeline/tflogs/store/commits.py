@@ -6,6 +6,9 @@ fenced by the batch's number. Whoever comes next finishes a batch whose writer d
 until it has reached the last table.
 """
 
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
 import msgspec
 from deltalake import DeltaTable, Transaction
 from deltalake.exceptions import CommitFailedError
@@ -19,14 +22,19 @@ _APP = "tflogs"
 
 
 class Change(msgspec.Struct):
+    """What a batch does to one table."""
+
     add: list[DataFile] = []
     remove: list[DataFile] = []
     data_change: bool = True  # false if the same rows only move to other files
 
 
+Changes = dict[str, Change]  # by the table's name
+
+
 class _Batch(msgspec.Struct):
     number: int
-    changes: dict[str, Change]
+    changes: Changes
 
 
 class OvertakenError(Exception):
@@ -36,56 +44,87 @@ class OvertakenError(Exception):
 class Head:
     """The store with every committed batch in place: the state on which the next batch builds."""
 
-    def __init__(self, folder: DeltaStore) -> None:
-        self.folder = folder
-        self.number, applied = _latest_number(folder, SOURCES), _latest_number(folder, RUNS)
+    def __init__(self, store: DeltaStore) -> None:
+        self.store = store
+        self.number, applied = _latest_number(store, SOURCES), _latest_number(store, RUNS)
         if applied < self.number - 1 or (applied > self.number and self.is_current()):
-            raise TflogsError(f"{folder.location}: its tables were copied at different times; restore a whole backup")
+            raise TflogsError(f"{store.location}: its tables were copied at different times; restore a whole backup")
         if applied < self.number:
             # If this is a later batch, its writer has finished ours, and a commit from this head will be overtaken.
-            with folder.latest(SOURCES.name) as sources:
+            with store.latest(SOURCES.name) as sources:
                 batch = msgspec.json.decode(next(iter(sources.history(1)))[_APP], type=_Batch)
-            _apply(folder, batch)
+            _apply(store, batch)
 
     def files(self, table: Table) -> list[DataFile]:
-        with self.folder.latest(table.name) as delta:
+        """Returns a table's files. Those of `sources` are of exactly this batch; the others may be of a later one."""
+        with self.store.latest(table.name) as delta:
             if table is not SOURCES or batch_number(delta) == self.number:
                 return data_files(delta)
-        return _files_after(self.number, self.folder.delta(table.name))
+        return _files_after(self.number, self.store.delta(table.name))
 
     def is_current(self) -> bool:
-        return _latest_number(self.folder, SOURCES) == self.number
+        return _latest_number(self.store, SOURCES) == self.number
 
-    def commit(self, changes: dict[str, Change]) -> None:
+    def commit(self, changes: Changes) -> None:
+        """Makes the next batch, or raises OvertakenError."""
         batch = _Batch(self.number + 1, changes)
         try:
-            with self.folder.latest(SOURCES.name) as sources:
+            with self.store.latest(SOURCES.name) as sources:
                 if batch_number(sources) != self.number:
                     raise OvertakenError
-                _commit(self.folder, sources, SOURCES, batch, {_APP: msgspec.json.encode(batch).decode()})
+                _commit(self.store, sources, SOURCES, batch, {_APP: msgspec.json.encode(batch).decode()})
         except CommitFailedError:
             if self.is_current():
                 raise
             raise OvertakenError from None
-        _apply(self.folder, batch)
+        _apply(self.store, batch)
 
 
 class Snapshot:
-    """The tables as they were after one whole batch."""
+    """The tables as they were after one whole batch. It only reads."""
 
-    def __init__(self, folder: DeltaStore) -> None:
-        self.folder = folder
-        self._runs = folder.delta(RUNS.name)
+    def __init__(self, store: DeltaStore) -> None:
+        self.store = store
+        self._runs = store.delta(RUNS.name)
         self.number = batch_number(self._runs)
 
     def files(self, table: Table) -> list[DataFile]:
         return self.files_and_evenness(table)[0]
 
     def files_and_evenness(self, table: Table) -> tuple[list[DataFile], bool]:
-        """The files are even if each has exactly the columns that are declared now."""
-        delta = self._runs if table is RUNS else self.folder.delta(table.name)
+        """Returns a table's files, and whether each has exactly the columns that are declared now."""
+        delta = self._runs if table is RUNS else self.store.delta(table.name)
         columns = [field.name for field in delta.schema().fields]
         return _files_after(self.number, delta), columns == [*table.schema.names, PARTITION]
+
+
+def commit_planned(latest: Callable[[], Head], plan: Callable[[Head], Changes]) -> Changes:
+    """Commits what `plan` makes of the latest state, and returns it. After a lost race, both are asked again."""
+    while True:
+        head = latest()
+        try:
+            changes = {name: change for name, change in plan(head).items() if change.add or change.remove}
+        except FileNotFoundError:  # an erasure deletes files without a grace period
+            if head.is_current():
+                raise
+            continue
+        head.store.check_unswept(f"{name}/{file.path}" for name, change in changes.items() for file in change.add)
+        with suppress(OvertakenError):
+            if changes:
+                head.commit(changes)
+            return changes
+
+
+def logged_changes(store: DeltaStore) -> Iterator[Changes]:
+    """Yields the changes of each batch that the log of `sources` still has."""
+    for commit in store.delta(SOURCES.name).history():
+        if _APP in commit:
+            yield msgspec.json.decode(commit[_APP], type=_Batch).changes
+
+
+def batch_number(delta: DeltaTable) -> int:
+    """Returns the number of the last batch that has reached the loaded version of a table."""
+    return delta.transaction_version(_APP) or 0
 
 
 def _files_after(number: int, delta: DeltaTable) -> list[DataFile]:
@@ -94,32 +133,29 @@ def _files_after(number: int, delta: DeltaTable) -> list[DataFile]:
     return data_files(delta)
 
 
-def _latest_number(folder: DeltaStore, table: Table) -> int:
-    with folder.latest(table.name) as delta:
+def _latest_number(store: DeltaStore, table: Table) -> int:
+    with store.latest(table.name) as delta:
         return batch_number(delta)
 
 
-def batch_number(delta: DeltaTable) -> int:
-    return delta.transaction_version(_APP) or 0
-
-
-def _apply(folder: DeltaStore, batch: _Batch) -> None:
+def _apply(store: DeltaStore, batch: _Batch) -> None:
+    """Commits a decided batch to each table that it changes, and to `runs`, which shows it to readers."""
     for table in ENRICHED:
         if table.name not in batch.changes and table is not RUNS:
             continue
         try:
-            with folder.latest(table.name) as delta:
+            with store.latest(table.name) as delta:
                 if batch_number(delta) < batch.number:
-                    _commit(folder, delta, table, batch, {})
+                    _commit(store, delta, table, batch, {})
         except CommitFailedError:
-            if _latest_number(folder, table) < batch.number:
+            if _latest_number(store, table) < batch.number:
                 raise
 
 
-def _commit(folder: DeltaStore, delta: DeltaTable, table: Table, batch: _Batch, metadata: dict[str, str]) -> None:
+def _commit(store: DeltaStore, delta: DeltaTable, table: Table, batch: _Batch, metadata: dict[str, str]) -> None:
     known = {field.name for field in delta.schema().fields}
     if added := [field for field in table.schema if field.name not in known]:
-        folder.add_columns(table.name, delta, added)
+        store.add_columns(table.name, delta, added)
     change, milliseconds = batch.changes.get(table.name, Change()), now() // 1000
     is_new = change.data_change
     actions: list[AddAction | RemoveAction] = [
@@ -127,7 +163,7 @@ def _commit(folder: DeltaStore, delta: DeltaTable, table: Table, batch: _Batch, 
         for file in change.add
     ]
     actions += [RemoveAction(file.path, is_new, milliseconds, file.size, _partition(file)) for file in change.remove]
-    folder.commit(table.name, delta, actions, metadata, [Transaction(_APP, batch.number)])
+    store.commit(table.name, delta, actions, metadata, [Transaction(_APP, batch.number)])
 
 
 def _partition(file: DataFile) -> dict[str, str | None]:

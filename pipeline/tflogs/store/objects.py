@@ -102,11 +102,6 @@ class ObjectStore:
             fs.copy_files(str(finished), self.path(name), fs.LocalFileSystem(), self.filesystem, use_threads=False)
             finished.unlink()
 
-    def move(self, name: str, new_name: str) -> None:
-        if self.is_local:
-            Path(self.path(new_name)).parent.mkdir(parents=True, exist_ok=True)
-        self.filesystem.move(self.path(name), self.path(new_name))
-
     def delete(self, name: str) -> None:
         """Deletes a file, if it exists."""
         if self.s3:
@@ -124,6 +119,12 @@ class ObjectStore:
                 self.filesystem.delete_dir(self.path(name))
         else:
             self.delete_all(entry.name for entry in self.list(name, recursive=True))
+
+    def remove_if_empty(self, folder: str) -> None:
+        """Removes a folder without files from a disk. S3 has no folders."""
+        if self.is_local:
+            with suppress(OSError):
+                Path(self.path(folder)).rmdir()
 
     def sync(self, names: Iterable[str]) -> None:
         """Makes durable the files that a library has written, and their folders. Missing files are passed over."""

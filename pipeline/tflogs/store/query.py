@@ -26,7 +26,14 @@ class Period(NamedTuple):
     since: datetime | None = None
     until: datetime | None = None
 
+    def includes(self, microseconds: int) -> bool:
+        seconds = microseconds / 1e6
+        return not (
+            (self.since and seconds < self.since.timestamp()) or (self.until and seconds >= self.until.timestamp())
+        )
+
     def condition(self, column: str) -> str:
+        """Returns the SQL condition that a column is in the period."""
         bounds = ((">=", self.since), ("<", self.until))
         return (
             " and ".join(f"{column} {sign} timestamptz '{time.isoformat()}'" for sign, time in bounds if time) or "true"
@@ -34,7 +41,7 @@ class Period(NamedTuple):
 
 
 class Queries(ABC):
-    """Each table is a view, which is set up when a query first names it."""
+    """Runs SQL over the tables. Each table is a view, which is set up when a query first names it."""
 
     def __init__(self) -> None:
         self._connection = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
@@ -46,7 +53,7 @@ class Queries(ABC):
             return self._execute(query, parameters).to_arrow_table()
 
     def stream(self, query: str, parameters: Mapping[str, Any] | None = None) -> pa.RecordBatchReader:
-        """For a result that may not fit in memory."""
+        """Returns a result in batches, for one that may not fit in memory."""
         with _as_user_error():
             reader: pa.RecordBatchReader = self._execute(query, parameters).to_arrow_reader(_ROWS_AT_ONCE)
         return pa.RecordBatchReader.from_batches(reader.schema, _batches(reader))
@@ -70,22 +77,24 @@ class Queries(ABC):
 
 
 class Database(Queries):
-    def __init__(self, folder: DeltaStore, days: Container[str] | None = None) -> None:
+    """The tables of a store, as they were when this was made."""
+
+    def __init__(self, store: DeltaStore, days: Container[str] | None = None) -> None:
         """`days` leaves the rows of other days unread, for a caller that knows where to look."""
         super().__init__()
-        self.snapshot = Snapshot(folder)
+        self.snapshot = Snapshot(store)
         self._days = days
 
     def _relation(self, table: Table) -> duckdb.DuckDBPyRelation:
-        folder, days = self.snapshot.folder, self._days
+        store, days = self.snapshot.store, self._days
         files, are_even = self.snapshot.files_and_evenness(table)
-        paths = [folder.path(f"{table.name}/{file.path}") for file in files if days is None or file.day in days]
-        if (folder.is_local and are_even) or not paths:
+        paths = [store.path(f"{table.name}/{file.path}") for file in files if days is None or file.day in days]
+        if (store.is_local and are_even) or not paths:
             return self._local(table, paths)
         # It fills in missing columns, and DuckDB's own S3 reader is an extension that would have to be downloaded.
         from pyarrow import dataset
 
-        return self._connection.from_arrow(dataset.dataset(paths, table.schema, filesystem=folder.filesystem))
+        return self._connection.from_arrow(dataset.dataset(paths, table.schema, filesystem=store.filesystem))
 
 
 class LooseTables(Queries):

@@ -10,7 +10,7 @@ from tflogs.store.days import day_name, day_of
 from tflogs.store.objects import ObjectStore
 from tflogs.wire.zstd import zstd
 
-_CHUNK_BYTES = 4 << 20
+_CHUNK_BYTES = 1 << 20
 _LEVEL = 1
 
 
@@ -18,13 +18,13 @@ def new_raw_name(received_at: int) -> str:
     return f"raw/{day_name(day_of(received_at))}/{uuid.uuid4().hex}.log.zst"
 
 
-def raw_writer(path: Path) -> zstd.ZstdFile:
-    return zstd.ZstdFile(path, "wb", level=_LEVEL)
+def raw_writer(path: Path, *, append: bool = False) -> zstd.ZstdFile:
+    return zstd.ZstdFile(path, "ab" if append else "wb", level=_LEVEL)
 
 
 @contextmanager
 def raw_frames(path: Path) -> Iterator[Callable[[bytes], None]]:
-    """Gives a function that writes a text as a frame of its own, which suits long ones: zstd reads them in place."""
+    """Yields a function that writes a text as a frame of its own, which suits long ones: zstd reads them in place."""
     compressor = zstd.ZstdCompressor(_LEVEL)
 
     def write(text: bytes) -> None:
@@ -35,33 +35,33 @@ def raw_frames(path: Path) -> Iterator[Callable[[bytes], None]]:
 
 
 @contextmanager
-def open_raw(files: ObjectStore, raw: str | Path) -> Iterator[zstd.ZstdFile]:
-    """`raw` is a name in the store, or the path of a file that is not published yet."""
-    with raw.open("rb") if isinstance(raw, Path) else files.open(raw) as packed, zstd.ZstdFile(packed) as file:
+def open_raw(objects: ObjectStore, raw: str | Path) -> Iterator[zstd.ZstdFile]:
+    """Opens raw text, given its name in the store or the path of a file that is not published yet."""
+    with raw.open("rb") if isinstance(raw, Path) else objects.open(raw) as packed, zstd.ZstdFile(packed) as file:
         yield file
 
 
-def read_raw(files: ObjectStore, raw: str | Path) -> Iterator[bytes]:
-    with open_raw(files, raw) as file:
+def read_raw(objects: ObjectStore, raw: str | Path) -> Iterator[bytes]:
+    with open_raw(objects, raw) as file:
         while chunk := file.read(_CHUNK_BYTES):
             yield chunk
 
 
-def same_place(files: ObjectStore, old: str | Path, offset: int, new: str | Path) -> int:
-    """Where in a line-for-line copy the line starts that starts at `offset` in the old text."""
+def same_place(objects: ObjectStore, old: str | Path, offset: int, new: str | Path) -> int:
+    """Given the offset of a line's start in one text, returns that of the same line in a line-for-line copy."""
     lines = 0
-    for chunk in read_raw(files, old):
+    for chunk in read_raw(objects, old):
         lines += chunk.count(b"\n", 0, max(offset, 0))
         offset -= len(chunk)
-    with open_raw(files, new) as file:
+    with open_raw(objects, new) as file:
         return sum(map(len, islice(file, lines)))
 
 
-def blank_lines(files: ObjectStore, raw: str | Path, copy: Path, blanked: Sequence[range]) -> bool:
-    """Write a copy in which the lines with those numbers are empty, and tell whether it has any text."""
+def blank_lines(objects: ObjectStore, raw: str | Path, copy: Path, blanked: Sequence[range]) -> bool:
+    """Writes a copy in which the lines with those numbers are empty, and tells whether it has any text."""
     spans = sorted(blanked, key=lambda span: span.start, reverse=True)
     has_text = False
-    with open_raw(files, raw) as file, raw_writer(copy) as writer:
+    with open_raw(objects, raw) as file, raw_writer(copy) as writer:
         for number, line in enumerate(file, 1):
             while spans and spans[-1].stop <= number:
                 spans.pop()

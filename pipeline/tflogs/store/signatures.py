@@ -4,9 +4,9 @@ import msgspec
 
 from tflogs.errors import TflogsError
 from tflogs.store.delta import DeltaStore
-from tflogs.store.state import StateDocument
+from tflogs.store.state import read_document
 
-LEDGER = "signatures"
+DOCUMENT = "signatures"
 FORMAT_VERSION = 1
 
 
@@ -16,7 +16,7 @@ class Renames(msgspec.Struct):
     renamed: dict[str, list[str]] = {}
 
     def names(self, signature: str) -> set[str]:
-        """The signature and all of its later names."""
+        """Returns the signature and all of its later names."""
         found, waiting = {signature}, [signature]
         while waiting:
             later = set(self.renamed.get(waiting.pop(), ())) - found
@@ -25,11 +25,9 @@ class Renames(msgspec.Struct):
         return found
 
 
-def read_renames(folder: DeltaStore) -> Renames:
-    """Opening a ledger creates it, so this looks first: a reader may have no right to write."""
-    if not folder.list(f"ledgers/{LEDGER}/_delta_log"):
-        return Renames()
-    renames = StateDocument(folder, LEDGER, Renames).read()
+def read_renames(store: DeltaStore) -> Renames:
+    """Returns the store's renames, without writing to it."""
+    renames = read_document(store, DOCUMENT, Renames)
     if renames.format > FORMAT_VERSION:
-        raise TflogsError(f"{folder.location}: its signatures have format {renames.format}; upgrade tflogs")
+        raise TflogsError(f"{store.location}: its signatures have format {renames.format}; upgrade tflogs")
     return renames

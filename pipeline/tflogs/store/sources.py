@@ -1,10 +1,12 @@
 """A row of `sources`: the store's account of one log."""
 
-from typing import Literal
+from collections.abc import Iterable
+from typing import Any, Literal
 
 import msgspec
 import pyarrow as pa
 import xxhash
+from msgspec.structs import replace
 
 from tflogs.tables import SOURCES, Row
 from tflogs.wire.protocol import Process
@@ -20,7 +22,7 @@ class Shipment(msgspec.Struct, frozen=True):
     """What has arrived of a log that a collector sends."""
 
     chunks: int = 0
-    packed_chunks: int = 0  # so many of them are in `raw` and `stderr`; each of the others is still a file
+    packed_chunks: int = 0  # so many of them are in `raw` and `stderr`; the others are in the inbox
     packed_bytes: int = 0  # how much of `raw` they fill; an unfinished end follows
     first_line: int = 1
     lines: int = 0
@@ -31,6 +33,13 @@ class Shipment(msgspec.Struct, frozen=True):
     read_at: int | None = None  # by the collector's clock, when it read the latest chunk
     redactor_state: str | None = None  # of the server's redactor, after the latest chunk
     quiet: bool = False  # its provisional rows were made after a pause
+    is_appendable: bool = False  # `raw` has no unfinished end, and `lines` counts the chunks that are not packed too
+    # The chunks from this number on belong to another source, since the one before them never came.
+    continues_at: int | None = None
+    # For a tailed file, the number, first line and first `seq` of the first run that more text could still change,
+    restart_point: tuple[int, int, int] | None = None
+    # and the same of the next run, if text that opens one changes no earlier run.
+    next_start: tuple[int, int, int] | None = None
 
     @property
     def is_ended(self) -> bool:
@@ -39,7 +48,7 @@ class Shipment(msgspec.Struct, frozen=True):
 
 
 class StoredSource(msgspec.Struct, frozen=True, kw_only=True):
-    """The columns are explained in `tables.SOURCES`."""
+    """A row of `sources`. The columns are explained in `tables.SOURCES`."""
 
     source_id: str
     source: str
@@ -86,33 +95,60 @@ class StoredSource(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def is_sealed(self) -> bool:
-        """Its text is pruned, so its rows could not be made again with more of it."""
+        """Whether its text is pruned, so that its rows could not be made again with more of it."""
         return bool(self.shipment and self.shipment.packed_bytes and not self.raw and self.state != "erased")
 
-    def bars(self, first_line: int) -> bool:
-        """Whether a copy from that line on must stay out altogether: only from the same line do runs count alike."""
-        return self.state == "erased" or (self.has_erasure and self.first_line != first_line)
+    @property
+    def has_unpacked_chunks(self) -> bool:
+        """Whether some of its text is still in the inbox, and not in `raw`."""
+        return bool(self.shipment and self.shipment.packed_chunks < self.shipment.chunks)
 
-    def erased_runs_after(self, parts: "list[StoredSource]") -> list[str]:
-        """Its erased runs once it stands for those sources too, whose runs are its own first ones."""
-        inherited = (f"{self.source_id}-{run.rpartition('-')[2]}" for part in parts for run in part.erased_runs)
-        return sorted({*self.erased_runs, *inherited})
+    @property
+    def text_files(self) -> list[str]:
+        return [name for name in (self.raw, self.stderr) if name]
+
+    def run_id(self, number: int) -> str:
+        return f"{self.source_id}-{number}"
+
+    def with_shipment(self, **changes: Any) -> "StoredSource":
+        assert self.shipment
+        return replace(self, shipment=replace(self.shipment, **changes))
+
+    def with_erased_runs(self, numbers: Iterable[int]) -> "StoredSource":
+        """Returns it with those runs erased too."""
+        return replace(self, erased_runs=sorted({*self.erased_runs, *map(self.run_id, numbers)}))
+
+    def without_text(self) -> "StoredSource":
+        """Returns it without raw text, and without any need for the chunks that it has committed."""
+        source = replace(self, raw=None, stderr=None)
+        if not (self.shipment and self.has_unpacked_chunks):
+            return source
+        return source.with_shipment(packed_chunks=self.shipment.chunks, packed_bytes=self.size)
 
     def as_duplicate(self) -> "StoredSource":
-        return msgspec.structs.replace(self, state="duplicate", events=0, generation=self.generation + 1)
+        duplicate = replace(self, state="duplicate", events=0, generation=self.generation + 1)
+        return duplicate.with_shipment(restart_point=None, next_start=None) if self.shipment else duplicate
+
+    def as_erased(self) -> "StoredSource":
+        return replace(self.as_duplicate().without_text(), state="erased")
 
     def as_row(self) -> Row:
         shipment = self.shipment and msgspec.json.encode(self.shipment).decode()
         return msgspec.structs.asdict(self) | {"labels": sorted(self.labels.items()), "shipment": shipment}
 
 
+def run_number(run_id: str) -> int:
+    """Returns a run's place among the runs of its source, from 1."""
+    return int(run_id.rpartition("-")[2])
+
+
 def erased_name(name: str) -> str:
-    """Stands for a path or label that is erased, so that it can be recognised and not read."""
+    """Returns what stands for an erased path or label, so that it can be recognised and not read."""
     return name if name.startswith(_ERASED) else _ERASED + xxhash.xxh3_64_hexdigest(name.encode())
 
 
 def as_sources(rows: pa.Table) -> list[StoredSource]:
-    """`rows` has the schema of `sources`."""
+    """Converts a table with the schema of `sources`."""
     rows = rows.set_column(SOURCES.schema.get_field_index("seen_at"), "seen_at", rows["seen_at"].cast(pa.int64()))
     return [
         StoredSource(**row | {"shipment": row["shipment"] and msgspec.json.decode(row["shipment"], type=Shipment)})

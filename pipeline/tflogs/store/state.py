@@ -14,14 +14,15 @@ T = TypeVar("T", bound=msgspec.Struct)
 # The document is the metadata of the latest commit to a Delta table without rows, which lends it atomic commits.
 _SCHEMA = pa.schema([("unused", pa.bool_())])
 _KEY = "document"
+FOLDER = "ledgers"
 
 
 class StateDocument(Generic[T]):
-    """Every field of `kind` needs a default, which is its value until the first change."""
+    """Opening it makes it if it is missing. Until the first change, each field of `kind` has its default."""
 
-    def __init__(self, folder: DeltaStore, name: str, kind: type[T]) -> None:
-        self._folder, self._name = folder, f"ledgers/{name}"
-        self._delta = folder.create_delta(self._name, _SCHEMA)
+    def __init__(self, store: DeltaStore, name: str, kind: type[T]) -> None:
+        self._store, self._name = store, f"{FOLDER}/{name}"
+        self._delta = store.create_delta(self._name, _SCHEMA)
         self._kind = kind
 
     def read(self) -> T:
@@ -29,11 +30,11 @@ class StateDocument(Generic[T]):
         return msgspec.json.decode(next(iter(self._delta.history(1))).get(_KEY, "{}"), type=self._kind)
 
     def update(self, change: Callable[[T], T | None]) -> T | None:
-        """Store what `change` makes of the document, unless that is None. It is called again after a lost race."""
+        """Stores what `change` makes of the document, unless that is None. It is called again after a lost race."""
         while (document := change(self.read())) is not None:
             version = self._delta.version()
             try:
-                self._folder.commit(self._name, self._delta, [], {_KEY: msgspec.json.encode(document).decode()})
+                self._store.commit(self._name, self._delta, [], {_KEY: msgspec.json.encode(document).decode()})
             except CommitFailedError:
                 self._delta.update_incremental()
                 if self._delta.version() == version:
@@ -41,3 +42,8 @@ class StateDocument(Generic[T]):
             else:
                 break
         return document
+
+
+def read_document(store: DeltaStore, name: str, kind: type[T]) -> T:
+    """Returns a document, or its default if it is missing. It writes nothing, since a reader may have no right to."""
+    return StateDocument(store, name, kind).read() if store.list(f"{FOLDER}/{name}/_delta_log") else kind()

@@ -30,7 +30,7 @@ class Assessment:
         cls, database: Database, period: Period, muted: Iterable[str] = (), tickets: Mapping[str, str] | None = None
     ) -> Self:
         """Assesses a store, with the mutes and tickets as a user writes them."""
-        return cls(database, period, Triage.of(database.snapshot.folder, muted, tickets))
+        return cls(database, period, Triage.of(database.snapshot.store, muted, tickets))
 
     @property
     def provider_releases(self) -> int:

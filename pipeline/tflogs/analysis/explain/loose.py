@@ -8,12 +8,13 @@ from tempfile import TemporaryDirectory
 import pyarrow.parquet as pq
 
 from tflogs.analysis.explain.story import LOOSE_SOURCE_ID
-from tflogs.enrich.enricher import Enriched, Enricher, Source
+from tflogs.enrich.enricher import Source
 from tflogs.errors import BadInputError
+from tflogs.load.parsing import parse_log, redact_log
 from tflogs.parse import events
 from tflogs.parse.recognise import Recogniser
 from tflogs.redact.policy import Policy
-from tflogs.redact.redactor import Redactor, redact_text
+from tflogs.redact.redactor import redact_text
 from tflogs.store.delta import now
 from tflogs.store.query import LooseTables
 from tflogs.tables import ENRICHED, EVENTS, TABLES
@@ -31,23 +32,13 @@ def loose_tables(path: str, chunks: Iterable[bytes], policy: Policy) -> Iterator
                 )
                 for name, schema in schemas.items()
             }
-            for output in _enrich(Source(LOOSE_SOURCE_ID, redact_text(path, policy), {}, now()), chunks, policy):
+            source, recogniser = Source(LOOSE_SOURCE_ID, redact_text(path, policy), {}, now()), Recogniser()
+            for output in parse_log(source, redact_log(chunks, policy, recogniser)):
                 for block in output.events:
                     writers[EVENTS.name].write_table(block)
                 for name, rows in output.rows.items():
                     if rows:
                         writers[name].write_table(TABLES[name].from_rows(rows))
+        if recogniser.is_empty:
+            raise BadInputError("the file is empty")
         yield LooseTables(Path(scratch))
-
-
-def _enrich(source: Source, chunks: Iterable[bytes], policy: Policy) -> Iterator[Enriched]:
-    redactor, recogniser, enricher = Redactor(policy), Recogniser(), Enricher(source)
-    for chunk in chunks:
-        recogniser.feed(lines := redactor.feed(chunk), chunk)
-        if recogniser.is_refused:
-            break
-        yield enricher.feed(lines)
-    recogniser.feed(lines := redactor.finish())
-    if not recogniser.is_log:
-        raise BadInputError("the file is empty") if recogniser.is_empty else recogniser.refusal()
-    yield enricher.finish(lines)

@@ -70,12 +70,11 @@ class Inbox:
             self.refresh()
         raise FileNotFoundError(f"{self._objects.location}: the inbox keeps changing while it is tidied")
 
-    def drop_committed(self, source_id: str) -> None:
-        """Deletes the archives of a log that is packed or erased."""
-        if self._objects.is_local:
-            self._objects.delete_folder(f"{archives.FOLDER}/{source_id}")
-        else:
-            self._objects.delete_all(archive.file.name for archive in archives.list_archives(self._objects, source_id))
+    def drop_committed(self, source: StoredSource) -> None:
+        """Deletes a log's archives whose chunks are packed or erased. Another process may have added later ones."""
+        listed = archives.list_archives(self._objects, source.source_id)
+        self._objects.delete_all(file.name for file in archives.spent_archives(listed, {source.source_id: source}))
+        self._objects.remove_if_empty(f"{archives.FOLDER}/{source.source_id}")
 
     def reassign(self, source_id: str, numbers: Sequence[int], new_id: str, first_line: int, *, shift: int) -> None:
         """Makes pending chunks those of another log, in which their numbers are lower by `shift`."""

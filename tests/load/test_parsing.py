@@ -1,4 +1,4 @@
-"""`ingest` enriches a log in blocks, whose size bounds its memory and changes no row."""
+"""A log is parsed in blocks, whose size bounds its memory and changes no row."""
 
 import pyarrow as pa
 import pytest
@@ -6,25 +6,21 @@ import pytest
 from tests.support import RECEIVED_AT, enrich, example
 from tests.support import written as w
 from tflogs.enrich.enricher import Source
-from tflogs.load import enrichment
+from tflogs.load import parsing
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import redact_bytes
 from tflogs.tables import TABLES
 
 
 @pytest.fixture
-def blocks_of(tmp_path, monkeypatch):
-    monkeypatch.setattr(enrichment, "_BLOCK_BYTES", 100_000)
-    monkeypatch.setattr(enrichment, "_BLOCK_LINES", 600)
-    monkeypatch.setattr(enrichment, "_BLOCK_ROWS", 100)
+def blocks_of(monkeypatch):
+    monkeypatch.setattr(parsing, "_BLOCK_BYTES", 100_000)
+    monkeypatch.setattr(parsing, "_BLOCK_LINES", 600)
+    monkeypatch.setattr(parsing, "_BLOCK_ROWS", 100)
 
     def blocks_of(log, chunk_bytes=2000):
-        blocks, enriching = [], enrichment.Enrichment(Source("s", "job.log", {}, RECEIVED_AT), tmp_path)
-        enriching.draft.add_rows = lambda _id, events, rows: blocks.append((events, rows))
-        for start in range(0, len(log), chunk_bytes):
-            enriching.feed(log[start : start + chunk_bytes])
-        enriching.finish()
-        return blocks
+        chunks = (log[start : start + chunk_bytes] for start in range(0, len(log), chunk_bytes))
+        return [(one.events, one.rows) for one in parsing.parse_log(Source("s", "job.log", {}, RECEIVED_AT), chunks)]
 
     return blocks_of
 
@@ -51,3 +47,9 @@ def test_blocks_shrink_where_lines_give_many_rows(blocks_of):
     first, *later = (sum(map(len, rows.values())) for _events, rows in blocks_of(log.encode()))
     assert first > 250
     assert max(later) < 130
+
+
+def test_one_long_text_is_cut_into_blocks_too(blocks_of, monkeypatch):
+    monkeypatch.setattr(parsing, "_MAX_PIECE_BYTES", 20_000)
+    log = w.record("x").encode() * 3000
+    assert max(sum(map(len, parts)) for parts, _rows in blocks_of(log, len(log))) < 900
