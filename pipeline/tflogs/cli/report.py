@@ -53,7 +53,7 @@ def report(
     chosen = Week.named(week, zone) if week and week != "latest" else Week.around(datetime.now(UTC), zone) - 1
     if week == "latest":
         chosen = latest_week(database, zone)
-    made = WeeklyReport(database, chosen, Triage.of(database.snapshot.folder, muted, tickets), links)
+    made = WeeklyReport(database, chosen, Triage.of(database.snapshot.store, muted, tickets), links)
     files = made.files()
     out.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():

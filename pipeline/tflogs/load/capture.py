@@ -11,6 +11,7 @@ from tflogs.errors import BadInputError
 from tflogs.load.identity import IncomingLog
 from tflogs.load.inputs import Input, read_chunks
 from tflogs.load.parsing import redact_log
+from tflogs.parse.recognise import Recogniser
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import redact_text
 from tflogs.store.catalog import Catalog
