@@ -20,6 +20,9 @@ demo: .venv/installed
 	$(BIN)/tflogs regressions --store demo/fleet
 	@echo
 	$(BIN)/tflogs report --store demo/fleet --week latest --out demo/report
+	@echo
+	@echo "To see all this in a browser:"
+	@echo "  $(BIN)/tflogs ui --store demo/fleet"
 
 # Compiled first, since the tests start hundreds of processes.
 test: lint

@@ -95,13 +95,9 @@ class Axis(NamedTuple):
         return [row for row in rows if row["runs"] and row[self.column] in periods]
 
 
-def version_styles(rows: Iterable[Row], figures: Sequence[str] = ("crashed_runs", "runs")) -> dict[str | None, int]:
-    """Gives a style to the versions that have most of these figures. The first gets the warning colour."""
-    totals: dict[str | None, Counter[str]] = defaultdict(Counter)
-    for row in rows:
-        totals[row["provider_version"]].update({name: row[name] for name in figures})
-    ranked = sorted(totals, key=lambda version: [-totals[version][name] for name in figures])
-    return {version: style for style, version in enumerate(ranked[: len(_MARKS)])}
+def version_styles(ranked: Iterable[str | None], *, warns: bool = True) -> dict[str | None, int]:
+    """Gives a style to as many versions as there are styles. If `warns`, the first gets the warning colour."""
+    return dict(zip(ranked, range(0 if warns else 1, len(_MARKS)), strict=False))
 
 
 def trend_charts(rows: Iterable[Row], axis: Axis) -> list[Chart]:
@@ -116,7 +112,7 @@ def trend_charts(rows: Iterable[Row], axis: Axis) -> list[Chart]:
 def rate_chart(title: str, rows: Iterable[Row], axis: Axis, styles: dict[str | None, int] | None = None) -> Chart:
     """A line for each version that has a style, with 95% intervals. The rows are one provider's rates."""
     rows = axis.rows_on_it(rows)
-    styles = version_styles(rows) if styles is None else styles
+    styles = version_styles(_by_crashes(rows)) if styles is None else styles
     rows = [row for row in rows if row["provider_version"] in styles]
     # The wide interval of a version with three runs would squeeze all others, so it runs off the top instead.
     highest = min(max((row["rate_high"] for row in rows), default=0), 2 * max((row["rate"] for row in rows), default=0))
@@ -171,6 +167,16 @@ def interval_scale(rates: Sequence[Row]) -> float:
     with_runs = [row for row in rates if row["runs"]]
     sure = [row for row in with_runs if row["runs"] >= ENOUGH_RUNS] or with_runs
     return float(max([0.001, *(row["rate_high"] for row in sure), *(row["rate"] for row in with_runs)]))
+
+
+def _by_crashes(rows: Iterable[Row]) -> list[str | None]:
+    """The versions with the most crashes first, and among equals those with the most runs."""
+    crashed: Counter[str | None] = Counter()
+    runs: Counter[str | None] = Counter()
+    for row in rows:
+        crashed[row["provider_version"]] += row["crashed_runs"]
+        runs[row["provider_version"]] += row["runs"]
+    return sorted(runs, key=lambda version: (-crashed[version], -runs[version]))
 
 
 def _ticks(highest: float, min_step: float = 0) -> list[float]:

@@ -6,11 +6,14 @@ from tflogs.errors import TflogsError
 from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database, Period
 
-_QUERY = """
+# Whether an event holds `$text`, in any case, or belongs to the resource with that address.
+HAS_TEXT = "(contains(lower(message), lower($text)) or resource = $text)"
+
+_QUERY = f"""
 select e.run_id, r.source, e.line, e.time, e.level, e.provider, e.provider_version, e.phase, e.resource, e.message
 from (
     select * from events
-    where {period} and (contains(lower(message), lower($text)) or resource = $text)
+    where {{period}} and {HAS_TEXT}
     order by seen_at, source_id, seq
     limit $limit
 ) e join runs r using (run_id)

@@ -154,7 +154,7 @@ def _add_fleet(stories: list["Story"], store: str, muted: tuple[str, ...], ticke
 
     try:
         folder = DeltaStore.existing(store)
-        fleet = Fleet(Database(folder), Triage.of(folder, muted, tickets))
+        fleet = Fleet.of(Database(folder), Triage.of(folder, muted, tickets))
     except (TflogsError, OSError) as error:  # the run's own story needs no store
         note(f"Not compared with the fleet: {error}")
         return

@@ -22,6 +22,7 @@ from tflogs.cli import (
     schedule,
     serve,
     settings,
+    ui,
 )
 from tflogs.cli.group import Commands
 from tflogs.cli.terminal import note
@@ -33,6 +34,7 @@ from tflogs.errors import UsageError
     sections={
         "Start with logs that you have": [explain.explain, ingest.ingest],
         "Ask the store": [
+            ui.ui,
             rates.rates,
             crashes.crashes,
             advisories.advisories,

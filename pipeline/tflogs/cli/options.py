@@ -40,6 +40,10 @@ def _links(_context: click.Context, _parameter: click.Parameter, public_url: str
         raise click.BadParameter(str(error)) from None
 
 
+def split_tokens(_context: click.Context, _parameter: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    return [token for value in values for token in re.split(r"[\s,]+", value) if token]
+
+
 store = option(
     "--store", default="tflogs-store", show_default=True, metavar="URI", help="A folder or s3://bucket/prefix."
 )
@@ -49,6 +53,13 @@ public_url = option(
     callback=_links,
     metavar="URL",
     help="Where readers reach the pages, such as https://tflogs.example.com. Messages then link to them.",
+)
+read_tokens = option(
+    "--read-token",
+    "read_tokens",
+    multiple=True,
+    callback=split_tokens,
+    help="Lets readers sign in to the pages. Give several, with commas, to rotate.",
 )
 output_format = option(
     "--format",

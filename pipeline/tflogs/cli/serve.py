@@ -1,6 +1,5 @@
 """`tflogs serve`."""
 
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,10 +19,6 @@ if TYPE_CHECKING:
     from tflogs.notify.settings import NotifySettings
 
 
-def _tokens(_context: click.Context, _parameter: click.Parameter, values: tuple[str, ...]) -> list[str]:
-    return [token for value in values for token in re.split(r"[\s,]+", value) if token]
-
-
 @click.command()
 @as_service
 @option(
@@ -38,12 +33,17 @@ def _tokens(_context: click.Context, _parameter: click.Parameter, values: tuple[
     "--token",
     "tokens",
     multiple=True,
-    callback=_tokens,
+    callback=options.split_tokens,
     help="Lets collectors send. Give several, with commas, to rotate.",
 )
 @option(
-    "--check-token", "check_tokens", multiple=True, callback=_tokens, help="Lets `tflogs check` ask, and nothing else."
+    "--check-token",
+    "check_tokens",
+    multiple=True,
+    callback=options.split_tokens,
+    help="Lets `tflogs check` ask, and nothing else.",
 )
+@options.read_tokens
 @option(
     "--tls-cert",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -71,6 +71,7 @@ def serve(
     store: str,
     tokens: list[str],
     check_tokens: list[str],
+    read_tokens: list[str],
     tls_cert: Path | None,
     tls_key: Path | None,
     idle_timeout: float,
@@ -97,6 +98,7 @@ def serve(
         store=store,
         tokens=tokens,
         check_tokens=check_tokens,
+        read_tokens=read_tokens,
         tls=Tls(tls_cert, tls_key) if tls_cert else None,
         idle_seconds=idle_timeout,
         policy=redaction.policy(),

@@ -22,10 +22,12 @@ from tflogs.server.app import Receiver
 from tflogs.server.connections import raise_descriptor_limit
 from tflogs.server.grouping import GroupWriter
 from tflogs.server.metrics import Metrics
+from tflogs.server.pages import server_pages
 from tflogs.server.replicas import Replica
 from tflogs.server.scheduler import Scheduler, limit_the_exit
 from tflogs.store.delta import DeltaStore
 from tflogs.store.inbox.inbox import Inbox
+from tflogs.web.exchange import SiteSettings
 
 _SECONDS_BETWEEN_GROUPS_ON_DISK, _SECONDS_BETWEEN_GROUPS_ON_S3 = 0.1, 0.5
 # A request needs the interpreter several times, and by default would wait 5 ms for enrichment each time.
@@ -42,12 +44,20 @@ class ServerSettings:
     store: str
     tokens: Sequence[str]
     check_tokens: Sequence[str]
+    read_tokens: Sequence[str]
     tls: http.Tls | None
     idle_seconds: float
     policy: Policy
     cluster: Cluster | None
     plan: NotifySettings
     maintenance: JobSettings
+
+    @property
+    def site(self) -> SiteSettings:
+        plan = self.plan
+        return SiteSettings(
+            self.store, plan.links, self.read_tokens, plan.muted, plan.tickets, plan.zone, plan.min_hang
+        )
 
 
 def serve(settings: ServerSettings) -> None:
@@ -56,10 +66,13 @@ def serve(settings: ServerSettings) -> None:
     raise_descriptor_limit()
     sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
     # Runners that come during the start wait in the socket's queue, and a port in use is found before a store is made.
-    with http.listen(address) as listener:
+    other_tokens = [*settings.tokens, *settings.check_tokens]
+    with server_pages(settings.site, other_tokens) as pages, http.listen(address) as listener:
         store = DeltaStore.existing_or_new(settings.store)
         scheduler, replica = Scheduler(), Replica(store)
-        server = http.http_server(_assemble(settings, store, scheduler, replica), settings.tls)
+        app = _assemble(settings, store, scheduler, replica)
+        app.router.default = pages
+        server = http.http_server(app, settings.tls)
         # These outlast uvicorn's own handlers. It raises the signal again, which must not prevent the last commit.
         _on_signal(lambda number: server.handle_exit(number, None))
         replica.join()

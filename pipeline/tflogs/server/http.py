@@ -28,8 +28,8 @@ class ListenAddress(NamedTuple):
     socket_address: tuple[Any, ...]
 
 
-def listen_address(text: str, *, has_token: bool) -> ListenAddress:
-    """Resolves `--listen`. Without a token, only a loopback address is allowed."""
+def listen_address(text: str, *, has_token: bool, variable: str = "TFLOGS_TOKEN") -> ListenAddress:
+    """Resolves `--listen`. Without a token, which `variable` would give, only a loopback address is allowed."""
     host, _, port = text.rpartition(":")
     try:
         found = socket.getaddrinfo(host.strip("[]") or "127.0.0.1", int(port), type=socket.SOCK_STREAM)
@@ -37,7 +37,7 @@ def listen_address(text: str, *, has_token: bool) -> ListenAddress:
         raise UsageError(f"--listen {text}: not a HOST:PORT of this machine") from None
     family, _type, _protocol, _name, socket_address = found[0]
     if not has_token and not ipaddress.ip_address(socket_address[0]).is_loopback:
-        raise UsageError(f"--listen {text}: an address other than loopback needs a token; set TFLOGS_TOKEN")
+        raise UsageError(f"--listen {text}: an address other than loopback needs a token; set {variable}")
     return ListenAddress(text, family, socket_address)
 
 

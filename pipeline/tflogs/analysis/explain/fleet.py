@@ -1,6 +1,7 @@
 """What the rest of a fleet shows of a run's crashes."""
 
 from collections.abc import Iterator
+from typing import Self
 
 from tflogs.analysis.advisories import wording
 from tflogs.analysis.advisories.assessment import Assessment
@@ -15,10 +16,14 @@ from tflogs.text import counted, listed, one_line
 class Fleet:
     """The crashes of a whole store, read once for all runs that are explained."""
 
-    def __init__(self, database: Database, triage: Triage) -> None:
-        self._seen = crashes(database, Period(), triage).to_pylist()
-        self._histories = Assessment(database, Period(), triage).signature_histories()
-        self._triage = triage
+    def __init__(self, seen: list[Row], histories: list[Row], triage: Triage) -> None:
+        """`seen` has the rows of `tflogs crashes`, and `histories` an assessment's histories of signatures."""
+        self._seen, self._histories, self._triage = seen, histories, triage
+
+    @classmethod
+    def of(cls, database: Database, triage: Triage) -> Self:
+        histories = Assessment(database, Period(), triage).signature_histories()
+        return cls(crashes(database, Period(), triage).to_pylist(), histories, triage)
 
     def remarks(self, run_crashes: list[Row]) -> list[str]:
         """Returns sentences on each distinct crash: whom it has hit, which versions are free of it, and its ticket."""

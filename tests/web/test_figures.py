@@ -1,0 +1,194 @@
+"""Every figure on a page equals its command's."""
+
+from urllib.parse import urlencode
+
+import pytest
+
+from tests.support import query, rows, tflogs
+from tests.web.conftest import TICKETS
+from tests.web.support import serving
+from tflogs.analysis.advisories import wording
+from tflogs.text import duration, percent
+from tflogs.text.links import Links
+
+pytestmark = pytest.mark.xdist_group("pages")
+LINKS = Links("")
+FILTERS = [{}, {"since": "2026-W11"}, {"until": "2026-03-10"}, {"provider": "dns", "repository": "team-3"}]
+
+
+def flags(filters):
+    return [f"--{name}={value}" for name, value in filters.items()]
+
+
+def rate_cells(row):
+    interval = f"{percent(row['rate_low'])} to {percent(row['rate_high'])}"
+    return [f"{row['runs']:,}", f"{row['crashed_runs']:,}", percent(row["rate"]), interval]
+
+
+def minute(time):
+    return time[:16].replace("T", " ")
+
+
+@pytest.mark.parametrize("filters", FILTERS, ids=str)
+def test_rates_and_crashes(fleet, pages, filters):
+    rates = rows("rates", "--store", fleet, *flags(filters))
+    rates += [] if "provider" in filters else rows("rates", "--core", "--store", fleet, *flags(filters))
+    shown = pages.get(f"/?{urlencode(filters)}").table("rates")
+    assert rates
+    assert [[row[0].removesuffix(" advisory"), *row[1:5], row[6]] for row in shown] == [
+        [wording.release_name(row), *rate_cells(row), str(row["crashes_outside_rate"] or "")] for row in rates
+    ]
+    crashes, page = rows("crashes", "--store", fleet, *flags(filters)), pages.get(f"/crashes?{urlencode(filters)}")
+    assert page.one("#crashes").texts("code") == [row["key"] for row in crashes]
+    assert [row[1:] for row in page.table("crashes")] == [
+        [
+            ", ".join(one["versions"]),
+            str(one["runs"]),
+            str(one["repositories"]),
+            one["first_seen"][:10],
+            minute(one["last_seen"]),
+        ]
+        for one in crashes
+    ]
+
+
+def test_the_totals_of_a_week_are_those_of_its_report(fleet, pages, tmp_path):
+    tflogs("report", "--store", fleet, "--week", "2026-W11", "--out", tmp_path)
+    names, values = (line.split(",") for line in (tmp_path / "totals.csv").read_text("utf-8-sig").splitlines()[:2])
+    totals = dict(zip(names, values, strict=True))
+    wanted = [totals["runs"], totals["crashed_runs"], totals["failed_runs"], duration(float(totals["seconds_lost"]))]
+    front = pages.get("/?since=2026-W11&until=2026-W12")
+    assert front.one(".tiles").texts("b") == pages.get("/reports/2026-W11").one(".tiles").texts("b") == wanted
+    assert f"rest on {totals['counted_runs']} of {totals['runs']} runs" in front.text
+    assert pages.get("/reports").table("weeks")[0][:4] == ["2026-W11", "2026-03-09 to 2026-03-15", *wanted[:2]]
+
+
+def test_advisories(fleet, pages):
+    advisories = rows("advisories", "--store", fleet)
+    assert {row["provider"] for row in advisories} == {"cloud", "dns"}
+    cards = pages.get("/?since=2026-03-10").all(".advisory")  # a short period keeps the baseline
+    for row, card in zip(advisories, cards, strict=True):
+        section = pages.get(card.link("Evidence")).one(f"#v{row['provider_version']}")
+        for words in (wording.advice(row), wording.headline(row), wording.comparison(row)):
+            assert words in card.text
+            assert words in section.text
+        assert section.texts("li") == row["stacks"] + row["exposed_stacks"]
+        assert f'version = "{row["recommended_version"]}"' in section.one("pre").text
+    assert len(pages.get("/?repository=acme/search").all(".advisory")) == 1
+
+
+def test_a_muted_advisory_is_no_call_to_act(fleet):
+    with serving(fleet, muted=["cloud@4.3.0"]) as pages:
+        front = pages.get("/")
+    assert ["dns" in text for text in front.texts(".advisory")] == [True]
+    assert "1 advisory muted" in front.text
+
+
+@pytest.mark.parametrize(("path", "options"), [("/providers/dns", ["--provider=dns"]), ("/core/terraform", ["--core"])])
+def test_a_component_and_its_charts(fleet, pages, path, options):
+    page, rates = pages.get(path), rows("rates", "--store", fleet, *options)[::-1]
+    assert [[row[0].split()[0], *row[1:5], row[6]] for row in page.table("rates")] == [
+        [row["provider_version"], *rate_cells(row), f"{row['changed_crashed_runs']} of {row['changed_runs']}"]
+        for row in rates
+    ]
+    days = [row for row in rows("rates", "--store", fleet, "--by", "day", *options) if row["runs"]]
+    adoption, trend = ([title.rpartition(" run")[0] for title in chart.texts("title")] for chart in page.all(".chart"))
+    assert adoption == [f"{row['provider_version']}, {row['day']}: {row['runs']}" for row in days]
+    assert trend == [f"{row['provider_version']}, {row['day']}: {row['crashed_runs']} of {row['runs']}" for row in days]
+
+
+def test_durations(fleet, pages):
+    [wanted] = query(
+        fleet,
+        """select median(epoch(ended_at - started_at)) as seconds from runs join provider_runs using (run_id)
+        where provider_version = '2.9.0' and outcome = 'ok'""",
+    )
+    assert pages.get("/providers/corp/dns").table("usage")[-1][-1] == duration(wanted["seconds"])
+
+
+def test_a_crash(fleet, pages):
+    [row] = rows("crashes", "--store", fleet, "--provider", "cloud")
+    page = pages.get(LINKS.crash(row["key"]))
+    assert page.one(".tiles").texts("b") == ["9", "3", row["first_seen"][:10], row["last_seen"][:10]]
+    assert (row["runs"], row["repositories"]) == (9, 3)
+    assert page.table("versions") == [["example/cloud 4.3.0", "9", row["last_seen"][:10]]]
+    assert (
+        page.one(".copyable").one("pre").exact_text == tflogs("explain", row["key"], "--store", fleet, "--issue").stdout
+    )
+    call, place = page.texts(".culprit")
+    assert "(*idResource).Create(" in call
+    assert "resource_id.go:136" in place
+    assert not page.all(".own")  # all of its other frames are in libraries
+    assert page.one(".parts").texts("dt") == row["key"].split(":")
+
+
+def test_a_crash_lists_all_its_runs_and_its_ticket(fleet, pages):
+    [(key, ticket)] = TICKETS.items()
+    page = pages.get(LINKS.crash(key))
+    assert page.link("ticket") == ticket
+    wanted = query(fleet, f"select run_id from crashes where signature = '{key}' order by seen_at desc")
+    assert run_ids(pages.get(page.link("All its runs"))) == [row["run_id"] for row in wanted]
+
+
+def test_an_error(fleet, pages):
+    [wanted] = query(fleet, "select count(*) as runs from errors where fingerprint = 'quota-exceeded'")
+    listed = pages.get("/errors")
+    assert listed.table("errors")[0][:3] == ["quota-exceeded", "other", str(wanted["runs"])]
+    page = pages.get(listed.link("quota-exceeded"))
+    assert page.one(".tiles").texts("b")[0] == str(wanted["runs"])
+    assert [row[0] for row in page.table("versions")] == ["corp/dns 2.10.0", "corp/dns 2.9.0"]
+    assert sum(int(row[1]) for row in page.table("versions")) == wanted["runs"]
+
+
+@pytest.mark.parametrize("outcome", ["crashed", "failed", "ok"])
+def test_a_run_says_all_that_explain_does(fleet, pages, outcome):
+    [run] = query(fleet, f"select max(run_id) as id from runs where outcome = '{outcome}' and repository like 'acme/%'")
+    shown = pages.get(LINKS.run(run["id"])).text.replace("`", "")
+    first, _where, *lines = tflogs("explain", run["id"], "--store", fleet).stdout.splitlines()
+    assert first.partition(": ")[2] in shown
+    assert [line for line in lines if " ".join(line.replace("`", "").rstrip(":").split()) not in shown] == []
+
+
+def test_a_repository(fleet, pages):
+    page = pages.get("/repositories/acme/search")
+    assert page.table("stacks")[0][:5] == ["prod", "terraform 1.9.8, example/cloud 4.3.0 advisory", "11", "0", "3"]
+    assert [row[1:5] for row in page.table("rates")] == list(
+        map(rate_cells, rows("rates", "--store", fleet, "--repository", "acme/search"))
+    )
+    assert ["acme/search", "1", "11", "0", "3"] in [row[:5] for row in pages.get("/repositories").table("repositories")]
+
+
+def run_ids(page):
+    return [row.link("Log").split("/")[2] for row in page.one("#runs").one("tbody").all("tr")]
+
+
+def all_pages(pages, path):
+    while path:
+        yield (page := pages.get(path))
+        path = next((one.attributes["href"] for one in page.all("a") if one.attributes.get("rel") == "next"), None)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "condition"),
+    [
+        ("q=TEAM-3", "repository = 'team-3'"),
+        ("outcome=crashed", "outcome = 'crashed'"),
+        ("provider=cloud&version=4.2.0", "repository like 'acme/%' and stack = 'prod' and outcome = 'ok'"),
+        ("repository=team-0&stack=s0", "repository = 'team-0' and stack = 's0'"),
+        ("until=2026-03-03", "seen_at < '2026-03-03'"),
+    ],
+)
+def test_the_search_of_runs(fleet, pages, parameters, condition):
+    wanted = query(fleet, f"select run_id from runs where {condition} order by seen_at desc, run_id desc")
+    found = [one for page in all_pages(pages, f"/runs?{parameters}") for one in run_ids(page)]
+    assert found == [row["run_id"] for row in wanted] != []
+
+
+def test_the_search_of_logs_finds_each_match_once_over_all_its_steps(fleet, pages, monkeypatch):
+    monkeypatch.setattr("tflogs.web.pages.events.MAX_EVENTS_READ", 1500)
+    wanted = rows("search", "PLUGIN PROCESS", "--store", fleet, "--limit", 1000)[::-1]
+    steps = list(all_pages(pages, "/events?q=PLUGIN+PROCESS"))
+    found = [item.link("line") for page in steps for item in page.one("#matches").all("li")]
+    assert found == [f"/runs/{row['run_id']}/log?line={row['line']}#L{row['line']}" for row in wanted]
+    assert len(found) > 100
+    assert len(steps) > 2
