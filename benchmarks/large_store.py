@@ -88,13 +88,18 @@ def _rows(database, table):
 
 def _events(database, runs, events):
     rng = np.random.default_rng(1)
-    texts = pa.array(f'vertex "acme_box.b{n:x}": visit complete {"." * 60}' for n in rng.integers(1 << 40, size=100_000))
+    texts = pa.array(
+        f'vertex "acme_box.b{n:x}": visit complete {"." * 60}' for n in rng.integers(1 << 40, size=100_000)
+    )
     latest = f"select {_KEYS} from fleet where n >= {runs - events // EVENTS_A_RUN} order by n"
     for batch in database.sql(latest).to_arrow_reader(_RUNS_AT_ONCE):
         which, seq = np.divmod(np.arange(len(batch) * EVENTS_A_RUN), EVENTS_A_RUN)
         times = batch["seen_at"].take(which)
         columns = {
-            **{name: pa.DictionaryArray.from_arrays(which.astype(np.int32), batch[name]) for name in ("run_id", "source_id")},
+            **{
+                name: pa.DictionaryArray.from_arrays(which.astype(np.int32), batch[name])
+                for name in ("run_id", "source_id")
+            },
             **{name: pa.repeat(value, len(seq)) for name, value in (("level", "TRACE"), ("stream", "log"))},
             "seq": seq,
             "line": seq + 1,

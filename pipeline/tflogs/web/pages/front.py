@@ -34,7 +34,7 @@ def front_page(visit: Visit) -> Reply:
     axis, recently = span.axis(_TREND_WEEKS), span.last - _RECENT
     rates, trends = _rates(visit, None), _rates(visit, axis.column)
     advice = visit.fetch(figures.advice, figures.up_to(filters))
-    pressing, earlier = _split_advisories(advice.advisories, filters, rates, _in_use(trends, axis), recently)
+    pressing, earlier = _split_advisories(advice.advisories, filters, _in_use(trends, axis), recently)
     advised = {release_of(row) for row in advice.advisories}
     shown = rates if visit.choice("versions", ["all"]) else _latest_versions(rates, set(map(release_of, pressing)))
     crashes = visit.fetch(figures.crash_groups, filters)
@@ -44,13 +44,15 @@ def front_page(visit: Visit) -> Reply:
         earlier_advisories=earlier,
         incidents=[
             row
-            for row in advice.incidents
-            if not row["muted"] and row["last_hit_at"] >= recently and _concerns(row, filters, row["repositories"])
+            for row in filters.scope.concerned(advice.incidents)
+            if not row["muted"] and row["last_hit_at"] >= recently
         ],
         stuck_pipelines=[
             row
             for row in advice.stuck_pipelines
-            if row["last_seen"] >= recently and _concerns(row, filters, [row["repository"]])
+            if row["last_seen"] >= recently
+            and filters.provider in ("", row["provider"])
+            and filters.repository in ("", row["repository"])
         ],
         stalled=[] if filters.until or filters.provider else _stalled(visit, recently),
         totals=visit.fetch(figures.totals, filters),
@@ -89,26 +91,18 @@ def _in_use(trends: list[Row], axis: Axis) -> set[tuple[str | None, ...]]:
 
 
 def _split_advisories(
-    advisories: list[Row], filters: Filters, rates: list[Row], in_use: set[tuple[str | None, ...]], recently: datetime
+    advisories: list[Row], filters: Filters, in_use: set[tuple[str | None, ...]], recently: datetime
 ) -> tuple[list[Row], list[Row]]:
     """Returns those that call for action, and those that are muted or whose release is no longer in use."""
-    ran = set(map(release_of, rates))
     pressing, earlier = [], []
-    for row in advisories:
+    for row in filters.scope.concerned(advisories):
         is_exposed = filters.repository in row["exposed_repositories"]
-        uses_it = [filters.repository] if is_exposed or release_of(row) in ran else []
-        if not _concerns(row, filters, [*row["repositories"], *uses_it]):
-            continue
         is_current = is_exposed or release_of(row) in in_use or row["last_hit_at"] >= recently
         if is_current and not row["muted"]:
             pressing.append(row)
         else:
             earlier.append(row)
     return pressing, earlier
-
-
-def _concerns(row: Row, filters: Filters, repositories: list[str]) -> bool:
-    return filters.provider in ("", row["provider"]) and filters.repository in ("", *repositories)
 
 
 def _latest_versions(rates: list[Row], pressing: set[tuple[str | None, ...]]) -> list[Row]:
