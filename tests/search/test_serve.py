@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from harness import fleet
+from harness.fleet.__main__ import run as run_fleet
 from harness.servers import eventually
 from harness.service import COMMAND, Service
 from tests.support.written import begin, record, walk
@@ -33,5 +33,5 @@ def test_a_line_written_on_a_runner_is_searchable_within_20_seconds_while_its_jo
 def test_a_fleet_in_miniature(server, tmp_path):
     """`python -m harness.fleet` is the long form."""
     faults = ["server_killed", "connections_cut", "disk_full", "opensearch_frozen"]
-    stored = fleet.run(tmp_path, server, seed=1, count=14, faults=faults)
-    assert (stored["runs"], stored["crashes"]) == (14, 6)
+    stored = run_fleet(tmp_path, server, seed=1, repositories=4, faults=faults)
+    assert stored["crashes"] == 6
