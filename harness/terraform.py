@@ -35,7 +35,7 @@ class Project:
         mirror = f'provider_installation {{\n  filesystem_mirror {{\n    path = "{folder}/mirror"\n  }}\n}}\n'
         (folder / "rc").write_text("" if self._before_mirrors else mirror)
         for provider, provider_version in providers.items():
-            self._add_provider(
+            self.add_provider(
                 "registry.opentofu.org" if name == "opentofu" else "registry.terraform.io", provider, provider_version
             )
         self.environment = {
@@ -48,7 +48,7 @@ class Project:
         init = ["init", "-get-plugins=false"] if self._before_mirrors else ["init"]
         subprocess.run([self.binary, *init], cwd=folder, env=self.environment, check=True, capture_output=True)
 
-    def _add_provider(self, host: str, name: str, version: str) -> None:
+    def add_provider(self, host: str, name: str, version: str) -> None:
         package = conda.install(f"terraform-provider-{name}=={version}")
         built = max(
             (path for path in package.rglob("terraform-provider-*") if path.is_file()),
