@@ -26,7 +26,7 @@ from tflogs.cli import (
 )
 from tflogs.cli.group import Commands
 from tflogs.cli.terminal import note
-from tflogs.errors import UsageError
+from tflogs.errors import TflogsError, UsageError
 
 
 @click.group(
@@ -63,6 +63,8 @@ from tflogs.errors import UsageError
 @click.pass_context
 def main(context: click.Context, config: Path | None) -> None:
     """Crash rates per provider and version, from Terraform and OpenTofu logs."""
+    if install.is_windows() and context.invoked_subcommand in set(install.POSIX_COMMANDS) - {runner.run.name}:
+        raise TflogsError(f"`{context.invoked_subcommand}` does not run on Windows; use WSL")
     if context.invoked_subcommand not in install.COLLECTOR_COMMANDS:
         install.require_full_package(f"`{context.invoked_subcommand}`")
     for variable, meant in settings.misspelt_variables(main).items():

@@ -15,7 +15,7 @@ import click
 from click.core import ParameterSource
 
 from tflogs.cli import options
-from tflogs.cli.install import is_full_package, require_full_package
+from tflogs.cli.install import is_full_package, is_windows, require_full_package, run_unwrapped_on_windows
 from tflogs.cli.redaction import Redaction, redaction_options
 from tflogs.cli.settings import F, option
 from tflogs.cli.terminal import note, printable
@@ -130,6 +130,8 @@ def run(context: click.Context, /, command: tuple[str, ...], **values: Any) -> N
     Example:
       tflogs run --server https://tflogs.example -- terraform apply -auto-approve
     """
+    if is_windows():
+        run_unwrapped_on_windows(command)
     from tflogs.agent.run.job import run_job
     from tflogs.agent.run.supervisor import run_plainly
 
