@@ -8,12 +8,15 @@ import sys
 import pytest
 
 from harness.servers import free_port
-from tests.analysis.support import NEW_BUG
+from tests.analysis.stories import NEW, NEW_CORE, OLD, Fleet
+from tests.analysis.support import NEW_BUG, put
 from tests.support import pick, rows, tflogs
 from tests.support.servers import http_server
 from tflogs.analysis.advisories.feed import AdvisoryFeed
 from tflogs.analysis.check.client import ADVISORIES_PATH
+from tflogs.analysis.check.core_pins import VERSION_FILES
 from tflogs.store.delta import DeltaStore
+from tflogs.text.links import Links
 
 LOCK = """# This file is maintained automatically by "terraform init".
 /* provider "registry.terraform.io/corp/dns" { version = "2.10.0" } */
@@ -120,3 +123,87 @@ def test_it_asks_through_the_runners_proxy(lock, monkeypatch, nowhere):
     with http_server(lambda request, _: (200 if request.path == server + ADVISORIES_PATH else 404, b"[]")) as proxy:
         monkeypatch.setenv("http_proxy", proxy)
         assert rows("check", lock, "--server", server) == []
+
+
+def test_a_warning_links_to_the_releases_page(fleet, lock):
+    base, page = "https://tflogs.example.com", "https://tflogs.example.com/providers/corp/dns#v2.10.0"
+    assert tflogs("check", lock, "--store", fleet, "--public-url", base).stdout.endswith(f" {page}\n")
+    answer = AdvisoryFeed(DeltaStore(fleet), links=Links(base)).answers()["advisories"]()
+    with http_server(lambda *_: (200, answer)) as url:
+        assert pick(rows("check", lock, "--server", url), "url") == [page]
+
+
+def test_the_route_of_regressions_agrees_with_the_command(fleet):
+    [served] = json.loads(AdvisoryFeed(DeltaStore(fleet)).answers()["regressions"]())
+    [printed] = rows("regressions", "--store", fleet)
+    assert served.items() <= printed.items()
+
+
+@pytest.fixture(scope="module")
+def mixed(tmp_path_factory):
+    """Advisories for an early crash, a confirmed error, a confirmed slowdown, and a crash of the core."""
+    early, failing, slow, other = fleets = [Fleet(1, provider=name) for name in ("early", "failing", "slow", "other")]
+    for fleet in fleets:
+        fleet.past()
+    early.retry(early.stacks[0], NEW, "crash", 50, 3)
+    failing.spread(failing.stacks, NEW, (40, 56), apply=24, error=24)
+    slow.spread(slow.stacks, NEW, (40, 56), plan=96, slower=3)
+    other.spread(other.stacks, OLD, (40, 56), apply=24, core_crash=24, core=NEW_CORE)
+    store = put(tmp_path_factory.mktemp("mixed") / "store", [run for one in fleets for run in one.runs])
+    answers = AdvisoryFeed(DeltaStore(store)).answers()
+    with http_server(lambda *_: (200, answers["advisories"]())) as url:
+        yield url
+
+
+@pytest.fixture
+def module(tmp_path, monkeypatch):
+    """Writes a root module's lock file within a repository, on a machine that has no Terraform."""
+    folder = tmp_path / "repository" / "network"
+    folder.mkdir(parents=True)
+    (folder.parent / ".git").mkdir()
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+
+    def pinning(provider, registry="registry.terraform.io"):
+        (folder / ".terraform.lock.hcl").write_text(
+            f'provider "{registry}/corp/{provider}" {{\n  version = "{NEW}"\n}}\n'
+        )
+        return folder
+
+    return pinning
+
+
+@pytest.mark.parametrize(
+    ("provider", "advisory", "status"),
+    [("early", ("crash", "early"), 0), ("failing", ("error", "confirmed"), 1), ("slow", ("slowdown", "confirmed"), 0)],
+)
+def test_every_advisory_warns_and_strict_fails_on_confirmed_crashes_and_errors(
+    mixed, module, provider, advisory, status
+):
+    done = tflogs("check", module(provider), "--server", mixed, "--strict", "--format", "json", status=status)
+    assert pick(json.loads(done.stdout), "symptom", "confidence") == [advisory]
+
+
+@pytest.mark.parametrize("file", VERSION_FILES, ids=lambda file: file.name)
+def test_the_cores_version_is_read_from_a_version_managers_file(mixed, module, file):
+    folder = module("other")
+    path = folder.parent / file.name.format(tool="terraform")
+    path.write_text(file.example.format(tool="terraform"), newline="\r\n")
+    found = rows("check", folder, "--server", mixed)
+    assert pick(found, "file", "component", "provider_version") == [(str(path), "core", NEW_CORE)]
+    assert rows("check", module("other", "registry.opentofu.org"), "--server", mixed) == []
+    path.rename(folder.parents[1] / path.name)
+    assert rows("check", module("other"), "--server", mixed) == []
+
+
+@pytest.mark.parametrize(
+    ("line", "is_pin"),
+    [
+        ('required_version = "= 1.10.0"', True),
+        ('required_version = ">= 1.10.0"', False),
+        ('# required_version = "1.10.0"', False),
+    ],
+)
+def test_only_an_exact_required_version_is_a_pin(mixed, module, line, is_pin):
+    folder = module("other")
+    (folder / "versions.tf").write_text(f"terraform {{\n  {line}\n}}\n")
+    assert pick(rows("check", folder, "--server", mixed), "line") == ([2] if is_pin else [])
