@@ -19,8 +19,7 @@ CLOCK = r"[012]\d:\d\d:\d\d"
 _SECOND = rf"\d\d\d\d-\d\d-\d\dT{CLOCK}"
 _ZONE = r"(?:Z|[-+]\d\d:?\d\d)"
 TIME = rf"{_SECOND}(?:\.\d{{1,9}})?{_ZONE}"
-_GITHUB_TIME = rf"{_SECOND}\.\d{{7}}Z"
-_GITHUB = rf"(?P<time>{_GITHUB_TIME})(?: |$)"
+_GITHUB = rf"(?P<time>20\d\d-\d\d-\d\dT{CLOCK}\.\d{{7}}Z)(?: |$)"
 _JOURNAL = r"[\w.-]+ (?P<unit>[\w.@-]+)\[\d+\]:(?: |$)"
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 
@@ -79,8 +78,8 @@ PREFIX_PREFILTER = (
     r"##\[",
     "^section_",
     r"^>(?: |$)",
-    r"\t\d\d\d\d-",
-    rf"  {_GITHUB_TIME}",
+    r"\t20\d\d-",
+    r"  20\d\d-\d\d-\d\dT[\d:]{8}\.\d{7}",
     rf"^{_SECOND}(?:\.\d{{7}}|(?:(?:\.\d{{1,6}})?{_ZONE})?(?: [^\[]| \[[^A-Z]| \[?$|$))",
     r"^Step #\d",
     rf"^{_MONTH} [ \d]\d \d",
