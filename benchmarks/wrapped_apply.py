@@ -79,7 +79,9 @@ def measure_storage(project, scratch, baseline):
     query = "select count(duration_ms) as timed from spans where kind = 'resource' and phase = 'apply'"
     [row] = Database(DeltaStore.existing_or_new(str(scratch / "default"))).read(query).to_pylist()
     assert row["timed"] == 2 * RESOURCES, row
-    print(f"an apply takes {default / 1e3:.0f} kB by default, {debug / 1e3:.0f} kB at DEBUG: {default / debug:.2f} times")
+    print(
+        f"an apply takes {default / 1e3:.0f} kB by default, {debug / 1e3:.0f} kB at DEBUG: {default / debug:.2f} times"
+    )
     return default < MAX_GROWTH * debug
 
 

@@ -101,7 +101,7 @@ def _story_of_run(store: str, run_id: str) -> "Story":
     from tflogs.analysis.explain.story import story
 
     database = open_database(store)
-    told = story(around_run(database.snapshot.folder, run_id), run_id)
+    told = story(around_run(database.snapshot.store, run_id), run_id)
     if told.run["outcome"] != "ok":
         told.since_last_good_run = since_last_good_run(database, told.run)
     return told
