@@ -7,8 +7,8 @@ import msgspec
 import pytest
 
 from tests.agent.run.support import CRASHED, HEALTHY
-from tests.server.test_server import chunks_of, deliver
 from tests.support import example, pick, query, tflogs
+from tests.support.chunks import chunks_of, deliver
 from tests.support.servers import http_server
 from tflogs.agent.run.digest import DECISIVE, digest_of
 from tflogs.agent.shipper import Shipper
