@@ -1,9 +1,18 @@
-"""Reads everything that a store holds, to look for secrets in."""
+"""Reads or copies everything that a store holds."""
 
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+
+from tflogs.store.objects import ObjectStore
+
+
+def copy_store(source, target):
+    """File by file, as `cp -a` or `aws s3 sync` does it."""
+    source, target = ObjectStore(source), ObjectStore(target)
+    for entry in source.list("", recursive=True):
+        target.write(entry.name, source.read(entry.name))
 
 
 def stored_bytes(folder):

@@ -14,7 +14,7 @@ from tests.support import COMMAND, ROOT, tflogs
 from tflogs.cli.main import main
 
 pytestmark = pytest.mark.xdist_group("docs")
-PAGES = [ROOT / "README.md", ROOT / "SECURITY.md", ROOT / "schemas/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "schemas/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need a server, a job or a path of the reader's. Other tests run them against real ones.
 NEEDS_MORE = re.compile(r"://|\b(?:run|collect|serve|ui|schedule|check) |\b[A-Z]{3,}\b| /|\.\.\.|…")
 

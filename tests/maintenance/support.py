@@ -14,7 +14,6 @@ from tflogs.load.consumer import InboxConsumer
 from tflogs.load.intake import Intake
 from tflogs.redact.policy import Policy
 from tflogs.store.delta import DeltaStore
-from tflogs.store.objects import ObjectStore
 from tflogs.store.query import Database
 from tflogs.tables import ENRICHED
 from tflogs.wire.protocol import Process
@@ -82,10 +81,3 @@ def do(command, store, *options):
 
 def assert_sound(store):
     assert rows("verify", "--store", store) == []
-
-
-def copy_store(source, target):
-    """File by file, as `cp -a` or `aws s3 sync` does it."""
-    source, target = ObjectStore(source), ObjectStore(target)
-    for entry in source.list("", recursive=True):
-        target.write(entry.name, source.read(entry.name))

@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 
-from tests.maintenance.support import THREE_RUNS, assert_sound, copy_store, do, ingest, job, jobs, ship, tables, tailed
+from harness.stored import copy_store
+from tests.maintenance.support import THREE_RUNS, assert_sound, do, ingest, job, jobs, ship, tables, tailed
 from tests.support import rows, tflogs
 from tflogs.load.intake import Intake
 from tflogs.redact.policy import Policy

@@ -10,7 +10,8 @@ import threading
 import pytest
 from deltalake import DeltaTable
 
-from tests.maintenance.support import SECRET, assert_sound, copy_store, do, tables
+from harness.stored import copy_store
+from tests.maintenance.support import SECRET, assert_sound, do, tables
 from tests.store.test_commits import killed_at
 from tests.support import stored_bytes, tflogs
 from tflogs.store.objects import ObjectStore
