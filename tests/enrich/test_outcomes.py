@@ -126,6 +126,7 @@ def test_a_summary_with_unescaped_quotes_is_the_same_error():
         "* acme_box.a: No room\n",
         "acme_box.a: Still creatiError applying plan:\n\n1 error(s) occurred:\n\n* acme_box.a: 1 error(s) occurred:\n\n"
         "* No room\n",
+        "Error loading modules: module root: 1 error(s) occurred:\n\n* acme_box.a: No room\n",
         "Error: No room \n  with acme_box.a,\n",
         "Error: No room\nwith acme_box.a\non main.tf line 1:\n",
     ],

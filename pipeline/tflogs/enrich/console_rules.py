@@ -95,9 +95,9 @@ def _as_shown(character: str) -> list[str]:
 BOX_TOP, BOX_BOTTOM = "|".join(_as_shown("╷")), "|".join(_as_shown("╵"))
 # Where each byte or character that is not ASCII has become `?` or U+FFFD, the edges look like the bar.
 BAR = "|".join([*_as_shown("│"), r"\|", "(?:[?]|\ufffd){1,3}(?: |$)"])
-ERROR = r"Error(?:: | applying plan:| running plan:| refreshing state:)"
 # Up to 0.11 errors come as a list. Its heading may be missing, or lie inside a line of stdout.
 ERROR_LIST = r"\d+ error\(s\) occurred:$"
+ERROR = rf"Error(?:: | applying plan:| running plan:| refreshing state:| [a-z][\w .:]{{1,80}}: {ERROR_LIST})"
 ERROR_IN_LIST = r"\* (?:module\.[\w-]+\.)*(?:data\.)?[a-z\d]+_\w+\.[\w.\[\]-]+: "
 BANNER = r"!{10} (TERRAFORM|OPENTOFU) CRASH !{10,}"
 TRACE_OF_PLUGIN = r"Stack trace from the (terraform[\w.+-]*) plugin:"

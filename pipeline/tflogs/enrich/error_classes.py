@@ -70,8 +70,14 @@ ERROR_CLASSES = {
         r"|wrong variable type|unknown (?:variable|resource|root level)|error parsing \S+\.tf|check block assertion"
         r"|failed to (?:parse|read variables)|too many command line|backend configuration block"
         r"|configuration for import target|test assertion failed|module is incompatible"
-        r"|missing \w+ (?:brace|expression))",
-        ("Unsupported argument", "Reference to undeclared resource", "Invalid for_each argument"),
+        r"|missing \w+ (?:brace|expression))|invalidparametercombination|unknown (?:variable|resource) referenced",
+        (
+            "Unsupported argument",
+            "Reference to undeclared resource",
+            "Invalid for_each argument",
+            "InvalidParameterCombination: Cannot find engine 9",
+            "module 'net': unknown variable referenced: 'zone'",
+        ),
     ),
     "throttling": ErrorClass(
         rf"throttl|rate ?(?:limit|exceeded)|too ?many ?requests|requestlimitexceeded|slowdown|{_status('429')}",
@@ -117,9 +123,13 @@ ERROR_CLASSES = {
         r"|already (?:managed|been taken|taken|attached|associated"
         r"|registered|present|a member)|(?:resource|entity|name)exists|duplicate(?:\w+name| entry| key)|plan is stale"
         r"|operation ?(?:is )?(?:already |currently )?in ?progress|concurrent ?(?:modification|update)|operationaborted"
-        r"|re-use a name|has been modified|scheduled for deletion"
+        r"|re-use a name|has been modified|scheduled for deletion|\boperation \S+ is currently \w+ing\b"
         rf"|{_status('409')}",
-        ("EntityAlreadyExists: Role with name ci already exists", "googleapi: Error 409"),
+        (
+            "EntityAlreadyExists: Role with name ci already exists",
+            "googleapi: Error 409",
+            "Error 400: Operation op-7 is currently upgrading the cluster",
+        ),
     ),
     "not_found": ErrorClass(
         rf"not ?found|\bnosuch[a-z]|does not exist|(?:could not|couldn't) (?:be )?f[io]u?nd|no matching|empty result"

@@ -23,6 +23,7 @@ _NAMED_ERROR = re.compile(rf"({ADDRESS})(?: \([\w #]+\))?: (.*)")
 _BULLET = re.compile(r"^\s*[*-] (.+)", re.MULTILINE)
 _ERROR_LIST = re.compile(
     r"\d+ (?:error(?:s|\(s\))? occurred|problems):|Error (?:applying plan|running plan|refreshing state)"
+    r"|Error [a-z][\w .:]{1,80}: \d+ error\(s\) occurred:$"
 )
 # The core's complaints about a provider name their resource only in their detail.
 _SUBJECT = re.compile(rf"(?:changes\s+to|plan\s+for|value\s+for|refreshing)\s+({ADDRESS})")

@@ -12,7 +12,8 @@ _TOOL = "(?:Terraform|OpenTofu)"
 
 # By what they show. A test holds this to the lines that enrichment reads.
 CONSOLE_LINES = {
-    "an error": rf"{BOX_MARGIN}(?:╷|(?:Error|Warning): |Error (?:applying|running) plan:|Error refreshing state:)",
+    "an error": rf"{BOX_MARGIN}(?:╷|(?:Error|Warning): |Error (?:applying|running) plan:|Error refreshing state:"
+    r"|Error [a-z][\w .:]{1,80}: \d+ error\(s\) occurred:)",
     "a crash": r"\s*!{10}|\s*Stack trace from |panic: |fatal error: |runtime: |goroutine \d+ |Exception 0x",
     "progress": rf"{_ADDRESS}(?: \([\w #-]+\))?: (?:[A-Z][a-z]+ing\b|[A-Z][a-z]+ (?:complete|errored|prepared)|Still )"
     rf"|{_ADDRESS} \(\w+-exec\):",

@@ -10,7 +10,7 @@ from tflogs.text import counted, listed, one_line
 _MAX_LINES = 5
 # For each mark: what it stands for, and the option that keeps that.
 _MARKS = {
-    TEXT_MASK: ("Text of provider {provider}", "--keep-provider-text {provider}"),
+    TEXT_MASK: ("Text of {provider}", "--keep-provider-text {provider}"),
     BODY_MASK: ("HTTP bodies", "--keep-http-bodies"),
     SCRIPT_MASK: ("Scripts and their output", "--keep-script-output"),
     VALUE_MASK: ("Values that the core quotes", None),
@@ -40,7 +40,9 @@ def omitted(tables: Queries, run_id: str, shown_lines: Collection[int]) -> list[
         provider = row["provider"] or "NAME"
         rows.append(
             {
-                "what": what.format(provider=row["provider"] or "unknown"),
+                "what": what.format(
+                    provider=f"provider {row['provider']}" if row["provider"] else "an unnamed provider"
+                ),
                 "stream": row["stream"],
                 "records": row["records"],
                 "lines": sorted(row["lines"]),
