@@ -40,7 +40,7 @@ class Registry:
         self.refused, self.url = [], None
         self.answers = {
             "/.well-known/terraform.json": {"providers.v1": "/v1/providers/"},
-            "/core.json": {"releases": [{"version": one} for one in core_versions]},
+            "/core.json": {"releases": [{"version": f"v{one}"} for one in core_versions]},
         }
         for name, versions in providers.items():
             self.answers[f"/v1/providers/{name}/versions"] = {"versions": [{"version": one} for one in versions]}

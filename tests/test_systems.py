@@ -22,11 +22,11 @@ def test_the_table_has_every_command():
 
 def test_commands_without_posix(tmp_path, nowhere):
     log = str(EXAMPLES / "crashed-random-3.7.2.log")
-    (tmp_path / ".terraform.lock.hcl").touch()
+    (tmp_path / ".terraform.lock.hcl").write_text('provider "example.com/acme/dns" {\n  version = "1.0.0"\n}\n')
     with socket.create_server(("127.0.0.1", 0)) as taken:
         succeeding = [
             *(["ingest", log], ["explain", log], ["search", "panic"], ["sql", "from runs"]),
-            *(["report", "--week", "latest"], ["prune", "--keep-raw", "1y"]),
+            *(["report", "--week", "latest", "--out", "report"], ["prune", "--keep-raw", "1y"]),
             *([name] for name in ("rates", "crashes", "advisories", "regressions", "check", "doctor")),
             *([name] for name in ("compact", "reprocess", "verify")),
         ]

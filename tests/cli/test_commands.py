@@ -160,7 +160,7 @@ def test_python_api(fleet):
 
 def test_help_lists_every_command_whole_and_the_first_ones_first():
     listed = re.findall(r"^  ([a-z]+)  +(.*)", tflogs("help").stdout, re.MULTILINE)
-    assert [name for name, _ in listed[:3]] == ["explain", "ingest", "rates"]
+    assert [name for name, _ in listed[:3]] == ["explain", "ingest", "ui"]
     assert sorted(name for name, _ in listed) == sorted(main.commands)
     assert not [line for _, line in listed if line.endswith("...")]
     assert tflogs("help", "rates").stdout == tflogs("rates", "--help").stdout

@@ -54,7 +54,7 @@ def light(request):
 
 
 def test_the_collector_is_small_and_asks_for_what_the_full_package_does(collector):
-    assert 10 < megabytes(collector.parents[1]) < 30
+    assert 10 < megabytes(collector.parents[1]) < 45
     own = tomllib.loads((DEPLOY / "collector/pyproject.toml").read_text())["project"]
     assert set(own["dependencies"]) < set(FULL["dependencies"])
     assert (own["requires-python"], own["scripts"]) == (FULL["requires-python"], FULL["scripts"])

@@ -26,3 +26,10 @@ def original(tmp_path_factory):
 @pytest.fixture
 def filled(original, store):
     return shutil.copytree(original, store)
+
+
+@pytest.fixture
+def settled(filled):
+    """The same once job 6 has arrived whole, since a new pattern makes `reprocess` close an open log first."""
+    ship(filled, tailed(job(6), "d", lines=4)[1:])
+    return filled

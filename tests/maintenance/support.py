@@ -7,9 +7,9 @@ from pathlib import Path
 import msgspec
 
 from tests.search.support import crashed, healthy
-from tests.server.test_server import chunks_of
 from tests.support import pick, query, rows, tflogs
 from tests.support import written as w
+from tests.support.chunks import chunks_of
 from tflogs.load.consumer import InboxConsumer
 from tflogs.load.intake import Intake
 from tflogs.redact.policy import Policy

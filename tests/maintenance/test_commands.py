@@ -72,16 +72,16 @@ def test_replaced_files_outlast_a_reader_and_then_go(filled):
 
 def test_upkeep_leaves_open_logs_the_inbox_ledgers_and_foreign_files(filled):
     rest = tailed(job(6), "d", lines=4)[1:]
-    Intake(DeltaStore.existing(filled), Policy()).accept(rest[0])
+    Intake(DeltaStore.existing(filled), Policy()).accept(tailed(job(7), "e", lines=4)[0])
     tflogs("schedule", "--once", "--store", filled)
     (filled / "runs/day=2026-03-01/notes.txt").write_text("mine")
     theirs = {name for name in names(filled) if name.parts[0] in ("chunks", "ledgers", "reports")}
     do("compact", filled, "--grace", "0")
-    assert do("reprocess", filled)["open"] == 1
+    assert do("reprocess", filled)["open"] == 2
     do("prune", filled, "--keep-raw", "0", "--grace", "0")
     assert theirs <= names(filled)
     assert (filled / "runs/day=2026-03-01/notes.txt").exists()
-    ship(filled, rest[1:] or rest)
+    ship(filled, rest)
     assert len(query(filled, "from events where day(time) = 6")) == job(6).count("\n")
     assert_sound(filled)
 
@@ -105,22 +105,22 @@ def test_unclear_retention_is_refused(original, options):
     assert options[0] in tflogs("prune", "--store", original, *options, status=2).stderr
 
 
-def test_retention_is_separate_has_a_dry_run_and_keeps_rates_through_reprocess(filled):
-    before, files, rates = tables(filled), names(filled), rows("rates", "--store", filled)
+def test_retention_is_separate_has_a_dry_run_and_keeps_rates_through_reprocess(settled):
+    before, files, rates = tables(settled), names(settled), rows("rates", "--store", settled)
     days = f"{(datetime.now(UTC).date() - date(2026, 3, 3)).days}d"
-    early = len(query(filled, "from events where day(time) < 3"))
-    dry = do("prune", filled, "--keep-raw", "0", "--keep-events", days, "--dry-run", "--grace", "0")
-    assert (dry["logs"], dry["events"], names(filled)) == (4, early, files)
-    assert do("prune", filled, "--keep-raw", "1d", "--keep-events", days)["logs"] == 0
-    assert do("reprocess", filled, "--redact", "job 3")["changed"] == 1
-    assert query(filled, "select min(day(time)) d from events") == [{"d": 3}]
-    assert_sound(filled)
-    events = tables(filled)["events"]
-    assert do("prune", filled, "--keep-raw", "0", "--grace", "0")["logs"] == 4
-    assert names(filled / "raw") == set()
-    assert do("reprocess", filled)["pruned"] == 4
-    assert tables(filled) == before | {"events": events}
-    assert rows("rates", "--store", filled) == rates
+    early = len(query(settled, "from events where day(time) < 3"))
+    dry = do("prune", settled, "--keep-raw", "0", "--keep-events", days, "--dry-run", "--grace", "0")
+    assert (dry["logs"], dry["events"], names(settled)) == (5, early, files)
+    assert do("prune", settled, "--keep-raw", "1d", "--keep-events", days)["logs"] == 0
+    assert do("reprocess", settled, "--redact", "job 3")["changed"] == 1
+    assert query(settled, "select min(day(time)) d from events") == [{"d": 3}]
+    assert_sound(settled)
+    events = tables(settled)["events"]
+    assert do("prune", settled, "--keep-raw", "0", "--grace", "0")["logs"] == 5
+    assert names(settled / "raw") == set()
+    assert do("reprocess", settled)["pruned"] == 5
+    assert tables(settled) == before | {"events": events}
+    assert rows("rates", "--store", settled) == rates
 
 
 def test_a_pruned_log_counts_once_when_it_comes_again(store):
@@ -152,16 +152,27 @@ def test_reprocess_with_the_same_rules_commits_nothing(example_store, store, pru
     assert Head(DeltaStore.existing(store)).number == number
 
 
-def test_reprocess_applies_a_new_pattern_to_logs_and_stderr_and_keeps_the_exit_status(filled):
-    runs = tables(filled)["runs"]
-    assert do("reprocess", filled, "--redact", SECRET, "--until", "1d")["changed"] == 0
-    assert do("reprocess", filled, "--redact", SECRET)["changed"] == 2
-    do("compact", filled, "--grace", "0")
-    assert SECRET.encode() not in stored_bytes(filled / "raw")
-    assert not query(filled, f"from events where message like '%{SECRET}%'")
-    assert pick(query(filled, "from crashes where component = 'core'"), "message") == ["no [REDACTED] here"]
-    assert tables(filled)["runs"] == runs
-    assert_sound(filled)
+def test_reprocess_cleans_a_log_that_is_still_arriving_and_that_log_goes_on(store):
+    first, *rest = tailed(job(6, SECRET), "d", lines=4)
+    ship(store, [first])
+    assert SECRET.encode() in stored_bytes(store)
+    do("reprocess", store, "--redact", SECRET)
+    do("compact", store, "--grace", "0")
+    assert SECRET.encode() not in stored_bytes(store)
+    ship(store, rest)
+    assert pick(query(store, "from runs"), "outcome", "uncounted_reason") == [("ok", None)]
+
+
+def test_reprocess_applies_a_new_pattern_to_logs_and_stderr_and_keeps_the_exit_status(settled):
+    runs = tables(settled)["runs"]
+    assert do("reprocess", settled, "--redact", SECRET, "--until", "1d")["changed"] == 0
+    assert do("reprocess", settled, "--redact", SECRET)["changed"] == 2
+    do("compact", settled, "--grace", "0")
+    assert SECRET.encode() not in stored_bytes(settled / "raw")
+    assert not query(settled, f"from events where message like '%{SECRET}%'")
+    assert pick(query(settled, "from crashes where component = 'core'"), "message") == ["no [REDACTED] here"]
+    assert tables(settled)["runs"] == runs
+    assert_sound(settled)
 
 
 def test_http_bodies_that_were_kept_go_only_on_request(store):

@@ -61,7 +61,8 @@ def arguments_of(job):
 
 
 @pytest.mark.parametrize("job", ["compact", "prune", "erase", "reprocess"])
-def test_each_state_shows_the_old_or_the_new_tables_and_the_same_command_finishes(filled, job):
+def test_each_state_shows_the_old_or_the_new_tables_and_the_same_command_finishes(request, job):
+    filled = request.getfixturevalue("settled" if job == "reprocess" else "filled")
     arguments, before = arguments_of(job), tables(filled)
     states = states_during(filled, arguments)
     after = tables(filled)
@@ -83,15 +84,15 @@ def count_data(store):
     return len([*store.glob("*/day=*/*"), *store.glob("raw/*/*")])
 
 
-def test_real_kills_on_s3_end_in_the_tables_of_a_disk(filled, s3_store):
-    copy_store(filled, s3_store)
+def test_real_kills_on_s3_end_in_the_tables_of_a_disk(settled, s3_store):
+    copy_store(settled, s3_store)
     for job, step in (("reprocess", 12), ("compact", 9), ("erase", 4), ("prune", 2)):
-        arguments, before = arguments_of(job), tables(filled)
+        arguments, before = arguments_of(job), tables(settled)
         assert killed_at(step, *arguments, "--store", s3_store) == -9
         assert tables(s3_store) == before
-        for store in (s3_store, filled):
+        for store in (s3_store, settled):
             tflogs(*arguments, "--store", store)
-        assert tables(s3_store) == tables(filled)
+        assert tables(s3_store) == tables(settled)
     assert ObjectStore(s3_store).list("raw", recursive=True) == []
     do("compact", s3_store, "--grace=0")
     assert_sound(s3_store)

@@ -1,6 +1,7 @@
 """A run that hangs, or whose runner vanishes, raises one alert."""
 
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from tests.analysis.support import put
 from tests.maintenance.support import ship, tailed
 from tests.notify.support import subjects
 from tests.support import written as w
-from tflogs.load import consumer, pending
+from tflogs.load import due_logs, intake
 from tflogs.load.consumer import InboxConsumer
 from tflogs.store.delta import DeltaStore
 from tflogs.wire.protocol import Chunk, Process
@@ -40,8 +41,8 @@ class Job:
 @pytest.fixture(autouse=True)
 def server_clock(chat, monkeypatch):
     chat.now = datetime.now(UTC) - timedelta(days=1)
-    for module in (pending, consumer):
-        monkeypatch.setattr(module, "now", lambda: int(chat.now.timestamp() * 1e6))
+    for module in (intake, due_logs):
+        monkeypatch.setattr(module, "time", SimpleNamespace(time=lambda: chat.now.timestamp()))
 
 
 def good_runs(chat, *minutes):

@@ -7,7 +7,7 @@ import pytest
 from tests.support import EXAMPLE_NAMES, example, stored_bytes, tflogs
 from tests.support import written as w
 from tflogs.redact.policy import Policy
-from tflogs.redact.redactor import redact_text
+from tflogs.redact.redactor import redact_labels, redact_name, redact_text
 
 BODY = '{\n "Code": "NoSuchKey",\n "v": "hidden2"\n}'
 DUMP = f"---[ RESPONSE ]---\nHTTP/1.1 400 Bad\nSet-Cookie: a=hidden1\n\n{BODY}\n{'-' * 53}"
@@ -79,3 +79,11 @@ def test_no_secret_reaches_the_store_through_log_path_or_label(tmp_path, store):
 def test_a_bad_pattern_stops_before_anything_is_stored(store, pattern, cause):
     assert cause in tflogs("ingest", "-", "--store", store, "--redact", pattern, status=2).stderr
     assert not store.exists()
+
+
+def test_a_path_or_a_label_keeps_its_hashes_and_loses_its_secrets():
+    path = "/cache/Znsq9mYTrQri7olBQQbzPqt51Kw/a80d8410158449318afcd9868a5d03fd/tf.log"
+    assert redact_name(path, Policy()) == path
+    labels = {"stack": path, "token": "sunflower7", "job_url": "https://ci:hunter22@ci.example/1"}
+    expected = {"stack": path, "token": "[REDACTED]", "job_url": "https://ci:[REDACTED]@ci.example/1"}
+    assert redact_labels(labels, Policy()) == expected

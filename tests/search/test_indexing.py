@@ -75,7 +75,8 @@ def rewrite_every_file(folder):
         change = changes[name] = Change(remove=head.files(table))
         for file in change.remove:
             change.add.append(DataFile(f"day={file.day}/{uuid.uuid4().hex}.parquet", file.size, file.rows))
-            folder.move(f"{name}/{file.path}", f"{name}/{change.add[-1].path}")
+            folder.write(f"{name}/{change.add[-1].path}", folder.read(f"{name}/{file.path}"))
+            folder.delete(f"{name}/{file.path}")
     head.commit(changes)
 
 

@@ -61,7 +61,7 @@ def test_tidying_drops_packed_chunks_archives_committed_ones_and_keeps_the_rest(
     assert [entry.name.split("/")[1] for entry in opened.list("chunks", recursive=True)] == [B]
     for inbox in (fresh(opened), unaware):
         assert (texts(inbox, B, 3), texts(inbox, C, 3)) == (sent(B, 3), sent(C, 3))
-    fresh(opened).drop_committed(B)
+    fresh(opened).drop_committed(progress(B, 2, packed=2)[B])
     assert opened.list("chunks", recursive=True) == []
     with pytest.raises(FileNotFoundError, match=f"chunk 0 of log {B} is missing"):
         texts(fresh(opened), B, 3)

@@ -15,7 +15,11 @@ def test_a_new_column_is_null_in_old_rows_until_they_are_reprocessed(tmp_path, s
     package = shutil.copytree(ROOT / "pipeline/tflogs", tmp_path / "later/tflogs")
     for name, before, line in (
         ("tables.py", 'Column("http_method"', 'Column("caller", KEYWORD, "Who logged it."),'),
-        ("enrich/fields.py", '"http_method": Field', '"caller": Field(("@caller",), "main.go:1", longest=255),'),
+        (
+            "parse/fields.py",
+            '"http_method": FieldSpec',
+            '"caller": FieldSpec(("@caller",), "main.go:1", max_bytes=255),',
+        ),
     ):
         (package / name).write_text((package / name).read_text().replace(before, f"{line} {before}"))
 

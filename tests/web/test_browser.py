@@ -92,7 +92,7 @@ def test_signing_in_by_keyboard_keeps_the_link_and_signing_out_closes_it(open_pa
         page, url = open_page(), f"{pages.url}/providers/example/cloud?since=2026-W10#v4.3.0"
         page.goto(url)
         for token in ("wrong", "s3cret"):
-            expect(page.get_by_role("alert")).to_have_count(token != "wrong")
+            expect(page.get_by_role("alert")).to_have_count(0 if token == "wrong" else 1)
             page.get_by_label("Read token").fill(token)
             page.keyboard.press("Enter")
         expect(page.locator(":target")).to_contain_text("example/cloud 4.3.0 crashes")
@@ -155,8 +155,9 @@ def test_filters_carry_from_page_to_page(open_page, pages):
 
 def test_log_text_stays_text(open_page, pages):
     page, shown = open_page(), printable(HOSTILE)
-    page.goto(Links(pages.url).repository(HOSTILE_REPOSITORY))
-    expect(page.locator("h1")).to_have_text(printable(HOSTILE_REPOSITORY))
+    repository = HOSTILE_REPOSITORY.replace("\x1b[2J", "")  # a label is stored without its escapes
+    page.goto(Links(pages.url).repository(repository))
+    expect(page.locator("h1")).to_have_text(repository)
     for link in ("#runs a", "text=All runs with this crash", "text=Latest log, at the crash"):
         page.locator(link).first.click()
         expect(page.locator("main")).to_contain_text(shown[:30])

@@ -9,7 +9,7 @@ from tests.web.conftest import ingest
 from tests.web.support import serving
 from tflogs.load.consumer import InboxConsumer
 from tflogs.store.delta import DeltaStore
-from tflogs.wire.protocol import Process
+from tflogs.wire.protocol import Chunk, Process
 
 pytestmark = pytest.mark.xdist_group("pages")
 
@@ -71,10 +71,8 @@ def test_the_parts_of_a_filtered_log_hold_each_event_once(example_store, example
 
 def test_a_crash_that_only_stderr_shows_opens_there(store):
     log, stderr = w.begin() + w.walk() + w.record("one") * 9, w.trace("github.com/hashicorp/terraform/internal/x.F")
-    [first] = chunks_of(log.encode(), last=False, process=Process())
-    [last] = chunks_of(stderr.encode(), stream="stderr", process=Process(exit_code=2))
-    last.header.number = 1
-    deliver(opened := DeltaStore.existing_or_new(store), first, last)
+    [chunk] = chunks_of(log.encode(), process=Process(exit_code=2))
+    deliver(opened := DeltaStore.existing_or_new(store), Chunk(chunk.header, chunk.log, stderr.encode()))
     InboxConsumer(opened, 900).drain_present()
     with serving(store) as pages:
         location = pages.request(pages.get(f"/sources/{'a' * 16}").link("Log, at the crash")).headers["location"]

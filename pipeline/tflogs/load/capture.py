@@ -13,7 +13,7 @@ from tflogs.load.inputs import Input, read_chunks
 from tflogs.load.parsing import redact_log
 from tflogs.parse.recognise import Recogniser
 from tflogs.redact.policy import Policy
-from tflogs.redact.redactor import redact_text
+from tflogs.redact.redactor import redact_name
 from tflogs.store.catalog import Catalog
 from tflogs.store.delta import now
 from tflogs.store.raw import raw_frames
@@ -58,7 +58,7 @@ def capture(source: Input, policy: Policy, catalog: Catalog, scratch: Path, list
             writer = cache(lambda: stack.enter_context(raw_frames(raw)))
             for lines in redact_log(hashed(), policy, recogniser):
                 if recogniser.is_log and not log.path:
-                    log.path = redact_text(source.name, policy)
+                    log.path = redact_name(source.name, policy)
                     log.first_line_hash = hash_of(recogniser.head.partition(b"\n")[0])
                 waiting += lines
                 if waiting and (recogniser.is_log or len(waiting) > _MAX_WAITING_BYTES):

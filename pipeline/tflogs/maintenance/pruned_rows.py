@@ -9,7 +9,7 @@ import pyarrow as pa
 from tflogs.enrich.signature import signature
 from tflogs.enrich.stacks import read_stack
 from tflogs.redact.policy import Policy
-from tflogs.redact.redactor import redact_bytes, redact_text
+from tflogs.redact.redactor import redact_bytes, redact_name, redact_text
 from tflogs.redact.syntax import TEXT_MASK
 from tflogs.tables import CRASHES, ERRORS, EVENTS, RUNS, Row, Table
 
@@ -20,7 +20,7 @@ _ANY_TIME = "2000-01-01T00:00:00.000Z"
 
 def updated_rows(table: Table, parts: Iterable[pa.Table], policies: Mapping[str, Policy]) -> Iterator[tuple[Row, Row]]:
     """Yields each row as it is and as it should be. The sources that have a policy are redacted again by it."""
-    redact = lru_cache(maxsize=1024)(redact_text)
+    redact = lru_cache(maxsize=1024)(redact_name if table is RUNS else redact_text)
     for part in parts:
         for source_id, group in groupby(part.to_pylist(), lambda row: row["source_id"]):
             old = list(group)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from tflogs.load.erased_runs import without_runs
 from tflogs.redact.policy import Policy
-from tflogs.redact.redactor import Redactor, redact_labels, redact_text
+from tflogs.redact.redactor import Redactor, redact_labels, redact_name
 from tflogs.redact.syntax import BODY_MASK
 from tflogs.store.objects import ObjectStore
 from tflogs.store.raw import new_raw_name, raw_writer, read_raw, same_place
@@ -56,7 +56,7 @@ class Cleaning(NamedTuple):
     @staticmethod
     def with_clean_names(source: StoredSource, policy: Policy) -> StoredSource:
         """Returns the source with its path and labels redacted, and with a note of what the policy keeps."""
-        path, labels = redact_text(source.source, policy), redact_labels(source.labels, policy)
+        path, labels = redact_name(source.source, policy), redact_labels(source.labels, policy)
         return replace(source, source=path, labels=labels, kept=policy.kept)
 
 

@@ -33,8 +33,8 @@ _JSON_STRING = re.compile(inside_quotes(0).encode())
 class Masker:
     """Masks whole lines under one policy. One scan finds every trigger, and each rule is tried only at its own."""
 
-    def __init__(self, policy: Policy) -> None:
-        self._policy = policy
+    def __init__(self, policy: Policy, *, masks_random_tokens: bool = True) -> None:
+        self._policy, self._masks_random_tokens = policy, masks_random_tokens
         self._rules = _rules_by_trigger(not policy.keep_http_bodies, not policy.keep_script_output)
         self._blocks = SECRET_BLOCKS | GAP_BLOCKS | VALUE_BLOCKS | ({} if policy.keep_http_bodies else BODY_BLOCKS)
         self._known = _known_values(policy.known_values) if policy.known_values else None
@@ -58,10 +58,10 @@ class Masker:
             if ends[block.trigger] or name in state.blocks:
                 yield from block_spans(name, block, lines, ends[block.trigger], state.blocks)
         yield from state.scalars.spans(lines, ends[SECRET_KEY])
-        places = (
-            [(0, len(lines))] if self._policy.kept else free_text_and_urls(lines, ends[FREE_TEXT], ends[BEFORE_URL])
-        )
-        yield from find_random_tokens(lines, places)
+        if self._masks_random_tokens:
+            everywhere = [(0, len(lines))]
+            places = everywhere if self._policy.kept else free_text_and_urls(lines, ends[FREE_TEXT], ends[BEFORE_URL])
+            yield from find_random_tokens(lines, places)
         if not self._policy.keep_http_bodies:
             yield from state.dumps.spans(
                 lines, sorted(end for one in DUMP_STARTS.values() for end in ends[one.trigger])

@@ -14,15 +14,18 @@ from tflogs.redact.streams import StreamRedactor
 class Redactor:
     """Takes one log's bytes in order, and returns its clean, redacted lines."""
 
-    def __init__(self, policy: Policy, state: LogState | None = None, *, patterns_only: bool = False) -> None:
+    def __init__(
+        self, policy: Policy, state: LogState | None = None, *, patterns_only: bool = False, is_name: bool = False
+    ) -> None:
         """With the `state` in which other text ended, it stays inside any key, body or record that was open there.
 
-        `patterns_only` is for a part of a log whose providers' records have been reduced already.
+        `patterns_only` is for a part of a log whose providers' records have been reduced already. With `is_name`,
+        a token is not masked merely for looking random.
         """
         self.state = state or LogState()
         self._assembler = LineAssembler()
         self._providers = None if patterns_only else ProviderRecords(policy)
-        self._masker = Masker(policy)
+        self._masker = Masker(policy, masks_random_tokens=not is_name)
         self._streams = StreamRedactor(self._redact, State, self.state.plain, self.state.others)
 
     def feed(self, data: bytes) -> bytes:
@@ -44,8 +47,14 @@ def compile_rules() -> None:
 
 
 def redact_text(text: str, policy: Policy) -> str:
-    """Redact a short value that is stored beside a log, such as its path."""
+    """Redacts a short text that was taken from a log."""
     return without_tags(redact_bytes(text.encode(errors="replace"), policy)).decode()
+
+
+def redact_name(name: str, policy: Policy) -> str:
+    """Redacts a path or a label. Their hashes and ids stay, since they tell logs, stacks and jobs apart."""
+    redactor = Redactor(policy, is_name=True)
+    return without_tags(redactor.feed(name.encode(errors="replace")) + redactor.finish()).decode()
 
 
 def redact_bytes(data: bytes, policy: Policy) -> bytes:
@@ -55,4 +64,4 @@ def redact_bytes(data: bytes, policy: Policy) -> bytes:
 
 def redact_labels(labels: Mapping[str, str], policy: Policy) -> dict[str, str]:
     """Redacts each value together with its key, which may say that it is a secret."""
-    return {key: redact_text(f"{key}={value}", policy).partition("=")[2] for key, value in labels.items()}
+    return {key: redact_name(f"{key}={value}", policy).partition("=")[2] for key, value in labels.items()}

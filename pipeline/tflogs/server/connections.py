@@ -5,11 +5,14 @@ headers, and the store needs descriptors too.
 """
 
 import asyncio
-import resource
+import sys
 from contextlib import suppress
 from typing import ClassVar
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+if sys.platform != "win32":
+    import resource
 
 SECONDS_FOR_HEADERS = 20.0
 _MAX_HEADER_BYTES = 64 << 10
@@ -26,7 +29,7 @@ def raise_descriptor_limit() -> None:
 
 
 def _max_connections() -> int:
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    limit = _MAX_DESCRIPTORS if sys.platform == "win32" else resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     return max(limit - _DESCRIPTORS_FOR_THE_STORE, limit // 2)
 
 

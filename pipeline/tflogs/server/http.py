@@ -52,7 +52,6 @@ def http_server(app: ASGIApp, tls: Tls | None) -> uvicorn.Server:
     """Returns a server that is ready to run, with its certificate loaded."""
     config = uvicorn.Config(
         app,
-        loop="uvloop",
         http=GuardedConnection,
         ws="none",
         log_config=None,

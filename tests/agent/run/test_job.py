@@ -12,6 +12,7 @@ from harness.servers import eventually
 from tests.agent.run.support import CRASHED, HEALTHY
 from tests.support import COMMAND, pick, query, rows, stored_bytes, tflogs
 from tflogs.agent.run.ci import SYSTEMS, job_identity, stack
+from tflogs.wire.protocol import unpack
 
 
 def test_a_shim_keeps_variables_that_a_shell_would_drop(job):
@@ -115,7 +116,8 @@ def test_a_server_that_never_answers_holds_the_job_up_for_less_than_ten_seconds(
     ):
         process.stdout.readline()
         _, stderr = process.communicate(timeout=10)
-    assert (process.returncode, stderr.count(b"tflogs: warning:"), len(job.spooled())) == (1, 1, 2)
+    assert (process.returncode, stderr.count(b"tflogs: warning:")) == (1, 1)
+    assert unpack(job.spooled()[-1]).header.process.exit_code == 1
 
 
 def test_a_log_file_that_the_job_began_without_tflogs_counts_each_run_once(job):
@@ -242,7 +244,7 @@ IDENTITIES = {
 @pytest.mark.parametrize("name", SYSTEMS)
 def test_ci_identity(name):
     variables, url = IDENTITIES[name]
-    identity = job_identity({SYSTEMS[name].sign: "true", **dict(pair.split("=", 1) for pair in variables.split())})
+    identity = job_identity({SYSTEMS[name].variable: "true", **dict(pair.split("=", 1) for pair in variables.split())})
     assert pick([identity], "ci_system", "repository", "branch", "job_url") == [(name, "acme/net", "main", url)]
     assert identity.get("attempt") == ("2" if "attempt" in SYSTEMS[name].columns else None)
 

@@ -22,7 +22,7 @@ from tflogs.agent.run.memory import MemoryMeter
 from tflogs.agent.run.private_stream import PrivateStream
 from tflogs.parse.recognise import shows_terraform
 from tflogs.redact.policy import Policy
-from tflogs.redact.redactor import Redactor, redact_labels, redact_text
+from tflogs.redact.redactor import Redactor, redact_labels, redact_name
 from tflogs.wire.protocol import MAX_MEASURED_PLUGINS, Chunk, Header, Process
 
 _SECONDS_BETWEEN_CHUNKS = 2
@@ -66,7 +66,7 @@ class ProcessLog:
         command = process["command"] if re.fullmatch(r"[a-z0-9.-]{1,40}", process["command"] or "") else None
         self._process = Process(process["tool"], command, trace_filtered=self._start["trace_filtered"])
         found = process["labels"]
-        path = redact_text(self._start["jobs_log"] or f"{found['runner']}:{found.get('stack', '')}", policy)
+        path = redact_name(self._start["jobs_log"] or f"{found['runner']}:{found.get('stack', '')}", policy)
         labels = redact_labels({**found, **self._labels}, policy)
         self.header = Header(uuid.uuid4().hex, 0, path, 0, [], labels, kept=policy.kept)
 

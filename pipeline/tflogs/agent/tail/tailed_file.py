@@ -12,7 +12,7 @@ from tflogs.agent.reader import LogFileReader, RewrittenError, signature_of
 from tflogs.agent.spool import Checkpoint, Spool
 from tflogs.parse.recognise import Recogniser
 from tflogs.redact.policy import Policy
-from tflogs.redact.redactor import redact_text
+from tflogs.redact.redactor import redact_name
 from tflogs.wire.prefix_hashes import hash_of, mark_offset
 from tflogs.wire.protocol import Chunk, Header
 
@@ -125,7 +125,7 @@ class TailedFile:
         if self.checkpoint:
             header = msgspec.structs.replace(self.checkpoint.header, number=self.checkpoint.header.number + 1)
         else:
-            path = redact_text(self.path, self._settings.policy)
+            path = redact_name(self.path, self._settings.policy)
             header = Header(uuid.uuid4().hex, 0, path, 0, [], dict(self._settings.labels))
         marker = self.reader.position.marker
         header = msgspec.structs.replace(

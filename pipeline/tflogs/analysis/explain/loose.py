@@ -14,7 +14,7 @@ from tflogs.load.parsing import parse_log, redact_log
 from tflogs.parse import events
 from tflogs.parse.recognise import Recogniser
 from tflogs.redact.policy import Policy
-from tflogs.redact.redactor import redact_text
+from tflogs.redact.redactor import redact_name
 from tflogs.store.delta import now
 from tflogs.store.query import LooseTables
 from tflogs.tables import ENRICHED, EVENTS, TABLES
@@ -32,7 +32,7 @@ def loose_tables(path: str, chunks: Iterable[bytes], policy: Policy) -> Iterator
                 )
                 for name, schema in schemas.items()
             }
-            source, recogniser = Source(LOOSE_SOURCE_ID, redact_text(path, policy), {}, now()), Recogniser()
+            source, recogniser = Source(LOOSE_SOURCE_ID, redact_name(path, policy), {}, now()), Recogniser()
             for output in parse_log(source, redact_log(chunks, policy, recogniser)):
                 for block in output.events:
                     writers[EVENTS.name].write_table(block)
