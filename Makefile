@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
+PYTEST := $(BIN)/pytest -q -n auto --dist loadgroup
 
-.PHONY: demo test lint generate lock
+.PHONY: demo check test compiled lint generate lock
 
 demo: .venv/installed
 	rm -rf demo
@@ -24,10 +25,16 @@ demo: .venv/installed
 	@echo "To see all this in a browser:"
 	@echo "  $(BIN)/tflogs ui --store demo/fleet"
 
-# Compiled first, since the tests start hundreds of processes.
-test: lint
+# Without the tests that need an outside program. Those in tests/deploy all need pip, git or a linter.
+check: lint compiled
+	CI= NO_PROGRAMS=1 $(PYTEST) --ignore tests/deploy
+
+test: lint compiled
+	$(PYTEST)
+
+# The tests start hundreds of processes.
+compiled: .venv/installed-dev
 	$(BIN)/python -m compileall -q pipeline
-	$(BIN)/pytest -q -n auto --dist loadgroup
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

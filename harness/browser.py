@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
 
-from harness.conda import UnavailableError
+from harness.conda import UnavailableError, need_program
 
 DESKTOP, PHONE, PAPER = 1200, 360, 680  # the last is A4 within its margins
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -13,6 +13,7 @@ _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", 
 
 @contextmanager
 def chromium():
+    need_program("Chromium")
     path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if not path:
         raise UnavailableError(

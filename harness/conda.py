@@ -15,8 +15,15 @@ class UnavailableError(Exception):
     """The program cannot be installed on this machine."""
 
 
+def need_program(name: str) -> None:
+    """Raises UnavailableError under `make check`, which leaves out the tests that need an outside program."""
+    if os.environ.get("NO_PROGRAMS"):
+        raise UnavailableError(f"{name} is an outside program")
+
+
 def install(*packages: str, dependencies: bool = False) -> Path:
     """Return the folder that holds the packages, each given as `name==version`."""
+    need_program(packages[0])
     prefix = TOOLS / packages[0].replace("==", "-")
     TOOLS.mkdir(exist_ok=True, parents=True)
     with (TOOLS / f".{prefix.name}.lock").open("w") as lock:

@@ -6,11 +6,12 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from harness.conda import TOOLS, UnavailableError
+from harness.conda import TOOLS, UnavailableError, need_program
 
 
 def unpack(package: str) -> Path:
     """Return the folder that holds the package's files. It must need no other package."""
+    need_program(package)
     root = TOOLS / f"debian-{package}"
     TOOLS.mkdir(exist_ok=True, parents=True)
     with (TOOLS / ".debian.lock").open("w") as lock, tempfile.TemporaryDirectory(dir=TOOLS) as work:

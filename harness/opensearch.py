@@ -124,6 +124,7 @@ def docker(*arguments):
 
 
 def install(folder, version, java_options):
+    conda.need_program("OpenSearch")
     try:
         return Server(folder, version, java_options)
     except conda.UnavailableError:

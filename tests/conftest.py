@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 from harness import s3
 from harness.conda import UnavailableError
 from tests.support import EXAMPLES, tflogs
+from tflogs.maintenance import erase
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -30,6 +31,11 @@ def pytest_runtest_makereport(item, call):
     if call.excinfo and call.excinfo.errisinstance(UnavailableError) and not os.environ.get("CI"):
         report.outcome, report.longrepr = "skipped", (str(item.path), 0, str(call.excinfo.value))
     return report
+
+
+@pytest.fixture(autouse=True)
+def _no_pause_before_a_purge(monkeypatch):
+    monkeypatch.setattr(erase, "MAX_SECONDS_BEFORE_PURGE", 0)
 
 
 @pytest.fixture

@@ -3,12 +3,6 @@ import shutil
 import pytest
 
 from tests.maintenance.support import THREE_RUNS, ingest, job, ship, tailed, wrapped
-from tflogs.maintenance import erase
-
-
-@pytest.fixture(autouse=True)
-def _no_pause(monkeypatch):
-    monkeypatch.setattr(erase, "MAX_SECONDS_BEFORE_PURGE", 0)
 
 
 @pytest.fixture(scope="session")

@@ -36,7 +36,7 @@ EVIDENCE = {
     r"^ *[a-z]\S*\.\S+: (?:Creating|Modifying|Destroying|Reading|Refreshing state|Still \w+)\.\.\.": (
         "null_resource.a: Creating..."
     ),
-    r"^\d+ error\(s\) occurred:$": "2 error(s) occurred:",
+    r"^(?:Error [\w .:]+: )?\d+ error\(s\) occurred:$": "2 error(s) occurred:",
     r"^ *(?:\^C)?Interrupt received\.": "Interrupt received.",
     r"^ *Operation failed: failed ": "Operation failed: failed running terraform plan (exit 1)",
     r'running "[^\n]*(?:terraform|tofu)[^\n]*" in "[^\n]*": (?:signal: killed|exit status \d)': (
