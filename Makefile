@@ -18,7 +18,7 @@ demo: .venv/installed
 		$(BIN)/tflogs ingest $$folder --store demo/fleet --label repository=$${folder##*/} || exit; \
 	done
 	@echo
-	$(BIN)/tflogs regressions --store demo/fleet
+	$(BIN)/tflogs advisories --store demo/fleet
 	@echo
 	$(BIN)/tflogs report --store demo/fleet --week latest --out demo/report
 	@echo
