@@ -272,3 +272,13 @@ def test_an_idle_consumer_only_lists_the_inbox_and_a_busy_one_commits_seldom(ope
     consumer.drain()
     monkeypatch.setattr(Head, "__init__", lambda *arguments: heads.append(arguments))
     assert (consumer.poll(bool), heads) == (False, [])
+
+
+def test_a_poll_finds_the_next_chunk_of_a_log_whose_earlier_ones_have_left_the_inbox(store, monkeypatch):
+    monkeypatch.setattr("tflogs.load.consumer.SECONDS_BETWEEN_COMMITS", 0)
+    first, second, *_ = chunks_of(example("ok-random-3.6.3-1"))
+    polling = InboxConsumer(opened := DeltaStore.existing_or_new(store))
+    deliver(opened, first)
+    InboxConsumer(opened).drain()
+    deliver(opened, second)
+    assert polling.poll(lambda _source_id: True)

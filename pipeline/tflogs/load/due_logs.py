@@ -73,8 +73,8 @@ class InboxState:
 
     @property
     def has_news(self) -> bool:
-        """Whether a chunk could be committed, by this consumer or another."""
-        return any(chunks.ready or chunks.for_successor for chunks in self.waiting.values())
+        """Whether a chunk may be ready. A gap before it can be a chunk that was committed and tidied away since."""
+        return any(chunks.ready or chunks.behind_gap or chunks.for_successor for chunks in self.waiting.values())
 
     def is_open(self, source_id: str) -> bool:
         return source_id in self.stored and self.stored[source_id].state == "open"
