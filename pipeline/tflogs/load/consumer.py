@@ -30,6 +30,8 @@ DEFAULT_IDLE_SECONDS = 900
 SECONDS_BETWEEN_COMMITS = 5.5
 # After so much parsing, the rows so far are committed.
 _SECONDS_OF_PARSING = 4
+# More logs than this could not all be parsed in full within that time.
+_MANY_LOGS = 300
 # While nothing is due, the store is asked so often for what other writers have done.
 _SECONDS_BETWEEN_IDLE_REFRESHES = 60
 _SECONDS_BEFORE_RETRY = 300
@@ -62,8 +64,10 @@ class InboxConsumer:
         state = self._state()
         is_stale = began - self._refreshed_at > _SECONDS_BETWEEN_IDLE_REFRESHES
         if is_stale or state.has_news or self._due(state, owns, self._timeouts):
-            self._next_commit_at = began + SECONDS_BETWEEN_COMMITS
-            return self._step(owns, self._timeouts)
+            has_committed = self._step(owns, self._timeouts)
+            is_behind = time.monotonic() - began > _SECONDS_OF_PARSING
+            self._next_commit_at = began + (0 if is_behind else SECONDS_BETWEEN_COMMITS)
+            return has_committed
         self.backlog = state.backlog()
         if owns("inbox"):
             self._inbox.tidy(state.stored)
@@ -156,7 +160,7 @@ class InboxConsumer:
         due, failures = due[: self._max_logs], list[tuple[DueLog, Exception]]()
         committed = {}
         with TemporaryDirectory(prefix="tflogs-") as scratch:
-            batch = MicroBatch(self._catalog, self._open_logs, Path(scratch))
+            batch = MicroBatch(self._catalog, self._open_logs, Path(scratch), is_rushed=len(due) > _MANY_LOGS)
             try:
                 self._fill(batch, due, failures)
                 committed = batch.commit()

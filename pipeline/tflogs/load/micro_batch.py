@@ -1,5 +1,6 @@
 """Turns the pending chunks of some logs into one transaction."""
 
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 
 from tflogs.load.identity import Identity, IncomingLog, Resolution, has_candidates, resolve
 from tflogs.load.pending import PackedText, PendingChunks
-from tflogs.load.resuming import OpenLog, Resumption, resume
+from tflogs.load.resuming import OpenLog, resume
 from tflogs.load.staged_log import StagedLog, process_end
 from tflogs.store.catalog import Catalog
 from tflogs.store.days import day_name, day_of
@@ -16,12 +17,14 @@ from tflogs.store.raw import new_raw_name
 from tflogs.store.sources import StoredSource, run_number
 from tflogs.store.staged_write import StagedWrite
 from tflogs.store.transaction import ConflictError
-from tflogs.tables import ENRICHED, EVENTS, Row
+from tflogs.tables import ENRICHED, EVENTS, SPANS
 
 # A log that stays open is packed into its raw text after so many chunks, which is ten minutes of a busy one.
 _MAX_UNPACKED_CHUNKS = 300
 # Other rules may once have found more runs in the same text than today's do.
 _SPARE_STALE_RUNS = 64
+# A job that falls silent sends a heartbeat as often, which brings its provisional rows up to date too.
+_MAX_SECONDS_BETWEEN_PREVIEWS = 60
 
 
 class PreparedLog(NamedTuple):
@@ -35,8 +38,12 @@ class PreparedLog(NamedTuple):
 
 
 class MicroBatch:
-    def __init__(self, catalog: Catalog, open_logs: dict[str, OpenLog], scratch: Path) -> None:
-        """It takes the parsers that it uses out of `open_logs`, and puts them back once it is committed."""
+    def __init__(self, catalog: Catalog, open_logs: dict[str, OpenLog], scratch: Path, *, is_rushed: bool) -> None:
+        """It takes the parsers that it uses out of `open_logs`, and puts them back once it is committed.
+
+        If it `is_rushed`, a busy job's provisional rows may stay as they are for a while, which halves its cost.
+        """
+        self._is_rushed = is_rushed
         self._catalog, self._store, self._open_logs, self._scratch = catalog, catalog.store, open_logs, scratch
         self._number = catalog.number
         self._write = StagedWrite(scratch)
@@ -137,7 +144,8 @@ class MicroBatch:
             if close:
                 staged.finish(process_end(self._store, source, packed.stderr if packed else None))
             else:
-                open_log = OpenLog(resumption.parser, source, _stage_provisional(staged, resumption, quiet=quiet))
+                may_wait = self._is_rushed and source.has_process and bool(pending.new_text())
+                open_log = _stage_open(staged, source, resumption.open_log, quiet=quiet, may_wait=may_wait)
         except BaseException:
             staged.write.discard()
             raise
@@ -181,17 +189,24 @@ def _may_have_new_erased_text(source: StoredSource) -> bool:
     return any(run_number(run_id) >= first_unfinished for run_id in source.erased_runs)
 
 
-def _stage_provisional(staged: StagedLog, resumption: Resumption, *, quiet: bool) -> dict[str, list[Row]]:
-    """Adds the rows that the log would have if it ended here, but for tables where they are stored already."""
+def _stage_open(
+    staged: StagedLog, source: StoredSource, before: OpenLog | None, *, quiet: bool, may_wait: bool
+) -> OpenLog:
+    """Adds the rows that are certain so far, and the provisional ones: those that the log would add by ending here."""
     staged.add(staged.parser.flush())
+    transaction, now = staged.write.transaction, time.monotonic()
+    if before and may_wait and not staged.counts["runs"] and now - before.previewed_at < _MAX_SECONDS_BETWEEN_PREVIEWS:
+        # Events and spans become final one by one, so their old provisional rows would now count twice.
+        transaction.keep_provisional(source.source_id, before.provisional.keys() - {SPANS.name})
+        return before._replace(provisional=before.provisional | {SPANS.name: []})
     rest = staged.parser.enricher.provisional(quiet=quiet)
     rows = {table.name: rest.rows[table.name] for table in ENRICHED if table is not EVENTS}
-    unchanged = [name for name, stored in (resumption.provisional or {}).items() if rows[name] == stored]
-    staged.write.transaction.keep_provisional(staged.parser.source.id, unchanged)
+    unchanged = [name for name, stored in before.provisional.items() if rows[name] == stored] if before else []
+    transaction.keep_provisional(source.source_id, unchanged)
     for name in unchanged:
         del rest.rows[name]
     staged.add([rest], provisional=True)
-    return rows
+    return OpenLog(staged.parser, source, rows, now)
 
 
 def _clear_stale_runs(staged: StagedLog, source: StoredSource, first_run: int) -> None:

@@ -19,13 +19,14 @@ class OpenLog(NamedTuple):
     parser: LogParser
     source: StoredSource
     provisional: dict[str, list[Row]]  # its stored provisional rows in each table, but for events
+    previewed_at: float  # when those were last worked out, by the monotonic clock
 
 
 class Resumption(NamedTuple):
     parser: LogParser
     earlier_text: Iterable[bytes] = ()  # what the parser must read again
     first_stale_run: int | None = None  # the stored rows of this run and the later ones are made again
-    provisional: dict[str, list[Row]] | None = None  # as in `OpenLog`, if they are known
+    open_log: OpenLog | None = None  # if `parser` is its parser
 
 
 def resume(pending: PendingChunks, source: StoredSource, open_log: OpenLog | None) -> Resumption:
@@ -33,7 +34,7 @@ def resume(pending: PendingChunks, source: StoredSource, open_log: OpenLog | Non
     stored, enriched_as = pending.stored, as_enriched(source)
     if stored and stored.has_rows and as_enriched(stored) == enriched_as:
         if open_log and open_log.source == stored:
-            return Resumption(open_log.parser, provisional=open_log.provisional)
+            return Resumption(open_log.parser, open_log=open_log)
         if not source.has_process and (resumption := _at_a_later_run(pending, source)):
             return resumption
     return Resumption(LogParser(enriched_as), pending.earlier_text(), first_stale_run=1 if stored else None)

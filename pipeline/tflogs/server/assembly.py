@@ -1,5 +1,6 @@
 """Puts a server together from its parts, runs it, and shuts it down in order."""
 
+import gc
 import logging
 import signal
 import sys
@@ -32,6 +33,8 @@ from tflogs.web.exchange import SiteSettings
 _SECONDS_BETWEEN_GROUPS_ON_DISK, _SECONDS_BETWEEN_GROUPS_ON_S3 = 0.1, 0.5
 # A request needs the interpreter several times, and by default would wait 5 ms for enrichment each time.
 _THREAD_SWITCH_SECONDS = 0.0005
+# Each open log keeps many objects, which Python would search for cycles after every 700 new ones.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +68,7 @@ def serve(settings: ServerSettings) -> None:
     address = http.listen_address(settings.listen, has_token=bool(settings.tokens))
     raise_descriptor_limit()
     sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # Runners that come during the start wait in the socket's queue, and a port in use is found before a store is made.
     other_tokens = [*settings.tokens, *settings.check_tokens]
     with server_pages(settings.site, other_tokens) as pages, http.listen(address) as listener:

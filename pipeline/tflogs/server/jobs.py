@@ -15,7 +15,7 @@ from tflogs.store.delta import DeltaStore
 from tflogs.store.heartbeats import HEARTBEAT_SECONDS
 
 # Each poll lists the inbox, which S3 charges for.
-_INBOX_POLL_SECONDS_ON_DISK, _INBOX_POLL_SECONDS_ON_S3 = 3, 3
+_INBOX_POLL_SECONDS_ON_DISK, _INBOX_POLL_SECONDS_ON_S3 = 0.5, 3
 
 
 def add_enrichment(

@@ -22,6 +22,7 @@ def _resource_of_node(node: str) -> Resource | None:
     return resource_of(unquote(node) if node.startswith('"') else node)
 
 
+@lru_cache(maxsize=64)
 def phase_of(walk: str) -> str:
     """Returns the phase of a walk's name: `plan_destroy` for `PlanDestroy`."""
     return re.sub("(?<=.)([A-Z])", r"_\1", walk).lower()

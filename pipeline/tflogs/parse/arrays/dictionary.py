@@ -79,6 +79,8 @@ class DictionaryColumn(NamedTuple):
         return self.overwritten(rows, other.take(rows))
 
     def as_strings(self) -> pa.DictionaryArray:
+        if len(self.values) == 1:
+            return pa.nulls(len(self.indices), DICTIONARY_STRINGS)
         buffers = [to_bitmap(self.is_valid), pa.py_buffer(self.indices)]
         dictionary = pa.array(["", *self.values[1:]], pa.string())  # Parquet takes no null in it
         return pa.DictionaryArray.from_buffers(DICTIONARY_STRINGS, len(self.indices), buffers, dictionary)
