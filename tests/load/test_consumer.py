@@ -8,7 +8,7 @@ import pytest
 
 from harness.chaos import comparable
 from tests.maintenance.support import assert_sound, job, jobs
-from tests.support import example, pick, query, rows, stored_bytes, tflogs
+from tests.support import contents, example, pick, query, rows, stored_bytes, tflogs
 from tests.support import written as w
 from tests.support.chunks import chunks_of, deliver
 from tflogs.enrich.enricher import Enricher
@@ -282,3 +282,18 @@ def test_a_poll_finds_the_next_chunk_of_a_log_whose_earlier_ones_have_left_the_i
     InboxConsumer(opened).drain()
     deliver(opened, second)
     assert polling.poll(lambda _source_id: True)
+
+
+def test_rushed_batches_repeat_no_row_and_a_heartbeat_brings_the_last_line(store, tmp_path, monkeypatch):
+    log = example("ok-plan-then-apply")
+    chunks = chunks_of(log, lines=25, process=Process())[:-1]
+    heartbeat = Chunk(msgspec.structs.replace(chunks[-1].header, number=len(chunks)))
+    for place, many in ((tmp_path / "calm", 300), (store, 0)):
+        monkeypatch.setattr("tflogs.load.consumer.MANY_LOGS", many)
+        consumer = InboxConsumer(opened := DeltaStore.existing_or_new(place))
+        for chunk in [*chunks, heartbeat]:
+            deliver(opened, chunk)
+            assert consumer.step()
+            for key in ("run_id from runs", "seq from events", "run_id, kind, log_line from spans"):
+                assert not query(place, f"select {key} group by all having count(*) > 1")
+    assert contents(store) == contents(tmp_path / "calm")

@@ -7,7 +7,9 @@ import subprocess
 import sys
 import termios
 import time
+from collections import Counter
 from datetime import timedelta
+from unittest.mock import Mock
 
 import pytest
 import urllib3
@@ -32,6 +34,7 @@ from tests.support import COMMAND, tflogs
 from tflogs.enrich import signature
 from tflogs.load.consumer import InboxConsumer
 from tflogs.load.intake import Intake
+from tflogs.maintenance import jobs as upkeep
 from tflogs.maintenance import leases
 from tflogs.maintenance.leases import read_turns, take_turn
 from tflogs.redact.policy import Policy
@@ -161,3 +164,26 @@ def test_reprocess_on_dask_and_in_processes_gives_the_tables_of_one_process(tmp_
     assert b"%|" in os.read(ours, 9999)
     os.close(ours), os.close(terminal)
     assert tables(copies[0]) == tables(copies[1]) == tables(filled)
+
+
+def test_a_server_compacts_no_new_store_and_no_unchanged_one(store, monkeypatch):
+    ingest(store, job(1))
+    opened, clock = DeltaStore.existing(store), [time.time()]
+    monkeypatch.setattr(time, "time", lambda: clock[0])
+    compactions = []
+    monkeypatch.setitem(upkeep._JOBS, "compact", lambda *_: compactions.append(1) or Counter())
+
+    def in_this_process(target, args):
+        return Mock(start=lambda: upkeep._attempt(*args), is_alive=lambda: False, exitcode=0)
+
+    monkeypatch.setattr(upkeep.multiprocessing, "get_context", lambda _kind: Mock(Process=in_this_process))
+    runner = upkeep.JobRunner(opened, upkeep.JobSettings({"compact": timedelta(minutes=5)}, None, None, None, None))
+
+    def after(minutes):
+        clock[0] += 60 * minutes
+        runner.start_due()
+        return len(compactions)
+
+    assert [after(1), after(5), after(6), after(6), runner.overdue_seconds()] == [0, 1, 1, 1, 0]
+    ingest(store, job(2))
+    assert after(6) == 2

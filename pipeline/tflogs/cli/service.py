@@ -1,10 +1,11 @@
 """What the commands that run until they are stopped have in common."""
 
 import functools
-import logging
 import signal
 from collections.abc import Callable
 from typing import Any
+
+from tflogs.server.runtime import log_to_stderr
 
 
 def as_service(command: Callable[..., None]) -> Callable[..., None]:
@@ -17,8 +18,7 @@ def as_service(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def service(**arguments: Any) -> None:
         before = signal.signal(signal.SIGINT, signal.SIG_DFL)
-        logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-        logging.getLogger("tflogs").setLevel(logging.INFO)
+        log_to_stderr()
         try:
             command(**arguments)
         finally:

@@ -20,7 +20,7 @@ from tflogs.store.delta import DeltaStore
 from tflogs.store.inbox.inbox import Inbox
 from tflogs.store.sources import StoredSource
 
-__all__ = ["DEFAULT_IDLE_SECONDS", "Backlog", "InboxConsumer"]
+__all__ = ["DEFAULT_IDLE_SECONDS", "MANY_LOGS", "Backlog", "InboxConsumer"]
 
 Owns = Callable[[str], bool]  # tells whether a source is this consumer's to load
 
@@ -31,7 +31,7 @@ SECONDS_BETWEEN_COMMITS = 5.5
 # After so much parsing, the rows so far are committed.
 _SECONDS_OF_PARSING = 4
 # More logs than this could not all be parsed in full within that time.
-_MANY_LOGS = 300
+MANY_LOGS = 300
 # While nothing is due, the store is asked so often for what other writers have done.
 _SECONDS_BETWEEN_IDLE_REFRESHES = 60
 _SECONDS_BEFORE_RETRY = 300
@@ -122,6 +122,10 @@ class InboxConsumer:
             left = {one.source_id for one in due}.difference(self._load(due) if due else ())
         self._tidy_at_once()
 
+    def forget_open_logs(self) -> None:
+        """Frees the memory of the logs that are being parsed, once another consumer has taken them over."""
+        self._open_logs = {}
+
     def _step(self, owns: Owns, timeouts: Timeouts) -> bool:
         self._refresh()
         state = self._state()
@@ -160,7 +164,7 @@ class InboxConsumer:
         due, failures = due[: self._max_logs], list[tuple[DueLog, Exception]]()
         committed = {}
         with TemporaryDirectory(prefix="tflogs-") as scratch:
-            batch = MicroBatch(self._catalog, self._open_logs, Path(scratch), is_rushed=len(due) > _MANY_LOGS)
+            batch = MicroBatch(self._catalog, self._open_logs, Path(scratch), is_rushed=len(due) > MANY_LOGS)
             try:
                 self._fill(batch, due, failures)
                 committed = batch.commit()

@@ -78,7 +78,7 @@ def _processes(count: int) -> Iterator[Workers]:
     compile_triggers()
     gc.freeze()  # a collection would write to each page that the processes share
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    with ProcessPoolExecutor(count, context, _end_with_parent) as pool:
+    with ProcessPoolExecutor(count, context, end_with_parent) as pool:
         try:
             pool.submit(int).result()  # the first task starts them all
             yield Workers(count * _TASKS_PER_WORKER, pool.map)
@@ -90,7 +90,9 @@ def _processes(count: int) -> Iterator[Workers]:
             raise
 
 
-def _end_with_parent() -> None:
+def end_with_parent() -> None:
+    """Makes a worker process exit when its parent does, and leave Ctrl-C to the parent."""
+
     def watch() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from multiprocessing.process import BaseProcess
 
+from msgspec.structs import replace
+
 from tflogs.errors import TflogsError
 from tflogs.maintenance.compact import compact
 from tflogs.maintenance.leases import LEDGER, Turn, read_turns, take_turn
@@ -23,6 +25,7 @@ from tflogs.maintenance.text import Cleaning
 from tflogs.maintenance.verify import verify
 from tflogs.redact.policy import Policy
 from tflogs.search.settings import Cluster
+from tflogs.store.commits import Snapshot
 from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Period
 from tflogs.text import counted
@@ -112,6 +115,9 @@ class JobRunner:
         self._running: dict[str, BaseProcess] = {}
         self._turns: dict[str, Turn] = {}
         self._since = time.time()
+        self._first_turn = Turn(done_at=store.created_at())  # a new store needs no upkeep yet
+        self._last_batch, self._last_batch_seen_at = -1, 0.0
+        self._found_compact_at = 0.0
 
     @property
     def seconds_between_calls(self) -> float:
@@ -126,6 +132,8 @@ class JobRunner:
         if not self._due():
             return
         self._turns = read_turns(self._store)
+        if "compact" in self._due():
+            self._pass_over_a_needless_compaction()
         for name in self._due():
             arguments = (self._store, name, self._settings)
             process = multiprocessing.get_context("spawn").Process(target=_in_own_process, args=arguments)
@@ -135,7 +143,7 @@ class JobRunner:
     def overdue_seconds(self) -> float:
         """Returns how long ago the job that is furthest behind should have succeeded."""
         due = (
-            (self._turns.get(name, Turn()).done_at or self._since) + every.total_seconds()
+            (self._turn(name).done_at if self._turns.get(name, Turn()).done_at else self._since) + every.total_seconds()
             for name, every in self._settings.intervals.items()
         )
         return max([0, *(time.time() - moment for moment in due)])
@@ -146,9 +154,20 @@ class JobRunner:
             process.kill()
             process.join()
 
+    def _pass_over_a_needless_compaction(self) -> None:
+        """Takes the store for compact if a compaction has begun and succeeded since its latest batch."""
+        if (batch := Snapshot(self._store).number) != self._last_batch:
+            self._last_batch, self._last_batch_seen_at = batch, time.time()
+        elif self._turn("compact").done_at >= self._last_batch_seen_at:
+            self._found_compact_at = time.time()
+
     def _due(self) -> list[str]:
         return [
             name
             for name, every in self._settings.intervals.items()
-            if name not in self._running and self._turns.get(name, Turn()).is_due(every)
+            if name not in self._running and self._turn(name).is_due(every)
         ]
+
+    def _turn(self, name: str) -> Turn:
+        turn = self._turns.get(name, self._first_turn)
+        return replace(turn, done_at=max(turn.done_at, self._found_compact_at)) if name == "compact" else turn

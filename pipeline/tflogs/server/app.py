@@ -13,6 +13,7 @@ from functools import partial
 
 import anyio
 import msgspec
+from cachetools.func import ttl_cache
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
@@ -32,6 +33,7 @@ from tflogs.wire.status import CHECK, SEND, STATUS_PATH, ServerStatus, installed
 
 MAX_BYTES_IN_FLIGHT = 128 << 20
 MAX_BACKLOG_BYTES = 1 << 30
+_SECONDS_BETWEEN_DISK_CHECKS = 0.1
 _SECONDS_FOR_A_BODY = 60
 _BRIEF = "advisories/brief"
 _RETRY_AFTER = {"Retry-After": "5"}
@@ -70,6 +72,7 @@ class Receiver:
         self._bytes_in_flight = 0
         self._cause_threads = anyio.CapacityLimiter(_CAUSES_AT_ONCE)
         self._next_complaint_at = 0.0
+        self._is_disk_full = ttl_cache(ttl=_SECONDS_BETWEEN_DISK_CHECKS)(self._check_disk)
         _name, self._version = installed_package()
 
     def app(self) -> Starlette:
@@ -193,7 +196,7 @@ class Receiver:
                 raise _RefusalError(503, "disk_full", _DISK_FULL, _RETRY_AFTER) from None
             raise _RefusalError(503, "store_failed", _STORE_FAILED, _RETRY_AFTER) from None
 
-    def _is_disk_full(self) -> bool:
+    def _check_disk(self) -> bool:
         if not self.objects.is_local:
             return False
         try:

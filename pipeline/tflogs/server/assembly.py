@@ -1,9 +1,7 @@
 """Puts a server together from its parts, runs it, and shuts it down in order."""
 
-import gc
 import logging
 import signal
-import sys
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,7 +10,6 @@ from starlette.applications import Starlette
 
 from tflogs.analysis.advisories.feed import AdvisoryFeed
 from tflogs.analysis.explain.excerpt import explain_excerpt
-from tflogs.load.consumer import InboxConsumer
 from tflogs.load.intake import Intake
 from tflogs.maintenance.jobs import JobSettings
 from tflogs.notify.settings import NotifySettings
@@ -21,20 +18,18 @@ from tflogs.search.settings import Cluster
 from tflogs.server import http, jobs
 from tflogs.server.app import Receiver
 from tflogs.server.connections import raise_descriptor_limit
+from tflogs.server.enrichment import Enrichment
 from tflogs.server.grouping import GroupWriter
 from tflogs.server.metrics import Metrics
 from tflogs.server.pages import server_pages
 from tflogs.server.replicas import Replica
+from tflogs.server.runtime import tune_interpreter
 from tflogs.server.scheduler import Scheduler, limit_the_exit
 from tflogs.store.delta import DeltaStore
 from tflogs.store.inbox.inbox import Inbox
 from tflogs.web.exchange import SiteSettings
 
 _SECONDS_BETWEEN_GROUPS_ON_DISK, _SECONDS_BETWEEN_GROUPS_ON_S3 = 0.1, 0.5
-# A request needs the interpreter several times, and by default would wait 5 ms for enrichment each time.
-_THREAD_SWITCH_SECONDS = 0.0005
-# Each open log keeps many objects, which Python would search for cycles after every 700 new ones.
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 log = logging.getLogger(__name__)
 
@@ -67,8 +62,7 @@ def serve(settings: ServerSettings) -> None:
     """Serves until SIGTERM or SIGINT. Then it answers the open requests, and commits all that was acknowledged."""
     address = http.listen_address(settings.listen, has_token=bool(settings.tokens))
     raise_descriptor_limit()
-    sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    tune_interpreter()
     # Runners that come during the start wait in the socket's queue, and a port in use is found before a store is made.
     other_tokens = [*settings.tokens, *settings.check_tokens]
     with server_pages(settings.site, other_tokens) as pages, http.listen(address) as listener:
@@ -101,10 +95,10 @@ def run_schedule(store: DeltaStore, plan: NotifySettings, maintenance: JobSettin
 def _assemble(settings: ServerSettings, store: DeltaStore, scheduler: Scheduler, replica: Replica) -> Starlette:
     """Adds the server's jobs to the scheduler, and returns its routes."""
     inbox, plan = Inbox(store), settings.plan
-    consumer = InboxConsumer(store, settings.idle_seconds, inbox)
-    metrics = Metrics(lambda: consumer.backlog)
+    enrichment = Enrichment(store, inbox, replica, settings.idle_seconds)
+    metrics = Metrics(lambda: enrichment.backlog)
     on_commit = jobs.add_indexing(scheduler, store, settings.cluster, metrics) if settings.cluster else None
-    jobs.add_enrichment(scheduler, store, consumer, replica, metrics, on_commit)
+    jobs.add_enrichment(scheduler, store, enrichment, replica, metrics, on_commit)
     jobs.add_notifications(scheduler, store, plan)
     jobs.add_maintenance(scheduler, store, settings.maintenance, metrics)
     pause = _SECONDS_BETWEEN_GROUPS_ON_DISK if store.is_local else _SECONDS_BETWEEN_GROUPS_ON_S3
@@ -114,7 +108,7 @@ def _assemble(settings: ServerSettings, store: DeltaStore, scheduler: Scheduler,
         tokens=settings.tokens,
         check_tokens=settings.check_tokens,
         metrics=metrics,
-        backlog=lambda: consumer.backlog,
+        backlog=lambda: enrichment.backlog,
         can_write=lambda: replica.can_write,
         explain=explain_excerpt,
         links=plan.links,

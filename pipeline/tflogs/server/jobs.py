@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from tflogs.load.consumer import InboxConsumer
 from tflogs.maintenance.jobs import JobRunner, JobSettings
 from tflogs.notify.schedule import Schedule
 from tflogs.notify.settings import NotifySettings
 from tflogs.search.settings import Cluster
+from tflogs.server.enrichment import Enrichment
 from tflogs.server.metrics import Metrics
 from tflogs.server.replicas import Replica
 from tflogs.server.scheduler import Scheduler
@@ -21,7 +21,7 @@ _INBOX_POLL_SECONDS_ON_DISK, _INBOX_POLL_SECONDS_ON_S3 = 0.5, 3
 def add_enrichment(
     scheduler: Scheduler,
     store: DeltaStore,
-    consumer: InboxConsumer,
+    enrichment: Enrichment,
     replica: Replica,
     metrics: Metrics,
     on_commit: Callable[[], None] | None,
@@ -30,11 +30,11 @@ def add_enrichment(
 
     def poll() -> None:
         with metrics.failures.count_exceptions():
-            if consumer.poll(replica.partition()) and on_commit:
+            if enrichment.poll() and on_commit:
                 on_commit()
 
     seconds = _INBOX_POLL_SECONDS_ON_DISK if store.is_local else _INBOX_POLL_SECONDS_ON_S3
-    scheduler.every(seconds, poll, "commit chunks", finish=consumer.drain_present)
+    scheduler.every(seconds, poll, "commit chunks", finish=enrichment.finish)
     scheduler.every(HEARTBEAT_SECONDS, replica.beat, "write to the store", at_once=False, finish=replica.leave)
 
 

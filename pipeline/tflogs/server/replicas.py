@@ -20,10 +20,11 @@ _SECONDS_BETWEEN_POLLS_ALONE = 9
 class Replica:
     """This server's membership among those of its store."""
 
-    def __init__(self, objects: ObjectStore) -> None:
+    def __init__(self, objects: ObjectStore, name: str | None = None) -> None:
+        """With the `name` of another, it gives the same partition as that one."""
         self._objects = objects
-        self._name = f"{FOLDER}/{uuid.uuid4().hex}"
-        self._members = {self._name}
+        self.name = name or f"{FOLDER}/{uuid.uuid4().hex}"
+        self._members = {self.name}
         self._members_expire_at = 0.0
         self.can_write = True  # whether the last heartbeat was stored
 
@@ -38,14 +39,14 @@ class Replica:
 
     def beat(self) -> None:
         try:
-            self._objects.write(self._name, b"")
+            self._objects.write(self.name, b"")
         except OSError:
             self.can_write = False
             raise
         self.can_write = True
 
     def leave(self) -> None:
-        self._objects.delete(self._name)
+        self._objects.delete(self.name)
 
     def partition(self) -> Callable[[str], bool]:
         """Returns a test of whether a log is this server's. It makes no request until it is used.
@@ -55,17 +56,20 @@ class Replica:
         members = cache(self._live_members)
 
         def owns(source_id: str) -> bool:
-            return max(members(), key=lambda name: xxhash.xxh3_64_digest(f"{name}{source_id}".encode())) == self._name
+            return max(members(), key=lambda name: xxhash.xxh3_64_digest(f"{name}{source_id}".encode())) == self.name
 
         return owns
+
+    def is_alone(self) -> bool:
+        return len(self._live_members()) == 1
 
     def _live_members(self) -> set[str]:
         if time.monotonic() >= self._members_expire_at:
             beats = read_heartbeats(self._objects)
             # The store's clock, which this server's own heartbeat shows.
-            now = beats.get(self._name, time.time())
+            now = beats.get(self.name, time.time())
             self._objects.delete_all(name for name, beat in beats.items() if now - beat > _FORGOTTEN_SECONDS)
-            self._members = {self._name, *(name for name, beat in beats.items() if now - beat < PRESUMED_DEAD_SECONDS)}
+            self._members = {self.name, *(name for name, beat in beats.items() if now - beat < PRESUMED_DEAD_SECONDS)}
             is_alone = len(self._members) == 1
             self._members_expire_at = time.monotonic() + (
                 _SECONDS_BETWEEN_POLLS_ALONE if is_alone else HEARTBEAT_SECONDS / 2

@@ -120,6 +120,10 @@ class DeltaStore(ObjectStore):
             )
         return True
 
+    def created_at(self) -> float:
+        """Returns when the store was made or restored, in seconds since the epoch."""
+        return float(self.filesystem.get_file_info(self.path(_MARKER)).mtime_ns / 1e9)
+
     def create_delta(self, name: str, schema: pa.Schema, partition: str | None = None) -> DeltaTable:
         """Opens a Delta table, which it makes first if it is missing."""
         if self.is_local:

@@ -42,6 +42,11 @@ class Inbox:
         """Returns each source's chunks by number, the oldest source first. Committed ones stay until `tidy`."""
         return self._index.entries()
 
+    @property
+    def log_count(self) -> int:
+        """The number of logs that have a chunk here."""
+        return self._index.source_count
+
     def entry(self, source_id: str, number: int) -> InboxEntry | None:
         member = self._index.find(source_id, number)
         return member.entry if member else None

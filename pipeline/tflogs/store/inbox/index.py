@@ -61,6 +61,10 @@ class InboxIndex:
                 for source_id, members in self._by_source.items()
             }
 
+    @property
+    def source_count(self) -> int:
+        return len(self._by_source)
+
     def find(self, source_id: str, number: int) -> GroupMember | None:
         """Of several copies of a chunk, returns the one that was seen first."""
         return self._by_source.get(source_id, {}).get(number)

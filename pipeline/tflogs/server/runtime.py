@@ -1,0 +1,20 @@
+"""Sets Python up for a process that runs until it is stopped."""
+
+import gc
+import logging
+import sys
+
+# A request needs the interpreter several times, and by default would wait 5 ms for enrichment each time.
+_THREAD_SWITCH_SECONDS = 0.0005
+# Each open log keeps many objects, which Python would search for cycles after every 700 new ones.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
+
+def log_to_stderr() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("tflogs").setLevel(logging.INFO)
+
+
+def tune_interpreter() -> None:
+    sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
