@@ -22,8 +22,10 @@ RELEASES = [
     ("cloud", "4.3.0", 7, 8, {None: 36, NEW_BUG: 9}),
     ("dns", "1.8.2", 1, 8, {None: 15, OLD_BUG: 2}),
     ("dns", "1.9.0", 5, 8, {None: 22}),
-    ("dns", "2.0.0", 8, 8, {None: 3}),
+    ("dns", "2.0.0", 8, 8, {NEW_BUG: 4}),
 ]
+# Only this repository has taken that release so far, which gives an early advisory.
+FIRST_TO_UPGRADE = {("dns", "2.0.0"): "network"}
 TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d+Z")
 
 
@@ -54,7 +56,8 @@ def main(folder):
     ]
     for number, (provider, version, week, name) in enumerate(runs):
         start = first_monday + timedelta(weeks=week, days=rng.randrange(5), hours=rng.uniform(7, 19))
-        path = folder / rng.choice(REPOSITORIES) / f"{start:%Y%m%d-%H%M%S}-{number}.log"
+        repository = FIRST_TO_UPGRADE.get((provider, version)) or rng.choice(REPOSITORIES)
+        path = folder / repository / f"{start:%Y%m%d-%H%M%S}-{number}.log"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(replayed(name, provider, version, start, rng.uniform(200, 600)), encoding="utf-8")
     print(f"Wrote {len(runs)} made-up logs to {folder}")

@@ -7,7 +7,7 @@ import pytest
 import tflogs as api
 from harness.synthetic import write_loose
 from tests.analysis.stories import HOUR, NEW, NEW_CORE, OLD, STORIES, Fleet
-from tests.analysis.support import put
+from tests.analysis.support import put, retries, runs_of
 from tests.support import pick, rows, tflogs
 from tflogs.analysis.advisories.assessment import Assessment
 from tflogs.analysis.triage import Triage
@@ -157,3 +157,10 @@ def test_a_muted_advisory_is_listed_and_holds_no_release_back(troubled):
     arguments = ("advisories", "--store", troubled, "--mute", "cloud@1.1.0")
     assert pick(rows(*arguments), "muted") == [True]
     assert json.loads(tflogs(*arguments, "--renovate").stdout)["packageRules"] == []
+
+
+def test_one_repository_among_many_confirms_nothing_even_without_stack_labels(store):
+    only = ("repository",)
+    crashes = retries("2.0.0", 4, keys=only, minutes=600)
+    put(store, [*runs_of("1.0.0", 500, keys=only), *crashes])
+    assert pick(rows("advisories", "--store", store), "provider_version", "confidence") == [("2.0.0", "early")]

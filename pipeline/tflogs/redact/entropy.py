@@ -41,9 +41,10 @@ _LOOK_BACK = 256
 def find_random_tokens(lines: bytes, places: list[tuple[int, int]]) -> Iterator[Span]:
     """Yields the random tokens in those parts of the lines."""
     texts = [lines[start:end] for start, end in places]
-    offsets = list(accumulate((len(text) + 1 for text in texts), initial=0))
+    ends = _SCANNER.hits(b"\n".join([*texts, b""]))[0] if texts else []
+    offsets = list(accumulate((len(text) + 1 for text in texts), initial=0)) if ends else []
     hit_ends = []
-    for end in _SCANNER.hits(b"\n".join([*texts, b""]))[0] if texts else ():
+    for end in ends:
         place = bisect_right(offsets, end - 1) - 1
         hit_ends.append(places[place][0] + end - offsets[place])
     return _tokens_at(lines, sorted(hit_ends))

@@ -252,7 +252,7 @@ class Comparison:
             return False
         outlasts_afternoon = self._holds_without(self._worst_stretch(6 * HOUR), EARLY_EVIDENCE)
         worst = np.bincount(failed_in).argmax()
-        is_most_of_fleet = np.mean(series.stack[series.version == self.version] == worst) > 0.5
+        is_most_of_fleet = np.mean(series.stack == worst) > 0.5
         if is_most_of_fleet and not trials.history.runs.has_stack_label[worst]:
             return outlasts_afternoon
         return self._holds_without(trials.stack == worst, EARLY_EVIDENCE) and (

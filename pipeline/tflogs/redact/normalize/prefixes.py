@@ -80,7 +80,7 @@ PREFIX_PREFILTER = (
     r"^>(?: |$)",
     r"\t20\d\d-",
     r"  20\d\d-\d\d-\d\dT[\d:]{8}\.\d{7}",
-    rf"^{_SECOND}(?:\.\d{{7}}|(?:(?:\.\d{{1,6}})?{_ZONE})?(?: [^\[]| \[[^A-Z]| \[?$|$))",
+    r"^\d\d\d\d-[^ \n]*(?: [^\[]| \[[^A-Z]| \[?$|$|\.\d{7})",  # a time that is not followed by a level
     r"^Step #\d",
     rf"^{_MONTH} [ \d]\d \d",
     r"^[a-z][\w.-]*[-_]\d{1,3} +\|",

@@ -35,7 +35,7 @@ _SUSPECTS = Scanner(
     [
         rf'"@module": ?"{_OTHER_MODULE}|"@module":"sdk\.[^\n]*,"{_OTHER_MEMBER}|"@message":"unexpected data"'
         r'|Value\(\\"|ElementKeyValue\('  # an element of a set is named by its value
-        r'|(?:[^}\n]|(?:[^"]|\\")\})\n'  # a record that is cut
+        r'|[^}\n]\n|[^"]\}\n|\\"\}\n'  # a record that is cut; Hyperscan is far slower with these in one group
     ]
 )
 
@@ -45,6 +45,7 @@ _MEMBER = rf'"([\w@.:/-]{{1,200}})": ?("{inside_quotes(0)}"|\d++(?=,))'
 _MESSAGE = rf'\{{(?:"@caller":"[^"]*+",)?"@level":"\w++","@message":"({inside_quotes(0)})'
 _ALWAYS_SAFE = {*NAME_FIELDS, *ERROR_TEXT_FIELDS, "@message"}
 _SAFE_IF_MATCHING = SAFE_VALUES | {"omitted": ANY_MASK}
+_SCALARS = (str, int, float)
 _MAX_CACHED_LENGTH = 400
 _decode = msgspec.json.Decoder(Record).decode
 
@@ -90,19 +91,21 @@ class JsonRecords:
         return msgspec.json.encode(record if provider in self._policy.keep_provider_text else self._safe_part(record))
 
     def _safe_part(self, record: Record) -> Record:
-        """Returns the safe members. If there were others, a member named `omitted` holds a mark."""
-        keys, checks, bodies = _sort_keys(tuple(record), self._policy.keep_http_bodies)
-        safe = {key: record[key] for key in keys}
+        """Takes out all but the safe members. If there were others, a member named `omitted` holds a mark."""
+        count, (others, checks, bodies) = len(record), _sort_keys(tuple(record), self._policy.keep_http_bodies)
+        body = "".join([str(record[key]) for key in bodies]) if bodies else ""
+        for key in others:
+            del record[key]
         for key, is_safe in checks:
-            if not (isinstance(value := safe[key], str | int | float) and is_safe(value)):
-                del safe[key]
-        if len(safe) < len(record):
+            if not (isinstance(value := record[key], _SCALARS) and is_safe(value)):
+                del record[key]
+        if len(record) < count:
             mask = TEXT_MASK
-            if body := "".join([str(record[key]) for key in bodies]):
-                is_success = safe.get("http.status_code") == 200 or safe.get("http.method")
+            if body:
+                is_success = record.get("http.status_code") == 200 or record.get("http.method")
                 mask = BODY_MASK if is_success else with_error_code(BODY_MASK, body.encode())
-            safe["omitted"] = mask.decode()
-        return safe
+            record["omitted"] = mask.decode()
+        return record
 
     def _message(self, provider: str | None, message: str, *, starts_a_record: bool) -> str:
         is_dump = self._policy.keep_http_bodies and "HTTP/" in message and "\r\n\r\n" in message
@@ -145,11 +148,11 @@ def _provider_by_address(record: Record) -> str:
 def _sort_keys(
     keys: tuple[str, ...], keeps_bodies: bool
 ) -> tuple[list[str], list[tuple[str, Callable[[object], bool]]], list[str]]:
-    """Returns the keys that may stay, the tests that some of their values must pass, and the bodies that must go."""
+    """Returns the keys that must go, the tests that some of the other values must pass, and the bodies that must go."""
     bodies = [key for key in keys if _IS_BODY(key)]
     tests = [(key, _test(_SAFE_IF_MATCHING[key])) for key in keys if key in _SAFE_IF_MATCHING.keys() - _ALWAYS_SAFE]
     kept = {*_ALWAYS_SAFE, *_SAFE_IF_MATCHING, *(bodies if keeps_bodies else ())}
-    return [key for key in keys if key in kept], tests, [] if keeps_bodies else bodies
+    return [key for key in keys if key not in kept], tests, [] if keeps_bodies else bodies
 
 
 @cache

@@ -7,7 +7,7 @@ from tflogs.redact.providers.state import ProviderState
 from tflogs.redact.providers.text_records import TextRecords
 from tflogs.redact.scan import Scanner
 
-_ANY_JSON = Scanner([r'\{"@'])
+_ANY_JSON, _ANY_TEXT = Scanner([r'\{"@']), Scanner([r'^[^{]|^\{[^"]|^\{"[^@]'])
 _DUMP_SCANNER = Scanner([start.trigger for start in DUMP_STARTS.values()])
 
 
@@ -20,7 +20,8 @@ class ProviderRecords:
         """Returns whole lines without what is not known to be safe. `dumps` finds the bodies that are to stay."""
         numbers = self._body_lines(lines, dumps) if self._keeps_bodies else set()
         has_json = _ANY_JSON.finds(lines)
-        lines = self._text.reduce(lines, state, _ends_of(numbers, lines), has_json=has_json)
+        if not has_json or state.in_record or _ANY_TEXT.finds(lines):
+            lines = self._text.reduce(lines, state, _ends_of(numbers, lines), has_json=has_json)
         return self._json.reduce(lines, state, _ends_of(numbers, lines)) if has_json else lines
 
     def _body_lines(self, lines: bytes, dumps: DumpReader) -> set[int]:
