@@ -5,7 +5,6 @@ Without a LOG, it records a DEBUG log of an apply with real Terraform.
 
 import argparse
 import subprocess
-import sys
 import tempfile
 import time
 import uuid
@@ -14,13 +13,14 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from benchmarks.compaction import tflogs, write_history
+from benchmarks.compaction import tflogs
 from harness.terraform import Project
 from tflogs.load.consumer import InboxConsumer
 from tflogs.load.intake import Intake
 from tflogs.maintenance.compact import compact
 from tflogs.maintenance.reprocess import reprocess
 from tflogs.maintenance.sweep import sweep
+from tflogs.maintenance.text import Cleaning
 from tflogs.redact.policy import Policy
 from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Period
@@ -29,17 +29,7 @@ from tflogs.wire.prefix_hashes import Marker
 from tflogs.wire.protocol import Chunk, Header, Process
 
 RESOURCES = 'resource "random_pet" "name" { count = 100 }\n'
-RUNS, CHUNKS, CATALOG_LOGS = 40, 10, 500_000
-OPEN_CATALOG = """
-import sys, time
-from tflogs.store.catalog import Catalog, DeltaStore
-def peak(): return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
-def cost(store):
-    began, before, catalog = time.process_time(), peak(), Catalog(DeltaStore(store))
-    return time.process_time() - began, peak() - before
-cost(sys.argv[1])
-print(*cost(sys.argv[2]))
-"""
+RUNS, CHUNKS = 40, 10
 
 
 def record(folder):
@@ -84,20 +74,12 @@ def cpu_costs(log, store):
     for name, work in {
         f"receiving, {RUNS} at once in {CHUNKS} chunks each": receive,
         "compact": lambda: compact(folder) + sweep(folder, timedelta(0)),
-        "reprocess, if nothing changes": lambda: reprocess(folder, Policy(), Period()),
-        "reprocess, if all changes": lambda: reprocess(folder, Policy(patterns=("^job",)), Period()),
+        "reprocess, if nothing changes": lambda: reprocess(folder, Cleaning(Policy()), Period()),
+        "reprocess, if all changes": lambda: reprocess(folder, Cleaning(Policy(patterns=("^job",))), Period()),
     }.items():
         began = time.process_time()
         work()
         print(f"{name}: {(time.process_time() - began) * 1000 / RUNS:.0f} CPU ms a run", flush=True)
-
-
-def catalog_costs(small_store, store):
-    write_history(store, 20, CATALOG_LOGS // 20)
-    seconds, size = map(
-        float, subprocess.check_output([sys.executable, "-c", OPEN_CATALOG, small_store, store]).split()
-    )
-    print(f"a writer's catalog: {size / CATALOG_LOGS:.0f} bytes and {seconds / CATALOG_LOGS * 1e6:.1f} CPU µs a log")
 
 
 def main():
@@ -109,7 +91,6 @@ def main():
         log = given or record(scratch / "project")
         stored_size(log, scratch / "one")
         cpu_costs(log, scratch / "many")
-        catalog_costs(scratch / "one", scratch / "history")
 
 
 if __name__ == "__main__":

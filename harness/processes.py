@@ -1,15 +1,20 @@
-"""What a running process has used, on Linux."""
+"""What a running process and its living children have used, on Linux."""
 
 import os
 import re
 from pathlib import Path
 
 
+def children_of(pid):
+    return [child for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()]
+
+
 def cpu_seconds(pid):
     user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children_of(pid)))
 
 
 def peak_megabytes(pid):
     """Not `ru_maxrss`, which starts at that of the parent."""
-    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e6
+    peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return (int(peak[1]) * 1024 / 1e6 if peak else 0) + sum(map(peak_megabytes, children_of(pid)))
