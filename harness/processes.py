@@ -4,9 +4,11 @@ import os
 import re
 from pathlib import Path
 
+import psutil
+
 
 def children_of(pid):
-    return [child for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()]
+    return [child.pid for child in psutil.Process(pid).children()]
 
 
 def cpu_seconds(pid):

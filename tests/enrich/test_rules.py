@@ -93,3 +93,8 @@ def test_the_column_of_error_classes_names_each():
     [column] = [column for column in TABLES["errors"].columns if column.name == "error_class"]
     named = set(column.meaning.split("`")[1::2])
     assert named == {*ERROR_CLASSES, "other"}, "mend _ERROR_CLASS in tables.py, then run `make generate`"
+
+
+def test_a_scripts_words_give_its_error_no_class():
+    detail = "Error running command 'curl -H Authorization: x':\nexit status 1. Output: 403 Forbidden"
+    assert classify("local-exec provisioner error", detail) == "other"

@@ -172,6 +172,8 @@ WEAK_EVIDENCE = {
 
 # Names that the user chose say nothing about the error: a bucket may be called "quota".
 _NAMES = re.compile(r'(?<= )\([^\s()]{1,300}\)|"[^\s"]{1,300}"')
+# Nor does a script's text or output, which is stored only on request.
+_SCRIPT = re.compile(r"(?:Error running command '|\bProgram: ).*")
 _VARYING = re.compile(
     r'"[^"\n]{0,300}"|(?<!\w)\'[^\'\n]{0,300}\'|\([^()\n]{0,300}\)|\[[^\[\]\n]{0,300}\]'
     r"|(?<=id: )\S+|(?<![^\s=])(?:arn:|\w+://|\.{0,2}/)\S+|(?<![\w.:/+=-])(?=[\w.:/+=-]*\d)[\w.:/+=-]+"
@@ -194,7 +196,7 @@ def _patterns() -> list[dict[str, re.Pattern[str]]]:
 @lru_cache(maxsize=1024)
 def classify(summary: str, detail: str = "") -> str:
     """Returns an error's class, or `other`."""
-    texts = [_NAMES.sub("", " ".join(text.split())) for text in (summary, detail)]
+    texts = [_NAMES.sub("", _SCRIPT.sub("", " ".join(text.split()))) for text in (summary, detail)]
     for table, text in product(_patterns(), texts):
         for name, pattern in table.items():
             if pattern.search(text):
