@@ -17,7 +17,7 @@ from pathlib import Path
 from benchmarks.ingest import COMMAND, SMALL_LOGS
 from tests.support.written import begin, box, exited, record, relayed, started, trace
 
-MOST_MEGABYTES, MOST_CPU_SECONDS = 800, 300
+MAX_MEGABYTES, MAX_CPU_SECONDS = 800, 300
 MEGABYTE = 1_000_000
 
 
@@ -88,7 +88,7 @@ CASES = {
 
 
 def limit_cpu():
-    resource.setrlimit(resource.RLIMIT_CPU, (MOST_CPU_SECONDS, MOST_CPU_SECONDS))
+    resource.setrlimit(resource.RLIMIT_CPU, (MAX_CPU_SECONDS, MAX_CPU_SECONDS))
 
 
 def attempt(name, folder):
@@ -107,7 +107,7 @@ def attempt(name, folder):
     is_sound = (
         process.returncode == bool(said)
         and (not said or said.startswith("tflogs: bad"))
-        and usage.ru_maxrss / 1024 < MOST_MEGABYTES
+        and usage.ru_maxrss / 1024 < MAX_MEGABYTES
         and len(json.loads(subprocess.check_output(query))) == 1
     )
     figures = f"{usage.ru_utime + usage.ru_stime:.0f} s of CPU, {usage.ru_maxrss / 1024:.0f} MB"

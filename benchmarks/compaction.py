@@ -24,7 +24,7 @@ from tflogs.store.delta import DeltaStore
 from tflogs.store.sources import Shipment, StoredSource
 from tflogs.store.staged_write import StagedWrite
 from tflogs.tables import TABLES
-from tflogs.wire.prefix_hashes import Marker
+from tflogs.wire.prefix_hashes import PrefixHasher
 from tflogs.wire.protocol import Chunk, Header, Process
 
 EXAMPLES = Path(__file__).parent.parent / "examples" / "logs"
@@ -54,9 +54,9 @@ class Server:
 
     def commit(self):
         """Returns the CPU seconds."""
-        marker, text = Marker(), log(next(self._numbers))
-        marker.update(text)
-        header = Header(uuid.uuid4().hex, 0, "job.log", marker.size, marker.marks, last=True)
+        hasher, text = PrefixHasher(), log(next(self._numbers))
+        hasher.update(text)
+        header = Header(uuid.uuid4().hex, 0, "job.log", hasher.size, hasher.marks, last=True)
         Intake(self.folder, Policy()).accept(Chunk(header, text))
         began = time.process_time()
         assert self._follower.step(lambda _source_id: True)

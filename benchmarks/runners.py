@@ -24,7 +24,7 @@ from tflogs.server.connections import raise_descriptor_limit
 from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database
 from tflogs.wire import protocol
-from tflogs.wire.prefix_hashes import Marker
+from tflogs.wire.prefix_hashes import PrefixHasher
 from tflogs.wire.protocol import Chunk, Header, Process
 
 DEFAULT_LOG = EXAMPLES / "ok-plan-then-apply.log"
@@ -39,7 +39,7 @@ def sample(log, size):
 
 def packed_chunks(runner, text, count):
     """Returns one runner's log as so many packed chunks."""
-    lines, hasher, source_id = (b"job %d\n" % runner + text).splitlines(keepends=True), Marker(), uuid.uuid4().hex
+    lines, hasher, source_id = (b"job %d\n" % runner + text).splitlines(keepends=True), PrefixHasher(), uuid.uuid4().hex
     fields = {"labels": {"runner": f"runner-{runner}"}, "process": Process("terraform", "apply"), "kept": []}
     bodies = []
     for number in range(count):
@@ -101,7 +101,7 @@ def main():
         started, cpu_before = time.monotonic(), cpu_seconds(service.process.pid)
         waits, lag = run_fleet(service, logs, SECONDS_BETWEEN_CHUNKS)
         ended, cpu_running = time.monotonic(), cpu_seconds(service.process.pid)
-        eventually(lambda: not service.metrics()["tflogs_open_sources"] and service.is_level(), 3600)
+        eventually(lambda: not service.metrics()["tflogs_open_sources"] and service.is_in_sync(), 3600)
         closing, cpu_closing = time.monotonic() - ended, cpu_seconds(service.process.pid) - cpu_running
         peak = peak_megabytes(service.process.pid)
         sql = "select count(*) as rows, count(distinct (source_id, seq)) as different from events"

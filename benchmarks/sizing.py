@@ -25,7 +25,7 @@ from tflogs.redact.policy import Policy
 from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Period
 from tflogs.tables import TABLES
-from tflogs.wire.prefix_hashes import Marker
+from tflogs.wire.prefix_hashes import PrefixHasher
 from tflogs.wire.protocol import Chunk, Header, Process
 
 RESOURCES = 'resource "random_pet" "name" { count = 100 }\n'
@@ -53,11 +53,11 @@ def stored_size(log, store):
 
 
 def chunks(text):
-    lines, marker, source_id = text.splitlines(keepends=True), Marker(), uuid.uuid4().hex
+    lines, hasher, source_id = text.splitlines(keepends=True), PrefixHasher(), uuid.uuid4().hex
     for number in range(CHUNKS):
-        marker.update(part := b"".join(lines[len(lines) * number // CHUNKS : len(lines) * (number + 1) // CHUNKS]))
+        hasher.update(part := b"".join(lines[len(lines) * number // CHUNKS : len(lines) * (number + 1) // CHUNKS]))
         last = number == CHUNKS - 1
-        yield Chunk(Header(source_id, number, "job.log", marker.size, marker.marks, last=last, process=Process()), part)
+        yield Chunk(Header(source_id, number, "job.log", hasher.size, hasher.marks, last=last, process=Process()), part)
 
 
 def cpu_costs(log, store):

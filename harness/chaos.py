@@ -149,7 +149,7 @@ def run(folder, seed, kills):
                 pass
         with service.running():
             subprocess.run([*collect, "--once"], check=True)
-            eventually(service.is_level, 600, "an empty inbox")
+            eventually(service.is_in_sync, 600, "an empty inbox")
             service.stop()
     subprocess.run([*COMMAND, "ingest", logs, "--store", folder / "expected"], check=True, stdout=subprocess.DEVNULL)
     found = comparable(service.store)

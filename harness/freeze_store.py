@@ -17,7 +17,7 @@ from harness.stored import stored_bytes
 from tflogs.load.local import LocalReceiver
 from tflogs.redact.policy import Policy
 from tflogs.store.delta import FORMAT_VERSION
-from tflogs.wire.prefix_hashes import Marker
+from tflogs.wire.prefix_hashes import PrefixHasher
 from tflogs.wire.protocol import Chunk, Header, pack
 
 ROOT = Path(__file__).parent.parent
@@ -29,10 +29,10 @@ RUNS = "select run_id, outcome, exit_code, repository from runs order by run_id"
 
 def chunks_of_the_arriving_log():
     """The store has committed the first, and acknowledged the second."""
-    lines, marker = (EXAMPLES / ARRIVING).read_bytes().splitlines(keepends=True), Marker()
+    lines, hasher = (EXAMPLES / ARRIVING).read_bytes().splitlines(keepends=True), PrefixHasher()
     for number, part in enumerate((lines[:40], lines[40:80], lines[80:])):
-        marker.update(text := b"".join(part))
-        yield Chunk(Header("a" * 16, number, ARRIVING, marker.size, marker.marks, last=number == 2), text)
+        hasher.update(text := b"".join(part))
+        yield Chunk(Header("a" * 16, number, ARRIVING, hasher.size, hasher.marks, last=number == 2), text)
 
 
 def fill(work):

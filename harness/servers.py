@@ -13,11 +13,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def eventually(check, patience=60, what="the condition"):
+def eventually(check, timeout=60, what="the condition"):
     """The first true result of `check`."""
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     while not (result := check()):
-        assert time.monotonic() < deadline, f"{what} did not hold within {patience} s"
+        assert time.monotonic() < deadline, f"{what} did not hold within {timeout} s"
         time.sleep(0.1)
     return result
 
@@ -32,11 +32,11 @@ def answers(url):
 
 
 @contextmanager
-def running(command, log, ready, patience=120, **options):
+def running(command, log, ready, timeout=120, **options):
     """Runs a server, with its output in the file `log`, from when `ready()` is true until the block ends."""
     with log.open("ab") as output, subprocess.Popen(command, stdout=output, stderr=output, **options) as process:
         try:
-            eventually(lambda: process.poll() is not None or ready(), patience, f"the start of {command[0]}")
+            eventually(lambda: process.poll() is not None or ready(), timeout, f"the start of {command[0]}")
             assert process.poll() is None, log.read_text()[-3000:]
             yield process
         finally:

@@ -41,7 +41,7 @@ class Service:
         lines = urllib3.request("GET", f"{self.url}/metrics").data.decode().splitlines()
         return {name: float(value) for name, value in (line.split() for line in lines if not line.startswith("#"))}
 
-    def is_level(self):
+    def is_in_sync(self):
         """Whether all that it has acknowledged is in the tables."""
         store = DeltaStore(self.store)
         inbox = Inbox(store)

@@ -62,9 +62,9 @@ class Project:
         shutil.copy(built, target)
 
 
-def wait_for_blocked_provider(log_text, patience: float = 60) -> int:
+def wait_for_blocked_provider(log_text, timeout: float = 60) -> int:
     """The pid of the provider that is applying BLOCKING. `log_text` returns the log so far."""
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     while "local_file.out: applying the planned" not in (text := log_text()):
         assert time.monotonic() < deadline, f"the apply never began:\n{text[-2000:]}"
         time.sleep(0.05)

@@ -24,7 +24,7 @@ from tflogs.wire import protocol
 from tflogs.wire.zstd import zstd
 
 # Text of this size takes some 20 ms, and many seconds if a pattern is quadratic.
-REPEATED_BYTES, MOST_SECONDS = 200_000, 2
+REPEATED_BYTES, MAX_SECONDS = 200_000, 2
 TOKENS = [
     *b'" \\ \\" { } [ ] ( ) : = , . - / % | \t \r \x00 \x1b \x1f \xff \xe2\x94\x82 \xc3 \\u0000 \\ud800 null'.split(
         b" "
@@ -142,7 +142,7 @@ def main():
         for target in arguments.only or TARGETS:
             data = case(target, seed)
             try:
-                with cpu_limit(MOST_SECONDS):
+                with cpu_limit(MAX_SECONDS):
                     TARGETS[target][1](data)
             except Exception as error:
                 frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "/tflogs/" in frame.filename]

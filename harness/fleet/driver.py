@@ -197,7 +197,9 @@ class Fleet:
     def settle(self):
         """The server catches up by itself. Returns the number of rows in each table."""
         still_open = "select 1 from runs where uncounted_reason = 'open'"
-        eventually(lambda: time.sleep(1) or (self.service.is_level() and not self.query(still_open)), 300, "all ended")
+        eventually(
+            lambda: time.sleep(1) or (self.service.is_in_sync() and not self.query(still_open)), 300, "all ended"
+        )
         stored = {table.name: self.query(f"select count(*) from {table.name}")[0][0] for table in ENRICHED}
         eventually(lambda: time.sleep(1) or self.indexed() == stored, 300, f"OpenSearch having {stored}")
         return stored

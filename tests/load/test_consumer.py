@@ -18,7 +18,7 @@ from tflogs.load.consumer import InboxConsumer
 from tflogs.store.commits import Head, Snapshot
 from tflogs.store.delta import DeltaStore
 from tflogs.tables import ENRICHED, Table
-from tflogs.wire.prefix_hashes import Marker
+from tflogs.wire.prefix_hashes import PrefixHasher
 from tflogs.wire.protocol import DIGEST_NUMBER, Chunk, Header, Process
 
 LOG = example("crashed-random-3.7.2")
@@ -43,7 +43,7 @@ class TailedFile:
     """A file that a collector follows."""
 
     def __init__(self, letter="a"):
-        self.source_id, self.text, self._number, self._hasher = letter * 16, b"", 0, Marker()
+        self.source_id, self.text, self._number, self._hasher = letter * 16, b"", 0, PrefixHasher()
 
     def append(self, text, *, last=False, **header):
         text = text.encode() if isinstance(text, str) else text

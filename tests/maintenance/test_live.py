@@ -36,7 +36,7 @@ from tflogs.load.consumer import InboxConsumer
 from tflogs.load.intake import Intake
 from tflogs.maintenance import jobs as upkeep
 from tflogs.maintenance import leases
-from tflogs.maintenance.leases import read_turns, take_turn
+from tflogs.maintenance.leases import read_leases, run_with_lease
 from tflogs.redact.policy import Policy
 from tflogs.store.commits import Head
 from tflogs.store.delta import DeltaStore
@@ -115,14 +115,14 @@ def test_a_job_runs_once_among_replicas_for_as_long_as_it_takes(store, monkeypat
     folder, ran = DeltaStore.existing_or_new(store), []
 
     def slow():
-        first = read_turns(folder)["compact"].not_before
-        eventually(lambda: time.time() > first and read_turns(folder)["compact"].not_before > time.time() + 2)
-        take_turn(folder, "compact", HOUR, lambda: ran.append("meanwhile"))
+        first = read_leases(folder)["compact"].not_before
+        eventually(lambda: time.time() > first and read_leases(folder)["compact"].not_before > time.time() + 2)
+        run_with_lease(folder, "compact", HOUR, lambda: ran.append("meanwhile"))
         ran.append("first")
 
-    take_turn(folder, "compact", HOUR, slow)
-    take_turn(folder, "compact", HOUR, lambda: ran.append("too soon"))
-    take_turn(folder, "compact", timedelta(seconds=1), lambda: ran.append("due again"))
+    run_with_lease(folder, "compact", HOUR, slow)
+    run_with_lease(folder, "compact", HOUR, lambda: ran.append("too soon"))
+    run_with_lease(folder, "compact", timedelta(seconds=1), lambda: ran.append("due again"))
     assert ran == ["first", "due again"]
 
 
@@ -131,10 +131,10 @@ def test_the_job_of_a_dead_replica_passes_on(store):
     script = (
         "import os, sys, datetime; from tflogs.store.delta import DeltaStore; from tflogs.maintenance import leases\n"
         "leases.LEASE_SECONDS = 1\n"
-        "leases.take_turn(DeltaStore(sys.argv[1]), 'compact', datetime.timedelta(hours=1), lambda: os._exit(9))"
+        "leases.run_with_lease(DeltaStore(sys.argv[1]), 'compact', datetime.timedelta(hours=1), lambda: os._exit(9))"
     )
     assert subprocess.run([sys.executable, "-c", script, store]).returncode == 9
-    eventually(lambda: take_turn(folder, "compact", HOUR, lambda: ran.append(1)) or ran)
+    eventually(lambda: run_with_lease(folder, "compact", HOUR, lambda: ran.append(1)) or ran)
 
 
 def test_the_schedule_runs_what_is_due_and_fails_with_a_job(filled, monkeypatch, caplog):

@@ -21,7 +21,7 @@ def test_a_line_written_on_a_runner_is_searchable_within_20_seconds_while_its_jo
             running.stdin.write((begin() + walk() + record("first")).encode())
             eventually(lambda: found("first"))
             running.stdin.write(record("second").encode())
-            eventually(lambda: found("second"), patience=20)
+            eventually(lambda: found("second"), timeout=20)
         eventually(lambda: indices.count("runs", {"term": {"exit_code": 0}}))
         eventually(lambda: indices.counts() == indices.stored_counts())
         assert service.metrics()["tflogs_index_failing"] == 0

@@ -212,7 +212,7 @@ def test_two_replicas_on_s3_with_one_killed_lose_and_repeat_nothing_and_tell_eac
         assert post(first, pack(chunks[15])).status == 204
         first.process.kill()
         assert {post(second, pack(chunk)).status for chunk in chunks[16:] + chunks[:3]} == {204}
-        eventually(lambda: not query(s3_store, "from sources where state = 'open'"), patience=180)
+        eventually(lambda: not query(s3_store, "from sources where state = 'open'"), timeout=180)
         eventually(lambda: len(told) > 1)
         second.stop()
     assert [("Full report" in message, "idResource" in message) for message in told] == [(True, False), (False, True)]

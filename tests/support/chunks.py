@@ -3,13 +3,13 @@
 from tflogs.load.intake import Intake
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import Redactor
-from tflogs.wire.prefix_hashes import Marker
+from tflogs.wire.prefix_hashes import PrefixHasher
 from tflogs.wire.protocol import Chunk, Header
 
 
 def chunks_of(log, source_id="a" * 16, lines=40, *, redacted=True, **header):
     """Returns chunks of so many lines. Unless `redacted`, they are those of a sender that leaves all to the server."""
-    parts, hasher, redactor, chunks = log.splitlines(keepends=True), Marker(), Redactor(Policy()), []
+    parts, hasher, redactor, chunks = log.splitlines(keepends=True), PrefixHasher(), Redactor(Policy()), []
     for number, start in enumerate(range(0, len(parts), lines)):
         hasher.update(text := b"".join(parts[start : start + lines]))
         last = start + lines >= len(parts)

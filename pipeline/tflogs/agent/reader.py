@@ -6,7 +6,7 @@ from tflogs.agent.spool import FileSignature
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import Redactor
 from tflogs.redact.state import LogState
-from tflogs.wire.prefix_hashes import Marker
+from tflogs.wire.prefix_hashes import PrefixHasher
 
 READ_BYTES = 1 << 20
 # The bytes at the start and before the offset are compared at each read. They hold timestamps.
@@ -25,13 +25,13 @@ class FilePosition:
     """An offset in a file, with the prefix hashes and the number of lines up to it."""
 
     def __init__(self) -> None:
-        self.marker = Marker()
+        self.hasher = PrefixHasher()
         self.lines = 0
 
     def skip(self, descriptor: int, end: int) -> None:
         """Moves on to the offset `end`, or to the end of the file if that comes first."""
-        while data := os.pread(descriptor, max(min(READ_BYTES, end - self.marker.size), 0), self.marker.size):
-            self.marker.update(data)
+        while data := os.pread(descriptor, max(min(READ_BYTES, end - self.hasher.size), 0), self.hasher.size):
+            self.hasher.update(data)
             self.lines += data.count(b"\n")
 
 
@@ -50,7 +50,7 @@ class LogFileReader:
 
     @property
     def offset(self) -> int:
-        return self.position.marker.size
+        return self.position.hasher.size
 
     def read(self, end: int | None = None) -> bytes | None:
         """Returns the next whole lines, from before the offset `end` if given; None if there are no more bytes."""
@@ -65,7 +65,7 @@ class LogFileReader:
         if self.offset == len(self.head):
             self.head += new[: _REMEMBERED_BYTES - len(self.head)]
         self._recent, self.last_read = data[-_REMEMBERED_BYTES:], new
-        self.position.marker.update(new)
+        self.position.hasher.update(new)
         return self.redactor.feed(new)
 
     def is_intact(self) -> bool:

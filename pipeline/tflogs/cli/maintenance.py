@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tflogs.cli import options
-from tflogs.cli.chores import check_grace_beside_a_server, checked_retention, grace_option, retention_options
+from tflogs.cli.jobs import check_grace_beside_a_server, checked_retention, grace_option, retention_options
 from tflogs.cli.opensearch import cluster_options
 from tflogs.cli.redaction import Redaction, redaction_options
 from tflogs.cli.settings import option

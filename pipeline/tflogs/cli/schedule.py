@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tflogs.cli import options
-from tflogs.cli.chores import chore_options
+from tflogs.cli.jobs import job_options
 from tflogs.cli.opensearch import cluster_options
 from tflogs.cli.redaction import redaction_options
 from tflogs.cli.report import timezone
@@ -136,9 +136,9 @@ def _settings(given: dict[str, Any]) -> "NotifySettings":
 @schedule_options
 @redaction_options
 @cluster_options(level=False, help="The cluster to prune and verify.")
-@chore_options
+@job_options
 @option("--once", is_flag=True, help="Do what is due and exit; with status 1 if a message is unsent or a job failed.")
-def schedule(store: str, once: bool, plan: "NotifySettings", chores: "JobSettings", **_in_chores: object) -> None:
+def schedule(store: str, once: bool, plan: "NotifySettings", jobs: "JobSettings", **_in_jobs: object) -> None:
     """Send the weekly report and alerts of advisories, new crashes and stalled runs, and run upkeep.
 
     Each happens once, however many of these and of `tflogs serve` share the store.
@@ -154,9 +154,9 @@ def schedule(store: str, once: bool, plan: "NotifySettings", chores: "JobSetting
 
     opened = DeltaStore.existing(store)
     if not once:
-        run_schedule(opened, plan, chores)
+        run_schedule(opened, plan, jobs)
         return
-    failed = run_due(opened, chores)
+    failed = run_due(opened, jobs)
     if waiting := Schedule(opened, plan).all():
         raise TflogsError(f"{counted(waiting, 'message')} not sent yet; a later call tries again")
     if failed:

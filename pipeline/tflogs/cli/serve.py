@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tflogs.cli import options
-from tflogs.cli.chores import chore_options
+from tflogs.cli.jobs import job_options
 from tflogs.cli.opensearch import cluster_options
 from tflogs.cli.redaction import Redaction, redaction_options
 from tflogs.cli.schedule import schedule_options
@@ -65,7 +65,7 @@ if TYPE_CHECKING:
 @redaction_options
 @cluster_options(help="Keep this cluster in sync with the store.")
 @schedule_options
-@chore_options
+@job_options
 def serve(
     listen: str,
     store: str,
@@ -78,7 +78,7 @@ def serve(
     redaction: Redaction,
     cluster: Cluster | None,
     plan: "NotifySettings",
-    chores: "JobSettings",
+    jobs: "JobSettings",
 ) -> None:
     """Receive logs from runners, enrich and index them as they come, and run the schedule.
 
@@ -104,6 +104,6 @@ def serve(
         policy=redaction.policy(),
         cluster=cluster,
         plan=plan,
-        maintenance=chores,
+        maintenance=jobs,
     )
     assembly.serve(settings)

@@ -17,7 +17,7 @@ from tflogs.redact.redactor import redact_name
 from tflogs.store.catalog import Catalog
 from tflogs.store.delta import now
 from tflogs.store.raw import raw_frames
-from tflogs.wire.prefix_hashes import Marker, hash_of
+from tflogs.wire.prefix_hashes import PrefixHasher, hash_of
 
 # So much text is held in memory while it is unknown whether the input is a log.
 _MAX_WAITING_BYTES = 1 << 16
@@ -40,7 +40,7 @@ def capture(source: Input, policy: Policy, catalog: Catalog, scratch: Path, list
 
     Once the input is known to be a log, `listen` gets the log so far, its next text and the fraction that is read.
     """
-    hasher, recogniser = Marker(_sizes_of_candidates(catalog)), Recogniser()
+    hasher, recogniser = PrefixHasher(_sizes_of_candidates(catalog)), Recogniser()
     raw = scratch / f"{uuid.uuid4().hex}.log.zst"
     log = CapturedLog(path="", raw=raw, size=0, marks=[], received_at=now(), kept=policy.kept)
     waiting, fraction_read = b"", 0.0

@@ -17,7 +17,7 @@ from tflogs.store.catalog import MAX_CANDIDATES, Catalog
 from tflogs.store.objects import ObjectStore
 from tflogs.store.raw import open_raw
 from tflogs.store.sources import StoredSource, erased_name, run_number
-from tflogs.wire.prefix_hashes import mark_offset
+from tflogs.wire.prefix_hashes import prefix_length
 
 _BYTES_COMPARED_AT_ONCE = 1 << 20
 _TIME_WITH_MILLISECONDS = re.compile(rb"\d\d:\d\d:\d\d\.\d{3}")
@@ -99,8 +99,8 @@ def has_candidates(log: IncomingLog, catalog: Catalog) -> bool:
 def _keeps_out(stored: StoredSource, log: IncomingLog) -> bool:
     """Tells whether an erasure from a matching log rules out all of this one, and not only some of its runs."""
     # Runs are numbered alike only from the same first line, and a process's stderr has no runs.
-    cannot_be_blanked = stored.first_line != log.first_line or log.has_process
-    return stored.state == "erased" or (stored.has_erasure and cannot_be_blanked)
+    is_all_or_nothing = stored.first_line != log.first_line or log.has_process
+    return stored.state == "erased" or (stored.has_erasure and is_all_or_nothing)
 
 
 def _stands_for(same: StoredSource, log: IncomingLog) -> bool:
@@ -176,7 +176,7 @@ def _half_suffices(objects: ObjectStore, stored: StoredSource, log: IncomingLog,
     has_lost_text = stored.state != "open" and (not stored.raw or bool(stored.erased_runs))
     if has_lost_text and stored.source in (log.path, erased_name(log.path)):
         return True
-    shared_bytes = mark_offset(prefix_count - 1)
+    shared_bytes = prefix_length(prefix_count - 1)
     with open_raw(objects, log.raw) as file:
         return bool(_TIME_WITH_MILLISECONDS.search(file.read(min(shared_bytes, _BYTES_COMPARED_AT_ONCE))))
 

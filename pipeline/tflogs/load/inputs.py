@@ -27,7 +27,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], BufferedIOBase]] = {
 }
 _DAMAGE = (zlib.error, zstd.ZstdError, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile)
 # Real logs shrink up to 60 times. What is small when unpacked does no harm, however it was packed.
-MOST_PACKING, HARMLESS_BYTES = 500, 256 << 20
+MAX_COMPRESSION_RATIO, HARMLESS_BYTES = 500, 256 << 20
 NO_LOG_IN_ARCHIVE = "no Terraform or OpenTofu log in the archive"
 
 
@@ -73,8 +73,8 @@ def _refuse_archive(head: bytes) -> None:
 
 
 def refuse_bomb(packed: int, unpacked: int) -> None:
-    if unpacked > max(HARMLESS_BYTES, packed * MOST_PACKING):
-        raise BadInputError(f"it unpacks to over {MOST_PACKING} times its size, which no log does")
+    if unpacked > max(HARMLESS_BYTES, packed * MAX_COMPRESSION_RATIO):
+        raise BadInputError(f"it unpacks to over {MAX_COMPRESSION_RATIO} times its size, which no log does")
 
 
 @contextmanager

@@ -33,7 +33,7 @@ class PackedText(NamedTuple):
 
     def without(self, objects: ObjectStore, run_ids: list[str]) -> "PackedText":
         """Returns a copy without the text of those runs."""
-        with raw_writer(copy := self.raw.with_suffix(".blanked")) as file:
+        with raw_writer(copy := self.raw.with_suffix(".erased")) as file:
             file.writelines(without_runs(objects, self.raw, run_ids))
         return self._replace(raw=copy, whole_bytes=same_place(objects, self.raw, self.whole_bytes, copy))
 

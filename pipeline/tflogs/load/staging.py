@@ -23,7 +23,7 @@ from tflogs.load.summary import IngestSummary, StoredLog
 from tflogs.redact.policy import Policy
 from tflogs.store.catalog import Catalog
 from tflogs.store.delta import now
-from tflogs.store.raw import blank_lines, new_raw_name, raw_writer, read_raw
+from tflogs.store.raw import erase_lines, new_raw_name, raw_writer, read_raw
 from tflogs.store.sources import StoredSource
 from tflogs.store.staged_write import StagedWrite
 from tflogs.store.transaction import Transaction
@@ -123,7 +123,7 @@ class Stager:
         """Empties the lines of those sources in the log, and tells whether any other line is left."""
         self._drop_current()
         earlier, log.raw = log.raw, self._scratch / uuid.uuid4().hex
-        is_left = blank_lines(self._store, earlier, log.raw, [source.lines for source in wrapped])
+        is_left = erase_lines(self._store, earlier, log.raw, [source.lines for source in wrapped])
         self._delete(earlier)
         return is_left
 

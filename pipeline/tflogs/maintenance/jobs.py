@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from tflogs.errors import TflogsError
 from tflogs.maintenance.compact import compact
-from tflogs.maintenance.leases import LEDGER, Turn, read_turns, take_turn
+from tflogs.maintenance.leases import DOCUMENT, Lease, read_leases, run_with_lease
 from tflogs.maintenance.prune import Retention, prune
 from tflogs.maintenance.purge import purge_replaced
 from tflogs.maintenance.reprocess import reprocess
@@ -49,8 +49,8 @@ class JobSettings:
 
 
 def _sweep(store: DeltaStore, settings: JobSettings) -> Counter[str]:
-    turns = DeltaLog(store, f"ledgers/{LEDGER}", time.time() - settings.grace.total_seconds())
-    return sweep(store, settings.grace) + turns.trim()
+    leases = DeltaLog(store, f"ledgers/{DOCUMENT}", time.time() - settings.grace.total_seconds())
+    return sweep(store, settings.grace) + leases.trim()
 
 
 def _reprocess(store: DeltaStore, settings: JobSettings) -> Counter[str]:
@@ -91,7 +91,7 @@ def _attempt(store: DeltaStore, name: str, settings: JobSettings) -> bool:
             log.info("%s: %s", name, " ".join(f"{key}={count}" for key, count in counts.items()))
 
     try:
-        take_turn(store, name, settings.intervals[name], job)
+        run_with_lease(store, name, settings.intervals[name], job)
     except Exception as error:
         log.error("%s failed: %s", name, error, exc_info=not isinstance(error, OSError | TflogsError))
         return False
@@ -113,9 +113,9 @@ class JobRunner:
     def __init__(self, store: DeltaStore, settings: JobSettings) -> None:
         self._store, self._settings = store, settings
         self._running: dict[str, BaseProcess] = {}
-        self._turns: dict[str, Turn] = {}
+        self._leases: dict[str, Lease] = {}
         self._since = time.time()
-        self._first_turn = Turn(done_at=store.created_at())  # a new store needs no upkeep yet
+        self._first_lease = Lease(done_at=store.created_at())  # a new store needs no upkeep yet
         self._last_batch, self._last_batch_seen_at = -1, 0.0
         self._found_compact_at = 0.0
 
@@ -131,7 +131,7 @@ class JobRunner:
                 log.error("%s ended with status %s; it will be tried again", name, status)
         if not self._due():
             return
-        self._turns = read_turns(self._store)
+        self._leases = read_leases(self._store)
         if "compact" in self._due():
             self._pass_over_a_needless_compaction()
         for name in self._due():
@@ -143,7 +143,8 @@ class JobRunner:
     def overdue_seconds(self) -> float:
         """Returns how long ago the job that is furthest behind should have succeeded."""
         due = (
-            (self._turn(name).done_at if self._turns.get(name, Turn()).done_at else self._since) + every.total_seconds()
+            (self._lease(name).done_at if self._leases.get(name, Lease()).done_at else self._since)
+            + every.total_seconds()
             for name, every in self._settings.intervals.items()
         )
         return max([0, *(time.time() - moment for moment in due)])
@@ -158,16 +159,16 @@ class JobRunner:
         """Takes the store for compact if a compaction has begun and succeeded since its latest batch."""
         if (batch := Snapshot(self._store).number) != self._last_batch:
             self._last_batch, self._last_batch_seen_at = batch, time.time()
-        elif self._turn("compact").done_at >= self._last_batch_seen_at:
+        elif self._lease("compact").done_at >= self._last_batch_seen_at:
             self._found_compact_at = time.time()
 
     def _due(self) -> list[str]:
         return [
             name
             for name, every in self._settings.intervals.items()
-            if name not in self._running and self._turn(name).is_due(every)
+            if name not in self._running and self._lease(name).is_due(every)
         ]
 
-    def _turn(self, name: str) -> Turn:
-        turn = self._turns.get(name, self._first_turn)
-        return replace(turn, done_at=max(turn.done_at, self._found_compact_at)) if name == "compact" else turn
+    def _lease(self, name: str) -> Lease:
+        lease = self._leases.get(name, self._first_lease)
+        return replace(lease, done_at=max(lease.done_at, self._found_compact_at)) if name == "compact" else lease

@@ -14,14 +14,14 @@ from tflogs.errors import TflogsError
 from tflogs.store.delta import DeltaStore
 from tflogs.store.state import StateDocument
 
-LEDGER = "upkeep"
-# The job of a holder that has given no sign for so long passes to another.
+DOCUMENT = "upkeep"
+# The job of a holder that has not renewed it for so long passes to another.
 LEASE_SECONDS = 90.0
 _MAX_SECONDS_BEFORE_RETRY = 3600
 _FORMAT_VERSION = 1
 
 
-class Turn(msgspec.Struct, frozen=True):
+class Lease(msgspec.Struct, frozen=True):
     """Times are seconds since the epoch."""
 
     done_at: float = 0  # when the last run that succeeded began
@@ -32,24 +32,24 @@ class Turn(msgspec.Struct, frozen=True):
         return time.time() >= max(self.done_at + every.total_seconds(), self.not_before)
 
 
-class _Turns(msgspec.Struct, frozen=True):
+class _Leases(msgspec.Struct, frozen=True):
     format: int = _FORMAT_VERSION
-    jobs: dict[str, Turn] = {}
+    jobs: dict[str, Lease] = {}
 
 
-def read_turns(store: DeltaStore) -> dict[str, Turn]:
-    return _understood(store, StateDocument(store, LEDGER, _Turns).read())
+def read_leases(store: DeltaStore) -> dict[str, Lease]:
+    return _understood(store, StateDocument(store, DOCUMENT, _Leases).read())
 
 
-def take_turn(store: DeltaStore, name: str, every: timedelta, job: Callable[[], None]) -> None:
+def run_with_lease(store: DeltaStore, name: str, every: timedelta, job: Callable[[], None]) -> None:
     """Run the job, if it is due and no other process has it."""
     holder, began, ended = uuid.uuid4().hex, time.time(), threading.Event()
 
-    def claim(turn: Turn) -> Turn | None:
-        return replace(turn, holder=holder, not_before=began + LEASE_SECONDS) if turn.is_due(every) else None
+    def claim(lease: Lease) -> Lease | None:
+        return replace(lease, holder=holder, not_before=began + LEASE_SECONDS) if lease.is_due(every) else None
 
     def note(**times: float) -> None:
-        _update(store, name, lambda turn: replace(turn, **times) if turn.holder == holder else None)
+        _update(store, name, lambda lease: replace(lease, **times) if lease.holder == holder else None)
 
     def renew() -> None:
         while not ended.wait(LEASE_SECONDS / 3):
@@ -70,17 +70,17 @@ def take_turn(store: DeltaStore, name: str, every: timedelta, job: Callable[[], 
         note(**outcome)
 
 
-def _update(store: DeltaStore, name: str, change: Callable[[Turn], Turn | None]) -> bool:
-    """The ledger is opened anew each time, since its old commits are swept."""
+def _update(store: DeltaStore, name: str, change: Callable[[Lease], Lease | None]) -> bool:
+    """The document is opened anew each time, since its old commits are swept."""
 
-    def changed(turns: _Turns) -> _Turns | None:
-        turn = change(_understood(store, turns).get(name, Turn()))
-        return replace(turns, jobs=turns.jobs | {name: turn}) if turn else None
+    def changed(leases: _Leases) -> _Leases | None:
+        lease = change(_understood(store, leases).get(name, Lease()))
+        return replace(leases, jobs=leases.jobs | {name: lease}) if lease else None
 
-    return StateDocument(store, LEDGER, _Turns).update(changed) is not None
+    return StateDocument(store, DOCUMENT, _Leases).update(changed) is not None
 
 
-def _understood(store: DeltaStore, turns: _Turns) -> dict[str, Turn]:
-    if turns.format > _FORMAT_VERSION:
-        raise TflogsError(f"{store.location}: its upkeep has format {turns.format}; upgrade tflogs")
-    return turns.jobs
+def _understood(store: DeltaStore, leases: _Leases) -> dict[str, Lease]:
+    if leases.format > _FORMAT_VERSION:
+        raise TflogsError(f"{store.location}: its upkeep has format {leases.format}; upgrade tflogs")
+    return leases.jobs

@@ -25,7 +25,7 @@ def prefilter(grammar: Grammar, text: PaddedText, held: bytes) -> tuple[PaddedTe
     `held`, which has been rewritten already.
     """
     scanner, trigger_count = scanner_of(grammar), len(grammar.triggers)
-    ends = scanner.hits_unless_signs(text.bytes.data)
+    ends = scanner.hits_unless_stopped(text.bytes.data)
     if ends is None:
         text = one_record_per_line(text, held)
         ends = scanner.hits(text.bytes.data)

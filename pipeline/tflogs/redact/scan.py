@@ -20,9 +20,9 @@ _ONCE = hyperscan.HS_FLAG_SINGLEMATCH
 class Scanner:
     """A set of Hyperscan patterns. Every end of every match is reported, so none should finish with a repetition."""
 
-    def __init__(self, patterns: Sequence[str], signs: Sequence[str] = ()) -> None:
-        """`signs` show that a text must be rewritten before it is scanned. One pass looks for both."""
-        self._patterns, self._signs = patterns, signs
+    def __init__(self, patterns: Sequence[str], stop_patterns: Sequence[str] = ()) -> None:
+        """`stop_patterns` show that a text must be rewritten before it is scanned. One pass looks for both."""
+        self._patterns, self._stop_patterns = patterns, stop_patterns
         self._padding = _PADDING if len(patterns) > _FEW_PATTERNS else []
         self._per_thread = threading.local()
 
@@ -30,11 +30,11 @@ class Scanner:
     def _database(self) -> hyperscan.Database:
         # For single blocks Hyperscan would spend most of its time on a matcher for texts of a few bytes.
         database = hyperscan.Database(mode=hyperscan.HS_MODE_VECTORED)
-        patterns = [*self._patterns, *self._signs, *self._padding]
+        patterns = [*self._patterns, *self._stop_patterns, *self._padding]
         database.compile(
             [pattern.encode() for pattern in patterns],
             ids=range(len(patterns)),
-            flags=[hyperscan.HS_FLAG_MULTILINE | _ONCE * (pattern in self._signs) for pattern in patterns],
+            flags=[hyperscan.HS_FLAG_MULTILINE | _ONCE * (pattern in self._stop_patterns) for pattern in patterns],
         )
         return database
 
@@ -51,18 +51,18 @@ class Scanner:
 
     def hits(self, text: bytes | memoryview) -> list[list[int]]:
         """Returns each pattern's match ends, in order. An end at the last `$` can come twice."""
-        return self._hits(text, stop_at_sign=False)
+        return self._hits(text, may_stop=False)
 
-    def hits_unless_signs(self, text: bytes | memoryview) -> list[list[int]] | None:
+    def hits_unless_stopped(self, text: bytes | memoryview) -> list[list[int]] | None:
         try:
-            return self._hits(text, stop_at_sign=True)
+            return self._hits(text, may_stop=True)
         except hyperscan.ScanTerminated:
             return None
 
-    def _hits(self, text: bytes | memoryview, *, stop_at_sign: bool) -> list[list[int]]:
+    def _hits(self, text: bytes | memoryview, *, may_stop: bool) -> list[list[int]]:
         found: list[list[int]] = [[] for _pattern in self._patterns]
         notes: list[Callable[[int], bool | None]] = [ends.append for ends in found]
-        notes += [lambda _end: stop_at_sign] * (len(self._signs) + len(self._padding))
+        notes += [lambda _end: may_stop] * (len(self._stop_patterns) + len(self._padding))
         self._scan(text, lambda index, _from, end, _flags, _context: notes[index](end))
         for ends in found:
             ends.sort()

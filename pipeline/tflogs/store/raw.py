@@ -57,9 +57,9 @@ def same_place(objects: ObjectStore, old: str | Path, offset: int, new: str | Pa
         return sum(map(len, islice(file, lines)))
 
 
-def blank_lines(objects: ObjectStore, raw: str | Path, copy: Path, blanked: Sequence[range]) -> bool:
+def erase_lines(objects: ObjectStore, raw: str | Path, copy: Path, erased: Sequence[range]) -> bool:
     """Writes a copy in which the lines with those numbers are empty, and tells whether it has any text."""
-    spans = sorted(blanked, key=lambda span: span.start, reverse=True)
+    spans = sorted(erased, key=lambda span: span.start, reverse=True)
     has_text = False
     with open_raw(objects, raw) as file, raw_writer(copy) as writer:
         for number, line in enumerate(file, 1):

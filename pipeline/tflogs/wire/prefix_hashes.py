@@ -7,31 +7,31 @@ from collections.abc import Callable, Iterable
 
 import xxhash
 
-FIRST_MARK = 32
+FIRST_PREFIX_BYTES = 32
 
 
 def hash_of(data: bytes) -> int:
     return _signed(xxhash.xxh3_64_intdigest(data))
 
 
-def mark_offset(index: int) -> int:
-    return FIRST_MARK << index
+def prefix_length(index: int) -> int:
+    return FIRST_PREFIX_BYTES << index
 
 
-class Marker:
-    """Marks the log at each doubling of its length, and wherever a stored log that starts like it ends."""
+class PrefixHasher:
+    """Hashes a log's first 32, 64, 128, … bytes, and up to wherever a stored log that starts like it ends."""
 
     def __init__(self, stored_sizes: Callable[[int, range], Iterable[int]] = lambda _mark, _within: ()) -> None:
         self._stored_sizes = stored_sizes
         self._hash = xxhash.xxh3_64()
-        self._doublings: list[int] = []
-        self._stops = [FIRST_MARK]  # descending; the first is the next doubling
+        self._prefix_hashes: list[int] = []
+        self._stops = [FIRST_PREFIX_BYTES]  # descending; the first is the next doubling
         self.size = 0
         self.prefixes: dict[int, int] = {}
 
     @property
     def marks(self) -> list[int]:
-        return [*self._doublings, _signed(self._hash.intdigest())]
+        return [*self._prefix_hashes, _signed(self._hash.intdigest())]
 
     def update(self, data: bytes) -> None:
         rest = memoryview(data)
@@ -46,7 +46,7 @@ class Marker:
     def _stop(self) -> None:
         mark = self.prefixes[self._stops.pop()] = _signed(self._hash.intdigest())
         if not self._stops:
-            self._doublings.append(mark)
+            self._prefix_hashes.append(mark)
             ends = self._stored_sizes(mark, range(self.size + 1, 2 * self.size))
             self._stops = [2 * self.size, *sorted(ends, reverse=True)]
 

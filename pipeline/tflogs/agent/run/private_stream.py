@@ -36,7 +36,7 @@ class PrivateStream:
 
     @property
     def offset(self) -> int:
-        return self.position.marker.size
+        return self.position.hasher.size
 
     def add(self, descriptor: int, *, is_from_drop: bool) -> None:
         self._files.append(_File(descriptor, is_from_drop))
@@ -62,7 +62,7 @@ class PrivateStream:
                 data = data[: data.rfind(b"\n") + 1]
             if data:
                 self._advance(file, len(data))
-                self.position.marker.update(data)
+                self.position.hasher.update(data)
                 return self.redactor.feed(self._filter.feed(data) if self._filter else data)
             if is_complete:
                 self._files.remove(file)

@@ -148,14 +148,14 @@ class ProcessLog:
         jobs_log = self._start["jobs_log"]
         if offset is None or not Path(jobs_log).is_file():
             return {}
-        if jobs_log not in positions or positions[jobs_log].marker.size > offset:
+        if jobs_log not in positions or positions[jobs_log].hasher.size > offset:
             positions[jobs_log] = FilePosition()
         position = positions[jobs_log]
         with suppress(OSError), Path(jobs_log).open("rb") as file:
             position.skip(file.fileno(), offset)
             first_line = position.lines + 1
             position.skip(file.fileno(), offset + self.private_log.offset)
-            return {"first_line": first_line, "size": position.marker.size, "marks": position.marker.marks}
+            return {"first_line": first_line, "size": position.hasher.size, "marks": position.hasher.marks}
         return {}
 
     def _unread(self) -> int:
@@ -191,9 +191,9 @@ class ProcessLog:
         )
 
     def _chunk(self, log: bytes) -> Chunk:
-        marker = self._log.position.marker
+        hasher = self._log.position.hasher
         header = msgspec.structs.replace(
-            self.header, size=marker.size, marks=marker.marks, process=self._measured_process()
+            self.header, size=hasher.size, marks=hasher.marks, process=self._measured_process()
         )
         chunk, self._held_stderr = Chunk(header, log, self._held_stderr), b""
         self.header = msgspec.structs.replace(header, number=header.number + 1)

@@ -13,7 +13,7 @@ from tflogs.agent.spool import Checkpoint, Spool
 from tflogs.parse.recognise import Recogniser
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import redact_name
-from tflogs.wire.prefix_hashes import hash_of, mark_offset
+from tflogs.wire.prefix_hashes import hash_of, prefix_length
 from tflogs.wire.protocol import Chunk, Header
 
 _QUICK_PREFIX = 7  # the hash of the first 4 KiB
@@ -45,7 +45,7 @@ class TailedFile:
         index = min(_QUICK_PREFIX, len(prefix_hashes) - 1)
         if os.fstat(descriptor).st_size < checkpoint.header.size:
             return None
-        if prefix_hashes and hash_of(os.pread(descriptor, mark_offset(index), 0)) != prefix_hashes[index]:
+        if prefix_hashes and hash_of(os.pread(descriptor, prefix_length(index), 0)) != prefix_hashes[index]:
             return None
         tail = cls(path, descriptor, settings, settings.spool.start_state(checkpoint.signature[:2]))
         tail.checkpoint, tail._is_log = checkpoint, True
@@ -115,7 +115,7 @@ class TailedFile:
         if self.checkpoint:
             while self.reader.read(self.checkpoint.header.size) is not None:
                 pass
-            if self.reader.position.marker.marks != self.checkpoint.header.marks:
+            if self.reader.position.hasher.marks != self.checkpoint.header.marks:
                 raise RewrittenError
 
     def _spool(self, lines: bytes, rest: bytes | None = None) -> None:
@@ -127,11 +127,11 @@ class TailedFile:
         else:
             path = redact_name(self.path, self._settings.policy)
             header = Header(uuid.uuid4().hex, 0, path, 0, [], dict(self._settings.labels))
-        marker = self.reader.position.marker
+        hasher = self.reader.position.hasher
         header = msgspec.structs.replace(
             header,
-            size=marker.size,
-            marks=marker.marks,
+            size=hasher.size,
+            marks=hasher.marks,
             last=rest is not None,
             kept=self._settings.policy.kept,
             read_at=time.time_ns() // 1000,

@@ -9,8 +9,8 @@ def may_begin(size: int, marks: Sequence[int], whole_size: int, whole_marks: Seq
     """Whether the text with `size` and `marks` may be the beginning of the other text, or all of it."""
     if size >= whole_size:
         return size == whole_size and marks[-1] == whole_marks[-1]
-    doublings = list(marks[:-1])
-    return doublings == list(whole_marks[: len(doublings)])
+    prefix_hashes = list(marks[:-1])
+    return prefix_hashes == list(whole_marks[: len(prefix_hashes)])
 
 
 def contradicts(source: StoredSource, number: int, size: int, marks: Sequence[int]) -> bool:

@@ -15,7 +15,7 @@ from tflogs.text.times import MAX_DURATION, parse_duration
 if TYPE_CHECKING:
     from tflogs.maintenance.prune import Retention
 
-_LEAST_GRACE_BESIDE_A_SERVER = timedelta(seconds=10)
+_MIN_GRACE_BESIDE_A_SERVER = timedelta(seconds=10)
 
 
 def _duration(_context: click.Context, _parameter: click.Parameter, text: str) -> timedelta | None:
@@ -63,8 +63,8 @@ def checked_retention(cluster: Cluster | None, *durations: timedelta | None) -> 
 
 
 def check_grace_beside_a_server(grace: timedelta) -> None:
-    if grace < _LEAST_GRACE_BESIDE_A_SERVER:
-        raise UsageError(f"beside a server, --grace must be at least {_LEAST_GRACE_BESIDE_A_SERVER.seconds}s")
+    if grace < _MIN_GRACE_BESIDE_A_SERVER:
+        raise UsageError(f"beside a server, --grace must be at least {_MIN_GRACE_BESIDE_A_SERVER.seconds}s")
 
 
 _SCHEDULED = {
@@ -75,11 +75,11 @@ _SCHEDULED = {
 }
 
 
-def chore_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Passes them on as the one argument `chores`. It goes below the options for `cluster` and `redaction`."""
+def job_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Passes them on as the one argument `jobs`. It goes below the options for `cluster` and `redaction`."""
 
     @functools.wraps(command)
-    def with_chores(*, grace: timedelta, **arguments: Any) -> None:
+    def with_jobs(*, grace: timedelta, **arguments: Any) -> None:
         from tflogs.maintenance.jobs import JobSettings
 
         check_grace_beside_a_server(grace)
@@ -90,9 +90,9 @@ def chore_options(command: Callable[..., None]) -> Callable[..., None]:
             intervals.pop("prune", None)
         if intervals.keys() - {"verify"}:
             intervals["sweep"] = grace
-        command(**arguments, chores=JobSettings(intervals, retention, grace, cluster, policy))
+        command(**arguments, jobs=JobSettings(intervals, retention, grace, cluster, policy))
 
-    decorated: Callable[..., None] = retention_options(grace_option(with_chores))
+    decorated: Callable[..., None] = retention_options(grace_option(with_jobs))
     for name, (default, help) in reversed(_SCHEDULED.items()):
         decorated = _option(f"--{name}-every", default, _interval, help)(decorated)
     return decorated
