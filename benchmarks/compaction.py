@@ -50,7 +50,7 @@ class Server:
 
     def __init__(self, store):
         self.folder = DeltaStore.existing_or_new(store)
-        self._follower, self._numbers = InboxConsumer(self.folder), itertools.count()
+        self._consumer, self._numbers = InboxConsumer(self.folder), itertools.count()
 
     def commit(self):
         """Returns the CPU seconds."""
@@ -59,7 +59,7 @@ class Server:
         header = Header(uuid.uuid4().hex, 0, "job.log", hasher.size, hasher.marks, last=True)
         Intake(self.folder, Policy()).accept(Chunk(header, text))
         began = time.process_time()
-        assert self._follower.step(lambda _source_id: True)
+        assert self._consumer.step(lambda _source_id: True)
         return time.process_time() - began
 
 
@@ -120,7 +120,7 @@ def write_history(store, days, logs_a_day):
     """As compaction leaves it, up to today."""
     folder, dice = DeltaStore.existing_or_new(store), random.Random(0)
     with tempfile.TemporaryDirectory() as scratch:
-        draft = StagedWrite(Path(scratch))
+        staged, catalog = StagedWrite(Path(scratch)), Catalog(folder)
         for age in reversed(range(days)):
             run = Run(
                 datetime.now(UTC) - timedelta(days=age), {"aws": "5.0.0"}, "f", error_class="auth", resources={"a": 1}
@@ -129,11 +129,13 @@ def write_history(store, days, logs_a_day):
                 source_id, seen_at = dice.randbytes(16).hex(), int(run.at.timestamp() * 1e6)
                 source = shipped_source(dice, source_id, seen_at)
                 if not number:
-                    draft.add_rows(source_id, (), run.rows(source_id))
+                    staged.add_rows(source_id, (), run.rows(source_id))
                     (store / source.raw).parent.mkdir(parents=True, exist_ok=True)
                     (store / source.raw).touch()  # a commit looks for its first raw text
-                draft.set_source(source)
-        draft.publish(folder).commit(Catalog(folder))
+                staged.set_source(source)
+            if len(staged.transaction.sources) > 50_000 or not age:  # in parts, to bound the memory
+                staged.publish(folder).commit(catalog)
+                staged = StagedWrite(Path(scratch))
     for name in TABLES:
         folder.delta(name).create_checkpoint()
 

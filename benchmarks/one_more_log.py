@@ -19,8 +19,6 @@ from harness import s3
 from harness.servers import answers, free_port, running
 from harness.service import COMMAND
 from harness.stored import copy_store
-from tflogs.maintenance.compact import compact
-from tflogs.store.delta import DeltaStore
 
 DAYS, MAX_CPU_RATIO, MAX_MEMORY_RATIO = 1095, 1.5, 1.25
 # A child starts with its parent's peak memory, so a small process stands in between. It passes SIGTERM on.
@@ -110,7 +108,8 @@ def main():
         stores = [scratch / "new", scratch / "old"]
         for store, days, logs_a_day in zip(stores, (1, DAYS), (1, -(-options.logs // DAYS)), strict=True):
             write_history(store, days, logs_a_day)
-            compact(DeltaStore.existing(store))
+            # As its server would have, this compacts the store and writes last week's report.
+            subprocess.run([*COMMAND, "schedule", "--once", "--store", store], check=True, capture_output=True)
         if options.s3:
             os.environ.update(stack.enter_context(s3.server(scratch)))
             for store in stores:

@@ -62,14 +62,14 @@ def chunks(text):
 
 def cpu_costs(log, store):
     folder = DeltaStore.existing_or_new(store)
-    follower, intake = InboxConsumer(folder), Intake(folder, Policy())
+    consumer, intake = InboxConsumer(folder), Intake(folder, Policy())
     turns = list(zip(*(chunks(b"job %d\n" % number + log.read_bytes()) for number in range(RUNS)), strict=True))
 
     def receive():
         for turn in turns:
             for chunk in turn:
                 intake.accept(chunk)
-            follower.drain()
+            consumer.drain()
 
     for name, work in {
         f"receiving, {RUNS} at once in {CHUNKS} chunks each": receive,

@@ -66,7 +66,7 @@ def explain(
     store: str,
     html_file: str | None,
     issue_file: str | None,
-    max_runs: int,
+    most_runs: int,
     redaction: Redaction,
     muted: tuple[str, ...],
     tickets: dict[str, str],
@@ -86,7 +86,7 @@ def explain(
     if _SIGNATURE.fullmatch(target) and not Path(target).exists():
         target = _latest_run(store, target)
     is_run = bool(_RUN_ID.fullmatch(target)) and not Path(target).exists()
-    stories = [_story_of_run(store, target)] if is_run else _stories_of_file(target, redaction.policy(), max_runs)
+    stories = [_story_of_run(store, target)] if is_run else _stories_of_file(target, redaction.policy(), most_runs)
     is_named = click.get_current_context().get_parameter_source("store") is not ParameterSource.DEFAULT
     if (is_named or Path(store).is_dir()) and any(one.crashes for one in stories):
         _add_fleet(stories, store, muted, tickets)

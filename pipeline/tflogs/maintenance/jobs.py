@@ -142,11 +142,9 @@ class JobRunner:
 
     def overdue_seconds(self) -> float:
         """Returns how long ago the job that is furthest behind should have succeeded."""
-        due = (
-            (self._lease(name).done_at if self._leases.get(name, Lease()).done_at else self._since)
-            + every.total_seconds()
-            for name, every in self._settings.intervals.items()
-        )
+        done_at = {name: self._lease(name).done_at for name, lease in self._leases.items() if lease.done_at}
+        intervals = self._settings.intervals
+        due = (done_at.get(name, self._since) + every.total_seconds() for name, every in intervals.items())
         return max([0, *(time.time() - moment for moment in due)])
 
     def close(self) -> None:
