@@ -1,6 +1,6 @@
 """What one more log costs each writer in an old store, beside a new one, on Linux: python -m benchmarks.one_more_log
 
-The old store has three years of logs, as compaction leaves them. Each figure is the median of whole processes. Exit
+The old store has three years of logs, as compaction leaves them. Each figure is the median of several logs. Exit
 status 1 means that a writer took over 1.5 times the CPU, or 1.25 times the memory, that it takes in the new store.
 """
 
@@ -9,6 +9,7 @@ import itertools
 import os
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
@@ -16,16 +17,16 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.compaction import log, tflogs, write_history
 from harness import s3
-from harness.servers import answers, free_port, running
-from harness.service import COMMAND
+from harness.processes import cpu_seconds, peak_megabytes
+from harness.servers import eventually
+from harness.service import COMMAND, Service
 from harness.stored import copy_store
 
 DAYS, MAX_CPU_RATIO, MAX_MEMORY_RATIO = 1095, 1.5, 1.25
-# A child starts with its parent's peak memory, so a small process stands in between. It passes SIGTERM on.
+# A child starts with its parent's peak memory, so a small process stands in between.
 MEASURE = """
-import os, signal, subprocess, sys
+import os, subprocess, sys
 child = subprocess.Popen(sys.argv[2:], stdout=subprocess.DEVNULL)
-signal.signal(signal.SIGTERM, lambda *_: child.terminate())
 _, status, usage = os.wait4(child.pid, 0)
 with open(sys.argv[1], "w") as figures:
     print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, file=figures)
@@ -36,8 +37,8 @@ sys.exit(os.waitstatus_to_exitcode(status))
 class Writers:
     """Each method stores one new log, and returns the writer's CPU seconds and its peak memory in MB."""
 
-    def __init__(self, scratch):
-        self._scratch, self._numbers = scratch, itertools.count()
+    def __init__(self, scratch, stack):
+        self._scratch, self._stack, self._numbers, self._servers = scratch, stack, itertools.count(), {}
         self._measured = [sys.executable, "-c", MEASURE, scratch / "figures", *COMMAND]
 
     def ingest(self, store):
@@ -51,20 +52,25 @@ class Writers:
         return self._run("run", "--store", store, *self._new_state(), "--", *job)
 
     def serve(self, store):
-        url = f"http://{(address := f'127.0.0.1:{free_port()}')}"
-        command = [*self._measured, "serve", "--listen", address, "--store", store, "--compact-every", "never"]
-        with running(command, self._scratch / "serve.log", lambda: answers(f"{url}/healthz")) as server:
-            send = [*COMMAND, "collect", "--once", self._new_log(), "--server", url, *self._new_state()]
-            subprocess.run(send, check=True, capture_output=True)
-            server.terminate()
-            assert server.wait(120) == 0
-        return self._figures()
+        """The server keeps running, and its check for alerts is not part of storing a log."""
+        if store not in self._servers:
+            self._servers[store] = self._start_server(store)
+        service = self._servers[store]
+        before = cpu_seconds(service.process.pid)
+        send = [*COMMAND, "collect", "--once", self._new_log(), "--server", service.url, *self._new_state()]
+        subprocess.run(send, check=True, capture_output=True)
+        eventually(lambda: time.sleep(1) or service.is_in_sync(), 300)
+        return cpu_at_rest(service.process.pid) - before, peak_megabytes(service.process.pid)
+
+    def _start_server(self, store):
+        service = Service(self._scratch, store, "--alert-seconds", "86400", "--compact-every", "never")
+        self._stack.enter_context(service.running())
+        seconds = cpu_at_rest(service.process.pid)
+        print(f"serve, on the {Path(store).name} store: {seconds:.1f} CPU s to start and check for alerts", flush=True)
+        return service
 
     def _run(self, *arguments):
         subprocess.run([*self._measured, *arguments], check=True, capture_output=True)
-        return self._figures()
-
-    def _figures(self):
         return tuple(map(float, (self._scratch / "figures").read_text().split()))
 
     def _new_log(self):
@@ -74,6 +80,15 @@ class Writers:
 
     def _new_state(self):
         return "--state", self._scratch / f"state-{next(self._numbers)}"
+
+
+def cpu_at_rest(pid):
+    """Waits for a second in which a process does next to nothing, and returns its CPU seconds."""
+    earlier = -1
+    while (seconds := cpu_seconds(pid)) > earlier + 0.05:
+        earlier = seconds
+        time.sleep(1)
+    return seconds
 
 
 def runs_in(store):
@@ -115,7 +130,7 @@ def main():
             for store in stores:
                 copy_store(store, f"s3://{s3.BUCKET}/{store.name}")
             stores = [f"s3://{s3.BUCKET}/{store.name}" for store in stores]
-        sys.exit(not compare(Writers(scratch), stores, options.rounds))
+        sys.exit(not compare(Writers(scratch, stack), stores, options.rounds))
 
 
 if __name__ == "__main__":
