@@ -566,3 +566,17 @@ def a_provider_is_slow_and_some_stacks_took_the_core_with_it(fleet):
 def two_providers_are_upgraded_together_and_one_crashes(fleet):
     fleet.past(beside={"dns": OLD})
     fleet.spread(fleet.stacks, NEW, (40, 56), apply=48, crash=16, beside={"dns": NEW})
+
+
+@story()
+def an_outage_begins_in_two_stacks_that_have_just_upgraded(fleet):
+    fleet.past(50)
+    fleet.spread(fleet.stacks[2:], NEW, (50, 55), apply=60)
+    fleet.spread(fleet.stacks[:2], NEW, (55, 55.1), error=2)
+
+
+@story()
+def an_old_crash_hits_two_upgraded_stacks_by_chance(fleet):
+    fleet.past(50)
+    fleet.spread(fleet.stacks[2:], OLD, (0, 50), old_crash=2)
+    fleet.spread(fleet.stacks[:2], NEW, (50, 55), old_crash=2)

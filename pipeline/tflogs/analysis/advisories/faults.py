@@ -8,7 +8,7 @@ import numpy as np
 
 from tflogs.analysis.advisories.history import UNCHANGED, Fault, History
 from tflogs.analysis.advisories.outbreaks import Outbreak, find_outbreaks, set_apart
-from tflogs.analysis.advisories.questions import CONFIRMED, CONFIRMED_EVIDENCE, Case, Comparison
+from tflogs.analysis.advisories.questions import CLEAR_EVIDENCE, CONFIRMED, RARELY_THE_RELEASE, Case, Comparison
 from tflogs.analysis.advisories.trials import CHANGE, READ, Series, Trials
 from tflogs.analysis.statistics import Integers
 
@@ -43,7 +43,8 @@ class FaultJudge:
     def __init__(self, history: History, *held: Integers) -> None:
         self.history = history
         self.series = cache(lambda work: Series.doing(history, work, *held))
-        self._similar = cache(self._trials_of_class)
+        self._similar = cache(self._trials_of_classes)
+        self._suspicious_classes = frozenset(history.fault_classes.values()) - RARELY_THE_RELEASE
 
     def findings(self, symptoms: Collection[str] = ("crash", "error")) -> Findings:
         found = Findings()
@@ -66,17 +67,20 @@ class FaultJudge:
         for work, failed in self._by_work(uses).items():
             if len(failed) >= min_failures and len(rows := self.series(work).rows_of(failed)):
                 trials = self.series(work).trials(rows)
-                outbreaks, similar = find_outbreaks(trials), partial(self._similar, fault_class, work)
+                outbreaks, own_class = find_outbreaks(trials), frozenset([fault_class])
+                alike = (
+                    partial(self._similar, own_class | more, work) for more in (own_class, self._suspicious_classes)
+                )
                 split = set_apart(trials, outbreaks)
-                yield Case(fault, fault_class, work, self.series(work), split, trials, similar), outbreaks
+                yield Case(fault, fault_class, work, self.series(work), split, trials, *alike), outbreaks
 
     def _by_work(self, uses: Integers) -> dict[str, Integers]:
         only_read = self.history.changed[uses] == UNCHANGED
         return {CHANGE: uses[~only_read], READ: uses[only_read]}
 
-    def _trials_of_class(self, fault_class: str, work: str) -> Trials:
+    def _trials_of_classes(self, fault_classes: frozenset[str], work: str) -> Trials:
         history, series = self.history, self.series(work)
-        uses = [uses for fault, uses in history.faults.items() if history.fault_classes[fault] == fault_class]
+        uses = [uses for fault, uses in history.faults.items() if history.fault_classes[fault] in fault_classes]
         return series.trials(series.rows_of(self._by_work(np.unique(np.concatenate(uses)))[work]))
 
     def _judge_all_crashes(self, cases: list[tuple[Case, list[Outbreak]]], found: Findings) -> None:
@@ -119,7 +123,7 @@ def _judge_releases(case: Case, outbreaks: list[Outbreak], suspects: Integers, f
             bad.append(version)
             trials = case.series.trials(case.series.rows_of(case.unsplit.use[case.unsplit.failed]), bad)
             case = replace(case, trials=set_apart(trials, outbreaks), unsplit=trials)
-        elif comparison.contrast.excess() < -2 and comparison.contrast.reversed().evidence() >= CONFIRMED_EVIDENCE:
+        elif comparison.contrast.excess() < -2 and comparison.contrast.reversed().evidence() >= CLEAR_EVIDENCE:
             # This version fixed the fault. If the fault comes back, the versions that had it must not excuse that.
             sound[:version] = False
 

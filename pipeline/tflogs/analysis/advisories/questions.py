@@ -19,7 +19,8 @@ from tflogs.analysis.advisories.trials import DAY, HOUR, Series, Trials
 from tflogs.analysis.statistics import Contrast, Flags, Integers, log_choose
 
 EARLY, CONFIRMED = "early", "confirmed"
-EARLY_EVIDENCE, CONFIRMED_EVIDENCE = 25, 100
+# The least is enough only for a fault that is new and strikes every time.
+EARLY_EVIDENCE, CLEAR_EVIDENCE, CONFIRMED_EVIDENCE = 25, 150, 400
 # A large fleet can prove a rise from 1.0% to 1.1%, which is no reason to roll back.
 MIN_RATIO = {"crash": 1.5, "error": 2, "slowdown": 3}
 # A stack's baseline reaches back over whole versions until it has so many runs.
@@ -37,6 +38,7 @@ _PROMPT_START, _DOUBTFUL_START, _LATE_START = 0.3, 0.01, 0.001
 _OTHERS_WENT_EVIDENCE, _MORE_FAIL_EVIDENCE = 3, 5
 # By so many failures, an outage would have shown as an outbreak.
 _MANY_FAILURES = 10
+_BURST, _MANY_GOOD_RUNS = 9 * HOUR, 40
 
 # For a single stack that keeps failing: the chance that it broke for a reason of its own just as it upgraded.
 _MAX_COINCIDENCE, _MAX_COINCIDENCE_AFTER_ROLLBACK = 0.01, 0.2
@@ -44,7 +46,7 @@ _MAX_COINCIDENCE, _MAX_COINCIDENCE_AFTER_ROLLBACK = 0.01, 0.2
 _RUNS_WELL_BEFORE = 3
 _MAX_GOOD_RUNS_FIRST, _MAX_GOOD_RUNS_FIRST_AFTER_ROLLBACK = 2, 5
 # These errors mostly come from credentials, a cloud or a configuration. One stack must go back to show otherwise.
-_RARELY_THE_RELEASE = {"auth", "throttling", "quota", "timeout", "network", "not_found", "conflict", "configuration"}
+RARELY_THE_RELEASE = {"auth", "throttling", "quota", "timeout", "network", "not_found", "conflict", "configuration"}
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class Case:
     trials: Trials  # the groups that had it, with outbreaks set apart
     unsplit: Trials  # the same, with each stack's runs still in one group
     similar: Callable[[], Trials]  # the groups that had any fault of its class
+    any_suspicious: Callable[[], Trials] | None = None  # those that had any fault that is not `RARELY_THE_RELEASE`
 
 
 @dataclass(frozen=True)
@@ -117,7 +120,7 @@ class Comparison:
         """`EARLY` or `CONFIRMED` if the release is to blame."""
         if not self.looks_worse or self.old_versions_were_hit_too or self._is_old_fault_renamed():
             return None
-        if self._is_worse and self._began_with_upgrade():
+        if self._is_worse and self._is_beyond_chance() and self._began_with_upgrade():
             return CONFIRMED if self._holds_across_stacks() else EARLY
         return EARLY if self._stuck_stack_evidence else None
 
@@ -152,7 +155,7 @@ class Comparison:
         if old_versions_got_worse < _OLD_VERSIONS_HIT_EVIDENCE:
             return False
         side_by_side = trials.contrast((trials.version == self.version) & during, is_old & during, trials.group * 0)
-        return not self._shows_rise(side_by_side, CONFIRMED_EVIDENCE)
+        return not self._shows_rise(side_by_side, CLEAR_EVIDENCE)
 
     @cached_property
     def _baseline_cells(self) -> tuple[Integers, Flags]:
@@ -174,6 +177,19 @@ class Comparison:
     @property
     def _is_worse(self) -> bool:
         return self.evidence >= EARLY_EVIDENCE * self.suspects and self._is_large(self.contrast)
+
+    def _is_beyond_chance(self) -> bool:
+        """Whether the failures are more than a large fleet shows by chance, at some time in a release's life.
+
+        Two failures in one stack can be the plan and the apply of one broken configuration.
+        """
+        trials, unsplit = self.case.trials, self.case.unsplit
+        failures = self.hit & ~trials.retry
+        is_new = not (unsplit.failed & self._is_old(unsplit)).any()
+        strikes_every_time = is_new and not (self.on_release & ~trials.failed).any()
+        if np.count_nonzero(failures) == 2:
+            return strikes_every_time and len(np.unique(trials.stack[failures])) == 2
+        return strikes_every_time or self.evidence >= CLEAR_EVIDENCE * self.suspects
 
     def _is_large(self, contrast: Contrast) -> bool:
         return contrast.rate_ratio() >= MIN_RATIO[self.case.fault.symptom]
@@ -239,24 +255,31 @@ class Comparison:
             return False
         # An outage that is only beginning looks like a bad release until it reaches an old version, or passes.
         return (
-            bool(chance >= _PROMPT_START)
+            (bool(chance >= _PROMPT_START) and not self._is_a_late_burst())
             or self._old_versions_stayed_well >= EARLY_EVIDENCE
-            or self._holds_without(self._worst_stretch(DAY), EARLY_EVIDENCE * self.suspects)
+            or self._holds_without(self._worst_stretch(_LAG), EARLY_EVIDENCE * self.suspects)
         )
 
+    def _is_a_late_burst(self) -> bool:
+        """Whether all failures came within hours, after the release had long run well in other stacks."""
+        trials, series = self.case.trials, self.case.series
+        times = trials.time[self.hit & ~trials.retry]
+        good_runs = np.count_nonzero((series.version == self.version) & (series.time < times.min()))
+        return bool(np.ptp(times) < _BURST and good_runs >= _MANY_GOOD_RUNS)
+
     def _holds_across_stacks(self) -> bool:
-        """Whether the evidence is strong, and rests neither on one stack nor on one bad afternoon."""
+        """Whether the evidence is strong, and rests neither on one stack nor on one bad day."""
         trials, series = self.case.trials, self.case.series
         failed_in = trials.stack[self.hit & ~trials.retry]
         if len(failed_in) < 3 or self.evidence < CONFIRMED_EVIDENCE * self.suspects:
             return False
-        outlasts_afternoon = self._holds_without(self._worst_stretch(6 * HOUR), EARLY_EVIDENCE)
         worst = np.bincount(failed_in).argmax()
         is_most_of_fleet = np.mean(series.stack == worst) > 0.5
         if is_most_of_fleet and not trials.history.runs.has_stack_label[worst]:
-            return outlasts_afternoon
+            return self._holds_without(self._worst_stretch(6 * HOUR), EARLY_EVIDENCE)
         return self._holds_without(trials.stack == worst, EARLY_EVIDENCE) and (
-            outlasts_afternoon or self._old_versions_stayed_well >= EARLY_EVIDENCE
+            self._holds_without(self._worst_stretch(DAY), EARLY_EVIDENCE)
+            or self._old_versions_stayed_well >= EARLY_EVIDENCE
         )
 
     @cached_property
@@ -289,7 +312,7 @@ class Comparison:
         went_back = bool((old > last).any())
         if went_back:
             max_good_runs, max_coincidence = _MAX_GOOD_RUNS_FIRST_AFTER_ROLLBACK, _MAX_COINCIDENCE_AFTER_ROLLBACK
-        elif self.case.fault_class in _RARELY_THE_RELEASE:
+        elif self.case.fault_class in RARELY_THE_RELEASE:
             return 0
         else:
             max_good_runs, max_coincidence = _MAX_GOOD_RUNS_FIRST, _MAX_COINCIDENCE
@@ -298,11 +321,12 @@ class Comparison:
         evidence = Contrast.of_totals(failures, len(new), int(failed[old].sum()), len(old)).evidence()
         if evidence < EARLY_EVIDENCE * self.suspects:
             return 0
-        return evidence if self._coincidence(good_runs_first, failures) <= max_coincidence else 0
+        alike = self.case.similar if went_back else self.case.any_suspicious or self.case.similar
+        return evidence if self._coincidence(alike(), good_runs_first, failures) <= max_coincidence else 0
 
-    def _coincidence(self, good_runs_first: int, failures: int) -> float:
+    def _coincidence(self, similar: Trials, good_runs_first: int, failures: int) -> float:
         """The chance that one of the stacks that have upgraded would begin such a streak so soon, on any version."""
-        series, similar = self.case.series, self.case.similar()
+        series = self.case.series
         firsts, lengths = similar.streaks()
         streaks = np.count_nonzero(self._is_old(similar)[firsts] & (lengths >= min(failures, 3)))
         # A short history without a streak proves little, so it counts as half a streak in 100 more runs.
