@@ -30,6 +30,8 @@ BASELINE_RUNS = 100
 _LEAD, _LAG = 6 * HOUR, 3 * DAY
 # One failure of an old version, with a fault that it never had before, is about this much evidence.
 _OLD_VERSIONS_HIT_EVIDENCE = 3
+# Old versions that would have had so many failures at the release's rate must have done better, with this evidence.
+_TELLING_FAILURES, _OLD_VERSIONS_WELL_EVIDENCE = 3, 10
 # Times vary, so up to this share of any version's runs is slow. Nothing crashes or fails without a cause.
 CHANCE_RATE = {"crash": 0, "error": 0, "slowdown": 0.1}
 # The chance of a start as late as the one seen, if the release is at fault: what is prompt, doubtful and too late.
@@ -189,7 +191,25 @@ class Comparison:
         strikes_every_time = is_new and not (self.on_release & ~trials.failed).any()
         if np.count_nonzero(failures) == 2:
             return strikes_every_time and len(np.unique(trials.stack[failures])) == 2
-        return strikes_every_time or self.evidence >= CLEAR_EVIDENCE * self.suspects
+        return strikes_every_time or (self.evidence >= CLEAR_EVIDENCE * self.suspects and not self._lacks_a_control())
+
+    def _lacks_a_control(self) -> bool:
+        """Whether the old versions have yet to show that they do better meanwhile, in a case that calls for it.
+
+        It does if they have run enough to show that, or if a few failures came after the release had long run well.
+        """
+        meanwhile = self._side_by_side
+        failures = meanwhile.failures.sum()
+        could_show = meanwhile.other_runs.sum() * failures >= _TELLING_FAILURES * meanwhile.runs.sum()
+        is_needed = could_show or (self._ran_well_first and failures < 2 * _MANY_FAILURES)
+        return bool(is_needed) and self._old_versions_stayed_well < _OLD_VERSIONS_WELL_EVIDENCE
+
+    @cached_property
+    def _ran_well_first(self) -> bool:
+        """Whether the release had many runs in the fleet before its first failure."""
+        series, first_failure = self.case.series, self.case.trials.time[self.hit].min()
+        good_runs = np.count_nonzero((series.version == self.version) & (series.time < first_failure))
+        return bool(good_runs >= _MANY_GOOD_RUNS)
 
     def _is_large(self, contrast: Contrast) -> bool:
         return contrast.rate_ratio() >= MIN_RATIO[self.case.fault.symptom]
@@ -212,6 +232,11 @@ class Comparison:
     @cached_property
     def _old_versions_stayed_well(self) -> float:
         """The evidence that the release did worse than the old versions of all stacks, while it was failing."""
+        return self._side_by_side.evidence()
+
+    @cached_property
+    def _side_by_side(self) -> Contrast:
+        """The release against the old versions of all stacks, from its first failure to its last."""
         series, trials = self.case.series, self.case.unsplit
         times = self.case.trials.time[self.hit & ~self.case.trials.retry]
 
@@ -223,7 +248,7 @@ class Comparison:
                 of_all.sum() - (of_hit & trials.retry).sum()
             )
 
-        return Contrast.of_totals(*tally(lambda one: one.version == self.version), *tally(self._is_old)).evidence()
+        return Contrast.of_totals(*tally(lambda one: one.version == self.version), *tally(self._is_old))
 
     def _is_old_fault_renamed(self) -> bool:
         """Whether other faults of its class went as this one came, so that no more runs fail than before.
@@ -262,10 +287,8 @@ class Comparison:
 
     def _is_a_late_burst(self) -> bool:
         """Whether all failures came within hours, after the release had long run well in other stacks."""
-        trials, series = self.case.trials, self.case.series
-        times = trials.time[self.hit & ~trials.retry]
-        good_runs = np.count_nonzero((series.version == self.version) & (series.time < times.min()))
-        return bool(np.ptp(times) < _BURST and good_runs >= _MANY_GOOD_RUNS)
+        trials = self.case.trials
+        return bool(np.ptp(trials.time[self.hit & ~trials.retry]) < _BURST) and self._ran_well_first
 
     def _holds_across_stacks(self) -> bool:
         """Whether the evidence is strong, and rests neither on one stack nor on one bad day."""
