@@ -135,8 +135,8 @@ def changes_until_found(seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--healthy", type=int, default=200, help="the number of healthy rollouts")
-    parser.add_argument("--bad", type=int, default=50, help="the number of each kind of bad one")
-    parser.add_argument("--seed", type=int, default=10_000, help="of the first rollout")
+    parser.add_argument("--bad", type=int, default=40, help="the number of each kind of bad one")
+    parser.add_argument("--seed", type=int, default=30_000, help="of the first rollout")
     parser.add_argument("--jobs", type=int, default=2)
     arguments = parser.parse_args()
     row = partial(print, sep=" | ", flush=True)
