@@ -301,7 +301,7 @@ class Comparison:
         if is_most_of_fleet and not trials.history.runs.has_stack_label[worst]:
             return self._holds_without(self._worst_stretch(6 * HOUR), EARLY_EVIDENCE)
         return self._holds_without(trials.stack == worst, EARLY_EVIDENCE) and (
-            self._holds_without(self._worst_stretch(DAY), EARLY_EVIDENCE)
+            self._holds_without(self._worst_stretch(DAY if self._ran_well_first else 6 * HOUR), EARLY_EVIDENCE)
             or self._old_versions_stayed_well >= EARLY_EVIDENCE
         )
 
@@ -345,13 +345,17 @@ class Comparison:
         if evidence < EARLY_EVIDENCE * self.suspects:
             return 0
         alike = self.case.similar if went_back else self.case.any_suspicious or self.case.similar
-        return evidence if self._coincidence(alike(), good_runs_first, failures) <= max_coincidence else 0
+        coincidence = self._coincidence(alike(), trials.time[rows][first_failure], good_runs_first, failures)
+        return evidence if coincidence <= max_coincidence else 0
 
-    def _coincidence(self, similar: Trials, good_runs_first: int, failures: int) -> float:
+    def _coincidence(self, similar: Trials, broke_at: int, good_runs_first: int, failures: int) -> float:
         """The chance that one of the stacks that have upgraded would begin such a streak so soon, on any version."""
         series = self.case.series
         firsts, lengths = similar.streaks()
-        streaks = np.count_nonzero(self._is_old(similar)[firsts] & (lengths >= min(failures, 3)))
+        # Other faults that come later, as in an outage, must not take an advisory back.
+        is_own_class = np.isin(similar.use, (own := self.case.similar()).use[own.failed])
+        counts = self._is_old(similar) & (is_own_class | (similar.time < broke_at))
+        streaks = np.count_nonzero(counts[firsts] & (lengths >= min(failures, 3)))
         # A short history without a streak proves little, so it counts as half a streak in 100 more runs.
         streaks_per_run = (streaks + 0.5) / (np.count_nonzero(self._is_old(series)) + 100)
         runs_since_upgrade = np.bincount(series.group[series.version == self.version])
