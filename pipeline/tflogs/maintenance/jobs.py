@@ -29,6 +29,7 @@ from tflogs.store.commits import Snapshot
 from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Period
 from tflogs.text import counted
+from tflogs.text.log_format import LOG_FORMAT
 
 _MAX_FINDINGS_LOGGED = 20
 _NICENESS = 10
@@ -102,7 +103,7 @@ def _in_own_process(store: DeltaStore, name: str, settings: JobSettings) -> None
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers it
     if sys.platform != "win32":
         os.nice(_NICENESS)
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.basicConfig(format=LOG_FORMAT)
     log.setLevel(logging.INFO)
     _attempt(store, name, settings)
 

@@ -4,6 +4,8 @@ import gc
 import logging
 import sys
 
+from tflogs.text.log_format import LOG_FORMAT
+
 # A request needs the interpreter several times, and by default would wait 5 ms for enrichment each time.
 _THREAD_SWITCH_SECONDS = 0.0005
 # Each open log keeps many objects, which Python would search for cycles after every 700 new ones.
@@ -11,7 +13,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def log_to_stderr() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.basicConfig(format=LOG_FORMAT)
     logging.getLogger("tflogs").setLevel(logging.INFO)
 
 

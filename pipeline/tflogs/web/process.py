@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from tflogs.errors import TflogsError
+from tflogs.text.log_format import LOG_FORMAT
 from tflogs.web.exchange import PageRequest, Reply, SiteSettings
 from tflogs.web.rendering import render_notice
 
@@ -85,7 +86,7 @@ _Manager.register("Site", _open_site, exposed=["render"])
 
 
 def _prepare_process() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.basicConfig(format=LOG_FORMAT)
     if hasattr(os, "nice"):
         os.nice(_NICENESS)
     with suppress(OSError):  # on Linux, this makes it the first to be killed when memory runs out
