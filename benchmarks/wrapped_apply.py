@@ -45,21 +45,27 @@ def children_cpu():
 
 
 def measure_time(project, scratch, rounds):
-    """Returns whether the added time is within its bound. The two sides take turns at going first."""
-    with Service(scratch, scratch / "served").running() as service:
+    """Returns whether the added time is within its bound. The two sides take turns at going first.
+
+    A machine's speed drifts by more than `run` costs, so each round's two applies are compared with each other.
+    """
+    service = Service(scratch, scratch / "served")
+    service.command = ["chrt", "--idle", "0", *service.command]  # a real server takes no CPU from the job
+    with service.running():
         sides = {"alone": [], "under run": [*COMMAND, "run", "--server", service.url, "--"]}
         times = {name: [] for name in sides}
         for number in range(rounds):
             for name in sorted(sides, reverse=bool(number % 2)):
                 times[name].append(apply(project, sides[name]))
-                time.sleep(3)  # the server, which shares this machine, commits the log meanwhile
     for name, pairs in times.items():
         walls, cpus = zip(*pairs, strict=True)
         spread = f"{min(walls):.2f} to {max(walls):.2f}"
         print(f"{name}: {statistics.median(walls):.2f} s ({spread}), {statistics.median(cpus):.2f} s of CPU")
-    alone, wrapped = (statistics.median(wall for wall, _cpu in pairs) for pairs in times.values())
-    print(f"run adds {wrapped - alone:.2f} s, or {wrapped / alone - 1:.1%}")
-    return wrapped - alone < max(MAX_SHARE * alone, MAX_SECONDS)
+    alone = statistics.median(wall for wall, _cpu in times["alone"])
+    differences = [wrapped - plain for (plain, _), (wrapped, _) in zip(*times.values(), strict=True)]
+    low, added, high = statistics.quantiles(differences)
+    print(f"run adds {added:.2f} s, or {added / alone:.1%}; half of the rounds lie between {low:.2f} and {high:.2f} s")
+    return added < max(MAX_SHARE * alone, MAX_SECONDS)
 
 
 def growth(project, store, command, **variables):
@@ -88,7 +94,7 @@ def measure_storage(project, scratch, baseline):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["time", "storage"])
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--baseline", type=Path, help="another checkout of tflogs, which stores the log at DEBUG")
     options, results = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as name:

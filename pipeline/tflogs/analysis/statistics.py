@@ -1,7 +1,7 @@
 """The formulas that the tests compare with SciPy's. Loading SciPy takes as long as counting a million runs."""
 
 from functools import cache
-from math import exp, inf, sqrt
+from math import exp, inf, log, sqrt
 from statistics import NormalDist
 from typing import NamedTuple, Self
 
@@ -53,13 +53,17 @@ class Contrast(NamedTuple):
         above, below = failures * other_runs / (runs + other_runs), other_failures * runs / (runs + other_runs)
         return float(above.sum() / below.sum()) if below.any() else inf if above.any() else 1.0
 
-    def excess(self) -> float:
-        """The first side's failures beyond its share, in standard deviations. It is quick, and only a rough guide."""
-        failures, runs, other_failures, other_runs = self.informative()
-        total, all_failures = (runs + other_runs).astype(float), failures + other_failures
-        expected = all_failures * runs / total
-        variance = (expected * other_runs / total * (total - all_failures) / (total - 1)).sum()
-        return float((failures - expected).sum() / sqrt(variance)) if variance else 0.0
+    def excess(self, part: Integers, parts: int) -> Floats:
+        """The first side's failures beyond its share, in standard deviations. It is quick, and only a rough guide.
+
+        `part` puts each group into one of so many parts, and each part gets a result.
+        """
+        total, all_failures = (self.runs + self.other_runs).astype(float), self.failures + self.other_failures
+        expected = all_failures * self.runs / total
+        variances = expected * self.other_runs / total * (total - all_failures) / np.maximum(total - 1, 1)
+        beyond, variance = (np.bincount(part, terms, parts) for terms in (self.failures - expected, variances))
+        result: Floats = beyond / np.sqrt(np.where(variance > 0, variance, inf))
+        return result
 
     def evidence(self) -> float:
         """How many times better "the first side fails more" explains the counts than "both sides are alike".
@@ -86,6 +90,14 @@ class Contrast(NamedTuple):
         log_means = np.logaddexp.reduceat(tilted, np.cumsum(ways) - ways, axis=1).sum(axis=1)
         log_ratios = _LOG_RATIOS * failures.sum() - log_means
         return exp(min(np.logaddexp.reduce(log_ratios + _LOG_WEIGHTS), _MAX_LOG_EVIDENCE))
+
+
+def could_show(excess: float, evidence: float) -> bool:
+    """Whether a contrast with that `excess` is worth the exact test for so much evidence.
+
+    The logarithm of evidence is about half the square of the excess, and at most its square. This allows twice that.
+    """
+    return excess > sqrt(log(evidence) / 2)
 
 
 def ranges(starts: Integers, lengths: Integers) -> Integers:

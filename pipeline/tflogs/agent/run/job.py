@@ -1,5 +1,6 @@
 """`tflogs run`: runs the job, with a worker beside it. Whatever fails here, the job runs and its result stands."""
 
+import gc
 import json
 import os
 import select
@@ -144,6 +145,7 @@ def _work(
         with suppress(BrokenPipeError):
             os.write(answer, json.dumps(report).encode() + b"\n")
 
+    gc.set_threshold(100_000)  # more than the imports make; the job needs the CPU
     from tflogs.agent.run.recording import Recorder
 
     recorder = Recorder(listener)  # before the slow imports, so that it measures from the start

@@ -13,6 +13,8 @@ from tflogs.analysis.advisories.slowdowns import find_slowdowns
 
 # Of two releases that came together, one is cleared if it harmed a much smaller share of the stacks that took it.
 _CLEARED_SHARE = 0.75
+# Among many faults, chance makes some dense periods. To be an incident, one needs the more evidence the more there are.
+_MIN_INCIDENT_EVIDENCE, _INCIDENT_EVIDENCE_PER_FAULT = 1000, 100
 
 
 class Release(NamedTuple):
@@ -48,6 +50,8 @@ def find_all(histories: list[History]) -> Findings:
             for core in cores:
                 # Each of the provider's versions is compared with itself, so its own upgrades play no part.
                 found.blamed += FaultJudge(history.with_versions_of(core), history.version).findings().blamed
+    needed = max(_MIN_INCIDENT_EVIDENCE, _INCIDENT_EVIDENCE_PER_FAULT * sum(len(one.faults) for one in histories))
+    found.outbreaks = [(case, outbreak) for case, outbreak in found.outbreaks if outbreak.evidence >= needed]
     return found
 
 

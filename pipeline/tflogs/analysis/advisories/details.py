@@ -50,10 +50,12 @@ def most_common(names: Iterable[str | None]) -> list[str]:
 
 
 def run_names(database: Queries, runs: Runs, chosen: Iterable[int]) -> dict[int, Row]:
-    """The `last_run_id` and `job_url` of each chosen run."""
+    """The `last_run_id` and `job_url` of each chosen run, of which there must be one or more."""
+    chosen = list(chosen)
+    query = f"{_NAMES} and {Period(moment(runs.time[chosen].min())).condition('seen_at')}"
     return {
         run: {"last_run_id": row["run_id"], "job_url": row["job_url"]}
-        for run, row in _rows_of_runs(database, _NAMES, runs, chosen)
+        for run, row in _rows_of_runs(database, query, runs, chosen)
     }
 
 

@@ -13,8 +13,6 @@ from tflogs.analysis.advisories.trials import CHANGE, READ, Series, Trials
 from tflogs.analysis.statistics import Integers
 
 ANY_CRASH = Fault("crash")
-# Among many faults, chance makes some dense periods. Only one with this much evidence is reported as an incident.
-_INCIDENT_EVIDENCE = 1000
 _MIN_NEW_STACKS_HIT = 4
 
 
@@ -23,13 +21,16 @@ class Findings:
     """What the questions have shown."""
 
     blamed: list[Comparison] = field(default_factory=list)
-    cleared: list[Comparison] = field(default_factory=list)  # those with two or more failures, and not to blame
+    cleared: list[Comparison] = field(default_factory=list)  # those with two or more crashes, and not to blame
     outbreaks: list[tuple[Case, Outbreak]] = field(default_factory=list)
 
     def add(self, comparison: Comparison) -> None:
-        (self.blamed if comparison.confidence else self.cleared).append(comparison)
+        if comparison.confidence:
+            self.blamed.append(comparison)
+        elif comparison.case.fault.symptom == "crash":
+            self.cleared.append(comparison)
         if comparison.looks_worse and comparison.old_versions_were_hit_too:
-            self.outbreaks.append((comparison.case, Outbreak(*comparison.meanwhile, evidence=0)))
+            self.outbreaks.append((comparison.case, Outbreak(*comparison.meanwhile, evidence=np.inf)))
 
     def extend(self, other: "Findings") -> None:
         self.blamed += other.blamed
@@ -55,7 +56,7 @@ class FaultJudge:
             cases = [pair for fault in faults for pair in self.cases(fault, self.history.faults[fault], min_failures=2)]
             suspects = sum((_is_testable(case.trials) for case, _ in cases), np.zeros(len(self.history.versions), int))
             for case, outbreaks in cases:
-                found.outbreaks += [(case, one) for one in outbreaks if one.evidence >= _INCIDENT_EVIDENCE]
+                found.outbreaks += [(case, one) for one in outbreaks]
                 _judge_releases(case, outbreaks, suspects, found)
             if symptom == "crash":
                 self._judge_all_crashes(cases, found)
@@ -123,7 +124,7 @@ def _judge_releases(case: Case, outbreaks: list[Outbreak], suspects: Integers, f
             bad.append(version)
             trials = case.series.trials(case.series.rows_of(case.unsplit.use[case.unsplit.failed]), bad)
             case = replace(case, trials=set_apart(trials, outbreaks), unsplit=trials)
-        elif comparison.contrast.excess() < -2 and comparison.contrast.reversed().evidence() >= CLEAR_EVIDENCE:
+        elif comparison.excess < -2 and comparison.contrast.reversed().evidence() >= CLEAR_EVIDENCE:
             # This version fixed the fault. If the fault comes back, the versions that had it must not excuse that.
             sound[:version] = False
 

@@ -16,15 +16,13 @@ import numpy as np
 from tflogs.analysis.advisories.history import Fault
 from tflogs.analysis.advisories.outbreaks import find_outbreaks, set_apart
 from tflogs.analysis.advisories.trials import DAY, HOUR, Series, Trials
-from tflogs.analysis.statistics import Contrast, Flags, Integers, log_choose
+from tflogs.analysis.statistics import Contrast, Flags, Integers, could_show, log_choose
 
 EARLY, CONFIRMED = "early", "confirmed"
 # The least is enough only for a fault that is new and strikes every time.
 EARLY_EVIDENCE, CLEAR_EVIDENCE, CONFIRMED_EVIDENCE = 25, 150, 400
 # A large fleet can prove a rise from 1.0% to 1.1%, which is no reason to roll back.
 MIN_RATIO = {"crash": 1.5, "error": 2, "slowdown": 3}
-# A stack's baseline reaches back over whole versions until it has so many runs.
-BASELINE_RUNS = 100
 
 # "Meanwhile" is from a little before a release's first failure until those who were hit have had time to go back.
 _LEAD, _LAG = 6 * HOUR, 3 * DAY
@@ -77,17 +75,17 @@ class Comparison:
     @cached_property
     def contrast(self) -> Contrast:
         """The release and its baseline in each group that ran the release."""
-        failures, runs = self.case.trials.counts
-        groups, baseline = self._baseline_cells
-        old_failures, old_runs = (
-            (counts[groups, : self.version] * baseline).sum(axis=1) for counts in (failures, runs)
-        )
-        return Contrast(failures[groups, self.version], runs[groups, self.version], old_failures, old_runs)
+        return self.case.trials.baselines(self.sound).contrast(self.version)
+
+    @cached_property
+    def excess(self) -> float:
+        """The release's failures beyond its share, in standard deviations."""
+        return float(self.case.trials.baselines(self.sound).excess[self.version])
 
     @cached_property
     def evidence(self) -> float:
         """How clearly the release is worse than its baseline, before the division by `suspects`."""
-        is_worth_testing = self.contrast.failures.sum() >= 2 and self.contrast.excess() > 1
+        is_worth_testing = self.excess > 1 and self.contrast.failures.sum() >= 2
         return self.contrast.evidence() if is_worth_testing else 1.0
 
     @cached_property
@@ -112,10 +110,7 @@ class Comparison:
     @cached_property
     def in_baseline(self) -> Flags:
         trials = self.case.trials
-        groups, baseline = self._baseline_cells
-        cells = np.zeros(trials.counts[0].shape, bool)
-        cells[groups, : self.version] = baseline
-        return cells[trials.group, trials.version]
+        return trials.baselines(self.sound).cells(self.version)[trials.group, trials.version]
 
     @cached_property
     def confidence(self) -> str | None:
@@ -159,15 +154,6 @@ class Comparison:
         side_by_side = trials.contrast((trials.version == self.version) & during, is_old & during, trials.group * 0)
         return not self._shows_rise(side_by_side, CLEAR_EVIDENCE)
 
-    @cached_property
-    def _baseline_cells(self) -> tuple[Integers, Flags]:
-        """The groups that ran the release, and for each the earlier versions that make its baseline."""
-        runs = self.case.trials.counts[1]
-        groups = np.flatnonzero(runs[:, self.version])
-        earlier = runs[groups, : self.version] * self.sound[: self.version]
-        on_later_versions = earlier.sum(axis=1, keepdims=True) - earlier.cumsum(axis=1)
-        return groups, (earlier > 0) & (on_later_versions < BASELINE_RUNS)
-
     def _is_old(self, series: Series) -> Flags:
         """The runs of earlier versions that have no advisory for this fault."""
         return (series.version < self.version) & self.sound[series.version]
@@ -178,7 +164,8 @@ class Comparison:
 
     @property
     def _is_worse(self) -> bool:
-        return self.evidence >= EARLY_EVIDENCE * self.suspects and self._is_large(self.contrast)
+        needed = EARLY_EVIDENCE * self.suspects
+        return could_show(self.excess, needed) and self.evidence >= needed and self._is_large(self.contrast)
 
     def _is_beyond_chance(self) -> bool:
         """Whether the failures are more than a large fleet shows by chance, at some time in a release's life.
@@ -200,8 +187,8 @@ class Comparison:
         """
         meanwhile = self._side_by_side
         failures = meanwhile.failures.sum()
-        could_show = meanwhile.other_runs.sum() * failures >= _TELLING_FAILURES * meanwhile.runs.sum()
-        is_needed = could_show or (self._ran_well_first and failures < 2 * _MANY_FAILURES)
+        have_run_enough = meanwhile.other_runs.sum() * failures >= _TELLING_FAILURES * meanwhile.runs.sum()
+        is_needed = have_run_enough or (self._ran_well_first and failures < 2 * _MANY_FAILURES)
         return bool(is_needed) and self._old_versions_stayed_well < _OLD_VERSIONS_WELL_EVIDENCE
 
     @cached_property
@@ -312,9 +299,8 @@ class Comparison:
         Its retries prove that something broke, and not what. So they count only if stacks seldom break like this.
         """
         trials = self.case.trials
-        if not (self.hit & trials.retry).any():
-            return 0
-        for group in np.unique(trials.group[self.hit & trials.retry]):
+        retries = trials.failed_retries
+        for group in sorted(set(trials.group[retries[trials.version[retries] == self.version]].tolist())):
             rows = slice(trials.group_starts[group], trials.group_starts[group] + trials.group_sizes[group])
             if evidence := self._evidence_of_stuck(rows):
                 return evidence
@@ -323,7 +309,7 @@ class Comparison:
     def _evidence_of_stuck(self, rows: slice) -> float:
         """The evidence of one group, retries included; 0 unless it broke as it upgraded and has not recovered."""
         trials = self.case.trials
-        new, failed = np.flatnonzero(self.on_release[rows]), trials.failed[rows]
+        new, failed = np.flatnonzero(trials.version[rows] == self.version), trials.failed[rows]
         good_runs_first, failures = int(np.argmax(failed[new])), int(failed[new].sum())
         first_failure, last = new[good_runs_first], new[-1]
         if not failed[last] or trials.retry[rows][first_failure] or 2 * failures < len(new):

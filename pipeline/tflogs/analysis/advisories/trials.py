@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from tflogs.analysis.advisories.baselines import Baselines
 from tflogs.analysis.advisories.history import UNCHANGED, History
 from tflogs.analysis.statistics import Contrast, Flags, Integers, ranges
 
@@ -84,8 +85,9 @@ class Series:
         out biases no rate. Going back to an older version is no retry, and nor is leaving one of `bad_versions`.
         """
         groups = np.unique(self.group[failed_rows])
-        rows = ranges(self.group_starts[groups], self.group_sizes[groups])
-        hit = self.take(rows)
+        sizes = self.group_sizes[groups]
+        rows, group = ranges(self.group_starts[groups], sizes), np.arange(len(groups)).repeat(sizes)
+        hit = Series(self.history, self.use[rows], group, self.stack[rows], self.version[rows], self.time[rows])
         failed, retry = np.zeros((2, len(rows)), bool)
         failures = np.searchsorted(rows, failed_rows)
         failed[failures] = True
@@ -95,7 +97,9 @@ class Series:
         is_soon = self.history.runs.has_stack_label[hit.stack[after]] | (
             hit.time[after] - hit.time[before] < _MAX_RETRY_GAP
         )
-        is_carried_over = (hit.version[after] > hit.version[before]) & ~np.isin(hit.version[before], list(bad_versions))
+        is_bad = np.zeros(len(self.history.versions), bool)
+        is_bad[list(bad_versions)] = True
+        is_carried_over = (hit.version[after] > hit.version[before]) & ~is_bad[hit.version[before]]
         is_same = hit.version[after] == hit.version[before]
         retry[after] = (hit.group[after] == hit.group[before]) & is_soon & (is_same | is_carried_over)
         return Trials(self.history, hit.use, hit.group, hit.stack, hit.version, hit.time, failed, retry)
@@ -123,6 +127,20 @@ class Trials(Series):
             np.bincount(cell[rows], minlength=shape[0] * shape[1]) for rows in (counted & self.failed, counted)
         )
         return failures.reshape(shape), runs.reshape(shape)
+
+    @cached_property
+    def failed_retries(self) -> Integers:
+        return np.flatnonzero(self.failed & self.retry)
+
+    def baselines(self, sound: Flags) -> Baselines:
+        """Each version's baseline among the `sound` ones. Most versions of a fault ask for the same."""
+        if (key := sound.tobytes()) not in self._baselines:
+            self._baselines[key] = Baselines(*self.counts, sound)
+        return self._baselines[key]
+
+    @cached_property
+    def _baselines(self) -> dict[bytes, Baselines]:
+        return {}
 
     def split(self, kind: Integers) -> "Trials":
         """Divides each group by a further trait of its runs, given as a number from -1 on."""
