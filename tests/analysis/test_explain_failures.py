@@ -153,10 +153,12 @@ def test_was_it_memory(store, kills, answer):
     assert query(store, "select oom_killed from runs") == [{"oom_killed": None if kills is None else kills > 0}]
 
 
-def test_what_changed_since_the_stacks_last_good_run(tmp_path, store):
+@pytest.mark.parametrize("month_of_good_runs", ["03", "01"])
+def test_what_changed_since_the_stacks_last_good_run(tmp_path, store, month_of_good_runs):
     def ingest(name, day, commit, version, end="", stack="net"):
         log = w.begin() + w.walk() + w.started(version=version) + end + w.exited(version=version)
-        (tmp_path / name).write_text(log.replace("03-02", f"03-0{day}"))
+        month = month_of_good_runs if day < 3 else "03"
+        (tmp_path / name).write_text(log.replace("03-02", f"{month}-0{day}"))
         labels = {"repository": "acme/infra", "stack": stack, "job": "deploy", "commit": commit, "runner": "ci-1"}
         tflogs(
             "ingest", tmp_path / name, *(f"--label={key}={value}" for key, value in labels.items()), "--store", store

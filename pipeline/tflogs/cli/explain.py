@@ -100,10 +100,10 @@ def _story_of_run(store: str, run_id: str) -> "Story":
     from tflogs.analysis.explain.history import since_last_good_run
     from tflogs.analysis.explain.story import story
 
-    database = open_database(store)
-    told = story(around_run(database.snapshot.store, run_id), run_id)
+    opened = open_database(store).snapshot.store
+    told = story(around_run(opened, run_id), run_id)
     if told.run["outcome"] != "ok":
-        told.since_last_good_run = since_last_good_run(database, told.run)
+        told.since_last_good_run = since_last_good_run(opened, told.run)
     return told
 
 

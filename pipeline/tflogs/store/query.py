@@ -46,6 +46,7 @@ class Queries(ABC):
     def __init__(self) -> None:
         self._connection = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
         self._connection.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
+        self._connection.execute("set parquet_metadata_cache = true")  # the files never change
         self._views: set[str] = set()
 
     def read(self, query: str, parameters: Mapping[str, Any] | None = None) -> pa.Table:
@@ -84,6 +85,16 @@ class Database(Queries):
         super().__init__()
         self.snapshot = Snapshot(store)
         self._days = days
+
+    def narrow_to_run(self, table: Table, run_id: str) -> None:
+        """Narrows a table to the time of one run. Later queries then skip most of the row groups of a busy day."""
+        rows = self._relation(table)
+        of_run = rows.filter(duckdb.ColumnExpression("run_id") == duckdb.ConstantExpression(run_id))
+        with _as_user_error():
+            [(first, last)] = of_run.aggregate("min(seen_at)::varchar, max(seen_at)::varchar").fetchall()
+        during = f"seen_at between timestamptz '{first}' and timestamptz '{last}'" if first else "false"
+        rows.filter(during).create_view(table.name)
+        self._views.add(table.name)
 
     def _relation(self, table: Table) -> duckdb.DuckDBPyRelation:
         store, days = self.snapshot.store, self._days

@@ -1,7 +1,10 @@
 """What has changed between a run and the last good run of its stack."""
 
+from datetime import timedelta
+
 from tflogs.analysis.explain.cause import tool_name
-from tflogs.store.query import Queries
+from tflogs.store.delta import DeltaStore
+from tflogs.store.query import Database, Queries
 from tflogs.tables import Row
 from tflogs.text import one_line
 
@@ -17,18 +20,22 @@ _VERSIONS = """
 select provider, string_agg(distinct provider_version, ' and ' order by provider_version) as versions
 from provider_runs where run_id = $run and seen_at = $seen_at group by 1
 """
+_RECENT_DAYS = 14
 _COMPARED = {"commit": "Commit", "branch": "Branch", "runner": "Runner"}
 
 
-def since_last_good_run(tables: Queries, run: Row) -> list[str]:
+def since_last_good_run(store: DeltaStore, run: Row) -> list[str]:
     """Returns a line for each change, and nothing for a run whose labels do not tell where it happened."""
     if not (run["repository"] or run["stack"]):
         return []
     place = "stack" if run["stack"] else "repository"
-    found = tables.read(_LAST_GOOD, {key: run[key] for key in ("repository", "stack", "seen_at", "command")})
-    if not len(found):
+    # Most stacks have had a good run of the same command lately, which spares a search of the whole store.
+    recent = {f"{run['seen_at'] - timedelta(days):%Y-%m-%d}" for days in range(_RECENT_DAYS)}
+    good = _last_good(tables := Database(store, recent), run)
+    if not good or good["command"] != run["command"]:
+        good = _last_good(tables := Database(store), run)
+    if not good:
         return [f"The store has no earlier good run of this {place}."]
-    [good] = found.to_pylist()
     before, now = _circumstances(tables, good), _circumstances(tables, run)
     # What either log does not show is not known to have changed.
     compared = [name for name in now if now[name] and before.get(name)]
@@ -41,6 +48,11 @@ def since_last_good_run(tables: Queries, run: Row) -> list[str]:
         *map(one_line, changes),
         *([one_line(f"Unchanged: {', '.join(same)}.", 1000)] if same else []),
     ]
+
+
+def _last_good(tables: Queries, run: Row) -> Row | None:
+    found = tables.read(_LAST_GOOD, {key: run[key] for key in ("repository", "stack", "seen_at", "command")})
+    return next(iter(found.to_pylist()), None)
 
 
 def _circumstances(tables: Queries, run: Row) -> dict[str, str | None]:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from tflogs.analysis.events import around_run
+from tflogs.analysis.events import around_run, days_of_run
 from tflogs.analysis.explain.fleet import Fleet
 from tflogs.analysis.explain.history import since_last_good_run
 from tflogs.analysis.explain.story import Story, story
@@ -61,10 +61,14 @@ def source_redirect(visit: Visit) -> Reply:
     return Reply.redirect(visit.links.run(runs[0]["run_id"]))
 
 
-def run_database(view: StoreView, run_id: str) -> Database:
+def run_days(view: StoreView, run_id: str) -> list[str]:
+    return days_of_run(view.store, run_id)
+
+
+def run_database(view: StoreView, run_id: str, days: list[str] | None = None) -> Database:
     """The part of the store that holds a run. If there is no such run, the error says why."""
     try:
-        return around_run(view.store, run_id)
+        return around_run(view.store, run_id, days)
     except TflogsError:
         if view.rows("select 1 from runs where run_id = $run", run=run_id):
             raise
@@ -78,7 +82,7 @@ def run_story(view: StoreView, run_id: str) -> Story:
 def _story_with_history(view: StoreView, run_id: str) -> Story:
     told = run_story(view, run_id)
     if told.run["outcome"] != "ok":
-        told.since_last_good_run = since_last_good_run(view.database, told.run)
+        told.since_last_good_run = since_last_good_run(view.store, told.run)
     return told
 
 
