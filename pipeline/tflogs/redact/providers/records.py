@@ -7,7 +7,7 @@ from tflogs.redact.providers.state import ProviderState
 from tflogs.redact.providers.text_records import TextRecords
 from tflogs.redact.scan import Scanner
 
-_ANY_JSON, _ANY_TEXT = Scanner([r'\{"@']), Scanner([r'^[^{]|^\{[^"]|^\{"[^@]'])
+_ANY_JSON, _ANY_TEXT = Scanner([r'\{"@']), Scanner([r'^(?:[^{]|\{[^"]|\{"[^@])'])
 _DUMP_SCANNER = Scanner([start.trigger for start in DUMP_STARTS.values()])
 
 
