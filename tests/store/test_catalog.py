@@ -107,3 +107,18 @@ def test_a_new_log_is_looked_up_without_reading_a_row(stored, monkeypatch):
     monkeypatch.setattr(DeltaStore, "parquet", None)
     assert not catalog.has_id("new")
     assert not catalog.sizes([77 << 16])
+
+
+def test_one_compact_merges_all_small_segments(store, monkeypatch):
+    monkeypatch.setattr(index, "MAX_WORK_IN_SEGMENT", 450)
+    monkeypatch.setattr(index, "_MAX_WORK_IN_A_WRITERS_MERGE", 0)
+    catalog = Catalog(DeltaStore.existing_or_new(store))
+    ids = [[f"log-{day}-{number}" for number in range(100)] for day in range(12)]
+    for day, of_day in enumerate(ids):
+        new = (StoredSource(source_id=id, source="", labels={}, size=0, marks=[0], seen_at=day * DAY) for id in of_day)
+        Transaction.of(new).commit(catalog)
+    catalog.refresh()
+    assert len(catalog.store.list(index.FOLDER)) == 12
+    compact(catalog.store)
+    assert len(catalog.store.list(index.FOLDER)) == 3
+    assert len(Catalog(catalog.store).by_id(of_day[0] for of_day in ids)) == 12

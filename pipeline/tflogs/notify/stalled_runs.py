@@ -6,7 +6,7 @@ from tflogs.notify.alerts import REMEMBERED, AlertFinding, Kind, job_lines
 from tflogs.notify.context import CheckContext
 from tflogs.notify.routes import routed_channels
 from tflogs.store.query import Database
-from tflogs.tables import Row
+from tflogs.tables import SOURCES, Row
 from tflogs.text import counted, duration, listed
 
 # A run hangs once it takes this many times as long as nearly all good runs of its stack and command.
@@ -23,7 +23,7 @@ with unfinished as (
     select source_id, state, seen_at as received_at, shipment -> 'process' as process,
         make_timestamptz((shipment ->> 'heard_at')::bigint) as heard_at,
         make_timestamptz((shipment ->> 'read_at')::bigint) as read_at
-    from sources
+    from recent_sources
     where (state = 'open' or (state = 'closed' and seen_at > $since)) and not (shipment ->> 'finished')::boolean
 )
 select run_id, state, repository, stack, command, outcome, uncounted_reason, job_url, runner, received_at, heard_at,
@@ -78,7 +78,9 @@ where list_contains($runs, run_id) and kind = 'resource' and duration_ms is null
 def hanging_and_vanished(database: Database, now: datetime, min_hang: timedelta) -> tuple[list[Row], list[Row]]:
     """Returns the runs that hang now, and those whose runner has vanished lately."""
     # A run leaves this window before its notice is forgotten, so it is never told of twice.
-    window = {"since": now - REMEMBERED + timedelta(days=1), "abandoned": _ABANDONED}
+    since = now - REMEMBERED + timedelta(days=1)
+    database.add_recent_view("recent_sources", SOURCES, since)
+    window = {"since": since, "abandoned": _ABANDONED}
     hanging = database.read(_HANGING, {**window, "now": now, "min_seconds": min_hang.total_seconds()}).to_pylist()
     return hanging, database.read(_VANISHED, window).to_pylist()
 

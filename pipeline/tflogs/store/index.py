@@ -110,7 +110,8 @@ class SourceIndex:
             self._open_published()
         if _work(uncovered := self._assign()) >= _MIN_WORK_TO_PUBLISH or merge_all:
             self._publish(uncovered if _work(uncovered) >= _MIN_WORK_TO_PUBLISH else [])
-            self._merge(MAX_WORK_IN_SEGMENT if merge_all else _MAX_WORK_IN_A_WRITERS_MERGE)
+            while self._merge(MAX_WORK_IN_SEGMENT if merge_all else _MAX_WORK_IN_A_WRITERS_MERGE) and merge_all:
+                pass
         known = self._recent_entries
         self._recent_entries = {file: known.get(file) or self._read_entries(file) for file in self._assign()}
         if self._recent_entries:
@@ -167,8 +168,11 @@ class SourceIndex:
             self._store.write(name, _serialize(entries, compression="zstd"))
             self._published.append(Segment(self._store.open(name), name))
 
-    def _merge(self, max_work: int) -> None:
-        """Replaces the smallest segments by one if there are many, and deletes those that cover nothing."""
+    def _merge(self, max_work: int) -> bool:
+        """Replaces the smallest segments by one if there are many, and tells whether it has.
+
+        It also deletes those that cover nothing.
+        """
         self._assign()
         by_work = sorted(self._published or (), key=lambda segment: _work(segment.used_files))
         merged = [segment for segment in by_work if not segment.is_used.any()]
@@ -180,6 +184,7 @@ class SourceIndex:
                 merged.append(segment)
         self._publish(files)
         self._delete(merged)
+        return bool(files)
 
     def _delete(self, segments: Collection[Segment]) -> None:
         self._published = [segment for segment in self._published or () if segment not in segments]

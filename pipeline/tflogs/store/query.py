@@ -3,9 +3,9 @@
 import glob
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from tflogs.errors import TflogsError
 from tflogs.store.commits import Snapshot
-from tflogs.store.delta import DeltaStore
+from tflogs.store.delta import DataFile, DeltaStore
 from tflogs.tables import ENRICHED, TABLES, Table
 
 _ROWS_AT_ONCE = 10_000
@@ -46,7 +46,6 @@ class Queries(ABC):
     def __init__(self) -> None:
         self._connection = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
         self._connection.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
-        self._connection.execute("set parquet_metadata_cache = true")  # the files never change
         self._views: set[str] = set()
 
     def read(self, query: str, parameters: Mapping[str, Any] | None = None) -> pa.Table:
@@ -85,6 +84,8 @@ class Database(Queries):
         super().__init__()
         self.snapshot = Snapshot(store)
         self._days = days
+        if days is not None:  # the footers of a few years' files would take hundreds of MB
+            self._connection.execute("set parquet_metadata_cache = true")
 
     def narrow_to_run(self, table: Table, run_id: str) -> None:
         """Narrows a table to the time of one run. Later queries then skip most of the row groups of a busy day."""
@@ -96,10 +97,18 @@ class Database(Queries):
         rows.filter(during).create_view(table.name)
         self._views.add(table.name)
 
+    def add_recent_view(self, name: str, table: Table, since: datetime) -> None:
+        """Adds a view of a table that has its provisional rows, and the others from that day on."""
+        first_day = since.astimezone(UTC).date().isoformat()
+        self._of_files(table, lambda file: file.is_live or file.day >= first_day).create_view(name)
+
     def _relation(self, table: Table) -> duckdb.DuckDBPyRelation:
-        store, days = self.snapshot.store, self._days
+        return self._of_files(table, lambda file: self._days is None or file.day in self._days)
+
+    def _of_files(self, table: Table, is_wanted: Callable[[DataFile], bool]) -> duckdb.DuckDBPyRelation:
+        store = self.snapshot.store
         files, are_even = self.snapshot.files_and_evenness(table)
-        paths = [store.path(f"{table.name}/{file.path}") for file in files if days is None or file.day in days]
+        paths = [store.path(f"{table.name}/{file.path}") for file in filter(is_wanted, files)]
         if (store.is_local and are_even) or not paths:
             return self._local(table, paths)
         # It fills in missing columns, and DuckDB's own S3 reader is an extension that would have to be downloaded.
