@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 # If more stored logs than this share half of a log, then starting alike is simply what these logs do.
 MAX_CANDIDATES = 8
-_MAX_BLOCKS_OF_LONGER_LOGS = 16
+_MAX_BLOCKS_OF_LONGER_LOGS = 64
 _MAX_CACHED_ROW_GROUPS = 4
 _NO_PREFIX = 0  # stands for the prefix hash of a log that is too short to have one
 

@@ -26,7 +26,7 @@ from tflogs.tables import SOURCES
 FOLDER = "index"
 _SUFFIX = ".v1.arrow"
 _FILES_KEY = b"files"
-_ENTRIES_IN_BLOCK = 2048
+_ENTRIES_IN_BLOCK = 512
 _MAX_CACHED_BLOCKS = 4
 # The work of indexing is counted in rows, and opening a file costs as much as so many.
 _ROWS_WORTH_A_FILE = 500
