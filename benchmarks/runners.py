@@ -6,6 +6,7 @@ even intervals. Their chunks are made beforehand, so that the machine is left to
 
 import argparse
 import asyncio
+import os
 import statistics
 import sys
 import tempfile
@@ -81,6 +82,12 @@ def run_fleet(service, logs, seconds_to_start):
     return asyncio.run(fleet())
 
 
+def on_cores(scratch, count):
+    service, cores = Service(scratch, scratch / "store"), sorted(os.sched_getaffinity(0))[:count]
+    service.command = ["taskset", "--cpu-list", ",".join(map(str, cores)), *service.command]
+    return service
+
+
 def events_in(log):
     enricher = Enricher(Source("s", "", {}, 0))
     enricher.finish(log)
@@ -93,11 +100,12 @@ def main():
     parser.add_argument("--runners", type=int, default=1000)
     parser.add_argument("--kilobytes", type=int, default=100, help="of each runner's log")
     parser.add_argument("--seconds", type=int, default=60, help="over which it is written")
+    parser.add_argument("--cores", type=int, help="that the server may use; default: all")
     options = parser.parse_args()
     raise_descriptor_limit()
     text = sample(options.log, options.kilobytes * 1000)
     logs = [packed_chunks(one, text, options.seconds // SECONDS_BETWEEN_CHUNKS) for one in range(options.runners)]
-    with tempfile.TemporaryDirectory() as scratch, Service(Path(scratch), f"{scratch}/store").running() as service:
+    with tempfile.TemporaryDirectory() as scratch, on_cores(Path(scratch), options.cores).running() as service:
         started, cpu_before = time.monotonic(), cpu_seconds(service.process.pid)
         waits, lag = run_fleet(service, logs, SECONDS_BETWEEN_CHUNKS)
         ended, cpu_running = time.monotonic(), cpu_seconds(service.process.pid)
