@@ -17,7 +17,7 @@ from tflogs.errors import TflogsError
 from tflogs.load.consumer import MANY_LOGS, Backlog, InboxConsumer
 from tflogs.load.workers import default_jobs, end_with_parent
 from tflogs.server.replicas import Replica
-from tflogs.server.runtime import log_to_stderr, tune_interpreter
+from tflogs.server.runtime import set_up_process
 from tflogs.store.delta import DeltaStore
 from tflogs.store.inbox.inbox import Inbox
 
@@ -98,8 +98,7 @@ def _set_up(store: DeltaStore, replica_name: str, idle_seconds: float) -> None:
     global _consumer, _replica
     end_with_parent()
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the server still needs it for the last commit
-    log_to_stderr()
-    tune_interpreter()
+    set_up_process()
     _consumer, _replica = InboxConsumer(store, idle_seconds), Replica(store, replica_name)
 
 

@@ -10,6 +10,7 @@ from starlette.types import ASGIApp
 
 from tflogs.errors import UsageError
 from tflogs.server import http
+from tflogs.server.runtime import set_up_process, tune_interpreter
 from tflogs.web.app import create_app
 from tflogs.web.exchange import SiteSettings
 from tflogs.web.process import RendererProcess
@@ -26,7 +27,7 @@ def server_pages(settings: SiteSettings, other_tokens: Collection[str]) -> Itera
     if not settings.read_tokens:
         yield PlainTextResponse("Not found. This server shows its pages once TFLOGS_READ_TOKEN is set.\n", 404)
         return
-    with closing(RendererProcess(settings)) as renderer:
+    with closing(RendererProcess(settings, set_up_process)) as renderer:
         yield create_app(settings, renderer.render)
 
 
@@ -35,6 +36,7 @@ def serve_pages(settings: SiteSettings, listen: str, announce: Callable[[str], N
     address = http.listen_address(listen, has_token=bool(settings.read_tokens), variable="TFLOGS_READ_TOKEN")
     from tflogs.web.site import Site  # late, since a server renders in another process and needs none of it
 
+    tune_interpreter()
     with http.listen(address) as listener, closing(Site(settings)) as site:
         ip, port = listener.getsockname()[:2]
         host = f"[{ip}]" if ":" in ip else ip

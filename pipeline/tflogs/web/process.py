@@ -11,13 +11,13 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.managers import BaseManager, RemoteError
 from pathlib import Path
 from typing import Any
 
 from tflogs.errors import TflogsError
-from tflogs.text.log_format import LOG_FORMAT
 from tflogs.web.exchange import PageRequest, Reply, SiteSettings
 from tflogs.web.rendering import render_notice
 
@@ -33,8 +33,9 @@ class _Manager(BaseManager):
 class RendererProcess:
     """Safe among threads. A process that has died is replaced."""
 
-    def __init__(self, settings: SiteSettings) -> None:
-        self._settings = settings
+    def __init__(self, settings: SiteSettings, set_up: Callable[[], None]) -> None:
+        """Each new process calls `set_up` first."""
+        self._settings, self._set_up = settings, set_up
         self._lock = threading.Lock()
         self._manager: Any = None
         self._site: Any = None
@@ -65,7 +66,7 @@ class RendererProcess:
             if self._site is None:
                 # A fork would inherit the locks that other threads hold.
                 manager = _Manager(ctx=multiprocessing.get_context("spawn"))
-                manager.start(_prepare_process)
+                manager.start(_prepare_process, (self._set_up,))
                 self._manager = manager
                 self._site = self._manager.Site(self._settings)
             return self._site
@@ -85,8 +86,8 @@ def _open_site(settings: SiteSettings) -> object:
 _Manager.register("Site", _open_site, exposed=["render"])
 
 
-def _prepare_process() -> None:
-    logging.basicConfig(format=LOG_FORMAT)
+def _prepare_process(set_up: Callable[[], None]) -> None:
+    set_up()
     if hasattr(os, "nice"):
         os.nice(_NICENESS)
     with suppress(OSError):  # on Linux, this makes it the first to be killed when memory runs out

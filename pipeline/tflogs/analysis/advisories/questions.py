@@ -60,7 +60,7 @@ class Case:
     trials: Trials  # the groups that had it, with outbreaks set apart
     unsplit: Trials  # the same, with each stack's runs still in one group
     similar: Callable[[], Trials]  # the groups that had any fault of its class
-    any_suspicious: Callable[[], Trials] | None = None  # those that had any fault that is not `RARELY_THE_RELEASE`
+    any_suspicious: Callable[[], Trials]  # those that had any fault that is not `RARELY_THE_RELEASE`
 
 
 @dataclass(frozen=True)
@@ -330,7 +330,7 @@ class Comparison:
         evidence = Contrast.of_totals(failures, len(new), int(failed[old].sum()), len(old)).evidence()
         if evidence < EARLY_EVIDENCE * self.suspects:
             return 0
-        alike = self.case.similar if went_back else self.case.any_suspicious or self.case.similar
+        alike = self.case.similar if went_back else self.case.any_suspicious
         coincidence = self._coincidence(alike(), trials.time[rows][first_failure], good_runs_first, failures)
         return evidence if coincidence <= max_coincidence else 0
 

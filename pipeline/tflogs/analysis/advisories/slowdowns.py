@@ -186,9 +186,8 @@ def _compare(series: Series, work: str, version: int, sound: Flags, slowed: Inte
     def case_of(rows: Flags) -> Case:
         chosen = series.take(rows)
         trials = chosen.trials(np.flatnonzero(is_slow[rows]))
-        return Case(
-            SLOWDOWN, "slowdown", work, chosen, set_apart(trials, find_outbreaks(trials)), trials, lambda: trials
-        )
+        split = set_apart(trials, find_outbreaks(trials))
+        return Case(SLOWDOWN, "slowdown", work, chosen, split, trials, lambda: trials, lambda: trials)
 
     is_around_upgrade = (series_rows >= anchor[series.group] - _PAST_RUNS) & (series.version <= version)
     return Slowdown(
