@@ -13,6 +13,7 @@ from tflogs.store.delta import DeltaStore
 from tflogs.store.index_keys import prefix_key
 from tflogs.store.sources import StoredSource
 from tflogs.store.transaction import Transaction
+from tflogs.tables import SOURCES
 
 # Neighbours differ only in the bits that the index drops, and some have all of its bits set or none.
 HASHES = [base + (step << 40) for base in (-(1 << 63), -1, 0x1234) for step in range(2)]
@@ -100,6 +101,20 @@ def test_the_index_is_a_cache_that_repairs_itself(stored, store, mishap):
         path.unlink() if mishap == "deleted" else path.write_bytes(path.read_bytes()[:100])
     assert_complete(catalog if mishap == "emptied while open" else Catalog(opened), stored[1])
     assert opened.list(index.FOLDER)
+
+
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_a_reader_finds_a_sources_file_and_changes_nothing(stored, store, is_damaged):
+    opened = DeltaStore(shutil.copytree(stored[0].store.location, store))
+    catalog, segments = Catalog(opened), sorted((store / index.FOLDER).iterdir())
+    files, by_file = catalog.head.files(SOURCES), catalog.by_file(set(stored[1]))
+    for path in segments if is_damaged else ():
+        path.write_bytes(b"cut")
+    for file, sources in by_file.items():
+        found = index.files_that_may_hold(opened, files, sources[0].source_id)
+        assert file in found
+        assert (found == files) == is_damaged
+    assert sorted((store / index.FOLDER).iterdir()) == segments
 
 
 def test_a_new_log_is_looked_up_without_reading_a_row(stored, monkeypatch):

@@ -4,8 +4,9 @@ import pyarrow as pa
 
 from tflogs.errors import TflogsError
 from tflogs.store.delta import DeltaStore
+from tflogs.store.index import files_that_may_hold
 from tflogs.store.query import Database, Period
-from tflogs.tables import EVENTS
+from tflogs.tables import EVENTS, SOURCES, Row
 
 # Whether an event holds `$text`, in any case, or belongs to the resource with that address.
 HAS_TEXT = "(contains(lower(message), lower($text)) or resource = $text)"
@@ -27,18 +28,21 @@ def search(database: Database, text: str, period: Period, limit: int | None) -> 
     return database.stream(_QUERY.format(period=period.condition("seen_at")), {"text": text, "limit": limit})
 
 
-def days_of_run(store: DeltaStore, run_id: str) -> list[str]:
-    """The days on which the run's log has rows."""
-    query = "select unnest(days) from sources where source_id = $source"
-    days: list[str] = Database(store).read(query, {"source": run_id.rpartition("-")[0]})[0].to_pylist()
-    return days
+def around_source(store: DeltaStore, source_id: str) -> tuple[Database, Row | None]:
+    """The store with only the days on which a log has rows, and that log's row of `sources`."""
+    database = Database(store)
+    files = files_that_may_hold(store, database.snapshot.files(SOURCES), source_id)
+    database.narrow_to_days({file.day for file in files})
+    query = "select state, erased_runs, days from sources where source_id = $source"
+    source = next(iter(database.read(query, {"source": source_id}).to_pylist()), None)
+    database.narrow_to_days(source["days"] if source else ())
+    return database, source
 
 
-def around_run(store: DeltaStore, run_id: str, days: list[str] | None = None) -> Database:
-    """The store, with only the `days_of_run`."""
-    days = days or days_of_run(store, run_id)
-    database = Database(store, days)
-    if not days or not len(database.read("select 1 from runs where run_id = $run", {"run": run_id})):
+def around_run(store: DeltaStore, run_id: str) -> Database:
+    """The store, with only the days of the run's log."""
+    database, _source = around_source(store, run_id.rpartition("-")[0])
+    if not len(database.read("select 1 from runs where run_id = $run", {"run": run_id})):
         raise TflogsError(f"{store.location}: no run {run_id!r}")
     database.narrow_to_run(EVENTS, run_id)
     return database

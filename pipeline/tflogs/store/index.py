@@ -20,7 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tflogs.store.delta import DataFile, DeltaStore
-from tflogs.store.index_keys import ENTRY_SCHEMA, INDEXED_COLUMNS, entries_of
+from tflogs.store.index_keys import ENTRY_SCHEMA, INDEXED_COLUMNS, entries_of, id_key
 from tflogs.tables import SOURCES
 
 FOLDER = "index"
@@ -149,8 +149,7 @@ class SourceIndex:
                 self._store.delete(name)
                 return None
 
-        names = [entry.name for entry in self._store.list(FOLDER) if entry.name.endswith(_SUFFIX)]
-        self._published = list(filter(None, self._store.each(open_segment, names)))
+        self._published = list(filter(None, self._store.each(open_segment, _segment_names(self._store))))
 
     def _assign(self) -> list[DataFile]:
         """Gives each file to the largest segment that covers it, and returns the files that none covers."""
@@ -195,6 +194,24 @@ class SourceIndex:
     def _read_entries(self, file: DataFile) -> pa.Table:
         with self._store.parquet(SOURCES, file) as parquet:
             return entries_of(parquet.read(INDEXED_COLUMNS, use_threads=False))
+
+
+def files_that_may_hold(store: DeltaStore, files: list[DataFile], source_id: str) -> list[DataFile]:
+    """Returns those files of `sources` in which the index does not rule a source's row out. It changes nothing."""
+
+    def files_without(name: str) -> set[DataFile]:
+        with suppress(*_UNREADABLE), store.open(name) as file:
+            segment = Segment(file)
+            holding = (number for block in segment.among([id_key(source_id)]) for number in block["file"].to_pylist())
+            return set(segment.files).difference(segment.files[number] for number in holding)
+        return set()
+
+    ruled_out = set[DataFile]().union(*store.each(files_without, _segment_names(store)))
+    return [file for file in files if file not in ruled_out]
+
+
+def _segment_names(store: DeltaStore) -> list[str]:
+    return [entry.name for entry in store.list(FOLDER) if entry.name.endswith(_SUFFIX)]
 
 
 def _work(files: Iterable[DataFile]) -> int:

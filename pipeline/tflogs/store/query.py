@@ -83,9 +83,16 @@ class Database(Queries):
         """`days` leaves the rows of other days unread, for a caller that knows where to look."""
         super().__init__()
         self.snapshot = Snapshot(store)
+        self._days: Container[str] | None = None
+        if days is not None:
+            self.narrow_to_days(days)
+
+    def narrow_to_days(self, days: Container[str]) -> None:
+        """Lets later queries read only the rows of those days."""
         self._days = days
-        if days is not None:  # the footers of a few years' files would take hundreds of MB
-            self._connection.execute("set parquet_metadata_cache = true")
+        self._views.clear()
+        # The footers of these few files are worth keeping. Those of a few years would take hundreds of MB.
+        self._connection.execute("set parquet_metadata_cache = true")
 
     def narrow_to_run(self, table: Table, run_id: str) -> None:
         """Narrows a table to the time of one run. Later queries then skip most of the row groups of a busy day."""

@@ -5,6 +5,8 @@ shown for up to a minute after it was worked out, while a new one is made in the
 """
 
 import logging
+import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Hashable
@@ -22,6 +24,7 @@ _MAX_ENTRIES = 256
 _CHEAP_SECONDS = 0.15
 # The background spends at most about a tenth of its time on any one result.
 _REST_PER_SECOND_OF_WORK = 10
+_BACKGROUND_NICENESS = 10
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +50,7 @@ class ResultCache:
         self._clock = clock
         self._entries: LRUCache[Hashable, _Entry] = LRUCache(_MAX_ENTRIES)
         self._lock = threading.Lock()
-        self._background = ThreadPoolExecutor(1, "pages")
+        self._background = ThreadPoolExecutor(1, "pages", _lower_thread_priority)
 
     def get(
         self, key: Hashable, version: Hashable, compute: Callable[[], T], *, allow_stale: bool = True
@@ -86,3 +89,9 @@ class ResultCache:
             log.warning("cannot refresh a page's figures: %s", error)
         finally:
             entry.is_refreshing = False
+
+
+def _lower_thread_priority() -> None:
+    """Lets the pages that a reader waits for go first. Only Linux gives each thread a priority of its own."""
+    if sys.platform == "linux":
+        os.nice(_BACKGROUND_NICENESS)

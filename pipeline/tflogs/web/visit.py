@@ -48,10 +48,6 @@ class Visit:
     def inventory(self) -> Inventory:
         return self.fetch(inventory)
 
-    def view(self) -> StoreView:
-        """For a query whose result is not worth keeping."""
-        return StoreView(self.store, self.settings)
-
     def fetch(self, query: Callable[[StoreView, *Ts], T], *arguments: *Ts, by_minute: bool = False) -> T:
         """The query's result, from the cache if it is there. `by_minute` says that it depends on the clock."""
         by_minute |= any(isinstance(one, Filters) and one.moves_with_clock for one in arguments)
@@ -59,7 +55,7 @@ class Visit:
         value, is_stale = self.cache.get(
             (query, arguments),
             version,
-            lambda: query(self.view(), *arguments),
+            lambda: query(StoreView(self.store, self.settings), *arguments),
             allow_stale=self.allow_stale,
         )
         self.is_stale |= is_stale

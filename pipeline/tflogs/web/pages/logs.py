@@ -8,7 +8,7 @@ from tflogs.store.query import Database
 from tflogs.tables import Row
 from tflogs.web.addresses import line_id
 from tflogs.web.exchange import Reply
-from tflogs.web.pages.run import run_database, run_days
+from tflogs.web.pages.run import run_database
 from tflogs.web.visit import Visit
 
 LEVELS = ("TRACE", "DEBUG", "INFO", "WARN", "ERROR")
@@ -160,7 +160,7 @@ def log_page(visit: Visit) -> Reply:
     chosen = LogFilter(visit.choice("level", LEVELS), *map(visit.text, ("plugin", "resource", "q")))
     line, start, end = map(visit.number, ("line", "from", "before"))
     stream, wants_end = visit.choice("stream", ["log", "stderr"]) or "log", bool(visit.text("end"))
-    log = _Log(run_database(visit.view(), run_id, visit.fetch(run_days, run_id)), run_id)
+    log = _Log(run_database(visit.store, run_id), run_id)
     [run] = log.rows("select * exclude (labels) from runs where run_id = $run")
     is_open = run["uncounted_reason"] == "open"
     is_placed = wants_end or (line, start, end) != (None, None, None)

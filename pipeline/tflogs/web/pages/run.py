@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from tflogs.analysis.events import around_run, days_of_run
+from tflogs.analysis.events import around_run, around_source
 from tflogs.analysis.explain.fleet import Fleet
 from tflogs.analysis.explain.history import since_last_good_run
 from tflogs.analysis.explain.story import Story, story
@@ -12,6 +12,7 @@ from tflogs.analysis.relations import namespace_of
 from tflogs.analysis.triage import Triage
 from tflogs.enrich.result import UNCOUNTED_REASONS
 from tflogs.errors import TflogsError
+from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database
 from tflogs.tables import Row
 from tflogs.web import figures
@@ -21,7 +22,6 @@ from tflogs.web.filters import NO_FILTERS
 from tflogs.web.visit import PageNotFoundError, Visit
 
 _RUN_ID = re.compile(r"\b([0-9a-f]{16,}-\d+)\b")
-_SOURCE = "select state, erased_runs, days from sources where source_id = $source"
 _MAIN_RUN = """
 select run_id from runs where source_id = $source order by outcome != 'crashed', first_line desc limit 1
 """
@@ -52,31 +52,26 @@ def run_page(visit: Visit) -> Reply:
 
 def source_redirect(visit: Visit) -> Reply:
     """Leads from a log to its run that crashed, or else to its last run."""
-    view, source_id = visit.view(), visit.request.name
-    sources = view.rows(_SOURCE, source=source_id)
-    days = sources[0]["days"] if sources else []
-    runs = Database(visit.store, days).read(_MAIN_RUN, {"source": source_id}).to_pylist()
+    database, source = around_source(visit.store, visit.request.name)
+    runs = database.read(_MAIN_RUN, {"source": visit.request.name}).to_pylist()
     if not runs:
-        raise _not_stored(sources, None)
+        raise _not_stored(source, None)
     return Reply.redirect(visit.links.run(runs[0]["run_id"]))
 
 
-def run_days(view: StoreView, run_id: str) -> list[str]:
-    return days_of_run(view.store, run_id)
-
-
-def run_database(view: StoreView, run_id: str, days: list[str] | None = None) -> Database:
+def run_database(store: DeltaStore, run_id: str) -> Database:
     """The part of the store that holds a run. If there is no such run, the error says why."""
     try:
-        return around_run(view.store, run_id, days)
+        return around_run(store, run_id)
     except TflogsError:
-        if view.rows("select 1 from runs where run_id = $run", run=run_id):
+        database, source = around_source(store, run_id.rpartition("-")[0])
+        if len(database.read("select 1 from runs where run_id = $run", {"run": run_id})):
             raise
-        raise _not_stored(view.rows(_SOURCE, source=run_id.rpartition("-")[0]), run_id) from None
+        raise _not_stored(source, run_id) from None
 
 
 def run_story(view: StoreView, run_id: str) -> Story:
-    return story(run_database(view, run_id), run_id)
+    return story(run_database(view.store, run_id), run_id)
 
 
 def _story_with_history(view: StoreView, run_id: str) -> Story:
@@ -90,8 +85,8 @@ def _triage(view: StoreView) -> Triage:
     return view.triage
 
 
-def _not_stored(sources: list[Row], run_id: str | None) -> PageNotFoundError:
-    state, erased_runs = (sources[0]["state"], sources[0]["erased_runs"]) if sources else (None, [])
+def _not_stored(source: Row | None, run_id: str | None) -> PageNotFoundError:
+    state, erased_runs = (source["state"], source["erased_runs"]) if source else (None, [])
     if state == "erased" or run_id in (erased_runs or []):
         return PageNotFoundError(
             "This run was erased",
