@@ -117,6 +117,16 @@ def test_a_reader_finds_a_sources_file_and_changes_nothing(stored, store, is_dam
     assert sorted((store / index.FOLDER).iterdir()) == segments
 
 
+def test_a_source_that_was_looked_up_is_not_stale_after_its_change(store):
+    catalog = Catalog(DeltaStore.existing_or_new(store))
+    Transaction.of([StoredSource(source_id="a", source="", labels={}, size=1, marks=[0], seen_at=0)]).commit(catalog)
+    for size in (1, 2, 3):
+        catalog.refresh()
+        [source] = catalog.by_id(["a"])
+        assert (source.size, catalog.by_id(["a"])) == (size, [source])
+        Transaction.of([replace(source, size=size + 1)]).commit(Catalog(catalog.store))
+
+
 def test_a_new_log_is_looked_up_without_reading_a_row(stored, monkeypatch):
     catalog = Catalog(stored[0].store)
     monkeypatch.setattr(DeltaStore, "parquet", None)

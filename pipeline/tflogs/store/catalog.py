@@ -8,6 +8,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from cachetools import LRUCache
 
 from tflogs.store.commits import Head
 from tflogs.store.delta import DataFile, DeltaStore
@@ -22,7 +23,7 @@ T = TypeVar("T")
 # If more stored logs than this share half of a log, then starting alike is simply what these logs do.
 MAX_CANDIDATES = 8
 _MAX_BLOCKS_OF_LONGER_LOGS = 64
-_MAX_CACHED_ROW_GROUPS = 4
+_MAX_CACHED_ROW_GROUPS, _MAX_CACHED_SOURCES = 4, 2000
 _NO_PREFIX = 0  # stands for the prefix hash of a log that is too short to have one
 
 
@@ -78,7 +79,10 @@ class Catalog:
         self.number = -1  # of the batch
         self._index = SourceIndex(store)
         self._live_files: dict[DataFile, list[StoredSource]] = {}
+        self._final_files: set[DataFile] = set()
         self._open, self._added = _HeldSources(), _HeldSources()
+        # A server asks for the logs in its inbox at each poll. An answer holds while its file is in the table.
+        self._found: LRUCache[str, tuple[DataFile, StoredSource]] = LRUCache(_MAX_CACHED_SOURCES)
         self._row_group = lru_cache(_MAX_CACHED_ROW_GROUPS)(self._read_row_group)
         self._row_group_ends = lru_cache(_MAX_CACHED_ROW_GROUPS)(self._read_row_group_ends)
         self._is_indexed_start = lru_cache(1)(self._find_indexed_start)
@@ -127,10 +131,17 @@ class Catalog:
         for file, sources in self._live_files.items():
             if wanted := [source for source in sources if source.source_id in source_ids]:
                 found[file] = wanted
-        if keys := [id_key(source_id) for source_id in source_ids if source_id not in self._open.by_id]:
+        keys = []
+        for source_id in source_ids - self._open.by_id.keys():
+            if (known := self._found.get(source_id)) and known[0] in self._final_files:
+                found[known[0]].append(known[1])
+            else:
+                keys.append(id_key(source_id))
+        if keys:
             rows = [row for hits in self._index.find(lambda segment: segment.among(keys)) for row in hits.rows()]
             for file, source in self._read_rows(rows):
                 found[file].append(source)
+                self._found[source.source_id] = file, source
         return found
 
     @_surviving_erasure
@@ -183,7 +194,8 @@ class Catalog:
 
     def _read_files(self, files: list[DataFile]) -> None:
         self._is_indexed_start.cache_clear()
-        self._index.cover([file for file in files if not file.is_live])
+        self._index.cover(final := [file for file in files if not file.is_live])
+        self._final_files = set(final)
         known = self._live_files
         self._live_files = {file: known.get(file) or self._read_live_file(file) for file in files if file.is_live}
         self._open = _HeldSources(source for sources in self._live_files.values() for source in sources)
