@@ -12,6 +12,7 @@ first seen to hold text.
 import fcntl
 import os
 import re
+import secrets
 import signal
 import tempfile
 import time
@@ -31,7 +32,7 @@ class LogDrop:
 
     @classmethod
     def create(cls, job: Path) -> "LogDrop":
-        path = job / ALL_DROPS.replace("*", os.urandom(16).hex())
+        path = job / ALL_DROPS.replace("*", secrets.token_hex(16))
         path.parent.mkdir()
         path.parent.chmod(0o711)
         descriptor, is_leased = _put_empty_file(path)
