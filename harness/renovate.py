@@ -11,6 +11,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from harness import conda
 
 NODE, RENOVATE = "nodejs==24.16.0", "renovate@44.121.2"
+# Its dependencies are taken as of this day, so that a release that is half published cannot break the install.
+DEPENDENCIES_BEFORE = "2026-12-20"
 
 
 def install():
@@ -21,6 +23,7 @@ def install():
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (prefix / ".installed").exists():
             options = ["--ignore-scripts", "--omit=optional", "--no-audit", "--no-fund", "--no-update-notifier"]
+            options.append(f"--before={DEPENDENCIES_BEFORE}")
             environment = os.environ | {"PATH": f"{node}{os.pathsep}{os.environ['PATH']}"}
             subprocess.run(
                 [node / "npm", "install", "--prefix", prefix, *options, RENOVATE], env=environment, check=True
