@@ -23,6 +23,14 @@ order by e.seen_at, e.source_id, e.seq
 """
 
 
+class NoSuchRunError(TflogsError):
+    """The store has no such run. `source` is its log's row of `sources`, if there is one."""
+
+    def __init__(self, message: str, source: Row | None = None) -> None:
+        super().__init__(message)
+        self.source = source
+
+
 def search(database: Database, text: str, period: Period, limit: int | None) -> pa.RecordBatchReader:
     """The earliest events that hold the text, whatever its case. No character in it is special."""
     return database.stream(_QUERY.format(period=period.condition("seen_at")), {"text": text, "limit": limit})
@@ -41,9 +49,9 @@ def around_source(store: DeltaStore, source_id: str) -> tuple[Database, Row | No
 
 def around_run(store: DeltaStore, run_id: str) -> Database:
     """The store, with only the days of the run's log."""
-    database, _source = around_source(store, run_id.rpartition("-")[0])
+    database, source = around_source(store, run_id.rpartition("-")[0])
     if not len(database.read("select 1 from runs where run_id = $run", {"run": run_id})):
-        raise TflogsError(f"{store.location}: no run {run_id!r}")
+        raise NoSuchRunError(f"{store.location}: no run {run_id!r}", source)
     database.narrow_to_run(EVENTS, run_id)
     return database
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from tflogs.analysis.events import around_run, around_source
+from tflogs.analysis.events import NoSuchRunError, around_run, around_source
 from tflogs.analysis.explain.fleet import Fleet
 from tflogs.analysis.explain.history import since_last_good_run
 from tflogs.analysis.explain.story import Story, story
@@ -11,7 +11,6 @@ from tflogs.analysis.explain.timeline import timeline
 from tflogs.analysis.relations import namespace_of
 from tflogs.analysis.triage import Triage
 from tflogs.enrich.result import UNCOUNTED_REASONS
-from tflogs.errors import TflogsError
 from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database
 from tflogs.tables import Row
@@ -63,11 +62,8 @@ def run_database(store: DeltaStore, run_id: str) -> Database:
     """The part of the store that holds a run. If there is no such run, the error says why."""
     try:
         return around_run(store, run_id)
-    except TflogsError:
-        database, source = around_source(store, run_id.rpartition("-")[0])
-        if len(database.read("select 1 from runs where run_id = $run", {"run": run_id})):
-            raise
-        raise _not_stored(source, run_id) from None
+    except NoSuchRunError as missing:
+        raise _not_stored(missing.source, run_id) from None
 
 
 def run_story(view: StoreView, run_id: str) -> Story:
