@@ -81,6 +81,7 @@ class Schedule:
             self._state.update(lambda state: replace(state, checked_at=now) if _is_stale(state, now) else None)
             return
         database = Database(self._store)
+        database.drop_outdated_copies()
         batch, deliveries = database.snapshot.number, list[Delivery]()
         findings, is_complete = self._findings(database, known, now)
 

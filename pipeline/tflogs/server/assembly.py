@@ -74,7 +74,7 @@ def serve(settings: ServerSettings) -> None:
         # These outlast uvicorn's own handlers. It raises the signal again, which must not prevent the last commit.
         _on_signal(lambda number: server.handle_exit(number, None))
         replica.join()
-        with scheduler:
+        with store.keeping_copies(), scheduler:
             host, port = listener.getsockname()[:2]
             log.info("listening on %s://%s:%s", "https" if settings.tls else "http", host, port)
             server.run([listener])
@@ -87,7 +87,7 @@ def run_schedule(store: DeltaStore, plan: NotifySettings, maintenance: JobSettin
     jobs.add_notifications(scheduler, store, plan)
     jobs.add_maintenance(scheduler, store, maintenance)
     _on_signal(lambda _number: stop.set())
-    with scheduler:
+    with store.keeping_copies(), scheduler:
         stop.wait()
     limit_the_exit(0)
 

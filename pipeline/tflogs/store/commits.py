@@ -87,15 +87,18 @@ class Snapshot:
         self.store = store
         self._runs = store.delta(RUNS.name)
         self.number = batch_number(self._runs)
+        self._listed: dict[str, tuple[list[DataFile], bool]] = {}
 
     def files(self, table: Table) -> list[DataFile]:
         return self.files_and_evenness(table)[0]
 
     def files_and_evenness(self, table: Table) -> tuple[list[DataFile], bool]:
         """Returns a table's files, and whether each has exactly the columns that are declared now."""
-        delta = self._runs if table is RUNS else self.store.delta(table.name)
-        columns = [field.name for field in delta.schema().fields]
-        return _files_after(self.number, delta), columns == [*table.schema.names, PARTITION]
+        if table.name not in self._listed:
+            delta = self._runs if table is RUNS else self.store.delta(table.name)
+            columns = [field.name for field in delta.schema().fields]
+            self._listed[table.name] = _files_after(self.number, delta), columns == [*table.schema.names, PARTITION]
+        return self._listed[table.name]
 
 
 def commit_planned(latest: Callable[[], Head], plan: Callable[[Head], Changes]) -> Changes:

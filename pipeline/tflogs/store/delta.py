@@ -5,6 +5,8 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Self, TypeVar
 
 import msgspec
@@ -15,6 +17,7 @@ from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundErr
 from deltalake.transaction import AddAction, RemoveAction
 
 from tflogs.errors import TflogsError
+from tflogs.store.copies import LocalCopies
 from tflogs.store.objects import TEMPORARY_NAME, ObjectStore
 from tflogs.tables import TABLES, Table
 
@@ -63,6 +66,7 @@ class DeltaStore(ObjectStore):
     def __init__(self, location: str | os.PathLike[str]) -> None:
         super().__init__(location)
         self._opened: dict[str, DeltaTable] = {}
+        self.copies: LocalCopies | None = None
 
     @classmethod
     def existing(cls, location: str | os.PathLike[str]) -> Self:
@@ -119,6 +123,16 @@ class DeltaStore(ObjectStore):
                 f"{self.location}: the store has format {found}, newer than {FORMAT_VERSION}; upgrade tflogs"
             )
         return True
+
+    @contextmanager
+    def keeping_copies(self) -> Iterator[None]:
+        """Lets queries read local copies of the tables while this lasts, if the store is in S3."""
+        with TemporaryDirectory(prefix="tflogs-", ignore_cleanup_errors=True) as folder:
+            self.copies = None if self.is_local else LocalCopies(self, Path(folder))
+            try:
+                yield
+            finally:
+                self.copies = None
 
     def created_at(self) -> float:
         """Returns when the store was made or restored, in seconds since the epoch."""

@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 
 import duckdb
 import pyarrow as pa
+from pyarrow.fs import LocalFileSystem
 
 from tflogs.errors import TflogsError
 from tflogs.store.commits import Snapshot
+from tflogs.store.copies import LocalFile
 from tflogs.store.delta import DataFile, DeltaStore
-from tflogs.tables import ENRICHED, TABLES, Table
+from tflogs.tables import ENRICHED, EVENTS, TABLES, Table
 
 _ROWS_AT_ONCE = 10_000
 
@@ -84,6 +86,7 @@ class Database(Queries):
         super().__init__()
         self.snapshot = Snapshot(store)
         self._days: Container[str] | None = None
+        self._copies_in_use: list[LocalFile] = []
         if days is not None:
             self.narrow_to_days(days)
 
@@ -109,19 +112,30 @@ class Database(Queries):
         first_day = since.astimezone(UTC).date().isoformat()
         self._of_files(table, lambda file: file.is_live or file.day >= first_day).create_view(name)
 
+    def drop_outdated_copies(self) -> None:
+        """Drops the local copies of files that have left their tables, as those of an erased run have."""
+        if copies := self.snapshot.store.copies:
+            for name in copies.tables:
+                copies.keep_only(name, {file.path for file in self.snapshot.files(TABLES[name])})
+
     def _relation(self, table: Table) -> duckdb.DuckDBPyRelation:
         return self._of_files(table, lambda file: self._days is None or file.day in self._days)
 
     def _of_files(self, table: Table, is_wanted: Callable[[DataFile], bool]) -> duckdb.DuckDBPyRelation:
         store = self.snapshot.store
         files, are_even = self.snapshot.files_and_evenness(table)
-        paths = [store.path(f"{table.name}/{file.path}") for file in filter(is_wanted, files)]
-        if (store.is_local and are_even) or not paths:
+        sizes = {file.path: file.size for file in files if is_wanted(file)}
+        if store.copies and table is not EVENTS and (copies := store.copies.fetch(table.name, sizes)):
+            self._copies_in_use += copies
+            paths, filesystem = [str(copy.path) for copy in copies], LocalFileSystem()
+        else:
+            paths, filesystem = [store.path(f"{table.name}/{path}") for path in sizes], store.filesystem
+        if (isinstance(filesystem, LocalFileSystem) and are_even) or not paths:
             return self._local(table, paths)
         # It fills in missing columns, and DuckDB's own S3 reader is an extension that would have to be downloaded.
         from pyarrow import dataset
 
-        return self._connection.from_arrow(dataset.dataset(paths, table.schema, filesystem=store.filesystem))
+        return self._connection.from_arrow(dataset.dataset(paths, table.schema, filesystem=filesystem))
 
 
 class LooseTables(Queries):
