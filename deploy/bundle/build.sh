@@ -19,7 +19,8 @@ trap 'rm -rf "$work"' EXIT
 # Not --onefile: that keeps a parent process which passes signals on, and Terraform would get an interrupt twice.
 PYINSTALLER_CONFIG_DIR=$work/cache "$work/venv/bin/pyinstaller" --log-level WARN --onedir --strip --noupx \
   --name tflogs-collector --contents-directory lib --python-option 'X utf8=1' \
-  --copy-metadata tflogs-collector --collect-submodules msgspec --exclude-module setuptools \
+  --copy-metadata tflogs-collector --collect-submodules msgspec --collect-submodules tflogs.cli \
+  --exclude-module setuptools \
   --specpath "$work" --workpath "$work/build" --distpath "$work/dist" "$here/entry.py"
 
 # PyInstaller leaves out the loader and libc.

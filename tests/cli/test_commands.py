@@ -167,7 +167,7 @@ def test_help_lists_every_command_whole_and_the_first_ones_first():
 
 
 def test_help_loads_no_library_but_click():
-    code = "import sys, tflogs.cli.main; print(*sys.modules)"
+    code = "import sys; from tflogs.cli.main import main; list(main.commands.values()); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert loaded & {"click", "msgspec", "pyarrow", "duckdb", "deltalake", "urllib3", "real", "pandas"} == {"click"}
 

@@ -1,6 +1,8 @@
 """How `tflogs` lists its commands, and how it tells of a mistake or a failure."""
 
+from collections import UserDict
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +12,29 @@ from tflogs.cli.terminal import note
 from tflogs.errors import TflogsError, UsageError
 
 
+class _LazyCommands(UserDict[str, Any]):
+    """Commands by name. Each is imported when it is asked for, since a job under `run` waits for every import."""
+
+    def __getitem__(self, name: str) -> click.Command:
+        command: click.Command = getattr(import_module(f"{__package__}.{self.data[name]}"), name)
+        return command
+
+
 class Commands(click.Group):
     """A group that lists its commands in sections, and reports a failure in one line."""
 
-    def __init__(self, *arguments: Any, sections: Mapping[str, Sequence[click.Command]], **attributes: Any) -> None:
+    def __init__(self, *arguments: Any, sections: Mapping[str, Sequence[str]], **attributes: Any) -> None:
+        """`sections` has each command as `module.name`."""
+        places = {heading: [path.split(".") for path in paths] for heading, paths in sections.items()}
         super().__init__(*arguments, **attributes)
-        self._sections = sections
-        for command in (command for commands in sections.values() for command in commands):
-            self.add_command(command)
+        self.commands = _LazyCommands({name: module for section in places.values() for module, name in section})
+        self._sections = {heading: [name for _module, name in section] for heading, section in places.items()}
 
     def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, self.commands))
-        for heading, commands in self._sections.items():
+        for heading, names in self._sections.items():
             with formatter.section(heading):
-                formatter.write_dl([(f"{one.name:{width}}", one.get_short_help_str(200)) for one in commands])
+                formatter.write_dl([(f"{name:{width}}", self.commands[name].get_short_help_str(200)) for name in names])
 
     def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
         if arguments[:1] == ["help"]:

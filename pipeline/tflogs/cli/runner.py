@@ -17,7 +17,7 @@ from click.core import ParameterSource
 from tflogs.cli import options
 from tflogs.cli.install import is_full_package, is_windows, require_full_package, run_unwrapped_on_windows
 from tflogs.cli.redaction import Redaction, redaction_options
-from tflogs.cli.settings import F, option
+from tflogs.cli.settings import BAD_SETTINGS, F, option
 from tflogs.cli.terminal import note, printable
 from tflogs.errors import TflogsError
 
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from tflogs.agent.shipper import Sink
     from tflogs.wire.protocol import Chunk
 
-BAD_SETTINGS = "tflogs.bad_settings"
 _PLAIN_URL = re.compile(r"https?://[\w.~%:/\[\]+=,@-]+")
 
 

@@ -15,6 +15,8 @@ from tflogs.errors import UsageError
 F = TypeVar("F", bound=Callable[..., Any])
 
 DEFAULT_FILE = Path("tflogs.toml")
+# Under this key in click's `meta`, `run` finds why its settings could not be read. It then runs the job without them.
+BAD_SETTINGS = "tflogs.bad_settings"
 _PREFIX = "TFLOGS_"
 
 
@@ -49,13 +51,15 @@ def option(flag: str, *names: str, **attributes: Any) -> Callable[[F], F]:
     return click.option(flag, *names, cls=_Setting, envvar=variable, show_envvar=True, **attributes)
 
 
-def misspelt_variables(commands: click.Group) -> dict[str, str]:
+def misspelt_variables(commands: click.Group, invoked: str) -> dict[str, str]:
     """Maps each `TFLOGS_` variable that is close to a setting's to the one that was likely meant.
 
     Other unknown variables pass, since Kubernetes sets some for any service that is named tflogs.
     """
-    known = {key.upper() for key in (*_keys(commands), *_options(commands))}
     given = [name.removeprefix(_PREFIX) for name in os.environ if name.startswith(_PREFIX)]
+    if {key.upper() for key in _keys(commands.commands[invoked])}.issuperset(given):
+        return {}  # without importing the other commands
+    known = {key.upper() for key in (*_keys(commands), *_options(commands))}
     return {_PREFIX + name: _PREFIX + meant for name in given if name not in known and (meant := _near(name, known))}
 
 

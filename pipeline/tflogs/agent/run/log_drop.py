@@ -12,7 +12,6 @@ first seen to hold text.
 import fcntl
 import os
 import re
-import secrets
 import signal
 import tempfile
 import time
@@ -32,7 +31,7 @@ class LogDrop:
 
     @classmethod
     def create(cls, job: Path) -> "LogDrop":
-        path = job / ALL_DROPS.replace("*", secrets.token_hex(16))
+        path = job / ALL_DROPS.replace("*", os.urandom(16).hex())
         path.parent.mkdir()
         path.parent.chmod(0o711)
         descriptor, is_leased = _put_empty_file(path)
