@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from tflogs.analysis.advisories.history import Fault, History, Runs, Stack
+from tflogs.analysis.advisories.history import Fault, History, Runs
 from tflogs.analysis.advisories.recommendation import TypeUsage
 from tflogs.analysis.statistics import Integers
 from tflogs.store.query import Period, Queries
@@ -33,9 +33,10 @@ with touched as materialized (
         bool_or(action in ('create', 'update', 'delete')) as changed
     from spans where resource_type in ({types}) and {period} group by all
 )
-select resource_type, repository, stack, provider, provider_version, tool, tool_version,
-    bool_or(changed and outcome = 'ok') as changed
-from touched join runs on run = hash(run_id) group by all
+select resource_type, provider, provider_version, tool, tool_version, bool_or(changed and outcome = 'ok') as changed,
+    list(distinct stack) as stacks
+from touched join (select hash(run_id) as run, hash(repository, stack) as stack, tool, tool_version, outcome from runs)
+using (run) group by all
 """
 
 
@@ -101,7 +102,7 @@ class ResourceTypes:
     """Which stacks and versions have worked on some resource types."""
 
     def __init__(self, database: Queries, period: Period, runs: Runs, types: Iterable[str]) -> None:
-        self._stack_numbers = {stack: number for number, stack in enumerate(runs.stacks)}
+        self._hashed_stacks = runs.hashed_stacks
         self._rows: Mapping[str, list[Row]] = defaultdict(list)
         if names := sorted(set(types)):
             # Written out, since a query with parameters loads pandas.
@@ -113,10 +114,10 @@ class ResourceTypes:
         """The use of these types with one component. Two providers can share a type, as google and google-beta do."""
         owner = "tool" if history.component.kind == "core" else "provider"
         rows = [row for name in types for row in self._rows[name] if row[owner] in (history.component.name, None)]
-        stacks = {self._stack_numbers.get(Stack(row["repository"], row["stack"])) for row in rows}
+        hashes = np.array([stack for row in rows for stack in row["stacks"]], np.uint64)
         column = f"{owner}_version"
         changed_by = {row[column] for row in rows if row["changed"] and row[column]}
-        return TypeUsage(sorted(one for one in stacks if one is not None), changed_by)
+        return TypeUsage(np.flatnonzero(np.isin(self._hashed_stacks, hashes)).tolist(), changed_by)
 
 
 def _rows_of_runs(database: Queries, query: str, runs: Runs, chosen: Iterable[int]) -> list[tuple[int, Row]]:

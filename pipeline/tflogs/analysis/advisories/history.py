@@ -91,6 +91,7 @@ class Runs:
 
     stacks: list[Stack]
     has_stack_label: Flags  # of each stack
+    hashed_stacks: Integers  # of each stack
     hashed_id: Integers
     stack: Integers
     time: Integers  # in microseconds
@@ -187,6 +188,7 @@ def _runs(table: pa.Table, names: list[Row]) -> Runs:
     return Runs(
         stacks,
         has_stack_label=np.array([stack.name is not None for stack in stacks], bool),
+        hashed_stacks=np.array(sorted(by_key), np.uint64),
         hashed_id=_column(table, "run"),
         stack=np.cumsum(np.append(False, keys[1:] != keys[:-1]))[: len(keys)],
         time=_column(table, "time"),
