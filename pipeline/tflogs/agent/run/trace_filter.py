@@ -27,9 +27,12 @@ KEPT = {
     r"\[walk[A-Z]\w+\] (?:Entering|Exiting) eval tree: ": "[walkApply] Exiting eval tree: random_id.a",
 }
 
-_HEADER = re.compile(
-    rf"\d{{4}}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d\S* (?P<dropped>\[TRACE\] (?!{'|'.join(KEPT)}))?".encode()
-)
+_HEADER = r"\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d\S*+ "
+_DROPPED_HEADER = rf"{_HEADER}\[TRACE\] (?!{'|'.join(KEPT)})"
+# All lines up to the next record that is kept. Dropped records come by the dozen, and one match takes them all.
+_UP_TO_A_KEPT_RECORD = rf"(?>(?:{_DROPPED_HEADER}|(?!{_HEADER}))(?:.++\n?|\n))*+"
+_DROPPED = re.compile(rf"^(?={_DROPPED_HEADER}){_UP_TO_A_KEPT_RECORD}".encode(), re.MULTILINE)
+_STILL_DROPPED = re.compile(rf"\A{_UP_TO_A_KEPT_RECORD}".encode())
 
 
 class TraceFilter:
@@ -39,10 +42,10 @@ class TraceFilter:
         self._is_dropping = False
 
     def feed(self, lines: bytes) -> bytes:
-        kept = []
-        for line in lines.splitlines(keepends=True):
-            if header := _HEADER.match(line):
-                self._is_dropping = header["dropped"] is not None
-            if not self._is_dropping:
-                kept.append(line)
+        if self._is_dropping:
+            lines = _STILL_DROPPED.sub(b"", lines, count=1)
+        if not lines:
+            return b""
+        kept = _DROPPED.split(lines)
+        self._is_dropping = not kept[-1]
         return b"".join(kept)
