@@ -168,3 +168,12 @@ def test_an_option_that_takes_the_logs_name_is_pointed_out():
     assert "--html took the name" in tflogs("explain", "--html", "crash.log", status=2).stderr
     assert "took" not in tflogs("explain", status=2).stderr
     assert "only one of" in tflogs("explain", "crash.log", "--html", "--issue", status=2).stderr
+
+
+def test_the_timeline_blames_only_the_step_of_a_replacement_that_crashed(tmp_path):
+    steps = w.record("acme_box.a: applying the planned Delete change", at="00:01.000")
+    steps += w.record("acme_box.a: applying the planned Create change", at="00:02.000")
+    explain(w.begin() + w.walk() + w.started() + steps + w.lost() + w.exited(error="exit status 2"), "--html", "a.html")
+    page = (tmp_path / "a.html").read_text()
+    assert "<span>acme_box.a (delete)</span>" in page
+    assert '<span>acme_box.a (create) <span class="tag">crash</span>' in page

@@ -66,7 +66,8 @@ _ANY_END = f"""
 union all (select 1 from events where {_OF_RUN} and level = 'TRACE' and starts_with(message, 'vertex ') limit 1)
 """
 _RESOURCES = f"""
-select *, count(*) over () as total from spans where {_OF_RUN} and kind = 'resource'
+select *, count(*) over () as total, log_line = max(log_line) over (partition by name, phase) as is_last_step
+from spans where {_OF_RUN} and kind = 'resource'
 order by duration_ms desc nulls first, log_line limit {_MAX_BARS}
 """
 _SLOWEST_RESOURCES = f"""

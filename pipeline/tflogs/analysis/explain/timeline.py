@@ -47,7 +47,12 @@ def timeline(story: Story) -> Timeline:
         for one in story.plugins
         if one["started_at"]
     ]
-    resources = [_span(one, (one["name"], one["phase"]) in lost) for one in story.resources if one["started_at"]]
+    resources = [
+        # Of a replacement's two steps, the first has succeeded if the second began.
+        _span(one, died=one["is_last_step"] and (one["name"], one["phase"]) in lost)
+        for one in story.resources
+        if one["started_at"]
+    ]
     lanes = [
         _lane("Walks", [_span(one) for one in story.walks if one["started_at"]], story.walks),
         _lane("Plugin processes", plugins, story.plugins),
