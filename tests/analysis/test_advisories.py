@@ -159,6 +159,12 @@ def test_a_muted_advisory_is_listed_and_holds_no_release_back(troubled):
     assert json.loads(tflogs(*arguments, "--renovate").stdout)["packageRules"] == []
 
 
+@pytest.mark.parametrize(("crashes", "confidence"), [(4, "early"), (10, "confirmed")])
+def test_without_labels_a_few_daily_retries_confirm_nothing(store, crashes, confidence):
+    put(store, [*runs_of("1.0.0", 500, keys=()), *retries("2.0.0", crashes, keys=(), minutes=1440)])
+    assert pick(rows("advisories", "--store", store), "provider_version", "confidence") == [("2.0.0", confidence)]
+
+
 def test_one_repository_among_many_confirms_nothing_even_without_stack_labels(store):
     only = ("repository",)
     crashes = retries("2.0.0", 4, keys=only, minutes=600)

@@ -286,7 +286,9 @@ class Comparison:
         worst = np.bincount(failed_in).argmax()
         is_most_of_fleet = np.mean(series.stack == worst) > 0.5
         if is_most_of_fleet and not trials.history.runs.has_stack_label[worst]:
-            return self._holds_without(self._worst_stretch(6 * HOUR), EARLY_EVIDENCE)
+            # Without labels, a few failures in a row can be one stack that tries again each day.
+            may_be_one_stack = len(failed_in) < _MANY_FAILURES and not (self.on_release & ~trials.failed).any()
+            return not may_be_one_stack and self._holds_without(self._worst_stretch(6 * HOUR), EARLY_EVIDENCE)
         return self._holds_without(trials.stack == worst, EARLY_EVIDENCE) and (
             self._holds_without(self._worst_stretch(DAY if self._ran_well_first else 6 * HOUR), EARLY_EVIDENCE)
             or self._old_versions_stayed_well >= EARLY_EVIDENCE
