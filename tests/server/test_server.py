@@ -176,6 +176,15 @@ def test_tls_with_a_private_ca(tmp_path, store):
     assert pick(query(store, "from runs"), "outcome") == ["crashed"]
 
 
+def test_a_certificate_without_its_key_gets_a_remedy(tmp_path, store):
+    trustme.CA().issue_cert("127.0.0.1").cert_chain_pems[0].write_to_path(tmp_path / "server.pem")
+    command = [*COMMAND, "serve", "--listen", "127.0.0.1:0", "--store", store, "--tls-cert", tmp_path / "server.pem"]
+    failed = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert failed.returncode == 1
+    assert "server.pem: cannot load" in failed.stderr
+    assert "--tls-key" in failed.stderr
+
+
 def test_a_stopping_server_commits_what_a_killed_one_acknowledged(tmp_path, store, expected):
     service = Service(tmp_path, store)
     with service.running():

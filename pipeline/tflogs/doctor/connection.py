@@ -50,7 +50,8 @@ def check_connection(url: str, token: str | None, check_token: str | None, ca_fi
     """Stops at the first fault that hides the others. It sends no log, and changes nothing on the server."""
     try:
         connection = _ServerProbe(url, ca_file)
-        yield passed("proxy", f"Requests go through {connection.proxy}." if connection.proxy else "None is used.")
+        route = f"through {connection.proxy}" if connection.proxy else "straight to the server"
+        yield passed("proxy", f"Requests go {route}.")
         health = connection.get("/healthz")
         yield _check_tls(connection.address, health.certificate_expires_at)
         status = connection.status(token)

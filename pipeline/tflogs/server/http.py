@@ -69,5 +69,6 @@ def http_server(app: ASGIApp, tls: Tls | None) -> uvicorn.Server:
         config.load()
     except OSError as error:
         name = tls.certificate if tls else "serve"
-        raise TflogsError(f"{name}: cannot load the certificate and key: {error}") from None
+        hint = "; if the key has a file of its own, name it with --tls-key" if tls and not tls.key else ""
+        raise TflogsError(f"{name}: cannot load the certificate and key: {error}{hint}") from None
     return uvicorn.Server(config)

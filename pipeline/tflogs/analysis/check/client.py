@@ -11,7 +11,7 @@ from tflogs.wire.proxy import pool_for
 
 ADVISORIES_PATH = "/v1/advisories"
 _HINTS = {
-    **dict.fromkeys((401, 403), "; set TFLOGS_CHECK_TOKEN to one of its check tokens"),
+    **dict.fromkeys((401, 403), "; set TFLOGS_CHECK_TOKEN to the same token here and on the server"),
     404: "; check the URL, and upgrade the server if it is older than this command",
 }
 

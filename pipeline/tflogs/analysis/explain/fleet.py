@@ -38,22 +38,16 @@ class Fleet:
             repositories = seen["repositories"]
             where = f" of {counted(repositories, 'repository', 'repositories')}" if repositories else ""
             versions = f", with {listed(seen['versions'], 10)}" if seen["versions"] else ""
-            yield (
-                f"{seen['key']} has hit {counted(seen['runs'], 'run')}{where} "
-                f"from {seen['first_seen']:%Y-%m-%d} to {seen['last_seen']:%Y-%m-%d}{versions}."
-            )
+            first, last = seen["first_seen"].date(), seen["last_seen"].date()
+            when = f"on {first}" if first == last else f"from {first} to {last}"
+            yield f"{seen['key']} has hit {counted(seen['runs'], 'run')}{where} {when}{versions}."
         else:
             yield f"{signature} has not been seen before."
         for history in self._histories:
             if history["signature"] != signature or namespace not in (None, history["provider_namespace"]):
                 continue
-            free = listed(history["free_versions"][::-1], 10)
-            name = wording.provider_name(history)
-            yield (
-                f"Free of it: {name} {free}."
-                if free
-                else f"No version of {name} has enough runs without it to be called free of it."
-            )
+            if free := history["free_versions"]:
+                yield f"Free of it: {wording.provider_name(history)} {listed(free[::-1], 10)}."
             if history["fixed_in"]:
                 yield wording.history(history)
         if ticket := self._triage.ticket(signature, namespace):

@@ -58,7 +58,7 @@ def omitted_sentence(row: Row, run: Row) -> str:
     if row["stream"] == "stderr":
         place = f"{lines} of the run's stderr, in the job's output"
     elif run["runner"] and run["source"].startswith(f"{run['runner']}:"):  # `tflogs run` made the log itself
-        place = f"{lines} of a log that the job did not save"
+        place = f"{lines} of Terraform's log, of which the job kept no copy"
     else:
         place = f"{lines} of {'standard input' if run['source'] == '-' else run['source']}"
     among = "as at" if row["records"] > len(row["lines"]) else "at"
