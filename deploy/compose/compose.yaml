@@ -25,6 +25,7 @@ services:
     environment:
       TFLOGS_TOKEN: ${TFLOGS_TOKEN:?choose the token that runners send with}
       TFLOGS_CHECK_TOKEN: ${TFLOGS_CHECK_TOKEN:-}
+      TFLOGS_READ_TOKEN: ${TFLOGS_READ_TOKEN:-}
       TFLOGS_OPENSEARCH: http://opensearch:9200
     ports: ["${BIND_ADDRESS:-127.0.0.1}:8642:8642"]
     networks: [default, search]
