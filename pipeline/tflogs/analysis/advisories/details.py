@@ -40,7 +40,7 @@ using (run) group by all
 """
 
 
-def moment(microseconds: int) -> datetime:
+def moment(microseconds: int | np.int64) -> datetime:
     return _EPOCH + timedelta(microseconds=int(microseconds))
 
 
