@@ -183,12 +183,13 @@ def _column(table: pa.Table, name: str) -> Integers:
 
 def _runs(table: pa.Table, names: list[Row]) -> Runs:
     by_key = {row["stack_key"]: Stack(row["repository"], row["stack"]) for row in names}
-    stacks = [by_key[key] for key in sorted(by_key)]
+    stack_keys = sorted(by_key)
+    stacks = [by_key[key] for key in stack_keys]
     keys, commands = _column(table, "stack"), _column(table, "command")
     return Runs(
         stacks,
         has_stack_label=np.array([stack.name is not None for stack in stacks], bool),
-        hashed_stacks=np.array(sorted(by_key), np.uint64),
+        hashed_stacks=np.array(stack_keys, np.uint64),
         hashed_id=_column(table, "run"),
         stack=np.cumsum(np.append(False, keys[1:] != keys[:-1]))[: len(keys)],
         time=_column(table, "time"),

@@ -167,6 +167,11 @@ class Comparison:
         needed = EARLY_EVIDENCE * self.suspects
         return could_show(self.excess, needed) and self.evidence >= needed and self._is_large(self.contrast)
 
+    @property
+    def _always_failed(self) -> bool:
+        """Whether every run of the release failed, in the groups that have had the fault."""
+        return not (self.on_release & ~self.case.trials.failed).any()
+
     def _is_beyond_chance(self) -> bool:
         """Whether the failures are more than a large fleet shows by chance, at some time in a release's life.
 
@@ -175,7 +180,7 @@ class Comparison:
         trials, unsplit = self.case.trials, self.case.unsplit
         failures = self.hit & ~trials.retry
         is_new = not (unsplit.failed & self._is_old(unsplit)).any()
-        strikes_every_time = is_new and not (self.on_release & ~trials.failed).any()
+        strikes_every_time = is_new and self._always_failed
         if np.count_nonzero(failures) == 2:
             return strikes_every_time and len(np.unique(trials.stack[failures])) == 2
         return strikes_every_time or (self.evidence >= CLEAR_EVIDENCE * self.suspects and not self._lacks_a_control())
@@ -287,7 +292,7 @@ class Comparison:
         is_most_of_fleet = np.mean(series.stack == worst) > 0.5
         if is_most_of_fleet and not trials.history.runs.has_stack_label[worst]:
             # Without labels, a few failures in a row can be one stack that tries again each day.
-            may_be_one_stack = len(failed_in) < _MANY_FAILURES and not (self.on_release & ~trials.failed).any()
+            may_be_one_stack = len(failed_in) < _MANY_FAILURES and self._always_failed
             return not may_be_one_stack and self._holds_without(self._worst_stretch(6 * HOUR), EARLY_EVIDENCE)
         return self._holds_without(trials.stack == worst, EARLY_EVIDENCE) and (
             self._holds_without(self._worst_stretch(DAY if self._ran_well_first else 6 * HOUR), EARLY_EVIDENCE)
