@@ -1,5 +1,6 @@
 """`tflogs run` and `tflogs collect`, the commands for a CI runner."""
 
+import gc
 import glob
 import os
 import re
@@ -212,8 +213,11 @@ def collect(context: click.Context, /, patterns: tuple[str, ...], once: bool, **
     from tflogs.agent.spool import Spool
     from tflogs.agent.tail import daemon
     from tflogs.agent.tail.tailed_file import TailSettings
+    from tflogs.cli.tuning import reuse_freed_memory
     from tflogs.redact.redactor import redact_labels
 
+    reuse_freed_memory()
+    gc.freeze()  # what the imports have made need not be searched for cycles again and again
     settings = _settings(context, values)
     if not patterns and not once:
         raise click.UsageError("give a GLOB, or --once to send what waits in the spool")

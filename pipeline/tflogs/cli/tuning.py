@@ -1,4 +1,4 @@
-"""Sets a process up to stream logs through numpy and Arrow. It must come before either is imported."""
+"""Sets a process up to stream logs."""
 
 import atexit
 import ctypes
@@ -12,6 +12,14 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MXFAST = -1, -3, 1
 _REUSED_BYTES = {_M_TRIM_THRESHOLD: 128 << 20, _M_MMAP_THRESHOLD: 32 << 20, _M_MXFAST: 0}
 
 
+def reuse_freed_memory() -> None:
+    """Keeps each chunk's buffers for the next chunk. Else they go back to the kernel, which clears them again."""
+    if platform.libc_ver()[0] == "glibc":
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+        for parameter, size in _REUSED_BYTES.items():
+            ctypes.CDLL(None).mallopt(parameter, size)
+
+
 def tune_for_streaming() -> None:
     """Tunes the garbage collector and the allocator, and loads Arrow without pandas. Only the first call counts."""
     if "pyarrow" in sys.modules:
@@ -19,11 +27,7 @@ def tune_for_streaming() -> None:
     gc.set_threshold(100_000)  # more than the imports make; records are many, and form no cycles
     atexit.register(gc.freeze)  # else Python searches all that was imported for cycles as it ends
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads spin at the start, and are never used
-    if platform.libc_ver()[0] == "glibc":
-        # Else each chunk's buffers go back to the kernel, which clears them again for the next chunk.
-        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-        for parameter, size in _REUSED_BYTES.items():
-            ctypes.CDLL(None).mallopt(parameter, size)
+    reuse_freed_memory()
     import pyarrow as pa
 
     # Arrow imports pandas for its first array, which takes 0.3 s and 40 MB. If that fails, it waits until it is needed.
