@@ -22,7 +22,8 @@ from harness import rollout
 from harness.synthetic import write_loose
 from tflogs.analysis.advisories.attribution import attribute, find_all
 from tflogs.analysis.advisories.faults import FaultJudge
-from tflogs.analysis.advisories.history import Fault, load_histories
+from tflogs.analysis.advisories.history import Fault
+from tflogs.analysis.advisories.loading import load_histories
 from tflogs.analysis.advisories.questions import EARLY
 from tflogs.store.query import LooseTables, Period
 

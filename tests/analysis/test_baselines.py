@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tflogs.analysis.advisories.baselines import BASELINE_RUNS, Baselines
-from tflogs.analysis.statistics import could_show
+from tflogs.analysis.statistics import least_excess
 
 
 def made_up_counts(seed):
@@ -41,6 +41,6 @@ def test_the_quick_guide_passes_over_no_version_with_enough_evidence():
         baselines = Baselines(*made_up_counts(seed))
         for version, excess in enumerate(baselines.excess):
             if (evidence := baselines.contrast(version).evidence()) >= 25:
-                assert could_show(excess, evidence)
+                assert excess > least_excess(evidence)
                 tested += 1
     assert tested > 100

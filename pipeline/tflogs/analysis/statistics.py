@@ -1,16 +1,13 @@
 """The formulas that the tests compare with SciPy's. Loading SciPy takes as long as counting a million runs."""
 
 from functools import cache
-from math import exp, inf, log, sqrt
+from math import inf, log, sqrt
 from statistics import NormalDist
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-Integers = NDArray[np.int64]
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
+from tflogs.analysis.arrays import Flags, Floats, Integers, ranges, starts_of
 
 _Z = NormalDist().inv_cdf(0.975)
 # The rises that a comparison looks for, as odds ratios with their weights. The last stands for "it always fails".
@@ -44,8 +41,10 @@ class Contrast(NamedTuple):
 
     def informative(self) -> "Contrast":
         """The groups that have a failure, and runs on both sides. The others tell nothing."""
-        kept = (self.failures + self.other_failures > 0) & (self.runs > 0) & (self.other_runs > 0)
-        return Contrast(*(column[kept] for column in self))
+        return self.take(self._is_informative())
+
+    def take(self, groups: Flags | Integers) -> "Contrast":
+        return Contrast(*(column[groups] for column in self))
 
     def rate_ratio(self) -> float:
         """How many times as often the first side fails, by the Mantel-Haenszel estimate."""
@@ -73,9 +72,14 @@ class Contrast(NamedTuple):
         100 or more at most once in 100 times. Unlike a p-value it drifts down as more such runs arrive, which is
         why it can be looked at after every batch.
         """
-        failures, runs, other_failures, other_runs = self.informative()
+        return float(self.evidence_in_parts(np.zeros(len(self.runs), np.int64), 1)[0])
+
+    def evidence_in_parts(self, part: Integers, parts: int) -> Floats:
+        """The `evidence` of each of so many parts, into one of which `part` puts each group."""
+        kept = np.flatnonzero(self._is_informative())
+        failures, runs, other_failures, other_runs = self.take(kept)
         if not len(runs):
-            return 1.0
+            return np.ones(parts)
         # Every way in which a group's failures could have been shared between its sides.
         total = failures + other_failures
         fewest = np.maximum(total - other_runs, 0)
@@ -87,23 +91,21 @@ class Contrast(NamedTuple):
             - log_choose(runs + other_runs, total)[group]
         )
         tilted = log_chances + np.outer(_LOG_RATIOS, shares)
-        log_means = np.logaddexp.reduceat(tilted, np.cumsum(ways) - ways, axis=1).sum(axis=1)
-        log_ratios = _LOG_RATIOS * failures.sum() - log_means
-        return exp(min(np.logaddexp.reduce(log_ratios + _LOG_WEIGHTS), _MAX_LOG_EVIDENCE))
+        of_groups = np.outer(_LOG_RATIOS, failures) - np.logaddexp.reduceat(tilted, starts_of(ways), axis=1)
+        of_parts = np.array([np.bincount(part[kept], log_ratios, parts) for log_ratios in of_groups])
+        result: Floats = np.exp(np.logaddexp.reduce(of_parts + _LOG_WEIGHTS[:, None]).clip(max=_MAX_LOG_EVIDENCE))
+        return result
+
+    def _is_informative(self) -> Flags:
+        return (self.failures + self.other_failures > 0) & (self.runs > 0) & (self.other_runs > 0)
 
 
-def could_show(excess: float, evidence: float) -> bool:
-    """Whether a contrast with that `excess` is worth the exact test for so much evidence.
+def least_excess(evidence: float) -> float:
+    """The `excess` from which a contrast is worth the exact test for so much evidence.
 
     The logarithm of evidence is about half the square of the excess, and at most its square. This allows twice that.
     """
-    return excess > sqrt(log(evidence) / 2)
-
-
-def ranges(starts: Integers, lengths: Integers) -> Integers:
-    """`range(start, start + length)` for each pair, joined."""
-    joined: Integers = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
-    return joined
+    return sqrt(log(evidence) / 2)
 
 
 def log_choose(count: Integers, chosen: Integers) -> Floats:

@@ -15,7 +15,7 @@ from tflogs.analysis.advisories.schemas import ADVISORIES
 from tflogs.analysis.advisories.slowdowns import Slowdown
 from tflogs.analysis.advisories.trials import CHANGE, DAY
 from tflogs.analysis.advisories.wording import provider_name
-from tflogs.analysis.statistics import Flags, Integers
+from tflogs.analysis.arrays import Flags, Integers
 from tflogs.analysis.triage import Triage
 from tflogs.store.query import Period, Queries
 from tflogs.tables import Row
@@ -58,7 +58,8 @@ def advisory_rows(
     def types_of(blame: Blame) -> list[str]:
         return details.resource_types(blame.comparison.case.fault, blame.comparison.hit_runs)
 
-    types = ResourceTypes(database, period, runs, (name for one in blames for name in types_of(one)))
+    components = {one.release.component for one in blames if types_of(one)}
+    types = ResourceTypes(database, period, runs, (name for one in blames for name in types_of(one)), components)
 
     def usage_of(blame: Blame) -> TypeUsage:
         usage = types.usage(blame.comparison.case.series.history, types_of(blame))

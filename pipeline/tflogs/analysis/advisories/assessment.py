@@ -8,9 +8,10 @@ from tflogs.analysis.advisories import regressions, signatures
 from tflogs.analysis.advisories.advisory_rows import advisory_rows
 from tflogs.analysis.advisories.attribution import Blame, attribute, find_all
 from tflogs.analysis.advisories.details import run_names
-from tflogs.analysis.advisories.faults import Findings
-from tflogs.analysis.advisories.history import Component, load_histories
+from tflogs.analysis.advisories.faults import FaultJudge, Findings
+from tflogs.analysis.advisories.history import Component
 from tflogs.analysis.advisories.incident_rows import incident_rows
+from tflogs.analysis.advisories.loading import load_histories
 from tflogs.analysis.advisories.trials import Trials
 from tflogs.analysis.triage import Triage
 from tflogs.store.query import Database, Period, Queries
@@ -76,7 +77,6 @@ class Assessment:
     @cached_property
     def _versions(self) -> list[Row]:
         rows: list[Row] = []
-        comparisons = [*self._findings.blamed, *self._findings.cleared]
         for trials in self._crash_trials:
             component = trials.history.component
             advisories = {
@@ -84,8 +84,9 @@ class Assessment:
                 for row in self.advisories
                 if row["symptom"] == "crash" and component.columns.items() <= row.items()
             }
-            own = [one for one in comparisons if one.case.series.history is trials.history]
-            of_crashes = [one for one in own if one.case.fault.symptom == "crash"]
+            # Every version has a p-value, however little it shows.
+            tested = FaultJudge(trials.history, screens=False).findings(["crash"])
+            of_crashes = [*tested.blamed, *tested.cleared]
             histories = self._signature_histories[component] if advisories else []
             rows += regressions.version_rows(trials, advisories, of_crashes, histories, self._triage)
         return rows

@@ -1,6 +1,7 @@
 """Judges all components together, and tells apart releases that reached the same stacks at the same time."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -43,15 +44,24 @@ def find_all(histories: list[History]) -> Findings:
     """Judges every release for its own faults and its speed, and the core's for the faults of providers too."""
     found = Findings()
     cores = [one for one in histories if one.component.kind == "core" and len(one.versions) > 1]
-    for history in histories:
-        found.extend(FaultJudge(history).findings())
-        found.extend(find_slowdowns(history))
-        if history.component.kind == "provider" and history.faults:
-            for core in cores:
-                # Each of the provider's versions is compared with itself, so its own upgrades play no part.
-                found.blamed += FaultJudge(history.with_versions_of(core), history.version).findings().blamed
+    with ThreadPoolExecutor(1) as helper:  # slowdowns take long steps in numpy, during which Python is free
+        slowdowns = helper.map(find_slowdowns, reversed(histories))
+        faults = [_find_faults(history, cores) for history in histories]
+    for findings in (*faults, *reversed(list(slowdowns))):
+        found.extend(findings)
     needed = max(_MIN_INCIDENT_EVIDENCE, _INCIDENT_EVIDENCE_PER_FAULT * sum(len(one.faults) for one in histories))
     found.outbreaks = [(case, outbreak) for case, outbreak in found.outbreaks if outbreak.evidence >= needed]
+    return found
+
+
+def _find_faults(history: History, cores: list[History]) -> Findings:
+    found = FaultJudge(history).findings()
+    if history.component.kind == "provider" and history.faults:
+        in_outbreaks = {case.fault for case, _ in found.outbreaks}
+        for core in cores:
+            # Each of the provider's versions is compared with itself, so its own upgrades play no part.
+            judge = FaultJudge(history.with_versions_of(core), history.version, in_outbreaks=in_outbreaks)
+            found.blamed += judge.findings().blamed
     return found
 
 

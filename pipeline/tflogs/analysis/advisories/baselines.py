@@ -2,38 +2,40 @@
 
 import numpy as np
 
-from tflogs.analysis.statistics import Contrast, Flags, Integers
+from tflogs.analysis.arrays import Flags, Integers, is_first, starts_of
+from tflogs.analysis.statistics import Contrast
 
 # A group's baseline reaches back over whole versions until it has so many runs.
 BASELINE_RUNS = 100
 
 
+def against_baselines(group: Integers, failures: Integers, runs: Integers, sound: Flags) -> tuple[Contrast, Integers]:
+    """Sets each cell against its baseline. A cell is a group's runs on one version, and they come in that order.
+
+    A baseline is a stretch of the `sound` cells before its own. Returns the first cell of each stretch too.
+    """
+    runs_before, failures_before = (starts_of(counts * sound) for counts in (runs, failures))
+    far_enough = runs_before.searchsorted(runs_before - BASELINE_RUNS, "right") - 1
+    first = np.maximum(far_enough, np.maximum.accumulate(np.arange(len(group)) * is_first(group)))
+    return Contrast(failures, runs, failures_before - failures_before[first], runs_before - runs_before[first]), first
+
+
 class Baselines:
-    """The baselines of all versions, as to one fault. A large fleet has thousands of faults, so they are found at once.
+    """The baselines of all versions, as to one fault.
 
     `failures` and `runs` are matrices of groups by versions. Only the versions that are `sound` can be in a baseline.
     """
 
     def __init__(self, failures: Integers, runs: Integers, sound: Flags) -> None:
         self._sound_runs, width = runs * sound, len(sound)
-        # Each matrix is read as one row, in which a baseline is the stretch from `first` up to a group's own cell.
-        runs_before, failures_before = (np.append(0, (counts * sound).cumsum()) for counts in (runs, failures))
-        own = np.flatnonzero(runs)
-        self._group, self._version = np.divmod(own, width)
-        far_enough = runs_before.searchsorted(runs_before[own] - BASELINE_RUNS, "right") - 1
-        first = np.maximum(far_enough, own - self._version)
-        self._first_version = first - self._group * width
-        self._all = Contrast(
-            failures.take(own),
-            runs.take(own),
-            failures_before[own] - failures_before[first],
-            runs_before[own] - runs_before[first],
-        )
+        cells = self._group, self._version = np.nonzero(runs)
+        self._all, first = against_baselines(self._group, failures[cells], runs[cells], sound[self._version])
+        self._first_version = self._version[first]
         self.excess = self._all.excess(self._version, width)  # of each version
 
     def contrast(self, version: int) -> Contrast:
         """The version and its baseline in each group that ran it."""
-        return Contrast(*(column[self._version == version] for column in self._all))
+        return self._all.take(self._version == version)
 
     def cells(self, version: int) -> Flags:
         """A matrix of groups by versions that marks the baseline of one version."""

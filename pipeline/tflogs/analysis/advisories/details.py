@@ -1,14 +1,14 @@
 """Looks up what the arrays leave out: the names of runs, the texts of faults, and who uses a resource type."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from tflogs.analysis.advisories.history import Fault, History, Runs
+from tflogs.analysis.advisories.history import Component, Fault, History, Runs
 from tflogs.analysis.advisories.recommendation import TypeUsage
-from tflogs.analysis.statistics import Integers
+from tflogs.analysis.arrays import Integers, distinct, integer_lists
 from tflogs.store.query import Period, Queries
 from tflogs.tables import Row
 
@@ -28,15 +28,9 @@ select hash(run_id), fingerprint, summary, regexp_extract(
 from errors where {chosen}
 """
 _USAGE = """
-with touched as materialized (
-    select hash(run_id) as run, resource_type, provider, provider_version,
-        bool_or(action in ('create', 'update', 'delete')) as changed
-    from spans where resource_type in ({types}) and {period} group by all
-)
-select resource_type, provider, provider_version, tool, tool_version, bool_or(changed and outcome = 'ok') as changed,
-    list(distinct stack) as stacks
-from touched join (select hash(run_id) as run, hash(repository, stack) as stack, tool, tool_version, outcome from runs)
-using (run) group by all
+select resource_type, provider, coalesce(action in ('create', 'update', 'delete'), false) as changed,
+    list(distinct hash(run_id)) as runs
+from spans where resource_type in ({types}) and {providers} and {period} group by all
 """
 
 
@@ -99,29 +93,46 @@ class Details:
 
 
 class ResourceTypes:
-    """Which stacks and versions have worked on some resource types."""
+    """Which stacks and versions have worked on some resource types with some components, in counted runs."""
 
-    def __init__(self, database: Queries, period: Period, runs: Runs, types: Iterable[str]) -> None:
-        self._hashed_stacks = runs.hashed_stacks
+    def __init__(
+        self, database: Queries, period: Period, runs: Runs, types: Iterable[str], components: Collection[Component]
+    ) -> None:
         self._rows: Mapping[str, list[Row]] = defaultdict(list)
-        if names := sorted(set(types)):
-            # Written out, since a query with parameters loads pandas.
-            texts = ", ".join("'" + name.replace("'", "''").replace("\0", "") + "'" for name in names)
-            for row in database.read(_USAGE.format(types=texts, period=period.condition("seen_at"))).to_pylist():
-                self._rows[row["resource_type"]].append(row)
+        if not (names := sorted(set(types))):
+            return
+        providers = f"coalesce(provider in ({_literals(one.name for one in components)}), true)"
+        query = _USAGE.format(
+            types=_literals(names),
+            providers="true" if any(one.kind == "core" for one in components) else providers,
+            period=period.condition("seen_at"),
+        )
+        table = database.read(query)
+        for row, hashes in zip(table.drop_columns("runs").to_pylist(), integer_lists(table["runs"]), strict=True):
+            found = runs.ids.find(hashes)
+            self._rows[row["resource_type"]].append(row | {"runs": np.sort(found[found >= 0])})
 
     def usage(self, history: History, types: Iterable[str]) -> TypeUsage:
         """The use of these types with one component. Two providers can share a type, as google and google-beta do."""
-        owner = "tool" if history.component.kind == "core" else "provider"
-        rows = [row for name in types for row in self._rows[name] if row[owner] in (history.component.name, None)]
-        hashes = np.array([stack for row in rows for stack in row["stacks"]], np.uint64)
-        column = f"{owner}_version"
-        changed_by = {row[column] for row in rows if row["changed"] and row[column]}
-        return TypeUsage(np.flatnonzero(np.isin(self._hashed_stacks, hashes)).tolist(), changed_by)
+        kind, name, _namespace = history.component
+        stacks, versions = set(), set()
+        for row in (row for one in types for row in self._rows[one]):
+            if kind == "core" or row["provider"] in (name, None):
+                stacks.update(distinct(history.runs.stack[row["runs"]]).tolist())
+                if row["changed"]:
+                    versions.update(
+                        distinct(history.versions_in(row["runs"][history.runs.is_ok[row["runs"]]])).tolist()
+                    )
+        return TypeUsage(sorted(stacks), {history.versions[one] for one in versions if one >= 0})
+
+
+def _literals(texts: Iterable[str]) -> str:
+    """Writes texts out for SQL, since a query with parameters loads pandas."""
+    return ", ".join("'" + text.replace("'", "''").replace("\0", "") + "'" for text in texts)
 
 
 def _rows_of_runs(database: Queries, query: str, runs: Runs, chosen: Iterable[int]) -> list[tuple[int, Row]]:
-    by_hash = {int(runs.hashed_id[run]): run for run in chosen}
+    by_hash = {int(runs.ids.hashes[run]): run for run in chosen}
     if not by_hash:
         return []
     condition = f"hash(run_id) in (select unnest({list(by_hash)}::ubigint[]))"

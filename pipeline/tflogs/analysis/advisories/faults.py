@@ -1,6 +1,6 @@
 """Puts each release of a component to the questions, for each of its crash signatures and error fingerprints."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
@@ -8,9 +8,18 @@ import numpy as np
 
 from tflogs.analysis.advisories.history import UNCHANGED, Fault, History
 from tflogs.analysis.advisories.outbreaks import Outbreak, find_outbreaks, set_apart
-from tflogs.analysis.advisories.questions import CLEAR_EVIDENCE, CONFIRMED, RARELY_THE_RELEASE, Case, Comparison
+from tflogs.analysis.advisories.questions import (
+    CLEAR_EVIDENCE,
+    CONFIRMED,
+    CONFIRMED_EVIDENCE,
+    EARLY_EVIDENCE,
+    RARELY_THE_RELEASE,
+    Case,
+    Comparison,
+)
+from tflogs.analysis.advisories.screening import Screening, Sighting
 from tflogs.analysis.advisories.trials import CHANGE, READ, Series, Trials
-from tflogs.analysis.statistics import Integers
+from tflogs.analysis.arrays import Flags, Integers, distinct
 
 ANY_CRASH = Fault("crash")
 _MIN_NEW_STACKS_HIT = 4
@@ -39,75 +48,120 @@ class Findings:
 
 
 class FaultJudge:
-    """Judges the releases in one history. With `held`, a number for each use, only uses that agree in it are alike."""
+    """Judges the releases in one history. With `held`, a number for each use, only uses that agree in it are alike.
 
-    def __init__(self, history: History, *held: Integers) -> None:
-        self.history = history
+    `in_outbreaks` are the faults that have outbreaks, if that is known. Without `screens`, every fault is questioned.
+    """
+
+    def __init__(
+        self, history: History, *held: Integers, in_outbreaks: Collection[Fault] | None = None, screens: bool = True
+    ) -> None:
+        self.history, self._in_outbreaks, self._screens = history, in_outbreaks, screens
         self.series = cache(lambda work: Series.doing(history, work, *held))
-        self._similar = cache(self._trials_of_classes)
+        self._similar = cache(partial(_trials_of_classes, self.series))
         self._suspicious_classes = frozenset(history.fault_classes.values()) - RARELY_THE_RELEASE
 
     def findings(self, symptoms: Collection[str] = ("crash", "error")) -> Findings:
         found = Findings()
         for symptom in symptoms:
-            faults = [
-                fault for fault, uses in self.history.faults.items() if fault.symptom == symptom and len(uses) > 1
-            ]
-            cases = [pair for fault in faults for pair in self.cases(fault, self.history.faults[fault], min_failures=2)]
-            suspects = sum((_is_testable(case.trials) for case, _ in cases), np.zeros(len(self.history.versions), int))
+            faults = [pair for pair in self.history.faults.items() if pair[0].symptom == symptom and len(pair[1]) > 1]
+            sightings = [one for fault, uses in faults for one in self.sightings(fault, uses, min_failures=2)]
+            cases, suspects = self._notable_cases(sightings, EARLY_EVIDENCE)
             for case, outbreaks in cases:
                 found.outbreaks += [(case, one) for one in outbreaks]
                 _judge_releases(case, outbreaks, suspects, found)
             if symptom == "crash":
-                self._judge_all_crashes(cases, found)
+                self._judge_all_crashes(sightings, cases, found)
         return found
 
-    def cases(self, fault: Fault, uses: Integers, min_failures: int = 1) -> Iterator[tuple[Case, list[Outbreak]]]:
-        """A case for each kind of work in which the fault occurred, with its outbreaks."""
+    def sightings(self, fault: Fault, uses: Integers, min_failures: int = 1) -> Iterator[Sighting]:
+        """One for each kind of work in which the fault occurred."""
         fault_class = self.history.fault_classes.get(fault, "crash")
-        for work, failed in self._by_work(uses).items():
+        for work, failed in _by_work(self.history, uses).items():
             if len(failed) >= min_failures and len(rows := self.series(work).rows_of(failed)):
-                trials = self.series(work).trials(rows)
-                outbreaks, own_class = find_outbreaks(trials), frozenset([fault_class])
-                alike = (
-                    partial(self._similar, own_class | more, work) for more in (own_class, self._suspicious_classes)
-                )
-                split = set_apart(trials, outbreaks)
-                yield Case(fault, fault_class, work, self.series(work), split, trials, *alike), outbreaks
+                yield Sighting(fault, fault_class, work, self.series(work), rows)
 
-    def _by_work(self, uses: Integers) -> dict[str, Integers]:
-        only_read = self.history.changed[uses] == UNCHANGED
-        return {CHANGE: uses[~only_read], READ: uses[only_read]}
+    def case(self, sighting: Sighting) -> tuple[Case, list[Outbreak]]:
+        """The case of a sighting, with its outbreaks."""
+        fault, fault_class, work, series, rows = sighting
+        trials, own_class = series.trials(rows), frozenset([fault_class])
+        outbreaks = find_outbreaks(trials)
+        alike = (partial(self._similar, own_class | more, work) for more in (own_class, self._suspicious_classes))
+        return Case(fault, fault_class, work, series, set_apart(trials, outbreaks), trials, *alike), outbreaks
 
-    def _trials_of_classes(self, fault_classes: frozenset[str], work: str) -> Trials:
-        history, series = self.history, self.series(work)
-        uses = [uses for fault, uses in history.faults.items() if history.fault_classes[fault] in fault_classes]
-        return series.trials(series.rows_of(self._by_work(np.unique(np.concatenate(uses)))[work]))
+    def _notable_cases(
+        self, sightings: list[Sighting], evidence: int, tests: int | None = None
+    ) -> tuple[list[tuple[Case, list[Outbreak]]], Integers]:
+        """The cases that may show so much evidence, and for each version the number of faults that it is tested for.
 
-    def _judge_all_crashes(self, cases: list[tuple[Case, list[Outbreak]]], found: Findings) -> None:
+        That number is `tests` if it is given.
+        """
+        suspects = np.full(len(self.history.versions), tests or 1)
+        if not sightings:
+            return [], suspects
+        screening = Screening(sightings)
+        if not self._screens:
+            is_dense = np.ones(len(sightings), bool)
+        elif self._in_outbreaks is None:
+            is_dense = screening.has_dense_period()
+        else:
+            is_dense = np.array([one.fault in self._in_outbreaks for one in sightings])
+        cases = {place: self.case(sightings[place]) for place in np.flatnonzero(is_dense)}
+        if not tests:  # failures that an outbreak explains can put no later version under test
+            is_testable = [
+                *screening.is_testable()[~is_dense],
+                *(_is_testable(one.trials) for one, _ in cases.values()),
+            ]
+            suspects = np.maximum(np.sum(is_testable, axis=0), 1)
+        for place in np.flatnonzero(screening.is_notable(evidence * suspects) & ~is_dense):
+            cases[place] = self.case(sightings[place])
+        return [cases[place] for place in sorted(cases)], suspects
+
+    def _judge_all_crashes(
+        self, sightings: list[Sighting], cases: list[tuple[Case, list[Outbreak]]], found: Findings
+    ) -> None:
         """Looks for what no single signature shows: a rise that is spread over many, or over stacks without a past."""
-        explained = [
-            case.unsplit.use[case.unsplit.failed & one.holds(case.unsplit.time)] for case, some in cases for one in some
-        ]
-        explained += [one.case.trials.use[one.hit] for one in found.blamed if one.confidence == CONFIRMED]
-        crashed = np.setdiff1d(np.flatnonzero(self.history.crashed), np.concatenate([np.zeros(0, int), *explained]))
-        suspects = np.ones(len(self.history.versions), int)
+        unexplained = self.history.crashed.copy()
+        for case, outbreaks in cases:
+            for outbreak in outbreaks:
+                unexplained[case.unsplit.use[case.unsplit.failed & outbreak.holds(case.unsplit.time)]] = False
+        confirmed = [one for one in found.blamed if one.confidence == CONFIRMED]
+        for one in confirmed:
+            unexplained[one.case.trials.use[one.hit]] = False
+        has_several = sum(fault.symptom == "crash" for fault in self.history.faults) > 1
+        of_any = list(self.sightings(ANY_CRASH, np.flatnonzero(unexplained), min_failures=3)) if has_several else []
+        of_first_runs = [one for one in map(_in_first_runs, sightings) if len(one.rows) >= _MIN_NEW_STACKS_HIT]
         overall = Findings()
-        if sum(fault.symptom == "crash" for fault in self.history.faults) > 1:
-            for case, outbreaks in self.cases(ANY_CRASH, crashed, min_failures=3):
+        for own, tests in ((of_any, 1), (of_first_runs, len(sightings))):
+            notable, suspects = self._notable_cases(own, CONFIRMED_EVIDENCE, tests)
+            for case, outbreaks in notable:
                 _judge_releases(case, outbreaks, suspects, overall)
-        for case, _ in cases:
-            if first_runs := _first_runs(case):
-                _judge_releases(*first_runs, suspects * len(cases), overall)
-        blamed = {one.version for one in found.blamed if one.confidence == CONFIRMED}
+        blamed = {one.version for one in confirmed}
         found.blamed += [one for one in overall.blamed if one.confidence == CONFIRMED and one.version not in blamed]
 
 
-def _is_testable(trials: Trials) -> Integers:
-    """For each version, 1 if the stacks that ran it have had the fault twice, on it or before it."""
+def _by_work(history: History, uses: Integers) -> dict[str, Integers]:
+    only_read = history.changed[uses] == UNCHANGED
+    return {CHANGE: uses[~only_read], READ: uses[only_read]}
+
+
+def _trials_of_classes(series_doing: Callable[[str], Series], fault_classes: frozenset[str], work: str) -> Trials:
+    series = series_doing(work)
+    history = series.history
+    uses = [uses for fault, uses in history.faults.items() if history.fault_classes[fault] in fault_classes]
+    return series.trials(series.rows_of(_by_work(history, distinct(np.concatenate(uses)))[work]))
+
+
+def _in_first_runs(sighting: Sighting) -> Sighting:
+    series = sighting.series.first_runs
+    return sighting._replace(series=series, rows=series.rows_of(sighting.series.use[sighting.rows]))
+
+
+def _is_testable(trials: Trials) -> Flags:
+    """For each version, whether the groups that ran it have had the fault twice, on it or before it."""
     failures, runs = trials.counts
-    testable: Integers = ((failures.cumsum(axis=1) * (runs > 0)).sum(axis=0) >= 2).astype(int)
-    return testable
+    is_testable: Flags = (failures.cumsum(axis=1) * (runs > 0)).sum(axis=0) >= 2
+    return is_testable
 
 
 def _judge_releases(case: Case, outbreaks: list[Outbreak], suspects: Integers, found: Findings) -> None:
@@ -116,7 +170,7 @@ def _judge_releases(case: Case, outbreaks: list[Outbreak], suspects: Integers, f
     sound, bad = np.ones(len(failures), bool), []
     hit_versions = np.flatnonzero(failures)
     for version in range(max(hit_versions[0], 1), hit_versions[-1] + 1):
-        comparison = Comparison(case, version, sound.copy(), max(int(suspects[version]), 1))
+        comparison = Comparison(case, version, sound.copy(), int(suspects[version]))
         if failures[version] >= 2:
             found.add(comparison)
         if failures[version] >= 2 and comparison.confidence:
@@ -127,21 +181,3 @@ def _judge_releases(case: Case, outbreaks: list[Outbreak], suspects: Integers, f
         elif comparison.excess < -2 and comparison.contrast.reversed().evidence() >= CLEAR_EVIDENCE:
             # This version fixed the fault. If the fault comes back, the versions that had it must not excuse that.
             sound[:version] = False
-
-
-def _first_runs(case: Case) -> tuple[Case, list[Outbreak]] | None:
-    """The case anew from each stack's first run alone, all in one group, if the fault hit many of those.
-
-    A stack that has only run one version, as a short-lived one has, cannot be compared with its own past.
-    """
-    trials, series = case.unsplit, case.series
-    firsts = trials.group_starts[trials.failed[trials.group_starts]]
-    if len(firsts) < _MIN_NEW_STACKS_HIT:
-        return None
-    rows = series.group_starts[np.argsort(series.time[series.group_starts], kind="stable")]
-    pooled = replace(series, group=np.zeros_like(series.group)).take(rows)
-    failed = np.isin(pooled.use, trials.use[firsts])
-    columns = pooled.use, pooled.group, pooled.stack, pooled.version, pooled.time
-    unsplit = Trials(series.history, *columns, failed, np.zeros_like(failed))
-    outbreaks = find_outbreaks(unsplit)
-    return replace(case, series=pooled, trials=set_apart(unsplit, outbreaks), unsplit=unsplit), outbreaks

@@ -14,7 +14,7 @@ from tflogs.analysis.advisories.outbreaks import Outbreak
 from tflogs.analysis.advisories.questions import Case
 from tflogs.analysis.advisories.schemas import INCIDENTS
 from tflogs.analysis.advisories.trials import DAY, HOUR
-from tflogs.analysis.statistics import Flags, Integers
+from tflogs.analysis.arrays import Flags, Integers
 from tflogs.analysis.triage import Triage
 from tflogs.store.query import Queries
 from tflogs.tables import Row

@@ -16,7 +16,8 @@ import numpy as np
 from tflogs.analysis.advisories.history import Fault
 from tflogs.analysis.advisories.outbreaks import find_outbreaks, set_apart
 from tflogs.analysis.advisories.trials import DAY, HOUR, Series, Trials
-from tflogs.analysis.statistics import Contrast, Flags, Integers, could_show, log_choose
+from tflogs.analysis.arrays import Flags, Integers
+from tflogs.analysis.statistics import Contrast, least_excess, log_choose
 
 EARLY, CONFIRMED = "early", "confirmed"
 # The least is enough only for a fault that is new and strikes every time.
@@ -165,7 +166,7 @@ class Comparison:
     @property
     def _is_worse(self) -> bool:
         needed = EARLY_EVIDENCE * self.suspects
-        return could_show(self.excess, needed) and self.evidence >= needed and self._is_large(self.contrast)
+        return self.excess > least_excess(needed) and self.evidence >= needed and self._is_large(self.contrast)
 
     @property
     def _always_failed(self) -> bool:

@@ -8,7 +8,7 @@ from tflogs.analysis.advisories.details import moment, most_common
 from tflogs.analysis.advisories.history import History
 from tflogs.analysis.advisories.questions import CONFIRMED, Comparison
 from tflogs.analysis.advisories.trials import READ, Series, Trials
-from tflogs.analysis.statistics import Integers
+from tflogs.analysis.arrays import Integers
 from tflogs.analysis.triage import Triage
 from tflogs.tables import Row
 

@@ -17,7 +17,8 @@ def signature_histories(history: History) -> list[Row]:
     judge, rows = FaultJudge(history), []
     for fault in sorted(fault for fault in history.faults if fault.symptom == "crash"):
         uses = history.faults[fault]
-        trials = max((case.trials for case, _ in judge.cases(fault, uses)), key=lambda one: one.counts[0].sum())
+        cases = map(judge.case, judge.sightings(fault, uses))
+        trials = max((case.trials for case, _ in cases), key=lambda one: one.counts[0].sum())
         component = {"provider": history.component.name, "provider_namespace": history.component.namespace}
         rows.append({"signature": fault.key, **component, **_course(trials, np.unique(history.version[uses]).tolist())})
     return rows

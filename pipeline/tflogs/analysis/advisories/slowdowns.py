@@ -16,7 +16,7 @@ from tflogs.analysis.advisories.history import UNCHANGED, Fault, History
 from tflogs.analysis.advisories.outbreaks import find_outbreaks, set_apart
 from tflogs.analysis.advisories.questions import Case, Comparison
 from tflogs.analysis.advisories.trials import CHANGE, READ, Series
-from tflogs.analysis.statistics import Flags, Floats, Integers
+from tflogs.analysis.arrays import Flags, Floats, Integers
 
 SLOWDOWN = Fault("slowdown")
 MIN_FACTOR, MIN_EXTRA_SECONDS = 1.5, 5
@@ -27,6 +27,7 @@ _PAST_RUNS = 30
 _STEP_RUNS, _MIN_STEP = 2, 1.3
 # A rise must be so many standard deviations, and times are taken to vary by at least 5%.
 _MIN_DEVIATIONS, _MIN_NOISE = 4.5, 0.05
+_ENOUGH_PAIRS = 20_000  # of neighbouring runs, to tell how much times vary
 # Without a stack label, a group mixes small and large stacks. Its usual time is then that of its slowest runs.
 _MIXED_RUNS, _MIXED_QUANTILE = 100, 0.95
 
@@ -60,8 +61,8 @@ def find_slowdowns(history: History) -> Findings:
     for work, does_it in ((CHANGE, history.changed != UNCHANGED), (READ, history.changed == UNCHANGED)):
         uses = np.flatnonzero(is_timed & does_it)
         run = history.run[uses]
-        provider_set = np.searchsorted(np.unique(runs.provider_set[run]), runs.provider_set[run])
-        _judge_releases(Series.of(history, uses, history.changed[uses], runs.command[run], provider_set), work, found)
+        kinds = history.changed[uses], runs.command[run], runs.provider_set[run]
+        _judge_releases(Series.of(history, uses, *kinds), work, found)
     return found
 
 
@@ -147,17 +148,17 @@ def _stands_out_from_noise(series: Series, upgrades: Integers) -> bool:
 
     A usual time rests on a few runs. If those happened to be quick, ordinary runs after them all look slow.
     """
-    log_seconds = np.log(_seconds(series, np.arange(len(series.use))))
-    is_pair = (series.group[1:] == series.group[:-1]) & (series.version[1:] == series.version[:-1])
-    if not is_pair.any():
+    pairs = np.flatnonzero((series.group[1:] == series.group[:-1]) & (series.version[1:] == series.version[:-1]))
+    if not len(pairs):
         return False
+    pairs = pairs[:: len(pairs) // _ENOUGH_PAIRS + 1]
     # Of normally distributed values, the median distance between two is 0.95 standard deviations.
-    noise = max(np.median(np.abs(np.diff(log_seconds)[is_pair])) / 0.95, _MIN_NOISE)
+    noise = max(np.median(np.abs(np.log(_seconds(series, pairs + 1) / _seconds(series, pairs)))) / 0.95, _MIN_NOISE)
     sides = (
         _neighbours(series, upgrades, range(-_PAST_RUNS, 0)),
         _neighbours(series, upgrades, range(_PAST_RUNS), same_version=True),
     )
-    before, after = (np.mean(log_seconds[near], axis=1, where=is_valid) for near, is_valid in sides)
+    before, after = (np.mean(np.log(_seconds(series, near)), axis=1, where=is_valid) for near, is_valid in sides)
     deviations = (after - before) / (noise * np.sqrt(sum(1 / is_valid.sum(axis=1) for _, is_valid in sides)))
     return bool(max(deviations.max(), deviations.sum() / np.sqrt(len(deviations))) >= _MIN_DEVIATIONS)
 

@@ -3,13 +3,14 @@
 from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from tflogs.analysis.advisories.baselines import Baselines
 from tflogs.analysis.advisories.history import UNCHANGED, History
-from tflogs.analysis.statistics import Contrast, Flags, Integers, ranges
+from tflogs.analysis.arrays import Flags, Integers, distinct, numbered, ranges, stable_order, starts_of
+from tflogs.analysis.statistics import Contrast
 
 HOUR = 3_600_000_000
 DAY = 24 * HOUR
@@ -17,6 +18,16 @@ DAY = 24 * HOUR
 CHANGE, READ = "change", "read"
 # Without a stack label, only time tells a retry from another team's run.
 _MAX_RETRY_GAP = HOUR
+
+
+class Cells(NamedTuple):
+    """The cells of a series. A cell is one group's runs on one version, and they are numbered in that order."""
+
+    of_row: Integers
+    rows: Integers  # those of each cell, joined
+    sizes: Integers
+    version: Integers
+    per_group: Integers
 
 
 @dataclass(frozen=True)
@@ -37,11 +48,11 @@ class Series:
         key = runs.stack[history.run[uses]]
         for kind in kinds:
             key = key * (int(kind.max(initial=0)) + 1) + kind
-        order = np.argsort(key, kind="stable")
+        order = stable_order(key)
         order = order[is_known[order]]
         use, key = uses[order], key[order]
         run = history.run[use]
-        return Series(history, use, _numbered(key), runs.stack[run], history.version[use], runs.time[run])
+        return Series(history, use, numbered(key), runs.stack[run], history.version[use], runs.time[run])
 
     @staticmethod
     def doing(history: History, work: str, *kinds: Integers) -> "Series":
@@ -65,12 +76,12 @@ class Series:
 
     @cached_property
     def group_starts(self) -> Integers:
-        return np.cumsum(self.group_sizes) - self.group_sizes
+        return starts_of(self.group_sizes)
 
     def take(self, rows: Integers | Flags) -> Self:
         """Some of the rows, with their groups numbered anew."""
         columns = {one.name: getattr(self, one.name)[rows] for one in fields(self) if one.name != "history"}
-        columns["group"] = _numbered(columns["group"])
+        columns["group"] = numbered(columns["group"])
         return replace(self, **columns)
 
     def rows_of(self, uses: Integers) -> Integers:
@@ -79,36 +90,63 @@ class Series:
         return np.sort(rows[rows >= 0])
 
     def trials(self, failed_rows: Integers, bad_versions: Collection[int] = ()) -> "Trials":
-        """The groups in which a fault occurred. The others could not show which version is worse.
+        """The groups in which a fault occurred. The others could not show which version is worse."""
+        groups = distinct(self.group[failed_rows])
+        sizes = self.group_sizes[groups]
+        rows, group = ranges(self.group_starts[groups], sizes), np.arange(len(groups)).repeat(sizes)
+        failed, retry = np.zeros((2, len(rows)), bool)
+        failures = np.searchsorted(rows, failed_rows)
+        failed[failures] = True
+        retry[failures[self.is_retried(failed_rows, bad_versions)] + 1] = True
+        columns = self.use[rows], group, self.stack[rows], self.version[rows], self.time[rows]
+        return Trials(self.history, *columns, failed, retry)
+
+    def is_retried(self, failed_rows: Integers, bad_versions: Collection[int] = ()) -> Flags:
+        """Tells for each failure whether the run after it is a retry.
 
         A run is a retry if the run before it had the fault. That depends on no outcome of its own, so leaving retries
         out biases no rate. Going back to an older version is no retry, and nor is leaving one of `bad_versions`.
         """
-        groups = np.unique(self.group[failed_rows])
-        sizes = self.group_sizes[groups]
-        rows, group = ranges(self.group_starts[groups], sizes), np.arange(len(groups)).repeat(sizes)
-        hit = Series(self.history, self.use[rows], group, self.stack[rows], self.version[rows], self.time[rows])
-        failed, retry = np.zeros((2, len(rows)), bool)
-        failures = np.searchsorted(rows, failed_rows)
-        failed[failures] = True
-
-        before = failures[failures + 1 < len(rows)]
-        after = before + 1
-        is_soon = self.history.runs.has_stack_label[hit.stack[after]] | (
-            hit.time[after] - hit.time[before] < _MAX_RETRY_GAP
-        )
+        before, after = failed_rows, np.minimum(failed_rows + 1, len(self.use) - 1)
+        is_next = (after > before) & (self.group[after] == self.group[before])
+        is_labelled = self.history.runs.has_stack_label[self.stack[after]]
+        is_soon = is_labelled | (self.time[after] - self.time[before] < _MAX_RETRY_GAP)
         is_bad = np.zeros(len(self.history.versions), bool)
         is_bad[list(bad_versions)] = True
-        is_carried_over = (hit.version[after] > hit.version[before]) & ~is_bad[hit.version[before]]
-        is_same = hit.version[after] == hit.version[before]
-        retry[after] = (hit.group[after] == hit.group[before]) & is_soon & (is_same | is_carried_over)
-        return Trials(self.history, hit.use, hit.group, hit.stack, hit.version, hit.time, failed, retry)
+        is_carried_over = (self.version[after] > self.version[before]) & ~is_bad[self.version[before]]
+        is_retried: Flags = is_next & is_soon & ((self.version[after] == self.version[before]) | is_carried_over)
+        return is_retried
+
+    @cached_property
+    def cells(self) -> Cells:
+        key = self.group * len(self.history.versions) + self.version
+        rows, of_row = stable_order(key), np.empty_like(key)
+        of_row[rows] = numbered(key[rows])
+        sizes = np.bincount(of_row)
+        firsts = rows[starts_of(sizes)]
+        return Cells(of_row, rows, sizes, self.version[firsts], np.bincount(self.group[firsts]))
+
+    @cached_property
+    def first_runs(self) -> "FirstRuns":
+        rows = self.group_starts[np.argsort(self.time[self.group_starts], kind="stable")]
+        columns = self.use[rows], np.zeros_like(rows), self.stack[rows], self.version[rows], self.time[rows]
+        return FirstRuns(self.history, *columns)
 
     @cached_property
     def _row_of_use(self) -> Integers:
         rows = np.full(len(self.history.run), -1)
         rows[self.use] = np.arange(len(self.use))
         return rows
+
+
+class FirstRuns(Series):
+    """The first run of each group of a series, all in one group.
+
+    A stack that has only run one version, as a short-lived one has, cannot be compared with its own past.
+    """
+
+    def is_retried(self, failed_rows: Integers, bad_versions: Collection[int] = ()) -> Flags:
+        return np.zeros(len(failed_rows), bool)
 
 
 @dataclass(frozen=True)
@@ -145,7 +183,7 @@ class Trials(Series):
     def split(self, kind: Integers) -> "Trials":
         """Divides each group by a further trait of its runs, given as a number from -1 on."""
         key = self.group * (int(kind.max(initial=0)) + 2) + kind + 1
-        return replace(self, group=key).take(np.argsort(key, kind="stable"))
+        return replace(self, group=key).take(stable_order(key))
 
     def contrast(self, side: Flags, other_side: Flags, group: Integers | None = None) -> Contrast:
         """Counts two sets of runs without their retries, in the series' own groups unless others are given."""
@@ -160,10 +198,3 @@ class Trials(Series):
         continues = self.retry[rows] & (self.version[rows] == self.version[rows - 1])
         firsts = np.flatnonzero(~continues)
         return rows[firsts], np.diff(firsts, append=len(rows))
-
-
-def _numbered(keys: Integers) -> Integers:
-    """Numbers the stretches of equal keys from 0."""
-    numbers = np.zeros(len(keys), np.int64)
-    np.cumsum(keys[1:] != keys[:-1], out=numbers[1:])
-    return numbers
