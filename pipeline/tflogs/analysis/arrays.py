@@ -54,15 +54,15 @@ def distinct(values: Integers) -> Integers:
 
 def stable_order(keys: Integers) -> Integers:
     """The places that sort keys of 0 or more, with equal keys in their present order."""
-    bits = len(keys).bit_length()
-    if int(keys.max(initial=0)).bit_length() + bits > 63:
-        return np.argsort(keys, kind="stable")
     # Sorting values is several times quicker than sorting places, so each key carries its place in its low bits.
-    packed = keys.astype(np.int64) << bits
+    place_bits = len(keys).bit_length()
+    lost_bits = max(int(keys.max(initial=0)).bit_length() + place_bits - 63, 0)
+    packed: Integers = (keys >> lost_bits).astype(np.int64, copy=False)
+    packed <<= place_bits
     packed |= np.arange(len(keys))
     packed.sort()
-    packed &= (1 << bits) - 1
-    return packed
+    packed &= (1 << place_bits) - 1
+    return packed[np.argsort(keys[packed], kind="stable")] if lost_bits else packed  # quick for nearly sorted keys
 
 
 def places_in(ordered: Integers, values: Integers) -> Integers:

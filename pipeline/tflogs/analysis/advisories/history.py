@@ -45,13 +45,13 @@ class RunIds:
     """The hashes of the runs' ids."""
 
     def __init__(self, hashes: Integers) -> None:
-        self.hashes, order = hashes, np.argsort(hashes)
+        self.hashes, order = hashes, stable_order(hashes)
         self._sorted, self._runs = hashes[order], np.append(order, -1)
 
     def find(self, hashes: Integers) -> Integers:
         """Returns the place of each run, or -1 for one that is not counted in the period."""
         starts = np.flatnonzero(is_first(hashes))  # the rows of one run mostly come together
-        order = stable_order(hashes[starts] >> 32)  # a search in order stays in the processor's cache
+        order = stable_order(hashes[starts] >> 40)  # a search in order stays in the processor's cache
         found = np.empty(len(starts), np.int64)
         found[order] = self._runs[places_in(self._sorted, hashes[starts[order]])]
         return found.repeat(np.diff(starts, append=len(hashes)))

@@ -97,7 +97,6 @@ def load_histories(database: Queries, period: Period) -> list[History]:
     runs.has_stack_label = np.array([stack.name is not None for stack in runs.stacks], bool)
     for number, history in enumerate(providers):
         runs.provider_set[history.run] += hash((number, 1)) >> 24
-    runs.provider_set = distinct(runs.provider_set).searchsorted(runs.provider_set)
 
     releases = {row["core"]: (Component("core", row["tool"]), row["tool_version"]) for row in rows}
     histories = [*providers, *_histories(runs, _uses_of_cores(core, uses), releases)]
@@ -134,7 +133,7 @@ def _runs(table: pa.Table) -> tuple[Runs, list[int], Flags, _Coded]:
 
 def _in_order(stack: Integers, time: Integers, hashes: Integers) -> Integers:
     """Orders runs by stack and time. Their ids break ties, so that the order of the files plays no part."""
-    order = np.argsort(time)
+    order = stable_order(time - time.min(initial=0))
     order = order[stable_order(stack[order])]
     ties = np.flatnonzero(~is_first(time[order]))
     tied = order[places := distinct(np.append(ties - 1, ties))]
@@ -144,7 +143,7 @@ def _in_order(stack: Integers, time: Integers, hashes: Integers) -> Integers:
 
 def _uses_of_providers(table: pa.Table, runs: Runs, applies: Flags) -> _Uses:
     run = runs.ids.find(_column(table, "run"))
-    kept = run >= 0
+    kept = slice(None) if (is_counted := run >= 0).all() else is_counted
     run, changed = run[kept], _column(table, "changed")[kept]
     changed[(changed == MAYBE_CHANGED) & ~applies[run]] = UNCHANGED
     return _Uses(_coded(table, "variant", kept), run, changed, _column(table, "crashed")[kept] > 0)

@@ -16,7 +16,7 @@ from tflogs.analysis.advisories.history import UNCHANGED, Fault, History
 from tflogs.analysis.advisories.outbreaks import find_outbreaks, set_apart
 from tflogs.analysis.advisories.questions import Case, Comparison
 from tflogs.analysis.advisories.trials import CHANGE, READ, Series
-from tflogs.analysis.arrays import Flags, Floats, Integers
+from tflogs.analysis.arrays import Flags, Floats, Integers, distinct
 
 SLOWDOWN = Fault("slowdown")
 MIN_FACTOR, MIN_EXTRA_SECONDS = 1.5, 5
@@ -57,11 +57,12 @@ def find_slowdowns(history: History) -> Findings:
     found, runs = Findings(), history.runs
     if len(history.versions) < 2:
         return found
+    provider_set = runs.provider_set[history.run]
+    provider_set = distinct(provider_set).searchsorted(provider_set)
     is_timed = runs.seconds[history.run] > 0
     for work, does_it in ((CHANGE, history.changed != UNCHANGED), (READ, history.changed == UNCHANGED)):
         uses = np.flatnonzero(is_timed & does_it)
-        run = history.run[uses]
-        kinds = history.changed[uses], runs.command[run], runs.provider_set[run]
+        kinds = history.changed[uses], runs.command[history.run[uses]], provider_set[uses]
         _judge_releases(Series.of(history, uses, *kinds), work, found)
     return found
 
