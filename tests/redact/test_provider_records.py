@@ -113,6 +113,24 @@ def test_a_secret_in_any_notation_is_never_stored(secret, notation, place, form,
     assert text.endswith("provider: plugin exited\n")
 
 
+@pytest.mark.parametrize("key", ["url", "tf_rpc", "timestamp", "diagnostic_detail"])
+@pytest.mark.parametrize(
+    "value",
+    [
+        '"a=1 {} b=2"',
+        r'"a=\"1\" {} b=2"',
+        '"{{"a": "b {}"}}"',  # as old versions quote
+        '["a {}", b]',
+        '[a, "b] c=1 {}"]',
+    ],
+)
+def test_a_part_of_an_unknown_value_is_no_safe_field(key, value):
+    settings = value.format(f"{key}=/hunter2")
+    text = stored(as_text("Saving", {"settings": "X", "region": "eu-west-1"}).replace("=X", f"={settings}"))
+    assert "hunter2" not in text
+    assert "region=eu-west-1" in text
+
+
 @FORMS
 def test_the_opening_words_and_the_safe_fields_stay_beside_a_mark(form):
     text = stored(form("Creating new SecretVersion: {a b}", {"login": "abc", "http.status_code": "429"}))

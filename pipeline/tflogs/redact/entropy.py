@@ -19,7 +19,7 @@ FREE_TEXT = (
     r'^(?:[^0-9{ \n]|\d{1,3}[^0-9]|\d{4}[^-/]| +[^ a-z\[\n])| = "'  # the console, and the lines of an error
     r'|\[(?:ERROR|WARN|INFO)|\[DEBUG\] [^p]|"@level":"(?:error|warn|info)|(?i:panic): |fatal error: '
 )
-BEFORE_URL = r'ur[li](?:=|":)|(?:GET|PUT|POST|PATCH|DELETE|HEAD) '
+BEFORE_URL = r'ur[li](?:=|":)|(?:GET|PUT|POST|PATCH|DELETE|HEAD) (?:/|https?:)'
 _URL_END = re.compile(rb'"?[^\s"]*+')
 
 _TOKEN_CHARACTERS = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+/_-~"

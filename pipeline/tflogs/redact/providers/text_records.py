@@ -37,8 +37,11 @@ _FIELD_LINES = re.compile(
 )
 _LAST_FIELD = re.compile(rb' timestamp="?[0-9]{4}-[!-\xff]++ *+\Z')
 _PLUGIN_LOGGER = re.compile(rb"\] ++(?:provider|plugin)(?:: |\.terraform)")
-# Old versions leave the quotes inside a value unescaped.
-_ANY_VALUE = rf'(?:"{inside_quotes(0)}(?>"(?! {_KEY}|$){inside_quotes(0)})*+"?|[^ ]++)'
+# Old versions leave the quotes inside a value unescaped, so a value ends only where a field or the line's end follows.
+_NEXT_FIELD = rf' (?:[^ "=]++=|{ANY_MASK})| *$'
+_QUOTED = rf'"{inside_quotes(0)}(?>"(?!{_NEXT_FIELD}){inside_quotes(0)})*+"?'
+_LIST = rf'\[(?>[^"\]]++|"{inside_quotes(0)}"?|\](?!{_NEXT_FIELD}))*+'
+_ANY_VALUE = rf"(?:{_QUOTED}|[^ ]++)"
 _SAFE_FIELD = as_tree(
     {key: f'="?{value}"?(?![^ ])' for key, value in SAFE_VALUES.items()}
     | dict.fromkeys(NAME_FIELDS, '=(?:[^ "][^ ]*+|"[^ ]++(?<="))')
@@ -52,7 +55,8 @@ class TextRecords:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         bodies = f"|{BODY_FIELD}={_ANY_VALUE}" if policy.keep_http_bodies else ""
-        self._fields_to_keep = compiled(rf" (?:{_SAFE_FIELD}{bodies})").findall
+        # Any other value with spaces is passed over whole, since a part of it may look like a safe field.
+        self._fields_to_keep = compiled(rf" (?:({_SAFE_FIELD}{bodies})|[^ =]*+=(?:{_QUOTED}|{_LIST}))").findall
 
     def reduce(self, lines: bytes, state: ProviderState, spared: Collection[int], *, has_json: bool) -> bytes:
         """Returns the lines without what is not known to be safe. Lines that end at `spared` offsets stay."""
@@ -99,7 +103,7 @@ class TextRecords:
 
     def _safe_fields(self, text: bytes) -> bytes:
         """Returns the safe ones of the fields, each after a space, behind a mark if there were others."""
-        safe = b"".join(self._fields_to_keep(text))
+        safe = b" ".join([b"", *filter(None, self._fields_to_keep(text))])
         if len(safe) == len(text):
             return text
         body = not self._policy.keep_http_bodies and _BODY.search(text)
