@@ -131,6 +131,11 @@ def test_a_part_of_an_unknown_value_is_no_safe_field(key, value):
     assert "region=eu-west-1" in text
 
 
+def test_a_safe_field_stays_behind_several_spaces():
+    log = as_text("Saving", {"settings": "a b", "region": "eu-west-1"}).replace(" region", "   region")
+    assert "region=eu-west-1" in stored(log)
+
+
 @FORMS
 def test_the_opening_words_and_the_safe_fields_stay_beside_a_mark(form):
     text = stored(form("Creating new SecretVersion: {a b}", {"login": "abc", "http.status_code": "429"}))

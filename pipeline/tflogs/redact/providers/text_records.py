@@ -37,9 +37,9 @@ _FIELD_LINES = re.compile(
 )
 _LAST_FIELD = re.compile(rb' timestamp="?[0-9]{4}-[!-\xff]++ *+\Z')
 _PLUGIN_LOGGER = re.compile(rb"\] ++(?:provider|plugin)(?:: |\.terraform)")
-# Old versions leave the quotes inside a value unescaped, so a value ends only where a field or the line's end follows.
+# Old versions leave the quotes inside a value unescaped. Such a value ends where a field or the line's end follows.
 _NEXT_FIELD = rf' (?:[^ "=]++=|{ANY_MASK})| *$'
-_QUOTED = rf'"{inside_quotes(0)}(?>"(?!{_NEXT_FIELD}){inside_quotes(0)})*+"?'
+_QUOTED = rf'"(?:[^"]*+(?<!\\)"(?![^ ])|{inside_quotes(0)}(?>"(?!{_NEXT_FIELD}){inside_quotes(0)})*+"?)'
 _LIST = rf'\[(?>[^"\]]++|"{inside_quotes(0)}"?|\](?!{_NEXT_FIELD}))*+'
 _ANY_VALUE = rf"(?:{_QUOTED}|[^ ]++)"
 _SAFE_FIELD = as_tree(
@@ -55,8 +55,9 @@ class TextRecords:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         bodies = f"|{BODY_FIELD}={_ANY_VALUE}" if policy.keep_http_bodies else ""
-        # Any other value with spaces is passed over whole, since a part of it may look like a safe field.
-        self._fields_to_keep = compiled(rf" (?:({_SAFE_FIELD}{bodies})|[^ =]*+=(?:{_QUOTED}|{_LIST}))").findall
+        # A match is some safe fields and then another one, whole: a part of its value may look like a safe field.
+        other = rf" (?= )| [^=]*+=?(?:{_QUOTED}|{_LIST}|)[^ ]*+"
+        self._fields_to_keep = compiled(rf"((?> (?:{_SAFE_FIELD}{bodies}))*+)(?:{other}|[^ ]*+)").findall
 
     def reduce(self, lines: bytes, state: ProviderState, spared: Collection[int], *, has_json: bool) -> bytes:
         """Returns the lines without what is not known to be safe. Lines that end at `spared` offsets stay."""
@@ -103,7 +104,7 @@ class TextRecords:
 
     def _safe_fields(self, text: bytes) -> bytes:
         """Returns the safe ones of the fields, each after a space, behind a mark if there were others."""
-        safe = b" ".join([b"", *filter(None, self._fields_to_keep(text))])
+        safe = b"".join(self._fields_to_keep(text))
         if len(safe) == len(text):
             return text
         body = not self._policy.keep_http_bodies and _BODY.search(text)
