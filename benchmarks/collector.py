@@ -20,8 +20,8 @@ IDLE_FILES = 100
 
 
 @contextmanager
-def daemon(folder, url):
-    command = [*COMMAND, "collect", f"{folder}/*.log", "--state", folder / "state", "--server", url]
+def daemon(folder, url, program=COMMAND):
+    command = [*program, "collect", f"{folder}/*.log", "--state", folder / "state", "--server", url]
     with subprocess.Popen(command) as process:
         try:
             yield process
@@ -38,14 +38,19 @@ def wait_until_idle(process):
     eventually(is_idle, 600)
 
 
-def throughput(folder, service, log):
+def throughput(folder, service, log, program, rounds):
     """From the start of the process until the server has the last chunk."""
-    shutil.copy(log, folder / "job.log")
-    with daemon(folder, service.url) as process:
-        wait_until_idle(process)
-        seconds, peak = cpu_seconds(process.pid), peak_megabytes(process.pid)
-    megabytes = log.stat().st_size / 1e6
-    print(f"{log.name}: {megabytes:.0f} MB, {megabytes / seconds:.0f} MB per CPU second, {peak:.0f} MB resident")
+    megabytes, speeds, peaks = log.stat().st_size / 1e6, [], []
+    for number in range(rounds):
+        (own := folder / str(number)).mkdir()
+        shutil.copy(log, own / "job.log")
+        with daemon(own, service.url, program) as process:
+            wait_until_idle(process)
+            speeds.append(megabytes / cpu_seconds(process.pid))
+            peaks.append(peak_megabytes(process.pid))
+        shutil.rmtree(own)
+    speed = f"{statistics.median(speeds):.0f} MB per CPU second ({min(speeds):.0f} to {max(speeds):.0f})"
+    print(f"{log.name}: {megabytes:.0f} MB, {speed}, {max(peaks):.0f} MB resident", flush=True)
 
 
 def idle(folder, service, seconds):
@@ -81,6 +86,7 @@ def main():
     parser.add_argument("--only", choices=["throughput", "idle", "overhead"])
     parser.add_argument("--idle-seconds", type=int, default=30)
     parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--program", nargs=1, default=COMMAND, help="the `tflogs` whose throughput is measured")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, Service(Path(scratch), f"{scratch}/store").running() as service:
 
@@ -98,7 +104,7 @@ def main():
                 options.logs = [place() / "examples.log"]
                 options.logs[0].write_bytes(example * (10**8 // len(example)))
             for log in options.logs:
-                throughput(place(), service, log)
+                throughput(place(), service, log, options.program, options.rounds)
 
 
 if __name__ == "__main__":
