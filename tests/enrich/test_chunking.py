@@ -127,5 +127,5 @@ def test_every_line_is_in_an_event(lines):
 
 @pytest.mark.parametrize("quoting", [w.record("x: ").rstrip("\n"), "null_resource.a (local-exec): ", "│ ", "  | "])
 def test_a_ci_log_that_terraform_quotes_keeps_its_place(quoting):
-    line = f"{quoting}{PREFIXES['gh run view --log, any names'].example}panic: no\n".encode()
-    assert redact_bytes(line, Policy(keep_script_output=True)) == line
+    log = f"{w.record('y:')}{quoting}{PREFIXES['gh run view --log, any names'].example}panic: no\n".encode()
+    assert redact_bytes(log, Policy(keep_script_output=True)) == log

@@ -83,7 +83,8 @@ ROADS = {
 @pytest.mark.parametrize("road", ROADS)
 def test_a_secret_that_is_cut_across_chunks_is_not_stored(opened, store, road):
     logs, chunks = zip(*map(cut_inside, CUT_SECRETS), strict=True)
-    assert all(b"pelican" in redact_bytes(its[1].log, Policy()) for its in chunks), "alone, a chunk looks harmless"
+    out_of_place = [redact_bytes(w.begin().encode() + its[1].log, Policy()) for its in chunks]
+    assert all(b"pelican" in text for text in out_of_place), "elsewhere, a chunk looks harmless"
     ROADS[road](opened, list(zip(*chunks, strict=True)))
     assert b"pelican" not in stored_bytes(store)
     InboxConsumer(opened).drain()

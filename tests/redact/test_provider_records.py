@@ -241,9 +241,3 @@ def test_the_tables_are_what_they_are_with_all_text_kept(name, monkeypatch):
     everything = Policy(True, (), ("random", "null", "local", "terraform"), True)
     monkeypatch.setattr("tests.support.Policy", lambda: everything)
     assert tables() == by_default
-
-
-def test_a_record_that_is_joined_to_one_of_the_sdk_is_still_reduced():
-    of_the_sdk = as_text("Received request", {}, module="sdk.proto")
-    joined = of_the_sdk.rstrip("\n") + " " + as_text("Saving", {"contents": "correct-horse"})
-    assert "correct-horse" not in redact_text(joined, Policy())

@@ -26,6 +26,8 @@ MANY_LINES = [(block.example, block.mask) for block in (SECRET_BLOCKS | BODY_BLO
 MANY_LINES += [(example, SCRIPT_MASK) for error in SCRIPT_ERRORS.values() for example in error.examples]
 # With its text kept, a provider is under these rules alone.
 POLICY = Policy(keep_provider_text=("helm",))
+# At the very start of a log, a field of several lines would be taken for a provider's.
+ABOVE = "2026-01-02T03:04:05.000Z [INFO]  Starting\n"
 RELAY = "2026-01-02T03:04:05.000Z [DEBUG] provider.terraform-provider-helm_v3.0.2_x5: "
 IN_JSON = '{{"@level":"debug","@message":"{}","@module":"provider.terraform-provider-helm_v3.0.2_x5"}}\n'.format
 YAML_SCALARS = [
@@ -66,12 +68,12 @@ def without_entropy(monkeypatch):
 @pytest.mark.usefixtures("without_entropy")
 @pytest.mark.parametrize(("example", "mask"), ONE_LINE + MANY_LINES + DUMPS)
 def test_example_loses_its_secrets_and_nothing_else(example, mask):
-    assert redact_text(unmarked(example), POLICY) == masked(example, mask)
+    assert redact_text(ABOVE + unmarked(example), POLICY) == ABOVE + masked(example, mask)
 
 
 @pytest.mark.parametrize(("example", "mask"), ONE_LINE + MANY_LINES + DUMPS)
 def test_second_pass_changes_nothing(example, mask):
-    assert redact_text(masked(example, mask), POLICY) == masked(example, mask)
+    assert redact_text(ABOVE + masked(example, mask), POLICY) == ABOVE + masked(example, mask)
 
 
 @pytest.mark.usefixtures("without_entropy")

@@ -44,7 +44,7 @@ class LogFileReader:
     def __init__(self, descriptor: int, policy: Policy, start_state: str = "") -> None:
         self.descriptor = descriptor
         self.position = FilePosition()
-        self.redactor = Redactor(policy, LogState.decode(start_state))
+        self.redactor = Redactor(policy, LogState.decode(start_state) if start_state else None)
         self.head = self._recent = b""
         self.last_read = b""  # as it stands in the file
 

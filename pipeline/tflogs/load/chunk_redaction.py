@@ -30,6 +30,8 @@ def redact_chunk(chunk: Chunk, policy: Policy, state_before: str | None) -> Chun
     header, policy = chunk.header, policy.keeping(chunk.header.kept or ())
     patterns_only = header.kept is not None
     log_state, stderr_state = _decode("" if patterns_only or header.number == 0 else state_before)
+    if header.number == 0:
+        log_state = LogState.at_the_start()
     log = _redact(chunk.log, policy, log_state, patterns_only)
     stderr = _redact(chunk.stderr, policy, stderr_state, patterns_only)
     # The next chunk brings the unfinished line again, so it must leave the state as it is.

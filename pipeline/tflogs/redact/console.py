@@ -7,6 +7,9 @@ RECORD_HEADER = (
     r'|\{"@(?:level|caller)":'
 )
 
+# A single word after it is more likely a line of YAML.
+GO_RUNTIME = r"runtime: (?=\S++ \S|\S*[=(])"
+
 _ADDRESS = r"[\w-]+\.[\w-](?>[\w.-]|\[(?:\d+|\"[^\n]{0,500}?\")\])*+"
 _TOOL = "(?:Terraform|OpenTofu)"
 
@@ -14,7 +17,7 @@ _TOOL = "(?:Terraform|OpenTofu)"
 CONSOLE_LINES = {
     "an error": rf"{BOX_MARGIN}(?:╷|(?:Error|Warning): |Error (?:applying|running) plan:|Error refreshing state:"
     r"|Error [a-z][\w .:]{1,80}: \d+ error\(s\) occurred:)",
-    "a crash": r"\s*!{10}|\s*Stack trace from |panic: |fatal error: |runtime: |goroutine \d+ |Exception 0x",
+    "a crash": rf"\s*!{{10}}|\s*Stack trace from |panic: |fatal error: |{GO_RUNTIME}|goroutine \d+ |Exception 0x",
     "progress": rf"{_ADDRESS}(?: \([\w #-]+\))?: (?:[A-Z][a-z]+ing\b|[A-Z][a-z]+ (?:complete|errored|prepared)|Still )"
     rf"|{_ADDRESS} \(\w+-exec\):",
     "a result": r"(?:Apply|Destroy) complete!|Import successful!|Success! |Failure! |Plan: \d|No changes\. "

@@ -22,7 +22,7 @@ class Redactor:
         `patterns_only` is for a part of a log whose providers' records have been reduced already. With `is_name`,
         a token is not masked merely for looking random.
         """
-        self.state = state or LogState()
+        self.state = state or LogState.at_the_start()
         self._assembler = LineAssembler()
         self._providers = None if patterns_only else ProviderRecords(policy)
         self._masker = Masker(policy, masks_random_tokens=not is_name)

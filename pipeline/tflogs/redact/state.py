@@ -4,7 +4,7 @@ import msgspec
 
 from tflogs.redact.blocks import GAP_BLOCKS, REST_OF_A_KEY, OpenBlock
 from tflogs.redact.dumps import DumpReader
-from tflogs.redact.providers.state import ProviderState
+from tflogs.redact.providers.state import MAX_LINES_IN_DOUBT, ProviderState
 from tflogs.redact.scalars import ScalarReader
 from tflogs.redact.scripts import ScriptReader
 
@@ -22,13 +22,18 @@ class LogState(msgspec.Struct):
     others: dict[str, State] = {}  # of the units and streams that a saved log tells apart
 
     @classmethod
+    def at_the_start(cls) -> "LogState":
+        """Returns the state for a file, which may have lost its head."""
+        return cls(State(ProviderState(lines_in_doubt=MAX_LINES_IN_DOUBT)))
+
+    @classmethod
     def after_a_gap(cls, *, in_record: bool) -> "LogState":
         """Returns the state for text whose beginning is unknown: it may lie inside a key, or a provider's record."""
         key = OpenBlock(GAP_BLOCKS[REST_OF_A_KEY].max_lines)
-        return cls(State(ProviderState(in_record=in_record), {REST_OF_A_KEY: key}))
+        return cls(State(ProviderState(in_record, 0 if in_record else MAX_LINES_IN_DOUBT), {REST_OF_A_KEY: key}))
 
     def encode(self) -> str:
-        """Returns JSON, or nothing for the state in which a log begins."""
+        """Returns JSON, or nothing if no key, body or record is open."""
         others = {key: state for key, state in self.others.items() if state != State()}
         return msgspec.json.encode(LogState(self.plain, others)).decode() if others or self.plain != State() else ""
 

@@ -68,6 +68,10 @@ PREFIXES = {
     "CDKTF": Prefix(
         rf"\[{_SECOND}\.\d\d\d\] \[[A-Z]+\] default -(?: |$)", "[2026-01-02T03:04:05.123] [DEBUG] default - "
     ),
+    "Terratest": Prefix(
+        rf"(?P<unit>Test[\w/#.-]*) (?P<time>{TIME}) \w+\.go:\d+:(?: |$)",
+        "TestNetwork 2026-01-02T03:04:05Z logger.go:66: ",
+    ),
     "Markdown quote": Prefix(r">(?: |$)", "> "),
 }
 
@@ -82,6 +86,7 @@ PREFIX_PREFILTER = (
     r"  20\d\d-\d\d-\d\dT[\d:]{8}\.\d{7}",
     r"^\d\d\d\d-[^ \n]*(?: [^\[]| \[[^A-Z]| \[?$|$|\.\d{7})",  # a time that is not followed by a level
     r"^Step #\d",
+    r"^Test[^ \n]* 20\d\d-",
     rf"^{_MONTH} [ \d]\d \d",
     r"^[a-z][\w.-]*[-_]\d{1,3} +\|",
 )

@@ -1,8 +1,9 @@
 """Reduces the providers' records of a JSON log. Each stays one line of JSON."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from functools import cache, lru_cache
+from itertools import pairwise
 from typing import Any
 
 import msgspec
@@ -28,14 +29,16 @@ def _none_of(words: list[str]) -> str:
 
 # Most records are the core's, or the plugin SDK's with a fixed message and safe fields. This finds the others.
 _OTHER_MODULE = _none_of(["sdk.", 'provider"', "provider.stdio", 'plugin"', 'provisioner"', "terraform.ui", "tofu.ui"])
-_OTHER_MEMBER = _none_of(
-    [f'{key}":' for key in f"{SDK_FIELDS} tf_attribute_path description @timestamp timestamp".split()]
-)
+_OTHER_MEMBER = _none_of([f'{key}":' for key in f"{SDK_FIELDS} tf_attribute_path @timestamp timestamp".split()])
+_RECORD_START = r'\{"@(?:level|caller)":'
 _SUSPECTS = Scanner(
     [
-        rf'"@module": ?"{_OTHER_MODULE}|"@module":"sdk\.[^\n]*,"{_OTHER_MEMBER}|"@message":"unexpected data"'
+        rf'"@module": ?"{_OTHER_MODULE}|"@module": ?"sdk\.[^\n]*, ?"{_OTHER_MEMBER}|"@message": ?"unexpected data"'
+        r'|"@module": ?"(?:provider|plugin|provisioner)"[^\n]*"timestamp":'  # a provider that has no name of its own
+        r'|\.go:\d+", ?"@level": ?"\w+", ?"@message": ?"[A-Za-z0-9 ,./()-]*[^A-Za-z0-9 ,./()"-]'  # with a value in it
         r'|Value\(\\"|ElementKeyValue\('  # an element of a set is named by its value
-        r'|[^}\n]\n|[^"]\}\n|\\"\}\n'  # a record that is cut; Hyperscan is far slower with these in one group
+        r'|[^}\n]\n|[^"]\}\n|\\"\}\n',  # a record that is cut; Hyperscan is far slower with these in one group
+        rf"[^\n]{_RECORD_START}",
     ]
 )
 
@@ -58,7 +61,8 @@ class JsonRecords:
         """Returns the lines without what is not known to be safe. Lines that end at `spared` offsets stay."""
         parts: list[bytes | memoryview] = []
         view, copied, end = memoryview(lines), 0, -1
-        for hit in _SUSPECTS.hits(lines)[0]:
+        hits, later_starts = _SUSPECTS.hits(lines)
+        for hit in sorted([*hits, *_second_records(lines, later_starts)]) if later_starts else hits:
             if hit - 1 <= end:
                 continue
             line_start, end = lines.rfind(b"\n", 0, hit - 1) + 1, line_end(lines, hit - 1)
@@ -74,11 +78,14 @@ class JsonRecords:
         try:
             record = _decode(line)
         except (msgspec.DecodeError, RecursionError):
+            if len(records := compiled(f"(?<=.)(?={_RECORD_START})").split(line)) > 1:  # line breaks were lost
+                return b"".join(self._reduce(one, state) for one in records)
             record = _whole_members(line)
             if "@module" not in record:
                 return _without_cut_message(line)
         message, module = record.get("@message"), record.get("@module")
-        provider = _provider_of(module) if isinstance(module, str) else None
+        # A provider that has no name logs under one of the core's, but only its records have a time of their own.
+        provider = _provider_of(module, "timestamp" in record) if isinstance(module, str) else None
         if not isinstance(message, str) or (provider is None and message != "unexpected data"):
             return line
         if self._policy.keep_provider_text:
@@ -114,6 +121,14 @@ class JsonRecords:
         return (_cached_message if len(message) <= _MAX_CACHED_LENGTH else _safe_message)(message, starts_a_record)
 
 
+def _second_records(lines: bytes, hits: list[int]) -> Iterator[int]:
+    """Yields those beginnings of records that follow another record in their line, and not a prefix."""
+    for earlier, hit in pairwise([0, *hits]):
+        since_the_earlier = lines[max(earlier - len(b'{"@caller":'), 0) : hit]
+        if since_the_earlier.rpartition(b"\n")[2].count(b'{"@') > 1:
+            yield hit
+
+
 def _without_cut_message(line: bytes) -> bytes:
     """Reduces a record that ends before it names its module, and so may be a provider's. It stays cut."""
     message = compiled(_MESSAGE).match(line)
@@ -134,8 +149,8 @@ def _whole_members(line: bytes) -> Record:
 
 
 @lru_cache(maxsize=256)
-def _provider_of(module: str) -> str | None:
-    return None if _CORE_MODULE.fullmatch(module) else provider_name(module.encode())
+def _provider_of(module: str, has_own_time: bool) -> str | None:
+    return None if _CORE_MODULE.fullmatch(module) and not has_own_time else provider_name(module.encode())
 
 
 def _provider_by_address(record: Record) -> str:

@@ -20,7 +20,7 @@ class ProviderRecords:
         """Returns whole lines without what is not known to be safe. `dumps` finds the bodies that are to stay."""
         numbers = self._body_lines(lines, dumps) if self._keeps_bodies else set()
         has_json = _ANY_JSON.finds(lines)
-        if not has_json or state.in_record or _ANY_TEXT.finds(lines):
+        if not has_json or state.in_record or state.lines_in_doubt or _ANY_TEXT.finds(lines):
             lines = self._text.reduce(lines, state, _ends_of(numbers, lines), has_json=has_json)
         return self._json.reduce(lines, state, _ends_of(numbers, lines)) if has_json else lines
 

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from tflogs.redact.console import GO_RUNTIME
+
 
 class SafeField(NamedTuple):
     keys: str  # separated by spaces
@@ -35,7 +37,12 @@ SDK_FIELDS = (
 SAFE_FIELDS = {
     "names from the SDK": SafeField(SDK_FIELDS, _NAME, "3c9cedc5-ce3d"),
     "the header of a record": SafeField("@module @level @timestamp timestamp", _NAME, "2026-01-02T03:04:05.000Z"),
-    "an API's names": SafeField("rpc.method rpc.service tf_aws.sdk tf_http_op_type tf_http_trans_id", _NAME, "EC2"),
+    "an API's names": SafeField("rpc.method tf_aws.sdk tf_http_op_type tf_http_trans_id", _NAME, "CreateVpc"),
+    "service": SafeField("rpc.service", r"[A-Za-z0-9.-]{1,40}+(?> [A-Za-z0-9-]{1,20}+(?=[ \"])){,5}+", "Route 53"),
+    # A description of a provider's own may quote a default value.
+    "the SDK's descriptions": SafeField(
+        "description", "(?:Once set,|If the value of this attribute) [A-Za-z ,]++[.]", "Once set, it will not change."
+    ),
     "request id": SafeField(
         "http.response.header.x_amzn_requestid http.response.header.x_amz_request_id X-Ms-Request-Id", _NAME, "7E1y"
     ),
@@ -82,7 +89,7 @@ SAFE_PHRASES = {
 # How Go begins to report its death. All from there to the first goroutine stays.
 TRACE_HEADS = {
     "panic": SafeText(r"\t?(?i:panic): ", "panic: no such key"),
-    "fatal error": SafeText(r"fatal error: |runtime: |unexpected fault address ", "runtime: out of memory"),
+    "fatal error": SafeText(rf"fatal error: |{GO_RUNTIME}|unexpected fault address ", "runtime: out of memory"),
     "signal": SafeText(r"SIG[A-Z]+: |Exception 0x[\da-f]+ ", "SIGQUIT: quit"),
 }
 TRACE_LINES = {

@@ -11,6 +11,7 @@ from tflogs.redact.syntax import compiled
 # Terraform reads a provider's output in pieces of 64 KiB, and logs each piece as a record.
 _PIECE_BYTES = 65_000
 _MAX_PANIC_LINES = 100
+MAX_LINES_IN_DOUBT = 1000
 _MAX_PROVIDERS = 100
 _TRACE = f"(?P<head>{TRACE_HEAD})|{TRACE_LINE}"
 _STRUCTURED = re.compile(rb"^\d{4}[-/]\d\d[-/]|^\[[A-Z]{3,5}\] | (?:tf_req_id|@module|timestamp)=")
@@ -27,6 +28,8 @@ def provider_name(origin: bytes) -> str:
 @dataclass
 class ProviderState:
     in_record: bool = False  # a line without a header continues a provider's record
+    # For so many more lines a record may go on: at a log's start, or after a line that seemed to end an open one.
+    lines_in_doubt: int = 0
     keeps_field: bool = False  # the lines of the open field stay
     is_in_piece: bool = False  # the latest line went on with the provider's line before it
     panic_lines: dict[str, int] = field(default_factory=dict)  # by provider: how many more its message may have
