@@ -93,6 +93,15 @@ def test_an_error_of_the_core_stays_in_the_line_of_a_providers_record(record, ga
 
 
 @pytest.mark.parametrize("above", ["", as_text("[DEBUG] Waiting") + "a_b.c: Creating...\n"])
-def test_an_errors_box_with_plain_bars_is_not_taken_for_a_field(above):
-    log = above + "  | Error: the box is full\n  |\n  | Try another.\n" + w.record("provider: plugin exited")
+@pytest.mark.parametrize(
+    "error",
+    [
+        "  |\n  | Error: the box is full\n  |\n  | Try another.\n",
+        "Error: full\n\n  +----+\n  | id |\n  +----+\n  message=\nAccessDenied: no\n\n  with a_b.c,\n",
+        f"Error: creating box: status=429 timestamp={TIME}\n  | id\n",
+        f"panic: no box timestamp={TIME}\n",
+    ],
+)
+def test_an_error_is_not_taken_for_the_rest_of_a_record(above, error):
+    log = above + error + w.record("provider: plugin exited")
     assert stored(log) == log

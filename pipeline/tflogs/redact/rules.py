@@ -17,8 +17,8 @@ from tflogs.redact.syntax import (
     SECRET_KEY,
     SECRET_MASK,
     WORD,
-    inside_quotes,
     quoted,
+    within_argument,
 )
 
 
@@ -146,10 +146,10 @@ SECRET_RULES = {
     ),
     "-var": Rule(
         r"-var\b",
-        rf'(?<=\\"-var)={_VAR_NAME}({inside_quotes(1)})|(?<="-var)={_VAR_NAME}({inside_quotes(0)})'
-        rf"|(?:\\*\",? |[ =]){quoted(_VAR_NAME)}|[ =]{_VAR_NAME}(?:{QUOTED}|({WORD}))",
+        within_argument("var", _VAR_NAME)
+        + rf"|(?:\\*\",? |[ =]){quoted(_VAR_NAME)}|[ =]{_VAR_NAME}(?:{QUOTED}|({WORD}))",
         (
-            '[]string{"apply", "-var", "db=«two words»", "-var=x=«a b»", "-var-file=prod.tfvars"}',
+            '[]string{"apply", "-var", "db=«two words»", "-var=x=«a b»", "--var=y=«a b»", "-var-file=prod.tfvars"}',
             r'"@message":"CLI args: []string{\"-var\", \"tags=«{\\\"a\\\":1}»\", \"-lock\"}"',
             "terraform plan -var region=«eu» -var 'name=«a b»' -var size=\"«big one»\" -out plan",
         ),

@@ -34,6 +34,12 @@ def quoted(kept: str = "") -> str:
     return rf"(?:{'|'.join(double)}|'{kept}([^'\n]*+)'?)"
 
 
+def within_argument(flag: str, kept: str) -> str:
+    """Returns a pattern for what follows the flag in `"-flag=…"`, in a Go list. Its text after `kept` is a group."""
+    quotes = ((r'\\"', 1), ('"', 0))
+    return "|".join(rf"(?:(?<={quote}-{flag})|(?<={quote}--{flag}))={kept}({inside_quotes(n)})" for quote, n in quotes)
+
+
 QUOTED = quoted()
 # An unquoted value. It stops before the next parameter of a URL or connection string.
 WORD = rf'(?>{ANY_MASK}|[^\s"\\&;]++|[&;](?![\w-]{{1,40}}=)|\\++(?!["nr]|u0026[\w-]{{1,40}}=))++'

@@ -3,15 +3,19 @@
 from tflogs.redact.blocks import Block
 from tflogs.redact.console import RECORD_HEADER
 from tflogs.redact.rules import Rule
-from tflogs.redact.syntax import BOX_MARGIN, QUOTED, VALUE_MASK, WORD, inside_quotes, quoted
+from tflogs.redact.syntax import BOX_MARGIN, QUOTED, VALUE_MASK, WORD, inside_quotes, quoted, within_argument
 
 _SETTING = r"[\w.-]{1,200} ?="
-_ARGUMENT = r'\\?"(?>[^"\\\n]++|\\(?!"[,}]).)*+\\?"'
-_FLAG_WITH_VALUE = r'\\?"-(?:var|var-file|config|state|state-out|backup|lock-timeout|provider)\\?", ' + _ARGUMENT
-_FLAG = rf'(?=\\?"-){_ARGUMENT}'
 # The first line of a block has only names.
 _NO_BLOCK_START = r'(?!\s*+[\w-]++(?> \\?"[\w./-]++\\?")*+ \{\}?(?:$|"))'
+_REST = r"([^\n]++)"  # of the line; in a JSON record, a mask ends with its string
 _IN_STRING = r'(?>[^"\\\n]++|\\.)*+'
+
+
+def _last_argument(backslashes: int) -> str:
+    """Returns a pattern for the rest of a Go list of strings, whose quotes follow so many backslashes."""
+    quote, inside = rf'\\{{{backslashes}}}"', inside_quotes(backslashes)
+    return rf"(?>{quote}{inside}{quote}, ){{1,100}}+{quote}({inside})(?:{quote}\}}|$)"
 
 
 def _rule(trigger: str, pattern: str, *examples: str) -> Rule:
@@ -20,8 +24,9 @@ def _rule(trigger: str, pattern: str, *examples: str) -> Rule:
 
 VALUE_RULES = {
     "string of the type system": _rule(
-        r"cty\.(?:StringVal|MustParseNumberVal)\(",
+        r"cty\.(?:StringVal|MustParseNumberVal)\(|\.StringPrefixFull\(",
         QUOTED,
+        '- .url: planned value cty.UnknownVal(cty.String).Refine().StringPrefixFull("«https://a/b»").NewValue()',
         '- .user_data: planned value cty.StringVal("«a1»") does not match config value cty.StringVal("«a \\"b\\"»")',
         '- .password: was cty.StringVal("«old»"), but now cty.False',
     ),
@@ -44,30 +49,58 @@ VALUE_RULES = {
         '"size":*terraform.ResourceAttrDiff{Old:"«old»", New:"«new»", NewComputed:false',
     ),
     "new value in a 0.11 plan": _rule(r'" => ', rf'(?!\\*"(?:<|\\u003c)computed){QUOTED}', 'user_data: "" => "«abc»"'),
+    "state of an attribute of any type": _rule(
+        r"ignoring dynamic block: ",
+        _REST,
+        'UpgradeResourceState: ignoring dynamic block: «map[string]interface {}{"type":"string", "value":"abc"}»',
+    ),
+    "what base64decode made": _rule(
+        r"provided string is not valid UTF-8: ",
+        _REST,
+        "the result of decoding the provided string is not valid UTF-8: «[97 98 255]»",
+    ),
+    "what base64decode was given": _rule(r"decode base64 data ", QUOTED, 'failed to decode base64 data "«abc»"'),
+    "headers from the http backend": _rule(
+        r"HTTP re(?:quest|sponse) headers: ", _REST, 'HTTP response headers: «{"X-Session":["abc"]}»'
+    ),
+    "the sides of a test's comparison": _rule(
+        r'"[lr]hs":', QUOTED, '{"@level":"error","difference":{"lhs":"«abc»","rhs":"«abd»"}}'
+    ),
     "import id in the arguments": _rule(
         r'"import\\?", ',
-        rf"(?>(?:{_FLAG_WITH_VALUE}|{_FLAG}), )*+{_ARGUMENT}, {QUOTED}",
+        "|".join(map(_last_argument, (0, 1))),
         'CLI command args: []string{"import", "-lock=false", "random_password.db[\\"a\\"]", "«abc»"}',
+        'CLI args: []string{"tofu", "import", "-parallelism", "1", "--var-file", "a\\", b", "a_b.c", "«a\\"b»"}',
     ),
     "import id": _rule(
-        r"\(import id |Importing from ID |\(imported from |existing object to |: import \S+ ",
+        r"\(import id |Importing from ID |\(imported from |exists with the id "
+        r"|: import [^\s\[]+(?:\[[^\]\n]+\][^\s\[]*)* ",
         QUOTED,
         r'vertex "random_password.db (import id \"«abc»\")": starting visit',
         'random_password.db: Importing from ID "«abc»"...',
-        'graphNodeImportState: import random_password.db "«abc»" produced instance object',
+        'graphNodeImportState: import random_password.db["a b"] "«abc»" produced instance object',
+        'While attempting to import an existing object to "a_b.c", no object exists with the id "«abc»".',
     ),
     "id in a line of progress": _rule(
-        r" \[id=|\.\.\. \(ID: |\ds \(ID: ",
-        r'(?!\[value)([^\n"]+?)(?=, \d[\dhms]* elapsed[\])]|[\])](?:$|"))',
+        r" \[(?:id|name|identity)=|\.\.\. \(ID: |\ds \(ID: ",
+        r'(?!\[value)([^\n]+?)(?=, \d[\dhms]* elapsed[\])]|[\])](?:$|"| \S{1,300}: | [A-Z\x80-\xff]| \d{4}[-/])|$)',
+        'a_b.c: Refreshing state... [name=«{"login":"abc"}»]',
+        "a_b.c: Refreshing state... [id=«abc»] a_b.d: Refreshing state... [id=«abd»] Error: the breaks are lost",
         "random_string.a: Refreshing state... [id=«abc»]",
         "random_string.a: Still modifying... [id=«a]c», 10s elapsed]",
     ),
-    "id in JSON progress": _rule(r'"id_value":', QUOTED, '{"@level":"info","hook":{"id_value":"«abc»"}}'),
+    "id in JSON progress": _rule(
+        r'"id_value":|"importing":\{"id":',
+        QUOTED,
+        '{"@level":"info","hook":{"id_value":"«abc»"}}',
+        '{"@level":"info","change":{"importing":{"id":"«abc»"}}}',
+    ),
     "-backend-config": _rule(
         r"-backend-config\b",
-        rf'(?<=\\"-backend-config)={_SETTING}({inside_quotes(1)})|(?<="-backend-config)={_SETTING}({inside_quotes(0)})'
-        rf"|(?:\\*\",? |[ =]){quoted(_SETTING)}|[ =]{_SETTING}(?:{QUOTED}|({WORD}))",
+        within_argument("backend-config", _SETTING)
+        + rf"|(?:\\*\",? |[ =]){quoted(_SETTING)}|[ =]{_SETTING}(?:{QUOTED}|({WORD}))",
         '[]string{"init", "-backend-config=key=«a b»", "-backend-config", "pin=«1»", "-backend-config=prod.hcl"}',
+        '[]string{"init", "--backend-config=key=«a b»"}',
         "terraform init -backend-config=key=«abc» -backend-config 'pin=«a b»'",
     ),
 }
@@ -77,18 +110,20 @@ VALUE_BLOCKS = {
         r" line \d+(?::|, in [^\n]*:)$",
         "",
         rf"^{BOX_MARGIN}\d++: {_NO_BLOCK_START}\s*+(.+)",
-        rf"(?!{BOX_MARGIN}\d+:)",
+        rf"(?!{BOX_MARGIN}\d+:|{RECORD_HEADER})",
         1000,
-        '│   on prod.tfvars line 1:\n│    1: «login = "abc"»\n│    2:   provisioner "file" {\n│ \n│ 3: kept\n',
+        '│   on prod.tfvars line 1:\n│    1: «login = "abc"»\n│    2:   provisioner "file" {\n'
+        "2026-01-02T03:04:05.000Z [TRACE] a: b\n│    3: «c = 1»\n│ \n│ 3: kept\n",
         mask=VALUE_MASK,
     ),
     "values below the source": Block(
         r"(?:────────|\|-{16}|(?:ÔöÇ){4}|(?:â”€){4}|(?:ΓöÇ){4})$",
         "",
-        rf" (?:is|as) (?:{QUOTED}|(\d{{5,}}+))",
+        rf'\["{_IN_STRING}"\]|(?=")(?:{QUOTED})| (?:is|as) (?:{QUOTED}|(\d{{5,}}+))',
         rf"{BOX_MARGIN}$",
         1000,
         '│     ├────────\n│     │ var.login is "«abc»"\n│     │ var.pin is «804170»\n'
+        '│     │ var.b["key"] is "«abc»"\n│     │ Diff:\n│     │ - "«abc»"\n│     │ + "«abd»"\n'
         '│     │ var.a is null\n│ \n│ It is "odd".\n',
         mask=VALUE_MASK,
     ),

@@ -30,7 +30,7 @@ class ProviderState:
     in_record: bool = False  # a line without a header continues a provider's record
     # For so many more lines a record may go on: at a log's start, or after a line that seemed to end an open one.
     lines_in_doubt: int = 0
-    keeps_field: bool = False  # the lines of the open field stay
+    keeps_field: bool = False  # lines behind bars stay: those of the open field, or in doubt those of an error
     is_in_piece: bool = False  # the latest line went on with the provider's line before it
     panic_lines: dict[str, int] = field(default_factory=dict)  # by provider: how many more its message may have
     cut_records: dict[str, bool] = field(default_factory=dict)  # by provider: whether the next piece stays

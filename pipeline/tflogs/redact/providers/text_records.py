@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from tflogs.redact.bodies import with_error_code
-from tflogs.redact.console import CONSOLE_LINE, RECORD_HEADER
+from tflogs.redact.console import CONSOLE_LINE, CONSOLE_LINES, RECORD_HEADER
 from tflogs.redact.policy import Policy
 from tflogs.redact.providers.messages import safe_continuation, safe_message
 from tflogs.redact.providers.safe import ATTRIBUTE_PATH, ERROR_TEXT_FIELDS, SAFE_VALUES, SDK_FIELDS
@@ -43,12 +43,14 @@ _LAST_FIELD = re.compile(rb' timestamp="?[0-9-]{10}T[0-9:.Z+-]++"? *+\Z')
 _JOINED_AFTER_LAST_FIELD = re.compile(
     rf' timestamp="?[0-9-]{{10}}T[\d:.]++(?:Z|[-+]\d{{4}})"?(?= *+(?:{RECORD_HEADER}))'.encode()
 )
-_PLUGIN_LOGGER = re.compile(rb"\] ++(?:provider|plugin)(?:: |\.terraform)")
-_PROVIDERS_LOGGER = re.compile(rb"\] ++(?:provider\.|plugin\.|plugin: )terraform")
+_PLUGIN_LOGGER = re.compile(rb"\] ++(?:(?:provider|plugin)(?:: |\.terraform)|provisioner\.terraform|backend-s3)")
+_PROVIDERS_LOGGER = re.compile(rb"\] ++(?:(?:provider\.|provisioner\.|plugin\.|plugin: )terraform|backend-s3)")
 
 # A record that follows one with fields has a header in this form. A line with another may lie inside a message.
 _SURE_HEADER = r'\d{4}-\d\d-\d\dT\d\d:\S{5,20} \[[A-Z]|\{"@(?:level|caller)":.*"@timestamp"'
-_FIELD_LINE = re.compile(rb"  (?:[\w.@:/-]++=$|\|(?: |$))")
+_FIELD_LINE = re.compile(rb"  (?:[\w.@:/-]++=$|\| .)")
+_PROVIDERS_FIELD = re.compile(rb"^   [\w.@-]++=| (?:@module|@caller|tf_\w++)=")
+_FAULT = f"{CONSOLE_LINES['an error']}|{CONSOLE_LINES['a crash']}"
 
 
 class TextRecords:
@@ -113,7 +115,7 @@ class TextRecords:
             end = line_end(lines, position)
             line = lines[position:end]
             if compiled(_SURE_HEADER).match(line):
-                state.in_record, state.lines_in_doubt = False, 0
+                state.in_record, state.keeps_field, state.lines_in_doubt = False, False, 0
             elif not state.in_record:
                 if _stays_in_doubt(line, state):
                     parts.append(lines[position : (position := end + 1)])
@@ -156,18 +158,24 @@ class TextRecords:
 def _interrupts(line: bytes) -> bool:
     """Tells whether a line that follows an open record looks like another record's, or like the console's."""
     has_header = compiled(RECORD_HEADER).search(line, 0, 200)
-    if _LAST_FIELD.search(line, len(line) - 60):
+    if _is_last_line(line):
         return bool(has_header and compiled(_PROVIDER_LINE).search(line))
     return bool(has_header or compiled(CONSOLE_LINE).match(line))
 
 
+def _is_last_line(line: bytes) -> bool:
+    """An API's error can end in a field named `timestamp` too."""
+    return bool(_LAST_FIELD.search(line, len(line) - 60) and _PROVIDERS_FIELD.search(line))
+
+
 def _stays_in_doubt(line: bytes, state: ProviderState) -> bool:
     """Takes a line that may be the rest of a record whose beginning is out of sight. If it is, the record goes on."""
-    is_field = _FIELD_LINE.match(line)
-    if compiled(_PROVIDER_LINE).search(line) or (is_field and compiled(CONSOLE_LINE).match(line)):
-        state.lines_in_doubt = 0  # an error's box can have the same bars
-    elif is_field or _LAST_FIELD.search(line, len(line) - 60):
-        state.in_record, state.lines_in_doubt = True, 0
+    # An error's own text can have tables and bars.
+    state.keeps_field = state.keeps_field or bool(compiled(_FAULT).match(line))
+    if compiled(_PROVIDER_LINE).search(line):
+        state.lines_in_doubt = 0
+    elif _is_last_line(line) or (_FIELD_LINE.match(line) and not state.keeps_field):
+        state.in_record, state.keeps_field, state.lines_in_doubt = True, False, 0
     else:
         state.lines_in_doubt -= 1
         return True
