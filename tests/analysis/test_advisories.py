@@ -1,6 +1,7 @@
 """Which releases get an advisory, what it says, and which faults are incidents instead."""
 
 import json
+import shlex
 
 import pytest
 
@@ -125,6 +126,8 @@ def test_the_command_says_what_breaks_and_what_to_pin(troubled):
         "  It crashed this way in 3 of 3 runs that changed resources (100.0%), against 0 of 17 (0.0%) with 1.0.0.",
         "  Message: panic in create",
     ]
+    suggested = shlex.split(advisory.partition("Latest run: tflogs ")[2].splitlines()[0])
+    assert "panic in create" in tflogs(*suggested).stdout
     assert incident.startswith("Incident: A crash is hitting corp/dns 1.0.0, 1.1.0 in 30 of ")
     assert "a pin will not help" in incident
     assert tflogs("advisories", "--store", troubled, "--until", "2026-04-01").stdout.startswith("No advisory among")

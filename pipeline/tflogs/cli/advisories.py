@@ -88,12 +88,12 @@ def _print_latest_incidents(incidents: list[dict[str, Any]], links: Links | None
 
 def _advisory_in_words(row: dict[str, Any], links: Links | None) -> str:
     heading = f"{row['confidence'].capitalize()}: {wording.headline(row)}."
-    lines = [wording.advice(row), wording.comparison(row), *wording.details(row)]
+    lines = [wording.advice(row), wording.comparison(row), *wording.details(row, options.store_argument())]
     return _paragraph(row, heading, [*lines, links.release(row)] if links else lines)
 
 
 def _incident_in_words(row: dict[str, Any], links: Links | None) -> str:
-    lines = wording.incident_details(row)
+    lines = wording.incident_details(row, options.store_argument())
     return _paragraph(row, f"Incident: {wording.incident(row)}", [*lines, links.incident(row)] if links else lines)
 
 

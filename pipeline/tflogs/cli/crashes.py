@@ -49,7 +49,7 @@ def crashes(
         click.echo(f"No crash in this period{condition}. {describe_extent(database)}")
     else:
         _print_crashes(table.to_pylist(), since, until)
-        note("`tflogs explain 'SIGNATURE'` tells of the latest run with that crash.")
+        note(f"`tflogs explain 'SIGNATURE'{options.store_argument()}` tells of the latest run with that crash.")
 
 
 def _print_crashes(rows: list[dict[str, Any]], since: datetime | None, until: datetime | None) -> None:

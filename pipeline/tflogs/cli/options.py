@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import re
+import shlex
 from datetime import datetime
 
 import click
@@ -110,6 +111,13 @@ def workers(command: F) -> F:
     )
     scheduler = option("--scheduler", metavar="URL", help="Work on this Dask cluster, such as tcp://dask:8786.")
     return jobs(scheduler(command))
+
+
+def store_argument() -> str:
+    """What a suggested command needs in order to read the same store as this one."""
+    context = click.get_current_context()
+    is_flag = context.get_parameter_source("store") is ParameterSource.COMMANDLINE
+    return f" --store {shlex.quote(context.params['store'])}" if is_flag else ""
 
 
 def chosen_server(server: str | None) -> str | None:

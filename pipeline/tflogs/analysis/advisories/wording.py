@@ -65,10 +65,11 @@ def summary(advisory: _Row) -> str:
     return f"{headline(advisory)} ({advisory['confidence']} advisory). {advice(advisory)}"
 
 
-def details(advisory: _Row) -> list[str]:
+def details(advisory: _Row, store_argument: str = "") -> list[str]:
     """The lines below a headline and its comparison. They hold log text and the names of repositories."""
     return _lines(
         advisory,
+        store_argument,
         ("Crash", advisory["signatures"]),
         ("Hit", advisory["stacks"]),
         ("Exposed, and yet to upgrade", advisory["exposed_stacks"]),
@@ -85,17 +86,18 @@ def incident(row: _Row) -> str:
     )
 
 
-def incident_details(row: _Row) -> list[str]:
-    return _lines(row, ("Crash", [row["signature"]] if row["signature"] else []), ("Hit", row["stacks"]))
+def incident_details(row: _Row, store_argument: str = "") -> list[str]:
+    signatures = [row["signature"]] if row["signature"] else []
+    return _lines(row, store_argument, ("Crash", signatures), ("Hit", row["stacks"]))
 
 
-def _lines(row: _Row, *lists: tuple[str, list[str]]) -> list[str]:
+def _lines(row: _Row, store_argument: str, *lists: tuple[str, list[str]]) -> list[str]:
     first, last = (f"{row[key]:%Y-%m-%d %H:%M} UTC" for key in ("first_hit_at", "last_hit_at"))
     return [
         *([f"Message: {row['message']}"] if row["message"] else []),
         *(f"{heading}: {listed(names, _MAX_NAMES)}" for heading, names in lists if names),
         f"First seen: {first}; latest: {last}",
-        f"Latest run: tflogs explain {row['last_run_id']}",
+        f"Latest run: tflogs explain {row['last_run_id']}{store_argument}",
         *([f"Its job: {row['job_url']}"] if row["job_url"] else []),
         *([f"Ticket: {listed(row['tickets'], _MAX_NAMES)}"] if row["tickets"] else []),
     ]
