@@ -24,6 +24,7 @@ LEAKS = {
     "no module": f"{HEAD} Using admin/hunter2: @caller=a.go:1 tf_rpc=A tf_req_id=3 tf_mux_provider=a timestamp={TIME}",
     "the console inside a field": f"{HEAD} Out:\n  o=\n  | a\na_b.c: Creating...\n  | hunter2\n   x=hunter2 {END}",
     "a log without its head": f"ut</a>\n  | hunter2\n   x=hunter2 {END}",
+    "a log that begins among the fields": f"unter2 x=hunter2 {END}\n  | x",
     "a quoted record of the core": f"{HEAD} Output: {TIME} [DEBUG] provider: starting plugin: x=hunter2 {END}",
     "behind a record of the SDK": f"{SDK_RECORD} {HEAD} Saving: x=hunter2 {END}",
     "YAML like Go's last words": as_text("runtime: python3.12\nlogin: {hunter2}"),

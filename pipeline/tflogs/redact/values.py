@@ -130,11 +130,12 @@ VALUE_BLOCKS = {
     "string that an error box has wrapped": Block(
         r"cty\.(?:StringVal|MustParseNumberVal)\(",
         rf'"{_IN_STRING}\n',
-        rf'^{BOX_MARGIN}((?>[^"\\\n]++|\\.)++)',
-        rf"{BOX_MARGIN}$|{RECORD_HEADER}",
+        rf'^(?!{RECORD_HEADER}){BOX_MARGIN}((?>[^"\\\n]++|\\.)++)',
+        rf"{BOX_MARGIN}$",
         1000,
-        '│ .body: was cty.StringVal("«a»\n│ «b c»\n│ «d»"), but now null.\n│ This is a bug.\n',
+        '│ .body: was cty.StringVal("«a»\n│ «b c»\n2026-01-02T03:04:05.000Z [TRACE] vertex "a"\n'
+        '│ «d»"), but now null.\n│ This is a bug.\n',
         mask=VALUE_MASK,
-        last=rf'{_IN_STRING}"(?!.*StringVal\("{_IN_STRING}$)',
+        last=rf'(?!{RECORD_HEADER}){_IN_STRING}"(?!.*StringVal\("{_IN_STRING}$)',
     ),
 }

@@ -150,6 +150,8 @@ class TextRecords:
         """Returns what stays of a later line of a message."""
         state.in_record, state.keeps_field = not _LAST_FIELD.search(line, len(line) - 60), False
         fields = _FIELDS_START.search(line)
+        if not (fields or state.in_record or is_spared):
+            return self._safe_fields(b" " + line)[1:]  # the line's beginning is cut off
         text = line[: fields.start()] if fields else line
         safe_text = text if is_spared else safe_continuation(text)
         return b"%b:%b" % (safe_text, self._safe_fields(line[fields.start() + 1 :])) if fields else safe_text
