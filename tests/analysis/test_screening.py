@@ -48,6 +48,16 @@ def test_screening_passes_over_most_faults_of_a_large_fleet_and_loses_no_finding
     assert screening.is_notable(25 * screening.is_testable().sum(axis=0).clip(min=1)).mean() < 1 / 2
 
 
+def test_dense_periods_are_the_same_in_batches_of_any_size(tmp_path, monkeypatch):
+    [history] = histories_of(rollout.simulate(1), tmp_path)
+    judge = FaultJudge(history)
+    screening = Screening([one for fault, uses in history.faults.items() for one in judge.sightings(fault, uses, 2)])
+    at_once = screening.has_dense_period().tolist()
+    monkeypatch.setattr("tflogs.analysis.advisories.screening._ROWS_AT_ONCE", 50)
+    assert screening.has_dense_period().tolist() == at_once
+    assert set(at_once) == {False, True}
+
+
 def best_score_by_trying_all(cell, time, failed):
     rate = np.array([failed[cell == one].mean() for one in cell])
     times, total, scores = np.sort(time[failed]), failed.sum(), []

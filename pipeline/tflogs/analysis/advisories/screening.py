@@ -14,11 +14,13 @@ from tflogs.analysis.advisories.outbreaks import MIN_FAILURES
 from tflogs.analysis.advisories.questions import CLEAR_EVIDENCE, RARELY_THE_RELEASE
 from tflogs.analysis.advisories.trials import Series
 from tflogs.analysis.advisories.windows import densest_windows
-from tflogs.analysis.arrays import Flags, Floats, Integers, is_first, numbered, places_in, ranges, starts_of
+from tflogs.analysis.arrays import Flags, Floats, Integers, distinct, is_first, numbered, places_in, ranges, starts_of
 from tflogs.analysis.statistics import Contrast, least_excess
 
 # Setting a weak outbreak apart changes the evidence a little. A strong one passes its fault by itself.
 _SHARE_OF_EVIDENCE = 1 / 5
+# Without labels a fleet is one group, and each fault needs all its runs.
+_ROWS_AT_ONCE = 100_000
 
 
 class Sighting(NamedTuple):
@@ -128,15 +130,21 @@ class _Counts:
 
     def window_scores(self) -> Floats:
         """For each sighting, the score of its densest period."""
+        scores = np.zeros(len(self._sightings))
         has_enough = np.bincount(self._sighting, self._failed) >= MIN_FAILURES
-        scores = np.zeros(len(has_enough))
-        if not has_enough.any():
-            return scores
-        cells, hit = self._series.cells, np.flatnonzero((self._failed > 0) & has_enough[self._sighting])
+        hit = np.flatnonzero((self._failed > 0) & has_enough[self._sighting])
+        rows = np.bincount(self._sighting[hit], self._series.cells.sizes[self._cell[hit]], len(scores))
+        batch = (rows.cumsum() // _ROWS_AT_ONCE)[self._sighting[hit]]
+        for some in np.split(hit, np.flatnonzero(is_first(batch)))[1:]:
+            scores[distinct(self._sighting[some])] = self._window_scores(some)
+        return scores
+
+    def _window_scores(self, hit: Integers) -> Floats:
+        """The scores of some sightings, given those of their cells that have a failure."""
+        cells = self._series.cells
         sizes = cells.sizes[self._cell[hit]]
         row, cell = cells.rows[ranges(starts_of(cells.sizes)[self._cell[hit]], sizes)], hit.repeat(sizes)
         key = self._sighting[cell] * len(self._series.use) + row
         counted = places_in(self._retries, key) < 0
         row, cell, failed = row[counted], cell[counted], places_in(self._failures, key[counted]) >= 0
-        scores[has_enough] = densest_windows(numbered(self._sighting[cell]), cell, self._series.time[row], failed).score
-        return scores
+        return densest_windows(numbered(self._sighting[cell]), cell, self._series.time[row], failed).score
