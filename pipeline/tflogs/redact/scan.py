@@ -13,7 +13,7 @@ import hyperscan
 # For a few dozen literals Hyperscan picks a matcher that stops at many near misses. These occur in no UTF-8, and make
 # it pick the one for large sets, which is faster on logs.
 _PADDING = [r"\xff" * 7 + rf"\x{byte:02x}" for byte in range(48)]
-_FEW_PATTERNS = 16
+_FEW_ALTERNATIVES = 16
 _ONCE = hyperscan.HS_FLAG_SINGLEMATCH
 
 
@@ -23,7 +23,7 @@ class Scanner:
     def __init__(self, patterns: Sequence[str], stop_patterns: Sequence[str] = ()) -> None:
         """`stop_patterns` show that a text must be rewritten before it is scanned. One pass looks for both."""
         self._patterns, self._stop_patterns = patterns, stop_patterns
-        self._padding = _PADDING if len(patterns) > _FEW_PATTERNS else []
+        self._padding = _PADDING if "|".join(patterns).count("|") >= _FEW_ALTERNATIVES else []
         self._per_thread = threading.local()
 
     @cached_property

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterator
 from functools import cache, lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import msgspec
@@ -33,11 +33,14 @@ _OTHER_MEMBER = _none_of([f'{key}":' for key in f"{SDK_FIELDS} tf_attribute_path
 _RECORD_START = r'\{"@(?:level|caller)":'
 _SUSPECTS = Scanner(
     [
-        rf'"@module": ?"{_OTHER_MODULE}|"@module": ?"sdk\.[^\n]*, ?"{_OTHER_MEMBER}|"@message": ?"unexpected data"'
-        r'|"@module": ?"(?:provider|plugin|provisioner)"[^\n]*"timestamp":'  # a provider that has no name of its own
-        r'|\.go:\d+", ?"@level": ?"\w+", ?"@message": ?"[A-Za-z0-9 ,./()-]*[^A-Za-z0-9 ,./()"-]'  # with a value in it
-        r'|Value\(\\"|ElementKeyValue\('  # an element of a set is named by its value
-        r'|[^}\n]\n|[^"]\}\n|\\"\}\n',  # a record that is cut; Hyperscan is far slower with these in one group
+        rf'"@module": ?"{_OTHER_MODULE}',
+        rf'"@module":"sdk\.[^\n]*,"{_OTHER_MEMBER}',
+        r'"@module": "sdk\.',  # another program has written it anew, with spaces
+        r'"@message": ?"unexpected data"',
+        r'"@module": ?"(?:provider|plugin|provisioner)"[^\n]*"timestamp":',  # a provider that has no name of its own
+        r'(?:[^A-Za-z0-9 ,./()"-]|\\")[A-Za-z0-9 ,./()-]*","@module":"sdk\.',  # a message with a value in it
+        r'Value\(\\"|ElementKeyValue\(',  # an element of a set is named by its value
+        r'[^}\n]\n|[^"]\}\n|\\"\}\n',  # a record that is cut; Hyperscan is far slower with these in one group
         rf"[^\n]{_RECORD_START}",
     ]
 )
@@ -61,8 +64,8 @@ class JsonRecords:
         """Returns the lines without what is not known to be safe. Lines that end at `spared` offsets stay."""
         parts: list[bytes | memoryview] = []
         view, copied, end = memoryview(lines), 0, -1
-        hits, later_starts = _SUSPECTS.hits(lines)
-        for hit in sorted([*hits, *_second_records(lines, later_starts)]) if later_starts else hits:
+        *hits, later_starts = _SUSPECTS.hits(lines)
+        for hit in sorted(chain(*hits, _second_records(lines, later_starts))):
             if hit - 1 <= end:
                 continue
             line_start, end = lines.rfind(b"\n", 0, hit - 1) + 1, line_end(lines, hit - 1)
