@@ -8,7 +8,7 @@ from tflogs.redact.redactor import Redactor
 from tflogs.redact.state import LogState
 from tflogs.wire.prefix_hashes import PrefixHasher
 
-READ_BYTES = 1 << 20
+READ_BYTES = 900_000  # the peak memory is several times this
 # The bytes at the start and before the offset are compared at each read. They hold timestamps.
 _REMEMBERED_BYTES = 512
 
