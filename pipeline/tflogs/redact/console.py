@@ -2,9 +2,10 @@
 
 from tflogs.redact.syntax import BOX_MARGIN
 
+JSON_RECORD_START = r'\{"@(?:level|caller)":'
 RECORD_HEADER = (
     r"\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d\S{0,20} (?:\[(?:TRACE|DEBUG|INFO|WARN|ERR)|(?<=^.{20})(?=[A-Z]))"
-    r'|\{"@(?:level|caller)":'
+    f"|{JSON_RECORD_START}"
 )
 
 # A single word after it is more likely a line of YAML.

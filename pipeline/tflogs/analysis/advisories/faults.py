@@ -99,20 +99,18 @@ class FaultJudge:
         suspects = np.full(len(self.history.versions), tests or 1)
         if not sightings:
             return [], suspects
-        screening = Screening(sightings)
         if not self._screens:
-            is_dense = np.ones(len(sightings), bool)
-        elif self._in_outbreaks is None:
+            every = list(map(self.case, sightings))
+            return every, suspects if tests else _count_tests([_is_testable(one.trials) for one, _ in every])
+        screening = Screening(sightings)
+        if self._in_outbreaks is None:
             is_dense = screening.has_dense_period()
         else:
             is_dense = np.array([one.fault in self._in_outbreaks for one in sightings])
         cases = {place: self.case(sightings[place]) for place in np.flatnonzero(is_dense)}
         if not tests:  # failures that an outbreak explains can put no later version under test
-            is_testable = [
-                *screening.is_testable()[~is_dense],
-                *(_is_testable(one.trials) for one, _ in cases.values()),
-            ]
-            suspects = np.maximum(np.sum(is_testable, axis=0), 1)
+            of_dense = [_is_testable(one.trials) for one, _ in cases.values()]
+            suspects = _count_tests([*screening.is_testable()[~is_dense], *of_dense])
         for place in np.flatnonzero(screening.is_notable(evidence * suspects) & ~is_dense):
             cases[place] = self.case(sightings[place])
         return [cases[place] for place in sorted(cases)], suspects
@@ -162,6 +160,12 @@ def _is_testable(trials: Trials) -> Flags:
     failures, runs = trials.counts
     is_testable: Flags = (failures.cumsum(axis=1) * (runs > 0)).sum(axis=0) >= 2
     return is_testable
+
+
+def _count_tests(is_testable: list[Flags]) -> Integers:
+    """For each version, the number of faults that it is tested for; at least 1."""
+    counts: Integers = np.maximum(np.sum(is_testable, axis=0), 1)
+    return counts
 
 
 def _judge_releases(case: Case, outbreaks: list[Outbreak], suspects: Integers, found: Findings) -> None:

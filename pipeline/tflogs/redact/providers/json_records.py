@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from tflogs.redact.bodies import with_error_code
+from tflogs.redact.console import JSON_RECORD_START
 from tflogs.redact.policy import Policy
 from tflogs.redact.providers.messages import TRACE_HEAD, safe_continuation, safe_message
 from tflogs.redact.providers.safe import ERROR_TEXT_FIELDS, NAME_FIELDS, SAFE_VALUES, SDK_FIELDS
@@ -30,7 +31,6 @@ def _none_of(words: list[str]) -> str:
 # Most records are the core's, or the plugin SDK's with a fixed message and safe fields. This finds the others.
 _OTHER_MODULE = _none_of(["sdk.", 'provider"', "provider.stdio", 'plugin"', 'provisioner"', "terraform.ui", "tofu.ui"])
 _OTHER_MEMBER = _none_of([f'{key}":' for key in f"{SDK_FIELDS} tf_attribute_path @timestamp timestamp".split()])
-_RECORD_START = r'\{"@(?:level|caller)":'
 _SUSPECTS = Scanner(
     [
         rf'"@module": ?"{_OTHER_MODULE}',
@@ -41,7 +41,7 @@ _SUSPECTS = Scanner(
         r'(?:[^A-Za-z0-9 ,./()"-]|\\")[A-Za-z0-9 ,./()-]*","@module":"sdk\.',  # a message with a value in it
         r'Value\(\\"|ElementKeyValue\(',  # an element of a set is named by its value
         r'[^}\n]\n|[^"]\}\n|\\"\}\n',  # a record that is cut; Hyperscan is far slower with these in one group
-        rf"[^\n]{_RECORD_START}",
+        rf"[^\n]{JSON_RECORD_START}",
     ]
 )
 
@@ -81,7 +81,7 @@ class JsonRecords:
         try:
             record = _decode(line)
         except (msgspec.DecodeError, RecursionError):
-            if len(records := compiled(f"(?<=.)(?={_RECORD_START})").split(line)) > 1:  # line breaks were lost
+            if len(records := compiled(f"(?<=.)(?={JSON_RECORD_START})").split(line)) > 1:  # line breaks were lost
                 return b"".join(self._reduce(one, state) for one in records)
             record = _whole_members(line)
             if "@module" not in record:

@@ -1,6 +1,8 @@
 """Picks the safe ones out of the `key=value` fields on one line of a text log."""
 
 import re
+from collections.abc import Callable
+from functools import cached_property
 
 from tflogs.redact.bodies import with_error_code
 from tflogs.redact.policy import Policy
@@ -33,9 +35,13 @@ _BODY = re.compile(rb'body=(?!""|\Z)')
 class TextFields:
     def __init__(self, policy: Policy) -> None:
         self._keeps_bodies = policy.keep_http_bodies
+
+    @cached_property
+    def _find_safe(self) -> Callable[[bytes], list[bytes]]:
+        """Is compiled when first needed: a redactor for a label or a JSON log meets no such fields."""
         bodies = f"|{BODY_FIELD}={_ANY_VALUE}" if self._keeps_bodies else ""
         # A match is some safe fields and then another one, whole: a part of its value may look like a safe field.
-        self._find_safe = compiled(rf"((?> (?:{_SAFE_FIELD}{bodies}))*+){_OTHER_FIELD}").findall
+        return compiled(rf"((?> (?:{_SAFE_FIELD}{bodies}))*+){_OTHER_FIELD}").findall
 
     def reduce(self, text: bytes) -> bytes:
         """Returns the safe ones of the fields, each after a space, behind a mark if there were others."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from tflogs.redact.bodies import with_error_code
-from tflogs.redact.console import CONSOLE_LINE, CONSOLE_LINES, RECORD_HEADER
+from tflogs.redact.console import CONSOLE_LINE, CONSOLE_LINES, JSON_RECORD_START, RECORD_HEADER
 from tflogs.redact.policy import Policy
 from tflogs.redact.providers.messages import safe_continuation, safe_message
 from tflogs.redact.providers.safe import ATTRIBUTE_PATH, ERROR_TEXT_FIELDS, SAFE_VALUES, SDK_FIELDS
@@ -47,7 +47,7 @@ _PLUGIN_LOGGER = re.compile(rb"\] ++(?:(?:provider|plugin)(?:: |\.terraform)|pro
 _PROVIDERS_LOGGER = re.compile(rb"\] ++(?:(?:provider\.|provisioner\.|plugin\.|plugin: )terraform|backend-s3)")
 
 # A record that follows one with fields has a header in this form. A line with another may lie inside a message.
-_SURE_HEADER = r'\d{4}-\d\d-\d\dT\d\d:\S{5,20} \[[A-Z]|\{"@(?:level|caller)":.*"@timestamp"'
+_SURE_HEADER = rf'\d{{4}}-\d\d-\d\dT\d\d:\S{{5,20}} \[[A-Z]|{JSON_RECORD_START}.*"@timestamp"'
 _FIELD_LINE = re.compile(rb"  (?:[\w.@:/-]++=$|\| .)")
 _PROVIDERS_FIELD = re.compile(rb"^   [\w.@-]++=| (?:@module|@caller|tf_\w++)=")
 _FAULT = f"{CONSOLE_LINES['an error']}|{CONSOLE_LINES['a crash']}"
