@@ -21,7 +21,7 @@ class ProviderRecords:
         numbers = self._body_lines(lines, dumps) if self._keeps_bodies else set()
         has_json = _ANY_JSON.finds(lines)
         if not has_json or state.in_record or state.lines_in_doubt or _ANY_TEXT.finds(lines):
-            lines = self._text.reduce(lines, state, _ends_of(numbers, lines), has_json=has_json)
+            lines = self._text.reduce(lines, state, _ends_of(numbers, lines))
         return self._json.reduce(lines, state, _ends_of(numbers, lines)) if has_json else lines
 
     def _body_lines(self, lines: bytes, dumps: DumpReader) -> set[int]:

@@ -30,10 +30,20 @@ class ProviderState:
     in_record: bool = False  # a line without a header continues a provider's record
     # For so many more lines a record may go on: at a log's start, or after a line that seemed to end an open one.
     lines_in_doubt: int = 0
-    keeps_field: bool = False  # lines behind bars stay: those of the open field, or in doubt those of an error
+    in_error: bool = False  # the lines in doubt have begun an error, whose text can have tables and bars
+    keeps_field: bool = False  # the lines of the open field stay
     is_in_piece: bool = False  # the latest line went on with the provider's line before it
     panic_lines: dict[str, int] = field(default_factory=dict)  # by provider: how many more its message may have
     cut_records: dict[str, bool] = field(default_factory=dict)  # by provider: whether the next piece stays
+
+    @property
+    def expects_nothing(self) -> bool:
+        """Whether no provider is in the middle of a panic's message, or of a line that comes in pieces."""
+        return not (self.panic_lines or self.cut_records)
+
+    def set_place(self, *, in_record: bool, lines_in_doubt: int = 0) -> None:
+        """Notes where the next line stands, outside any field or error."""
+        self.in_record, self.lines_in_doubt, self.in_error, self.keeps_field = in_record, lines_in_doubt, False, False
 
     def stays_whole(self, provider: str, text: bytes, policy: Policy) -> bool:
         """Takes a line that a provider printed without a logger, and tells whether all of it may be stored."""

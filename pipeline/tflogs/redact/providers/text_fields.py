@@ -9,6 +9,7 @@ from tflogs.redact.policy import Policy
 from tflogs.redact.providers.safe import ERROR_TEXT_FIELDS, NAME_FIELDS, SAFE_VALUES
 from tflogs.redact.syntax import ANY_MASK, BODY_FIELD, BODY_MASK, TEXT_MASK, as_tree, compiled
 
+KEY = r"[A-Za-z0-9_.@-]++="
 # A message may end in what looks like a field, and a colon follows it.
 _END = rf'(?=:? ++(?:[^ "=]++=|{ANY_MASK})|:? *$)'
 # The ways in which a quoted value can run, in the order in which they are tried.
@@ -28,7 +29,8 @@ _SAFE_FIELD = as_tree(
     | dict.fromkeys(ERROR_TEXT_FIELDS, f"={_ANY_VALUE}")
     | {"[": ANY_MASK.removeprefix(r"\[")}
 )
-_OTHER_FIELD = rf" ?[^ =]*+(?:={_QUOTED}|={_LIST}|)[^ ]*+"
+_BARE = r'[^"\[ ]'  # how most values begin
+_OTHER_FIELD = rf" ?[^ =\n]*+(?:={'|='.join([_BARE, *_QUOTINGS, _LIST])}|)[^ ]*+"
 _BODY = re.compile(rb'body=(?!""|\Z)')
 
 
@@ -50,3 +52,11 @@ class TextFields:
             return text
         body = not self._keeps_bodies and _BODY.search(text)
         return b" " + (with_error_code(BODY_MASK, text[body.end() :]) if body else TEXT_MASK) + safe
+
+
+def without_value(lines: bytes) -> bytes:
+    """Leaves a field's lines empty, but for the error codes in them."""
+    if with_error_code(BODY_MASK, lines) == BODY_MASK:
+        return b"\n" * lines.count(b"\n")
+    masks = (with_error_code(BODY_MASK, line) for line in lines.split(b"\n"))
+    return b"\n".join(b"" if mask == BODY_MASK else b"   " + mask for mask in masks)

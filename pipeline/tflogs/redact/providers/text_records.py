@@ -3,47 +3,35 @@
 import re
 from collections.abc import Collection
 
-from tflogs.redact.bodies import with_error_code
 from tflogs.redact.console import CONSOLE_LINE, CONSOLE_LINES, JSON_RECORD_START, RECORD_HEADER
 from tflogs.redact.policy import Policy
 from tflogs.redact.providers.messages import safe_continuation, safe_message
-from tflogs.redact.providers.safe import ATTRIBUTE_PATH, ERROR_TEXT_FIELDS, SAFE_VALUES, SDK_FIELDS
+from tflogs.redact.providers.safe import ERROR_TEXT_FIELDS
 from tflogs.redact.providers.state import MAX_LINES_IN_DOUBT, ProviderState, provider_name
-from tflogs.redact.providers.text_fields import TextFields
-from tflogs.redact.syntax import ANY_MASK, BODY_MASK, TEXT_MASK, as_tree, compiled, line_end
+from tflogs.redact.providers.text_fields import KEY, TextFields, without_value
+from tflogs.redact.providers.usual_records import PLUGIN_LOGGER, SDK_RECORD, reduce_usual_records
+from tflogs.redact.syntax import ANY_MASK, BODY_MASK, TEXT_MASK, compiled, line_end
 
-# Most records of a large log are the plugin SDK's, with a fixed message and safe fields. They are passed over at once.
-_SDK_FIELD = as_tree(
-    dict.fromkeys(SDK_FIELDS.split(), "=")
-    | {"tf_attribute_path": f'="?{ATTRIBUTE_PATH}"?(?= )', "description": f'="{SAFE_VALUES["description"]}"(?= )'}
-)
-_SDK_FIELDS = rf"(?>{_SDK_FIELD}[^ ]*+ )*+"
-_SDK_RECORD = (
-    r"provider\.terraform[^ ]++ [A-Za-z0-9 ,./()-]++: "
-    rf"{_SDK_FIELDS}@module=sdk\.[^ ]*+ {_SDK_FIELDS}timestamp=[^\n]{{,36}}+\n"
-)
 # Python is far slower with `\w` and `\d` than with their ranges.
 _ORIGIN = (
     r"(?:pro(?:vider|visioner)\.|plugin(?:\.|: )|(?=terraform-provider-))(terraform[A-Za-z0-9_.+-]*+)"
     # The core logs a provider's standard output, and its S3 backend logs like the aws provider.
     r"|unexpected data(?=: ([^\s=]*):std(?:out|err)=|():$)|(backend-s3)(?>\.[\w-]+)*+"
 )
-_PROVIDER_LINE = rf"\] (?:{_SDK_RECORD}(?>[^\]]*+\] {_SDK_RECORD})*+|(?<=[A-Z ]\] ) *+(?:{_ORIGIN})(?>: ?|$))"
+_PROVIDER_LINE = rf"\] (?:{SDK_RECORD}(?>[^\]]*+\] {SDK_RECORD})*+|(?<=[A-Z ]\] ) *+(?:{_ORIGIN})(?>: ?|$))"
 
-_KEY = r"[A-Za-z0-9_.@-]++="
-_FIELDS_START = re.compile(rf": ++(?:{_KEY}|(?:{ANY_MASK} )+{_KEY})".encode())
-_FIELDS_START_WITH_SPACES = re.compile(rf": (?:[A-Za-z]++ ){{1,4}}{_KEY}".encode())  # in the first key
+_FIELDS_START = re.compile(rf": ++(?:{KEY}|(?:{ANY_MASK} )+{KEY})".encode())
+_FIELDS_START_WITH_SPACES = re.compile(rf": (?:[A-Za-z]++ ){{1,4}}{KEY}".encode())  # in the first key
 # A field of several lines is its key, then its value behind bars, then a line with the fields that follow.
 _FIELD_LINES = re.compile(
     rf"(?P<key> ++[A-Za-z0-9_.@:/-]++=$\n?)?(?P<value>(?>\n| ++\|[^\n]*+\n?)*+)"
-    rf"(?:(?P<indent> *)(?P<fields> (?:{_KEY}(?!$)|{ANY_MASK})[^\n]*+)(?P<end>\n?))?".encode(),
+    rf"(?:(?P<indent> *)(?P<fields> (?:{KEY}(?!$)|{ANY_MASK})[^\n]*+)(?P<end>\n?))?".encode(),
     re.MULTILINE,
 )
 _LAST_FIELD = re.compile(rb' timestamp="?[0-9-]{10}T[0-9:.Z+-]++"? *+\Z')
 _JOINED_AFTER_LAST_FIELD = re.compile(
     rf' timestamp="?[0-9-]{{10}}T[\d:.]++(?:Z|[-+]\d{{4}})"?(?= *+(?:{RECORD_HEADER}))'.encode()
 )
-_PLUGIN_LOGGER = re.compile(rb"\] ++(?:(?:provider|plugin)(?:: |\.terraform)|provisioner\.terraform|backend-s3)")
 _PROVIDERS_LOGGER = re.compile(rb"\] ++(?:(?:provider\.|provisioner\.|plugin\.|plugin: )terraform|backend-s3)")
 
 # A record that follows one with fields has a header in this form. A line with another may lie inside a message.
@@ -55,9 +43,10 @@ _FAULT = f"{CONSOLE_LINES['an error']}|{CONSOLE_LINES['a crash']}"
 
 class TextRecords:
     def __init__(self, policy: Policy) -> None:
-        self._policy, self._safe_fields = policy, TextFields(policy).reduce
+        self._policy, self._fields = policy, TextFields(policy)
+        self._keeps_no_text = not (policy.keep_provider_text or policy.keep_http_bodies)
 
-    def reduce(self, lines: bytes, state: ProviderState, spared: Collection[int], *, has_json: bool) -> bytes:
+    def reduce(self, lines: bytes, state: ProviderState, spared: Collection[int]) -> bytes:
         """Returns the lines without what is not known to be safe. Lines that end at `spared` offsets stay."""
         parts: list[bytes] = []
         next_provider_line, end, is_json = compiled(_PROVIDER_LINE).search, -1, False
@@ -67,8 +56,14 @@ class TextRecords:
             if not line.lastindex:
                 continue  # the SDK's records
             if start > end:
-                end = line_end(lines, start)
-                is_json = has_json and lines.startswith(b'{"@', lines.rfind(b"\n", 0, start) + 1)
+                line_start, end = lines.rfind(b"\n", 0, start) + 1, line_end(lines, start)
+                is_json = lines.startswith(b'{"@', line_start)
+                if self._keeps_no_text and state.expects_nothing:
+                    parts.append(lines[copied:line_start])
+                    copied = reduce_usual_records(lines, line_start, self._fields, parts)
+                    if copied > line_start:
+                        position = copied
+                        continue
             if is_json:
                 continue  # a JSON record that quotes a text log
             position, has_last_field = _end_of_record(lines, start, end)
@@ -100,7 +95,7 @@ class TextRecords:
             return safe_message(text, starts_a_record=False)
         colon = fields.start()
         message = safe_message(text[:colon], starts_a_record=is_whole or b" " in text[:colon])
-        return message + b":" + self._safe_fields(text[colon + 1 :])
+        return message + b":" + self._fields.reduce(text[colon + 1 :])
 
     def _continue_record(
         self, lines: bytes, position: int, state: ProviderState, spared: Collection[int], parts: list[bytes]
@@ -115,12 +110,12 @@ class TextRecords:
             end = line_end(lines, position)
             line = lines[position:end]
             if compiled(_SURE_HEADER).match(line):
-                state.in_record, state.keeps_field, state.lines_in_doubt = False, False, 0
+                state.set_place(in_record=False)
             elif not state.in_record:
                 if _stays_in_doubt(line, state):
                     parts.append(lines[position : (position := end + 1)])
             elif _interrupts(line):
-                state.in_record, state.keeps_field, state.lines_in_doubt = False, False, MAX_LINES_IN_DOUBT
+                state.set_place(in_record=False, lines_in_doubt=MAX_LINES_IN_DOUBT)
             else:
                 parts += self._message_line(line, state, is_spared=end in spared), lines[end : end + 1]
                 position = end + 1
@@ -135,10 +130,10 @@ class TextRecords:
             state.keeps_field = self._policy.keep_http_bodies if is_body else self._keeps_field(name)
             mask = b"   " + (BODY_MASK if is_body else TEXT_MASK) + b"\n" * key.endswith(b"\n")
             parts.append(key if state.keeps_field else mask)
-        parts.append(value if state.keeps_field else _omit_value(value))
+        parts.append(value if state.keeps_field else without_value(value))
         if fields:
             state.in_record = not _LAST_FIELD.search(fields, len(fields) - 60)
-            parts += indent, self._safe_fields(fields), end
+            parts += indent, self._fields.reduce(fields), end
         return parts
 
     def _keeps_field(self, name: bytes) -> bool:
@@ -151,10 +146,10 @@ class TextRecords:
         state.in_record, state.keeps_field = not _LAST_FIELD.search(line, len(line) - 60), False
         fields = _FIELDS_START.search(line)
         if not (fields or state.in_record or is_spared):
-            return self._safe_fields(b" " + line)[1:]  # the line's beginning is cut off
+            return self._fields.reduce(b" " + line)[1:]  # the line's beginning is cut off
         text = line[: fields.start()] if fields else line
         safe_text = text if is_spared else safe_continuation(text)
-        return b"%b:%b" % (safe_text, self._safe_fields(line[fields.start() + 1 :])) if fields else safe_text
+        return b"%b:%b" % (safe_text, self._fields.reduce(line[fields.start() + 1 :])) if fields else safe_text
 
 
 def _interrupts(line: bytes) -> bool:
@@ -172,12 +167,11 @@ def _is_last_line(line: bytes) -> bool:
 
 def _stays_in_doubt(line: bytes, state: ProviderState) -> bool:
     """Takes a line that may be the rest of a record whose beginning is out of sight. If it is, the record goes on."""
-    # An error's own text can have tables and bars.
-    state.keeps_field = state.keeps_field or bool(compiled(_FAULT).match(line))
+    state.in_error = state.in_error or bool(compiled(_FAULT).match(line))
     if compiled(_PROVIDER_LINE).search(line):
-        state.lines_in_doubt = 0
-    elif _is_last_line(line) or (_FIELD_LINE.match(line) and not state.keeps_field):
-        state.in_record, state.keeps_field, state.lines_in_doubt = True, False, 0
+        state.set_place(in_record=False)
+    elif _is_last_line(line) or (_FIELD_LINE.match(line) and not state.in_error):
+        state.set_place(in_record=True)
     else:
         state.lines_in_doubt -= 1
         return True
@@ -188,20 +182,12 @@ def _end_of_record(lines: bytes, start: int, end: int) -> tuple[int, bool]:
     """Returns where a record ends in its line, and whether with its last field. A paste may have lost the breaks."""
     has_last_field = _LAST_FIELD.search(lines, max(end - 60, start), end) is not None
     # The core's records have no such field, so one of them that comes before it is only quoted.
-    if (_PROVIDERS_LOGGER if has_last_field else _PLUGIN_LOGGER).search(lines, start, end):
+    if (_PROVIDERS_LOGGER if has_last_field else PLUGIN_LOGGER).search(lines, start, end):
         for header in compiled(RECORD_HEADER).finditer(lines, start, end):
             cut = header.start()
             is_own = cut == start or lines.endswith(b"(internal) ", start, cut)
-            if not is_own or _PLUGIN_LOGGER.search(lines, header.end(), header.end() + 30):
+            if not is_own or PLUGIN_LOGGER.search(lines, header.end(), header.end() + 30):
                 return cut, _LAST_FIELD.search(lines, max(cut - 60, start), cut) is not None
     if not has_last_field and (joined := _JOINED_AFTER_LAST_FIELD.search(lines, start, end)):
         return joined.end(), True
     return end, has_last_field
-
-
-def _omit_value(lines: bytes) -> bytes:
-    """Leaves a field's lines empty, but for the error codes in them."""
-    if with_error_code(BODY_MASK, lines) == BODY_MASK:
-        return b"\n" * lines.count(b"\n")
-    masks = (with_error_code(BODY_MASK, line) for line in lines.split(b"\n"))
-    return b"\n".join(b"" if mask == BODY_MASK else b"   " + mask for mask in masks)
