@@ -76,3 +76,56 @@ def test_no_value_stays_in_the_log_of_any_command(tmp_path, tool, level):
     as_bytes = " ".join(map(str, b"Maple17")).encode()
     lines = redact_bytes(log, Policy()).splitlines()
     assert [line for line in lines if VALUE.search(line) or as_bytes in line] == []
+
+
+HIDDEN = """
+locals {
+  value = sensitive("Maple30Harbor")
+}
+
+resource "terraform_data" "any" { triggers_replace = [local.value] }
+
+output "hidden" {
+  value     = local.value
+  sensitive = true
+}
+"""
+FAILING_TEST = """
+run "compares" {
+  assert {
+    condition     = { a = nonsensitive(output.hidden), b = "one\\nMaple31Harbor" } == { a = "Maple32Harbor", b = "one" }
+    error_message = "They differ."
+  }
+}
+"""
+FAILING_CALLS = [
+    'tonumber("Maple33Harbor")',
+    'cidrhost("Maple34Harbor", 1)',
+    'base64decode("Maple35Harbor!")',
+    f'file("{"Maple36Harbor" * 4} {"Maple37Harbor " * 20}")',
+    'timeadd("Maple38Harbor", "1h")',
+]
+
+
+@pytest.mark.parametrize("tool", ["terraform==1.15.5", "opentofu==1.11.5"])
+def test_no_hidden_value_stays_in_a_saved_console(tmp_path, tool):
+    project = Project(tmp_path, tool, {}, HIDDEN)
+
+    def check(command):
+        done = subprocess.run(
+            [project.binary, *command.split()], cwd=tmp_path, env=project.environment, capture_output=True
+        )
+        assert VALUE.search(console := done.stdout + done.stderr), console
+        assert [line for line in redact_bytes(console, Policy()).splitlines() if VALUE.search(line)] == []
+
+    for command in ("plan -out saved", "apply saved"):
+        subprocess.run([project.binary, *command.split()], cwd=tmp_path, env=project.environment, check=True)
+    for command in ("output -json", "show -json", "show -json saved", "state pull"):
+        check(command)
+    (tmp_path / "a.tftest.hcl").write_text(FAILING_TEST)
+    for command in ("test", "test -no-color", "test -json -verbose"):
+        check(command)
+    outputs = (f'output "a{number}" {{ value = {call} }}\n' for number, call in enumerate(FAILING_CALLS))
+    (tmp_path / "calls.tf").write_text("".join(outputs))
+    for command in ("plan", "plan -no-color", "plan -json"):
+        check(command)

@@ -87,6 +87,11 @@ def test_example_in_a_json_record_is_masked_and_the_record_stays_json(example, m
     }
 
 
+def test_a_rule_that_begins_between_two_members_leaves_a_json_record_whole():
+    record = '{"@level":"info","plan":{"format_version":"1.2","terraform_version":"1.9.0","a":1}}'
+    assert json.loads(redact_text(record, Policy()))["@level"] == "info"
+
+
 def test_a_quoted_secret_is_masked_to_its_end_however_it_is_escaped():
     values = ["".join(letters) for length in range(1, 7) for letters in product('a"\\', repeat=length)]
     lines = "".join(f"password={json.dumps(value)} next\n" for value in values)

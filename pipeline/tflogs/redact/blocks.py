@@ -1,8 +1,10 @@
 """Secrets that run over several lines: a table of their shapes, and the reader that follows one."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tflogs.redact.console import RECORD_HEADER
 from tflogs.redact.syntax import (
     BAR,
     BODY_KEY,
@@ -30,10 +32,12 @@ class Block(NamedTuple):
     deeper: str = ""  # matches a line that opens an inner level, which the next closer ends
     mask: bytes = SECRET_MASK
     last: str = ""  # matches a line that is the block's last
+    masks_strings: bool = False  # from the trigger on, all quoted strings are masked too, however they are wrapped
 
 
 _FIELD_LINE = r"^ *\| (.+)"
 _NO_FIELD_LINE = r"(?! *\|)"
+_UP_TO_A_QUOTE = r'((?>[^"\\]++|\\.?)*+)("?)'
 _NO_RECORD = r"^(?!\d{4}[-/]\d\d[-/]\d\d|\{\"@)"
 
 SECRET_BLOCKS = {
@@ -122,6 +126,7 @@ BODY_BLOCKS = {
 class OpenBlock:
     lines_left: int
     depth: int = 0
+    in_string: bool = False
 
 
 def block_spans(
@@ -134,6 +139,8 @@ def block_spans(
     for end in trigger_ends:
         if end >= position and opens(lines, end):
             current = OpenBlock(block.max_lines)
+            if block.masks_strings:
+                spans += _strings(block, current, lines, end)
             position = _read(block, current, lines, lines.find(b"\n", end) + 1 or len(lines), spans)
     if current.lines_left:
         open_blocks[name] = current
@@ -154,7 +161,18 @@ def _read(block: Block, current: OpenBlock, lines: bytes, position: int, spans: 
             current.depth += 1
         for match in secrets(lines, position, end):
             spans += groups(match, block.mask)
+        if block.masks_strings and not compiled(RECORD_HEADER).match(lines, position, end):
+            margin = compiled(BOX_MARGIN).match(lines, position, end)
+            spans += _strings(block, current, lines, margin.end() if margin else position)
         is_last = block.last and compiled(block.last).match(lines, position, end)
         current.lines_left = 0 if is_last else current.lines_left - 1
         position = end + 1
     return position
+
+
+def _strings(block: Block, current: OpenBlock, lines: bytes, position: int) -> Iterator[Span]:
+    """Yields what stands between quotes in the rest of a line, which may begin and end between them."""
+    for part in compiled(_UP_TO_A_QUOTE).finditer(lines, position, line_end(lines, position)):
+        if current.in_string and part[1]:
+            yield *part.span(1), block.mask
+        current.in_string ^= bool(part[2])

@@ -40,11 +40,6 @@ DUMP_STARTS = {
         r"\[aws-sdk-go\] ((?:[{<\[]|\\u003c).*)",
         "2026/01/02 03:04:05 [DEBUG] [aws-sdk-go] «<Value>»\n«1</Value>»\n2026/01/02 03:04:05 [DEBUG] after\n",
     ),
-    "answer to the http backend": DumpStart(
-        r"(?:STATE|LOCK), \d\d\d: ",
-        r"(?:(?:GET|UPLOAD|DELETE) STATE|LOCK), \d\d\d: (.*)",
-        '2026/01/02 03:04:05 [DEBUG] UPLOAD STATE, 400: «{»\n«"received": 1}»\nError: after\n',
-    ),
     "announced body": DumpStart(
         r"(?i)(?:request|response) body:",
         r"(?i)\[(?:DEBUG|TRACE|INFO)\].{0,200}?(?:request|response) body: ?(.*)",

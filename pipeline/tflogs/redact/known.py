@@ -22,11 +22,16 @@ _MIN_FRAGMENT = 8
 _MAX_PATTERN_CHARACTERS, _MAX_LITERAL_CHARACTERS = 20_000, 4096
 
 
+def is_common(value: str) -> bool:
+    """Tells whether a value is like a word or a number, which other text may spell by chance."""
+    return bool(_COMMON.fullmatch(value))
+
+
 class KnownValues:
     """Finds a set of values in lines of a log."""
 
     def __init__(self, values: Sequence[str]) -> None:
-        self._common = {value.encode() for value in values if _COMMON.fullmatch(value)}
+        self._common = {value.encode() for value in values if is_common(value)}
         forms = sorted({form for value in values for form in _forms(value)}, key=len, reverse=True)
         self._anywhere = [LinePattern(any_form) for any_form in _alternations(forms)]
         self._phrases = [value.encode().split() for value in values if 1 < len(value.split()) <= _MAX_WRAPPED_WORDS]

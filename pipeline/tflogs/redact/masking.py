@@ -16,7 +16,7 @@ from tflogs.redact.rules import BODY_RULES, SECRET_RULES, Rule
 from tflogs.redact.scan import Scanner
 from tflogs.redact.scripts import SCRIPT_ERRORS, SCRIPT_RULES
 from tflogs.redact.state import State
-from tflogs.redact.syntax import BODY_MASK, SECRET_KEY, SECRET_MASK, Span, inside_quotes
+from tflogs.redact.syntax import BODY_MASK, JSON_VALUE_MASK, SECRET_KEY, SECRET_MASK, Span, inside_quotes
 from tflogs.redact.values import VALUE_BLOCKS, VALUE_RULES
 
 _RULE_TABLES = (SECRET_RULES, VALUE_RULES, BODY_RULES, SCRIPT_RULES)
@@ -98,7 +98,7 @@ def _replace(lines: bytes, spans: Iterable[Span]) -> bytes:
         if end <= position:
             continue
         # A mask that swallowed a closing quote would cost the whole JSON record.
-        if _QUOTE in (secret := lines[start:end]):
+        if _QUOTE in (secret := lines[start:end]) and mask != JSON_VALUE_MASK:
             if start >= line_end:
                 in_json = lines.startswith(b'{"@', lines.rfind(b"\n", 0, start) + 1)
                 line_end = lines.find(b"\n", start) + 1 or len(lines)
@@ -109,7 +109,7 @@ def _replace(lines: bytes, spans: Iterable[Span]) -> bytes:
                 and (string := _JSON_STRING.match(lines, start, end))
             ):
                 end = string.end()
-        if start >= position:
+        if position <= start < end:
             parts += (view[position:start], with_error_code(mask, secret) if mask == BODY_MASK else mask)
         position = max(position, end)
     return b"".join([*parts, view[position:]]) if parts else lines

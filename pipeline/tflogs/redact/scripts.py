@@ -45,6 +45,7 @@ class ScriptError(NamedTuple):
 
 # An error box wraps at any space.
 _STATUS = r"(?:exit|(?:exit )?status(?: \d+\.)?|signal:(?: [a-z ]{1,30}\.)?|\d+\.|killed\.)"
+_STATE = r"State: (?:exit status|signal:) "  # how the external provider says that its program ended
 SCRIPT_ERRORS = {
     "local-exec": ScriptError(
         r"Error running command(?: '|$)",
@@ -53,7 +54,12 @@ SCRIPT_ERRORS = {
         (
             "│ Error running command '«login»': exit status 1. Output: «no»\n│ «abc»\n│ \n│ «Error: x»\n╵\nafter\n",
             "│ Error running command '«login»\n│ «abc»': exit\n│ status 22. Output: \n╵\n",
-            "Error running command\n'«login»': signal: killed. Output:\n«abc»\n«Error: x»\n\nError: next\n",
+            "Error running command\n'«login»': signal: killed. Output:\n«abc»\n\nError: x\n«d»\n\n\nError: next\n",
+            "Error running command '«a»': exit status 1. Output: «b»\n«Error: x»\n\n\nError: next\n",
+            "Error running command '«a»': exit status 1. Output: \n\nError: next\n",
+            "Error running command '«a»': exit status 1. Output: «b»\n\nError: local-exec provisioner error\n",
+            "Error running command '«a»': exit status 1. Output: «b»\n\nError: next\n\n  with a_b.c,\n\nkept\n",
+            "│ Error running command '«a»': exit status 1. Output:\n│ │ «Error: inner»\n│ ╵\n│ «abc»\n╵\nafter\n",
             "\t* Error running command '«a»': exit status 1. Output: «b»\n«c»\n2026/01/02 03:04:05 [TRACE] after\n",
             r'{"@message":"Error running command ' + r"""'«a\nb»': exit status 1. Output: «c\n»","@level":"error"}""",
         ),
@@ -61,13 +67,13 @@ SCRIPT_ERRORS = {
     "the external provider": ScriptError(
         "Program: ",
         r"^Error Message: ?",
-        r"State: ",
+        _STATE,
         (
-            "│ Program: /bin/sh\n│ Error Message: «+ login abc»\n│ «abc»\n│ \n│ State: exit status 1\n╵\n",
+            "│ Program: /bin/sh\n│ Error Message: «+ login abc»\n│ «State: a»\n│ \n│ State: exit status 1\n╵\n",
             "Program: /bin/sh\nResult Error: invalid character\nkept\n",
             r'{"@message":"Program: /bin/sh\nError Message: «abc\n»\nState: exit status 1","@level":"error"}',
         ),
-        in_string=r'[^\n]{0,1000}?\\nError Message: ((?>(?!\\nState: )(?:[^"\\\n]++|\\.))*+)',
+        in_string=rf'[^\n]{{0,1000}}?\\nError Message: ((?>(?!\\n{_STATE})(?:[^"\\\n]++|\\.))*+)',
     ),
     "the external provider, before 2.2": ScriptError(
         r'failed to execute \\?"[^"\n]*": ',
@@ -79,7 +85,8 @@ SCRIPT_ERRORS = {
 # Terraform keeps the last 8 KiB of a provisioner's output. A quotation whose end was cut must not cost the whole log.
 _MAX_LINES = 4096
 _MARGIN = re.compile(BOX_MARGIN.encode(), re.MULTILINE)
-_SOURCE = re.compile(rb"\s+on .+ line \d+")
+_SOURCE = re.compile(rb"\s+on .+ line \d+|  with \S.*,$")
+_DIAGNOSTIC = re.compile(rb"(?:Error|Warning): (?![\w-]+ provisioner error$)")
 _STRING = re.compile(inside_quotes(0).encode())
 
 
@@ -88,8 +95,15 @@ class OpenScript:
     kind: str
     is_boxed: bool
     is_announced: bool = False  # the next line says whether a quotation follows
-    after_blank: bool = False
+    blank_lines: int = 0  # since the latest line with text
+    has_output: bool = True
     lines_left: int = _MAX_LINES
+
+    def take(self, text: bytes) -> None:
+        if text := text.strip():
+            self.blank_lines, self.has_output = 0, not text.endswith(b"Output:")
+        else:
+            self.blank_lines += 1
 
 
 @dataclass
@@ -116,6 +130,7 @@ class ScriptReader:
                 continue
             yield from () if announcement else _around_kept(kind, lines, start, end)
             self.open = OpenScript(kind, bool(_margin(lines, line_start, end).strip()), is_announced=bool(announcement))
+            self.open.take(lines[start:end])
             position = yield from self._read(lines, end + 1)
 
     def _read(self, lines: bytes, position: int) -> Generator[Span, None, int]:
@@ -129,8 +144,10 @@ class ScriptReader:
                 if is_record or _ends(script, margin, text):
                     self.open = None
                     break
-                yield from _around_kept(script.kind, lines, end - len(text.lstrip()), end)
-                script.is_announced, script.after_blank = False, not text.strip()
+                if not _may_be_terraforms(script, text):
+                    yield from _around_kept(script.kind, lines, end - len(text.lstrip()), end)
+                script.is_announced = False
+                script.take(text)
             script.lines_left -= 1
             self.open = script if script.lines_left else None
             position = end + 1
@@ -143,9 +160,16 @@ def _ends(script: OpenScript, margin: bytes, text: bytes) -> bool:
     if script.is_announced and not text.startswith(b"Error Message:"):
         return True
     if script.is_boxed:
-        return not margin.strip() or "╵".encode() in margin
-    # Scripts print errors too. Terraform's own come after a blank line.
-    return script.after_blank and bool(compiled(CONSOLE_LINE).match(text) or _SOURCE.match(text))
+        return not margin.strip() or margin.lstrip().startswith("╵".encode())
+    # Scripts print errors too. Terraform's own follow the output's last line break and a blank line.
+    if script.has_output and _DIAGNOSTIC.match(text):
+        return script.blank_lines > 1
+    return script.blank_lines > 0 and bool(compiled(CONSOLE_LINE).match(text) or _SOURCE.match(text))
+
+
+def _may_be_terraforms(script: OpenScript, text: bytes) -> bool:
+    """Whether a line may begin the next error, if the output lacks its last line break. The line's source decides."""
+    return not script.is_boxed and script.blank_lines > 0 and bool(_DIAGNOSTIC.match(text))
 
 
 def _around_kept(kind: str, lines: bytes, start: int, end: int) -> Iterator[Span]:

@@ -15,6 +15,7 @@ TEXT_MASK = b"[text omitted]"
 BODY_MASK = b"[body omitted]"
 SCRIPT_MASK = b"[script omitted]"
 VALUE_MASK = b"[value omitted]"
+JSON_VALUE_MASK = b'"[value omitted]"'  # in place of a whole object, so that the record is still JSON
 ANY_MASK = r"\[(?:REDACTED|(?:text|body|script|value) omitted(?:, error [\w. ]{1,200})?)\]"
 
 

@@ -1,15 +1,32 @@
 """The places where Terraform itself quotes a value. The value goes; addresses, files and lines stay."""
 
 from tflogs.redact.blocks import Block
-from tflogs.redact.console import RECORD_HEADER
+from tflogs.redact.console import CONSOLE_LINE, RECORD_HEADER
 from tflogs.redact.rules import Rule
-from tflogs.redact.syntax import BOX_MARGIN, QUOTED, VALUE_MASK, WORD, inside_quotes, quoted, within_argument
+from tflogs.redact.syntax import (
+    BAR,
+    BOX_MARGIN,
+    JSON_VALUE_MASK,
+    QUOTED,
+    VALUE_MASK,
+    WORD,
+    inside_quotes,
+    quoted,
+    within_argument,
+)
 
 _SETTING = r"[\w.-]{1,200} ?="
 # The first line of a block has only names.
 _NO_BLOCK_START = r'(?!\s*+[\w-]++(?> \\?"[\w./-]++\\?")*+ \{\}?(?:$|"))'
 _REST = r"([^\n]++)"  # of the line; in a JSON record, a mask ends with its string
 _IN_STRING = r'(?>[^"\\\n]++|\\.)*+'
+# A string or a long number in a line of indented JSON, less its key.
+_JSON_VALUE = rf'^ ++(?>"{_IN_STRING}": )?+(?:"({_IN_STRING})|(-?\d[\d.]{{4,}}+))'
+# Go's own errors follow these, and they give the argument without quotes.
+_BEFORE_BARE_ARGUMENT = r'Call to function "(?:file\w*|cidr\w+)" failed:|\w" parameter: (?:open|invalid regexp)'
+_BEFORE_ANSWER = r'(?:\] |")(?:(?:GET|UPLOAD|DELETE) STATE|(?:UN)?LOCK), [\w ]{3,30}: '
+_END_OF_PARAGRAPH = rf"{BOX_MARGIN}(?:$|╵)|{CONSOLE_LINE}"
+_INNER_BAR = rf"(?:{BAR} )? {{4}}{BAR}"  # of the values below a diagnostic's source
 
 
 def _last_argument(backslashes: int) -> str:
@@ -35,8 +52,9 @@ VALUE_RULES = {
     ),
     "value in a JSON diagnostic": _rule(
         r'"statement":"(?:is|as) ',
-        rf"(?:{QUOTED}|(\d{{5,}}+))",
+        rf"(?:{QUOTED}|(\d{{5,}}+)|(?=[{{\[](?!value ))({_IN_STRING}))",
         r'{"@level":"error","values":[{"traversal":"var.login","statement":"is \"«abc»\""}]}',
+        r'{"@level":"error","values":[{"traversal":"output.a","statement":"is «{\n  \"login\": \"abc\"\n}»"}]}',
     ),
     "source in a JSON diagnostic": _rule(
         r'"snippet":\{',
@@ -63,8 +81,42 @@ VALUE_RULES = {
     "headers from the http backend": _rule(
         r"HTTP re(?:quest|sponse) headers: ", _REST, 'HTTP response headers: «{"X-Session":["abc"]}»'
     ),
+    "answer to the http backend": _rule(
+        _BEFORE_ANSWER, _REST, '[DEBUG] LOCK, Forbidden: «{"login":"abc"}»', "Error: must be ALLOW, BLOCK, or COUNT: no"
+    ),
     "the sides of a test's comparison": _rule(
-        r'"[lr]hs":', QUOTED, '{"@level":"error","difference":{"lhs":"«abc»","rhs":"«abd»"}}'
+        r'"[lr]hs":', QUOTED, '{"@level":"error","test_assertion_expr":{"lhs":"«abc»","rhs":"«abd»"}}'
+    ),
+    "the sides of OpenTofu's comparison": Rule(
+        r'\},"difference":',
+        r'(\{"(?:before|after).*?)(?=\},"type":"diagnostic"\}|$)',
+        ('{"@level":"error","diagnostic":{"snippet":{},"difference":«{"before":"a","after":1}»},"type":"diagnostic"}',),
+        mask=JSON_VALUE_MASK,
+    ),
+    "plan or state of a verbose test": Rule(
+        r',"test_(?:plan|state)":',
+        r'(\{.*?)(?=,"type":"test_(?:plan|state)"\}|$)',
+        ('{"@level":"info","test_state":«{"outputs":{"a":{"value":"abc"}}}»,"type":"test_state"}',),
+        mask=JSON_VALUE_MASK,
+    ),
+    "state or plan in one line": _rule(
+        r'version\\?":(?:\\?"[\d.]{3,5}\\?"|4),\\?"terraform_version\\?":\\?"[\w.+-]{1,30}\\?",',
+        _REST,
+        '{"format_version":"1.0","terraform_version":"1.15.5",«"values":{"outputs":{"a":{"value":"abc"}}}}»',
+        '{"version":4,"terraform_version":"1.11.5",«"serial":1,"outputs":{"a":{"value":"abc"}}}»',
+    ),
+    "arguments in a function's error, inside a string": _rule(
+        r'(?:Invalid value for|Call to function) \\"[\w:]{1,80}\\" (?:parameter|failed): ',
+        rf'(?>[^"\\]*+\\"({inside_quotes(1)})(?:\\")?)?+' * 6,
+        r'{"@level":"error","detail":"Invalid value for \"v\" parameter: cannot use \"«a»\" as \"«b»\".","a":"b"}',
+    ),
+    "key that two items share": _rule(
+        r"items produced the key ", QUOTED, "Two different items produced the key \"«abc»\" in this 'for' expression."
+    ),
+    "bare argument in a function's error": _rule(
+        _BEFORE_BARE_ARGUMENT.replace('"', r'\\?"'),
+        f" {_REST}",
+        'Call to function "cidrhost" failed: «invalid CIDR address: abc.»',
     ),
     "import id in the arguments": _rule(
         r'"import\\?", ',
@@ -123,8 +175,64 @@ VALUE_BLOCKS = {
         rf"{BOX_MARGIN}$",
         1000,
         '│     ├────────\n│     │ var.login is "«abc»"\n│     │ var.pin is «804170»\n'
-        '│     │ var.b["key"] is "«abc»"\n│     │ Diff:\n│     │ - "«abc»"\n│     │ + "«abd»"\n'
+        '│     │ var.b["key"] is "«abc»"\n'
         '│     │ var.a is null\n│ \n│ It is "odd".\n',
+        mask=VALUE_MASK,
+    ),
+    "a test's diff": Block(
+        r"(?:│|\|) (?:Diff|LHS|RHS): ?$",
+        "",
+        rf"^{_INNER_BAR} ++(.+)",
+        rf"(?!{_INNER_BAR}|{RECORD_HEADER})",
+        10_000,
+        "│     │ Diff:\n│     │   «~ pin = 1 -> 2»\n│     │ \n│     │     «- a b»\n│ \n│     │ kept\n",
+        mask=VALUE_MASK,
+    ),
+    "arguments in a function's error": Block(
+        r'(?:Invalid value for|Call to function) "[\w:]{1,80}" (?:parameter|failed):',
+        "",
+        "(?!)",
+        _END_OF_PARAGRAPH,
+        1000,
+        '│ Invalid value for "path" parameter: no file "«a»" exists at\n│ "«b \\" c»\n│ «d»\n'
+        '2026-01-02T03:04:05.000Z [TRACE] vertex "a"\n│ «e»"; it must.\n│ \n│ It is "odd".\n',
+        mask=VALUE_MASK,
+        masks_strings=True,
+    ),
+    "bare argument that an error box has wrapped": Block(
+        _BEFORE_BARE_ARGUMENT,
+        "",
+        rf"^(?!{RECORD_HEADER}){BOX_MARGIN}(.+)",
+        _END_OF_PARAGRAPH,
+        1000,
+        '│ Call to function "file" failed: «open a»\n│ «b: file name too long.»\npanic: after\n',
+        mask=VALUE_MASK,
+    ),
+    "rest of an answer to the http backend": Block(
+        _BEFORE_ANSWER,
+        "",
+        "(.+)",
+        f"{RECORD_HEADER}|{CONSOLE_LINE}",
+        10_000_000,
+        '2026/01/02 03:04:05 [DEBUG] UPLOAD STATE, 400: «{»\n«"received": 1}»\nError: after\n',
+        mask=VALUE_MASK,
+    ),
+    "state in JSON": Block(
+        r'^  "lineage": "',
+        "",
+        _JSON_VALUE,
+        r"\}",
+        10_000_000,
+        '{\n  "lineage": "a",\n  "outputs": {\n    "a": {\n      "value": "«abc»"\n    }\n  }\n}\n  "b": "kept"\n',
+        mask=VALUE_MASK,
+    ),
+    "sensitive output in JSON": Block(
+        r'^    "sensitive": true,$',
+        "",
+        _JSON_VALUE,
+        r"  \}",
+        10_000,
+        '  "a": {\n    "sensitive": true,\n    "value": "«abc»"\n  },\n  "b": {\n    "value": "kept"\n',
         mask=VALUE_MASK,
     ),
     "string that an error box has wrapped": Block(
