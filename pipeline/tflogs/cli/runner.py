@@ -133,8 +133,9 @@ def run(context: click.Context, /, command: tuple[str, ...], **values: Any) -> N
     if is_windows():
         run_unwrapped_on_windows(command)
     from tflogs.agent.run.job import run_job
-    from tflogs.agent.run.supervisor import run_plainly
+    from tflogs.agent.run.supervisor import restore_locale, run_plainly
 
+    restore_locale()
     if problem := context.meta.get(BAD_SETTINGS):  # its redaction rules may be among what could not be read
         note(f"tflogs: warning: the job runs without tflogs: {problem}")
         run_plainly(command, os.environ)

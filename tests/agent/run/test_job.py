@@ -1,6 +1,7 @@
 """`tflogs run` leaves the job as it is. A script named `terraform` plays the job."""
 
 import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -11,7 +12,9 @@ import pytest
 from harness.servers import eventually
 from tests.agent.run.support import CRASHED, HEALTHY
 from tests.support import COMMAND, pick, query, rows, stored_bytes, tflogs
+from tests.support import written as w
 from tflogs.agent.run.ci import SYSTEMS, job_identity, stack
+from tflogs.agent.run.script_output import ScriptOutputFilter
 from tflogs.wire.protocol import unpack
 
 
@@ -28,6 +31,27 @@ def test_streams_and_status_pass_through(job, command):
     assert job.run(job.to_store, *command, stdin=b"\0in\n") == (b"\0in\n", b"\xffTRACE\r", 2)
     assert job.runs("tool", "command", "exit_code", "outcome") == [("terraform", "plan", 2, "ok")]
     assert list(job.scratch.iterdir()) == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells a process what its environment was")
+@pytest.mark.parametrize("around", [{}, {"LC_CTYPE": "C"}, {"LC_CTYPE": "C.UTF-8"}], ids=str)
+def test_the_job_keeps_its_locale(job, around):
+    job.terraform('echo "${LC_CTYPE-unset}"')
+    out, _, _ = job.run(job.to_spool, "sh", "-c", 'echo "${LC_CTYPE-unset}"; terraform', **around)
+    assert out.decode().split() == [around.get("LC_CTYPE", "unset")] * 2
+
+
+@pytest.mark.parametrize("inner", ["terraform apply", "sh -c 'terraform apply'", "bin/terraform apply"])
+def test_a_run_inside_a_run_counts_once(job, inner):
+    job.terraform(f'cat {CRASHED} >> "$TF_LOG_PATH"; exit 1')
+    job.run(job.to_store, "sh", "-c", f"{shlex.join(map(str, COMMAND))} run --store {job.store} -- {inner}")
+    assert job.runs("outcome", "exit_code") == [("crashed", 1)]
+
+
+def test_a_log_file_that_cannot_be_made_does_not_send_the_log_to_the_console(job):
+    job.terraform(f'cat {HEALTHY} >> "$TF_LOG_PATH"')
+    assert job.run(job.to_store, "terraform", "apply", TF_LOG_PATH="missing/own.log") == (b"", b"", 0)
+    assert job.runs("outcome") == ["ok"]
 
 
 @pytest.mark.parametrize(
@@ -208,6 +232,29 @@ def test_secret_variables_are_masked_in_the_spool_and_the_store(job):
     tflogs("collect", "--once", "--state", job.state, *job.to_store)
     for stored in map(stored_bytes, (job.state, job.store)):
         assert (b"hidden" in stored, stored.count(b"x [REDACTED] [REDACTED]") >= 2) == (False, True)
+
+
+def test_of_a_scripts_stderr_only_terraforms_lines_are_stored(job):
+    job.terraform(f'cat {HEALTHY} >> "$TF_LOG_PATH"; printf "╷\\n│ Error: no room\\n╵\\n" >&2; exit 1')
+    script = "set -x; a=hidden; echo hidden >&2; bin/terraform apply || echo hidden >&2; exit 1"
+    assert job.run(job.to_store, "sh", "-c", script)[1].count(b"hidden") == 5
+    assert b"hidden" not in stored_bytes(job.store)
+    assert job.count("errors where summary = 'no room'") == 1
+
+
+@pytest.mark.parametrize("head", ["panic: no", "fatal error: no", "SIGSEGV: segmentation violation"])
+def test_a_crash_on_a_scripts_stderr_stays_whole(head):
+    crash = w.trace(message=head).encode()
+    assert ScriptOutputFilter().filter(b"+ a=hidden\n" + crash) == b"[script omitted]\n" + crash
+
+
+def test_a_secret_that_spells_a_part_of_the_jobs_name_leaves_that_name_whole(job):
+    job.terraform(f'cat {HEALTHY} >> "$TF_LOG_PATH"')
+    labels = ["--label", "team=payments", "--label", "note=Quartz81"]
+    ci = {"GITLAB_CI": "true", "CI_PROJECT_PATH": "acme/payments"}
+    job.run([*job.to_store, *labels], "terraform", "apply", DB_PASSWORD="payments", API_TOKEN="Quartz81", **ci)
+    [(repository, stored)] = job.runs("repository", "labels")
+    assert (repository, dict(stored)["team"], dict(stored)["note"]) == ("acme/payments", "payments", "[REDACTED]")
 
 
 IDENTITIES = {

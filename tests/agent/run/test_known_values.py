@@ -2,6 +2,10 @@
 
 import json
 import os
+import tempfile
+import zipfile
+from base64 import b64encode
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +19,7 @@ DECLARED = 'variable "a" {\n  # sensitive = false\n  sensitive = true\n}\nvariab
 def found(tmp_path):
     def find(arguments=(), files=None, **environment):
         for name, text in {"variables.tf": DECLARED, **(files or {})}.items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
             (tmp_path / name).write_bytes(text.encode())
         inputs = secret_inputs(["terraform", f"-chdir={tmp_path}", "apply", *arguments], environment)
         return known_values(json.loads(json.dumps(inputs)))
@@ -39,7 +44,15 @@ WAYS = {
     "backend": {"arguments": ["-backend-config=secret_key=Quartz81", "-backend-config=key=Visible1"]},
     "name": {"DB_PW": "Quartz81", "TOKEN_FILE": "Visible1", "SONAR_PROJECT_KEY": "Visible2"},
     "URL": {"DATABASE_URL": "postgres://app:Quartz81@db/app"},
+    "URL whose user has a host": {"DATABASE_URL": "postgres://app@server:Quartz81@db/app"},
+    "Go DSN": {"MYSQL_DSN": "app:Quartz81@tcp(db:3306)/app"},
     "connection string": {"DB": "ServerClient=Visible1;Password=Quartz81;"},
+    "ODBC": {"DB": "Uid=Visible1;Pwd=Quartz81;", "PWD": "/builds/Visible2"},
+    "quoted setting": {"DB": "host=Visible1 password='Quartz81'", "NOTE": "secrets: Visible2"},
+    "not a commit's message": {"API_KEY": "Quartz81", "CI_COMMIT_MESSAGE": "Set kms_key = aws_kms_key.main"},
+    "state encryption": {"TF_ENCRYPTION": 'key_provider "pbkdf2" "a" {\n  passphrase = "Quartz81"\n}'},
+    "not the CI's own names": {"API_KEY": "Quartz81", "BUILDKITE_STEP_KEY": "Visible1", "VAULT_AUTH_ROLE": "Visible2"},
+    "a test's variables": {"arguments": ["test"], "files": {"tests/terraform.tfvars": 'a = "Quartz81"'}},
 }
 
 
@@ -52,6 +65,35 @@ def test_the_parts_of_a_secret_are_secrets_too(found):
     key_file = json.dumps({"type": "service_account", "project_id": "payments", "seed": "Quartz81"})
     values = found(CLOUD_CREDENTIALS=key_file, REGISTRY_CREDS="deploy:Marble72", QUEUE="amqp://a:Wil%2Flow@mq")
     assert values == {key_file, "Quartz81", "deploy:Marble72", "Marble72", "Wil%2Flow", "Wil/low"}
+
+
+@pytest.mark.parametrize(
+    "secret",
+    ["[client]\npassword=Quartz81", "db:\n  password: Quartz81", "Bearer Quartz81", "UXVhcnR6ODE="],
+)
+def test_a_secret_of_any_form_is_kept_whole_beside_its_parts(found, secret):
+    assert found(TF_VAR_a=secret) == {secret, "Quartz81"}
+
+
+def test_a_key_file_in_base64_gives_its_secret_fields(found):
+    encoded = b64encode(json.dumps({"project_id": "payments", "seed": "Quartz81"}, indent=2).encode()).decode()
+    assert found(CLOUD_CREDENTIALS=encoded) == {encoded, "Quartz81"}
+
+
+@pytest.mark.skipif(not Path("/dev/shm").is_dir(), reason="only Linux has it")
+def test_a_variable_file_in_memory_is_read(found):
+    with tempfile.NamedTemporaryFile("w", dir="/dev/shm") as file:
+        print('a = "Quartz81"', file=file, flush=True)
+        assert found([f"-var-file={file.name}"]) == {"Quartz81"}
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b"\x12", b"\x12\x02\x0a\x00", b"\xff" * 100, b"\x12\x08\x0a\x01a\x12\x03\x0a\x01\xc1"]
+)
+def test_a_damaged_plan_hides_no_other_secret(found, tmp_path, content):
+    with zipfile.ZipFile(tmp_path / "saved", "w") as plan:
+        plan.writestr("tfplan", content)
+    assert found(["saved"], TF_VAR_a="Quartz81") == found(["variables.tf"], TF_VAR_a="Quartz81") == {"Quartz81"}
 
 
 @pytest.mark.parametrize("value", ["1", "terraform", "Forbidden", "timeout"])

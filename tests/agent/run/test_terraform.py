@@ -132,3 +132,47 @@ def test_three_processes_at_once_are_three_runs(service, tmp_path, own_log):
     if own_log:
         assert log.read_text().count("Terraform version: ") == 3
         assert "Nothing new" in tflogs("ingest", log, "--store", service.store).stdout
+
+
+@pytest.mark.parametrize("tool", ["terraform==1.9.8", "terraform==1.15.5", "opentofu==1.11.5"])
+def test_the_apply_of_a_saved_plan_knows_the_plans_secrets(service, tmp_path, tool):
+    configuration = """
+        variable "login" { sensitive = true }
+        variable "folder" {}
+        resource "local_file" "a" {
+          filename = "/proc/${var.folder}-${var.login}/a"
+          content  = "a"
+        }
+    """
+    stack = tf.Project(tmp_path, tool, {"local": "2.5.3"}, configuration)
+    plan = [stack.binary, "plan", "-var", "login=sunflower7", "-var", "folder=visible8", "-out", "saved"]
+    subprocess.run(plan, cwd=tmp_path, env=stack.environment, check=True, capture_output=True)
+    assert "sunflower7" in start(service, stack, [stack.binary, "apply", "saved"]).communicate()[1]
+    finished(service, stack)
+    of_the_run = f"run_id in (select run_id from runs where repository = '{tmp_path}')"
+    [error] = query(service.store, f"select detail from errors where {of_the_run}")
+    assert "/proc/visible8-[REDACTED]" in error["detail"]
+
+
+@pytest.mark.parametrize(
+    ("configuration", "script", "expected"),
+    [
+        (tf.HEALTHY, "{} apply -auto-approve; exit 11", ("ok", None)),
+        (tf.FAILING, "{} apply -auto-approve; true", ("failed", None)),
+        (tf.HEALTHY, "exec {} apply -auto-approve", ("ok", 0)),
+    ],
+    ids=["the script fails", "the script hides a failure", "exec"],
+)
+def test_a_script_that_passes_the_shims_by_does_not_lend_its_status(service, tmp_path, configuration, script, expected):
+    stack = project(tmp_path, configuration)
+    start(service, stack, ["sh", "-c", script.format(stack.binary)]).communicate()
+    assert pick(finished(service, stack), "outcome", "exit_code") == [expected]
+
+
+def test_a_destroy_plans_no_create_for_what_was_never_made(service, tmp_path):
+    stack = project(tmp_path, 'resource "random_pet" "a" {}\nresource "random_pet" "b" {}\n')
+    subprocess.run([*APPLY, "-target=random_pet.a"], cwd=tmp_path, env=stack.environment, check=True)
+    start(service, stack, ["terraform", "destroy", "-auto-approve"]).communicate()
+    finished(service, stack)
+    runs = query(service.store, f"from runs where repository = '{tmp_path}'")
+    assert pick(runs, "planned_creates", "planned_deletes") == [(0, 1)]

@@ -10,13 +10,14 @@ import socket
 import tempfile
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 _SECONDS_FOR_A_NOTE = 2
 _MAX_SOCKET_PATH = 100
+_FOLDER_PREFIX = "tflogs-"
 
 Note = dict[str, Any]
 
@@ -28,10 +29,21 @@ def make_job_folder() -> Path:
     """
     candidates = [Path(tempfile.gettempdir()).resolve(), Path("/tmp").resolve()]
     parent = next(filter(_is_open_to_all, candidates), candidates[0])
-    job = Path(tempfile.mkdtemp(prefix="tflogs-", dir=parent))
+    job = Path(tempfile.mkdtemp(prefix=_FOLDER_PREFIX, dir=parent))
     private_folder(job).mkdir(mode=0o700)
     job.chmod(0o711)
     return job
+
+
+def is_inside_a_job(environment: Mapping[str, str]) -> bool:
+    """Whether another `tflogs run` watches this process already: its log drop or its shims are in the environment."""
+    paths = [environment.get("TF_LOG_PATH", ""), *os.get_exec_path(environment)]
+    jobs = {Path(path).parent.parent for path in paths}
+    return any(job.name.startswith(_FOLDER_PREFIX) and os.access(_socket_of(job), os.F_OK) for job in jobs)
+
+
+def _socket_of(job: Path) -> Path:
+    return private_folder(job) / "worker"
 
 
 def _is_open_to_all(folder: Path) -> bool:
@@ -46,7 +58,7 @@ def private_folder(job: Path) -> Path:
 @contextmanager
 def _address(job: Path) -> Iterator[str]:
     """Yields the socket's path, by way of /proc if it is too long for a socket address."""
-    path = private_folder(job) / "worker"
+    path = _socket_of(job)
     folder = os.open(path.parent, os.O_RDONLY)
     try:
         yield str(path) if len(bytes(path)) <= _MAX_SOCKET_PATH else f"/proc/self/fd/{folder}/{path.name}"

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from tflogs.agent.run.environment import value_of
+
 
 class CiSystem(NamedTuple):
     """How a CI system tells a job about itself."""
@@ -141,7 +143,7 @@ def job_identity(environment: Mapping[str, str]) -> dict[str, str]:
 
 def stack(arguments: Sequence[str], folder: Path, environment: Mapping[str, str]) -> str:
     """Names the stack: the root module's folder in its repository, then `:workspace` unless that is the default."""
-    folder = (folder / next((one.partition("=")[2] for one in arguments if one.startswith("-chdir=")), "")).resolve()
+    folder = (folder / value_of("-chdir", arguments)).resolve()
     selected = folder / environment.get("TF_DATA_DIR", ".terraform") / "environment"
     workspace = environment.get("TF_WORKSPACE") or (
         selected.read_text(errors="replace").strip() if selected.is_file() else ""

@@ -22,28 +22,44 @@ class SecretInputs(TypedDict):
     environment: dict[str, str]
     assignments: list[str]  # each `NAME=VALUE` of `-var` and `-backend-config`
     variable_files: list[str]  # their text, in HCL or JSON
+    plan_variables: dict[str, str]  # those of a saved plan, as `saved_plan` gives them
     configuration: list[str]  # the text of the files that declare variables
 
 
 def secret_inputs(command: Sequence[str], environment: Mapping[str, str]) -> SecretInputs:
     """Returns what `known_values` needs, in a form that JSON can hold."""
     words = [*command[1:], *_extra_arguments(environment)]
-    folder = Path(next((word.partition("=")[2] for word in words if word.startswith("-chdir=")), "."))
-    names = _file_names(folder)
-    variable_files = [name for name in names if _VARIABLE_FILE.fullmatch(name)]
+    folder = Path(value_of("-chdir", words))
+    files = _files(folder)
+    test_files = _files(folder / (value_of("-test-directory", words) or "tests")) if "test" in words else []
+    variable_files = [path for path in files + test_files if _VARIABLE_FILE.fullmatch(path.name)]
+    configuration = (_read(path) for path in files if _CONFIGURATION_FILE.fullmatch(path.name))
     assignments = []
     for option, value in _options(words):
         if option == "var-file" or "=" not in value:
-            variable_files.append(value)
+            variable_files.append(folder / value)
         else:
             assignments.append(value)
-    configuration = (_read(folder / name) for name in names if _CONFIGURATION_FILE.fullmatch(name))
     return SecretInputs(
         environment=dict(environment),
         assignments=assignments,
-        variable_files=[_read(folder / name) for name in variable_files],
+        variable_files=[_read(path) for path in variable_files],
+        plan_variables=_plan_variables(folder / command[-1]) if "apply" in words else {},
         configuration=[text for text in configuration if "variable" in text],
     )
+
+
+def value_of(flag: str, words: Sequence[str]) -> str:
+    """Returns what follows `FLAG=` in the first word that begins so, or nothing."""
+    return next((word.partition("=")[2] for word in words if word.startswith(f"{flag}=")), "")
+
+
+def _plan_variables(path: Path) -> dict[str, str]:
+    if not _is_regular_file(path):
+        return {}
+    from tflogs.agent.run.saved_plan import plan_variables
+
+    return plan_variables(path, MAX_FILE_BYTES)
 
 
 def _extra_arguments(environment: Mapping[str, str]) -> Iterator[str]:
@@ -60,17 +76,23 @@ def _options(words: Sequence[str]) -> Iterator[tuple[str, str]]:
             yield option[1], next_word if option[2] is None else option[2]
 
 
-def _file_names(folder: Path) -> list[str]:
+def _files(folder: Path) -> list[Path]:
     try:
-        return [path.name for path in folder.iterdir()]
+        return list(folder.iterdir())
     except OSError:
         return []
 
 
-def _read(path: Path) -> str:
-    """Returns the start of a regular file. Reading a pipe or a device would take its content from the command."""
+def _is_regular_file(path: Path) -> bool:
+    """Reading a pipe, a device or one of the command's own descriptors would take its content from the command."""
     with suppress(OSError):
-        if path.is_file() and not path.absolute().is_relative_to("/dev"):
-            with path.open("rb") as file:
-                return file.read(MAX_FILE_BYTES).decode("utf-8-sig", errors="replace")
+        return path.is_file() and not str(path.absolute()).startswith(("/dev/fd/", "/dev/std"))
+    return False
+
+
+def _read(path: Path) -> str:
+    """Returns the start of a regular file."""
+    if _is_regular_file(path):
+        with suppress(OSError), path.open("rb") as file:
+            return file.read(MAX_FILE_BYTES).decode("utf-8-sig", errors="replace")
     return ""

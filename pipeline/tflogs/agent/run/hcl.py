@@ -1,6 +1,7 @@
 """Reads the literal values of a Terraform file, in HCL or JSON, as plain Python values. Nothing is evaluated."""
 
 import json
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -25,7 +26,14 @@ def read_value(text: str) -> Any:
     """Returns the list or object that a variable's text spells, or else the text."""
     if not text.lstrip().startswith(("{", "[")):
         return text
-    return read_document(f'{{"value": {text}}}').get("value") or read_document(f"value = {text}\n").get("value", text)
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    # A file of settings begins with a bracket too.
+    root = _parser().parse(f"value = {text}\n".encode(errors="replace")).root_node
+    members = [] if root.has_error else _parts(_parts(root)[0])
+    if len(members) != 1:
+        return text
+    return _value(_parts(members[0])[-1], 1) or text
 
 
 @cache

@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
-from tflogs.agent.run.channel import listen, make_job_folder
+from tflogs.agent.run.channel import is_inside_a_job, listen, make_job_folder
 from tflogs.agent.run.log_drop import ALL_DROPS
 from tflogs.agent.run.log_settings import logging_variables
 from tflogs.agent.run.shim import Shims
@@ -46,7 +46,7 @@ def run_job(
     """
     job, worker = None, None
     executable = shutil.which(command[0])
-    if executable is None:
+    if executable is None or is_inside_a_job(os.environ):
         run_plainly(command, os.environ)
     try:
         job = make_job_folder()

@@ -1,9 +1,12 @@
 """Finds the secrets among a command's inputs. They are masked wherever they appear in its log."""
 
 import re
+from base64 import b64decode
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
+
+import msgspec
 
 from tflogs.agent.run.environment import SecretInputs
 from tflogs.agent.run.hcl import read_document, read_value
@@ -14,15 +17,19 @@ _SECRET_NAME = re.compile(rf"{SECRET_KEY}|(?:^|[_-])(?:pass|pw|psw|pat|sas|jwt|c
 # Such a name tells where a secret is, or what it is for.
 _ABOUT_A_SECRET = re.compile(
     r"(?i)(?<!webhook)_(?:file|path|dir|url|uri|name|arn|type|sock|helper|enabled|expiration|version|usr)$"
-    r"|(?:project|partition|cache|sort|hash|range|public)_key$"
+    r"|_(?:env|environment|region|role|method|mount)$"
+    r"|(?:project|partition|cache|sort|hash|range|public|step|group)_key$"
 )
 # In a secret JSON document, such as a cloud's key file, these fields say whose secret it is. Errors name them.
 _DESCRIPTIVE_FIELD = re.compile(
     r"(?i)(?:type|id|uri|url|email|name|user|host|port|region|domain|engine|endpoint|identifier|version)$"
 )
-_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
-_NAME_AND_PASSWORD = re.compile(r"[\w.@-]+:(?!//)(\S+)")
-_SETTING = re.compile(r"(?<![\w.-])([\w.-]+)=([^;&\s]+)")
+_URL_PASSWORD = re.compile(r"://[^/\s:]*:([^/\s]+)@|^[\w.@-]*:(?!//)(\S+)@(?:tcp|unix)\(")
+_NAME_AND_PASSWORD = re.compile(r"(?:[\w.@-]+:(?!//)|(?i:bearer|basic|token) )(\S+)")
+# As in a connection string, an INI file, YAML or HCL.
+_SETTING = re.compile(r"""(?<![\w.-])([\w.-]++)( ?+= ?+|: )(?=(?:"([^"\n]*)"|'([^'\n]*)'|([^;&\s]{1,4096})))""")
+# What people write about a change quotes the code, as in `kms_key = aws_kms_key.main`.
+_PROSE = re.compile(r"_(?:MESSAGE|DESCRIPTION|TITLE|BODY)$")
 # A shorter value would be found by chance.
 _MIN_LENGTH = 6
 _MAX_DEPTH = 100
@@ -45,11 +52,12 @@ def known_values(inputs: SecretInputs) -> set[str]:
     variables = [(name, declaration.get("default")) for name, declaration in declarations]
     variables += [pair for text in inputs["variable_files"] for pair in read_document(text).items()]
     variables += [assignment.partition("=")[::2] for assignment in inputs["assignments"]]
+    variables += [(name, _unpacked(packed)) for name, packed in inputs["plan_variables"].items()]
     values = set()
     for name, value in inputs["environment"].items():
         if name.startswith("TF_VAR_"):
             variables.append((name.removeprefix("TF_VAR_"), value))
-        else:
+        elif _names_a_secret(name) or not _PROSE.search(name):
             values |= set(_secrets(value, _names_a_secret(name)))
     for name, given in variables:
         values |= set(_secrets(given, name in sensitive or _names_a_secret(name), is_declared=name in sensitive))
@@ -58,6 +66,14 @@ def known_values(inputs: SecretInputs) -> set[str]:
         for value in map(str.strip, values)
         if len(value) >= _MIN_LENGTH and value.lower() not in _OWN_WORDS
     }
+
+
+def _unpacked(packed: str) -> Any:
+    """Returns a value of a saved plan. Its type stands beside it as bytes, which are no secret."""
+    try:
+        return msgspec.msgpack.decode(bytes.fromhex(packed))
+    except (msgspec.DecodeError, RecursionError):
+        return None
 
 
 def _declarations(document: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -94,15 +110,29 @@ def _secrets(value: Any, is_secret: bool, *, is_declared: bool = False, depth: i
             yield value
     elif isinstance(value, str | int | float):
         yield from _secrets_of_text(str(value), is_secret)
+        if is_secret and (decoded := _from_base64(str(value))):
+            members = [(decoded, True)]
     for member, is_secret_member in members if depth < _MAX_DEPTH else ():
         yield from _secrets(member, is_secret_member, is_declared=is_declared, depth=depth + 1)
 
 
 def _secrets_of_text(text: str, is_secret: bool) -> Iterator[str]:
-    for password in _URL_PASSWORD.findall(text):
+    for password in map("".join, _URL_PASSWORD.findall(text)):
         yield from (password, unquote(password))
-    yield from (value for key, value in _SETTING.findall(text) if _names_a_secret(key))
+    for key, separator, *value in _SETTING.findall(text):
+        # Prose has colons too. `PWD` is a password only here, and not as a variable.
+        if (is_secret or "=" in separator) and (_names_a_secret(key) or key.lower() == "pwd"):
+            yield "".join(value)
     if is_secret:
         yield text
         if pair := _NAME_AND_PASSWORD.fullmatch(text):
             yield pair[1]
+
+
+def _from_base64(text: str) -> str:
+    """Returns what the text encodes, if that is text too."""
+    try:
+        decoded = b64decode(text, validate=True).decode()
+    except ValueError:
+        return ""
+    return decoded if "".join(decoded.split()).isprintable() else ""

@@ -8,7 +8,7 @@ import uuid
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,9 @@ from tflogs.agent.run.known_values import known_values
 from tflogs.agent.run.log_summary import LogSummary
 from tflogs.agent.run.memory import MemoryMeter
 from tflogs.agent.run.private_stream import PrivateStream
+from tflogs.agent.run.script_output import ScriptOutputFilter
 from tflogs.parse.recognise import shows_terraform
+from tflogs.redact.known import is_common
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import Redactor, redact_labels, redact_name
 from tflogs.wire.protocol import MAX_MEASURED_PLUGINS, Chunk, Header, Process
@@ -52,6 +54,7 @@ class ProcessLog:
         self.is_script: bool = start["is_script"]
         self._is_run = not self.is_script
         self._held_stderr = b""
+        self._script_output = ScriptOutputFilter() if self.is_script and not policy.keep_script_output else None
         self._excerpt: deque[Chunk] = deque()
         self._sent_at = time.monotonic()
         self.summary = LogSummary()
@@ -64,10 +67,16 @@ class ProcessLog:
         self.private_log.redactor, self._stderr.redactor = Redactor(policy), Redactor(policy)
         self._memory, self._level = memory, process["level"]
         command = process["command"] if re.fullmatch(r"[a-z0-9.-]{1,40}", process["command"] or "") else None
-        self._process = Process(process["tool"], command, trace_filtered=self._start["trace_filtered"])
+        # Without a tool, the exit status is known to be a script's. A script that ends in `exec` has Terraform's.
+        is_in_script = self.is_script and process["pid"] != self._start["pid"]
+        tool = None if is_in_script else process["tool"]
+        self._process = Process(tool, command, trace_filtered=self._start["trace_filtered"])
         found = process["labels"]
-        path = redact_name(self._start["jobs_log"] or f"{found['runner']}:{found.get('stack', '')}", policy)
-        labels = redact_labels({**found, **self._labels}, policy)
+        # Which job and stack this is must not depend on what its secrets happen to spell.
+        for_names = msgspec.structs.replace(policy, known_values=())
+        for_labels = msgspec.structs.replace(policy, known_values=tuple(filterfalse(is_common, values)))
+        path = redact_name(self._start["jobs_log"] or f"{found['runner']}:{found.get('stack', '')}", for_names)
+        labels = redact_labels(found, for_names) | redact_labels(self._labels, for_labels)
         self.header = Header(uuid.uuid4().hex, 0, path, 0, [], labels, kept=policy.kept)
 
     @property
@@ -92,7 +101,10 @@ class ProcessLog:
             if log is None and stderr is None:
                 break
             self._is_run = self._is_run or bool(log and log.strip())
-            self._held_stderr = b"" if is_muted else (self._held_stderr + (stderr or b""))[-4 * READ_BYTES :]
+            if is_muted:
+                self._held_stderr = b""
+            else:
+                self._hold_stderr(stderr or b"")
             if self._is_run and (log or self._held_stderr):
                 yield self._chunk(log or b"")
         if self._is_run and time.monotonic() - self._sent_at > _HEARTBEAT_SECONDS:
@@ -113,7 +125,7 @@ class ProcessLog:
         is_muted = self.is_script and others_ran
         tail = b"" if is_muted and self.in_place else self._log.redactor.finish()
         if not is_muted:
-            self._held_stderr += self._stderr.redactor.finish()
+            self._hold_stderr(self._stderr.redactor.finish())
             if end:
                 self._set_ending(end["status"], end["interrupted"])
         if not (self._is_run or tail.strip() or shows_terraform(self._held_stderr)):
@@ -136,6 +148,11 @@ class ProcessLog:
     @property
     def _log(self) -> LogFileReader | PrivateStream:
         return self._jobs_log or self.private_log
+
+    def _hold_stderr(self, lines: bytes) -> None:
+        """Keeps the latest of stderr for the next chunk."""
+        kept = self._script_output.filter(lines) if self._script_output else lines
+        self._held_stderr = (self._held_stderr + kept)[-4 * READ_BYTES :]
 
     def _set_ending(self, status: int, interrupted: bool) -> None:
         name = next((one.name for one in signal.Signals if one == -status), f"SIG{-status}") if status < 0 else None

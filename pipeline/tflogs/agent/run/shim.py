@@ -12,7 +12,7 @@ from typing import NamedTuple, NoReturn
 
 from tflogs.agent.run.channel import private_folder
 from tflogs.agent.run.log_settings import call_in_script
-from tflogs.agent.run.supervisor import exit_like, run_plainly
+from tflogs.agent.run.supervisor import exit_like, restore_locale, run_plainly
 from tflogs.agent.run.watched import TOOLS, WatchedCommand, tool_of
 
 # How a self-contained build, which has no Python to call, is told to run a shim's script.
@@ -93,6 +93,7 @@ def _header() -> str:
 
 def main(shims: Shims, command: list[str]) -> NoReturn:
     """Runs one call that came through a shim, and exits as it did."""
+    restore_locale()
     if command[0] == _TERRAGRUNT:
         environment = _without(shims.terragrunt_folder)
         with suppress(OSError):

@@ -14,6 +14,7 @@ import subprocess
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from tflogs.agent.run.relay import Relay
@@ -122,6 +123,14 @@ def _was_signalled(witness: subprocess.Popen[bytes] | None) -> bool:
         return False
     witness.communicate()
     return True
+
+
+def restore_locale() -> None:
+    """Takes back the `LC_CTYPE` that Python sets for itself where there is no locale. A command would inherit it."""
+    with suppress(OSError):
+        pairs = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
+        os.environ.pop("LC_CTYPE", None)
+        os.environ.update(pair.partition("=")[::2] for pair in pairs if pair.startswith("LC_CTYPE="))
 
 
 def exit_like(status: int) -> NoReturn:

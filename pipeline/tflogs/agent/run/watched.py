@@ -51,7 +51,7 @@ class WatchedCommand:
         own = environment.get("TF_LOG_PATH", "")
         jobs_log = str(Path(own).absolute()) if own else None
         # The calls in a script may run side by side, so each gets a file of its own even if the job has named one.
-        in_place = bool(own) and not by_shim and (Path(own).is_file() or not Path(own).exists())
+        in_place = bool(own) and not by_shim and _can_be_a_log(Path(own))
         self._appends_to = None if in_place else jobs_log
         self._drop = None if in_place or logs_to_stderr else LogDrop.create(job)
         self._files: list[LogFile] = []
@@ -147,6 +147,13 @@ def describe(command: Sequence[str], environment: Mapping[str, str]) -> Note:
         },
         "secrets": secret_inputs(command, environment),
     }
+
+
+def _can_be_a_log(path: Path) -> bool:
+    """Whether the path is, or can become, a file that Terraform may open. If not, it would log to the console."""
+    if os.access(path, os.F_OK):
+        return path.is_file() and os.access(path, os.R_OK | os.W_OK)
+    return os.access(path.parent, os.W_OK)
 
 
 def _describe_opener(descriptor: int) -> Note | None:
