@@ -28,6 +28,7 @@ from tests.support.servers import http_server
 from tflogs.enrich import signature
 from tflogs.load.intake import Intake
 from tflogs.maintenance import compact, sweep
+from tflogs.notify.state import NotifyState, SharedState
 from tflogs.redact.policy import Policy
 from tflogs.server.replicas import Replica
 from tflogs.store.commits import Head
@@ -75,11 +76,13 @@ def test_upkeep_leaves_open_logs_the_inbox_ledgers_and_foreign_files(filled):
     Intake(DeltaStore.existing(filled), Policy()).accept(tailed(job(7), "e", lines=4)[0])
     tflogs("schedule", "--once", "--store", filled)
     (filled / "runs/day=2026-03-01/notes.txt").write_text("mine")
-    theirs = {name for name in names(filled) if name.parts[0] in ("chunks", "ledgers", "reports")}
+    theirs = {name for name in names(filled) if name.parts[0] in ("chunks", "reports")}
+    schedule = SharedState(DeltaStore.existing(filled)).read()
     do("compact", filled, "--grace", "0")
     assert do("reprocess", filled)["open"] == 2
     do("prune", filled, "--keep-raw", "0", "--grace", "0")
     assert theirs <= names(filled)
+    assert SharedState(DeltaStore.existing(filled)).read() == schedule != NotifyState()
     assert (filled / "runs/day=2026-03-01/notes.txt").exists()
     ship(filled, rest)
     assert len(query(filled, "from events where day(time) = 6")) == job(6).count("\n")

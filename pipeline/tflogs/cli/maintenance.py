@@ -181,6 +181,7 @@ def reprocess(
     )
     if reports := sorted(summary.reports):
         sentences.append(f"Reports that may quote the text went too: {listed(reports)}.")
+        sentences.append("`tflogs report --week` makes them again.")
     names = ("changed", "same", "redacted", "pruned", "open", "renamed", "dropped", "failed", "reports")
     _print(output_format, sentences, {name: counts[name] for name in names} | {"reports": reports}, *names)
     if summary.failures:

@@ -16,11 +16,11 @@ from msgspec.structs import replace
 
 from tflogs.errors import TflogsError
 from tflogs.maintenance.compact import compact
-from tflogs.maintenance.leases import DOCUMENT, Lease, read_leases, run_with_lease
+from tflogs.maintenance.leases import Lease, read_leases, run_with_lease
 from tflogs.maintenance.prune import Retention, prune
 from tflogs.maintenance.purge import purge_replaced
 from tflogs.maintenance.reprocess import reprocess
-from tflogs.maintenance.sweep import DeltaLog, sweep
+from tflogs.maintenance.sweep import sweep
 from tflogs.maintenance.text import Cleaning
 from tflogs.maintenance.verify import verify
 from tflogs.redact.policy import Policy
@@ -49,11 +49,6 @@ class JobSettings:
     policy: Policy
 
 
-def _sweep(store: DeltaStore, settings: JobSettings) -> Counter[str]:
-    leases = DeltaLog(store, f"ledgers/{DOCUMENT}", time.time() - settings.grace.total_seconds())
-    return sweep(store, settings.grace) + leases.trim()
-
-
 def _reprocess(store: DeltaStore, settings: JobSettings) -> Counter[str]:
     summary = reprocess(store, Cleaning(settings.policy), Period())
     if summary.counts["redacted"]:
@@ -76,7 +71,7 @@ _JOBS: dict[str, Callable[[DeltaStore, JobSettings], Counter[str]]] = {
     "prune": lambda store, settings: prune(store, settings.retention, settings.cluster),
     "reprocess": _reprocess,
     "compact": lambda store, _settings: compact(store),
-    "sweep": _sweep,
+    "sweep": lambda store, settings: sweep(store, settings.grace),
     "verify": _verify,
 }
 

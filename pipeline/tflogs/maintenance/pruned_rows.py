@@ -1,6 +1,7 @@
 """Brings the rows of a log without raw text up to date, as far as the rows themselves allow."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import groupby, islice
 
@@ -9,30 +10,55 @@ import pyarrow as pa
 from tflogs.enrich.signature import signature
 from tflogs.enrich.stacks import read_stack
 from tflogs.redact.policy import Policy
-from tflogs.redact.redactor import redact_bytes, redact_name, redact_text
+from tflogs.redact.redactor import redact_bytes, redact_labels, redact_name, redact_text
 from tflogs.redact.syntax import TEXT_MASK
-from tflogs.tables import CRASHES, ERRORS, EVENTS, RUNS, Row, Table
+from tflogs.tables import CRASHES, ERRORS, EVENTS, IDENTITY, RUNS, SPANS, Row, Table
 
 # The columns that quote the log, beside the message of an event.
-QUOTING_COLUMNS = {EVENTS: ["http_url"], ERRORS: ["summary", "detail"], CRASHES: ["message", "trace"], RUNS: ["source"]}
+_QUOTING_COLUMNS = {"http_url", "summary", "detail", "message", "trace"}
+_NAMING_COLUMNS = {"source", "resource", "resources", "locations", "name", *(column.name for column in IDENTITY)}
+REDACTED_TABLES = (EVENTS, ERRORS, CRASHES, SPANS, RUNS)
 _ANY_TIME = "2000-01-01T00:00:00.000Z"
+# An error's detail begins with the values that stood below its source, without the line that announced them.
+_BEGINS_WITH_VALUES = re.compile(r"while calling |with \S+ as |\S+\.\S+ is ")
+_ABOVE_VALUES = "├────────────────\n"
 
 
 def updated_rows(table: Table, parts: Iterable[pa.Table], policies: Mapping[str, Policy]) -> Iterator[tuple[Row, Row]]:
     """Yields each row as it is and as it should be. The sources that have a policy are redacted again by it."""
-    redact = lru_cache(maxsize=1024)(redact_name if table is RUNS else redact_text)
+    redact = lru_cache(maxsize=1024)(_redact_value)
+    columns = (_QUOTING_COLUMNS | _NAMING_COLUMNS).intersection(table.schema.names)
+    columns -= {"message"} if table is EVENTS else set()
     for part in parts:
         for source_id, group in groupby(part.to_pylist(), lambda row: row["source_id"]):
             old = list(group)
             new = [dict(row) for row in old]
             if policy := policies.get(source_id):
                 for row in new:
-                    row.update({name: redact(row[name], policy) for name in QUOTING_COLUMNS[table] if row[name]})
+                    _redact_columns(row, columns, policy, redact)
                 if table is EVENTS:
                     _redact_messages(new, policy)
             for row in new if table is CRASHES else ():
                 row["signature"] = _signature_of(row)
             yield from zip(old, new, strict=True)
+
+
+def _redact_columns(row: Row, columns: set[str], policy: Policy, redact: Callable[[str, str, Policy], str]) -> None:
+    """Redacts those columns of a row, and its labels if it has any."""
+    for name in columns:
+        if isinstance(value := row[name], list):
+            row[name] = [redact(name, one, policy) for one in value]
+        elif value:
+            row[name] = redact(name, value, policy)
+    if labels := row.get("labels"):
+        row["labels"] = list(redact_labels(dict(labels), policy).items())
+
+
+def _redact_value(column: str, value: str, policy: Policy) -> str:
+    if column in _NAMING_COLUMNS:
+        return redact_name(value, policy)
+    above = _ABOVE_VALUES if column == "detail" and _BEGINS_WITH_VALUES.match(value) else ""
+    return redact_text(above + value, policy).removeprefix(above)
 
 
 def _redact_messages(events: list[Row], policy: Policy) -> None:
@@ -48,8 +74,11 @@ def _redact_messages(events: list[Row], policy: Policy) -> None:
 def _header_of(event: Row) -> str:
     if not event["level"]:
         return ""
-    level, logger = f"[{event['level']}]", f"{event['logger']}: " if event["logger"] else ""
-    return f"{_ANY_TIME} {level:7} {logger}"
+    level, logger = f"[{event['level']}]", event["logger"]
+    # In a JSON log, a provider's record has a module of its own in place of a logger.
+    if not logger and ("@module=" in event["message"] or "@caller=" in event["message"]):
+        logger = f"provider.terraform-provider-{event['provider'] or 'unknown'}"
+    return f"{_ANY_TIME} {level:7} {f'{logger}: ' if logger else ''}"
 
 
 def _signature_of(crash: Row) -> str:

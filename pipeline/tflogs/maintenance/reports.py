@@ -5,6 +5,10 @@ from datetime import date, timedelta
 
 from tflogs.notify.schedule import REPORTS
 from tflogs.store.objects import ObjectStore
+from tflogs.tables import CRASHES, ERRORS, SPANS
+
+# The text of a log that a report may quote, beside its path and its labels.
+REPORTED_COLUMNS = {ERRORS: "summary", CRASHES: "message", SPANS: "name"}
 
 
 def reports_since(objects: ObjectStore, first_day: str | None) -> list[str]:

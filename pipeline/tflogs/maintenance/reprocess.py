@@ -13,10 +13,10 @@ from msgspec.structs import replace
 
 from tflogs.load.consumer import InboxConsumer
 from tflogs.load.workers import Workers
-from tflogs.maintenance.pruned_rows import QUOTING_COLUMNS, updated_rows
+from tflogs.maintenance.pruned_rows import REDACTED_TABLES, updated_rows
 from tflogs.maintenance.rebuild import Rebuild, SourceGroup, partition_sources
 from tflogs.maintenance.renames import Renamed, find_renames, record_renames
-from tflogs.maintenance.reports import delete_reports_since
+from tflogs.maintenance.reports import REPORTED_COLUMNS, delete_reports_since
 from tflogs.maintenance.retention import events_from
 from tflogs.maintenance.text import Cleaning
 from tflogs.redact.policy import Policy
@@ -26,7 +26,7 @@ from tflogs.store.query import Period
 from tflogs.store.rows import read_sources, write_rows
 from tflogs.store.sources import StoredSource
 from tflogs.store.transaction import ConflictError, Transaction
-from tflogs.tables import CRASHES, ERRORS, SOURCES, Table
+from tflogs.tables import CRASHES, SOURCES, Table
 
 _ROWS_AT_ONCE = 10_000
 
@@ -54,7 +54,7 @@ class StagedRebuild:
     events_from: str  # the first day with events, when it began
     transaction: Transaction = field(default_factory=Transaction)
     summary: ReprocessSummary = field(default_factory=ReprocessSummary)
-    quoted_days: set[str] = field(default_factory=set)  # of logs whose errors or crashes have lost text
+    quoted_days: set[str] = field(default_factory=set)  # of logs that have lost text which a report may quote
 
 
 class ReprocessTask(NamedTuple):
@@ -70,6 +70,10 @@ class ReprocessTask(NamedTuple):
             staged = StagedRebuild(rebuild.events_from)
             _stage_rebuilt(rebuild, staged)
             _stage_pruned(rebuild, self.cleaning, staged)
+        for source_id, source in staged.transaction.sources.items():
+            stored = rebuild.stored[source_id]
+            if (source.source, source.labels) != (stored.source, stored.labels):
+                staged.quoted_days.update(stored.days)
         staged.summary.failures = [(one.source, f"its raw text is {cause}") for one, cause in rebuild.unreadable]
         return staged
 
@@ -121,7 +125,7 @@ def _stage_rebuilt(rebuild: Rebuild, staged: StagedRebuild) -> None:
     staged.summary.renamed = find_renames(rebuild.stored_rows(CRASHES, changed), rebuild.rebuilt_rows(CRASHES, changed))
     count = len(transaction.sources)
     staged.summary.counts.update(changed=count, same=len(rebuild.rebuilt) - count, redacted=len(redacted))
-    for table in (ERRORS, CRASHES):
+    for table in REPORTED_COLUMNS:
         old, new = (
             _quotes(table, rows(table, changed & redacted)) for rows in (rebuild.stored_rows, rebuild.rebuilt_rows)
         )
@@ -137,12 +141,11 @@ def _with_rows_of(stored: StoredSource, source: StoredSource) -> StoredSource:
 
 
 def _quotes(table: Table, parts: Iterable[pa.Table]) -> set[tuple[str, str]]:
-    """Returns each text that those rows quote, with its source."""
+    """Returns each text of those rows that a report may quote, with its source."""
     return {
         pair
         for rows in parts
-        for name in QUOTING_COLUMNS[table]
-        for pair in zip(rows["source_id"].to_pylist(), rows[name].to_pylist(), strict=True)
+        for pair in zip(rows["source_id"].to_pylist(), rows[REPORTED_COLUMNS[table]].to_pylist(), strict=True)
     }
 
 
@@ -151,7 +154,7 @@ def _stage_pruned(rebuild: Rebuild, cleaning: Cleaning, staged: StagedRebuild) -
     sources = {source_id: rebuild.stored[source_id] for source_id in rebuild.pruned}
     policies = {id: cleaning.policy_for(source) for id, source in sources.items() if cleaning.may_take_text(source)}
     transaction, redacted = staged.transaction, set[str]()
-    for table in QUOTING_COLUMNS:
+    for table in REDACTED_TABLES:
         changed = set()
         for old, new in updated_rows(
             table, rebuild.stored_rows(table, sources if table is CRASHES else policies), policies
@@ -162,7 +165,8 @@ def _stage_pruned(rebuild: Rebuild, cleaning: Cleaning, staged: StagedRebuild) -
                     staged.summary.renamed.add((old["signature"], new["signature"]))
                 if old | {"signature": None} != new | {"signature": None}:
                     redacted.add(source_id)
-                    staged.quoted_days.update(sources[source_id].days[:1] if table in (ERRORS, CRASHES) else ())
+                if (column := REPORTED_COLUMNS.get(table)) and old[column] != new[column]:
+                    staged.quoted_days.update(sources[source_id].days[:1])
         transaction.files[table.name] += write_rows(rebuild.store, table, _new_rows(rebuild, table, changed, policies))
         for source_id in changed:
             transaction.clear(source_id, [table])

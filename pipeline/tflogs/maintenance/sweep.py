@@ -15,7 +15,7 @@ from datetime import timedelta
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tflogs.store import index
+from tflogs.store import index, state
 from tflogs.store.commits import Head
 from tflogs.store.delta import DataFile, DeltaStore, data_files
 from tflogs.store.inbox.archives import list_archives, spent_archives
@@ -56,7 +56,20 @@ def sweep(store: DeltaStore, grace: timedelta) -> Counter[str]:
             delete(unused_raw(store, present, earlier))
         delete(unused_data(store, table, [*present, *earlier]))
         counts += log.trim()
+    for name in store.children(state.FOLDER):
+        counts += _trim_versions(store, f"{state.FOLDER}/{name}", cutoff)
     return counts
+
+
+def _trim_versions(store: DeltaStore, document: str, cutoff: float) -> Counter[str]:
+    """Deletes the earlier versions of a state document. Those of the alerts hold the text of what has been sent."""
+    names = {entry.name for entry in store.list(f"{document}/_delta_log") if _LOG_ENTRY.fullmatch(entry.name)}
+    commits = [name for name in names if name.endswith(".json")]
+    if len(commits) < 2:
+        return Counter()
+    if max(commits).removesuffix("json") + "checkpoint.parquet" not in names:
+        store.delta(document).create_checkpoint()
+    return DeltaLog(store, document, cutoff).trim()
 
 
 def spent_chunks(store: DeltaStore, source_files: list[DataFile]) -> Iterator[Entry]:

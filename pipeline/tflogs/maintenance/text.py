@@ -1,6 +1,7 @@
 """Writes a source's raw text again, line for line: without its erased runs, or redacted by today's rules."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -45,7 +46,7 @@ class Cleaning(NamedTuple):
         """Returns the source with its text redacted again, and without its erased runs."""
         assert source.raw
         policy = self.policy_for(source)
-        if source.kept is None and not self.drop_kept_text and _has_http_bodies(objects, source.raw, policy):
+        if source.kept is None and not self.drop_kept_text and _has_http_bodies(objects, source.raw):
             policy = policy.keeping(_BODIES_KEPT)
         source = _with_raw(objects, source, _redact(_text_without_erased_runs(objects, source), policy))
         if source.stderr:
@@ -79,15 +80,15 @@ def _text_without_erased_runs(objects: ObjectStore, source: StoredSource) -> Ite
     yield bytes(block)
 
 
-def _has_http_bodies(objects: ObjectStore, raw: str, policy: Policy) -> bool:
+def _has_http_bodies(objects: ObjectStore, raw: str) -> bool:
     """Tells whether a log that does not say what it keeps was stored with its bodies: it has some, and no mask."""
     end = b""
     for text in read_raw(objects, raw):
         if _BODY_MASK_START in end + text:
             return False
         end = text[-len(_BODY_MASK_START) :]
-    digests = {_digest(_redact(read_raw(objects, raw), one)) for one in (policy, policy.keeping(_BODIES_KEPT))}
-    return len(digests) > 1
+    redactor = Redactor(Policy(), patterns_only=True)  # the rules for bodies under which it was stored
+    return any(_BODY_MASK_START in redactor.feed(text) for text in chain(read_raw(objects, raw), [b"\n"]))
 
 
 def _redact(text: Iterable[bytes], policy: Policy) -> Iterator[bytes]:

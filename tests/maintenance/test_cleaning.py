@@ -1,0 +1,106 @@
+"""`reprocess` and `erase` take a secret out of every file of a store, and leave what does not hold it."""
+
+import os
+import time
+from contextlib import contextmanager
+from unittest import mock
+
+import msgspec
+import pytest
+
+from tests.maintenance.support import SECRET, do, ingest, job
+from tests.redact.test_provider_records import as_json
+from tests.support import query, stored_bytes
+from tests.support import written as w
+from tflogs.redact.policy import Policy
+from tflogs.redact.redactor import Redactor
+from tflogs.store.delta import DeltaStore
+from tflogs.store.state import StateDocument
+
+ERROR = f"""
+Error: Error in function call
+
+  on main.tf line 1, in locals:
+    ├────────────────
+    │ var.login is "{SECRET}"
+
+It has failed.
+"""
+LEAKS = {
+    "a provider's record in JSON": job(1) + as_json("Saving the box", {"login": SECRET}),
+    "a value in an error": job(1) + ERROR,
+    "an answer to the backend": job(1) + w.record(f'UPLOAD STATE, 400: {{"login":"{SECRET}"}}'),
+}
+
+
+@contextmanager
+def as_an_earlier_release():
+    """It masks nothing here, and does not note what it keeps."""
+    with (
+        mock.patch.object(Redactor, "_redact", lambda _self, lines, _state: lines),
+        mock.patch.object(Policy, "kept", None),
+    ):
+        yield
+
+
+@pytest.mark.parametrize("keep_raw", ["forever", "0"])
+@pytest.mark.parametrize("log", LEAKS.values(), ids=LEAKS)
+def test_what_an_earlier_release_has_stored_is_cleaned(store, log, keep_raw):
+    with as_an_earlier_release():
+        ingest(store, log)
+    do("prune", store, "--keep-raw", keep_raw, "--grace", "0")
+    assert SECRET.encode() in stored_bytes(store)
+    do("reprocess", store)
+    assert SECRET.encode() not in stored_bytes(store)
+    assert query(store, "select kept from sources") == [{"kept": []}]
+
+
+def test_the_bodies_that_an_earlier_release_was_told_to_keep_stay(store):
+    with as_an_earlier_release():
+        ingest(store, job(1) + w.relayed(f'HTTP Response Received: http.response.body="{SECRET}"'))
+    do("reprocess", store)
+    assert query(store, f"from events where message like '%{SECRET}%'")
+
+
+@pytest.mark.parametrize("keep_raw", ["forever", "0"])
+def test_a_new_pattern_reaches_labels_addresses_and_reports(store, keep_raw):
+    error = f'\nError: no room\n\n  with acme_box.a["{SECRET}"],\n  on {SECRET}.tf line 1, in resource:\n'
+    ingest(store, job(1) + error, f"--label=repository=acme/{SECRET}")
+    DeltaStore.existing(store).write("reports/2026-W09/index.html", SECRET.encode())
+    do("prune", store, "--keep-raw", keep_raw, "--grace", "0")
+    assert do("reprocess", store, "--redact", SECRET)["reports"] == ["reports/2026-W09"]
+    assert SECRET.encode() not in stored_bytes(store)
+
+
+@pytest.mark.parametrize("keep_raw", ["forever", "0"])
+def test_a_report_stays_if_it_cannot_quote_the_text_that_goes(store, keep_raw):
+    with as_an_earlier_release():
+        ingest(store, job(1) + ERROR)
+    DeltaStore.existing(store).write("reports/2026-W09/index.html", b"Error in function call")
+    do("prune", store, "--keep-raw", keep_raw, "--grace", "0")
+    result = do("reprocess", store)
+    assert (result["redacted"], result["reports"]) == (1, [])
+
+
+class Outbox(msgspec.Struct):
+    messages: list[str] = []
+
+
+def test_a_state_document_loses_its_earlier_versions_and_a_replica_that_knew_one_goes_on(store):
+    ingest(store, job(1))
+    behind, ahead = (StateDocument(DeltaStore.existing(store), "outbox", Outbox) for _replica in range(2))
+    behind.read()
+    for messages in ([SECRET], [], ["second"]):
+        ahead.update(lambda _document, messages=messages: Outbox(messages))
+    do("compact", store)
+    assert SECRET.encode() in stored_bytes(store)
+    for path in (store / "ledgers").rglob("*"):
+        os.utime(path, (time.time() - 4000,) * 2)
+    do("compact", store)
+    assert SECRET.encode() not in stored_bytes(store)
+    behind.update(lambda document: Outbox([*document.messages, "third"]))
+    assert (
+        ahead.read()
+        == StateDocument(DeltaStore.existing(store), "outbox", Outbox).read()
+        == Outbox(["second", "third"])
+    )
