@@ -120,7 +120,7 @@ RUNS = Table(
         Column("command", KEYWORD, "The subcommand, such as `apply`."),
         Column("outcome", KEYWORD, "The first that holds of `crashed`, `interrupted`, `failed`, `ok`, `incomplete`."),
         Column("phases", KEYWORDS, "The graph walks, in order."),
-        Column("exit_code", INTEGER, "The tool's exit code."),
+        Column("exit_code", INTEGER, "The tool's exit code; else that of a script around it, if the log agrees."),
         Column("signal", KEYWORD, "The signal that ended the tool, such as `SIGKILL`."),
         Column("planned_creates", INTEGER, "The resources that its plan would create. A replacement counts here too."),
         Column("planned_updates", INTEGER, "Those that it would update in place."),

@@ -67,6 +67,57 @@ def test_exit_status_0_is_ok_unless_it_is_a_scripts():
     assert pick(enrich(log, process=Process(exit_code=0))["runs"], "outcome") == ["failed"]
 
 
+@pytest.mark.parametrize(
+    ("end", "process", "expected"),
+    [
+        (w.exited(), Process(exit_code=1), ("ok", None, None)),
+        (w.exited(), Process(exit_code=11), ("ok", None, None)),
+        (w.exited(), Process(signal="SIGKILL"), ("ok", None, None)),
+        (w.exited(), Process(exit_code=0), ("ok", 0, None)),
+        (w.exited() + ERROR, Process(exit_code=0), ("failed", None, None)),
+        (w.exited() + ERROR, Process(exit_code=1), ("failed", 1, None)),
+        ("", Process(signal="SIGKILL"), ("incomplete", None, "no_run_end")),
+        ("", Process(signal="SIGTERM"), ("interrupted", None, "no_run_end")),
+    ],
+)
+def test_a_scripts_ending_is_not_taken_for_terraforms(end, process, expected):
+    runs = enrich(APPLYING + end, process=process)["runs"]
+    assert pick(runs, "outcome", "exit_code", "uncounted_reason") == [expected]
+
+
+def test_a_provider_that_got_sigterm_is_counted_only_if_a_cancellation_would_have_shown():
+    log = APPLYING + w.lost() + w.exited(error="signal: terminated")
+    assert pick(enrich(log)["runs"], "uncounted_reason") == ["maybe_cancelled"]
+    assert pick(enrich(log, process=Process("terraform", exit_code=1))["provider_runs"], "crashed", "counted") == [
+        (1, True)
+    ]
+
+
+@pytest.mark.parametrize("end", [w.exited(), w.relayed(w.trace()) + w.lost() + w.exited(error="exit status 2")])
+def test_a_command_without_a_last_record_is_counted_alike_whether_or_not_it_crashes(end):
+    log = w.begin("test") + w.walk("Plan") + w.started() + end
+    assert pick(enrich(log)["provider_runs"], "counted") == [False]
+    assert pick(enrich(log + w.begin("version", at="01:00.000"))["provider_runs"], "counted") == [True]
+
+
+@pytest.mark.parametrize(
+    ("cause", "crashed"),
+    [
+        ("Unrecognized remote plugin message:\nFailed to read any lines from\nplugin's stdout", 1),
+        ("plugin exited before we could connect", 1),
+        ("timeout while waiting for plugin to start", 0),
+    ],
+)
+def test_a_provider_that_is_killed_as_it_starts_has_crashed_unless_terraform_gave_up_on_it(cause, crashed):
+    gives_up = w.record("provider: plugin failed to exit gracefully", "WARN")
+    log = APPLYING + w.box("Failed to load plugin schemas", cause) + gives_up + w.exited(error="signal: killed")
+    assert pick(enrich(log)["provider_runs"], "crashed", "counted") == [(crashed, True)]
+
+
+def test_a_missing_approval_is_no_fault_of_the_network():
+    assert pick(enrich(PLAN + w.box("error asking for approval: EOF"))["errors"], "error_class") == ["other"]
+
+
 def test_a_provisioner_that_may_fail_does_not_fail_the_run():
     tolerated = w.record('Errors while provisioning a_b.c with "local-exec", but continuing as requested', "WARN")
     assert pick(enrich(APPLYING + tolerated + w.exited())["runs"], "outcome") == ["ok"]

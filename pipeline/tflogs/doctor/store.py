@@ -27,6 +27,7 @@ REMEDIES = {
     "crash_log": f"{_WRAP}, so that their healthy runs arrive too.",
     "reprinted": f"{_WRAP}, or ingest Terragrunt's whole console at TF_LOG=DEBUG.",
     "unattributed_crash": f"{_WRAP}, which records Terraform's stderr too.",
+    "maybe_cancelled": f"{_WRAP}, which sees the signal that cancels a job.",
     "over_limit": _REPORT,
     "rule_error": _REPORT,
 }

@@ -24,6 +24,7 @@ _CANCELLATION_RACE_MICROSECONDS = 5_000_000
 _SIGNALS_FROM_OUTSIDE = tuple(f"signal: {name}" for name in ("killed", "terminated", "quit", "hangup", "interrupt"))
 SIGNALS_TO_STOP = ("SIGINT", "SIGTERM", "SIGHUP", "SIGPIPE")
 _EXIT_CODE_OF_A_CORE_PANIC = 11
+_DIED_AT_START = re.compile(r"Failed to read any lines from plugin's stdout|plugin exited before we could connect")
 _CORE_BINARY = re.compile(r"(?:terraform|tofu)(?:[_-]?v?\d[\w.-]*|-bin)?(?:\.exe)?")
 # The core's name for each call that a provider's frames name otherwise.
 _CALL_NAMES = {
@@ -100,6 +101,9 @@ def _take_trace(traces: list[Trace], process: PluginProcess, *, lost_a_call: boo
 
 def _was_stopped(run: Run, process: PluginProcess) -> bool:
     """Tells whether a process that left no trace was ended on purpose."""
+    # Terraform announces that it kills a plugin even if that has died already, before its handshake.
+    if process.exit_error == "signal: killed" and run.errors.mentions(_DIED_AT_START):
+        return process.exit is not None and _cancelled_by(run, process.exit)
     if process.killed_by_terraform:
         return True
     if process.exit_error == "signal: killed" and not run.lost_calls and run.errors.has_class("plugin_start"):

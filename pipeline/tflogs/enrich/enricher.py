@@ -262,11 +262,13 @@ def _note_process(run: Run, process: Process, stats: RunStats, seq: int) -> None
     run.tool, run.command = run.tool or process.tool, run.command or process.command
     if not _has_ended(process):
         return
-    run.exit_code, run.signal = process.exit_code, process.signal
-    run.exit_is_a_scripts = not process.tool
     seen_at = stats.last_seen_at or stats.seen_at
-    run.last = Record(
+    last = Record(
         seq, stats.first_line, None, seen_at, timed=False, console=True, logger=None, message="", unterminated=False
     )
+    run.exit_is_a_scripts = not process.tool
+    # A script can fail, or be killed, long after its Terraform has succeeded.
+    if process.tool or not run.start or process.exit_code == 0:
+        run.exit_code, run.signal, run.last = process.exit_code, process.signal, last
     if process.interrupted or process.signal in SIGNALS_TO_STOP:
-        run.interrupt = run.interrupt or run.last
+        run.interrupt = run.interrupt or last

@@ -106,7 +106,8 @@ ERROR_CLASSES = {
     ),
     "network": ErrorClass(
         r"dial (?:tcp|udp)|no such host|connection (?:refused|reset|timed out)|no route to host|network is unreachable"
-        r"|tls handshake|x509:|broken pipe|unexpected eof|: eof$|tls: |proxyconnect|server misbehaving"
+        r"|tls handshake|x509:|broken pipe|unexpected eof|tls: |proxyconnect|server misbehaving"
+        r"|(?<!for approval): eof$"
         r"|cluster unreachable|name resolution|forcibly closed|connection (?:was )?(?:closed|lost|aborted)|http2: "
         r"|(?:cannot|could not|unable to|failed to) (?:connect|dial|resolve host)|send request failed"
         r"|request send failed",

@@ -43,10 +43,10 @@ def shows_end(run: Run, crashes: list[Crash], outcome: str, *, is_followed: bool
         return False
     if run.last or run.exit_code is not None or run.said_end or any(one.component == "core" for one in crashes):
         return True
-    if outcome == "incomplete":
-        # Commands such as `init` and `output` have no last record.
-        return is_followed and run.command not in WALKING_COMMANDS and run.plugins.all_exited
-    return outcome == "ok" or run.plugins.all_exited
+    if run.command not in WALKING_COMMANDS:
+        # Commands such as `test` and `show` have no last record. What a healthy one needs, a crashed one needs too.
+        return is_followed and run.plugins.all_exited
+    return outcome == "ok" or (outcome != "incomplete" and run.plugins.all_exited)
 
 
 def _plan_is_over(run: Run) -> bool:

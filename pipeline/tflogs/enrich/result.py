@@ -30,6 +30,8 @@ UNCOUNTED_REASONS = {
     "crash_log": "The file is a `crash.log`, which only a crash leaves behind.",
     "reprinted": "The console shows the run only in Terragrunt's report of its failure, which a healthy run lacks.",
     "unattributed_crash": "A provider died, and the log does not show which.",
+    "maybe_cancelled": "A provider got SIGTERM, and the log has neither the console nor the exit status. Only those "
+    "are sure to show that the whole job was cancelled.",
     "over_limit": "The run has more plugins than the limit, and the later ones were not followed.",
     "rule_error": "A rule of tflogs failed on the run's text, so its rows may lack something. Please report it.",
 }
@@ -153,7 +155,7 @@ class RunResult:
             "command": run.command,
             "outcome": self.outcome,
             "phases": run.phases,
-            "exit_code": run.exit_code,
+            "exit_code": self._exit_code(process),
             "signal": run.signal,
             "log_level": LEVELS[level] if level < len(LEVELS) else None,
             "peak_memory_bytes": process.core_peak_bytes,
@@ -162,6 +164,12 @@ class RunResult:
             "uncounted_reason": reason,
             "seen_at": stats.seen_at,
         }
+
+    def _exit_code(self, process: Process) -> int | None:
+        """Returns the tool's exit code. That of a script stands in for it, unless the log shows another ending."""
+        if self.run.exit_code or not self.run.exit_is_a_scripts:
+            return self.run.exit_code
+        return process.exit_code if (process.exit_code == 0) == (self.outcome == "ok") else None
 
     def _uncounted_reason(self, path: str) -> str | None:
         """Returns the first of `UNCOUNTED_REASONS` that holds."""
@@ -192,4 +200,7 @@ class RunResult:
             return "no_run_end"
         if any(crash.component != "core" and not crash.provider for crash in self._crashes):
             return "unattributed_crash"
+        terminated = (crash.process and crash.process.exit_error == "signal: terminated" for crash in self._crashes)
+        if any(terminated) and not (run.last or run.shows_stdout):
+            return "maybe_cancelled"
         return None

@@ -1,5 +1,6 @@
 """The distinct errors of one run. One error is told up to four times: by the provider, per node, and on the console."""
 
+import re
 from dataclasses import dataclass, field
 
 from tflogs.enrich.addresses import Resource
@@ -50,6 +51,11 @@ class Errors:
 
     def has_class(self, error_class: str) -> bool:
         return any(error.error_class == error_class for error in self._by_fingerprint.values())
+
+    def mentions(self, pattern: re.Pattern[str]) -> bool:
+        """Tells whether an error's text matches, however the console has wrapped it."""
+        texts = (f"{error.summary} {error.detail}" for error in self._by_fingerprint.values())
+        return any(pattern.search(" ".join(text.split())) for text in texts)
 
     def add(self, record: Record, summary: str, detail: str, resource: Resource | None, phase: str | None) -> RunError:
         """Adds one telling of an error, tags its record with the class, and returns the error."""

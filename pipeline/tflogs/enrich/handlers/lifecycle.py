@@ -52,6 +52,8 @@ def walk_started(run: Run, record: Record, match: Match) -> None:
     phase = phase_of(match["walk"])
     if phase in _ONE_WALK_EACH and run.command in ("plan", "apply", "destroy"):
         run.do_once(f"walk {phase}")
+    if phase == "plan_destroy":  # the plan walk before it only refreshes
+        run.changes.planned.clear()
     run.shows_walks = True
     run.set_phase(phase)
     run.spans.start_walk(record, phase)
