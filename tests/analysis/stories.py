@@ -25,6 +25,9 @@ KINDS = {
     "reworded_error": {"error": "invalid range", **_DISK},
     "renamed_crash": {"crash": "modify", **_DISK},
     "plan_error": {"error": "cannot decode state", **_READS},
+    "plan_error_in_apply": {"error": "cannot decode state", **_BOX},
+    "validate": {"command": "validate", "changed": False},
+    "plan_denied": {"error": "token expired", "error_class": "auth", **_READS},
     "denied": {"error": "token expired", "error_class": "auth", **_BOX},
 }
 STORIES = {}
@@ -252,6 +255,35 @@ def every_apply_fails_from_the_hour_in_which_everyone_upgrades(fleet):
     fleet.spread(fleet.stacks, NEW, (54, 56), plan=24, error=30)
 
 
+@story(CRASHES)
+def the_first_stack_keeps_crashing_and_then_its_token_expires(fleet):
+    fleet.past(54)
+    fleet.retry(fleet.stacks[0], NEW, "crash", 54.2, 4)
+    fleet.run(fleet.stacks[0], NEW, "denied", 54.5)
+
+
+@story(CRASHES)
+def two_stacks_crash_once_each_and_then_a_token_expires(fleet):
+    fleet.past(55)
+    fleet.spread(fleet.stacks[:2], NEW, (55, 56), crash=2)
+    fleet.run(fleet.stacks[0], NEW, "denied", 56.5)
+
+
+@story(CRASHES, ("cloud", LATER, "crash", OLD))
+def the_next_release_crashes_alike_in_its_only_run(fleet):
+    fleet.past(56)
+    fleet.spread(fleet.stacks[:4], NEW, (40, 41), plan_crash=4)
+    fleet.run(fleet.stacks[0], LATER, "plan_crash", 47)
+
+
+@story(CRASHES)
+def the_stacks_that_were_hit_work_around_it(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks[:6], NEW, (40, 42), crash=12)
+    fleet.spread(fleet.stacks[6:], OLD, (40, 42), apply=18)
+    fleet.spread(fleet.stacks[:6], NEW, (42, 56), disk_apply=90)
+
+
 # What to pin.
 
 
@@ -331,7 +363,70 @@ def the_version_between_has_only_planned(fleet):
     fleet.spread(fleet.stacks, LATER, (40, 56), apply=30, crash=18)
 
 
+@story(CRASHES)
+def a_later_release_has_only_validated(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks[:4], NEW, (40, 43), plan_crash=12)
+    fleet.spread(fleet.stacks[:4], LATER, (44, 45), validate=8)
+
+
+@story(CRASHES)
+def a_later_release_has_never_succeeded(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks[:4], NEW, (40, 43), plan_crash=12)
+    fleet.retry(fleet.stacks[0], LATER, "plan_denied", 44, 4)
+
+
+@story(CRASHES)
+def a_later_release_has_run_only_where_the_bad_one_ran_well(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks[:3], NEW, (40, 43), crash=9)
+    fleet.spread(fleet.stacks[3:8], NEW, (40, 43), apply=15)
+    fleet.spread(fleet.stacks[3:8], LATER, (44, 56), apply=60)
+
+
+@story(("cloud", LATER, "crash", OLD))
+def the_version_between_has_changed_only_other_types(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks[8:], NEW, (40, 56), disk_apply=40)
+    fleet.spread(fleet.stacks[:4], LATER, (50, 53), crash=8)
+
+
+@story(("cloud", LATER, "crash", OLD))
+def the_version_between_had_the_same_crash_once(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks[4:], NEW, (40, 56), apply=30)
+    fleet.run(fleet.stacks[0], NEW, "crash", 42)
+    fleet.spread(fleet.stacks[:4], OLD, (43, 50), apply=8)
+    fleet.spread(fleet.stacks[:4], LATER, (50, 53), crash=8)
+
+
+@story(CRASHES)
+def other_stacks_are_on_the_next_major_version(fleet):
+    fleet.spread(fleet.stacks[:8], OLD, (0, 40), apply=160)
+    fleet.spread(fleet.stacks[8:], "2.3.0", (0, 56), apply=80)
+    fleet.spread(fleet.stacks[:4], NEW, (40, 43), crash=8)
+
+
 # Releases that are not to blame.
+
+
+@story()
+def an_outage_hits_plans_with_the_release_and_applies_with_the_old_version(fleet):
+    fleet.past(50)
+    fleet.spread(fleet.stacks[:8], NEW, (50, 50.3), plan_error=10)
+    fleet.spread(fleet.stacks, OLD, (50, 50.3), plan_error_in_apply=6)
+    fleet.spread(fleet.stacks, OLD, (50.4, 56), apply=40, plan=40)
+
+
+@story()
+def a_broken_branch_upgrades_in_the_hope_of_a_fix(fleet):
+    first = fleet.stacks[0]
+    fleet.past(50)
+    fleet.spread([first], OLD, (0, 50), plan=30)
+    fleet.retry(first, OLD, "plan_crash", 51, 2)
+    fleet.spread([first], OLD, (51.2, 51.9), plan=3)
+    fleet.retry(first, NEW, "plan_crash", 52, 4)
 
 
 @story()

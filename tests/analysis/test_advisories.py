@@ -95,6 +95,14 @@ def test_only_the_users_of_the_type_who_have_yet_to_upgrade_are_exposed(assess):
     assert pick([row], *counts) == [(["acme_box"], 2, 2, 0, 40)]
 
 
+def test_a_stack_that_has_only_planned_with_the_release_is_still_exposed(assess):
+    fleet = told("two_stacks_crash_once_each")
+    fleet.spread(fleet.stacks, NEW, (56, 57), plan=12)
+    fleet.run(fleet.stacks[2], NEW, "no_change", 57)
+    [row] = assess(fleet).advisories
+    assert sorted(row["exposed_stacks"]) == sorted(map(" ".join, fleet.stacks[3:]))
+
+
 def test_another_providers_work_on_the_same_type_proves_no_fix(assess):
     other = told("a_later_release_fixes_it", provider="cloud-beta")
     found = assess(told("a_later_release_has_changed_only_other_types"), other).advisories

@@ -207,3 +207,19 @@ def test_only_an_exact_required_version_is_a_pin(mixed, module, line, is_pin):
     folder = module("other")
     (folder / "versions.tf").write_text(f"terraform {{\n  {line}\n}}\n")
     assert pick(rows("check", folder, "--server", mixed), "line") == ([2] if is_pin else [])
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_pin"),
+    [
+        (".terraform-version", "latest:^1.9\n", False),
+        ("mise.toml", '[tools]\nterraform = "1.9"\n', False),
+        (".terraform-version", f"# why\n{NEW_CORE}\n", True),
+        (".tool-versions", "nodejs 24.1.0\n", True),
+    ],
+)
+def test_the_nearest_file_that_names_the_tool_decides(mixed, module, name, text, is_pin):
+    folder = module("other")
+    (folder.parent / ".terraform-version").write_text(NEW_CORE)
+    (folder / name).write_text(text)
+    assert pick(rows("check", folder, "--server", mixed), "provider_version") == [NEW_CORE] * is_pin

@@ -138,7 +138,11 @@ def _exposed(advisory: _Advisory, users: list[int] | None) -> Row:
     history, runs = advisory.main.case.series.history, advisory.history.runs
     stack, time = runs.stack[history.run], runs.time[history.run]
     active = stack[(history.version >= 0) & (time > runs.time.max() - _MAX_IDLE)]
-    waiting = np.setdiff1d(active, stack[history.version >= advisory.main.version])
+    # A pull request plans with a version that the stack does not have yet, so its latest apply decides, if it has any.
+    current = np.full(len(runs.stacks), -1)
+    for uses in (history.version >= 0, (history.version >= 0) & runs.applies[history.run]):
+        current[stack[uses]] = history.version[uses]  # the last write, which is the latest run, stays
+    waiting = np.setdiff1d(active[current[active] < advisory.main.version], runs.stack[advisory.hits])
     stacks = [runs.stacks[one] for one in (waiting if users is None else waiting[np.isin(waiting, users)])]
     return {
         "exposed_repositories": most_common(one.repository for one in stacks),

@@ -7,7 +7,7 @@ from functools import cache, partial
 import numpy as np
 
 from tflogs.analysis.advisories.history import UNCHANGED, Fault, History
-from tflogs.analysis.advisories.outbreaks import Outbreak, find_outbreaks, set_apart
+from tflogs.analysis.advisories.outbreaks import OPEN_END, Outbreak, find_outbreaks, set_apart
 from tflogs.analysis.advisories.questions import (
     CLEAR_EVIDENCE,
     CONFIRMED,
@@ -20,6 +20,7 @@ from tflogs.analysis.advisories.questions import (
 from tflogs.analysis.advisories.screening import Screening, Sighting
 from tflogs.analysis.advisories.trials import CHANGE, READ, Series, Trials
 from tflogs.analysis.arrays import Flags, Integers, distinct
+from tflogs.analysis.statistics import Contrast
 
 ANY_CRASH = Fault("crash")
 _MIN_NEW_STACKS_HIT = 4
@@ -86,8 +87,21 @@ class FaultJudge:
         fault, fault_class, work, series, rows = sighting
         trials, own_class = series.trials(rows), frozenset([fault_class])
         outbreaks = find_outbreaks(trials)
-        alike = (partial(self._similar, own_class | more, work) for more in (own_class, self._suspicious_classes))
-        return Case(fault, fault_class, work, series, set_apart(trials, outbreaks), trials, *alike), outbreaks
+        if fault.symptom == "crash" and outbreaks and _came_with_one_release(outbreaks[0], trials, series):
+            # It is the time after it that is unlike the rest, and that time is no incident.
+            outbreaks = [Outbreak(int(trials.time[trials.failed].max()) + 1, OPEN_END, evidence=0)]
+        similar, suspicious = (
+            partial(self._similar, own_class | more, work) for more in (own_class, self._suspicious_classes)
+        )
+        other_work = partial(self._in_other_work, fault, work)
+        case = Case(
+            fault, fault_class, work, series, set_apart(trials, outbreaks), trials, similar, suspicious, other_work
+        )
+        return case, outbreaks
+
+    def _in_other_work(self, fault: Fault, work: str) -> Trials | None:
+        sightings = self.sightings(fault, self.history.faults[fault]) if fault in self.history.faults else ()
+        return next((one.series.trials(one.rows) for one in sightings if one.work != work), None)
 
     def _notable_cases(
         self, sightings: list[Sighting], evidence: int, tests: int | None = None
@@ -138,6 +152,22 @@ class FaultJudge:
         found.blamed += [one for one in overall.blamed if one.confidence == CONFIRMED and one.version not in blamed]
 
 
+def _came_with_one_release(outbreak: Outbreak, trials: Trials, series: Series) -> bool:
+    """Whether only one release was hit, from its first runs on, while earlier versions ran well.
+
+    Such a fault may stop because people work around it, which makes it no outage.
+    """
+    inside = outbreak.holds(trials.time) & ~trials.retry
+    versions = distinct(trials.version[trials.failed])
+    if len(versions) > 1:
+        return False
+    on_release, failures = trials.version == versions[0], int((inside & trials.failed).sum())
+    if np.count_nonzero(on_release & (trials.time < outbreak.start)) * 4 > failures:
+        return False
+    old_runs = int((outbreak.holds(series.time) & (series.version < versions[0])).sum())
+    return Contrast.of_totals(failures, int((inside & on_release).sum()), 0, old_runs).evidence() >= CLEAR_EVIDENCE
+
+
 def _by_work(history: History, uses: Integers) -> dict[str, Integers]:
     only_read = history.changed[uses] == UNCHANGED
     return {CHANGE: uses[~only_read], READ: uses[only_read]}
@@ -171,14 +201,17 @@ def _count_tests(is_testable: list[Flags]) -> Integers:
 def _judge_releases(case: Case, outbreaks: list[Outbreak], suspects: Integers, found: Findings) -> None:
     """Goes from the oldest version on. A version with the fault leaves the baseline of those after it."""
     failures = np.bincount(case.trials.version[case.trials.failed], minlength=len(suspects))
-    sound, bad = np.ones(len(failures), bool), []
+    sound, bad, is_unfixed = np.ones(len(failures), bool), [], False
     hit_versions = np.flatnonzero(failures)
     for version in range(max(hit_versions[0], 1), hit_versions[-1] + 1):
-        comparison = Comparison(case, version, sound.copy(), int(suspects[version]))
-        if failures[version] >= 2:
+        comparison = Comparison(case, version, sound.copy(), int(suspects[version]), is_unfixed)
+        is_judged = failures[version] >= (1 if is_unfixed else 2)
+        if is_judged:
             found.add(comparison)
-        if failures[version] >= 2 and comparison.confidence:
-            sound[version] = False
+        if (comparison.on_release & case.trials.succeeded).any():
+            is_unfixed = False
+        if is_judged and comparison.confidence:
+            sound[version], is_unfixed = False, True
             bad.append(version)
             trials = case.series.trials(case.series.rows_of(case.unsplit.use[case.unsplit.failed]), bad)
             case = replace(case, trials=set_apart(trials, outbreaks), unsplit=trials)

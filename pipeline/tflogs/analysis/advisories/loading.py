@@ -82,8 +82,8 @@ def load_histories(database: Queries, period: Period) -> list[History]:
     queries = (_RUNS, _USES, _VARIANTS, _FAULTS, _NAMES)
     with ThreadPoolExecutor(1) as reader:  # DuckDB reads the next table while numpy works on this one
         tables = reader.map(database.read, [query.format(period=period.condition("seen_at")) for query in queries])
-        runs, stack_keys, applies, core = _runs(next(tables))
-        uses, variants = _uses_of_providers(next(tables), runs, applies), next(tables).to_pylist()
+        runs, stack_keys, core = _runs(next(tables))
+        uses, variants = _uses_of_providers(next(tables), runs), next(tables).to_pylist()
         releases = {
             row["variant"]: (Component("provider", row["provider"], row["provider_namespace"]), row["provider_version"])
             for row in variants
@@ -114,8 +114,8 @@ def _coded(table: pa.Table, name: str, rows: Integers | Flags | slice = slice(No
     return _Coded(np.argsort(np.argsort(keys))[indices[rows]], np.sort(keys).tolist())
 
 
-def _runs(table: pa.Table) -> tuple[Runs, list[int], Flags, _Coded]:
-    """Returns the runs without their stacks' names, the keys of those, whether each run is an apply, and its core."""
+def _runs(table: pa.Table) -> tuple[Runs, list[int], _Coded]:
+    """Returns the runs without their stacks' names, the keys of those, and each run's core."""
     hashes, time, stack = _column(table, "run"), _column(table, "time"), _coded(table, "stack")
     order = _in_order(stack.codes, time, hashes)
     duration = _column(table, "duration")[order]
@@ -124,11 +124,12 @@ def _runs(table: pa.Table) -> tuple[Runs, list[int], Flags, _Coded]:
         stack=stack.codes[order],
         time=time[order],
         command=_coded(table, "command", order).codes,
+        applies=_column(table, "applies")[order] > 0,
         is_ok=duration >= 0,
         seconds=duration.clip(min=0) / 1e6,
         provider_set=np.zeros(len(table), np.int64),
     )
-    return runs, stack.keys, _column(table, "applies")[order] > 0, _coded(table, "core", order)
+    return runs, stack.keys, _coded(table, "core", order)
 
 
 def _in_order(stack: Integers, time: Integers, hashes: Integers) -> Integers:
@@ -141,11 +142,11 @@ def _in_order(stack: Integers, time: Integers, hashes: Integers) -> Integers:
     return order
 
 
-def _uses_of_providers(table: pa.Table, runs: Runs, applies: Flags) -> _Uses:
+def _uses_of_providers(table: pa.Table, runs: Runs) -> _Uses:
     run = runs.ids.find(_column(table, "run"))
     kept = slice(None) if (is_counted := run >= 0).all() else is_counted
     run, changed = run[kept], _column(table, "changed")[kept]
-    changed[(changed == MAYBE_CHANGED) & ~applies[run]] = UNCHANGED
+    changed[(changed == MAYBE_CHANGED) & ~runs.applies[run]] = UNCHANGED
     return _Uses(_coded(table, "variant", kept), run, changed, _column(table, "crashed")[kept] > 0)
 
 

@@ -62,6 +62,7 @@ class Case:
     unsplit: Trials  # the same, with each stack's runs still in one group
     similar: Callable[[], Trials]  # the groups that had any fault of its class
     any_suspicious: Callable[[], Trials]  # those that had any fault that is not `RARELY_THE_RELEASE`
+    other_work: Callable[[], Trials | None] = lambda: None  # those that had this fault in the other kind of work
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class Comparison:
     version: int
     sound: Flags  # for each version, whether it may be in a baseline
     suspects: int = 1  # the number of faults that the release is tested for
+    follows_bad_release: bool = False  # whether an earlier version is blamed for this fault, and none has fixed it
 
     @cached_property
     def contrast(self) -> Contrast:
@@ -116,16 +118,23 @@ class Comparison:
     @cached_property
     def confidence(self) -> str | None:
         """`EARLY` or `CONFIRMED` if the release is to blame."""
-        if not self.looks_worse or self.old_versions_were_hit_too or self._is_old_fault_renamed():
+        if not self.looks_worse or self.old_versions_were_hit_too or self._old_versions_were_hit_in_other_work():
+            return None
+        if self._is_old_fault_renamed():
             return None
         if self._is_worse and self._is_beyond_chance() and self._began_with_upgrade():
             return CONFIRMED if self._holds_across_stacks() else EARLY
-        return EARLY if self._stuck_stack_evidence else None
+        return EARLY if self._stuck_stack_evidence or self._inherited_it else None
 
     @cached_property
     def looks_worse(self) -> bool:
         """The first question: whether it is worse than its baseline, within stacks and for like work."""
-        return self._is_worse or bool(self._stuck_stack_evidence)
+        return self._is_worse or bool(self._stuck_stack_evidence) or self._inherited_it
+
+    @property
+    def _inherited_it(self) -> bool:
+        """Whether it shows a new fault of an earlier release, and has not run well where that strikes."""
+        return self.follows_bad_release and self._strikes_every_time and bool(self.hit.any() and self.in_baseline.any())
 
     @property
     def p_value(self) -> float:
@@ -155,6 +164,21 @@ class Comparison:
         side_by_side = trials.contrast((trials.version == self.version) & during, is_old & during, trials.group * 0)
         return not self._shows_rise(side_by_side, CLEAR_EVIDENCE)
 
+    def _old_versions_were_hit_in_other_work(self) -> bool:
+        """The second question, if only the release did this work: pull requests plan with it while others apply."""
+        if (trials := self.case.other_work()) is None or not (self.hit & ~self.case.trials.retry).any():
+            return False
+        hits = self.case.trials.time[self.hit]
+        is_old, during = self._is_old(trials), (trials.time >= hits.min() - HOUR) & (trials.time <= hits.max() + HOUR)
+        old_versions = trials.contrast(is_old & during, is_old & ~during)
+        if old_versions.evidence() < CLEAR_EVIDENCE:
+            return False
+        # Those failures did not count as this fault's, so their runs have passed for good ones.
+        failures, runs, old_failures, old_runs = (int(counts.sum()) for counts in self._side_by_side)
+        old_failures += int(old_versions.failures.sum())
+        side_by_side = Contrast.of_totals(failures, runs, old_failures, max(old_runs, old_failures))
+        return not self._shows_rise(side_by_side, CLEAR_EVIDENCE)
+
     def _is_old(self, series: Series) -> Flags:
         """The runs of earlier versions that have no advisory for this fault."""
         return (series.version < self.version) & self.sound[series.version]
@@ -171,17 +195,26 @@ class Comparison:
     @property
     def _always_failed(self) -> bool:
         """Whether every run of the release failed, in the groups that have had the fault."""
-        return not (self.on_release & ~self.case.trials.failed).any()
+        return not (self.on_release & self._ran_well).any()
+
+    @cached_property
+    def _ran_well(self) -> Flags:
+        """The runs that show the fault to be absent. One that failed in another way may not have got that far."""
+        return self.case.trials.succeeded & ~self.case.trials.failed
+
+    @property
+    def _strikes_every_time(self) -> bool:
+        """Whether the release always failed, with a fault that the old versions never had."""
+        unsplit = self.case.unsplit
+        return self._always_failed and not (unsplit.failed & self._is_old(unsplit)).any()
 
     def _is_beyond_chance(self) -> bool:
         """Whether the failures are more than a large fleet shows by chance, at some time in a release's life.
 
         Two failures in one stack can be the plan and the apply of one broken configuration.
         """
-        trials, unsplit = self.case.trials, self.case.unsplit
+        trials, strikes_every_time = self.case.trials, self._strikes_every_time
         failures = self.hit & ~trials.retry
-        is_new = not (unsplit.failed & self._is_old(unsplit)).any()
-        strikes_every_time = is_new and self._always_failed
         if np.count_nonzero(failures) == 2:
             return strikes_every_time and len(np.unique(trials.stack[failures])) == 2
         return strikes_every_time or (self.evidence >= CLEAR_EVIDENCE * self.suspects and not self._lacks_a_control())
@@ -317,7 +350,8 @@ class Comparison:
     def _evidence_of_stuck(self, rows: slice) -> float:
         """The evidence of one group, retries included; 0 unless it broke as it upgraded and has not recovered."""
         trials = self.case.trials
-        new, failed = np.flatnonzero(trials.version[rows] == self.version), trials.failed[rows]
+        failed = trials.failed[rows]
+        new = np.flatnonzero(self.on_release[rows] & (failed | self._ran_well[rows]))
         good_runs_first, failures = int(np.argmax(failed[new])), int(failed[new].sum())
         first_failure, last = new[good_runs_first], new[-1]
         if not failed[last] or trials.retry[rows][first_failure] or 2 * failures < len(new):
@@ -325,6 +359,8 @@ class Comparison:
         old = np.flatnonzero(self.in_baseline[rows])
         failed_nearby = failed[old[old >= first_failure - _RUNS_WELL_BEFORE]]
         if failed_nearby.sum() > np.ceil(self._chance_rate * len(failed_nearby)):
+            return 0
+        if self._was_broken_before(trials.stack[rows][0], trials.time[rows][first_failure]):
             return 0
         went_back = bool((old > last).any())
         if went_back:
@@ -341,6 +377,12 @@ class Comparison:
         alike = self.case.similar if went_back else self.case.any_suspicious
         coincidence = self._coincidence(alike(), trials.time[rows][first_failure], good_runs_first, failures)
         return evidence if coincidence <= max_coincidence else 0
+
+    def _was_broken_before(self, stack: int, broke_at: int) -> bool:
+        """Whether an old version had the fault in this stack just before, whatever other branches ran in between."""
+        trials = self.case.unsplit
+        just_before = (trials.stack == stack) & (trials.time < broke_at) & (trials.time >= broke_at - _LAG)
+        return not self._chance_rate and bool((just_before & trials.failed & self._is_old(trials)).any())
 
     def _coincidence(self, similar: Trials, broke_at: int, good_runs_first: int, failures: int) -> float:
         """The chance that one of the stacks that have upgraded would begin such a streak so soon, on any version."""

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tflogs.analysis.advisories.questions import CHANCE_RATE, Comparison
+from tflogs.analysis.arrays import Flags
 from tflogs.analysis.statistics import Contrast
-from tflogs.text.versions import is_prerelease
+from tflogs.text.versions import is_prerelease, sort_key
 
 _MIN_EVIDENCE = 10
 _MIN_RUNS = 3
@@ -23,7 +24,13 @@ class TypeUsage(NamedTuple):
 def recommend(findings: Sequence[tuple[Comparison, TypeUsage]], bad_versions: Collection[str]) -> str | None:
     """The version for a release with these findings. `bad_versions` are those that have an advisory."""
     versions = findings[0][0].case.series.history.versions
-    allowed = [index for index, one in enumerate(versions) if one not in bad_versions and not is_prerelease(one)]
+    # A later major version is a migration, and no pin.
+    major = sort_key(versions[findings[0][0].version]).release[:1]
+    allowed = [
+        index
+        for index, one in enumerate(versions)
+        if one not in bad_versions and not is_prerelease(one) and sort_key(one).release[:1] <= major
+    ]
     for candidate in reversed(allowed):
         if all(_is_shown_better(candidate, *finding) for finding in findings):
             return versions[candidate]
@@ -41,27 +48,40 @@ def recommend(findings: Sequence[tuple[Comparison, TypeUsage]], bad_versions: Co
 def _is_shown_better(candidate: int, finding: Comparison, usage: TypeUsage) -> bool:
     """Whether a version has done better than the release, in the stacks that were hit or use the resource type."""
     series, trials = finding.case.series, finding.case.trials
-    at_risk = np.union1d(trials.stack[finding.hit], usage.stacks)
-
-    def tally(version: int) -> tuple[int, int]:
-        failures = int((trials.failed & (trials.version == version)).sum())
-        return failures, max(int(np.isin(series.stack[series.version == version], at_risk).sum()), failures)
-
-    failures, runs = tally(candidate)
-    if runs < _MIN_RUNS:
+    is_untried = bool(usage.changed_by) and series.history.versions[candidate] not in usage.changed_by
+    if is_untried or (candidate < finding.version and not finding.sound[candidate]):
         return False
-    if candidate < finding.version:
-        if not finding.sound[candidate]:
-            return False
-    else:
-        # A later version may well have inherited the fault, so it gets no benefit of the doubt.
-        is_untried = bool(usage.changed_by) and series.history.versions[candidate] not in usage.changed_by
-        was_ill = finding.case.unsplit.failed & (finding.case.unsplit.version < finding.version)
-        old_runs = int(np.isin(series.stack[series.version < finding.version], at_risk).sum())
-        old_failures = int(np.count_nonzero(was_ill & finding.sound[finding.case.unsplit.version]))
-        usual_rate = max(old_failures / max(old_runs, 1), CHANCE_RATE[finding.case.fault.symptom])
-        # A fault that the old versions had now and then may show by chance. A new one may not show at all.
-        max_failures = 2 * usual_rate * runs + 1 if usual_rate else 0
-        if is_untried or failures > max_failures:
-            return False
-    return Contrast.of_totals(*tally(finding.version), failures, runs).evidence() >= _MIN_EVIDENCE
+    at_risk = np.isin(series.stack, np.union1d(trials.stack[finding.hit], usage.stacks))
+    failures = int((trials.failed & (trials.version == candidate)).sum())
+    runs = failures + int((at_risk & (series.version == candidate) & _is_proof(finding)).sum())
+    if runs < _MIN_RUNS or _has_the_fault(candidate, failures, runs, finding, at_risk):
+        return False
+    hits, runs_of_release = int(finding.hit.sum()), int((at_risk & (series.version == finding.version)).sum())
+    return Contrast.of_totals(hits, max(runs_of_release, hits), failures, runs).evidence() >= _MIN_EVIDENCE
+
+
+def _is_proof(finding: Comparison) -> Flags:
+    """For each run of the series, whether it succeeded with a command that was hit, in a stack that was not spared.
+
+    Where the bad release ran well too, a good run of another version shows nothing.
+    """
+    series, trials, commands = finding.case.series, finding.case.trials, finding.case.series.history.runs.command
+    ran_well = series.stack[(series.version == finding.version) & series.succeeded]
+    is_spared = np.isin(series.stack, np.setdiff1d(ran_well, trials.stack[finding.hit]))
+    has_the_command = np.isin(commands[series.history.run[series.use]], commands[finding.hit_runs])
+    is_proof = series.succeeded & has_the_command & ~is_spared
+    is_proof[series.rows_of(trials.use[trials.failed])] = False
+    return is_proof
+
+
+def _has_the_fault(candidate: int, failures: int, runs: int, finding: Comparison, at_risk: Flags) -> bool:
+    """Whether a candidate fails more than the versions before both it and the release. A fault may span several."""
+    series, unsplit = finding.case.series, finding.case.unsplit
+    first = min(candidate, finding.version)
+    old_runs = int((at_risk & (series.version < first)).sum())
+    if candidate < finding.version and old_runs < runs:
+        return False  # it is most of the baseline itself
+    old_failures = int(np.count_nonzero(unsplit.failed & (unsplit.version < first) & finding.sound[unsplit.version]))
+    usual_rate = max(old_failures / max(old_runs, 1), CHANCE_RATE[finding.case.fault.symptom])
+    # A fault that the old versions had now and then may show by chance. A new one may not show at all.
+    return failures > (2 * usual_rate * runs + 1 if usual_rate else 0)

@@ -71,6 +71,10 @@ class Series:
         return self.history.runs.has_stack_label[self.stack]
 
     @cached_property
+    def succeeded(self) -> Flags:
+        return self.history.runs.is_ok[self.history.run[self.use]]
+
+    @cached_property
     def group_sizes(self) -> Integers:
         return np.bincount(self.group)
 

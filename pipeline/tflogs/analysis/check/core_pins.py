@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,15 +22,15 @@ class VersionFile(NamedTuple):
     """A version manager's file. `{tool}` stands for `terraform` or `opentofu`."""
 
     name: str
-    pattern: str
+    entry: str  # what stands before the version
     example: str
 
 
 VERSION_FILES = (
-    VersionFile(".{tool}-version", rf"\A\s*{_VERSION}\s*$", "1.10.0\n"),
-    VersionFile(".tool-versions", rf"^{{tool}}[ \t]+{_VERSION}(?!\S)", "nodejs 24.1.0\n{tool} 1.10.0 # why\n"),
+    VersionFile(".{tool}-version", r"^[ \t]*(?=[^#\s])", "1.10.0\n"),
+    VersionFile(".tool-versions", r"^{tool}[ \t]+", "nodejs 24.1.0\n{tool} 1.10.0 # why\n"),
     *(
-        VersionFile(name, rf"""^{{tool}}[ \t]*=[ \t]*["']{_VERSION}["']""", '[tools]\n{tool} = "1.10.0"\n')
+        VersionFile(name, r"""^{tool}[ \t]*=[ \t]*["']?""", '[tools]\n{tool} = "1.10.0"\n')
         for name in ("mise.toml", ".mise.toml")
     ),
 )
@@ -44,12 +45,12 @@ def core_pin(lock_file: Path, tool: str) -> Pin | None:
     for path in (path for suffix in suffixes for path in sorted(folder.glob(f"*{suffix}"))):
         if pin := _pin_in(path, without_comments(_text(path)), _REQUIRED_VERSION, tool):
             return pin
-    for place in _up_to_repository(folder):
-        for file in VERSION_FILES:
-            path = place / file.name.format(tool=tool)
-            pattern = re.compile(file.pattern.format(tool=tool), re.MULTILINE)
-            if pin := _pin_in(path, _text(path), pattern, tool):
+    for place, file in product(_up_to_repository(folder), VERSION_FILES):
+        path, entry = place / file.name.format(tool=tool), file.entry.format(tool=tool)
+        if re.search(entry, text := _text(path), re.MULTILINE):
+            if pin := _pin_in(path, text, re.compile(rf"""{entry}{_VERSION}(?![^\s"'])""", re.MULTILINE), tool):
                 return pin
+            break  # the nearest entry holds even if it is no exact version, such as `latest`
     version = _program_version(tool, os.environ.get("PATH"))
     return Pin(lock_file, 1, "core", None, tool, version) if version else None
 
