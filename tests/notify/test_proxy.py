@@ -98,7 +98,7 @@ def test_a_webhook_over_tls_goes_through_a_tunnel(proxy, trusted):
     assert (posts, len(proxy.asked)) == ([("/hook", "A subject\na line")], 1)
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning:aiosmtpd", "ignore::ResourceWarning")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:aiosmtpd")
 @pytest.mark.parametrize(
     ("scheme", "security"), [("smtp", None), ("smtp+starttls", "tls_context"), ("smtps", "ssl_context")]
 )

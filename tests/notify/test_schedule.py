@@ -116,7 +116,7 @@ def test_replicas_on_s3_send_everything_once(chat, s3_store):
     assert sorted(subjects(chat.posts)) == ["2026-W10", "tflogs: 1 new crash"]
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning:aiosmtpd", "ignore::ResourceWarning")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:aiosmtpd")
 @pytest.mark.parametrize("scheme", ["smtp+starttls", "smtps"])
 def test_the_report_is_mailed_over_tls_with_a_login(store, tls, monkeypatch, scheme):
     def login(_server, _session, _envelope, _mechanism, given):

@@ -2,7 +2,9 @@
 
 import email
 import email.policy
+import gc
 import threading
+import warnings
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -59,4 +61,8 @@ def smtp_server(**options):
     try:
         yield box
     finally:
-        server.stop()
+        # aiosmtpd leaves the socket of a late connection open. Its warning would fail whichever test collects it.
+        with warnings.catch_warnings(action="ignore", category=ResourceWarning):
+            server.stop()
+            del server
+            gc.collect()
