@@ -1,5 +1,6 @@
 """`tflogs run` leaves the job as it is. A script named `terraform` plays the job."""
 
+import json
 import os
 import shlex
 import signal
@@ -16,6 +17,17 @@ from tests.support import written as w
 from tflogs.agent.run.ci import SYSTEMS, job_identity, stack
 from tflogs.agent.run.script_output import ScriptOutputFilter
 from tflogs.wire.protocol import unpack
+
+PRINTS_A_CONTAINERS_VARIABLES = """
+import argparse, json, os
+parser = argparse.ArgumentParser()
+parser.add_argument("-e", "--env", action="append", default=[])
+parser.add_argument("--env-file", type=open, default=[])
+options = parser.parse_args()
+pairs = [line.strip().partition("=") for line in [*options.env_file, *options.env]]
+found = {name: value if is_set else os.environ.get(name) for name, is_set, value in pairs}
+print(json.dumps({name: value for name, value in found.items() if value}))
+"""
 
 
 def test_a_shim_keeps_variables_that_a_shell_would_drop(job):
@@ -46,6 +58,32 @@ def test_a_run_inside_a_run_counts_once(job, inner):
     job.terraform(f'cat {CRASHED} >> "$TF_LOG_PATH"; exit 1')
     job.run(job.to_store, "sh", "-c", f"{shlex.join(map(str, COMMAND))} run --store {job.store} -- {inner}")
     assert job.runs("outcome", "exit_code") == [("crashed", 1)]
+
+
+@pytest.mark.parametrize("around", [{}, {"TF_LOG": "WARN"}], ids=str)
+@pytest.mark.parametrize(
+    "passing",
+    [
+        "-e TF_LOG -e TF_LOG_PATH -e TF_VAR_x",
+        "-e TF_LOG=$TF_LOG --env=TF_LOG_PATH=$TF_LOG_PATH -e TF_VAR_x",
+        "--env-file <(env | grep ^TF_)",
+        "--env-file=saved",
+    ],
+)
+def test_a_container_gets_the_variables_that_it_would_get_without_tflogs(job, passing, around):
+    docker = job.folder / "bin/docker"
+    docker.write_text(f"#!{sys.executable}\n{PRINTS_A_CONTAINERS_VARIABLES}")
+    docker.chmod(0o755)
+    script = f"env | grep ^TF_ > saved; docker {passing}"
+    out, err, status = job.run(job.to_store, "bash", "-c", script, TF_VAR_x="1", **around)
+    assert (json.loads(out), err, status) == ({"TF_VAR_x": "1", **around}, b"", 0)
+
+
+def test_a_container_is_not_wrapped_from_outside(job):
+    job.terraform('echo "${TF_LOG-unset}"')
+    (job.folder / "bin/terraform").rename(job.folder / "bin/docker")
+    out, err, _ = job.run(job.to_store, "docker", "run")
+    assert (out, b"inside the container" in err) == (b"unset\n", True)
 
 
 def test_a_log_file_that_cannot_be_made_does_not_send_the_log_to_the_console(job):

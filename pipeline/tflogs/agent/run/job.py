@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from tflogs.agent.run.channel import is_inside_a_job, listen, make_job_folder
+from tflogs.agent.run.containers import CONTAINER_TOOLS
 from tflogs.agent.run.log_drop import ALL_DROPS
 from tflogs.agent.run.log_settings import logging_variables
 from tflogs.agent.run.shim import Shims
@@ -47,6 +48,10 @@ def run_job(
     job, worker = None, None
     executable = shutil.which(command[0])
     if executable is None or is_inside_a_job(os.environ):
+        run_plainly(command, os.environ)
+    if Path(command[0]).name in CONTAINER_TOOLS:
+        with suppress(OSError):
+            tell(JobReport("the job runs without tflogs: put `tflogs run` inside the container"))
         run_plainly(command, os.environ)
     try:
         job = make_job_folder()

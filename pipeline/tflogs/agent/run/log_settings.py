@@ -46,14 +46,21 @@ class ScriptCall(NamedTuple):
     logs_to_stderr: bool  # the script has asked for this call's log, and has named no file
 
 
-def call_in_script(environment: Mapping[str, str], around: Mapping[str, str], given: Mapping[str, str]) -> ScriptCall:
-    """Works out what a script has asked of one call, apart from what it inherited from `tflogs run`.
+def without_given(
+    environment: Mapping[str, str], around: Mapping[str, str], given: Mapping[str, str]
+) -> dict[str, str]:
+    """Returns the environment that a script would have passed on without tflogs.
 
     `around` has the logging variables that `tflogs run` found, and `given` those that it gave to the script.
     """
-    inherited = {name for name in _VARIABLES if environment.get(name) == given.get(name)}
+    inherited = _inherited(environment, given)
     plain = {name: value for name, value in environment.items() if name not in inherited}
-    plain |= {name: value for name, value in around.items() if name in inherited}
+    return plain | {name: value for name, value in around.items() if name in inherited}
+
+
+def call_in_script(environment: Mapping[str, str], around: Mapping[str, str], given: Mapping[str, str]) -> ScriptCall:
+    """Works out what a script has asked of one call, apart from what it inherited from `tflogs run`."""
+    plain, inherited = without_given(environment, around, given), _inherited(environment, given)
     if plain.get("TF_LOG_PATH"):
         return ScriptCall(plain, logs_to_stderr=False)
     own = {name: plain[name] for name in _LEVEL_VARIABLES if name in plain and name not in inherited}
@@ -61,3 +68,7 @@ def call_in_script(environment: Mapping[str, str], around: Mapping[str, str], gi
         return ScriptCall(plain, logs_to_stderr=True)
     # The script wants no log on its console, and gets none. That is no reason not to record one.
     return ScriptCall({name: value for name, value in plain.items() if name not in own}, logs_to_stderr=False)
+
+
+def _inherited(environment: Mapping[str, str], given: Mapping[str, str]) -> set[str]:
+    return {name for name in _VARIABLES if environment.get(name) == given.get(name)}

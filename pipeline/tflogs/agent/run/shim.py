@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from tflogs.agent.run.channel import private_folder
-from tflogs.agent.run.log_settings import call_in_script
+from tflogs.agent.run.containers import CONTAINER_TOOLS, without_given_values
+from tflogs.agent.run.log_settings import call_in_script, without_given
 from tflogs.agent.run.supervisor import exit_like, restore_locale, run_plainly
 from tflogs.agent.run.watched import TOOLS, WatchedCommand, tool_of
 
@@ -43,7 +44,7 @@ class Shims(NamedTuple):
     def install(self, command: Sequence[str], environment: dict[str, str]) -> list[str]:
         """Writes the shims, changes the environment so that they are found, and returns the command to run."""
         path = environment.get("PATH", os.defpath)
-        for folder, programs in ((self.folder, TOOLS), (self.terragrunt_folder, [_TERRAGRUNT])):
+        for folder, programs in ((self.folder, [*TOOLS, *CONTAINER_TOOLS]), (self.terragrunt_folder, [_TERRAGRUNT])):
             folder.mkdir()
             # A program that is not installed gets no shim, so a script that looks for it is not misled.
             for program in (program for program in programs if shutil.which(program, path=path)):
@@ -100,6 +101,10 @@ def main(shims: Shims, command: list[str]) -> NoReturn:
             command = shims.for_terragrunt(command, environment)
         run_plainly(command, environment)
     environment = _without(shims.folder, shims.terragrunt_folder)
+    if command[0] in CONTAINER_TOOLS:
+        with suppress(OSError):
+            command = without_given_values(command, shims.given, shims.around)
+        run_plainly(command, without_given(environment, shims.around, shims.given))
     call = call_in_script(environment, shims.around, shims.given)
     try:
         watched = WatchedCommand(
