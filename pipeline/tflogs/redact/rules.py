@@ -163,8 +163,12 @@ SECRET_RULES = {
     ),
     "token as a URL's user": Rule(
         _URL_WITH_USER,
-        r"([\w.~%-]{20,300}+)(?::x-oauth-basic|:)?@",
-        ("https://«0123456789abcdef0123»@git.example/x",),
+        r"([\w.~%-]{20,300}+|(?:(?<=http://)|(?<=https://))[\w.~%-]{8,19}+)(?::x-oauth-basic|:)?@",
+        (
+            "git+ssh://«0123456789abcdef0123»@git.example/x",
+            "git::https://«k3yOfMine»@git.example/x",
+            "ssh://ec2-user@bastion.example",
+        ),
         starts_after=b"://",
     ),
     "password in a Go DSN": Rule(
