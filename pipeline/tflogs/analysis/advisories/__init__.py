@@ -1,8 +1,9 @@
 """Judges each release of a provider, Terraform or OpenTofu. docs/advisories.md gives the method.
 
 `loading` reads the runs into a `history` of each component, and `trials` sorts them into groups of like runs.
-`screening` picks the faults that are worth a look. `questions` asks whether a release is to blame for one of them, with
-the periods that `outbreaks` finds set apart. `faults` and `slowdowns` put each release to those questions,
-`attribution` tells apart releases that arrived together, and `recommendation` picks the version to pin.
-`advisory_rows` and `incident_rows` describe the result, and `assessment` is the way in to all of it.
+`screening` picks the faults that are worth a look. `questions` asks whether a release is to blame for one of them: it
+weighs the `sides`, the `old_versions` and the `stuck_stacks`, with the periods that `outbreaks` finds set apart.
+`faults` and `slowdowns` put each release to those questions, `attribution` tells apart releases that arrived together,
+and `recommendation` picks the version to pin. `advisory_rows` and `incident_rows` describe the result, and `assessment`
+is the way in to all of it.
 """

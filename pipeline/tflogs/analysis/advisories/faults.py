@@ -7,17 +7,17 @@ from functools import cache, partial
 import numpy as np
 
 from tflogs.analysis.advisories.history import UNCHANGED, Fault, History
+from tflogs.analysis.advisories.old_versions import meanwhile
 from tflogs.analysis.advisories.outbreaks import OPEN_END, Outbreak, find_outbreaks, set_apart
-from tflogs.analysis.advisories.questions import (
+from tflogs.analysis.advisories.questions import CONFIRMED, Comparison
+from tflogs.analysis.advisories.screening import Screening, Sighting
+from tflogs.analysis.advisories.sides import (
     CLEAR_EVIDENCE,
-    CONFIRMED,
     CONFIRMED_EVIDENCE,
     EARLY_EVIDENCE,
     RARELY_THE_RELEASE,
     Case,
-    Comparison,
 )
-from tflogs.analysis.advisories.screening import Screening, Sighting
 from tflogs.analysis.advisories.trials import CHANGE, READ, Series, Trials
 from tflogs.analysis.arrays import Flags, Integers, distinct
 from tflogs.analysis.statistics import Contrast
@@ -40,7 +40,7 @@ class Findings:
         elif comparison.case.fault.symptom == "crash":
             self.cleared.append(comparison)
         if comparison.looks_worse and comparison.old_versions_were_hit_too:
-            self.outbreaks.append((comparison.case, Outbreak(*comparison.meanwhile, evidence=np.inf)))
+            self.outbreaks.append((comparison.case, Outbreak(*meanwhile(comparison), evidence=np.inf)))
 
     def extend(self, other: "Findings") -> None:
         self.blamed += other.blamed

@@ -11,8 +11,8 @@ from tflogs.analysis.advisories.attribution import Blame
 from tflogs.analysis.advisories.details import Details
 from tflogs.analysis.advisories.history import Fault, History
 from tflogs.analysis.advisories.outbreaks import Outbreak
-from tflogs.analysis.advisories.questions import Case
 from tflogs.analysis.advisories.schemas import INCIDENTS
+from tflogs.analysis.advisories.sides import Case
 from tflogs.analysis.advisories.trials import DAY, HOUR
 from tflogs.analysis.arrays import Flags, Integers
 from tflogs.analysis.triage import Triage

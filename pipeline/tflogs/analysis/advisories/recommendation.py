@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tflogs.analysis.advisories.questions import CHANCE_RATE, Comparison
+from tflogs.analysis.advisories.questions import Comparison
+from tflogs.analysis.advisories.sides import CHANCE_RATE
 from tflogs.analysis.arrays import Flags
 from tflogs.analysis.statistics import Contrast
 from tflogs.text.versions import is_prerelease, sort_key

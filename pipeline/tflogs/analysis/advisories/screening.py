@@ -11,7 +11,7 @@ import numpy as np
 from tflogs.analysis.advisories.baselines import against_baselines
 from tflogs.analysis.advisories.history import Fault
 from tflogs.analysis.advisories.outbreaks import MIN_FAILURES
-from tflogs.analysis.advisories.questions import CLEAR_EVIDENCE, RARELY_THE_RELEASE
+from tflogs.analysis.advisories.sides import CLEAR_EVIDENCE, RARELY_THE_RELEASE
 from tflogs.analysis.advisories.trials import Series
 from tflogs.analysis.advisories.windows import densest_windows
 from tflogs.analysis.arrays import Flags, Floats, Integers, distinct, is_first, numbered, places_in, ranges, starts_of

@@ -4,7 +4,7 @@ import numpy as np
 
 from tflogs.analysis.advisories.faults import FaultJudge
 from tflogs.analysis.advisories.history import History
-from tflogs.analysis.advisories.questions import EARLY_EVIDENCE
+from tflogs.analysis.advisories.sides import EARLY_EVIDENCE
 from tflogs.analysis.advisories.trials import Trials
 from tflogs.analysis.statistics import Contrast
 from tflogs.tables import Row

@@ -14,7 +14,8 @@ import numpy as np
 from tflogs.analysis.advisories.faults import Findings
 from tflogs.analysis.advisories.history import UNCHANGED, Fault, History
 from tflogs.analysis.advisories.outbreaks import find_outbreaks, set_apart
-from tflogs.analysis.advisories.questions import Case, Comparison
+from tflogs.analysis.advisories.questions import Comparison
+from tflogs.analysis.advisories.sides import Case
 from tflogs.analysis.advisories.trials import CHANGE, READ, Series
 from tflogs.analysis.arrays import Flags, Floats, Integers, distinct
 

@@ -1,0 +1,120 @@
+"""Sets a release's runs beside those of the versions before it, as to one fault.
+
+Evidence is a `Contrast.evidence`, divided by the number of faults that the release could have been blamed for.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from tflogs.analysis.advisories.history import Fault
+from tflogs.analysis.advisories.trials import DAY, Series, Trials
+from tflogs.analysis.arrays import Flags, Integers
+from tflogs.analysis.statistics import Contrast
+
+# The least is enough only for a fault that is new and strikes every time.
+EARLY_EVIDENCE, CLEAR_EVIDENCE, CONFIRMED_EVIDENCE = 25, 150, 400
+# A large fleet can prove a rise from 1.0% to 1.1%, which is no reason to roll back.
+MIN_RATIO = {"crash": 1.5, "error": 2, "slowdown": 3}
+# Times vary, so up to this share of any version's runs is slow. Nothing crashes or fails without a cause.
+CHANCE_RATE = {"crash": 0, "error": 0, "slowdown": 0.1}
+# Those who are hit need about this long to go back.
+LAG = 3 * DAY
+# These errors mostly come from credentials, a cloud or a configuration. One stack must go back to show otherwise.
+RARELY_THE_RELEASE = {"auth", "throttling", "quota", "timeout", "network", "not_found", "conflict", "configuration"}
+
+
+@dataclass(frozen=True)
+class Case:
+    """A fault in one kind of work, with the runs that can show where it comes from."""
+
+    fault: Fault
+    fault_class: str
+    work: str
+    series: Series  # all runs that could have had it
+    trials: Trials  # the groups that had it, with outbreaks set apart
+    unsplit: Trials  # the same, with each stack's runs still in one group
+    similar: Callable[[], Trials]  # the groups that had any fault of its class
+    any_suspicious: Callable[[], Trials]  # those that had any fault that is not `RARELY_THE_RELEASE`
+    other_work: Callable[[], Trials | None] = lambda: None  # those that had this fault in the other kind of work
+
+
+@dataclass(frozen=True)
+class Sides:
+    """The runs of one release and of its baseline, with the counts that the questions share."""
+
+    case: Case
+    version: int
+    sound: Flags  # for each version, whether it may be in a baseline
+    suspects: int = 1  # the number of faults that the release is tested for
+
+    @cached_property
+    def contrast(self) -> Contrast:
+        """The release and its baseline in each group that ran the release."""
+        return self.case.trials.baselines(self.sound).contrast(self.version)
+
+    @cached_property
+    def excess(self) -> float:
+        """The release's failures beyond its share, in standard deviations."""
+        return float(self.case.trials.baselines(self.sound).excess[self.version])
+
+    @cached_property
+    def evidence(self) -> float:
+        """How clearly the release is worse than its baseline, before the division by `suspects`."""
+        is_worth_testing = self.excess > 1 and self.contrast.failures.sum() >= 2
+        return self.contrast.evidence() if is_worth_testing else 1.0
+
+    @cached_property
+    def on_release(self) -> Flags:
+        rows: Flags = self.case.trials.version == self.version
+        return rows
+
+    @cached_property
+    def hit(self) -> Flags:
+        return self.on_release & self.case.trials.failed
+
+    @property
+    def hit_runs(self) -> Integers:
+        """The runs of the release that had the fault."""
+        trials = self.case.trials
+        return trials.history.run[trials.use[self.hit]]
+
+    @cached_property
+    def in_baseline(self) -> Flags:
+        trials = self.case.trials
+        return trials.baselines(self.sound).cells(self.version)[trials.group, trials.version]
+
+    @cached_property
+    def ran_well(self) -> Flags:
+        """The runs that show the fault to be absent. One that failed in another way may not have got that far."""
+        return self.case.trials.succeeded & ~self.case.trials.failed
+
+    def is_old(self, series: Series) -> Flags:
+        """The runs of earlier versions that have no advisory for this fault."""
+        return (series.version < self.version) & self.sound[series.version]
+
+    @cached_property
+    def side_by_side(self) -> Contrast:
+        """The release against the old versions of all stacks, from its first failure to its last."""
+        series, trials = self.case.series, self.case.unsplit
+        times = self.case.trials.time[self.hit & ~self.case.trials.retry]
+
+        def tally(is_side: Callable[[Series], Flags]) -> tuple[int, int]:
+            of_all, of_hit = (
+                is_side(one) & (one.time >= times.min()) & (one.time <= times.max()) for one in (series, trials)
+            )
+            return int((of_hit & trials.failed & ~trials.retry).sum()), int(
+                of_all.sum() - (of_hit & trials.retry).sum()
+            )
+
+        return Contrast.of_totals(*tally(lambda one: one.version == self.version), *tally(self.is_old))
+
+    @property
+    def chance_rate(self) -> float:
+        return CHANCE_RATE[self.case.fault.symptom]
+
+    def is_large(self, contrast: Contrast) -> bool:
+        return contrast.rate_ratio() >= MIN_RATIO[self.case.fault.symptom]
+
+    def shows_rise(self, contrast: Contrast, evidence: float) -> bool:
+        return contrast.evidence() >= evidence and self.is_large(contrast)
