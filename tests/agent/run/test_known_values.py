@@ -47,7 +47,7 @@ WAYS = {
     "URL whose user has a host": {"DATABASE_URL": "postgres://app@server:Quartz81@db/app"},
     "Go DSN": {"MYSQL_DSN": "app:Quartz81@tcp(db:3306)/app"},
     "connection string": {"DB": "ServerClient=Visible1;Password=Quartz81;"},
-    "ODBC": {"DB": "Uid=Visible1;Pwd=Quartz81;", "PWD": "/builds/Visible2"},
+    "ODBC": {"DB": "Uid=Visible1;Pwd=Quartz81;", "PWD": "/builds/Visible2", "OPTS": "-e PWD=/builds/Visible2"},
     "quoted setting": {"DB": "host=Visible1 password='Quartz81'", "NOTE": "secrets: Visible2"},
     "not a commit's message": {"API_KEY": "Quartz81", "CI_COMMIT_MESSAGE": "Set kms_key = aws_kms_key.main"},
     "state encryption": {"TF_ENCRYPTION": 'key_provider "pbkdf2" "a" {\n  passphrase = "Quartz81"\n}'},

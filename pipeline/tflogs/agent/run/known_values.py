@@ -119,10 +119,11 @@ def _secrets(value: Any, is_secret: bool, *, is_declared: bool = False, depth: i
 def _secrets_of_text(text: str, is_secret: bool) -> Iterator[str]:
     for password in map("".join, _URL_PASSWORD.findall(text)):
         yield from (password, unquote(password))
-    for key, separator, *value in _SETTING.findall(text):
-        # Prose has colons too. `PWD` is a password only here, and not as a variable.
-        if (is_secret or "=" in separator) and (_names_a_secret(key) or key.lower() == "pwd"):
-            yield "".join(value)
+    for key, separator, *spellings in _SETTING.findall(text):
+        value = "".join(spellings)
+        is_password = _names_a_secret(key) or (key.lower() == "pwd" and not value.startswith("/"))  # or a folder
+        if is_password and (is_secret or "=" in separator):  # prose has colons too
+            yield value
     if is_secret:
         yield text
         if pair := _NAME_AND_PASSWORD.fullmatch(text):
