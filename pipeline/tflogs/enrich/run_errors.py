@@ -25,6 +25,7 @@ class RunError:
     locations: dict[str, None] = field(default_factory=dict)  # each `file:line` in the configuration
     lost_call: bool = False
     provider_source: str | None = None  # where the error names its provider
+    is_confirmed: bool = False  # else only a provider has told it, and Terraform may have tolerated it
 
     @property
     def error_class(self) -> str:
@@ -38,7 +39,7 @@ class Errors:
         self._by_fingerprint: dict[str, RunError] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._by_fingerprint)
+        return any(error.is_confirmed for error in self._by_fingerprint.values())
 
     @property
     def addresses(self) -> set[str]:
@@ -57,10 +58,20 @@ class Errors:
         texts = (f"{error.summary} {error.detail}" for error in self._by_fingerprint.values())
         return any(pattern.search(" ".join(text.split())) for text in texts)
 
-    def add(self, record: Record, summary: str, detail: str, resource: Resource | None, phase: str | None) -> RunError:
+    def add(
+        self,
+        record: Record,
+        summary: str,
+        detail: str,
+        resource: Resource | None,
+        phase: str | None,
+        *,
+        confirms: bool = True,
+    ) -> RunError:
         """Adds one telling of an error, tags its record with the class, and returns the error."""
         summary, detail = summary.strip()[:MAX_ERROR_CHARS], detail.strip()[:MAX_ERROR_CHARS]
         error = self._by_fingerprint.setdefault(fingerprint(summary), RunError(record, summary, detail, phase, None))
+        error.is_confirmed |= confirms
         error.detail = error.detail or detail
         error.binary = error.binary or record.relayed_from
         if resource:
@@ -101,9 +112,9 @@ class Errors:
 
     def _merged(self) -> dict[str, RunError]:
         """Returns the errors without those that 0.x logs as `summary: detail` where the console has the two apart."""
-        merged = dict(self._by_fingerprint)
+        merged = {key: error for key, error in self._by_fingerprint.items() if error.is_confirmed}
         with_detail = {error.summary: error for error in merged.values() if error.detail}
-        for key, error in self._by_fingerprint.items():
+        for key, error in list(merged.items()):
             summary, separator, _detail = error.summary.partition(": ")
             if separator and not error.first.console and (told_apart := with_detail.get(summary)):
                 told_apart.resources |= error.resources

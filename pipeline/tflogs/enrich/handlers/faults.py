@@ -38,9 +38,19 @@ def evaluation_failed(run: Run, record: Record, match: Match) -> None:
 def provider_reported_error(run: Run, record: Record, _match: Match) -> None:
     """Reads an error from the fields of the provider's own record."""
     fields = parse_fields(record.message)
-    if summary := fields.get("diagnostic_summary"):
-        summary, more = split_summary(summary)
-        report_error(run, record, summary, fields.get("diagnostic_detail") or more, None)
+    summary, more = split_summary(fields.get("diagnostic_summary", ""))
+    if not summary:
+        return
+    detail = fields.get("diagnostic_detail") or more
+    # A data source in a `check` block may fail. The core then logs no error of its own.
+    if fields.get("tf_rpc") == "ReadDataSource" and _core_logs_errors(run):
+        run.errors.add(record, summary, detail, None, run.phase, confirms=False)
+    else:
+        report_error(run, record, summary, detail, None)
+
+
+def _core_logs_errors(run: Run) -> bool:
+    return bool(run.start) and not (run.tool_version or "").startswith(_VERSIONS_THAT_LOG_NO_ERROR)
 
 
 def failure_logged(run: Run, _record: Record, _match: Match) -> None:

@@ -1,0 +1,38 @@
+"""Which errors a run had, and which of their tellings are one error."""
+
+import pytest
+
+from tests.support import enrich, pick
+from tests.support import written as w
+
+APPLYING = w.begin() + w.walk() + w.started()
+
+
+def by_provider(summary, detail="", rpc="ApplyResourceChange", name="acme"):
+    """A provider's record of an error, with nothing escaped, as Terraform 1.5 writes it."""
+    fields = f'diagnostic_summary="{summary}" diagnostic_detail="{detail}" tf_rpc={rpc}'
+    logger = f"provider.terraform-provider-{name}_v1.2.3_x5"
+    return w.record(f"{logger}: Response contains error diagnostic: {fields} timestamp=2026-03-02T10:00:00Z", "ERROR")
+
+
+def by_core(summary, address="acme_box.a"):
+    return w.record(f'vertex "{address}" error: {summary}', "ERROR")
+
+
+UNREAD = by_provider("Cannot read", "The box was not found.", "ReadDataSource")
+
+
+@pytest.mark.parametrize(
+    ("log", "outcome", "errors"),
+    [
+        (APPLYING + UNREAD + w.exited(), "ok", []),
+        (APPLYING + UNREAD, "incomplete", []),
+        (APPLYING + UNREAD + by_core("No room") + w.exited(), "failed", ["other"]),
+        (APPLYING + UNREAD + by_core("Cannot read", "data.acme_box.a") + w.exited(), "failed", ["not_found"]),
+        (w.started() + UNREAD + w.exited(), "failed", ["not_found"]),
+        (w.begin(version="1.0.11") + w.walk() + w.started() + UNREAD + w.exited(), "failed", ["not_found"]),
+    ],
+)
+def test_a_failed_read_is_tolerated_if_the_core_would_have_told_of_it(log, outcome, errors):
+    tables = enrich(log)
+    assert (pick(tables["runs"], "outcome"), pick(tables["errors"], "error_class")) == ([outcome], errors)
