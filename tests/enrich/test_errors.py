@@ -36,3 +36,18 @@ UNREAD = by_provider("Cannot read", "The box was not found.", "ReadDataSource")
 def test_a_failed_read_is_tolerated_if_the_core_would_have_told_of_it(log, outcome, errors):
     tables = enrich(log)
     assert (pick(tables["runs"], "outcome"), pick(tables["errors"], "error_class")) == ([outcome], errors)
+
+
+@pytest.mark.parametrize(
+    ("end", "outcome", "resources"),
+    [
+        ("Success! 1 passed, 0 failed.\n", "ok", []),
+        (w.box("Resource precondition failed", address="acme_box.b"), "failed", [["acme_box.b"]]),
+        (by_core("No room", "acme_box.b"), "failed", [["acme_box.b"]]),
+        ("", "incomplete", []),
+    ],
+)
+def test_a_failed_condition_in_a_test_is_an_error_only_on_the_console(end, outcome, resources):
+    failed = by_core("Resource precondition failed") + w.record("Planning encountered errors, so plan is not applyable")
+    tables = enrich(w.begin("test") + w.walk("Plan") + w.started() + failed + w.exited() + end)
+    assert (pick(tables["runs"], "outcome"), pick(tables["errors"], "resources")) == ([outcome], resources)

@@ -8,11 +8,22 @@ from tflogs.parse.key_values import parse_fields
 from tflogs.parse.record import Record
 
 _VERSIONS_THAT_LOG_NO_ERROR = ("0.14.", "0.15.", "1.0.")
+# The errors that a test can name in `expect_failures`.
+_FAILED_CONDITIONS = (
+    "Invalid value for variable",
+    "Resource precondition failed",
+    "Resource postcondition failed",
+    "Module output value precondition failed",
+    "Check block assertion failed",
+)
 
 
 def node_failed(run: Run, record: Record, match: Match) -> None:
+    """Reads the error of a node. Only the console tells whether a test expected a condition to fail."""
     resource = tag_node(record, match)
     summary, detail = split_summary(match["error"])
+    if run.command == "test" and summary in _FAILED_CONDITIONS:
+        return
     report_error(run, record, summary, detail, resource, node=match["address"].replace("\\", ""))
 
 
@@ -54,8 +65,8 @@ def _core_logs_errors(run: Run) -> bool:
 
 
 def failure_logged(run: Run, _record: Record, _match: Match) -> None:
-    """Notes a failure whose error the record does not give."""
-    run.logged_failure = True
+    """Notes a failure whose error the record does not give. A test may expect it."""
+    run.logged_failure |= run.command != "test"
 
 
 def call_lost(run: Run, record: Record, match: Match) -> None:
