@@ -51,3 +51,33 @@ def test_a_failed_condition_in_a_test_is_an_error_only_on_the_console(end, outco
     failed = by_core("Resource precondition failed") + w.record("Planning encountered errors, so plan is not applyable")
     tables = enrich(w.begin("test") + w.walk("Plan") + w.started() + failed + w.exited() + end)
     assert (pick(tables["runs"], "outcome"), pick(tables["errors"], "resources")) == ([outcome], resources)
+
+
+INCONSISTENT = "Provider produced inconsistent result after apply"
+TOO_OFTEN, TAKEN = "Too many requests.", "The name already exists."
+
+
+def inconsistent(name):
+    source = f'provider[\\"registry.terraform.io/corp/{name}\\"]'
+    return w.box(INCONSISTENT, f'When applying changes to {name}_box.a, provider "{source}" produced a new value')
+
+
+@pytest.mark.parametrize(
+    "told",
+    [by_core(INCONSISTENT) + by_core(INCONSISTENT, "beta_box.a"), inconsistent("acme") + inconsistent("beta")],
+)
+def test_one_summary_from_two_providers_is_two_errors(told):
+    errors = enrich(APPLYING + w.started(42, name="beta") + told)["errors"]
+    assert pick(errors, "provider", "resources") == [("acme", ["acme_box.a"]), ("beta", ["beta_box.a"])]
+
+
+def test_one_summary_with_details_of_two_classes_is_two_errors():
+    details = {"acme_box.a": TOO_OFTEN, "acme_box.b": TAKEN, "acme_box.c": TOO_OFTEN}
+    log = APPLYING + "".join(by_provider("Failed", text) + by_core("Failed", name) for name, text in details.items())
+    console = "".join(w.box("Failed", text, name) for name, text in details.items())
+    assert pick(enrich(log + console)["errors"], "error_class", "resources") == [
+        ("throttling", ["acme_box.a", "acme_box.c"]),
+        ("conflict", ["acme_box.b"]),
+    ]
+    # The log alone does not show which resource had which.
+    assert pick(enrich(log)["errors"], "error_class", "resources") == [("throttling", []), ("conflict", [])]

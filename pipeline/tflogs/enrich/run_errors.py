@@ -1,9 +1,9 @@
 """The distinct errors of one run. One error is told up to four times: by the provider, per node, and on the console."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from tflogs.enrich.addresses import Resource
+from tflogs.enrich.addresses import Provider, Resource
 from tflogs.enrich.error_classes import classify, fingerprint
 from tflogs.enrich.plugins import Plugins, provider_columns
 from tflogs.parse.record import Record
@@ -31,31 +31,45 @@ class RunError:
     def error_class(self) -> str:
         return classify(self.summary, self.detail)
 
+    def provider(self, plugins: Plugins) -> Provider | None:
+        """Returns the provider that told the error, else the one that it names, else the owner of its resources."""
+        if teller := plugins.provider(self.binary):
+            return teller
+        if self.provider_source:
+            return plugins.with_source(self.provider_source)
+        owners = {plugins.owner(resource.type) for resource in self.resources}
+        return owners.pop() if len(owners) == 1 else None
+
 
 class Errors:
-    """The errors of one run, by fingerprint."""
+    """The errors of one run. Tellings are kept apart by resource until the run is over."""
 
     def __init__(self) -> None:
-        self._by_fingerprint: dict[str, RunError] = {}
+        # By fingerprint, and then by resource, or for a provider's record by its binary and class.
+        self._tellings: dict[str, dict[object, RunError]] = {}
+        self._latest_details: dict[str, str] = {}
 
     def __bool__(self) -> bool:
-        return any(error.is_confirmed for error in self._by_fingerprint.values())
+        return any(error.is_confirmed for error in self._all())
+
+    def _all(self) -> list[RunError]:
+        return [error for tellings in self._tellings.values() for error in tellings.values()]
 
     @property
     def addresses(self) -> set[str]:
         """The resources that any error hit."""
-        return {resource.address for error in self._by_fingerprint.values() for resource in error.resources}
+        return {resource.address for error in self._all() for resource in error.resources}
 
     def knows(self, summary: str) -> bool:
         """Tells whether an error with this summary has been added."""
-        return fingerprint(summary.strip()[:MAX_ERROR_CHARS]) in self._by_fingerprint
+        return fingerprint(summary.strip()[:MAX_ERROR_CHARS]) in self._tellings
 
     def has_class(self, error_class: str) -> bool:
-        return any(error.error_class == error_class for error in self._by_fingerprint.values())
+        return any(error.error_class == error_class for error in self._all())
 
     def mentions(self, pattern: re.Pattern[str]) -> bool:
         """Tells whether an error's text matches, however the console has wrapped it."""
-        texts = (f"{error.summary} {error.detail}" for error in self._by_fingerprint.values())
+        texts = (f"{error.summary} {error.detail}" for error in self._all())
         return any(pattern.search(" ".join(text.split())) for text in texts)
 
     def add(
@@ -70,19 +84,22 @@ class Errors:
     ) -> RunError:
         """Adds one telling of an error, tags its record with the class, and returns the error."""
         summary, detail = summary.strip()[:MAX_ERROR_CHARS], detail.strip()[:MAX_ERROR_CHARS]
-        error = self._by_fingerprint.setdefault(fingerprint(summary), RunError(record, summary, detail, phase, None))
+        key, binary = fingerprint(summary), record.relayed_from
+        detail_so_far = self._latest_details[key] = detail or self._latest_details.get(key, "")
+        error_class = classify(summary, detail_so_far)
+        subject = resource.address if resource else binary and (binary, error_class)
+        error = self._tellings.setdefault(key, {}).setdefault(subject, RunError(record, summary, detail, phase, binary))
         error.is_confirmed |= confirms
         error.detail = error.detail or detail
-        error.binary = error.binary or record.relayed_from
         if resource:
             error.resources[resource] = None
-        record.error_class = record.error_class or classify(summary, detail or error.detail)
+        record.error_class = record.error_class or error_class
         return error
 
     def rows(self, plugins: Plugins, *, crashed: bool, interrupted: bool) -> list[Row]:
         """Returns the rows of `errors`, given whether the run had a crash or an interrupt."""
         rows = []
-        for key, error in self._merged().items():
+        for error in self._distinct(plugins):
             resources = [one for one in error.resources if one.is_instance] or list(error.resources)
             error_class = error.error_class
             # A call that is lost looks the same whether its plugin died or the job was cancelled.
@@ -90,16 +107,13 @@ class Errors:
                 error_class = "crash"
             elif error_class == "crash" and not crashed:
                 error_class = "cancelled" if interrupted else "other"
-            owners = {plugins.owner(resource.type) for resource in resources}
-            provider = owners.pop() if len(owners) == 1 else None
-            provider = plugins.with_source(error.provider_source) if error.provider_source else provider
             rows.append(
                 {
                     "error_class": error_class,
-                    "fingerprint": key,
+                    "fingerprint": fingerprint(error.summary),
                     "summary": error.summary,
                     "detail": error.detail or None,
-                    **provider_columns(plugins.provider(error.binary) or provider),
+                    **provider_columns(error.provider(plugins)),
                     "resource": resources[0].address if resources else None,
                     "resources": list(dict.fromkeys(resource.address for resource in resources)),
                     "locations": list(error.locations),
@@ -110,14 +124,54 @@ class Errors:
             )
         return rows
 
-    def _merged(self) -> dict[str, RunError]:
-        """Returns the errors without those that 0.x logs as `summary: detail` where the console has the two apart."""
-        merged = {key: error for key, error in self._by_fingerprint.items() if error.is_confirmed}
-        with_detail = {error.summary: error for error in merged.values() if error.detail}
-        for key, error in list(merged.items()):
+    def _distinct(self, plugins: Plugins) -> list[RunError]:
+        """Returns each error once. 0.x logs as `summary: detail` what its console has apart."""
+        errors = [
+            _joined(group)
+            for tellings in self._tellings.values()
+            if any(error.is_confirmed for error in tellings.values())
+            for group in _by_cause(list(tellings.values()), plugins)
+        ]
+        with_detail = {error.summary: error for error in errors if error.detail}
+        distinct = []
+        for error in errors:
             summary, separator, _detail = error.summary.partition(": ")
             if separator and not error.first.console and (told_apart := with_detail.get(summary)):
                 told_apart.resources |= error.resources
                 told_apart.phase = told_apart.phase or error.phase
-                del merged[key]
-        return merged
+            else:
+                distinct.append(error)
+        return distinct
+
+
+def _by_cause(tellings: list[RunError], plugins: Plugins) -> list[list[RunError]]:
+    """Groups the tellings of one summary by provider and class. One that fits several groups joins none."""
+    causes = []
+    for error in tellings:
+        provider = error.provider(plugins)
+        cause = {"provider": provider and provider.name, "class": error.detail and error.error_class}
+        causes.append((error, {name: value for name, value in cause.items() if value}))
+    groups: list[tuple[list[RunError], dict[str, str]]] = []
+    for error, cause in sorted(causes, key=lambda told: -len(told[1])):  # those that show most come first
+        fitting = [group for group in groups if group[1] | cause == cause | group[1]]
+        if not fitting:
+            groups.append(([error], cause))
+        elif len(fitting) == 1:
+            [(errors, known)] = fitting
+            errors.append(error)
+            known.update(cause)
+    return [errors for errors, _cause in groups]
+
+
+def _joined(tellings: list[RunError]) -> RunError:
+    """Returns one error with all that the tellings show, and the earliest where they differ."""
+    tellings = sorted(tellings, key=lambda error: error.first.seq)
+    joined = replace(tellings[0], resources={}, locations={})
+    for error in tellings:
+        joined.detail = joined.detail or error.detail
+        joined.binary = joined.binary or error.binary
+        joined.provider_source = joined.provider_source or error.provider_source
+        joined.lost_call |= error.lost_call
+        joined.resources |= error.resources
+        joined.locations |= error.locations
+    return joined
