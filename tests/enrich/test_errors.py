@@ -81,3 +81,26 @@ def test_one_summary_with_details_of_two_classes_is_two_errors():
     ]
     # The log alone does not show which resource had which.
     assert pick(enrich(log)["errors"], "error_class", "resources") == [("throttling", []), ("conflict", [])]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "making Box (a): Throttling\n\tstatus code: 400",
+        'making Box (Group: "net"\nName: "a"\nLid: "b"): already exists',
+        'making Box: Code="NoRoom" Message="Try later."',
+    ],
+)
+def test_a_summary_that_the_log_does_not_escape_is_one_error(text):
+    columns = ("summary", "detail", "error_class", "resource", "provider")
+    expected = pick(enrich(APPLYING + by_core(text))["errors"], *columns)
+    assert pick(enrich(APPLYING + by_provider(text) + by_core(text))["errors"], *columns) == expected
+
+
+def test_the_console_completes_a_detail_that_redaction_has_cut():
+    log = APPLYING + by_provider("Failed", f"No box.\n\n{TAKEN}")
+    assert pick(enrich(log + w.exited())["runs"], "outcome") == ["failed"]
+    log += by_core("Failed")
+    assert pick(enrich(log)["errors"], "detail") == ["No box.\n\n[text omitted]"]
+    log += w.box("Failed", f"No box.\n\n{TAKEN}", "acme_box.a")
+    assert pick(enrich(log)["errors"], "error_class") == ["conflict"]

@@ -7,9 +7,11 @@ from tflogs.enrich.addresses import Provider, Resource
 from tflogs.enrich.error_classes import classify, fingerprint
 from tflogs.enrich.plugins import Plugins, provider_columns
 from tflogs.parse.record import Record
+from tflogs.redact.syntax import TEXT_MASK
 from tflogs.tables import Row
 
 MAX_ERROR_CHARS = 4000
+OMITTED = TEXT_MASK.decode()
 
 
 @dataclass
@@ -30,6 +32,10 @@ class RunError:
     @property
     def error_class(self) -> str:
         return classify(self.summary, self.detail)
+
+    @property
+    def has_whole_detail(self) -> bool:
+        return bool(self.detail) and not self.detail.endswith(OMITTED)
 
     def provider(self, plugins: Plugins) -> Provider | None:
         """Returns the provider that told the error, else the one that it names, else the owner of its resources."""
@@ -148,8 +154,8 @@ def _by_cause(tellings: list[RunError], plugins: Plugins) -> list[list[RunError]
     """Groups the tellings of one summary by provider and class. One that fits several groups joins none."""
     causes = []
     for error in tellings:
-        provider = error.provider(plugins)
-        cause = {"provider": provider and provider.name, "class": error.detail and error.error_class}
+        provider, error_class = error.provider(plugins), error.error_class if error.has_whole_detail else None
+        cause = {"provider": provider and provider.name, "class": error_class}
         causes.append((error, {name: value for name, value in cause.items() if value}))
     groups: list[tuple[list[RunError], dict[str, str]]] = []
     for error, cause in sorted(causes, key=lambda told: -len(told[1])):  # those that show most come first
@@ -168,7 +174,8 @@ def _joined(tellings: list[RunError]) -> RunError:
     tellings = sorted(tellings, key=lambda error: error.first.seq)
     joined = replace(tellings[0], resources={}, locations={})
     for error in tellings:
-        joined.detail = joined.detail or error.detail
+        if not joined.detail or (error.has_whole_detail and not joined.has_whole_detail):
+            joined.detail = error.detail
         joined.binary = joined.binary or error.binary
         joined.provider_source = joined.provider_source or error.provider_source
         joined.lost_call |= error.lost_call

@@ -1,10 +1,13 @@
 """Handlers for errors, panics and lost plugin calls."""
 
+import re
+
 from tflogs.enrich.error_reports import note_if_lost, report_error, report_errors, split_summary
 from tflogs.enrich.handlers import Match
 from tflogs.enrich.handlers.matches import tag_node
 from tflogs.enrich.run import CrashEvidence, LostCall, Run
-from tflogs.parse.key_values import parse_fields
+from tflogs.enrich.run_errors import OMITTED
+from tflogs.parse.key_values import parse_fields, unquote
 from tflogs.parse.record import Record
 
 _VERSIONS_THAT_LOG_NO_ERROR = ("0.14.", "0.15.", "1.0.")
@@ -15,6 +18,12 @@ _FAILED_CONDITIONS = (
     "Resource postcondition failed",
     "Module output value precondition failed",
     "Check block assertion failed",
+)
+# Older versions escape neither quotes nor line breaks, so a value ends only before the SDK's next field. Redaction
+# omits its later lines, and the closing quote with them.
+_QUOTED_DIAGNOSTIC = re.compile(
+    rf' (diagnostic_(?:summary|detail))="(.*?)(?:"|(?<={re.escape(OMITTED)}))(?= (?:[a-z]+_[\w.]+|@\w+|timestamp)=|\Z)',
+    re.DOTALL,
 )
 
 
@@ -49,12 +58,15 @@ def evaluation_failed(run: Run, record: Record, match: Match) -> None:
 def provider_reported_error(run: Run, record: Record, _match: Match) -> None:
     """Reads an error from the fields of the provider's own record."""
     fields = parse_fields(record.message)
+    fields |= {key: unquote(f'"{value}"') for key, value in _QUOTED_DIAGNOSTIC.findall(record.message)}
     summary, more = split_summary(fields.get("diagnostic_summary", ""))
     if not summary:
         return
     detail = fields.get("diagnostic_detail") or more
-    # A data source in a `check` block may fail. The core then logs no error of its own.
-    if fields.get("tf_rpc") == "ReadDataSource" and _core_logs_errors(run):
+    # A data source in a `check` block may fail, and redaction may have cut the summary. So the core decides.
+    is_read = fields.get("tf_rpc") == "ReadDataSource"
+    if (is_read or OMITTED in record.message) and _core_logs_errors(run):
+        run.logged_failure |= not is_read
         run.errors.add(record, summary, detail, None, run.phase, confirms=False)
     else:
         report_error(run, record, summary, detail, None)
