@@ -104,3 +104,10 @@ def test_the_console_completes_a_detail_that_redaction_has_cut():
     assert pick(enrich(log)["errors"], "detail") == ["No box.\n\n[text omitted]"]
     log += w.box("Failed", f"No box.\n\n{TAKEN}", "acme_box.a")
     assert pick(enrich(log)["errors"], "error_class") == ["conflict"]
+
+
+@pytest.mark.parametrize(("names", "blamed"), [(["acme"], ("acme", "1.2.3")), (["acme", "beta"], (None, None))])
+def test_a_failed_start_belongs_to_the_provider_that_did_not_start(names, blamed):
+    causes = (f'failed to instantiate provider\n"registry.terraform.io/corp/{name}": bad format\n' for name in names)
+    errors = enrich(APPLYING + w.box("Failed to load plugin schemas", "".join(causes)))["errors"]
+    assert pick(errors, "provider", "provider_version") == [blamed]

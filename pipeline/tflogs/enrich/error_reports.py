@@ -32,6 +32,7 @@ _REST_OF_PARENTHESIS = re.compile(r"\n(?:[^()\n]++\n){0,8}[^()\n]*+\).*")
 _NO_ANSWER = "Plugin did not respond: The plugin encountered an error"
 _CALL = re.compile(r"plugin6?\.\(\*GRPCProvider\)\.(\w+)")
 _PROVIDER_SOURCE = re.compile(r'provider(?: |\[)\\?"([\w.:-]+/[\w.-]+/[\w-]+)\\?"')
+_NOT_STARTED = re.compile(r'[Ff]ailed to instantiate provider "([\w.:-]+/[\w.-]+/[\w-]+)"')
 
 
 def split_summary(text: str) -> tuple[str, str]:
@@ -79,6 +80,8 @@ def report_error(
     text = " ".join(f"{summary} {detail}"[:MAX_ERROR_CHARS].split())
     if named := _PROVIDER_SOURCE.search(text if summary.startswith("Provider produced") else node):
         error.provider_source = named[1].lower()
+    elif len(not_started := set(_NOT_STARTED.findall(text))) == 1:
+        error.provider_source = not_started.pop().lower()
     # An error of the core's own, as on loading a schema, can wrap that of a lost call.
     may_wrap = not quotes_output and not summary.startswith(tuple(LOST_CALLS))
     lost_from = text.find(_NO_ANSWER) if may_wrap else 0
