@@ -98,3 +98,17 @@ def test_the_column_of_error_classes_names_each():
 def test_a_scripts_words_give_its_error_no_class():
     detail = "Error running command 'curl -H Authorization: x':\nexit status 1. Output: 403 Forbidden"
     assert classify("local-exec provisioner error", detail) == "other"
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ('Status=400 Code="BoxCountLimitReached" Message="One is enough."', "quota"),
+        ('Code="BoxOpeningTimedOut" Message="It took long."', "timeout"),
+        ('{"code":"InUseBoxCannotBeDeleted","target":"quota"}', "conflict"),
+        ('authorization.BoxesClient#Create: StatusCode=400 Code="InvalidBoxId"', "configuration"),
+        ("reading /providers/Microsoft.Authorization/boxes/a: status 500", "other"),
+    ],
+)
+def test_class_comes_from_a_quoted_code_and_not_from_the_name_of_an_api(text, name):
+    assert classify(text) == name

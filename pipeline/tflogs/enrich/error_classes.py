@@ -98,11 +98,16 @@ ERROR_CLASSES = {
         r"|(?:could not|cannot|can't|unable to|failed to) (?:log ?in|sign in|authenticate|assume|acquire access token)"
         r"|(?:login|logon) (?:failed|required)|az login|building (?:\w+ )?(?:account|authorizer)|nocredentialproviders"
         r"|authentication (?:error|required)|(?:requires|needs?) authentication|unrecognizedclient|invalidaccesskeyid"
-        r"|(?:insufficient|missing|not have(?: the)?(?: required| sufficient)?) (?:\S+ )?(?:permission|privilege"
+        r"|(?:insufficient|missing|not have(?: \S+){0,2}) (?:\S+ )?(?:permission|privilege"
         r"|scope|access)"
         r"|permission denied|cannot be assumed|notauthori[sz]ed|authorization_requestdenied|provide credentials"
         rf"|token (?:has |is )?expired|{_status('40[13]')}",
-        ("StatusCode: 403, api error AccessDenied", "No valid credential sources found", "ExpiredToken"),
+        (
+            "StatusCode: 403, api error AccessDenied",
+            "No valid credential sources found",
+            "ExpiredToken",
+            "it does not have box open/close permission",
+        ),
     ),
     "network": ErrorClass(
         r"dial (?:tcp|udp)|no such host|connection (?:refused|reset|timed out)|no route to host|network is unreachable"
@@ -130,12 +135,13 @@ ERROR_CLASSES = {
             "EntityAlreadyExists: Role with name ci already exists",
             "googleapi: Error 409",
             "Error 400: Operation op-7 is currently upgrading the cluster",
+            "an operation (resize) is in progress",
         ),
     ),
     "not_found": ErrorClass(
-        rf"not ?found|\bnosuch[a-z]|does not exist|(?:could not|couldn't) (?:be )?f[io]u?nd|no matching|empty result"
-        rf"|returned no results|no such file|{_status('404')}",
-        ("reading IAM Role (ci): couldn't find resource", "InvalidVpcID.NotFound"),
+        rf"not ?found|\bnosuch[a-z]|does not exist|(?:could not|couldn't) (?:be )?f[io]u?nd|no match(?:ing|es)"
+        rf"|empty result|returned no results|no such file|{_status('404')}",
+        ("reading IAM Role (ci): couldn't find resource", "InvalidVpcID.NotFound", 'no matches for kind "Box"'),
     ),
 }
 WEAK_EVIDENCE = {
@@ -171,8 +177,11 @@ WEAK_EVIDENCE = {
     ),
 }
 
-# Names that the user chose say nothing about the error: a bucket may be called "quota".
-_NAMES = re.compile(r'(?<= )\([^\s()]{1,300}\)|"[^\s"]{1,300}"')
+# Azure gives an error's code in quotes, where it looks like a name.
+_QUOTED_CODE = re.compile(r'(?:\bCode=|"[Cc]ode": ?)"([A-Z][A-Za-z\d.]{1,200})"')
+_WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
+# Names say nothing about the error: a bucket may be called "quota", and an API's client `authorization.Roles#Create`.
+_NAMES = re.compile(r'(?<= )\([^\s()]{1,300}\)|"[^\s"]{1,300}"|\b\w+\.\w+#\w+|\bMicrosoft\.\w+/')
 # Nor does a script's text or output, which is stored only on request.
 _SCRIPT = re.compile(r"(?:Error running command '|\bProgram: ).*")
 _VARYING = re.compile(
@@ -194,10 +203,17 @@ def _patterns() -> list[dict[str, re.Pattern[str]]]:
     ]
 
 
+def _telling_words(text: str) -> str:
+    """Returns a text without its names and scripts. A quoted code stays, both as it is and as separate words."""
+    text = _SCRIPT.sub("", " ".join(text.split()))
+    text = _QUOTED_CODE.sub(lambda code: f"code {code[1]} {_WORD_START.sub(' ', code[1])}", text)
+    return " ".join(_NAMES.sub("", text).split())
+
+
 @lru_cache(maxsize=1024)
 def classify(summary: str, detail: str = "") -> str:
     """Returns an error's class, or `other`."""
-    texts = [_NAMES.sub("", _SCRIPT.sub("", " ".join(text.split()))) for text in (summary, detail)]
+    texts = [_telling_words(text) for text in (summary, detail)]
     for table, text in product(_patterns(), texts):
         for name, pattern in table.items():
             if pattern.search(text):
