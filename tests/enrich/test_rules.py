@@ -112,3 +112,25 @@ def test_a_scripts_words_give_its_error_no_class():
 )
 def test_class_comes_from_a_quoted_code_and_not_from_the_name_of_an_api(text, name):
     assert classify(text) == name
+
+
+@pytest.mark.parametrize(
+    ("text", "one", "other", "is_same"),
+    [
+        ("a box with name {} is there", "ci", "deploy_bot", True),
+        ("no rule for box {}: denied", "logs-eu", "media-2", True),
+        ("denied on projects/{}.", "shop", "web-prod", True),
+        ("last error: {}: no start", "i-0a1, i-0b2, i-0c3", "i-0d4", True),
+        ("open ~/site/{}: no such file", "index.html", "404.html", True),
+        ("no schema for {} in acme", "module.a.module.b.data.acme_box.c", "acme_lid.d", True),
+        ('reading "box \\"{}\\"": denied', "logs", "media", True),
+        ("dial tcp {}: refused", "[::1]:80", "127.0.0.1:80", True),
+        ('making Box "a": Code="{}" Message="No."', "QuotaExceeded", "VersionNotSupported", False),
+        ("api error {}: no", "InvalidS3BucketName", "InvalidS3Prefix", False),
+        ("{} provisioner error", "local-exec", "remote-exec", False),
+        ("failed {}: timed out", "pre-install", "post-upgrade", False),
+        ("setting {}: wrong type", "root_disk", "data_disk", False),
+    ],
+)
+def test_fingerprint_ignores_names_without_quotes_but_not_codes(text, one, other, is_same):
+    assert (fingerprint(text.format(one)) == fingerprint(text.format(other))) == is_same

@@ -184,14 +184,18 @@ _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _NAMES = re.compile(r'(?<= )\([^\s()]{1,300}\)|"[^\s"]{1,300}"|\b\w+\.\w+#\w+|\bMicrosoft\.\w+/')
 # Nor does a script's text or output, which is stored only on request.
 _SCRIPT = re.compile(r"(?:Error running command '|\bProgram: ).*")
+# Words with a hyphen or a slash are mostly names, unlike `local-exec`, `pre-install` and `creating/updating`.
+_JOINED_NAME = r"(?!\w+[-/]exec\b|(?:non|pre|post|re)-|\w+ing/)(?-i:[a-z][\w.]*[-/]\w)"
 _VARYING = re.compile(
-    r'"[^"\n]{0,300}"|(?<!\w)\'[^\'\n]{0,300}\'|\([^()\n]{0,300}\)|\[[^\[\]\n]{0,300}\]'
-    r"|(?<=id: )\S+|(?<![^\s=])(?:arn:|\w+://|\.{0,2}/)\S+|(?<![\w.:/+=-])(?=[\w.:/+=-]*\d)[\w.:/+=-]+"
-    r"|(?<![\w.])\w+_\w+\.[\w-]+",
+    r'"(?:[^"\\\n]|\\.){0,300}"|(?<!\w)\'[^\'\n]{0,300}\'|\([^()\n]{0,300}\)|\[[^\[\]\n]{0,300}\](?::\d+:?)?'
+    r"|(?:(?<=id: )|(?<=with name ))\S+|(?<![^\s=])(?:arn:|\w+://|~?\.{0,2}/)\S+"
+    rf"|(?<![\w.:/+=-])(?=[\w.:/+=-]*\d|{_JOINED_NAME})[\w.:/+=-]+"
+    r"|(?<![\w.])(?:module\.\S+|(?:data\.)?\w+_\w+\.[\w-]+)",
     re.IGNORECASE,
 )
-# Words such as EC2, S3 and Route53 hold a digit, and tell errors apart.
-_SERVICE_NAME = re.compile(r"[A-Z][A-Za-z]{0,15}\d{1,2}:?")
+_LIST_OF_MASKS = re.compile(r"(?<!\S)_(?:, _)+")
+# Words such as EC2, Route53 and InvalidS3Prefix hold a digit, and tell errors apart.
+_SERVICE_NAME = re.compile(r"[A-Z][A-Za-z]{0,15}\d{1,2}(?:[A-Z][a-z]{2,})*:?")
 
 
 @cache
@@ -223,6 +227,7 @@ def classify(summary: str, detail: str = "") -> str:
 
 @lru_cache(maxsize=1024)
 def fingerprint(summary: str) -> str:
-    """Returns a hash of a summary without its ids, names and numbers."""
+    """Returns a hash of a summary without its ids, names and numbers, but with its error codes."""
     pattern = _VARYING.sub(lambda part: part[0] if _SERVICE_NAME.fullmatch(part[0]) else "_", summary)
-    return xxhash.xxh3_64_hexdigest(" ".join(pattern.split()).encode())
+    words = [*_LIST_OF_MASKS.sub("_", pattern).split(), *_QUOTED_CODE.findall(summary)]
+    return xxhash.xxh3_64_hexdigest(" ".join(words).encode())
