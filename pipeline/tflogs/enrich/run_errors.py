@@ -155,8 +155,8 @@ def _by_cause(tellings: list[RunError], plugins: Plugins) -> list[list[RunError]
     causes = []
     for error in tellings:
         provider, error_class = error.provider(plugins), error.error_class if error.has_whole_detail else None
-        cause = {"provider": provider and provider.name, "class": error_class}
-        causes.append((error, {name: value for name, value in cause.items() if value}))
+        shown = {"provider": provider.name if provider else None, "class": error_class}
+        causes.append((error, {name: value for name, value in shown.items() if value}))
     groups: list[tuple[list[RunError], dict[str, str]]] = []
     for error, cause in sorted(causes, key=lambda told: -len(told[1])):  # those that show most come first
         fitting = [group for group in groups if group[1] | cause == cause | group[1]]
