@@ -12,6 +12,7 @@ from tests.analysis.support import put, retries, runs_of
 from tests.support import pick, rows, tflogs
 from tflogs.analysis.advisories.assessment import Assessment
 from tflogs.analysis.triage import Triage
+from tflogs.enrich.error_classes import fingerprint
 from tflogs.store.query import LooseTables, Period
 
 ADVICE = ("provider", "provider_version", "symptom", "recommended_version")
@@ -168,6 +169,15 @@ def test_a_muted_advisory_is_listed_and_holds_no_release_back(troubled):
     arguments = ("advisories", "--store", troubled, "--mute", "cloud@1.1.0")
     assert pick(rows(*arguments), "muted") == [True]
     assert json.loads(tflogs(*arguments, "--renovate").stdout)["packageRules"] == []
+
+
+def test_an_error_is_muted_and_given_a_ticket_by_its_fingerprint(store):
+    key, runs = fingerprint("inconsistent result"), told("every_apply_fails").runs
+    for run in runs:
+        run.error = run.error and key
+    known = ("--mute", key, "--ticket", f"{key}=https://tickets.example/7")
+    found = rows("advisories", "--store", put(store, runs), *known)
+    assert pick(found, "muted", "tickets") == [(True, ["https://tickets.example/7"])]
 
 
 @pytest.mark.parametrize(("crashes", "confidence"), [(4, "early"), (10, "confirmed")])

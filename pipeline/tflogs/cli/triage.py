@@ -9,10 +9,10 @@ from tflogs.cli.settings import F, LinesType, option
 
 def _key(text: str) -> str:
     """Checks the form of a key, since one in another form would match nothing, in silence."""
-    if not re.fullmatch(r"v\d+:.+|([^\s/@]+/)?[^\s/@]+@\S+", text):
+    if not re.fullmatch(r"v\d+:.+|[0-9a-f]{16}|([^\s/@]+/)?[^\s/@]+@\S+", text):
         raise click.BadParameter(
-            f"{text!r} is neither a signature, as `tflogs crashes` prints it, nor PROVIDER@VERSION, such as aws@5.1.0 "
-            "or hashicorp/aws@5.1.0"
+            f"{text!r} is neither a signature, as `tflogs crashes` prints it, nor an error's fingerprint, nor "
+            "PROVIDER@VERSION, such as aws@5.1.0 or hashicorp/aws@5.1.0"
         )
     return text
 
@@ -37,7 +37,7 @@ def triage_options(command: F) -> F:
         multiple=True,
         callback=_muted,
         metavar="SIGNATURE",
-        help="Raise no alert or warning for this signature, or for the release PROVIDER@VERSION; repeatable.",
+        help="Raise no alert or warning for this signature, error fingerprint or release PROVIDER@VERSION; repeatable.",
     )
     ticket = option(
         "--ticket",
@@ -46,6 +46,6 @@ def triage_options(command: F) -> F:
         multiple=True,
         callback=_tickets,
         metavar="SIGNATURE=URL",
-        help="Show this link with a signature, or with the release PROVIDER@VERSION; repeatable.",
+        help="Show this link with a signature, an error fingerprint or the release PROVIDER@VERSION; repeatable.",
     )
     return mute(ticket(command))
