@@ -1,9 +1,12 @@
 """Every figure on a page equals its command's."""
 
+from datetime import timedelta
 from urllib.parse import urlencode
 
 import pytest
 
+from harness.synthetic import Run
+from tests.analysis.support import put, regressed
 from tests.support import query, rows, tflogs
 from tests.web.conftest import TICKETS
 from tests.web.support import serving
@@ -156,6 +159,15 @@ def test_a_repository(fleet, pages):
         map(rate_cells, rows("rates", "--store", fleet, "--repository", "acme/search"))
     )
     assert ["acme/search", "1", "11", "0", "3"] in [row[:5] for row in pages.get("/repositories").table("repositories")]
+
+
+def test_a_repository_without_stack_labels_shows_the_advisories_of_all_its_root_modules(store):
+    runs = regressed(keys=("repository",))
+    last = Run(max(run.at for run in runs) + timedelta(hours=1), {"queue": "1.0.0"}, labels={"repository": "team-3"})
+    with serving(put(store, [*runs, last])) as pages:
+        page = pages.get("/repositories/team-3")
+    assert page.one(".advisory").one("h3").text == "Pin corp/dns to 2.9.0. confirmed"
+    assert page.table("stacks")[0][1] == "corp/dns 2.10.0 advisory, corp/queue 1.0.0"
 
 
 def run_ids(page):

@@ -26,12 +26,14 @@ select stack, {_COUNTS}, arg_max(run_id, (seen_at, run_id)) as last_run_id,
     arg_max(outcome, (seen_at, run_id)) as last_outcome
 from runs where {{chosen}} and {SETTLED} group by stack order by stack
 """
-# An `init` starts no provider, so a stack's versions are those of its latest run that started one.
+# An `init` starts no provider, so a stack's versions are those of its latest run that started one. Runs without
+# a stack label may be of many root modules, so all of their last week count.
 _VERSIONS = f"""
 with own as materialized (select run_id, seen_at, stack, tool, tool_version from runs where {{chosen}} and {SETTLED}),
 latest as materialized (
     from own where run_id in (select run_id from provider_runs)
     qualify row_number() over (partition by stack order by seen_at desc, run_id desc) = 1
+        or (stack is null and seen_at > max(seen_at) over (partition by stack) - interval 7 days)
 )
 select stack, 'core' as component, tool as provider, null as provider_namespace, tool_version as provider_version
 from latest where tool is not null
