@@ -13,7 +13,7 @@ from tests.analysis.support import MONDAY, NEW_BUG, put, regressed, runs_of
 from tests.notify.support import subjects
 from tests.support import COMMAND, EXAMPLES, tflogs
 from tests.support.servers import smtp_server
-from tflogs.notify.channels import Mail, Webhook
+from tflogs.notify.channels import DeliveryError, Mail, Webhook
 from tflogs.notify.schedule import Schedule
 from tflogs.store.delta import DeltaStore
 from tflogs.store.signatures import DOCUMENT, Renames
@@ -177,3 +177,32 @@ def test_the_service_alerts_by_itself_and_stops_when_asked(chat):
         finally:
             service.terminate()
         assert service.wait(60) == 0
+
+
+def test_after_an_outage_messages_arrive_in_their_order(chat):
+    """A withdrawal that overtook its advisory would leave "pin this" as the last word."""
+    chat.after()
+    chat.status = 503
+    chat.crash("first")
+    for _ in range(4):
+        chat.after(timedelta(minutes=5))
+    chat.status = 200
+    chat.crash("second")
+    assert [post.split("\n")[1].rpartition(":")[2] for post in chat.after()] == ["first", "second"]
+
+
+@pytest.mark.parametrize("wait", [timedelta(minutes=1), timedelta(hours=2)])
+def test_a_message_that_is_always_refused_holds_up_no_other(chat, wait):
+    class Filtering(Webhook):
+        def send(self, message, page):
+            if "blocked" in message.lines[0]:
+                raise DeliveryError("the server answered 403")
+            super().send(message, page)
+
+    channels = [Filtering(chat.url)]
+    chat.after(channels=channels)
+    chat.crash("blocked")
+    assert chat.after(wait, channels=channels) == []
+    chat.crash("fresh")
+    [post] = chat.after(wait, channels=channels)
+    assert "fresh" in post

@@ -39,19 +39,38 @@ class Outbox:
 
     def deliver(self) -> int:
         """Sends what is due, and returns how many messages still wait for this process's channels."""
-        failing = set()
-        for message in self._state.read().outbox:
-            overdue = self._clock() - message.made_at > _GIVE_UP_AFTER
-            if message.channel not in self._channels:
-                if overdue:
-                    self._give_up(message)
-            elif message.channel not in failing and message.due_at <= self._clock() and not self._try(message, overdue):
-                failing.add(message.channel)
+        outbox = self._state.read().outbox
+        for message in outbox:
+            if message.channel not in self._channels and self._is_overdue(message):
+                self._give_up(message)
+        for channel in dict.fromkeys(message.channel for message in outbox if message.channel in self._channels):
+            self._deliver_to(channel)
         return sum(message.channel in self._channels for message in self._state.read().outbox)
 
-    def _try(self, message: Message, is_last_try: bool) -> bool:
+    def _deliver_to(self, channel: str) -> None:
+        """Sends a channel's messages in their order, so that no withdrawal arrives before its advisory.
+
+        Only one that has failed again is passed over, since the receiver may refuse just that one.
+        """
+        keeps_order = True
+        while message := self._next(channel, keeps_order=keeps_order):
+            if not self._try(message):
+                if not (keeps_order and message.attempts):
+                    return
+                keeps_order = False
+
+    def _next(self, channel: str, *, keeps_order: bool) -> Message | None:
+        """Returns the message to try now. To keep the order, an older one is tried early when a newer one is due."""
+        now = self._clock()
+        waiting = [message for message in self._state.read().outbox if message.channel == channel]
+        due = [message for message in waiting if message.due_at <= now]
+        if not due or any(message.is_leased and message.due_at > now for message in waiting):
+            return None
+        return waiting[0] if keeps_order else due[0]
+
+    def _try(self, message: Message) -> bool:
         """Leases a message and sends it. Returns False if its channel failed."""
-        claimed = replace(message, due_at=self._clock() + _LEASE, attempts=message.attempts + 1)
+        claimed = replace(message, due_at=self._clock() + _LEASE, attempts=message.attempts + 1, is_leased=True)
         if not self._swap(message, claimed):
             return True
         page = None
@@ -61,15 +80,18 @@ class Outbox:
             self._channels[message.channel].send(message, page)
         except DeliveryError as error:
             log.warning("could not send “%s” by %s: %s", message.subject, message.channel, one_line(str(error)))
-            if is_last_try:
+            if self._is_overdue(message):
                 self._give_up(claimed)
             else:
                 wait = timedelta(seconds=delay_after(claimed.attempts, _BACKOFF))
-                self._swap(claimed, replace(claimed, due_at=self._clock() + wait))
+                self._swap(claimed, replace(claimed, due_at=self._clock() + wait, is_leased=False))
             return False
         self._swap(claimed, None)
         log.info("sent “%s” by %s", message.subject, message.channel)
         return True
+
+    def _is_overdue(self, message: Message) -> bool:
+        return self._clock() - message.made_at > _GIVE_UP_AFTER
 
     def _give_up(self, message: Message) -> None:
         if self._swap(message, None):

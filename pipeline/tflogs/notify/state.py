@@ -26,6 +26,7 @@ class Message(msgspec.Struct, frozen=True):
     due_at: datetime  # moved on while a replica sends it, and after a failure
     page: str | None = None  # a file in the store, for a channel that can attach it
     attempts: int = 0
+    is_leased: bool = False  # whether `due_at` is the end of a replica's lease
 
 
 class Notice(msgspec.Struct, frozen=True, omit_defaults=True):
