@@ -4,6 +4,7 @@ import dataclasses
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from unittest.mock import Mock
 
 import pytest
 from aiosmtpd.smtp import AuthResult
@@ -206,3 +207,15 @@ def test_a_message_that_is_always_refused_holds_up_no_other(chat, wait):
     chat.crash("fresh")
     [post] = chat.after(wait, channels=channels)
     assert "fresh" in post
+
+
+def test_what_waits_for_a_replaced_destination_goes_to_the_new_one(chat):
+    kept, revoked, new = (Webhook(f"{chat.url}/room/{name}") for name in ("kept", "revoked", "new"))
+    revoked.send = Mock(side_effect=DeliveryError("the server answered 404"))
+    chat.after(channels=[kept, revoked])
+    chat.crash("fresh")
+    chat.after(channels=[kept, revoked])
+    assert chat.heard() == {"kept": ["tflogs: 1 new crash"]}
+    for _ in range(2):
+        chat.after(channels=[kept, new])
+    assert chat.heard() == {"new": ["tflogs: 1 new crash"]}

@@ -2,14 +2,15 @@
 
 import logging
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 from tenacity import wait_exponential
 
-from tflogs.notify.channels import Channel, DeliveryError
+from tflogs.notify.channels import DeliveryError
+from tflogs.notify.settings import NotifySettings
 from tflogs.notify.state import Message, NotifyState, SharedState
 from tflogs.store.delta import DeltaStore
 from tflogs.text import one_line
@@ -27,25 +28,46 @@ class Outbox:
     """Delivers the messages that wait in the shared state."""
 
     def __init__(
-        self, store: DeltaStore, state: SharedState, channels: Sequence[Channel], clock: Callable[[], datetime]
+        self, store: DeltaStore, state: SharedState, settings: NotifySettings, clock: Callable[[], datetime]
     ) -> None:
         self._store, self._state, self._clock = store, state, clock
+        channels = [*settings.channels, *(route.channel for route in settings.routes)]
         self._channels = {channel.name: channel for channel in channels}
+        self._defaults = frozenset(channel.name for channel in settings.channels)
 
     def addressed(self, channel: str, subject: str, lines: list[str], page: str | None = None) -> Message:
         """Makes a message that is due now. Store it in the same change as the notice that it stems from."""
         now = self._clock()
-        return Message(uuid.uuid4().hex, channel, subject, lines, now, now, page)
+        copied_to = self._defaults if channel in self._defaults else frozenset()
+        return Message(uuid.uuid4().hex, channel, subject, lines, now, now, page, copied_to=copied_to)
 
     def deliver(self) -> int:
         """Sends what is due, and returns how many messages still wait for this process's channels."""
         outbox = self._state.read().outbox
+        if any(map(self._successors, outbox)):
+            self._state.update(self._readdressed)
+            outbox = self._state.read().outbox
         for message in outbox:
             if message.channel not in self._channels and self._is_overdue(message):
                 self._give_up(message)
         for channel in dict.fromkeys(message.channel for message in outbox if message.channel in self._channels):
             self._deliver_to(channel)
         return sum(message.channel in self._channels for message in self._state.read().outbox)
+
+    def _successors(self, message: Message) -> frozenset[str]:
+        """Returns the default channels that have taken the place of a message's own, as a webhook's new URL does."""
+        is_replaced = message.copied_to and message.channel not in self._channels
+        return self._defaults - message.copied_to if is_replaced else frozenset()
+
+    def _readdressed(self, state: NotifyState) -> NotifyState:
+        """Gives each successor one copy of what waits for the channels that it replaces."""
+        copies = {
+            (name, message.subject, *message.lines): self.addressed(name, message.subject, message.lines, message.page)
+            for message in state.outbox
+            for name in sorted(self._successors(message))
+        }
+        others = [message for message in state.outbox if not self._successors(message)]
+        return replace(state, outbox=[*copies.values(), *others])
 
     def _deliver_to(self, channel: str) -> None:
         """Sends a channel's messages in their order, so that no withdrawal arrives before its advisory.

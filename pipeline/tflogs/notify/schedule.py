@@ -37,9 +37,7 @@ class Schedule:
         """`started_at` is the start of the service that this is part of."""
         self._store, self._settings, self._clock, self._started_at = store, settings, clock, started_at
         self._state = SharedState(store)
-        self._outbox = Outbox(
-            store, self._state, [*settings.channels, *(route.channel for route in settings.routes)], clock
-        )
+        self._outbox = Outbox(store, self._state, settings, clock)
         self._checked_batch: int | None = None
 
     def all(self) -> int:

@@ -27,6 +27,7 @@ class Message(msgspec.Struct, frozen=True):
     page: str | None = None  # a file in the store, for a channel that can attach it
     attempts: int = 0
     is_leased: bool = False  # whether `due_at` is the end of a replica's lease
+    copied_to: frozenset[str] = frozenset()  # the default channels that got a copy; empty for a route's message
 
 
 class Notice(msgspec.Struct, frozen=True, omit_defaults=True):
