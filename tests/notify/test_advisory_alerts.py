@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from datetime import timedelta
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from harness.synthetic import Run
 from tests.analysis.support import MONDAY, put, runs_of
 from tests.notify.support import subjects
-from tests.support import ROOT, rows
+from tests.support import ROOT, rows, tflogs
 from tflogs.notify.alerts import Alert, AlertFinding, Kind, messages
 from tflogs.notify.channels import Webhook
 from tflogs.notify.notices import decide
@@ -110,6 +111,15 @@ def test_with_a_public_url_each_alert_and_the_report_link_to_their_pages(fleet):
     assert (report[0], report[-1]) == ("/crashes/v1:dns:index:newBug", "/reports/2026-W10")
 
 
+def test_each_suggested_command_works_as_it_is(fleet):
+    applies(fleet, "a", "1.1.0", 6, crash="newBug")
+    fleet.crash("another")
+    commands = re.findall(r"tflogs (explain .*)", "\n".join(fleet.after(timedelta(weeks=1))))
+    assert len(commands) == 7  # three in the alert, and four in the report
+    for command in commands:
+        assert "panic in" in tflogs(*shlex.split(command)).stdout
+
+
 def test_a_slow_clock_does_not_make_an_advisory_history(fleet):
     then = fleet.now
     fleet.after(timedelta(days=3))
@@ -202,7 +212,10 @@ def test_a_withdrawal_does_not_call_off_the_pin_of_another_advisory():
 
 def test_a_flood_is_split_and_names_every_advisory():
     alerts = [Alert(kind, [f"{kind.name} {n}.", "x" * 900]) for kind in (Kind.CRASH, Kind.EARLY) for n in range(25)]
-    texts = ["\n".join([subject, *lines]) for subject, lines in messages(alerts)]
+    texts = ["\n".join([subject, *lines]) for subject, lines in messages(alerts, " --store s")]
     assert max(map(len, texts)) < 12_000
     assert all(f"EARLY {n}." in "".join(texts) for n in range(25))
-    assert ("".join(texts).count("CRASH"), texts[-1].splitlines()[-1]) == (10, "• And 15 more; see tflogs crashes")
+    assert ("".join(texts).count("CRASH"), texts[-1].splitlines()[-1]) == (
+        10,
+        "• And 15 more; see tflogs crashes --store s",
+    )

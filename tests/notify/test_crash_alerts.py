@@ -1,5 +1,6 @@
 """What the alert of a new crash says, whom it reaches, and what cannot silence it."""
 
+import shlex
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -28,7 +29,7 @@ def test_it_has_the_message_the_repositories_and_the_latest_job(chat):
         "Repositories hit: acme/cdn, acme/dns",
         "CI job: https://ci.example/2",
     ]
-    assert "panic in fresh" in tflogs(*post.partition("Details: tflogs ")[2].split(), "--store", chat.store).stdout
+    assert "panic in fresh" in tflogs(*shlex.split(post.partition("Details: tflogs ")[2])).stdout
 
 
 def test_a_namesake_is_silenced_neither_by_an_alert_nor_by_a_mute(chat):

@@ -6,6 +6,7 @@ from tflogs.analysis.relations import EVERYTHING, Scope, with_namespace
 from tflogs.analysis.triage import Triage, split_namespace, with_namespace_in
 from tflogs.errors import TflogsError
 from tflogs.store.query import Database, Period
+from tflogs.text import store_flag
 from tflogs.text.versions import sort_key
 
 # The table with `provider_namespace`. Crashes of the core have no row in `provider_runs`.
@@ -77,5 +78,6 @@ def latest_run(database: Database, key: str) -> str:
     signature, namespace = split_namespace(key)
     run_id: str | None = database.read(_LATEST, {"signature": signature, "namespace": namespace})[0][0].as_py()
     if run_id is None:
-        raise TflogsError(f"no crash has the signature {key!r}; `tflogs crashes` lists them")
+        command = f"tflogs crashes{store_flag(database.snapshot.store.location)}"
+        raise TflogsError(f"no crash has the signature {key!r}; `{command}` lists them")
     return run_id

@@ -1,7 +1,6 @@
 """Options that several commands share."""
 
 import re
-import shlex
 from datetime import datetime
 
 import click
@@ -9,6 +8,7 @@ from click.core import ParameterSource
 
 from tflogs.cli.settings import F, LinesType, option
 from tflogs.errors import UsageError
+from tflogs.text import store_flag
 from tflogs.text.links import Links
 from tflogs.text.times import parse_moment
 
@@ -117,13 +117,13 @@ def store_argument() -> str:
     """What a suggested command needs in order to read the same store as this one."""
     context = click.get_current_context()
     is_flag = context.get_parameter_source("store") is ParameterSource.COMMANDLINE
-    return f" --store {shlex.quote(context.params['store'])}" if is_flag else ""
+    return store_flag(context.params["store"]) if is_flag else ""
 
 
 def chosen_server(server: str | None) -> str | None:
     """The server to use, or None for the store. `--store` on the command line wins over `TFLOGS_SERVER`."""
     source = click.get_current_context().get_parameter_source
-    server_flag, store_flag = (source(name) is ParameterSource.COMMANDLINE for name in ("server", "store"))
-    if server_flag and store_flag:
+    has_server, has_store = (source(name) is ParameterSource.COMMANDLINE for name in ("server", "store"))
+    if has_server and has_store:
         raise click.UsageError("give --server or --store, not both")
-    return None if store_flag else server
+    return None if has_store else server

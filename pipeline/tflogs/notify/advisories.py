@@ -45,7 +45,7 @@ def advisories(context: CheckContext) -> list[AlertFinding]:
         AlertFinding(
             kind=_KINDS[row["confidence"]],
             key=key,
-            lines=_lines(row),
+            lines=_lines(row, context.store_argument),
             routed_to=channels[key],
             url=links.release(row) if links else None,
             title=wording.headline(row) + ".",
@@ -58,7 +58,7 @@ def advisories(context: CheckContext) -> list[AlertFinding]:
         AlertFinding(
             kind=Kind.INCIDENT,
             key=key,
-            lines=[wording.incident(row), *wording.incident_details(row)],
+            lines=[wording.incident(row), *wording.incident_details(row, context.store_argument)],
             routed_to=channels[key],
             url=links.incident(row) if links else None,
             title=f"the outside incident of {wording.provider_name(row)} of {row['first_hit_at']:%Y-%m-%d}.",
@@ -113,10 +113,10 @@ def _faults(row: Row) -> list[str]:
     return list(filter(None, (row["signature"], row["fingerprint"])))
 
 
-def _lines(row: Row) -> list[str]:
+def _lines(row: Row, store_argument: str) -> list[str]:
     return [
         f"{row['confidence'].capitalize()} advisory: {wording.headline(row)}.",
         wording.advice(row),
         wording.comparison(row),
-        *wording.details(row),
+        *wording.details(row, store_argument),
     ]

@@ -62,20 +62,20 @@ class AlertFinding:
     hits: tuple[datetime, datetime] | None = None
 
 
-def job_lines(run_id: str, job_url: str | None) -> list[str]:
+def job_lines(run_id: str, job_url: str | None, store_argument: str) -> list[str]:
     """Says where to look next. A job's link is a label that any runner can set, so only a web address is shown."""
     lines = [f"CI job: {job_url}"] if job_url and re.fullmatch(r"https?://\S+", job_url) else []
-    return [*lines, f"Details: tflogs explain {run_id}"]
+    return [*lines, f"Details: tflogs explain {run_id}{store_argument}"]
 
 
-def messages(alerts: Sequence[Alert]) -> Iterator[tuple[str, list[str]]]:
+def messages(alerts: Sequence[Alert], store_argument: str) -> Iterator[tuple[str, list[str]]]:
     """Yields the subject and the lines of each message. There is one, unless it would be too long for a chat.
 
     A subject holds no text of a log, and such text never begins a line.
     """
     kinds: Counter[Kind] = Counter()
     lines: list[str] = []
-    for kind, count, item in _items(alerts):
+    for kind, count, item in _items(alerts, store_argument):
         if lines and sum(map(len, lines + item)) > _MAX_MESSAGE_CHARS:
             yield _subject(kinds), lines
             kinds, lines = Counter(), []
@@ -85,7 +85,7 @@ def messages(alerts: Sequence[Alert]) -> Iterator[tuple[str, list[str]]]:
         yield _subject(kinds), lines
 
 
-def _items(alerts: Sequence[Alert]) -> Iterator[tuple[Kind, int, list[str]]]:
+def _items(alerts: Sequence[Alert], store_argument: str) -> Iterator[tuple[Kind, int, list[str]]]:
     """Yields each item of a message, with its kind and the number of alerts that it stands for."""
     for kind in Kind:
         of_kind = [alert for alert in alerts if alert.kind is kind]
@@ -96,7 +96,7 @@ def _items(alerts: Sequence[Alert]) -> Iterator[tuple[Kind, int, list[str]]]:
                 details.append(f"Page: {alert.url}")
             yield kind, 1, [f"• {first}", *(f"    {line}" for line in details)]
         if rest := len(of_kind) - len(shown):
-            yield kind, rest, [f"• And {rest:,} more; see {_SHORTENED[kind]}"]
+            yield kind, rest, [f"• And {rest:,} more; see {_SHORTENED[kind]}{store_argument}"]
 
 
 def _subject(kinds: Counter[Kind]) -> str:

@@ -8,6 +8,7 @@ from tflogs.notify.history import HistoryCutoff
 from tflogs.notify.routes import Route
 from tflogs.notify.state import NotifyState
 from tflogs.store.query import Database
+from tflogs.text import store_flag
 from tflogs.text.links import Links
 
 
@@ -21,3 +22,8 @@ class CheckContext:
     triage: Triage
     routes: Sequence[Route]
     links: Links | None
+
+    @property
+    def store_argument(self) -> str:
+        """The end of each command that an alert suggests."""
+        return store_flag(self.database.snapshot.store.location)

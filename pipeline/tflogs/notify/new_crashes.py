@@ -50,7 +50,7 @@ def new_crashes(context: CheckContext) -> list[AlertFinding]:
         AlertFinding(
             kind=Kind.CRASH,
             key=detail["key"],
-            lines=_lines(rows[detail["key"]], detail),
+            lines=_lines(rows[detail["key"]], detail, context.store_argument),
             routed_to=channels[detail["key"]],
             url=links.crash(rows[detail["key"]]["key"]) if links else None,
             is_history=history.is_everything or detail["is_history"],
@@ -76,7 +76,7 @@ def _known(database: Database, state: NotifyState, rows: dict[str, Row]) -> set[
     }
 
 
-def _lines(row: Row, detail: Row) -> list[str]:
+def _lines(row: Row, detail: Row, store_argument: str) -> list[str]:
     versions = f" with {listed(row['versions'])}" if row["versions"] else ""
     lines = [f"New crash: {row['key']}"]
     if row["message"]:
@@ -86,4 +86,4 @@ def _lines(row: Row, detail: Row) -> list[str]:
         lines.append(f"Repositories hit: {listed(detail['repositories'], 10)}")
     if row["ticket"]:
         lines.append(f"Ticket: {row['ticket']}")
-    return lines + job_lines(row["last_run_id"], detail["job_url"])
+    return lines + job_lines(row["last_run_id"], detail["job_url"], store_argument)

@@ -15,6 +15,7 @@ from tflogs.notify.state import DEFAULT_CHANNELS, Message, NotifyState, SharedSt
 from tflogs.store.commits import Snapshot
 from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database, Period
+from tflogs.text import store_flag
 
 REPORTS = "reports"
 _MAX_MISSED_WEEKS = 8
@@ -99,7 +100,7 @@ class Schedule:
             return replace(changed, checked_at=now, batch=batch, outbox=[*state.outbox, *self._addressed(decided)])
 
         self._state.update(note)
-        for subject, lines in messages([one.alert for one in deliveries if DEFAULT_CHANNELS in one.channels]):
+        for subject, lines in self._messages(deliveries, DEFAULT_CHANNELS):
             log.warning("%s", "\n".join([subject, *lines]))
         self._checked_batch = batch if is_complete else None
 
@@ -129,8 +130,11 @@ class Schedule:
         for name in dict.fromkeys([*defaults, *(route.channel.name for route in self._settings.routes)]):
             # A default channel has heard all already, so a route to it adds nothing.
             audience = DEFAULT_CHANNELS if name in defaults else name
-            for subject, lines in messages([one.alert for one in deliveries if audience in one.channels]):
+            for subject, lines in self._messages(deliveries, audience):
                 yield self._outbox.addressed(name, subject, lines)
+
+    def _messages(self, deliveries: list[Delivery], audience: str) -> Iterator[tuple[str, list[str]]]:
+        return messages([one.alert for one in deliveries if audience in one.channels], store_flag(self._store.location))
 
     def _report(self, week: Week) -> None:
         from tflogs.analysis.report.documents import PAGE, WeeklyReport  # late: pandas serves once a week

@@ -100,7 +100,11 @@ def stalled_runs(context: CheckContext, now: datetime, min_hang: timedelta) -> l
             AlertFinding(
                 kind=kind,
                 key=f"{kind.name.lower()} {run['run_id']}",
-                lines=[*words(run), *resources.get(run["run_id"], ()), *job_lines(run["run_id"], run["job_url"])],
+                lines=[
+                    *words(run),
+                    *resources.get(run["run_id"], ()),
+                    *job_lines(run["run_id"], run["job_url"], context.store_argument),
+                ],
                 routed_to=channels[run["run_id"]],
                 url=links.run(run["run_id"]) if links else None,
                 is_history=is_first_check and kind is Kind.VANISHED,

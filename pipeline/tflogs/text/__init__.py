@@ -3,7 +3,15 @@
 It needs only the standard library, so every other package may use it.
 """
 
-from tflogs.text.escaping import markdown_block, markdown_text, one_line, printable, spreadsheet_text, without_mentions
+from tflogs.text.escaping import (
+    markdown_block,
+    markdown_text,
+    one_line,
+    printable,
+    spreadsheet_text,
+    store_flag,
+    without_mentions,
+)
 from tflogs.text.figures import counted, duration, listed, memory_size, percent
 
 __all__ = [
@@ -17,5 +25,6 @@ __all__ = [
     "percent",
     "printable",
     "spreadsheet_text",
+    "store_flag",
     "without_mentions",
 ]

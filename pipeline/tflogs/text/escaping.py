@@ -1,6 +1,7 @@
 """Keeps log text from acting as anything but text in a terminal, a spreadsheet, Markdown or a chat."""
 
 import re
+import shlex
 
 # Control characters, and those that reverse the direction of text.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -23,6 +24,11 @@ def spreadsheet_text(text: str) -> str:
     """Puts an apostrophe before text that a spreadsheet would run as a formula."""
     text = printable(text)
     return f"'{text}" if _FORMULA.match(text) else text
+
+
+def store_flag(location: str) -> str:
+    """What to append to a suggested command, so that it reads this store wherever it is pasted."""
+    return f" --store {shlex.quote(location)}"
 
 
 def without_mentions(text: str) -> str:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from tflogs.errors import TflogsError, UsageError
 from tflogs.store.commits import Snapshot
 from tflogs.store.delta import DeltaStore
+from tflogs.text import store_flag
 from tflogs.web.cache import ResultCache
 from tflogs.web.exchange import PageRequest, Reply, SiteSettings
 from tflogs.web.filters import Filters
@@ -58,7 +59,7 @@ class Site:
             return self._notice(400, "This address has a mistake", f"{error}.", "Go back and change it.")
         except (TflogsError, OSError) as error:
             log.error("cannot read the store for a page: %s", error)
-            advice = "Try again. If it lasts, `tflogs verify` checks the store."
+            advice = f"Try again. If it lasts, `tflogs verify{store_flag(self._store.location)}` checks the store."
             return self._notice(503, "The store cannot be read", str(error), advice)
         except Exception:
             log.exception("cannot render the page %r", request.page)

@@ -8,6 +8,7 @@ from typing import TypeVar, TypeVarTuple
 
 from tflogs.errors import TflogsError, UsageError
 from tflogs.store.delta import DeltaStore
+from tflogs.text import store_flag
 from tflogs.web.addresses import PageLinks
 from tflogs.web.cache import ResultCache
 from tflogs.web.exchange import PageRequest, Reply, SiteSettings
@@ -47,6 +48,11 @@ class Visit:
     @cached_property
     def inventory(self) -> Inventory:
         return self.fetch(inventory)
+
+    @property
+    def store_argument(self) -> str:
+        """The end of each command that a page suggests."""
+        return store_flag(self.store.location)
 
     def fetch(self, query: Callable[[StoreView, *Ts], T], *arguments: *Ts, by_minute: bool = False) -> T:
         """The query's result, from the cache if it is there. `by_minute` says that it depends on the clock."""

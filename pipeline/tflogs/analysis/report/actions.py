@@ -31,56 +31,63 @@ def _crash_key(row: Row) -> tuple[str, str | None]:
     return row["signature"], row["provider_namespace"]
 
 
-def advisory_actions(tables: dict[str, list[Row]], week: Week, links: Links | None) -> list[Action]:
+def advisory_actions(
+    tables: dict[str, list[Row]], week: Week, links: Links | None, store_argument: str
+) -> list[Action]:
     """Returns the advisories that are pressing, then the week's outside incidents.
 
     An advisory whose release nobody ran this week needs nothing done.
     """
     in_use = {release_key(row): row for row in (*tables["rates"], *tables["core_rates"])}
     pressing = [
-        _pin(row, in_use.get(release_key(row)), links)
+        _pin(row, in_use.get(release_key(row)), links, store_argument)
         for row in tables["advisories"]
         if not row["muted"] and (release_key(row) in in_use or row["last_hit_at"] >= week.start)
     ]
     incidents = [row for row in tables["incidents"] if not row["muted"]]
-    return [*pressing[:_MAX_ADVISORIES], *(_incident(row, links) for row in incidents[:_MAX_OF_A_KIND])]
+    return [*pressing[:_MAX_ADVISORIES], *(_incident(row, links, store_argument) for row in incidents[:_MAX_OF_A_KIND])]
 
 
-def other_actions(tables: dict[str, list[Row]], links: Links | None) -> list[Action]:
+def other_actions(tables: dict[str, list[Row]], links: Links | None, store_argument: str) -> list[Action]:
     """Returns the stuck pipelines, new crashes and upgrades. A crash of an advisory or an incident is left out."""
     told = {(name, row["provider_namespace"]) for row in tables["advisories"] for name in row["signatures"]}
     told |= set(map(_crash_key, tables["incidents"]))
     new = [row for row in tables["signatures"] if row["new"] and not row["muted"] and _crash_key(row) not in told]
     return [
-        *(_stuck(row, links) for row in tables["stuck_pipelines"][:_MAX_OF_A_KIND]),
-        *(_new_crash(row, links) for row in new[:_MAX_OF_A_KIND]),
+        *(_stuck(row, links, store_argument) for row in tables["stuck_pipelines"][:_MAX_OF_A_KIND]),
+        *(_new_crash(row, links, store_argument) for row in new[:_MAX_OF_A_KIND]),
         *_upgrades(tables, told, links)[:_MAX_OF_A_KIND],
     ]
 
 
-def _pin(advisory: Row, this_week: Row | None, links: Links | None) -> Action:
+def _pin(advisory: Row, this_week: Row | None, links: Links | None, store_argument: str) -> Action:
     what = f"{advisory['confidence'].capitalize()} advisory: {wording.headline(advisory)}."
     lately = f" It had {counted(this_week['runs'], 'run')} this week." if this_week else ""
-    details = [what, wording.comparison(advisory) + lately, *wording.details(advisory)]
+    details = [what, wording.comparison(advisory) + lately, *wording.details(advisory, store_argument)]
     url = links.release(advisory) if links else None
     return Action(wording.advice(advisory), details, urgent=advisory["confidence"] == "confirmed", url=url)
 
 
-def _incident(row: Row, links: Links | None) -> Action:
+def _incident(row: Row, links: Links | None, store_argument: str) -> Action:
     title = f"Look for an outside cause of the {row['symptom']}s of {wording.provider_name(row)}."
-    details = [wording.incident(row), *wording.incident_details(row)]
+    details = [wording.incident(row), *wording.incident_details(row, store_argument)]
     return Action(title, details, urgent=row["ongoing"], url=links.incident(row) if links else None)
 
 
-def _stuck(row: Row, links: Links | None) -> Action:
-    details = [f"{wording.streak(row)} This counts once towards an advisory.", f"tflogs explain {row['last_run_id']}"]
+def _stuck(row: Row, links: Links | None, store_argument: str) -> Action:
+    details = [
+        f"{wording.streak(row)} This counts once towards an advisory.",
+        f"tflogs explain {row['last_run_id']}{store_argument}",
+    ]
     url = links.run(row["last_run_id"]) if links else None
     return Action(f"Look at the pipeline that keeps crashing in {wording.place(row)}.", details, url=url)
 
 
-def _new_crash(row: Row, links: Links | None) -> Action:
+def _new_crash(row: Row, links: Links | None, store_argument: str) -> Action:
     versions = f", with {listed(row['versions'])}" if row["versions"] else ""
-    step = f"Ticket: {row['ticket']}" if row["ticket"] else f"tflogs explain {row['last_run_id']} --issue"
+    step = (
+        f"Ticket: {row['ticket']}" if row["ticket"] else f"tflogs explain {row['last_run_id']}{store_argument} --issue"
+    )
     details = [f"{row['key']} hit {counted(row['runs'], 'run')}{versions}.", step]
     title = f"Look into a new crash of {row['provider'] or 'Terraform or an unnamed provider'}."
     return Action(title, details, url=links.crash(row["key"]) if links else None)

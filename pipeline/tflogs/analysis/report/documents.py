@@ -15,7 +15,7 @@ from tflogs.analysis.triage import Triage
 from tflogs.enrich.result import UNCOUNTED_REASONS
 from tflogs.store.query import Database
 from tflogs.tables import Row
-from tflogs.text import counted, duration, markdown_text, one_line, percent
+from tflogs.text import counted, duration, markdown_text, one_line, percent, store_flag
 from tflogs.text.csv_rows import write_csv
 from tflogs.text.links import Links
 
@@ -35,8 +35,9 @@ class WeeklyReport:
         self.title = f"Terraform provider crashes, {week.name}"
         self._figures = gather(database, week, triage)
         self._tables = {name: records(table) for name, table in self._figures.tables.items()}
-        self._advice = advisory_actions(self._tables, week, links)
-        self._actions = other_actions(self._tables, links)
+        store_argument = store_flag(database.snapshot.store.location)
+        self._advice = advisory_actions(self._tables, week, links, store_argument)
+        self._actions = other_actions(self._tables, links, store_argument)
         self._is_partial = week.start <= datetime.now(UTC) < week.end
 
     def files(self) -> dict[str, bytes]:
