@@ -240,3 +240,10 @@ def test_log_text_stays_text_in_the_other_files(hostile):
 def test_the_analysts_example_runs(fleet):
     output = subprocess.check_output([sys.executable, ROOT / "examples" / "upgrade_lag.py", fleet], text=True)
     assert "2.10.0" in output
+
+
+def test_a_pipeline_that_is_stuck_on_a_muted_crash_is_no_call_to_act(fleet, report, tmp_path):
+    assert "keeps crashing" in (report / "summary.md").read_text()
+    muted = write(fleet, tmp_path, "2026-W11", "--mute", "v1:queue:index:stuck")
+    assert "keeps crashing" not in (muted / "summary.md").read_text()
+    assert pick(table(muted, "stuck_pipelines"), "crashed_runs") == ["50"]

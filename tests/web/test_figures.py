@@ -204,3 +204,9 @@ def test_the_search_of_logs_finds_each_match_once_over_all_its_steps(fleet, page
     assert found == [f"/runs/{row['run_id']}/log?line={row['line']}#L{row['line']}" for row in wanted]
     assert len(found) > 100
     assert len(steps) > 2
+
+
+def test_a_pipeline_that_is_stuck_on_a_muted_crash_is_nothing_to_do(fleet, pages):
+    assert len(pages.get("/").all(".stuck")) == 1
+    with serving(fleet, muted=["v1:dns:index:stuck"]) as muted:
+        assert muted.get("/").all(".stuck") == []

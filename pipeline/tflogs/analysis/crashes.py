@@ -6,6 +6,7 @@ from tflogs.analysis.relations import EVERYTHING, Scope, with_namespace
 from tflogs.analysis.triage import Triage, split_namespace, with_namespace_in
 from tflogs.errors import TflogsError
 from tflogs.store.query import Database, Period
+from tflogs.tables import Row
 from tflogs.text import store_flag
 from tflogs.text.versions import sort_key
 
@@ -71,6 +72,19 @@ def crashes(database: Database, period: Period, triage: Triage, scope: Scope = E
         .append_column("provider_namespace", table["provider_namespace"])
         .append_column("key", pa.array(keys, pa.string()))
     )
+
+
+def with_muted(database: Database, streaks: list[Row], triage: Triage) -> list[Row]:
+    """The rows of stuck pipelines, each with `muted`, which tells whether its latest crash is."""
+    query = "select run_id, provider, signature from crashes where list_contains($runs::varchar[], run_id)"
+    found = database.read(query, {"runs": [row["last_run_id"] for row in streaks]}).to_pylist() if streaks else []
+    signatures = {(row["run_id"], row["provider"]): row["signature"] for row in found}
+
+    def is_muted(streak: Row) -> bool:
+        signature = signatures.get((streak["last_run_id"], streak["provider"]))
+        return signature is not None and triage.is_muted(signature, streak["provider_namespace"])
+
+    return [row | {"muted": is_muted(row)} for row in streaks]
 
 
 def latest_run(database: Database, key: str) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tflogs.analysis import rates
 from tflogs.analysis.advisories.assessment import Assessment
 from tflogs.analysis.charts import Axis
-from tflogs.analysis.crashes import crashes
+from tflogs.analysis.crashes import crashes, with_muted
 from tflogs.analysis.relations import SETTLED, with_namespace
 from tflogs.analysis.report.figures import TOTALS, UNCOUNTED
 from tflogs.analysis.triage import Triage
@@ -88,7 +88,8 @@ class Advice(NamedTuple):
 def advice(view: StoreView, filters: Filters) -> Advice:
     """Pass `up_to(filters)`: a release is judged on all runs before the period's end, which hold its baseline."""
     found = Assessment(view.database, filters.period, view.triage)
-    return Advice(found.advisories, found.incidents, found.stuck_pipelines(), found.signature_histories())
+    stuck = with_muted(view.database, found.stuck_pipelines(), view.triage)
+    return Advice(found.advisories, found.incidents, stuck, found.signature_histories())
 
 
 def up_to(filters: Filters) -> Filters:

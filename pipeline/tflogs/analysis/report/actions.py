@@ -52,9 +52,10 @@ def other_actions(tables: dict[str, list[Row]], links: Links | None, store_argum
     """Returns the stuck pipelines, new crashes and upgrades. A crash of an advisory or an incident is left out."""
     told = {(name, row["provider_namespace"]) for row in tables["advisories"] for name in row["signatures"]}
     told |= set(map(_crash_key, tables["incidents"]))
+    stuck = [row for row in tables["stuck_pipelines"] if not row["muted"]]
     new = [row for row in tables["signatures"] if row["new"] and not row["muted"] and _crash_key(row) not in told]
     return [
-        *(_stuck(row, links, store_argument) for row in tables["stuck_pipelines"][:_MAX_OF_A_KIND]),
+        *(_stuck(row, links, store_argument) for row in stuck[:_MAX_OF_A_KIND]),
         *(_new_crash(row, links, store_argument) for row in new[:_MAX_OF_A_KIND]),
         *_upgrades(tables, told, links)[:_MAX_OF_A_KIND],
     ]

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from tflogs.analysis.advisories.assessment import Assessment
 from tflogs.analysis.advisories.schemas import ADVISORIES, INCIDENTS, PIPELINES, SIGNATURES, VERSIONS
-from tflogs.analysis.crashes import crashes
+from tflogs.analysis.crashes import crashes, with_muted
 from tflogs.analysis.frames import frame, records
 from tflogs.analysis.rates import core_rates, split_rates
 from tflogs.analysis.relations import SETTLED
@@ -125,7 +125,8 @@ def _judgements(database: Database, week: Week, triage: Triage) -> dict[str, pd.
     """Returns the advisories and related lists, as they stood at the week's end."""
     assessment = Assessment(database, Period(until=week.end), triage)
     versions = frame(pa.Table.from_pylist(assessment.versions(), VERSIONS))
-    streaks = frame(pa.Table.from_pylist(assessment.stuck_pipelines(), PIPELINES))
+    stuck = with_muted(database, assessment.stuck_pipelines(), triage)
+    streaks = frame(pa.Table.from_pylist(stuck, PIPELINES.append(pa.field("muted", pa.bool_()))))
     incidents = [row for row in assessment.incidents if row["last_hit_at"] >= week.start]
     return {
         "advisories": frame(pa.Table.from_pylist(assessment.advisories, ADVISORIES)),
