@@ -247,3 +247,14 @@ def test_a_pipeline_that_is_stuck_on_a_muted_crash_is_no_call_to_act(fleet, repo
     muted = write(fleet, tmp_path, "2026-W11", "--mute", "v1:queue:index:stuck")
     assert "keeps crashing" not in (muted / "summary.md").read_text()
     assert pick(table(muted, "stuck_pipelines"), "crashed_runs") == ["50"]
+
+
+def test_a_muted_advisory_is_not_denied(fleet, tmp_path):
+    summary = (write(fleet, tmp_path, "2026-W11", "--mute", NEW_BUG) / "summary.md").read_text()
+    assert "Mutes aside, no release that ran this week has an advisory" in summary
+
+
+def test_the_summary_counts_what_it_leaves_out(store, tmp_path):
+    put(store, runs_of("1.0.0", 8, [f"bug{number}" for number in range(8)]))
+    summary = (write(store, tmp_path / "out", "2026-W10") / "summary.md").read_text()
+    assert (summary.count("Look into a new crash"), summary.count("And 3 more new crashes.")) == (5, 1)

@@ -44,8 +44,8 @@ def advisory_actions(
         for row in tables["advisories"]
         if not row["muted"] and (release_key(row) in in_use or row["last_hit_at"] >= week.start)
     ]
-    incidents = [row for row in tables["incidents"] if not row["muted"]]
-    return [*pressing[:_MAX_ADVISORIES], *(_incident(row, links, store_argument) for row in incidents[:_MAX_OF_A_KIND])]
+    incidents = [_incident(row, links, store_argument) for row in tables["incidents"] if not row["muted"]]
+    return [*_first(pressing, "advisory", "advisories", _MAX_ADVISORIES), *_first(incidents, "incident", "incidents")]
 
 
 def other_actions(tables: dict[str, list[Row]], links: Links | None, store_argument: str) -> list[Action]:
@@ -55,10 +55,18 @@ def other_actions(tables: dict[str, list[Row]], links: Links | None, store_argum
     stuck = [row for row in tables["stuck_pipelines"] if not row["muted"]]
     new = [row for row in tables["signatures"] if row["new"] and not row["muted"] and _crash_key(row) not in told]
     return [
-        *(_stuck(row, links, store_argument) for row in stuck[:_MAX_OF_A_KIND]),
-        *(_new_crash(row, links, store_argument) for row in new[:_MAX_OF_A_KIND]),
-        *_upgrades(tables, told, links)[:_MAX_OF_A_KIND],
+        *_first([_stuck(row, links, store_argument) for row in stuck], "stuck pipeline", "stuck pipelines"),
+        *_first([_new_crash(row, links, store_argument) for row in new], "new crash", "new crashes"),
+        *_first(_upgrades(tables, told, links), "upgrade", "upgrades"),
     ]
+
+
+def _first(actions: list[Action], noun: str, plural: str, limit: int = _MAX_OF_A_KIND) -> list[Action]:
+    """Returns the first few of one kind, and then one that counts the rest."""
+    if len(actions) <= limit:
+        return actions
+    rest = counted(len(actions) - limit, f"more {noun}", f"more {plural}")
+    return [*actions[:limit], Action(f"And {rest}.", [])]
 
 
 def _pin(advisory: Row, this_week: Row | None, links: Links | None, store_argument: str) -> Action:

@@ -23,8 +23,6 @@ PAGE = "index.html"
 TEMPLATE = "report.html"
 _MAX_LINE_CHARS = 500
 _MAX_SUMMARY_RATES = 10
-_NO_ADVISORY = "No release that ran this week has an advisory, and no outside incident was seen."
-_NOTHING_TO_DO = "Nothing to do: no new crash and no stuck pipeline."
 
 
 class WeeklyReport:
@@ -64,10 +62,20 @@ class WeeklyReport:
         if self._figures.is_empty:
             return [self.overview()]
         advice, actions = _plain_lines(self._advice), _plain_lines(self._actions)
-        return [*(advice or [_NO_ADVISORY]), self.overview(), *(actions or self._nothing_else())]
+        return [*(advice or [self._no_advisory()]), self.overview(), *(actions or self._nothing_else())]
+
+    def _no_advisory(self) -> str:
+        no = "Mutes aside, no" if self._has_muted("advisories", "incidents") else "No"
+        return f"{no} release that ran this week has an advisory, and no outside incident was seen."
 
     def _nothing_else(self) -> list[str]:
-        return ["Nothing else to do." if self._advice else _NOTHING_TO_DO]
+        if self._advice:
+            return ["Nothing else to do."]
+        aside = "mutes aside, " if self._has_muted("signatures", "stuck_pipelines") else ""
+        return [f"Nothing to do: {aside}no new crash and no stuck pipeline."]
+
+    def _has_muted(self, *tables: str) -> bool:
+        return any(row["muted"] for name in tables for row in self._tables[name])
 
     def page_values(self) -> dict[str, Any]:
         """Returns what `TEMPLATE` is rendered with."""
@@ -82,7 +90,7 @@ class WeeklyReport:
             overview=self.overview(),
             actions=self._actions,
             advice=self._advice,
-            no_advisory=_NO_ADVISORY,
+            no_advisory=self._no_advisory(),
             nothing_to_do=self._nothing_else()[0],
             charts=[] if self._figures.is_empty else trend_charts(self._tables["trends"], axis),
             verdicts={release_key(row): row["verdict"] for row in self._tables["versions"]},
@@ -100,7 +108,7 @@ class WeeklyReport:
             f"{self.week.monday} to {self.week.sunday}, {self.week.zone}. {self.overview()}",
         ]
         if not self._figures.is_empty:
-            lines += ["", "## Advisories", "", *(_markdown_lines(self._advice) or [_NO_ADVISORY])]
+            lines += ["", "## Advisories", "", *(_markdown_lines(self._advice) or [self._no_advisory()])]
             lines += ["", "## What to do", "", *(_markdown_lines(self._actions) or self._nothing_else())]
         if crashing := [row for row in self._tables["rates"] if row["crashed_runs"]]:
             lines += ["", "## Versions with the most crashes", ""]
