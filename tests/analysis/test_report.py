@@ -1,6 +1,7 @@
 """The weekly report's figures, and its pages in a browser."""
 
 import csv
+import html
 import re
 import subprocess
 import sys
@@ -258,3 +259,13 @@ def test_the_summary_counts_what_it_leaves_out(store, tmp_path):
     put(store, runs_of("1.0.0", 8, [f"bug{number}" for number in range(8)]))
     summary = (write(store, tmp_path / "out", "2026-W10") / "summary.md").read_text()
     assert (summary.count("Look into a new crash"), summary.count("And 3 more new crashes.")) == (5, 1)
+
+
+def test_a_job_and_a_ticket_stay_whole_links_in_markdown(store, tmp_path):
+    job, ticket = "https://ci.example/a/_build/results?buildId=1&view=logs", "https://tickets.example/a_b#c"
+    runs = regressed()
+    for run in runs:
+        run.labels["job_url"] = job
+    write(put(store, runs), tmp_path, "2026-W11", "--ticket", f"{NEW_BUG}={ticket}")
+    rendered = MarkdownIt().render((tmp_path / "summary.md").read_text())
+    assert [html.unescape(url) for url in re.findall('href="(.*?)"', rendered)] == [job, ticket]

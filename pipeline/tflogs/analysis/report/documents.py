@@ -1,6 +1,7 @@
 """The files of a report: the page, its summary in Markdown, and its tables as CSV."""
 
 import io
+import re
 from datetime import UTC, datetime
 from typing import Any
 
@@ -23,6 +24,7 @@ PAGE = "index.html"
 TEMPLATE = "report.html"
 _MAX_LINE_CHARS = 500
 _MAX_SUMMARY_RATES = 10
+_URL = re.compile(r"https?://[\w.~:/?#@!$&'()*+,;=%-]+", re.ASCII)
 
 
 class WeeklyReport:
@@ -132,8 +134,17 @@ def _markdown_lines(actions: list[Action]) -> list[str]:
     for action in actions:
         title = markdown_text(action.title)
         lines.append(f"- **[{title}]({action.url})**" if action.url else f"- **{title}**")
-        lines += [f"  - {markdown_text(detail)}" for detail in action.details]
+        lines += [f"  - {_markdown_detail(detail)}" for detail in action.details]
     return lines
+
+
+def _markdown_detail(detail: str) -> str:
+    """Escapes a line, but writes a job's or a ticket's URL as a link: GitHub would take the escapes into it."""
+    label, _, value = detail.partition(": ")
+    if label not in ("Its job", "Ticket"):
+        return markdown_text(detail)
+    links = (f"<{one}>" if _URL.fullmatch(one) else markdown_text(one) for one in value.split(", "))
+    return f"{label}: {', '.join(links)}"
 
 
 def _rate_line(row: Row) -> str:
