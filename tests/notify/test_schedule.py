@@ -16,6 +16,7 @@ from tests.support import COMMAND, EXAMPLES, tflogs
 from tests.support.servers import smtp_server
 from tflogs.notify.channels import DeliveryError, Mail, Webhook
 from tflogs.notify.schedule import Schedule
+from tflogs.notify.state import Message
 from tflogs.store.delta import DeltaStore
 from tflogs.store.signatures import DOCUMENT, Renames
 from tflogs.store.state import StateDocument
@@ -219,3 +220,10 @@ def test_what_waits_for_a_replaced_destination_goes_to_the_new_one(chat):
     for _ in range(2):
         chat.after(channels=[kept, new])
     assert chat.heard() == {"new": ["tflogs: 1 new crash"]}
+
+
+def test_a_report_that_is_too_long_for_a_chat_keeps_its_link(chat):
+    lines = [*["Pin corp/dns to 2.10.11."] * 1000, "Full report: https://example.com/r"]
+    Webhook(chat.url).send(Message("1", "", "A week", lines, chat.now, chat.now), None)
+    assert chat.posts[0].splitlines()[-3:] == [lines[0], "…", lines[-1]]
+    assert len(chat.posts[0]) < 12_100

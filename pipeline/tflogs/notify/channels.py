@@ -53,7 +53,8 @@ class Webhook:
     def send(self, message: Message, page: bytes | None) -> None:
         text = "\n".join([message.subject, *message.lines])
         if len(text) > _MAX_WEBHOOK_CHARS:
-            text = text[:_MAX_WEBHOOK_CHARS] + "…"
+            last = message.lines[-1]  # a report's link to all of it
+            text = "\n".join([text[: _MAX_WEBHOOK_CHARS - len(last)].rpartition("\n")[0], "…", last])
         # Slack acts on <…>. Its imitators ignore `mrkdwn`, and act on @name and on Markdown's links.
         text = without_mentions(html.escape(text, quote=False)).replace("](", "]\u200b(")
         body = {"text": text, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
