@@ -75,6 +75,15 @@ def test_on_github_it_is_an_annotation(fleet, lock, monkeypatch):
     assert "(14.0%25)" in output
 
 
+def test_an_annotation_names_the_file_from_the_root_of_the_repository(fleet, tmp_path, monkeypatch):
+    (tmp_path / ".git").mkdir()
+    (folder := tmp_path / "envs/prod").mkdir(parents=True)
+    (folder / ".terraform.lock.hcl").write_text(LOCK, encoding="utf-8")
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    assert tflogs("check", "--store", fleet).stdout.startswith("::warning file=envs/prod/.terraform.lock.hcl,line=6,")
+
+
 @pytest.mark.parametrize("text", ['provider "aws" {\n}', LOCK[:-4], 'resource "a" "b" {}', "\0\1", ""])
 def test_another_kind_of_file_never_passes(fleet, lock, text):
     lock.write_text(text)

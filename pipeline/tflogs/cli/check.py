@@ -83,11 +83,17 @@ def _from_store(location: str, muted: tuple[str, ...], tickets: dict[str, str]) 
 
 def _in_words(warning: "PinWarning") -> str:
     pin, advisory = warning
-    path = one_line(str(pin.path), 1000)
     parts = [advisory.summary, advisory.evidence, advisory.url, *advisory.tickets]
     text = one_line(" ".join(filter(None, parts)), 2000)
     if os.environ.get("GITHUB_ACTIONS") != "true":
-        return f"{path}:{pin.line}: warning: {text}"
+        return f"{one_line(str(pin.path), 1000)}:{pin.line}: warning: {text}"
     # As a workflow command, it shows beside that line of the pull request.
-    path = path.replace("%", "%25").replace(":", "%3A").replace(",", "%2C")
+    path = one_line(_in_repository(pin.path), 1000).replace("%", "%25").replace(":", "%3A").replace(",", "%2C")
     return f"::warning file={path},line={pin.line},title=Release advisory::{text.replace('%', '%25')}"
+
+
+def _in_repository(path: Path) -> str:
+    """The path from the root of its Git repository, where GitHub looks for it whatever the step's folder is."""
+    file = path.parent.resolve() / path.name
+    root = next((folder for folder in file.parents if (folder / ".git").exists()), None)
+    return file.relative_to(root).as_posix() if root else str(path)
