@@ -159,6 +159,11 @@ def test_a_provider_narrows_the_list_and_not_the_evidence(troubled):
     assert api.Store(troubled).advisories(repository="another").empty
 
 
+@pytest.mark.parametrize("output", [[], ["--format", "json"], ["--renovate"]])
+def test_each_output_warns_that_since_cuts_the_baseline_off(troubled, output):
+    assert "no baseline" in tflogs("advisories", "--store", troubled, "--since", "2026-04-25", *output).stderr
+
+
 def test_a_public_url_adds_links(troubled):
     text = tflogs("advisories", "--store", troubled, "--public-url", "https://tflogs.example.com").stdout
     assert "  https://tflogs.example.com/providers/corp/cloud#v1.1.0\n" in text

@@ -63,11 +63,9 @@ def advisories(
     rows = scope.concerned(assessment.incidents if incidents else assessment.advisories)
     if renovate:
         click.echo(json.dumps(preset(public_advisories(rows)), indent=2))
-        return
-    if output_format != "table":
+    elif output_format != "table":
         print_records((INCIDENTS if incidents else ADVISORIES).names, rows, output_format)
-        return
-    if not assessment.releases:
+    elif not assessment.releases:
         click.echo(f"No counted run in this period shows a version. {describe_extent(database)}")
     elif incidents:
         click.echo("\n\n".join(_incident_in_words(row, links) for row in rows) or "No incident.")
