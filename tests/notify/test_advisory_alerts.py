@@ -107,7 +107,8 @@ def test_with_a_public_url_each_alert_and_the_report_link_to_their_pages(fleet):
     [post] = fleet.alerts(links=links)
     assert subjects([post]) == ["tflogs: 1 withdrawal and 1 outside incident"]
     assert pages([post]) == ["/providers/corp/dns#v1.1.0", "/crashes/v1:dns:index:newBug"]
-    report = pages(fleet.after(timedelta(weeks=1), links=links))
+    report = pages(posts := fleet.after(timedelta(weeks=1), links=links))
+    assert "outside cause of the crashes of corp/dns." in posts[0]
     assert (report[0], report[-1]) == ("/crashes/v1:dns:index:newBug", "/reports/2026-W10")
 
 

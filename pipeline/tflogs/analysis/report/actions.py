@@ -78,7 +78,8 @@ def _pin(advisory: Row, this_week: Row | None, links: Links | None, store_argume
 
 
 def _incident(row: Row, links: Links | None, store_argument: str) -> Action:
-    title = f"Look for an outside cause of the {row['symptom']}s of {wording.provider_name(row)}."
+    faults = {"crash": "crashes", "error": "errors", "slowdown": "slowdowns"}[row["symptom"]]
+    title = f"Look for an outside cause of the {faults} of {wording.provider_name(row)}."
     details = [wording.incident(row), *wording.incident_details(row, store_argument)]
     return Action(title, details, urgent=row["ongoing"], url=links.incident(row) if links else None)
 
