@@ -5,6 +5,7 @@ from harness.synthetic import Run
 from tests.analysis.support import MONDAY, put
 from tests.web.support import serving
 from tflogs.web import cache
+from tflogs.web.filters import Filters
 
 
 @pytest.fixture(autouse=True)
@@ -54,3 +55,8 @@ def test_a_stale_page_says_so_and_a_new_crash_is_found_all_the_same(store, monke
         put(store, [Run(MONDAY, {"dns": "1.0.0"}, "new")])
         assert "The store has changed" in pages.get("/crashes").text
         assert pages.get("/crashes/v1:dns:index:new").one("h1").text == "panic in new"
+
+
+@pytest.mark.parametrize(("since", "moves"), [("90s", True), ("7d", True), ("1y", True), ("2026-W49", False)])
+def test_a_result_for_an_age_is_not_kept_as_the_clock_goes_on(since, moves):
+    assert Filters(since=since).moves_with_clock == moves

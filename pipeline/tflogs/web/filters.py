@@ -43,7 +43,7 @@ class Filters:
     @property
     def moves_with_clock(self) -> bool:
         """Whether a bound is an age, such as `7d`."""
-        return any(text.endswith(tuple("mhdw")) for text in (self.since, self.until))
+        return any(text.endswith(tuple("smhdwy")) for text in (self.since, self.until))
 
     @property
     def row_condition(self) -> str:
