@@ -220,6 +220,9 @@ def test_what_waits_for_a_replaced_destination_goes_to_the_new_one(chat):
     for _ in range(2):
         chat.after(channels=[kept, new])
     assert chat.heard() == {"new": ["tflogs: 1 new crash"]}
+    del revoked.send
+    chat.after(timedelta(hours=1), channels=[kept, revoked])
+    assert chat.heard() == {"revoked": ["tflogs: 1 new crash"]}
 
 
 def test_a_report_that_is_too_long_for_a_chat_keeps_its_link(chat):

@@ -60,14 +60,17 @@ class Outbox:
         return self._defaults - message.copied_to if is_replaced else frozenset()
 
     def _readdressed(self, state: NotifyState) -> NotifyState:
-        """Gives each successor one copy of what waits for the channels that it replaces."""
+        """Gives each successor one copy of what waits for the channels that it replaces.
+
+        The originals stay, since a process with other settings may still have those channels.
+        """
         copies = {
             (name, message.subject, *message.lines): self.addressed(name, message.subject, message.lines, message.page)
             for message in state.outbox
             for name in sorted(self._successors(message))
         }
-        others = [message for message in state.outbox if not self._successors(message)]
-        return replace(state, outbox=[*copies.values(), *others])
+        originals = [replace(one, copied_to=one.copied_to | self._successors(one)) for one in state.outbox]
+        return replace(state, outbox=[*copies.values(), *originals])
 
     def _deliver_to(self, channel: str) -> None:
         """Sends a channel's messages in their order, so that no withdrawal arrives before its advisory.
