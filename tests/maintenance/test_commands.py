@@ -25,7 +25,7 @@ from tests.notify.support import Chat
 from tests.support import pick, query, rows, stored_bytes, tflogs
 from tests.support import written as w
 from tests.support.servers import http_server
-from tflogs.enrich import signature
+from tflogs.enrich import run_errors, signature
 from tflogs.load.intake import Intake
 from tflogs.maintenance import compact, sweep
 from tflogs.notify.state import NotifyState, SharedState
@@ -205,6 +205,19 @@ def test_a_changed_signature_keeps_its_mute_and_raises_no_alert_even_if_its_log_
         ("v99:acme:index:deleteBox", 1, False),
         ("v99:acme:index:readBox", 2, True),
     ]
+    assert_sound(store)
+
+
+def test_an_error_of_a_pruned_log_gets_todays_fingerprint(store, monkeypatch):
+    failed = "Error: reading box a-1: it is locked\n"
+    with monkeypatch.context() as earlier_rules:
+        earlier_rules.setattr(run_errors, "fingerprint", lambda _summary: "earlier")
+        ingest(store, job(2) + failed)
+    do("prune", store, "--keep-raw", "0")
+    ingest(store, job(2, "later") + failed)
+    assert len(query(store, "select distinct fingerprint from errors")) == 2
+    assert do("reprocess", store)["redacted"] == 0
+    assert pick(query(store, "select count(*) n from errors group by fingerprint"), "n") == [2]
     assert_sound(store)
 
 

@@ -7,6 +7,7 @@ from itertools import groupby, islice
 
 import pyarrow as pa
 
+from tflogs.enrich.error_classes import fingerprint
 from tflogs.enrich.signature import signature
 from tflogs.enrich.stacks import read_stack
 from tflogs.redact.policy import Policy
@@ -40,6 +41,8 @@ def updated_rows(table: Table, parts: Iterable[pa.Table], policies: Mapping[str,
                     _redact_messages(new, policy)
             for row in new if table is CRASHES else ():
                 row["signature"] = _signature_of(row)
+            for row in new if table is ERRORS else ():
+                row["fingerprint"] = fingerprint(row["summary"])
             yield from zip(old, new, strict=True)
 
 

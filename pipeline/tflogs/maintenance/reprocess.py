@@ -26,9 +26,10 @@ from tflogs.store.query import Period
 from tflogs.store.rows import read_sources, write_rows
 from tflogs.store.sources import StoredSource
 from tflogs.store.transaction import ConflictError, Transaction
-from tflogs.tables import CRASHES, SOURCES, Table
+from tflogs.tables import CRASHES, ERRORS, SOURCES, Table
 
 _ROWS_AT_ONCE = 10_000
+_WITHOUT_KEYS = {"signature": None, "fingerprint": None}
 
 
 @dataclass
@@ -150,20 +151,20 @@ def _quotes(table: Table, parts: Iterable[pa.Table]) -> set[tuple[str, str]]:
 
 
 def _stage_pruned(rebuild: Rebuild, cleaning: Cleaning, staged: StagedRebuild) -> None:
-    """Redacts the rows of the logs without raw text, and signs their crashes again."""
+    """Redacts the rows of the logs without raw text, and gives their crashes and errors today's keys."""
     sources = {source_id: rebuild.stored[source_id] for source_id in rebuild.pruned}
     policies = {id: cleaning.policy_for(source) for id, source in sources.items() if cleaning.may_take_text(source)}
     transaction, redacted = staged.transaction, set[str]()
     for table in REDACTED_TABLES:
         changed = set()
         for old, new in updated_rows(
-            table, rebuild.stored_rows(table, sources if table is CRASHES else policies), policies
+            table, rebuild.stored_rows(table, sources if table in (CRASHES, ERRORS) else policies), policies
         ):
             if old != new:
                 changed.add(source_id := old["source_id"])
                 if table is CRASHES and old["signature"] != new["signature"]:
                     staged.summary.renamed.add((old["signature"], new["signature"]))
-                if old | {"signature": None} != new | {"signature": None}:
+                if old | _WITHOUT_KEYS != new | _WITHOUT_KEYS:
                     redacted.add(source_id)
                 if (column := REPORTED_COLUMNS.get(table)) and old[column] != new[column]:
                     staged.quoted_days.update(sources[source_id].days[:1])
