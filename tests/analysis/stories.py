@@ -26,6 +26,7 @@ KINDS = {
     "renamed_crash": {"crash": "modify", **_DISK},
     "plan_error": {"error": "cannot decode state", **_READS},
     "plan_error_in_apply": {"error": "cannot decode state", **_BOX},
+    "script_error": {"error": "local-exec provisioner error", **_BOX},
     "validate": {"command": "validate", "changed": False},
     "plan_denied": {"error": "token expired", "error_class": "auth", **_READS},
     "denied": {"error": "token expired", "error_class": "auth", **_BOX},
@@ -468,6 +469,12 @@ def the_first_stack_fails_and_recovers_on_the_same_version(fleet):
 def the_first_stacks_own_credential_expires(fleet):
     fleet.past(55)
     fleet.retry(fleet.stacks[0], NEW, "denied", 55.5, 3)
+
+
+@story()
+def the_first_stacks_own_script_breaks(fleet):
+    fleet.past(55)
+    fleet.retry(fleet.stacks[0], NEW, "script_error", 55.5, 3)
 
 
 @story()

@@ -48,13 +48,15 @@ select *, hash(provider, provider_source, provider_version) as variant, hash(pro
 from {with_namespace("seen", "seen")}
 """
 # An error of class `crash` is judged as the crash that it reports. A lock or a cancellation is the work of people.
+# A provisioner runs a script of the configuration, whichever provider its resource has.
 _FAULTS = """
 select symptom, key, class, provider, list(hash(run_id)) as runs, list(hash(provider_version)) as versions
 from (
     select run_id, 'crash' as symptom, signature as key, 'crash' as class, provider, provider_version
     from crashes where provider is not null or component = 'core'
     union all
-    select run_id, 'error', fingerprint, error_class, provider, provider_version
+    select run_id, 'error', fingerprint, if(summary like '% provisioner error', 'configuration', error_class),
+        provider, provider_version
     from errors where error_class not in ('crash', 'state_lock', 'cancelled') and fingerprint is not null
 )
 group by all order by symptom, key, class
