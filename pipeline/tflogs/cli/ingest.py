@@ -74,6 +74,6 @@ def _in_words(counts: Counter[str]) -> str:
     remarks = {"grown": "had grown", "known": "stored already", "empty": "empty", "failed": "failed"}
     sentences += [f"{counted(counts[name], 'file')} {remark}." for name, remark in remarks.items() if counts[name]]
     if counts["uncounted"]:
-        why = "tflogs sql 'select source, uncounted_reason from runs'"
+        why = f"tflogs sql 'select source, uncounted_reason from runs'{options.store_argument()}"
         sentences.append(f"{counted(counts['uncounted'], 'run')} cannot enter a rate; `{why}` says why.")
     return " ".join(sentences)

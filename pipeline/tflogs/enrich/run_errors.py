@@ -1,6 +1,7 @@
 """The distinct errors of one run. One error is told up to four times: by the provider, per node, and on the console."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from tflogs.enrich.addresses import Provider, Resource
@@ -58,8 +59,8 @@ class Errors:
     def __bool__(self) -> bool:
         return any(error.is_confirmed for error in self._all())
 
-    def _all(self) -> list[RunError]:
-        return [error for tellings in self._tellings.values() for error in tellings.values()]
+    def _all(self) -> Iterator[RunError]:
+        return (error for tellings in self._tellings.values() for error in tellings.values())
 
     @property
     def addresses(self) -> set[str]:

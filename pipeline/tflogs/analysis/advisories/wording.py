@@ -71,6 +71,7 @@ def details(advisory: _Row, store_argument: str = "") -> list[str]:
         advisory,
         store_argument,
         ("Crash", advisory["signatures"]),
+        ("Fingerprint", advisory["fingerprints"]),
         ("Hit", advisory["stacks"]),
         ("Exposed, and yet to upgrade", advisory["exposed_stacks"]),
     )
@@ -87,8 +88,10 @@ def incident(row: _Row) -> str:
 
 
 def incident_details(row: _Row, store_argument: str = "") -> list[str]:
-    signatures = [row["signature"]] if row["signature"] else []
-    return _lines(row, store_argument, ("Crash", signatures), ("Hit", row["stacks"]))
+    keys = [
+        (heading, [row[key]]) for heading, key in (("Crash", "signature"), ("Fingerprint", "fingerprint")) if row[key]
+    ]
+    return _lines(row, store_argument, *keys, ("Hit", row["stacks"]))
 
 
 def _lines(row: _Row, store_argument: str, *lists: tuple[str, list[str]]) -> list[str]:
