@@ -44,3 +44,16 @@ def test_the_indices_follow_reprocess_erasure_and_their_own_retention(indices, s
     assert rows("verify", "--store", store, *indices.options) == []
     indices.client.delete_by_query(index=f"{indices.prefix}-runs", body={"query": {"match_all": {}}}, refresh=True)
     assert "Fix: tflogs index --rebuild\n" in findings(status=1)
+
+
+def test_a_secret_leaves_the_events_that_only_opensearch_still_has(indices, store):
+    ingest(store, job(1, SECRET))
+    ingest(store, job(2, "other-secret"))
+    indices.index()
+    do("prune", store, "--keep-events=0")
+    assert do("reprocess", store, f"--redact={SECRET}", *indices.options)["redacted"] == 1
+    assert SECRET not in str(indices.documents("events"))
+    assert indices.count("events") == job(2).count("\n")
+    do("prune", store, "--keep-raw=0")
+    assert "index --rebuild" not in tflogs("reprocess", "--store", store).stderr
+    assert "index --rebuild" in tflogs("reprocess", "--store", store, "--redact=other-secret").stderr

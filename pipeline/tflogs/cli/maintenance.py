@@ -167,6 +167,11 @@ def reprocess(
     sweep(opened, grace)
     for path, cause in summary.failures:
         note(f"tflogs: {path}: {cause}; see `tflogs verify`")
+    if unchecked := summary.counts["unchecked"]:
+        note(
+            f"tflogs: the store has pruned the text and events of {counted(unchecked, 'log')}; if OpenSearch still has "
+            "those events, they are not redacted, and `tflogs index --rebuild` drops them"
+        )
     if cluster:
         _index(opened, cluster)
     counts = summary.counts + Counter(renamed=len(summary.renamed), dropped=dropped, failed=len(summary.failures))

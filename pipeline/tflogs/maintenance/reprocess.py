@@ -35,7 +35,7 @@ _WITHOUT_KEYS = {"signature": None, "fingerprint": None}
 @dataclass
 class ReprocessSummary:
     # Logs that `changed`, came out the `same`, have no raw text as they are `pruned`, or are still `open`.
-    # The `redacted` ones have lost some text.
+    # The `redacted` ones have lost some text. The `unchecked` ones may have to, but have neither text nor all events.
     counts: Counter[str] = field(default_factory=Counter)
     failures: list[tuple[str, str]] = field(default_factory=list)  # path and cause
     renamed: Renamed = field(default_factory=set)
@@ -121,7 +121,8 @@ def _stage_rebuilt(rebuild: Rebuild, staged: StagedRebuild) -> None:
             transaction.clear(source_id)
             transaction.sources[source_id] = replace(source, generation=stored.generation + 1)
         elif (source := _with_rows_of(stored, source)) != stored:
-            transaction.sources[source_id] = source
+            # OpenSearch may have events that the store has pruned. A new generation takes them out with the old text.
+            transaction.sources[source_id] = replace(source, generation=stored.generation + (source.raw != stored.raw))
     redacted = {id for id, source in transaction.sources.items() if source.text_files != rebuild.stored[id].text_files}
     staged.summary.renamed = find_renames(rebuild.stored_rows(CRASHES, changed), rebuild.rebuilt_rows(CRASHES, changed))
     count = len(transaction.sources)
@@ -176,7 +177,8 @@ def _stage_pruned(rebuild: Rebuild, cleaning: Cleaning, staged: StagedRebuild) -
         source = cleaning.with_clean_names(sources[source_id], policy)
         if source_id in redacted or source != sources[source_id]:
             transaction.sources[source_id] = replace(source, generation=source.generation + (source_id in redacted))
-    staged.summary.counts.update(pruned=len(sources), redacted=len(redacted))
+    unchecked = [id for id in policies.keys() - redacted if min(sources[id].days, default="") < rebuild.events_from]
+    staged.summary.counts.update(pruned=len(sources), redacted=len(redacted), unchecked=len(unchecked))
 
 
 def _new_rows(
