@@ -155,6 +155,21 @@ def test_whatever_the_cluster_loses_is_refilled(indices, store):
     assert [one.remedy for one in compare(indices.folder, indices.cluster).differences] == ["tflogs index --rebuild"]
 
 
+def test_a_restore_is_noticed_after_the_lost_logs_were_ingested_again(indices, store, tmp_path):
+    def ingest_each(into, *names):
+        for name in names:
+            (log := tmp_path / f"{name}.log").write_text(healthy(name))
+            tflogs("ingest", log, "--store", into)
+
+    ingest_each(store, "a")
+    shutil.copytree(store, tmp_path / "backup")
+    ingest_each(store, "b", "c")
+    indices.index()
+    indices.store = tmp_path / "backup"
+    ingest_each(indices.store, "d", "c", "b")
+    assert "after a restore" in indices.run(status=1).stderr
+
+
 def test_the_cursor_of_another_store_or_history_is_refused(indices, store, tmp_path):
     ingest(store, healthy(1))
     shutil.copytree(store, tmp_path / "backup")

@@ -9,6 +9,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
@@ -32,6 +33,7 @@ class Cursor(msgspec.Struct, frozen=True, kw_only=True):
     level: str  # events below it are not indexed
     batch: int = 0  # all up to this batch is indexed
     witness: tuple[str, int] | None = None  # a source and its batch; a store that lacks it has another history
+    last_arrival: tuple[datetime, str] | None = None  # of any source, and its id; after a restore it comes anew
     events_since: str = ""  # earlier days were dropped on purpose
     parts: frozenset[IndexPart] = frozenset()  # the indices that must exist
     refill: frozenset[IndexPart] = frozenset()  # the indices whose documents must all be sent again

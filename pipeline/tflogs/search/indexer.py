@@ -169,7 +169,8 @@ class Indexer:
             lease.update()
         newest = max(sources, key=lambda source: source.batch, default=None)
         witness = (newest.source_id, newest.batch) if newest else lease.cursor.witness
-        lease.update(batch=self._reader.batch, witness=witness)
+        arrivals = [lease.cursor.last_arrival, *((source.seen_at, source.source_id) for source in sources)]
+        lease.update(batch=self._reader.batch, witness=witness, last_arrival=max(filter(None, arrivals), default=None))
         if lease.build.is_live:
             self.indexed_batch = self._reader.batch
 
@@ -237,11 +238,25 @@ def mismatch(cursor: Cursor, reader: SourceReader) -> str | None:
     """
     if cursor.store != reader.store_id():
         return "the indices were filled from another store"
-    source_id, batch = cursor.witness or ("", 0)
-    witnesses = reader.sources(after=reader.batch, also=[source_id])
-    if cursor.batch > reader.batch or max((source.batch for source in witnesses), default=0) < batch:
+    if cursor.batch > reader.batch or not _has_witness(cursor, reader) or not _has_last_arrival(cursor, reader):
         return "the indices hold batches that this store lacks, as after a restore from a backup"
     return None
+
+
+def _has_witness(cursor: Cursor, reader: SourceReader) -> bool:
+    if not cursor.witness:
+        return True
+    source_id, batch = cursor.witness
+    return any(source.batch >= batch for source in reader.sources(after=reader.batch, also=[source_id]))
+
+
+def _has_last_arrival(cursor: Cursor, reader: SourceReader) -> bool:
+    """Tells whether that source is there and has not arrived anew. A later generation may have another time."""
+    if not cursor.last_arrival:
+        return True
+    seen_at, source_id = cursor.last_arrival
+    found = reader.sources(after=reader.batch, also=[source_id])
+    return any(source.seen_at == seen_at or source.generation > 1 for source in found)
 
 
 def _partitions(sources: list[IndexedSource]) -> Iterator[list[IndexedSource]]:

@@ -6,6 +6,7 @@ Files never change, so the reader remembers which sources each row group holds, 
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
+from datetime import datetime
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -34,6 +35,7 @@ class IndexedSource(NamedTuple):
     generation: int
     events: int
     days: list[str]
+    seen_at: datetime
 
 
 class SourceReader:

@@ -76,7 +76,7 @@ class DocumentSender:
         self._remove_outdated(settled)
         self._stats.logs += self._write(
             (self._build.writer(STATE), f"source:{id}", _Receipt(batch, generation, events, digests[id]))
-            for id, batch, generation, events, _days in sources
+            for id, batch, generation, events, _days, _seen_at in sources
         )
 
     def refill(self, sources: list[IndexedSource], parts: Collection[IndexPart]) -> None:
