@@ -129,3 +129,27 @@ def test_a_profile_leads_files_and_commits_to_the_same_place(s3_server, s3_store
     log = example("crashed-random-3.7.2")
     subprocess.run([*COMMAND, "ingest", "-", "--store", s3_store], input=log, env=environment, check=True)
     assert len(rows("crashes", "--store", s3_store)) == 1
+
+
+@pytest.mark.parametrize("command", [["verify"], ["ingest", "-"]])
+@pytest.mark.parametrize(
+    ("bucket", "wrong", "said"),
+    [
+        ("missing", None, "the bucket does not exist"),
+        ("tflogs", "AWS_ACCESS_KEY_ID", "does not know the access key"),
+        ("tflogs", "AWS_SECRET_ACCESS_KEY", "the secret key is wrong"),
+    ],
+)
+@pytest.mark.usefixtures("s3_store")
+def test_a_wrong_bucket_or_key_is_named_in_one_line(monkeypatch, command, bucket, wrong, said):
+    if wrong:
+        monkeypatch.setenv(wrong, "s3cret")
+    [line] = tflogs(*command, "--store", f"s3://{bucket}/logs", status=1).stderr.splitlines()
+    assert said in line
+    assert "s3cret" not in line
+
+
+@pytest.mark.parametrize("address", ["s3://", "s3://a//b", "s3://key:s3cret/x@a/b", "https://key:s3cret@127.0.0.1/a"])
+@pytest.mark.usefixtures("s3_store")
+def test_a_malformed_address_is_refused_without_its_login(address):
+    assert "s3cret" not in tflogs("verify", "--store", address, status=2).stderr

@@ -112,10 +112,12 @@ class DeltaStore(ObjectStore):
     def _has_marker(self) -> bool:
         try:
             found = msgspec.json.decode(self.read(_MARKER), type=_Marker).format
-        except FileNotFoundError:
-            return False
-        except (NotADirectoryError, PermissionError) as error:
-            raise TflogsError(f"{self.location}: cannot open the store: {_reason(error)}") from error
+        except OSError as error:
+            cause = self.s3.why_unreadable(self.path(_MARKER)) if self.s3 else None
+            if isinstance(error, FileNotFoundError) and not cause:
+                return False
+            cause = cause or _reason(error) + ("; check AWS_ENDPOINT_URL and AWS_REGION" if self.s3 else "")
+            raise TflogsError(f"{self.location}: cannot open the store: {cause}") from error
         except msgspec.DecodeError as error:
             raise TflogsError(f"{self.location}/{_MARKER}: {error}") from None
         if found > FORMAT_VERSION:

@@ -21,6 +21,8 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 S3 = "s3://"
+_S3_LOCATION = re.compile(rf"{S3}[\w.-]+(?:/[^/]+)*/*")
+_WITH_LOGIN = re.compile(r"\w+://[^/]*(?::.*)?@")  # a secret key may hold a slash
 # The base name of a file while it is being written to a disk.
 TEMPORARY_NAME = re.compile(r"\.[0-9a-f]{32}")
 
@@ -39,8 +41,7 @@ class ObjectStore:
     def __init__(self, location: str | os.PathLike[str]) -> None:
         location = os.fspath(location)
         self.is_local = not location.startswith(S3)
-        if self.is_local and ("://" in location or location.lower().startswith("s3:") or not location.strip()):
-            raise UsageError(f"{location!r}: a store is a folder or s3://bucket/prefix")
+        _check_location(location)
         self.s3 = None if self.is_local else S3Settings()
         if self.s3:
             self.location = location.rstrip("/")
@@ -147,6 +148,14 @@ class ObjectStore:
             _sync_folder(target.parent)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def _check_location(location: str) -> None:
+    if _WITH_LOGIN.match(location):
+        raise UsageError("a store's address takes no login; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+    is_url = "://" in location or location.lower().startswith("s3:")
+    if not location.strip() or (is_url and not _S3_LOCATION.fullmatch(location)):
+        raise UsageError(f"{location!r}: a store is a folder or s3://bucket/prefix")
 
 
 def _sync_file(path: Path) -> None:

@@ -8,6 +8,21 @@ from pyarrow import fs
 
 from tflogs.errors import UsageError
 
+_KEYS = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
+_REGION = "the bucket is in another region; set AWS_REGION to its own"
+# By S3's error code.
+_CAUSES = {
+    "NoSuchBucket": "the bucket does not exist; make it, or correct its name",
+    "InvalidBucketName": "that is no name of a bucket",
+    "InvalidAccessKeyId": f"S3 does not know the access key; {_KEYS}",
+    "SignatureDoesNotMatch": f"the secret key is wrong; {_KEYS}",
+    "ExpiredToken": "the AWS session has expired; sign in again",
+    "AccessDenied": "access is denied; let this login list the bucket, and get, put and delete under the prefix",
+    "RequestTimeTooSkewed": "this machine's clock differs too much from that of S3; set it",
+    "PermanentRedirect": _REGION,
+    "AuthorizationHeaderMalformed": _REGION,
+}
+
 
 class S3Settings:
     """The endpoint and the region, found by the rules of AWS's own tools."""
@@ -43,18 +58,40 @@ class S3Settings:
 
     def delete(self, path: str) -> None:
         """Deletes `bucket/key`. That is free, while pyarrow would also pay for a HEAD and a PUT of a folder marker."""
-        from botocore.config import Config
         from botocore.exceptions import BotoCoreError, ClientError
 
         bucket, _, key = path.partition("/")
         try:
-            with self._client_lock:
-                self._client = self._client or self._session.create_client(
-                    "s3",
-                    region_name=self.region,
-                    endpoint_url=self.endpoint,
-                    config=Config(max_pool_connections=self.REQUESTS_AT_ONCE, retries={"mode": "standard"}),
-                )
-            self._client.delete_object(Bucket=bucket, Key=key)
+            self._botocore().delete_object(Bucket=bucket, Key=key)
         except (BotoCoreError, ClientError) as error:
             raise OSError(f"cannot delete s3://{path}: {error}") from error
+
+    def why_unreadable(self, path: str) -> str | None:
+        """Returns the cause and its remedy, if S3 names one for `bucket/key` other than that the key is missing.
+
+        pyarrow asks with HEAD, whose answer has no error code, and takes a missing bucket for a missing key.
+        """
+        from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+
+        bucket, _, key = path.partition("/")
+        try:
+            self._botocore().get_object(Bucket=bucket, Key=key)["Body"].close()
+        except ClientError as error:
+            return _CAUSES.get(error.response.get("Error", {}).get("Code"))
+        except NoCredentialsError:
+            return f"there are no AWS credentials; {_KEYS}"
+        except (BotoCoreError, ValueError):  # no answer, or an endpoint that is no URL
+            pass
+        return None
+
+    def _botocore(self) -> Any:
+        from botocore.config import Config
+
+        with self._client_lock:
+            self._client = self._client or self._session.create_client(
+                "s3",
+                region_name=self.region,
+                endpoint_url=self.endpoint,
+                config=Config(max_pool_connections=self.REQUESTS_AT_ONCE, retries={"mode": "standard"}),
+            )
+        return self._client
