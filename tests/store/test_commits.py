@@ -1,7 +1,9 @@
 """Commits under kills and concurrent writers, and the store as other readers see it."""
 
+import errno
 import json
 import os
+import shutil
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -138,3 +140,22 @@ def test_a_folder_of_other_things_is_not_made_a_store(store, name):
 def test_a_new_volume_is_made_a_store(store):
     (store / "lost+found").mkdir(parents=True)
     assert rows("ingest", EXAMPLES / "crashed-core.log", "--store", store)[0]["new"] == 1
+
+
+def test_a_full_disk_is_named_as_the_stores_in_one_line(store, monkeypatch):
+    def fail_to_move(source, _target):
+        raise OSError(errno.ENOSPC, "No space left on device", str(source))
+
+    def fail_to_commit(*_arguments, **_options):
+        raise OSError("Generic LocalFileSystem error\n   \x1b[31m↳\x1b[0m No space left on device (os error 28)\n")
+
+    for where, name, failure in (
+        (shutil, "move", fail_to_move),
+        (DeltaTable, "create_write_transaction", fail_to_commit),
+    ):
+        with monkeypatch.context() as patch:
+            patch.setattr(where, name, failure)
+            result = tflogs("ingest", "-", "--store", store, stdin=example("crashed-core"), status=1)
+        [line] = result.stderr.splitlines()
+        assert line.startswith(f"tflogs: {store}")
+        assert "No space left on device" in line

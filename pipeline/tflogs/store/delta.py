@@ -1,6 +1,7 @@
 """A store: its format version, and its Delta tables."""
 
 import os
+import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -31,6 +32,8 @@ _MARKER = "tflogs-store.json"
 # What a new volume or a file manager leaves in a folder that is otherwise empty.
 _HARMLESS = ("lost+found", ".DS_Store", ".gitkeep", ".keep", ".snapshot", "Thumbs.db", "desktop.ini")
 _MAX_TRIES_OF_A_COMMIT = 8
+# deltalake puts each cause of an error on a line of its own, after a coloured arrow.
+_NEXT_CAUSE = re.compile(r"\n\s*(?:\x1b\[\d+m)?↳(?:\x1b\[0m)? *")
 # A server commits every few seconds. Opening a table reads each commit since the last checkpoint, and a checkpoint
 # repeats each removal that it still remembers.
 _DELTA_PROPERTIES = {"delta.checkpointInterval": "10", "delta.deletedFileRetentionDuration": "interval 1 minute"}
@@ -159,7 +162,8 @@ class DeltaStore(ObjectStore):
             except DeltaError:  # another writer got there first; any other failure shows when the table is opened
                 return self.delta(name)
 
-        delta = self._retried(create, lambda error: isinstance(error.__cause__, TableNotFoundError))
+        with self._naming_failures(name):
+            delta = self._retried(create, lambda error: isinstance(error.__cause__, TableNotFoundError))
         self.sync([_log_entry(name, 0)])
         return delta
 
@@ -214,7 +218,18 @@ class DeltaStore(ObjectStore):
                 if not attempt_id or attempt_id.encode() not in winner:
                     raise
 
-        self._retried(attempt, lambda error: isinstance(error, _NotWrittenError))
+        with self._naming_failures(entry):
+            self._retried(attempt, lambda error: isinstance(error, _NotWrittenError))
+
+    @contextmanager
+    def _naming_failures(self, name: str) -> Iterator[None]:
+        """Words a failure of deltalake's storage as one line that says where it happened."""
+        try:
+            yield
+        except OSError as error:
+            if _NEXT_CAUSE.search(str(error)):
+                raise OSError(f"{self.location}/{name}: {_reason(error)}") from error
+            raise
 
     def _retried(self, call: Callable[[], T], is_passing: Callable[[BaseException], bool]) -> T:
         """Calls again, after a pause, while S3 gives a failure that passes. A disk's answer is final."""
@@ -232,9 +247,10 @@ class DeltaStore(ObjectStore):
     def delta(self, name: str) -> DeltaTable:
         """Opens a table anew."""
         try:
-            return DeltaTable(f"{self.location}/{name}", storage_options=self._delta_options())
+            with self._naming_failures(name):
+                return DeltaTable(f"{self.location}/{name}", storage_options=self._delta_options())
         except DeltaError as error:
-            raise TflogsError(f"{self.location}/{name}: cannot open the table: {error}") from error
+            raise TflogsError(f"{self.location}/{name}: cannot open the table: {_one_line(error)}") from error
 
     @contextmanager
     def latest(self, name: str) -> Iterator[DeltaTable]:
@@ -243,7 +259,7 @@ class DeltaStore(ObjectStore):
         try:
             if delta:
                 delta.update_incremental()
-        except DeltaError:  # opening it anew names the cause, if that lasts
+        except (DeltaError, OSError):  # opening it anew names the cause, if that lasts
             delta = None
         yield (delta := delta or self.delta(name))
         self._opened[name] = delta
@@ -266,7 +282,11 @@ def _log_entry(table: str, version: int, kind: str = "json") -> str:
 
 
 def _reason(error: OSError) -> str:
-    return os.strerror(error.errno) if error.errno else str(error)
+    return os.strerror(error.errno) if error.errno else _one_line(error)
+
+
+def _one_line(error: Exception) -> str:
+    return _NEXT_CAUSE.sub(": ", str(error)).replace("\n", " ").strip()
 
 
 def delta_schema(table: Table) -> pa.Schema:

@@ -1,5 +1,6 @@
 """Files under one root, on a disk or in S3. A file that is written is durable, and is never seen in part."""
 
+import errno
 import os
 import re
 import shutil
@@ -146,6 +147,11 @@ class ObjectStore:
             _sync_file(temporary)
             temporary.replace(target)
             _sync_folder(target.parent)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            # The error names no file, or the one that was being moved in from another disk.
+            raise OSError(error.errno, error.strerror, self.location) from error
         finally:
             temporary.unlink(missing_ok=True)
 
