@@ -116,6 +116,34 @@ def test_the_summary_counts_a_part_and_its_whole_once_in_any_order(tmp_path, sto
     assert pick(summary, "bytes", "runs", "crashes") == [(len(whole), 4, 2)]
 
 
+IN_GITHUB = b"".join(b"2026-01-02T03:04:05.1234567Z " + line for line in CRASHED.splitlines(keepends=True))
+AS_JSON = example("crashed-random-3.7.2-json")
+CUTS = {
+    "after a time": (CRASHED, CRASHED.rindex(b"[DEBUG]")),
+    "after a prefix": (IN_GITHUB, IN_GITHUB.rindex(b"Z [DEBUG]")),
+    "in a provider's JSON": (AS_JSON, AS_JSON.rindex(b'"tf_rpc"') + 3),
+}
+
+
+@pytest.mark.parametrize("cut", CUTS)
+@pytest.mark.parametrize("first", ["the whole", "the part"])
+def test_a_part_that_ends_inside_a_line_counts_once(tmp_path, store, cut, first):
+    log, length = CUTS[cut]
+    write(tmp_path, {"the part": log[:length], "the whole": log})
+    tflogs("ingest", tmp_path / first, "--store", store)
+    if first == "the whole":
+        tflogs("ingest", tmp_path / "the part", "--store", store)
+    else:
+        tflogs("collect", tmp_path / "the whole", "--once", "--state", tmp_path / "state", "--store", store)
+    assert outcomes(store) == ["crashed"]
+
+
+def test_consoles_without_times_that_differ_in_an_unfinished_line_are_two(tmp_path, store):
+    for ending in (b"Error: no room for it", b"Error: no time"):
+        tflogs("ingest", "-", "--store", store, stdin=b"Initializing the backend...\n" * 3 + ending)
+    assert outcomes(store) == ["failed", "failed"]
+
+
 def test_logs_that_only_start_alike_are_two_even_at_one_path(tmp_path, store):
     for ending in (b"one", b"other", b"third\n", b"x\n" * 50):
         tflogs("ingest", write(tmp_path, {"job.log": CRASHED + ending}) / "job.log", "--store", store)

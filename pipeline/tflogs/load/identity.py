@@ -183,6 +183,7 @@ def _half_suffices(objects: ObjectStore, stored: StoredSource, log: IncomingLog,
 
 def _starts_with(objects: ObjectStore, longer: str | Path, shorter: str | Path, skipped_lines: int) -> bool:
     """Tells whether one redacted text begins with another, after some lines."""
+    shares_a_time = False
     with open_raw(objects, longer) as longer_file, open_raw(objects, shorter) as shorter_file:
         next(islice(longer_file, skipped_lines, skipped_lines), None)
         while part := shorter_file.read(_BYTES_COMPARED_AT_ONCE):
@@ -190,12 +191,18 @@ def _starts_with(objects: ObjectStore, longer: str | Path, shorter: str | Path, 
                 same = next(
                     (at for at, (one, other) in enumerate(zip(whole, part, strict=False)) if one != other), len(whole)
                 )
-                return _differs_by_a_cut(whole[same:], part[same:] + shorter_file.readline())
+                shares_a_time = shares_a_time or bool(_TIME_WITH_MILLISECONDS.search(part, 0, same))
+                return _differs_by_a_cut(whole[same:], part[same:] + shorter_file.readline(), shares_a_time)
+            shares_a_time = shares_a_time or bool(_TIME_WITH_MILLISECONDS.search(part))
     return True
 
 
-def _differs_by_a_cut(longer_rest: bytes, shorter_rest: bytes) -> bool:
-    """Tells whether two texts part only because the shorter one ends inside a secret or a character."""
+def _differs_by_a_cut(longer_rest: bytes, shorter_rest: bytes, shares_a_time: bool) -> bool:
+    """Tells whether two texts part only because the shorter one ends inside a line.
+
+    Half a prefix, a JSON record or a secret is stored otherwise than the whole. So after a time that only one run has,
+    an unfinished line may differ in any way. Without one, it may differ only in a mask or a broken character.
+    """
     is_last_line = b"\n" not in shorter_rest
     is_masked = longer_rest.startswith(_MASK_START) or shorter_rest.startswith((_MASK_START, _BROKEN_CHARACTER))
-    return is_last_line and is_masked
+    return is_last_line and (shares_a_time or is_masked)
