@@ -81,6 +81,18 @@ def test_a_ci_archive_counts_each_job_once_and_passes_over_other_jobs(tmp_path, 
     assert pick(query(store, "select source from runs"), "source") == [f"{tmp_path}/logs.zip/0_deploy.txt"]
 
 
+def test_an_unpacked_ci_archive_counts_each_job_once_if_the_shell_lists_it(tmp_path, store):
+    logs = write(tmp_path / "logs", {"0_deploy.txt": b"Set up job\n" + CRASHED, "deploy/2_Apply.txt": CRASHED})
+    tflogs("ingest", *logs.iterdir(), "--store", store)
+    assert outcomes(store) == ["crashed"]
+
+
+@pytest.mark.parametrize("names", [("20260301_prod.txt", "prod/20260302_apply.txt"), ("1_prod.txt", "prod/2_tf.log")])
+def test_other_numbered_files_are_not_taken_for_steps(tmp_path, store, names):
+    tflogs("ingest", write(tmp_path / "logs", dict(zip(names, (HEALTHY, CRASHED), strict=True))), "--store", store)
+    assert outcomes(store) == ["crashed", "ok", "ok"]
+
+
 @pytest.mark.parametrize("length", [70, 4096, len(CRASHED) - 2000, len(CRASHED) + 900])
 def test_a_grown_file_gives_the_tables_of_the_whole(tmp_path, store, length):
     whole = CRASHED + HEALTHY

@@ -20,13 +20,18 @@ from tflogs.store.objects import S3, ObjectStore
 from tflogs.wire.magic_numbers import ZIP
 
 STDIN = "-"
-_STEP_LOG = re.compile(r"(.*/)?-?\d+_([^/]*)")
+# The number is a place in a list, or a negative id. A longer one is a date or a build.
+_NUMBERED_LOG = re.compile(r"(?P<folder>.*/)(?:-\d+|\d{1,3})_(?P<title>[^/]*)\.txt")
 _S3_REQUEST_BYTES = 8 << 20
 
 
-def find_inputs(paths: Iterable[str], store: str) -> Iterator[Input]:
+def find_inputs(paths: Iterable[str], store: str) -> list[Input]:
     """What cannot be listed is returned too, as an input that fails when it is opened. The store is no input."""
     store = store.rstrip("/") if store.startswith(S3) else str(Path(store).expanduser().resolve())
+    return _without_step_logs(list(_in_paths(paths, store)))
+
+
+def _in_paths(paths: Iterable[str], store: str) -> Iterator[Input]:
     for path in paths:
         if path == STDIN:
             yield Input(STDIN, 0, _open_stdin, is_stream=True)
@@ -63,7 +68,7 @@ def _in_folder(folder: Path, store: str) -> Iterator[Input]:
         folders[:] = [name for name in folders if name[0] != "." and str(Path(parent, name).resolve()) != store]
         files += (f"{parent}/{name}" for name in names if name[0] != ".")
     yield from (_failing(error.filename, error) for error in errors)
-    for file in map(Path, _without_step_logs(sorted(files))):
+    for file in map(Path, sorted(files)):
         if file.is_file() or not file.exists():  # a pipe or a socket would never end
             yield from _in_file(file)
 
@@ -101,9 +106,8 @@ def _in_bucket(url: str, store: str) -> Iterator[Input]:
     if not entries:
         yield _failing(url, OSError("no object has this name or lies under it"))
     objects = {f"{S3}{bucket}/{name}": (size, modified_at) for name, size, modified_at in entries}
-    for name in _without_step_logs(list(objects)):
+    for name, (size, modified_at) in objects.items():
         if not name.startswith(f"{store}/") and "/." not in name.removeprefix(url):
-            size, modified_at = objects[name]
             if name.endswith(".zip"):
                 yield from _in_zip(name, modified_at)
             elif name.endswith(tars.SUFFIXES):
@@ -133,10 +137,7 @@ def _in_tar(archive: tars.Archive) -> list[Input]:
         return [_failing(archive.name, error)]
     if not members:
         return [_failing(archive.name, BadInputError(NO_LOG_IN_ARCHIVE))]
-    wanted = set(_without_step_logs([member.name for member in members]))
-    return [
-        Input(f"{archive.name}/{one.name}", one.size, one.open, archive.name) for one in members if one.name in wanted
-    ]
+    return [Input(f"{archive.name}/{one.name}", one.size, one.open, archive.name) for one in members]
 
 
 def _in_zip(name: str, modified_at: float) -> list[Input]:
@@ -147,7 +148,7 @@ def _in_zip(name: str, modified_at: float) -> list[Input]:
         return [_failing(name, error)]
     return [
         Input(f"{name}/{member}", members[member].file_size, partial(_open_member, name, modified_at, member), name)
-        for member in _without_step_logs(sorted(members))
+        for member in sorted(members)
     ]
 
 
@@ -161,8 +162,9 @@ def _open_member(archive: str, modified_at: float, member: str) -> BufferedIOBas
     return cast(BufferedIOBase, _zip(archive, modified_at, os.getpid()).open(member))
 
 
-def _without_step_logs(names: list[str]) -> list[str]:
+def _without_step_logs(inputs: list[Input]) -> list[Input]:
     """GitHub and Azure pack each job twice: whole, as `1_job.txt`, and by step, as `job/3_step.txt`."""
-    numbered = {name: match for name in names if (match := _STEP_LOG.fullmatch(name))}
-    jobs = {f"{one[1] or ''}{one[2].removesuffix('.txt')}/" for one in numbered.values() if one[2].endswith(".txt")}
-    return [name for name in names if name not in numbered or numbered[name][1] not in jobs]
+    numbered = {one.name: match for one in inputs if (match := _NUMBERED_LOG.fullmatch(one.name))}
+    jobs = {f"{match['folder']}{match['title']}/" for match in numbered.values()}
+    steps = {name for name, match in numbered.items() if match["folder"] in jobs}
+    return [one for one in inputs if one.name not in steps]
