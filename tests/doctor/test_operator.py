@@ -1,6 +1,8 @@
 """`tflogs doctor` with the settings of a server."""
 
+import os
 import re
+import shutil
 from datetime import UTC, datetime
 
 import pytest
@@ -32,6 +34,24 @@ def test_it_tells_why_recent_runs_do_not_count(store):
     ingest_today(store, example("ok-random-3.6.3-1"))
     rows = [(row["result"], row["detail"][:12]) for row in doctor("--store", store) if row["check"] == "runs"]
     assert rows == [("ok", "1 of 2 runs "), ("warning", "1 cannot, fo")]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
+def test_a_folder_that_root_made_in_the_servers_store(store):
+    ingest_today(store, example("ok-random-3.6.3-1"))
+    for path in (store, *store.rglob("*")):
+        os.chown(path, 10001, 10001)
+    (store / "lost+found").mkdir()
+    assert results(doctor("--store", store))["store"] == "ok"
+    (store / "raw" / "2030-01-01").mkdir(mode=0o755)
+    assert re.match("store: .*raw/2030-01-01 belongs to another user.*chown", fault(doctor("--store", store)))
+
+
+@pytest.mark.parametrize(("megabytes", "result"), [(100, "failed"), (500, "warning")])
+def test_a_disk_on_which_a_server_refuses_logs_is_a_failure(example_store, monkeypatch, megabytes, result):
+    usage = shutil.disk_usage(example_store)._replace(total=1 << 40, free=megabytes << 20)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _path: usage)
+    assert results(doctor("--store", example_store))["store"] == result
 
 
 def test_a_store_on_s3_in_which_nothing_has_arrived_lately(s3_store):

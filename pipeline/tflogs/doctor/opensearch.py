@@ -11,6 +11,8 @@ from tflogs.search.indexer import mismatch
 from tflogs.search.reading import SourceReader
 from tflogs.search.settings import Cluster
 from tflogs.store.delta import DeltaStore
+from tflogs.store.heartbeats import is_served
+from tflogs.text import listed
 
 _CHECK = "opensearch"
 # A busy server is always a few commits ahead of its indexer.
@@ -27,15 +29,17 @@ def check_opensearch(cluster: Cluster, store: DeltaStore | None) -> Diagnosis:
         reader = SourceReader(store) if store and cursor else None
     except TflogsError as error:
         return failed(_CHECK, f"{str(error).rstrip('.')}.", _remedy(error))
-    if cursor is None:
+    if build is None or cursor is None:
         return warning(_CHECK, f"{cluster.url} answers, and has no indices named {cluster.prefix}-*.", _INDEX)
-    if reader is None:
+    if lost := sorted(map(build.index, cursor.refill | (cursor.parts - build.aliases.keys()))):
+        return warning(_CHECK, f"{cluster.url} lacks documents of {listed(lost)}.", _INDEX)
+    if store is None or reader is None:
         return passed(_CHECK, f"{cluster.url} answers, and has the indices.")
     if problem := mismatch(cursor, reader):
         remedy = "Replace them with `tflogs index --rebuild`, or choose another --index-prefix."
         return failed(_CHECK, f"{cluster.url}: {problem}.", remedy)
     detail = f"{cluster.url} has the store's commits up to number {cursor.batch:,} of {reader.batch:,}."
-    if reader.batch - cursor.batch > _USUAL_BATCHES_BEHIND:
+    if reader.batch - cursor.batch > (_USUAL_BATCHES_BEHIND if is_served(store) else 0):
         return warning(_CHECK, detail, _INDEX)
     return passed(_CHECK, detail)
 

@@ -2,14 +2,17 @@
 
 import os
 import shutil
+import stat
 import uuid
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 from tflogs.doctor.diagnosis import Diagnosis, failed, passed, warning
 from tflogs.errors import TflogsError
 from tflogs.store import heartbeats
-from tflogs.store.delta import DeltaStore
+from tflogs.store.delta import HARMLESS, DeltaStore
 from tflogs.store.query import Database
 from tflogs.text import counted
 
@@ -72,12 +75,34 @@ def _check_writing(store: DeltaStore) -> Diagnosis:
         except OSError as error:
             return failed("store", f"{store.location} cannot be written: {error}.", remedy)
     elif not os.access(store.location, os.W_OK):
-        return failed("store", f"{store.location} cannot be written.", remedy)
+        return failed("store", f"{store.location} cannot be written.", f"{remedy} The disk must not be read-only.")
+    elif folder := _foreign_folder(Path(store.location)):
+        remedy = f"Give all of {store.location} to the server's user with `chown -R`, and run tflogs only as that user."
+        return failed("store", f"{folder} belongs to another user, as after a command that root ran.", remedy)
     elif (free := shutil.disk_usage(store.location).free) < _MIN_FREE_BYTES:
-        detail = f"The disk of {store.location} has {free / 1e6:,.0f} MB free. A server refuses logs before it is full."
-        return warning("store", detail, "Enlarge the disk, or drop old text with `tflogs prune`.")
+        detail = f"The disk of {store.location} has {free / 1e6:,.0f} MB free. A server refuses logs"
+        remedy = (
+            "Enlarge the disk, or drop old text with `tflogs prune`, which frees the space after twice its --grace."
+        )
+        if store.is_nearly_full():
+            return failed("store", f"{detail} now.", remedy)
+        return warning("store", f"{detail} before it is full.", remedy)
     served = "A server is" if heartbeats.is_served(store) else "No server is"
     return passed("store", f"{store.location} can be read and written. {served} running on it.")
+
+
+def _foreign_folder(root: Path) -> Path | None:
+    """Returns a folder of the store in which the store's owner may not write, since another user has made it."""
+    owner = root.stat().st_uid
+    if owner == 0:
+        return None
+    for folder in (*root.glob("*/"), *root.glob("*/*/")):
+        with suppress(FileNotFoundError):
+            status = folder.stat()
+            is_shared = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+            if status.st_uid != owner and not is_shared and folder.relative_to(root).parts[0] not in HARMLESS:
+                return folder
+    return None
 
 
 def _check_runs(database: Database) -> Iterator[Diagnosis]:

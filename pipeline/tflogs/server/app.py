@@ -3,7 +3,6 @@
 import errno
 import hmac
 import logging
-import shutil
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import asynccontextmanager
@@ -38,8 +37,6 @@ _SECONDS_FOR_A_BODY = 60
 _BRIEF = "advisories/brief"
 _RETRY_AFTER = {"Retry-After": "5"}
 _CAUSES_AT_ONCE = 2
-# Chunks are refused while there is still room to commit those that were acknowledged.
-_RESERVED_BYTES, _RESERVED_FRACTION = 256 << 20, 0.05
 _DISK_FULL, _STORE_FAILED = "the server's disk is full", "the store cannot be written"
 # While the store fails, it does so for every chunk of every runner.
 _SECONDS_BETWEEN_COMPLAINTS = 10
@@ -72,7 +69,7 @@ class Receiver:
         self._bytes_in_flight = 0
         self._cause_threads = anyio.CapacityLimiter(_CAUSES_AT_ONCE)
         self._next_complaint_at = 0.0
-        self._is_disk_full = ttl_cache(ttl=_SECONDS_BETWEEN_DISK_CHECKS)(self._check_disk)
+        self._is_disk_full = ttl_cache(ttl=_SECONDS_BETWEEN_DISK_CHECKS)(self.objects.is_nearly_full)
         _name, self._version = installed_package()
 
     def app(self) -> Starlette:
@@ -195,15 +192,6 @@ class Receiver:
             if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise _RefusalError(503, "disk_full", _DISK_FULL, _RETRY_AFTER) from None
             raise _RefusalError(503, "store_failed", _STORE_FAILED, _RETRY_AFTER) from None
-
-    def _check_disk(self) -> bool:
-        if not self.objects.is_local:
-            return False
-        try:
-            total, _used, free = shutil.disk_usage(self.objects.location)
-        except OSError:  # a write fails too, and names the cause
-            return False
-        return free < min(_RESERVED_BYTES, total * _RESERVED_FRACTION)
 
 
 def _check_size(size: int) -> None:

@@ -30,7 +30,7 @@ PARTITION = "day"
 LIVE = "live-"
 _MARKER = "tflogs-store.json"
 # What a new volume or a file manager leaves in a folder that is otherwise empty.
-_HARMLESS = ("lost+found", ".DS_Store", ".gitkeep", ".keep", ".snapshot", "Thumbs.db", "desktop.ini")
+HARMLESS = ("lost+found", ".DS_Store", ".gitkeep", ".keep", ".snapshot", "Thumbs.db", "desktop.ini")
 _MAX_TRIES_OF_A_COMMIT = 8
 # deltalake puts each cause of an error on a line of its own, after a coloured arrow.
 _NEXT_CAUSE = re.compile(r"\n\s*(?:\x1b\[\d+m)?↳(?:\x1b\[0m)? *")
@@ -106,7 +106,7 @@ class DeltaStore(ObjectStore):
     def _is_foreign(self, name: str) -> bool:
         """Tells whether an entry at the root is something other than a part of a store that is being made."""
         if name not in TABLES:
-            return name not in _HARMLESS and not TEMPORARY_NAME.fullmatch(name)
+            return name not in HARMLESS and not TEMPORARY_NAME.fullmatch(name)
         try:
             return not set(self.children(name)) <= {"_delta_log"}
         except NotADirectoryError:

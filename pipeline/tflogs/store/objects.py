@@ -24,6 +24,7 @@ U = TypeVar("U")
 S3 = "s3://"
 _S3_LOCATION = re.compile(rf"{S3}[\w.-]+(?:/[^/]+)*/*")
 _WITH_LOGIN = re.compile(r"\w+://[^/]*(?::.*)?@")  # a secret key may hold a slash
+_RESERVED_BYTES, _RESERVED_FRACTION = 256 << 20, 0.05
 # The base name of a file while it is being written to a disk.
 TEMPORARY_NAME = re.compile(r"\.[0-9a-f]{32}")
 
@@ -127,6 +128,16 @@ class ObjectStore:
         if self.is_local:
             with suppress(OSError):
                 Path(self.path(folder)).rmdir()
+
+    def is_nearly_full(self) -> bool:
+        """Tells whether the disk has only the room that a server keeps to commit what it has acknowledged."""
+        if not self.is_local:
+            return False
+        try:
+            total, _used, free = shutil.disk_usage(self.location)
+        except OSError:  # a write fails too, and names the cause
+            return False
+        return free < min(_RESERVED_BYTES, total * _RESERVED_FRACTION)
 
     def sync(self, names: Iterable[str]) -> None:
         """Makes durable the files that a library has written, and their folders. Missing files are passed over."""
