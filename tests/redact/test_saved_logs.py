@@ -16,7 +16,8 @@ from tests.support import contents, enrich, example, pick, query, rows, saving, 
 from tests.support import written as w
 from tflogs.load import inputs
 from tflogs.parse import units
-from tflogs.redact.normalize.line_tags import without_tags
+from tflogs.redact.normalize.line_tags import Line, without_tags
+from tflogs.redact.normalize.normalizer import NormalizedLine, Normalizer
 from tflogs.redact.normalize.prefixes import PREFIXES
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import Redactor, redact_bytes
@@ -63,7 +64,48 @@ def test_no_saved_form_lets_a_secret_through():
     assert [name for name, text in stored.items() if b"hidden" in text or b"the end" not in text] == []
 
 
+UNLISTED_PREFIXES = {
+    "a parallel branch of Jenkins": "[2026-01-02T03:04:05.123Z] [prod] ",
+    "Jenkins' elapsed time": "00:00:05.{number:03}  ",
+    "Bamboo": "build\t02-Jan-2026 03:04:05\t",
+    "BuildKit": "#12 {number}.456 ",
+    "Drone": "[apply:L{number}:3s] ",
+    "a logger that pads": "2026-01-02 03:04:05,123 INFO {number:>4} | ",
+}
+
+
+def behind(prefix, log):
+    lines = log.decode().splitlines()
+    return "".join(f"{prefix.format(number=number)}{line}\n" for number, line in enumerate(lines)).encode()
+
+
+@pytest.mark.parametrize("name", ["crashed-random-3.7.2", "crashed-random-3.7.2-json", "crashed-core"])
+@pytest.mark.parametrize("system", UNLISTED_PREFIXES)
+def test_a_log_behind_an_unlisted_prefix_gives_the_same_tables(system, name):
+    tables, expected = enrich(behind(UNLISTED_PREFIXES[system], example(name))), enrich(example(name))
+    for table in ("runs", "provider_runs", "crashes", "errors", "plugins"):
+        assert tables[table] == expected[table]
+    assert pick(tables["events"], "line", "message") == pick(expected["events"], "line", "message")
+
+
+def test_a_console_behind_an_unlisted_prefix_keeps_its_crash_and_no_secret():
+    console = b"Initializing the backend...\nnull_resource.a (local-exec): hidden\n" + CONSOLE
+    log = behind("[terraform : apply] ", console)
+    assert without_tags(redact_bytes(log, Policy())) == redact_bytes(console, Policy())
+    assert b"hidden" not in redact_bytes(log, Policy())
+    assert pick(enrich(log)["runs"], "outcome") == ["crashed"]
+
+
+@pytest.mark.parametrize(
+    "quote", ["a.b (local-exec): ", "│ ", "  | ", "exit status 1. Output: ", w.record("out: ")[:-1]]
+)
+def test_what_quotes_another_terraform_is_no_prefix(quote):
+    line = f"{quote}Initializing the backend...\n".encode()
+    assert list(Normalizer().feed(line)) == [NormalizedLine([Line(line[:-1])], needs_tags=False)]
+
+
 LINES = [
+    *(prefix + text for prefix in ("#1 ", "#22 ", "#1 [a] ") for text in ("Initializing the backend...", "> a", "")),
     *(form(text, stream, first=first, last=last)
       for form in saving.SPLITTING.values() for text in ("password=", "hidden", w.record("a")[:-1])
       for stream, first, last in (("stderr", True, False), ("stderr", False, True), ("stdout", True, True))),

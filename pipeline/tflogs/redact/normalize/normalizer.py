@@ -14,6 +14,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from tflogs.redact.lines import MAX_LINE_BYTES, TRUNCATED, truncated
+from tflogs.redact.normalize.learned_prefixes import LEARNING_PREFILTER, LearnedPrefixes
 from tflogs.redact.normalize.line_tags import MAX_UNIT_BYTES, STDERR, STDOUT, TAG, TAG_START, Line, read_tagged
 from tflogs.redact.normalize.prefixes import PREFIX_PREFILTER, TIME, match_prefix
 from tflogs.redact.normalize.terragrunt import TERRAGRUNT_PREFILTER, TerragruntConsole
@@ -31,7 +32,9 @@ _BUILDKITE_TIME = re.compile(rb"\x1b_bk;t=(\d+)")
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
 _CONTROL_PREFILTER = (r"[\x00-\x08\x0b-\x1f]", r"\xef\xbb\xbf", r"\^\[\[")
 _HAS_CONTROLS = re.compile(rb"[\x00-\x08\x0b-\x1f\xef^]").search
-_PREFILTER = Scanner(_CONTROL_PREFILTER + PREFIX_PREFILTER + WRAPPER_PREFILTER + TERRAGRUNT_PREFILTER)
+_PREFILTER = Scanner(
+    _CONTROL_PREFILTER + PREFIX_PREFILTER + WRAPPER_PREFILTER + TERRAGRUNT_PREFILTER + LEARNING_PREFILTER
+)
 
 # Tags and Buildkite's times are escapes, and a line that was split may have been split inside one.
 _NEEDS_ITS_CONTROLS = Scanner((r"\x1b_(?:tf|bk);", r" std(?:out|err) P ", r"\dZ [0-9a-f]{2}[OE]"))
@@ -77,6 +80,12 @@ class Normalizer:
         self._waiting: dict[tuple[bytes, ...], _HeldLine] = {}
         self._last_wrapped: Line | None = None  # if the last line was a JSON object
         self._terragrunt = TerragruntConsole()
+        self._learned = LearnedPrefixes()
+
+    @property
+    def _knows_framing(self) -> bool:
+        """Whether lines above have shown a framing that the prefilter, or a second pass, cannot know of."""
+        return self._terragrunt.is_noticed or bool(self._learned.patterns)
 
     def feed(self, lines: bytes, *, last: bool = False) -> Iterator[NormalizedLine | bytes]:
         """Yields what is ready: an item for one line of the original, or the text of many that need no tags.
@@ -91,7 +100,7 @@ class Normalizer:
             hits = iter(sorted(chain.from_iterable(_PREFILTER.hits(lines))))
         start, hit_end = 0, 0
         while start < len(lines):
-            if not (self._held or self._last_wrapped or self._terragrunt.is_noticed):
+            if not (self._held or self._last_wrapped or self._knows_framing):
                 # Nothing above affects the next lines, so all before the one with the next hit pass unchanged.
                 while hit_end <= start:
                     hit_end = next(hits, len(lines) + 1)
@@ -163,8 +172,10 @@ class Normalizer:
         lines = [inner for text in joined.split(b"\n") for inner in _normalize(Line(text, *held.line[1:]))]
         first = [self._terragrunt.read_message(lines.pop(0))] if held.is_terragrunt_message else []
         lines = [line for line in (*first, *map(self._terragrunt.read, lines)) if line]
-        # A tag also keeps a second pass, which may begin anywhere, from reading Terragrunt's lines anew.
-        if len(lines) == 1 and not self._terragrunt.is_noticed and _is_plain(lines[0]):
+        if not self._terragrunt.is_noticed:
+            lines = [self._learned.remove(line) for line in lines]
+        # A tag also keeps a second pass, which may begin anywhere, from reading those lines anew.
+        if len(lines) == 1 and not self._knows_framing and _is_plain(lines[0]):
             return NormalizedLine(lines, needs_tags=False)
         return NormalizedLine([line._replace(unit=_unit_name(line.unit)) if line.unit else line for line in lines])
 
