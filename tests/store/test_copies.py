@@ -1,5 +1,9 @@
 """The local copies that a service keeps of the tables in S3."""
 
+import os
+import subprocess
+import sys
+import tempfile
 from contextlib import suppress
 
 import pyarrow.parquet as pq
@@ -12,8 +16,16 @@ from tflogs.errors import TflogsError
 from tflogs.store import copies
 from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database
+from tflogs.store.scratch import scratch_folder
 
 RUN_IDS = "select run_id from runs order by run_id"
+KILLED_WITH_A_COPY = """
+import os
+from tflogs.store.scratch import scratch_folder
+with scratch_folder() as folder:
+    (folder / "killed").touch()
+    os._exit(1)
+"""
 
 
 @pytest.fixture
@@ -70,3 +82,20 @@ def test_an_erased_run_leaves_a_servers_copies_and_they_all_go_at_its_end(s3_sto
         eventually(lambda: copied_runs() == set(others), 30)
         service.stop()
     assert not list(temporary.glob("*/*.parquet"))
+
+
+@pytest.mark.parametrize("next_process", ["service", "compact"])
+def test_a_killed_process_leaves_no_copies_and_a_live_one_keeps_its_own(store, tmp_path, monkeypatch, next_process):
+    tflogs("ingest", "-", "--store", store, stdin=example("crashed-core"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    subprocess.run([sys.executable, "-c", KILLED_WITH_A_COPY], env=os.environ | {"TMPDIR": str(tmp_path)}, check=False)
+    assert list(tmp_path.glob("*/killed"))
+    with scratch_folder() as live:
+        (live / "live").touch()
+        if next_process == "compact":
+            tflogs("compact", "--store", store)
+        else:
+            with DeltaStore.existing(store).keeping_copies():
+                pass
+        assert (live / "live").exists()
+    assert not list(tmp_path.glob("*/killed"))

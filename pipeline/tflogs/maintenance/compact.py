@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import groupby
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import duckdb
@@ -17,6 +15,7 @@ from tflogs.store.commits import Change, Changes, Head, commit_planned
 from tflogs.store.delta import DataFile, DeltaStore
 from tflogs.store.index import SourceIndex
 from tflogs.store.rows import delete_files, write_rows
+from tflogs.store.scratch import scratch_folder
 from tflogs.tables import EVENTS, SOURCES, TABLES, Table
 
 TARGET_BYTES = 64 << 20
@@ -91,8 +90,8 @@ def _by_day_and_size(file: DataFile) -> tuple[str, int]:
 
 def _sorted(store: DeltaStore, table: Table, files: list[DataFile]) -> Iterator[pa.Table]:
     """Yields the rows sorted by source, so that statistics on `run_id` rule out most row groups. It spills to disk."""
-    with TemporaryDirectory(prefix="tflogs-") as scratch:
-        paths = [Path(scratch, f"{index:09}") for index in range(len(files))]
+    with scratch_folder() as scratch:
+        paths = [scratch / f"{index:09}" for index in range(len(files))]
         for file, path in zip(files, paths, strict=True):  # DuckDB reads S3 only with an extension to download
             path.write_bytes(store.read(f"{table.name}/{file.path}"))
         query = f"from read_parquet(?, hive_partitioning = false, union_by_name = true) order by {_order(table)}"

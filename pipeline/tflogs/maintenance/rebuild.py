@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import duckdb
@@ -20,6 +19,7 @@ from tflogs.store.delta import DataFile, DeltaStore
 from tflogs.store.query import Period
 from tflogs.store.raw import read_raw
 from tflogs.store.rows import is_among, read_rows, read_sources, write_rows
+from tflogs.store.scratch import scratch_folder
 from tflogs.store.sources import StoredSource
 from tflogs.store.staged_write import StagedWrite
 from tflogs.store.transaction import MAX_BYTES_IN_COMMIT, MAX_LOGS_IN_COMMIT
@@ -99,8 +99,8 @@ class Rebuild:
         prepare: Callable[[StoredSource], StoredSource] = lambda source: source,
     ) -> Iterator["Rebuild"]:
         """Yields the finished comparison. `prepare` can give a source other text first."""
-        with TemporaryDirectory(prefix="tflogs-") as scratch:
-            rebuild, write = cls(store, group, Path(scratch)), StagedWrite(Path(scratch))
+        with scratch_folder() as scratch:
+            rebuild, write = cls(store, group, scratch), StagedWrite(scratch)
             try:
                 rebuild._parse_all(write, prepare)
             finally:

@@ -21,6 +21,7 @@ from tflogs.store.delta import DataFile, DeltaStore, data_files
 from tflogs.store.inbox.archives import list_archives, spent_archives
 from tflogs.store.objects import Entry
 from tflogs.store.rows import is_among, read_sources
+from tflogs.store.scratch import delete_abandoned_folders
 from tflogs.tables import SOURCES, TABLES, Table
 
 # Names as tflogs makes them. Whatever else someone keeps in the store is not ours to delete.
@@ -33,6 +34,7 @@ _LOG_ENTRY = re.compile(r".*/(\d{20})\.(json|checkpoint\.parquet)")
 def sweep(store: DeltaStore, grace: timedelta) -> Counter[str]:
     """Deletes what is due, and returns how many files were `deleted`, and the `bytes` that they held."""
     cutoff = time.time() - grace.total_seconds() if grace else math.inf  # the clocks of S3 and this machine may differ
+    delete_abandoned_folders()
     head = Head(store)
     counts: Counter[str] = Counter()
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import xxhash
@@ -15,6 +13,7 @@ from tflogs.redact.redactor import Redactor, redact_labels, redact_name
 from tflogs.redact.syntax import BODY_MASK
 from tflogs.store.objects import ObjectStore
 from tflogs.store.raw import new_raw_name, raw_writer, read_raw, same_place
+from tflogs.store.scratch import scratch_folder
 from tflogs.store.sources import StoredSource
 from tflogs.wire.zstd import zstd
 
@@ -115,8 +114,8 @@ def _with_raw(objects: ObjectStore, source: StoredSource, text: Iterable[bytes])
 def _publish(objects: ObjectStore, name: str, text: Iterable[bytes], received_at: int) -> str:
     """Stores new text in place of a file's, and returns its name, which is the old name if nothing differs."""
     old, new = _digest(read_raw(objects, name)), xxhash.xxh3_128()
-    with TemporaryDirectory(prefix="tflogs-") as scratch:
-        with raw_writer(path := Path(scratch, "raw")) as file:
+    with scratch_folder() as scratch:
+        with raw_writer(path := scratch / "raw") as file:
             for part in text:
                 new.update(part)
                 file.write(part)

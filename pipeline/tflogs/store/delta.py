@@ -6,8 +6,6 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Self, TypeVar
 
 import msgspec
@@ -20,6 +18,7 @@ from deltalake.transaction import AddAction, RemoveAction
 from tflogs.errors import TflogsError
 from tflogs.store.copies import LocalCopies
 from tflogs.store.objects import TEMPORARY_NAME, ObjectStore
+from tflogs.store.scratch import delete_abandoned_folders, scratch_folder
 from tflogs.tables import TABLES, Table
 
 T = TypeVar("T")
@@ -131,9 +130,16 @@ class DeltaStore(ObjectStore):
 
     @contextmanager
     def keeping_copies(self) -> Iterator[None]:
-        """Lets queries read local copies of the tables while this lasts, if the store is in S3."""
-        with TemporaryDirectory(prefix="tflogs-", ignore_cleanup_errors=True) as folder:
-            self.copies = None if self.is_local else LocalCopies(self, Path(folder))
+        """Lets queries read local copies of the tables while this lasts, if the store is in S3.
+
+        It first deletes the copies, and the scratch files of upkeep, that killed processes have left.
+        """
+        delete_abandoned_folders()
+        if self.is_local:
+            yield
+            return
+        with scratch_folder() as folder:
+            self.copies = LocalCopies(self, folder)
             try:
                 yield
             finally:

@@ -1,13 +1,12 @@
 """Reads and copies the rows of stored files, a row group at a time."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tflogs.store.delta import DataFile, DeltaStore
+from tflogs.store.scratch import scratch_folder
 from tflogs.store.sources import StoredSource, as_sources
 from tflogs.store.writer import TableWriter
 from tflogs.tables import SOURCES, Table
@@ -46,8 +45,8 @@ def read_sources(store: DeltaStore, files: Iterable[DataFile], where: pc.Express
 
 def write_rows(store: DeltaStore, table: Table, parts: Iterable[pa.Table], *, live: bool = False) -> list[DataFile]:
     """Publishes the rows in files that belong to no table yet."""
-    with TemporaryDirectory(prefix="tflogs-") as scratch:
-        writer = TableWriter(table, Path(scratch), live=live)
+    with scratch_folder() as scratch:
+        writer = TableWriter(table, scratch, live=live)
         try:
             for part in parts:
                 writer.add(part)
