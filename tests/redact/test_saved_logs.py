@@ -1,5 +1,6 @@
 """Logs as containers, log shippers, CI systems and archives save them."""
 
+import csv
 import gzip
 import io
 import json
@@ -256,7 +257,18 @@ def test_a_bad_tar_archive_is_named_with_its_cause(tmp_path, store, monkeypatch,
     assert pick(query(store, "select outcome from runs"), "outcome") == ["ok"]
 
 
+def as_csv(log, *columns, **options):
+    text = io.StringIO()
+    csv.writer(text, **options).writerows([*columns, line] for line in log.decode().splitlines())
+    return text.getvalue().encode()
+
+
 NO_LOGS = {
+    "CSV of Logs Insights": (as_csv(CRASH, "2026-01-02 03:04:05.123"), "inside JSON or CSV"),
+    "quoted CSV": (as_csv(CRASH, "2026-01-02T03:04:05.123Z", "ci-7", quoting=csv.QUOTE_ALL), "inside JSON or CSV"),
+    "CSV with no time": (as_csv(HEALTHY, "ci-7"), "inside JSON or CSV"),
+    "CSV of a console": (as_csv(CONSOLE, "2026-01-02 03:04:05.123"), "inside JSON or CSV"),
+    "CloudWatch as text": (behind("EVENTS\t1767323045123\t", CRASH.replace(b"\n", b"\t1\n")), "inside JSON or CSV"),
     "binary": (bytes(range(8)) * 200 + b"\n" + CRASH, "a binary file"),
     "UTF-16 without a mark": (CRASH.decode().encode("utf-16-le"), "needs a byte order mark"),
     "CR alone": (CRASH.replace(b"\n", b"\r"), "end in CR alone"),

@@ -48,8 +48,16 @@ _OPENING = re.compile(rb"\s*(?:Error: |panic: |fatal error: |\* [a-z][\w.-]*_\w+
 
 # Not Hyperscan: a log shows itself in its first lines, and compiling these would take a quarter of a second.
 _ANY_EVIDENCE = LinePattern("|".join(EVIDENCE))
-# A line of JSON or CSV that no wrapper of `redact` fits. The log in its strings would be misread.
-_QUOTING = re.compile(rb'^(?:[ \t]*+(?:"[\w@]+": ?|\[?\{ ?"(?!@))|\d{13},).*', re.MULTILINE)
+_TIME = r"\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:[\d:.Z+-]++"
+# How a line of JSON or CSV begins that no wrapper of `redact` fits. The log in its strings would be misread.
+_QUOTING_STARTS = (
+    r'[ \t]*+(?:"[\w@]+": ?|\[?\{ ?"(?!@))',
+    r"\d{13},",
+    rf'(?:[^,\s]*+,)*?"?{_TIME}"?,(?!\d{{3}}\b)',  # a column of times; a logger may put a comma before milliseconds
+    rf'(?!{_TIME} )(?:"|.{{0,500}}?,"?){_TIME} \[[A-Z]',  # a column of records
+    r"EVENTS\t",  # `aws logs --output text`
+)
+_QUOTING = re.compile(f"^(?:{'|'.join(_QUOTING_STARTS)}).*".encode(), re.MULTILINE)
 
 
 def shows_terraform(lines: bytes, *, at_start: bool = True) -> bool:

@@ -5,12 +5,12 @@ import re
 from tflogs.redact.normalize.line_tags import Line
 
 _RECORD_TIME = r"\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:[\d:.Z+-]+ "
-# Terraform prints each of these at the start of a line, early in a run.
+# Terraform prints each of these as a whole line, early in a run.
 _OPENINGS = (
     rf"{_RECORD_TIME}\[INFO\] +(?:Terraform|OpenTofu) version: [\w. +-]*$",
-    r'\{"@level":"info","@message":"(?:Terraform|OpenTofu) version: ',
+    r'\{"@level":"info","@message":"(?:Terraform|OpenTofu) version: .*\}$',
     r"Initializing the backend\.\.\.$",
-    r"(?:Terraform|OpenTofu) used the selected providers to ",
+    r"(?:Terraform|OpenTofu) used the selected providers to [\w .:]*$",
 )
 _PREFIX_END = r"[ \t:|]"
 LEARNING_PREFILTER = tuple(_PREFIX_END + opening for opening in _OPENINGS)
