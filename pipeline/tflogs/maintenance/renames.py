@@ -35,7 +35,7 @@ def record_renames(store: DeltaStore, pairs: Renamed) -> None:
             renamed[old] = sorted({*renamed.get(old, ()), new})
         return None if renamed == known.renamed else replace(known, renamed=renamed)
 
-    if pairs and extended(read_renames(store)):
+    if pairs and extended(read_renames(store).renames):
         StateDocument(store, DOCUMENT, Renames).update(extended)
 
 

@@ -15,6 +15,7 @@ from datetime import timedelta
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tflogs.maintenance.lost_signatures import hide_lost_signatures
 from tflogs.store import index, state
 from tflogs.store.commits import Head
 from tflogs.store.delta import DataFile, DeltaStore, data_files
@@ -58,6 +59,7 @@ def sweep(store: DeltaStore, grace: timedelta) -> Counter[str]:
             delete(unused_raw(store, present, earlier))
         delete(unused_data(store, table, [*present, *earlier]))
         counts += log.trim()
+    hide_lost_signatures(store)
     for name in store.children(state.FOLDER):
         counts += _trim_versions(store, f"{state.FOLDER}/{name}", cutoff)
     return counts
