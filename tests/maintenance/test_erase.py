@@ -17,6 +17,7 @@ from tests.maintenance.support import (
     wrapped,
 )
 from tests.support import example, pick, query, rows, stored_bytes, tflogs
+from tests.support.servers import http_server
 from tflogs.load.intake import Intake
 from tflogs.redact.policy import Policy
 from tflogs.store.delta import DeltaStore
@@ -156,3 +157,12 @@ def test_the_neighbours_of_erased_real_runs_are_rebuilt_as_they_were(store):
         assert rows("verify", "--store", store) == []
         assert (do("reprocess", store)["changed"], tables(store)) == (0, left)
     assert pick(query(store, "from runs order by first_line"), "run_id") == run_ids[4::2]
+
+
+def test_an_erasure_is_reported_although_opensearch_refuses(store):
+    ingest(store, THREE_RUNS)
+    run_id = run_of(store, 2)
+    with http_server(lambda *_: (401, b"")) as url:
+        result = tflogs("prune", "--erase-run", run_id, "--store", store, "--opensearch", url, "--grace=0", status=1)
+    assert f"Erased 1 run: {run_id}. But OpenSearch keeps the old rows" in result.stderr
+    assert not is_stored(store)

@@ -14,6 +14,7 @@ from tflogs.cli.opensearch import cluster_options
 from tflogs.cli.redaction import Redaction, redaction_options
 from tflogs.cli.settings import option
 from tflogs.cli.terminal import counted, note, printable, progress_bar
+from tflogs.errors import TflogsError
 from tflogs.search.settings import Cluster
 from tflogs.text import listed
 
@@ -99,7 +100,7 @@ def prune(
         if reports:
             sentences.append(f"Reports that may quote them {'would go' if dry_run else 'went'} too: {listed(reports)}.")
         if not dry_run:
-            _index(opened, cluster)
+            _index(opened, cluster, done=" ".join(sentences))
     counts = prune(opened, retention, cluster, dry_run=dry_run)
     if retention.is_set:
         parts = [f"the raw text of {counted(counts['logs'], 'log')}", f"{counted(counts['events'], 'event')}"]
@@ -173,7 +174,7 @@ def reprocess(
             "those events, they are not redacted, and `tflogs index --rebuild` drops them"
         )
     if cluster:
-        _index(opened, cluster)
+        _index(opened, cluster, done="The store is reprocessed.")
     counts = summary.counts + Counter(renamed=len(summary.renamed), dropped=dropped, failed=len(summary.failures))
     sentences = [f"Reprocessed {counted(counts['changed'] + counts['same'], 'log')}; {counts['changed']:,} changed."]
     sentences += _remarks(
@@ -233,14 +234,18 @@ def verify(
         raise SystemExit(1)
 
 
-def _index(opened: "DeltaStore", cluster: Cluster | None) -> None:
+def _index(opened: "DeltaStore", cluster: Cluster | None, *, done: str) -> None:
+    """Brings OpenSearch up to a change of the store. If that fails, the error still tells what was `done`."""
     if not cluster:
         note("tflogs: if OpenSearch has these runs, they stay there until `tflogs index` or a server's indexer runs")
         return
     from tflogs.search.indexer import Indexer
     from tflogs.search.retries import with_retries
 
-    with_retries(Indexer(opened, cluster).catch_up, _SECONDS_FOR_OPENSEARCH)
+    try:
+        with_retries(Indexer(opened, cluster).catch_up, _SECONDS_FOR_OPENSEARCH)
+    except TflogsError as error:
+        raise TflogsError(f"{done} But OpenSearch keeps the old rows until `tflogs index` succeeds: {error}") from error
 
 
 @contextmanager
