@@ -127,6 +127,25 @@ def test_a_reused_inode_and_path_with_the_same_beginning_is_another_log(runner, 
     assert runner.has_stored(ONE, other)
 
 
+@pytest.mark.parametrize(
+    ("pattern", "found"),
+    [
+        ("**/tf.log", [".terragrunt-cache/a [1]/tf.log", "unit/tf.log"]),
+        ("**/*", ["unit/tf.log"]),
+        ("**", ["unit/tf.log"]),
+    ],
+)
+def test_any_folders_are_hidden_ones_too_and_links_that_loop_do_no_harm(runner, pattern, found):
+    for folder, log in ((".terragrunt-cache/a [1]", ONE), ("unit", TWO), (".git", ONE + TWO)):
+        (runner.logs / folder).mkdir(parents=True)
+        runner.write(log, runner.logs / folder / "tf.log")
+    for link, target in (("unit/up", ".."), ("unit/up-too", ".."), ("latest", "unit"), ("itself", "itself")):
+        (runner.logs / link).symlink_to(target)
+    runner.pattern = pattern
+    runner.poll()
+    assert sorted(one.header.path for one in runner.spool.checkpoints()) == [f"{runner.logs}/{name}" for name in found]
+
+
 def test_files_that_start_alike_are_two(runner):
     other, path = ONE[:9000] + ONE[9000:].replace(b"suffix", b"prefix"), runner.logs / "other.log"
     for start, end in ((0, 5000), (5000, 9000), (9000, None)):

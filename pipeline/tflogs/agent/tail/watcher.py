@@ -16,6 +16,7 @@ import msgspec
 
 from tflogs.agent.reader import RewrittenError, signature_of
 from tflogs.agent.spool import Checkpoint, FileSignature
+from tflogs.agent.tail.files import Inode, matching_paths
 from tflogs.agent.tail.tailed_file import TailedFile, TailSettings, finish_without_file
 
 _FINISH_SECONDS = 600
@@ -26,8 +27,6 @@ _READS_PER_POLL = 8
 _COMPARED_BYTES = 4096
 # A server that keeps losing chunks must not make a collector send one file over and over.
 _SECONDS_BETWEEN_RESENDS = 600
-
-Inode = tuple[int, int]
 
 
 class FileWatcher:
@@ -225,7 +224,7 @@ class FileWatcher:
         """Returns the path and the signature of each regular file that matches."""
         found = {}
         for pattern in patterns:
-            for path in sorted(glob.iglob(pattern, recursive=True)):  # noqa: PTH207 (Path.glob takes no absolute pattern)
+            for path in sorted(matching_paths(pattern)):
                 with suppress(OSError):
                     status = os.stat(path)  # noqa: PTH116 (a Path costs more than the call, for each file each second)
                     if stat.S_ISREG(status.st_mode) and not path.startswith(str(self._settings.spool.path)):
