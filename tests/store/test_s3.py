@@ -153,3 +153,9 @@ def test_a_wrong_bucket_or_key_is_named_in_one_line(monkeypatch, command, bucket
 @pytest.mark.usefixtures("s3_store")
 def test_a_malformed_address_is_refused_without_its_login(address):
     assert "s3cret" not in tflogs("verify", "--store", address, status=2).stderr
+
+
+def test_an_upload_that_s3_refuses_is_an_error(s3_store, tmp_path):
+    (finished := tmp_path / "finished").write_bytes(b"text")
+    with pytest.raises(OSError, match="NO_SUCH_BUCKET"):
+        DeltaStore(s3_store.replace("s3://", "s3://no-")).publish(finished, "raw/text")

@@ -24,6 +24,7 @@ U = TypeVar("U")
 S3 = "s3://"
 _S3_LOCATION = re.compile(rf"{S3}[\w.-]+(?:/[^/]+)*/*")
 _WITH_LOGIN = re.compile(r"\w+://[^/]*(?::.*)?@")  # a secret key may hold a slash
+_BYTES_AT_ONCE = 1 << 20
 _RESERVED_BYTES, _RESERVED_FRACTION = 256 << 20, 0.05
 # The base name of a file while it is being written to a disk.
 TEMPORARY_NAME = re.compile(r"\.[0-9a-f]{32}")
@@ -94,7 +95,7 @@ class ObjectStore:
         if self.is_local:
             self._write_atomically(name, lambda temporary: temporary.write_bytes(data))
         else:
-            with self.filesystem.open_output_stream(self.path(name), compression=None) as file:
+            with self._upload(name) as file:
                 file.write(data)
 
     def publish(self, finished: Path, name: str) -> None:
@@ -102,7 +103,9 @@ class ObjectStore:
         if self.is_local:
             self._write_atomically(name, lambda temporary: shutil.move(finished, temporary))
         else:
-            fs.copy_files(str(finished), self.path(name), fs.LocalFileSystem(), self.filesystem, use_threads=False)
+            # Not `fs.copy_files`, which ignores a failure of the request that ends an upload.
+            with finished.open("rb") as source, self._upload(name) as target:
+                shutil.copyfileobj(source, target, _BYTES_AT_ONCE)
             finished.unlink()
 
     def delete(self, name: str) -> None:
@@ -148,6 +151,9 @@ class ObjectStore:
         for folder in {path.parent for path in paths}:
             with suppress(FileNotFoundError):
                 _sync_folder(folder)
+
+    def _upload(self, name: str) -> pa.NativeFile:
+        return self.filesystem.open_output_stream(self.path(name), compression=None)
 
     def _write_atomically(self, name: str, fill: Callable[[Path], object]) -> None:
         target = Path(self.path(name))
