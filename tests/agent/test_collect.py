@@ -15,7 +15,7 @@ from harness.servers import eventually
 from tests.support import COMMAND, example, pick, query, tflogs
 from tflogs.agent.spool import Spool
 from tflogs.agent.tail import watcher as watcher_module
-from tflogs.agent.tail.tailed_file import TailSettings
+from tflogs.agent.tail.tailed_file import TailedFile, TailSettings
 from tflogs.agent.tail.watcher import FileWatcher
 from tflogs.redact.policy import Policy
 from tflogs.wire.protocol import MISSING_HEADER, unpack
@@ -144,6 +144,24 @@ def test_any_folders_are_hidden_ones_too_and_links_that_loop_do_no_harm(runner, 
     runner.pattern = pattern
     runner.poll()
     assert sorted(one.header.path for one in runner.spool.checkpoints()) == [f"{runner.logs}/{name}" for name in found]
+
+
+def test_a_log_that_is_gone_is_not_looked_for_in_every_new_file(runner, monkeypatch):
+    def write_logs(year):
+        for number in range(10, 30):
+            runner.write(ONE.replace(b"2026-", b"%d%d-" % (year, number)), runner.logs / f"{year}{number}.log")
+
+    write_logs(20)
+    runner.poll()
+    runner.kill()
+    write_logs(21)
+    for path in runner.logs.glob("20*"):
+        path.unlink()
+    compared = []
+    monkeypatch.setattr(TailedFile, "resume", lambda path, *_rest: compared.append(path))
+    runner.poll()
+    assert compared == []
+    assert len(runner.spool.checkpoints()) == 20
 
 
 def test_files_that_start_alike_are_two(runner):

@@ -4,7 +4,6 @@ A file is known by its content. Names and inodes only say where to look first, s
 deletion reuses the other.
 """
 
-import glob
 import os
 import stat
 import time
@@ -17,6 +16,7 @@ import msgspec
 from tflogs.agent.reader import RewrittenError, signature_of
 from tflogs.agent.spool import Checkpoint, FileSignature
 from tflogs.agent.tail.files import Inode, matching_paths
+from tflogs.agent.tail.successors import Successors
 from tflogs.agent.tail.tailed_file import TailedFile, TailSettings, finish_without_file
 
 _FINISH_SECONDS = 600
@@ -36,7 +36,7 @@ class FileWatcher:
         self._patterns, self._settings, self._warn = patterns, settings, warn
         self._tails: dict[Inode, TailedFile] = {}
         self._closed = {checkpoint.header.source_id: checkpoint for checkpoint in settings.spool.checkpoints()}
-        settings.spool.keep_start_states(self._matching(patterns))
+        settings.spool.keep_start_states(self._matching())
         self._ignored: set[FileSignature] = set()
         # What each truncated file held before: its copy, or failing that as much as was read of it.
         self._truncated: dict[Inode, TailedFile] = {}
@@ -45,7 +45,7 @@ class FileWatcher:
 
     def poll(self, refused: Container[str | None] = (), *, finish: bool = False) -> bool:
         """Reads what is new in each file, and returns whether there may be more. `finish` ends each log."""
-        files = self._matching(self._patterns)
+        files = self._matching()
         self._truncated = {inode: tail for inode, tail in self._truncated.items() if inode in files}
         self._open_new(files)
         busy = not self._settings.spool.is_full() and any(map(self._has_unread, self._truncated.values()))
@@ -148,23 +148,23 @@ class FileWatcher:
             and signature not in self._ignored
             and signature[2]
         }
+        successors = Successors(new)
         for checkpoint in sorted(moved, key=lambda one: -one.header.size):
             if len(self._tails) >= _MAX_OPEN_FILES:
                 return
-            self._find_moved(checkpoint, new)
+            self._find_moved(checkpoint, successors, unchanged)
         for inode, path in new.items():
             if inode not in self._tails and len(self._tails) < _MAX_OPEN_FILES:
                 self._start(inode, path, files[inode][1])
 
-    def _find_moved(self, checkpoint: Checkpoint, new: dict[Inode, str]) -> None:
+    def _find_moved(self, checkpoint: Checkpoint, successors: Successors, claimed: set[FileSignature]) -> None:
         """Finds the file that continues a checkpoint, or else ends that log.
 
         It looks among the new files, and beside the old path: a rotated file's name need not match the patterns.
         """
-        path = Path(os.fsdecode(checkpoint.path))
-        beside = self._matching([glob.escape(str(path.with_name(path.stem))) + "*"])
-        claimed = {one.signature for one in self._closed.values() if _is_whole(one)}
-        places = {inode: name for inode, (name, signature) in beside.items() if signature not in claimed} | new
+        beside = self._regular_files(successors.beside(checkpoint))
+        places = {inode: name for inode, (name, signature) in beside.items() if signature not in claimed}
+        places |= successors.starting_like(checkpoint)
         for inode in sorted(places.keys() - self._tails.keys(), key=lambda inode: inode != checkpoint.signature[:2]):
             if (descriptor := self._open(places[inode], inode)) is not None:
                 if tail := TailedFile.resume(places[inode], descriptor, checkpoint, self._settings):
@@ -220,15 +220,17 @@ class FileWatcher:
             self.problems[path] = cause
             self._warn(f"{path}: {cause}")
 
-    def _matching(self, patterns: Iterable[str]) -> dict[Inode, tuple[str, FileSignature]]:
-        """Returns the path and the signature of each regular file that matches."""
+    def _matching(self) -> dict[Inode, tuple[str, FileSignature]]:
+        return self._regular_files(path for pattern in self._patterns for path in sorted(matching_paths(pattern)))
+
+    def _regular_files(self, paths: Iterable[str]) -> dict[Inode, tuple[str, FileSignature]]:
+        """Returns the path and the signature of each that is a regular file."""
         found = {}
-        for pattern in patterns:
-            for path in sorted(matching_paths(pattern)):
-                with suppress(OSError):
-                    status = os.stat(path)  # noqa: PTH116 (a Path costs more than the call, for each file each second)
-                    if stat.S_ISREG(status.st_mode) and not path.startswith(str(self._settings.spool.path)):
-                        found[status.st_dev, status.st_ino] = path, signature_of(status)
+        for path in paths:
+            with suppress(OSError):
+                status = os.stat(path)  # noqa: PTH116 (a Path costs more than the call, for each file each second)
+                if stat.S_ISREG(status.st_mode) and not path.startswith(str(self._settings.spool.path)):
+                    found[status.st_dev, status.st_ino] = path, signature_of(status)
         return found
 
 
