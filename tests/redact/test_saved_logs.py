@@ -105,7 +105,23 @@ def test_what_quotes_another_terraform_is_no_prefix(quote):
     assert list(Normalizer().feed(line)) == [NormalizedLine([Line(line[:-1])], needs_tags=False)]
 
 
+ECHOES = {
+    "debug logging": behind("##[debug]", b"Set output stderr = " + CRASH),
+    "an older wrapper": behind("##[debug]", b"stderr: " + CRASH),
+    "workflow commands": b"".join(
+        command + CRASH.replace(b"\n", b"%0A") + b"\n" for command in (b"::debug::stderr: ", b"::set-output name=a::")
+    ),
+}
+
+
+@pytest.mark.parametrize("echo", ECHOES)
+@pytest.mark.parametrize("prefix", ["", "2026-01-02T03:04:05.1234567Z "])
+def test_what_github_repeats_of_a_step_counts_once(prefix, echo):
+    assert enrich(behind(prefix, CRASH + ECHOES[echo])) == enrich(CRASH)
+
+
 LINES = [
+    "##[debug]a", "::debug::a", '{"msg":"##[debug]a","level":"info","time":"1"}',
     *(prefix + text for prefix in ("#1 ", "#22 ", "#1 [a] ") for text in ("Initializing the backend...", "> a", "")),
     *(form(text, stream, first=first, last=last)
       for form in saving.SPLITTING.values() for text in ("password=", "hidden", w.record("a")[:-1])

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from tflogs.redact.lines import MAX_LINE_BYTES, TRUNCATED, truncated
 from tflogs.redact.normalize.learned_prefixes import LEARNING_PREFILTER, LearnedPrefixes
 from tflogs.redact.normalize.line_tags import MAX_UNIT_BYTES, STDERR, STDOUT, TAG, TAG_START, Line, read_tagged
-from tflogs.redact.normalize.prefixes import PREFIX_PREFILTER, TIME, match_prefix
+from tflogs.redact.normalize.prefixes import ECHOES, PREFIX_PREFILTER, TIME, match_prefix
 from tflogs.redact.normalize.terragrunt import TERRAGRUNT_PREFILTER, TerragruntConsole
 from tflogs.redact.normalize.wrappers import WRAPPER_PREFILTER, iso_time, unwrap, unwrap_cut
 from tflogs.redact.scan import Scanner
@@ -170,7 +170,7 @@ class Normalizer:
             return held.done or NormalizedLine([])
         joined = truncated(b"".join(held.parts)) if len(held.parts) > 1 else held.parts[0]
         lines = [inner for text in joined.split(b"\n") for inner in _normalize(Line(text, *held.line[1:]))]
-        first = [self._terragrunt.read_message(lines.pop(0))] if held.is_terragrunt_message else []
+        first = [self._terragrunt.read_message(lines.pop(0))] if held.is_terragrunt_message and lines else []
         lines = [line for line in (*first, *map(self._terragrunt.read, lines)) if line]
         if not self._terragrunt.is_noticed:
             lines = [self._learned.remove(line) for line in lines]
@@ -198,6 +198,8 @@ def _normalize(line: Line, wrappers: int = 0) -> list[Line]:
         if groups.get("stdout"):
             stream = STDOUT
     text = text[start:]
+    if text.startswith(ECHOES):
+        return []
     if wrapped := unwrap(text):
         if wrappers == _MAX_WRAPPERS:
             return [Line(TRUNCATED.strip(), time, stream, unit)]

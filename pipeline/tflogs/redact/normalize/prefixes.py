@@ -56,7 +56,7 @@ PREFIXES = {
         rf"(?!\s|│|\d{{4}}[-/]|[^\t\n]*-exec\): )[^\t\n]++\t[^\t\n]++\t{_GITHUB}",
         "🚀 deploy (env: prod)\tTerraform: apply\t2026-01-02T03:04:05.1234567Z ",
     ),
-    "workflow command": Prefix(r"##\[(?:error|warning|debug)\]", "##[error]"),
+    "workflow command": Prefix(r"##\[(?:error|warning)\]", "##[error]"),
     "GitLab section": Prefix(r"section_(?:start|end):\d+:\S+(?: |$)", "section_start:1767323045:step_script\r"),
     "Jenkins, Buildkite": Prefix(rf"\[(?P<time>{TIME})\](?: |$)", "[2026-01-02T03:04:05.123Z] "),
     "a local time in brackets": Prefix(
@@ -75,11 +75,15 @@ PREFIXES = {
     "Markdown quote": Prefix(r">(?: |$)", "> "),
 }
 
-# Each prefix matches one of these cheaper patterns, and Terraform's own lines match none.
+# In lines that begin so, a CI system repeats what a step has printed or has set as an output. They are left out.
+ECHOES = (b"##[debug]", b"::debug::", b"::set-output ")
+
+# Each prefix and echo matches one of these cheaper patterns, and Terraform's own lines match none.
 PREFIX_PREFILTER = (
     r"^[012]\d:",
     r"^\[(?:\d|pod/)",
     r"##\[",
+    "^::(?:debug:|set-output)",
     "^section_",
     r"^>(?: |$)",
     r"\t20\d\d-",
