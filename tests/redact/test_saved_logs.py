@@ -65,6 +65,12 @@ def test_no_saved_form_lets_a_secret_through():
     assert [name for name, text in stored.items() if b"hidden" in text or b"the end" not in text] == []
 
 
+@pytest.mark.parametrize("first", [b"Stack trace from", b"panic: "])
+def test_a_paste_may_begin_on_the_line_of_its_fence(first):
+    paste = CONSOLE[CONSOLE.index(first) :]
+    assert enrich(b"```" + paste + b"```\n")["crashes"] == enrich(paste)["crashes"] != []
+
+
 UNLISTED_PREFIXES = {
     "a parallel branch of Jenkins": "[2026-01-02T03:04:05.123Z] [prod] ",
     "Jenkins' elapsed time": "00:00:05.{number:03}  ",

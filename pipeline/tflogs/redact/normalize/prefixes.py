@@ -73,6 +73,7 @@ PREFIXES = {
         "TestNetwork 2026-01-02T03:04:05Z logger.go:66: ",
     ),
     "Markdown quote": Prefix(r">(?: |$)", "> "),
+    "Markdown fence": Prefix("`{3,}", "```"),
 }
 
 # In lines that begin so, a CI system repeats what a step has printed or has set as an output. They are left out.
@@ -86,6 +87,7 @@ PREFIX_PREFILTER = (
     "^::(?:debug:|set-output)",
     "^section_",
     r"^>(?: |$)",
+    "^```",
     r"\t20\d\d-",
     r"  20\d\d-\d\d-\d\dT[\d:]{8}\.\d{7}",
     r"^\d\d\d\d-[^ \n]*(?: [^\[]| \[[^A-Z]| \[?$|$|\.\d{7})",  # a time that is not followed by a level
