@@ -221,6 +221,7 @@ def test_only_an_exact_required_version_is_a_pin(mixed, module, line, is_pin):
 @pytest.mark.parametrize(
     ("name", "text", "is_pin"),
     [
+        ("cdk.tf.json", '{"terraform": {"required_version": "1.9.0"}}', False),
         (".terraform-version", "latest:^1.9\n", False),
         ("mise.toml", '[tools]\nterraform = "1.9"\n', False),
         (".terraform-version", f"# why\n{NEW_CORE}\n", True),

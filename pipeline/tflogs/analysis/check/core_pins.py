@@ -34,14 +34,14 @@ VERSION_FILES = (
         for name in ("mise.toml", ".mise.toml")
     ),
 )
-_REQUIRED_VERSION = re.compile(rf'\brequired_version\s*=\s*"\s*=?\s*{_VERSION}\s*"')
+_REQUIRED_VERSION = re.compile(rf'\brequired_version(?:\s*=|"\s*:)\s*"\s*=?\s*{_VERSION}\s*"')
 _PROGRAM_VERSION = re.compile(rf"^(?P<tool>Terraform|OpenTofu) {_VERSION}", re.MULTILINE)
 
 
 def core_pin(lock_file: Path, tool: str) -> Pin | None:
     """Takes an exact version from `required_version`, else a version manager's file, else the program on PATH."""
     folder = lock_file.parent
-    suffixes = (".tofu", ".tf") if tool == "opentofu" else (".tf",)
+    suffixes = (".tofu", ".tofu.json", ".tf", ".tf.json") if tool == "opentofu" else (".tf", ".tf.json")
     for path in (path for suffix in suffixes for path in sorted(folder.glob(f"*{suffix}"))):
         if pin := _pin_in(path, without_comments(_text(path)), _REQUIRED_VERSION, tool):
             return pin
