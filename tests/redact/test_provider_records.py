@@ -16,6 +16,7 @@ from tflogs.enrich import console_rules
 from tflogs.redact.policy import Policy
 from tflogs.redact.providers.safe import SAFE_FIELDS, SAFE_PHRASES, TRACE_HEADS, TRACE_LINES
 from tflogs.redact.redactor import Redactor, redact_text
+from tflogs.redact.state import LogState
 
 LOGGER = "provider.terraform-provider-acme_v1.2.3_x5"
 TIME = "2026-03-02T10:00:00.000Z"
@@ -229,6 +230,16 @@ def test_a_json_record_that_is_cut_anywhere_shows_no_more_than_a_whole_one(field
 def test_the_console_is_not_taken_for_the_rest_of_a_providers_record(rule):
     alone = redact_text(rule.example + "\n", Policy())
     assert stored(as_text("[DEBUG] Waiting") + rule.example + "\n").endswith("Waiting\n" + alone)
+
+
+@pytest.mark.parametrize("line", ["Error: no", "Warning: old", "Outputs:", "a.b: Creating..."])
+def test_in_a_log_without_a_console_no_line_ends_a_providers_message(line):
+    log = w.begin() + as_text(f"Read the template:\n{line}\nlogin: sunflower7\nsize: 2", {})
+    redactor = Redactor(Policy(), LogState.without_console())
+    text = (redactor.feed(log.encode()) + redactor.finish()).decode()
+    assert "sunflower7" not in text
+    assert "tf_rpc=ReadResource" in text
+    assert stored(text) == text
 
 
 @pytest.mark.parametrize("name", EXAMPLE_NAMES)

@@ -27,6 +27,11 @@ class LogState(msgspec.Struct):
         return cls(State(ProviderState(lines_in_doubt=MAX_LINES_IN_DOUBT)))
 
     @classmethod
+    def without_console(cls) -> "LogState":
+        """Returns the state for a whole log that only Terraform's logger has written."""
+        return cls(State(ProviderState(has_console=False)))
+
+    @classmethod
     def after_a_gap(cls, *, in_record: bool) -> "LogState":
         """Returns the state for text whose beginning is unknown: it may lie inside a key, or a provider's record."""
         key = OpenBlock(GAP_BLOCKS[REST_OF_A_KEY].max_lines)

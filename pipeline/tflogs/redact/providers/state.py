@@ -30,6 +30,7 @@ class ProviderState:
     in_record: bool = False  # a line without a header continues a provider's record
     # For so many more lines a record may go on: at a log's start, or after a line that seemed to end an open one.
     lines_in_doubt: int = 0
+    has_console: bool = True  # Terraform's console text may stand between the records
     in_error: bool = False  # the lines in doubt have begun an error, whose text can have tables and bars
     keeps_field: bool = False  # the lines of the open field stay
     is_in_piece: bool = False  # the latest line went on with the provider's line before it

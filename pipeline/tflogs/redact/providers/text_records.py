@@ -114,7 +114,7 @@ class TextRecords:
             elif not state.in_record:
                 if _stays_in_doubt(line, state):
                     parts.append(lines[position : (position := end + 1)])
-            elif _interrupts(line):
+            elif _interrupts(line, state):
                 state.set_place(in_record=False, lines_in_doubt=MAX_LINES_IN_DOUBT)
             else:
                 parts += self._message_line(line, state, is_spared=end in spared), lines[end : end + 1]
@@ -152,12 +152,14 @@ class TextRecords:
         return b"%b:%b" % (safe_text, self._fields.reduce(line[fields.start() + 1 :])) if fields else safe_text
 
 
-def _interrupts(line: bytes) -> bool:
+def _interrupts(line: bytes, state: ProviderState) -> bool:
     """Tells whether a line that follows an open record looks like another record's, or like the console's."""
     has_header = compiled(RECORD_HEADER).search(line, 0, 200)
     if _is_last_line(line):
         return bool(has_header and compiled(_PROVIDER_LINE).search(line))
-    return bool(has_header or compiled(CONSOLE_LINE).match(line))
+    # Up to 0.14 the core's own crash goes into the log too.
+    console_line = CONSOLE_LINE if state.has_console else CONSOLE_LINES["a crash"]
+    return bool(has_header or compiled(console_line).match(line))
 
 
 def _is_last_line(line: bytes) -> bool:
