@@ -23,8 +23,11 @@ class Job:
         self.to_spool = ["--server", refusing]
 
     def terraform(self, script, interpreter="/bin/sh"):
-        (self.folder / "bin/terraform").write_text(f"#!{interpreter}\n{textwrap.dedent(script)}\n")
-        (self.folder / "bin/terraform").chmod(0o755)
+        self.program("terraform", script, interpreter)
+
+    def program(self, name, script, interpreter="/bin/sh"):
+        (self.folder / "bin" / name).write_text(f"#!{interpreter}\n{textwrap.dedent(script)}\n")
+        (self.folder / "bin" / name).chmod(0o755)
 
     def start(self, where, *command, streams=None, **environment):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | (streams or {})

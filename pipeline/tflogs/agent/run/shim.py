@@ -47,8 +47,8 @@ class Shims(NamedTuple):
         for folder, programs in ((self.folder, [*TOOLS, *CONTAINER_TOOLS]), (self.terragrunt_folder, [_TERRAGRUNT])):
             folder.mkdir()
             # A program that is not installed gets no shim, so a script that looks for it is not misled.
-            for program in (program for program in programs if shutil.which(program, path=path)):
-                self._write(folder, program)
+            for program in filter(None, (shutil.which(name, path=path) for name in programs)):
+                self._write(folder, str(Path(program).absolute()))
         environment["PATH"] = os.pathsep.join([str(self.folder), str(self.terragrunt_folder), path])
         return self.for_terragrunt(command, environment) if Path(command[0]).name == _TERRAGRUNT else list(command)
 
@@ -65,6 +65,16 @@ class Shims(NamedTuple):
                 words[index] = self._shim_for(word)
         return words
 
+    def program_behind(self, shim: Path, installed: str) -> str:
+        """Returns the program that the script would have found in a shim's place.
+
+        That is the next one on the PATH, since an earlier one may be a link to the shim. For a shim that is not on the
+        PATH, it is the one that was `installed` when the job began.
+        """
+        path = os.get_exec_path()
+        later = path[path.index(str(shim.parent)) :] if str(shim.parent) in path else []
+        return shutil.which(shim.name, path=_path_without(later, self.folder, self.terragrunt_folder)) or installed
+
     def _shim_for(self, program: str) -> str:
         path = Path(program)
         if not (path.is_absolute() and tool_of(program) and shutil.which(program)) or self.folder in path.parents:
@@ -72,9 +82,9 @@ class Shims(NamedTuple):
         return str(self._write(Path(tempfile.mkdtemp(dir=self.folder)), program))
 
     def _write(self, folder: Path, program: str) -> Path:
-        load = f"import sys; sys.path.append({str(Path(__file__).parents[3])!a}); from tflogs.agent.run import shim"
-        call = f"shim.main(shim.Shims{tuple(self)!a}, [{program!a}, *sys.argv[1:]])"
         script = folder / Path(program).name
+        load = f"import sys; sys.path.append({str(Path(__file__).parents[3])!a}); from tflogs.agent.run import shim"
+        call = f"shim.main(shim.Shims{tuple(self)!a}, {str(script)!a}, {program!a}, sys.argv[1:])"
         script.write_text(f"{_header()}\n{load}\n{call}\n", "utf-8")
         script.chmod(0o700)
         return script
@@ -92,30 +102,37 @@ def _header() -> str:
     return f"#!/bin/sh\n'''exec' {shlex.quote(sys.executable)} {flag} \"$0\" \"$@\"\n'''"
 
 
-def main(shims: Shims, command: list[str]) -> NoReturn:
+def main(shims: Shims, shim: str, installed: str, arguments: list[str]) -> NoReturn:
     """Runs one call that came through a shim, and exits as it did."""
     restore_locale()
+    command, executable = [Path(shim).name, *arguments], shims.program_behind(Path(shim), installed)
     if command[0] == _TERRAGRUNT:
         environment = _without(shims.terragrunt_folder)
         with suppress(OSError):
             command = shims.for_terragrunt(command, environment)
-        run_plainly(command, environment)
+        run_plainly(command, environment, executable)
     environment = _without(shims.folder, shims.terragrunt_folder)
     if command[0] in CONTAINER_TOOLS:
         with suppress(OSError):
             command = without_given_values(command, shims.given, shims.around)
-        run_plainly(command, without_given(environment, shims.around, shims.given))
+        run_plainly(command, without_given(environment, shims.around, shims.given), executable)
     call = call_in_script(environment, shims.around, shims.given)
+    if Path(shims.job) in Path(call.environment.get("TF_LOG_PATH", "")).parents:  # another shim records this call
+        run_plainly(command, environment, executable)
     try:
         watched = WatchedCommand(
             Path(shims.job), command, call.environment, by_shim=True, logs_to_stderr=call.logs_to_stderr
         )
-        watched.start(shutil.which(command[0], path=environment["PATH"]) or command[0])
+        watched.start(executable)
     except OSError:
-        run_plainly(command, call.environment if call.logs_to_stderr else environment)
+        run_plainly(command, call.environment if call.logs_to_stderr else environment, executable)
     exit_like(watched.wait().status)
 
 
 def _without(*folders: Path) -> dict[str, str]:
     """Returns the environment with those folders off its PATH, since a wrapper may look its own name up again."""
-    return {**os.environ, "PATH": os.pathsep.join(one for one in os.get_exec_path() if Path(one) not in folders)}
+    return {**os.environ, "PATH": _path_without(os.get_exec_path(), *folders)}
+
+
+def _path_without(path: Sequence[str], *folders: Path) -> str:
+    return os.pathsep.join(one for one in path if Path(one) not in folders)

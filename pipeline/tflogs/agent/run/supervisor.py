@@ -143,14 +143,15 @@ def exit_like(status: int) -> NoReturn:
     os._exit(status if status >= 0 else 128 - status)
 
 
-def run_plainly(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
+def run_plainly(command: Sequence[str], environment: Mapping[str, str], executable: str | None = None) -> NoReturn:
     """Replaces this process with the command. If that cannot be run, exits as a shell would."""
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and that would be inherited
         signal.signal(number, signal.SIG_DFL)
+    executable = executable or command[0]
     try:
-        os.execvpe(command[0], list(command), environment)
+        os.execvpe(executable, list(command), environment)
     except OSError as error:
         if error.errno == errno.ENOEXEC:  # a script without `#!`
-            os.execve("/bin/sh", ["sh", "-c", '"$@"', "sh", *command], environment)
+            os.execve("/bin/sh", ["sh", "-c", '"$@"', "sh", executable, *command[1:]], environment)
         os.write(2, f"tflogs: {command[0]}: {error.strerror}\n".encode(errors="replace"))
         os._exit(127 if isinstance(error, FileNotFoundError) else 126)

@@ -1,0 +1,34 @@
+"""A script finds and runs the programs that it would without `tflogs run`, and each call counts once."""
+
+import pytest
+
+from tests.agent.run.support import HEALTHY
+
+LOGS = f'cat {HEALTHY} >> "$TF_LOG_PATH"; echo "$@"'
+USES_OF_A_FOUND_PATH = {
+    "with another PATH": "PATH=/usr/bin:/bin $found",
+    "through a link in front": "ln -s $found new/$name; PATH=$PWD/new:$PATH; $name",
+    "through a link on the PATH": "ln -s $found early/$name; $name",
+    "through a wrapper": r"""printf '#!/bin/sh\n%s "$@"' $found > early/$name; chmod +x early/*; $name""",
+}
+
+
+@pytest.mark.parametrize("use", USES_OF_A_FOUND_PATH.values(), ids=USES_OF_A_FOUND_PATH)
+@pytest.mark.parametrize("name", ["terraform", "terragrunt", "docker"])
+def test_the_path_that_a_script_has_found_runs_the_program(job, name, use):
+    job.terraform(LOGS)
+    for other in ("terragrunt", "docker"):
+        job.program(other, 'echo "$@"')
+    script = f"mkdir new early; name={name}; found=$(command -v $name); {use} apply"
+    path = f"{job.folder}/early:{job.environment['PATH']}"
+    assert job.run(job.to_store, "timeout", "-s", "KILL", "10", "sh", "-c", script, PATH=path) == (b"apply\n", b"", 0)
+    if name == "terraform":
+        assert job.runs("outcome", "exit_code") == [("ok", 0)]
+
+
+def test_a_version_that_the_script_installs_is_the_one_that_runs(job):
+    job.terraform("echo old")
+    script = "mkdir early; sed s/old/new/ bin/terraform > early/terraform; chmod +x early/*; terraform"
+    assert (
+        job.run(job.to_store, "sh", "-c", script, PATH=f"{job.folder}/early:{job.environment['PATH']}")[0] == b"new\n"
+    )
