@@ -32,3 +32,19 @@ def test_a_version_that_the_script_installs_is_the_one_that_runs(job):
     assert (
         job.run(job.to_store, "sh", "-c", script, PATH=f"{job.folder}/early:{job.environment['PATH']}")[0] == b"new\n"
     )
+
+
+def test_a_container_is_given_the_real_program_where_the_script_has_found_a_shim(job):
+    job.terraform("")
+    job.program("docker", 'echo "$@" "$MOUNTED"')
+    (job.folder / "other").mkdir()
+    (job.folder / "other/docker-compose").symlink_to(job.folder / "bin/docker")
+    script = "MOUNTED=$(command -v terraform) docker -v $(command -v docker):/a -v $(command -v docker-compose):/b"
+    out, _, _ = job.run(job.to_store, "sh", "-c", script, PATH=f"{job.folder}/other:{job.environment['PATH']}")
+    assert out.decode().replace(str(job.folder), "") == "-v /bin/docker:/a -v /other/docker-compose:/b /bin/terraform\n"
+
+
+def test_a_quoted_level_is_taken_out_of_a_containers_command(job):
+    job.program("docker", 'echo "$@"')
+    script = r"""docker "TF_LOG='$TF_LOG'" "TF_LOG_PROVIDER=\"$TF_LOG_PROVIDER\"" """
+    assert job.run(job.to_store, "sh", "-c", script)[0] == b"""TF_LOG='' TF_LOG_PROVIDER=""\n"""

@@ -1,6 +1,7 @@
-"""Keeps the logging variables of `tflogs run` out of the containers that a script starts.
+"""Keeps the logging variables and the shims of `tflogs run` out of the containers that a script starts.
 
-The log's path does not exist in a container, so Terraform would print its whole log on the job's console.
+The log's path does not exist in a container, so Terraform would print its whole log on the job's console. A shim
+cannot run there, as it would have to after `-v $(command -v docker):/usr/bin/docker`.
 """
 
 import os
@@ -12,13 +13,18 @@ CONTAINER_TOOLS = ("docker", "docker-compose", "podman", "podman-compose", "nerd
 _FILE_FLAG = "--env-file"
 
 
-def without_given_values(command: Sequence[str], given: Mapping[str, str], around: Mapping[str, str]) -> list[str]:
-    """Returns the command with the job's own logging variables where the script has copied the `given` ones.
+def own_assignments(around: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
+    """Maps the text that assigns each `given` variable, as in `-e TF_LOG=$TF_LOG`, to that with the job's own value."""
+    return {
+        f"{name}={quote}{value}": f"{name}={quote}{around.get(name, '')}"
+        for name, value in given.items()
+        for quote in ("", "'", '"')
+    }
 
-    They can stand in an argument, as in `-e TF_LOG=$TF_LOG`, and in a file of variables.
-    """
-    own = {f"{name}={value}": f"{name}={around.get(name, '')}" for name, value in given.items()}
-    words = [_replace(word, own) for word in command]
+
+def with_replacements(command: Sequence[str], own: Mapping[str, str]) -> list[str]:
+    """Returns the command with each key of `own` replaced by its value, in its arguments and its files of variables."""
+    words = [replace_all(word, own) for word in command]
     for index, word in enumerate(command[1:], 1):
         if command[index - 1] == _FILE_FLAG:
             words[index] = _file_with(word, own)
@@ -27,9 +33,10 @@ def without_given_values(command: Sequence[str], given: Mapping[str, str], aroun
     return words
 
 
-def _replace(text: str, own: Mapping[str, str]) -> str:
-    for old, new in own.items():
-        text = text.replace(old, new)
+def replace_all(text: str, own: Mapping[str, str]) -> str:
+    """Replaces each key of `own` with its value. Longer keys go first, since `docker` begins `docker-compose`."""
+    for old in sorted(own, key=len, reverse=True):
+        text = text.replace(old, own[old])
     return text
 
 
@@ -39,7 +46,7 @@ def _file_with(path: str, own: Mapping[str, str]) -> str:
         text = os.fsdecode(Path(path).read_bytes())
     except OSError:
         return path
-    if (replaced := _replace(text, own)) == text and Path(path).is_file():  # a pipe can be read only once
+    if (replaced := replace_all(text, own)) == text and Path(path).is_file():  # a pipe can be read only once
         return path
     with tempfile.TemporaryFile() as copy:
         copy.write(os.fsencode(replaced))

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from tflogs.agent.run.channel import private_folder
-from tflogs.agent.run.containers import CONTAINER_TOOLS, without_given_values
+from tflogs.agent.run.containers import CONTAINER_TOOLS, own_assignments, replace_all, with_replacements
 from tflogs.agent.run.log_settings import call_in_script, without_given
 from tflogs.agent.run.supervisor import exit_like, restore_locale, run_plainly
 from tflogs.agent.run.watched import TOOLS, WatchedCommand, tool_of
@@ -75,6 +75,11 @@ class Shims(NamedTuple):
         later = path[path.index(str(shim.parent)) :] if str(shim.parent) in path else []
         return shutil.which(shim.name, path=_path_without(later, self.folder, self.terragrunt_folder)) or installed
 
+    def real_paths(self) -> dict[str, str]:
+        """Maps the path of each shim on the PATH to that of its program."""
+        shims = [*(self.folder / name for name in (*TOOLS, *CONTAINER_TOOLS)), self.terragrunt_folder / _TERRAGRUNT]
+        return {str(shim): self.program_behind(shim, str(shim)) for shim in shims}
+
     def _shim_for(self, program: str) -> str:
         path = Path(program)
         if not (path.is_absolute() and tool_of(program) and shutil.which(program)) or self.folder in path.parents:
@@ -113,9 +118,10 @@ def main(shims: Shims, shim: str, installed: str, arguments: list[str]) -> NoRet
         run_plainly(command, environment, executable)
     environment = _without(shims.folder, shims.terragrunt_folder)
     if command[0] in CONTAINER_TOOLS:
+        real_paths, plain = shims.real_paths(), without_given(environment, shims.around, shims.given)
         with suppress(OSError):
-            command = without_given_values(command, shims.given, shims.around)
-        run_plainly(command, without_given(environment, shims.around, shims.given), executable)
+            command = with_replacements(command, own_assignments(shims.around, shims.given) | real_paths)
+        run_plainly(command, {name: replace_all(value, real_paths) for name, value in plain.items()}, executable)
     call = call_in_script(environment, shims.around, shims.given)
     if Path(shims.job) in Path(call.environment.get("TF_LOG_PATH", "")).parents:  # another shim records this call
         run_plainly(command, environment, executable)
