@@ -48,3 +48,13 @@ def test_a_quoted_level_is_taken_out_of_a_containers_command(job):
     job.program("docker", 'echo "$@"')
     script = r"""docker "TF_LOG='$TF_LOG'" "TF_LOG_PROVIDER=\"$TF_LOG_PROVIDER\"" """
     assert job.run(job.to_store, "sh", "-c", script)[0] == b"""TF_LOG='' TF_LOG_PROVIDER=""\n"""
+
+
+@pytest.mark.parametrize("around", [{}, {"TF_LOG": "WARN"}], ids=str)
+@pytest.mark.parametrize("command", [["terraform"], ["sh", "-c", "terraform"]], ids=["directly", "in a script"])
+def test_a_wrapper_named_terraform_gives_its_container_only_the_jobs_own_variables(job, command, around):
+    job.terraform('docker "TF_LOG=$TF_LOG" "TF_LOG_PATH=$TF_LOG_PATH"; exit 3')
+    job.program("docker", 'echo "$@"; env | grep ^TF_')
+    out, err, status = job.run(job.to_store, *command, **around)
+    expected = b"TF_LOG=WARN TF_LOG_PATH=\nTF_LOG=WARN\n" if around else b"TF_LOG= TF_LOG_PATH=\n"
+    assert (out, err, status) == (expected, b"", 3)

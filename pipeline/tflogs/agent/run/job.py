@@ -17,10 +17,9 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 from tflogs.agent.run.channel import is_inside_a_job, listen, make_job_folder
 from tflogs.agent.run.containers import CONTAINER_TOOLS
 from tflogs.agent.run.log_drop import ALL_DROPS
-from tflogs.agent.run.log_settings import logging_variables
-from tflogs.agent.run.shim import Shims
+from tflogs.agent.run.shim import add_shims
 from tflogs.agent.run.supervisor import exit_like, run_plainly
-from tflogs.agent.run.watched import WatchedCommand, tool_of
+from tflogs.agent.run.watched import WatchedCommand
 
 if TYPE_CHECKING:
     from tflogs.agent.run.worker import WorkerSettings
@@ -59,9 +58,7 @@ def run_job(
             _start_janitor(job)
             worker = _WorkerProcess(job, listener, make_settings)
             watched = WatchedCommand(job, command, os.environ, by_shim=False)
-        if not tool_of(command[0]):
-            shims = Shims(str(job), logging_variables(os.environ), logging_variables(watched.environment))
-            watched.command = shims.install(command, watched.environment)
+        add_shims(job, watched, executable, os.environ)
         watched.start(executable)
     except Exception as error:
         if worker:

@@ -5,16 +5,16 @@ import shlex
 import shutil
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from tflogs.agent.run.channel import private_folder
 from tflogs.agent.run.containers import CONTAINER_TOOLS, own_assignments, replace_all, with_replacements
-from tflogs.agent.run.log_settings import call_in_script, without_given
+from tflogs.agent.run.log_settings import call_in_script, logging_variables, without_given
 from tflogs.agent.run.supervisor import exit_like, restore_locale, run_plainly
-from tflogs.agent.run.watched import TOOLS, WatchedCommand, tool_of
+from tflogs.agent.run.watched import TOOLS, WatchedCommand, interpreter_line, tool_of
 
 # How a self-contained build, which has no Python to call, is told to run a shim's script.
 FROZEN_FLAG = "--as-shim"
@@ -26,31 +26,32 @@ _TERRAGRUNT_FLAGS = ("--tf-path", "--terragrunt-tfpath")
 
 
 class Shims(NamedTuple):
-    """The shims of one job. Only its own user can see them: any other finds the real programs."""
+    """The shims of one script. Only the job's own user can see them: any other finds the real programs."""
 
     job: str
-    around: dict[str, str]  # the logging variables that `tflogs run` found
-    given: dict[str, str]  # and those that it gave to the script
+    name: str  # of their folder
+    around: dict[str, str]  # the logging variables that the script would have had
+    given: dict[str, str]  # and those that it was given
 
     @property
     def folder(self) -> Path:
-        return private_folder(Path(self.job)) / "bin"
+        return private_folder(Path(self.job)) / self.name
 
     @property
     def terragrunt_folder(self) -> Path:
         """The folder of Terragrunt's shim. It leaves the PATH when Terragrunt starts, while the other shims stay."""
-        return private_folder(Path(self.job)) / "bin-terragrunt"
+        return private_folder(Path(self.job)) / f"{self.name}-terragrunt"
 
-    def install(self, command: Sequence[str], environment: dict[str, str]) -> list[str]:
-        """Writes the shims, changes the environment so that they are found, and returns the command to run."""
+    def install(self, folder: Path, names: Sequence[str], environment: dict[str, str]) -> None:
+        """Writes shims for those programs, and puts their folder at the front of the environment's PATH.
+
+        A program that is not installed gets no shim, so a script that looks for it is not misled.
+        """
         path = environment.get("PATH", os.defpath)
-        for folder, programs in ((self.folder, [*TOOLS, *CONTAINER_TOOLS]), (self.terragrunt_folder, [_TERRAGRUNT])):
-            folder.mkdir()
-            # A program that is not installed gets no shim, so a script that looks for it is not misled.
-            for program in filter(None, (shutil.which(name, path=path) for name in programs)):
-                self._write(folder, str(Path(program).absolute()))
-        environment["PATH"] = os.pathsep.join([str(self.folder), str(self.terragrunt_folder), path])
-        return self.for_terragrunt(command, environment) if Path(command[0]).name == _TERRAGRUNT else list(command)
+        folder.mkdir()
+        for program in filter(None, (shutil.which(name, path=path) for name in names)):
+            self._write(folder, str(Path(program).absolute()))
+        environment["PATH"] = f"{folder}{os.pathsep}{path}"
 
     def for_terragrunt(self, command: Sequence[str], environment: dict[str, str]) -> list[str]:
         """Replaces each absolute path of Terraform that Terragrunt is given with that of a shim for it."""
@@ -107,6 +108,22 @@ def _header() -> str:
     return f"#!/bin/sh\n'''exec' {shlex.quote(sys.executable)} {flag} \"$0\" \"$@\"\n'''"
 
 
+def add_shims(job: Path, watched: WatchedCommand, executable: str, around: Mapping[str, str]) -> None:
+    """Gives a command the shims that it needs. `around` is the environment that it would have without tflogs.
+
+    A script gets all. A wrapper named like Terraform is recorded already, and gets those of the container tools.
+    """
+    environment, program = watched.environment, watched.command[0]
+    shims = Shims(str(job), f"bin-{os.urandom(4).hex()}", logging_variables(around), logging_variables(environment))
+    if not tool_of(program):
+        shims.install(shims.terragrunt_folder, [_TERRAGRUNT], environment)
+        shims.install(shims.folder, [*TOOLS, *CONTAINER_TOOLS], environment)
+    elif interpreter_line(executable):
+        shims.install(shims.folder, CONTAINER_TOOLS, environment)
+    if Path(program).name == _TERRAGRUNT:
+        watched.command = shims.for_terragrunt(watched.command, environment)
+
+
 def main(shims: Shims, shim: str, installed: str, arguments: list[str]) -> NoReturn:
     """Runs one call that came through a shim, and exits as it did."""
     restore_locale()
@@ -129,6 +146,7 @@ def main(shims: Shims, shim: str, installed: str, arguments: list[str]) -> NoRet
         watched = WatchedCommand(
             Path(shims.job), command, call.environment, by_shim=True, logs_to_stderr=call.logs_to_stderr
         )
+        add_shims(Path(shims.job), watched, executable, call.environment)
         watched.start(executable)
     except OSError:
         run_plainly(command, call.environment if call.logs_to_stderr else environment, executable)

@@ -95,8 +95,10 @@ class WatchedCommand:
             return None
         with tempfile.TemporaryFile(dir=private_folder(self._job)) as file:
             self._stderr = os.dup(file.fileno())
+        # Node, which runs setup-terraform's wrapper, may lose output on a full pipe.
+        is_node = b"node" in interpreter_line(executable)
         # Terraform wraps its text to the width of a terminal, which stdout must therefore stay.
-        return Relay(self._stderr, keep_order=is_merged and not os.isatty(1) and not _is_node_script(executable))
+        return Relay(self._stderr, keep_order=is_merged and not os.isatty(1) and not is_node)
 
     def _poll(self) -> None:
         """Does the periodic work while the command runs."""
@@ -183,12 +185,12 @@ def append_to(jobs_log: str, files: Sequence[LogFile]) -> dict[str, int]:
     return offsets
 
 
-def _is_node_script(executable: str) -> bool:
-    """Whether Node runs this program, as it does setup-terraform's wrapper. Node may lose output on a full pipe."""
+def interpreter_line(executable: str) -> bytes:
+    """Returns a script's `#!` line, or nothing for any other program."""
     with suppress(OSError), Path(executable).open("rb") as file:
         first_line = file.readline(256)
-        return first_line.startswith(b"#!") and b"node" in first_line
-    return False
+        return first_line if first_line.startswith(b"#!") else b""
+    return b""
 
 
 def tool_of(program: str) -> str | None:
