@@ -1,8 +1,11 @@
 """A script finds and runs the programs that it would without `tflogs run`, and each call counts once."""
 
+import subprocess
+
 import pytest
 
 from tests.agent.run.support import HEALTHY
+from tests.support import COMMAND
 
 LOGS = f'cat {HEALTHY} >> "$TF_LOG_PATH"; echo "$@"'
 USES_OF_A_FOUND_PATH = {
@@ -58,3 +61,14 @@ def test_a_wrapper_named_terraform_gives_its_container_only_the_jobs_own_variabl
     out, err, status = job.run(job.to_store, *command, **around)
     expected = b"TF_LOG=WARN TF_LOG_PATH=\nTF_LOG=WARN\n" if around else b"TF_LOG= TF_LOG_PATH=\n"
     assert (out, err, status) == (expected, b"", 3)
+
+
+def test_a_temporary_folder_in_which_no_program_runs_costs_a_script_one_warning(job):
+    mounted = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o noexec none "$TMPDIR" && exec "$@"', "sh"]
+    if subprocess.run(["env", *mounted, "true"], env=job.environment, capture_output=True).returncode:
+        pytest.skip("this user cannot mount a folder")
+    job.program("docker", 'echo "${TF_LOG-unset}"')
+    command = [*mounted, *COMMAND, "run", *job.to_store, "--", "sh", "-c", "docker"]
+    done = subprocess.run(command, env=job.environment, capture_output=True)
+    assert (done.stdout, done.returncode, done.stderr.count(b"\n")) == (b"unset\n", 0, 1)
+    assert b"set TMPDIR" in done.stderr

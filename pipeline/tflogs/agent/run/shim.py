@@ -93,6 +93,9 @@ class Shims(NamedTuple):
         call = f"shim.main(shim.Shims{tuple(self)!a}, {str(script)!a}, {program!a}, sys.argv[1:])"
         script.write_text(f"{_header()}\n{load}\n{call}\n", "utf-8")
         script.chmod(0o700)
+        if not os.access(script, os.X_OK):
+            remedy = "set TMPDIR to a folder that allows it and that all users can reach"
+            raise PermissionError(f"no program can run in {Path(self.job).parent}; {remedy}")
         return script
 
 
