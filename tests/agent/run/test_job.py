@@ -79,6 +79,15 @@ def test_a_container_gets_the_variables_that_it_would_get_without_tflogs(job, pa
     assert (json.loads(out), err, status) == ({"TF_VAR_x": "1", **around}, b"", 0)
 
 
+@pytest.mark.parametrize("command", [["terraform"], ["sh", "-c", "terraform"]], ids=["directly", "in a script"])
+def test_a_stack_with_many_megabytes_of_variables_is_recorded(job, command):
+    for name in "abcdef":
+        (job.folder / f"{name}.auto.tfvars.json").write_text(json.dumps({"zones": " " * 3_000_000}))
+    job.terraform(f'cat {HEALTHY} >> "$TF_LOG_PATH"')
+    assert job.run(job.to_store, *command) == (b"", b"", 0)
+    assert job.runs("outcome", "exit_code") == [("ok", 0)]
+
+
 def test_a_container_is_not_wrapped_from_outside(job):
     job.terraform('echo "${TF_LOG-unset}"')
     (job.folder / "bin/terraform").rename(job.folder / "bin/docker")

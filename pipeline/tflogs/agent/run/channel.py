@@ -16,6 +16,8 @@ from pathlib import Path
 from typing import Any
 
 _SECONDS_FOR_A_NOTE = 2
+_SECONDS_FOR_THE_NEXT_PART = 0.1
+_READ_BYTES = 1 << 20
 _MAX_SOCKET_PATH = 100
 _FOLDER_PREFIX = "tflogs-"
 
@@ -97,9 +99,7 @@ class NoteSender:
 
     def is_connected(self) -> bool:
         """Whether the worker is still there. It sends nothing, so a socket that can be read is closed."""
-        poller = select.poll()
-        poller.register(self._socket, select.POLLIN)
-        return not poller.poll(0)
+        return not _becomes_readable(self._socket, 0)
 
 
 class NoteReceiver:
@@ -107,24 +107,35 @@ class NoteReceiver:
 
     def __init__(self, connection: socket.socket) -> None:
         connection.setblocking(False)
-        self._socket, self._text = connection, b""
+        self._socket, self._text = connection, bytearray()
         self._files: deque[int] = deque()
         self.is_closed = False
 
     def notes(self) -> Iterator[tuple[Note, int | None]]:
-        """Yields the notes that have come, each with its file. It does not wait."""
+        """Yields the notes that have come, each with its file. It waits only for the rest of a long note."""
         while not self.is_closed:
             try:
-                data, files, _flags, _address = socket.recv_fds(self._socket, 1 << 16, 4)
+                data, files, _flags, _address = socket.recv_fds(self._socket, _READ_BYTES, 4)
             except BlockingIOError:
+                if self._text and _becomes_readable(self._socket, _SECONDS_FOR_THE_NEXT_PART):
+                    continue
                 return
             if not data:
                 self.close()
             self._files += files
-            *lines, self._text = (self._text + data).split(b"\n")
+            self._text += data
+            if b"\n" not in data:
+                continue
+            *lines, self._text = self._text.split(b"\n")
             for note in map(json.loads, lines):
                 yield note, self._files.popleft() if note["has_file"] else None
 
     def close(self) -> None:
         self.is_closed = True
         self._socket.close()
+
+
+def _becomes_readable(connection: socket.socket, seconds: float) -> bool:
+    poller = select.poll()
+    poller.register(connection, select.POLLIN)
+    return bool(poller.poll(seconds * 1000))
