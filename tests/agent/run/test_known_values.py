@@ -19,7 +19,7 @@ DECLARED = 'variable "a" {\n  # sensitive = false\n  sensitive = true\n}\nvariab
 def found(tmp_path):
     def find(arguments=(), files=None, **environment):
         for name, text in {"variables.tf": DECLARED, **(files or {})}.items():
-            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_bytes(text.encode())
         inputs = secret_inputs(["terraform", f"-chdir={tmp_path}", "apply", *arguments], environment)
         return known_values(json.loads(json.dumps(inputs)))
@@ -59,6 +59,31 @@ WAYS = {
 @pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
 def test_a_secret_is_found_however_it_is_given(found, way):
     assert found(**way) == {"Quartz81"}
+
+
+CALLS = {
+    "HCL": {"main.tf": 'module "net" {\n  given = var.x\n  login = var.plain\n}'},
+    "quoted": {"main.tf": 'module net {\n  given = "${var.x}"\n}'},
+    "JSON": {"main.tf.json": '{"module": {"net": {"given": "${var.x}"}}}'},
+}
+
+
+@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+@pytest.mark.parametrize("data_folder", [".terraform", "elsewhere"])
+def test_a_variable_is_secret_if_a_module_that_is_given_it_declares_it_so(found, call, data_folder):
+    listed = [{"Key": "", "Dir": "."}, {"Key": "net", "Dir": "net"}, {"Key": "net.db", "Dir": "db"}]
+    files = {
+        f"{data_folder}/modules/modules.json": json.dumps({"Modules": listed}),
+        "net/main.tf": 'module "db" {\n  login = var.given\n}',
+        "db/main.tf": 'variable "login" { sensitive = true }\nvariable "plain" { sensitive = true }',
+    }
+    chosen = {"TF_DATA_DIR": data_folder} if data_folder == "elsewhere" else {}
+    assert found(files=files | call, TF_VAR_x="Quartz81", TF_VAR_plain="Visible1", **chosen) == {"Quartz81"}
+
+
+@pytest.mark.parametrize("listed", ["", "[]", '{"Modules": null}', '{"Modules": [{"Key": "a", "Dir": "gone"}, 1]}'])
+def test_a_damaged_list_of_modules_hides_no_other_secret(found, listed):
+    assert found(files={".terraform/modules/modules.json": listed}, TF_VAR_a="Quartz81") == {"Quartz81"}
 
 
 def test_the_parts_of_a_secret_are_secrets_too(found):

@@ -4,6 +4,7 @@ The command waits for this, so it only reads, with the standard library. `known_
 The files are read now, since a script may delete them as soon as the command ends.
 """
 
+import json
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,6 +16,9 @@ MAX_FILE_BYTES = 4 << 20
 
 _VARIABLE_FILE = re.compile(r"(?:terraform|.*\.auto)\.tfvars(?:\.json)?")
 _CONFIGURATION_FILE = re.compile(r".*\.(?:tf|tofu)(?:\.json)?")
+_DECLARES_OR_CALLS = ("variable", "module")
+# Stacks have hundreds of child modules, so only the files that can make a value secret are taken from those.
+_TELLS_OF_SECRETS = ("sensitive", "ephemeral", "module ", 'module"')
 _OPTION = re.compile(r"--?(var|var-file|backend-config)(?:=(.*))?", re.DOTALL)
 
 
@@ -23,7 +27,8 @@ class SecretInputs(TypedDict):
     assignments: list[str]  # each `NAME=VALUE` of `-var` and `-backend-config`
     variable_files: list[str]  # their text, in HCL or JSON
     plan_variables: dict[str, str]  # those of a saved plan, as `saved_plan` gives them
-    configuration: list[str]  # the text of the files that declare variables
+    # The text of the files that declare variables or call modules, by module: "" is the root, and "a.b" a grandchild.
+    modules: dict[str, list[str]]
 
 
 def secret_inputs(command: Sequence[str], environment: Mapping[str, str]) -> SecretInputs:
@@ -33,7 +38,7 @@ def secret_inputs(command: Sequence[str], environment: Mapping[str, str]) -> Sec
     files = _files(folder)
     test_files = _files(folder / (value_of("-test-directory", words) or "tests")) if "test" in words else []
     variable_files = [path for path in files + test_files if _VARIABLE_FILE.fullmatch(path.name)]
-    configuration = (_read(path) for path in files if _CONFIGURATION_FILE.fullmatch(path.name))
+    children = _child_modules(folder / environment.get("TF_DATA_DIR", ".terraform"))
     assignments = []
     for option, value in _options(words):
         if option == "var-file" or "=" not in value:
@@ -45,13 +50,29 @@ def secret_inputs(command: Sequence[str], environment: Mapping[str, str]) -> Sec
         assignments=assignments,
         variable_files=[_read(path) for path in variable_files],
         plan_variables=_plan_variables(folder / command[-1]) if "apply" in words else {},
-        configuration=[text for text in configuration if "variable" in text],
+        modules={key: _configuration(folder / place, _TELLS_OF_SECRETS) for key, place in children.items()}
+        | {"": _configuration(folder, _DECLARES_OR_CALLS)},
     )
 
 
 def value_of(flag: str, words: Sequence[str]) -> str:
     """Returns what follows `FLAG=` in the first word that begins so, or nothing."""
     return next((word.partition("=")[2] for word in words if word.startswith(f"{flag}=")), "")
+
+
+def _child_modules(data_folder: Path) -> dict[str, str]:
+    """Returns the folder of each module that `init` has installed, by its key."""
+    try:
+        listed = json.loads(_read(data_folder / "modules/modules.json"))["Modules"]
+        return {str(module["Key"]): str(module["Dir"]) for module in listed if module["Key"]}
+    except (ValueError, KeyError, TypeError):
+        return {}
+
+
+def _configuration(folder: Path, words: Sequence[str]) -> list[str]:
+    """Returns the text of each of a module's files that holds one of the words."""
+    texts = (_read(path) for path in _files(folder) if _CONFIGURATION_FILE.fullmatch(path.name))
+    return [text for text in texts if any(word in text for word in words)]
 
 
 def _plan_variables(path: Path) -> dict[str, str]:

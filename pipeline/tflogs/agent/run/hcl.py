@@ -1,6 +1,7 @@
 """Reads the literal values of a Terraform file, in HCL or JSON, as plain Python values. Nothing is evaluated."""
 
 import json
+import re
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -9,10 +10,14 @@ import tree_sitter_hcl
 from tree_sitter import Language, Node, Parser
 
 _MAX_DEPTH = 100
+_VARIABLE = re.compile(r'(var\.[\w-]+)|"\$\{(var\.[\w-]+)\}"')
 
 
 def read_document(text: str) -> dict[str, Any]:
-    """Returns a file's attributes and blocks, nested as Terraform's JSON syntax nests them."""
+    """Returns a file's attributes and blocks, nested as Terraform's JSON syntax nests them.
+
+    A value that is just a variable is spelled as in that syntax too: `${var.NAME}`.
+    """
     try:
         document = json.loads(text)
     except (ValueError, RecursionError):
@@ -61,6 +66,8 @@ def _value(node: Node, depth: int) -> Any:
     parts = _parts(node)
     if depth > _MAX_DEPTH:
         return None
+    if node.type == "expression" and (variable := _VARIABLE.fullmatch(_text(node))):
+        return f"${{{variable[1] or variable[2]}}}"
     if node.type == "string_lit":
         return _unescape(_text(node)[1:-1])
     if node.type == "heredoc_template":

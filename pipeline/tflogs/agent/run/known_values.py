@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 import msgspec
 
+from tflogs.agent.run.declarations import blocks, sensitive_variables
 from tflogs.agent.run.environment import SecretInputs
 from tflogs.agent.run.hcl import read_document, read_value
 from tflogs.enrich.error_classes import ERROR_CLASSES, WEAK_EVIDENCE
@@ -47,9 +48,8 @@ _OWN_WORDS = {
 
 def known_values(inputs: SecretInputs) -> set[str]:
     """Returns the secret values and their secret parts."""
-    declarations = [pair for text in inputs["configuration"] for pair in _declarations(read_document(text))]
-    sensitive = {name for name, declaration in declarations if _is_sensitive(declaration)}
-    variables = [(name, declaration.get("default")) for name, declaration in declarations]
+    sensitive = sensitive_variables(inputs["modules"])
+    variables = [(name, declaration.get("default")) for name, declaration in blocks("variable", inputs["modules"][""])]
     variables += [pair for text in inputs["variable_files"] for pair in read_document(text).items()]
     variables += [assignment.partition("=")[::2] for assignment in inputs["assignments"]]
     variables += [(name, _unpacked(packed)) for name, packed in inputs["plan_variables"].items()]
@@ -74,21 +74,6 @@ def _unpacked(packed: str) -> Any:
         return msgspec.msgpack.decode(bytes.fromhex(packed))
     except (msgspec.DecodeError, RecursionError):
         return None
-
-
-def _declarations(document: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yields each `variable` block with its name. JSON may put a list at either level."""
-    for blocks in _objects(document.get("variable")):
-        for name, bodies in blocks.items():
-            yield from ((name, body) for body in _objects(bodies))
-
-
-def _objects(value: Any) -> list[dict[str, Any]]:
-    return [one for one in (value if isinstance(value, list) else [value]) if isinstance(one, dict)]
-
-
-def _is_sensitive(declaration: dict[str, Any]) -> bool:
-    return any(declaration.get(flag) in (True, "true") for flag in ("sensitive", "ephemeral"))
 
 
 def _names_a_secret(name: str) -> bool:
