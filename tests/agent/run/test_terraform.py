@@ -154,6 +154,25 @@ def test_the_apply_of_a_saved_plan_knows_the_plans_secrets(service, tmp_path, to
     assert "/proc/visible8-[REDACTED]" in error["detail"]
 
 
+def test_the_secrets_that_a_wrapper_adds_are_known(service, tmp_path):
+    configuration = """
+        variable "a" { sensitive = true }
+        variable "b" { sensitive = true }
+        resource "local_file" "a" {
+          filename = "/proc/visible8-${var.a}-${var.b}/a"
+          content  = "a"
+        }
+    """
+    stack, wrapper = project(tmp_path, configuration, {"local": "2.5.3"}), tmp_path / "terraform"
+    wrapper.write_text(f'#!/bin/sh\nTF_VAR_a=sunflower7 exec {stack.binary} "$@" -var b=marigold9\n')
+    wrapper.chmod(0o755)
+    assert "sunflower7-marigold9" in start(service, stack, [wrapper, *APPLY[1:]]).communicate()[1]
+    assert pick(finished(service, stack), "outcome", "exit_code") == [("failed", 1)]
+    of_the_run = f"run_id in (select run_id from runs where repository = '{tmp_path}')"
+    [error] = query(service.store, f"select detail from errors where {of_the_run}")
+    assert "/proc/visible8-[REDACTED]-[REDACTED]" in error["detail"]
+
+
 @pytest.mark.parametrize(
     ("configuration", "script", "expected"),
     [

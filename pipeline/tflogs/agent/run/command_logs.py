@@ -71,6 +71,8 @@ class CommandLogs:
         self._own_has_run = True
         # Runs in a row within one call are a wrapper's, which may ask for the version before it does its work.
         if not own.is_script and (is_first or not opened.file.overlaps):
+            if opened.opener:  # a wrapper may have added variables or arguments
+                own.add_secrets(opened.opener)
             return own
         if is_first and not own.header.number:
             if opened.opener:

@@ -62,9 +62,8 @@ class ProcessLog:
 
     def describe(self, process: Note, memory: MemoryMeter | None) -> None:
         """Sets the process that writes the log. For a script, that shows only when a Terraform opens its log."""
-        values = sorted({*self.policy.known_values, *known_values(process["secrets"])}, key=len, reverse=True)
-        self.policy = policy = msgspec.structs.replace(self.policy, known_values=tuple(values))
-        self.private_log.redactor, self._stderr.redactor = Redactor(policy), Redactor(policy)
+        self.add_secrets(process)
+        policy, values = self.policy, self.policy.known_values
         self._memory, self._level = memory, process["level"]
         command = process["command"] if re.fullmatch(r"[a-z0-9.-]{1,40}", process["command"] or "") else None
         # Without a tool, the exit status is known to be a script's. A script that ends in `exec` has Terraform's.
@@ -78,6 +77,14 @@ class ProcessLog:
         path = redact_name(self._start["jobs_log"] or f"{found['runner']}:{found.get('stack', '')}", for_names)
         labels = redact_labels(found, for_names) | redact_labels(self._labels, for_labels)
         self.header = Header(uuid.uuid4().hex, 0, path, 0, [], labels, kept=policy.kept)
+
+    def add_secrets(self, process: Note) -> None:
+        """Masks the secrets that a process was given too, from here on."""
+        values = sorted({*self.policy.known_values, *known_values(process["secrets"])}, key=len, reverse=True)
+        if len(values) > len(self.policy.known_values):
+            self.policy = msgspec.structs.replace(self.policy, known_values=tuple(values))
+            for stream in (self.private_log, self._stderr):
+                stream.redactor = Redactor(self.policy, stream.redactor.state)
 
     @property
     def in_place(self) -> bool:

@@ -56,6 +56,7 @@ class WatchedCommand:
         self._drop = None if in_place or logs_to_stderr else LogDrop.create(job)
         self._files: list[LogFile] = []
         self._files_taken = 0
+        self._is_wrapper = False
         self._stderr: int | None = None
         levels = log_settings.LogLevels({}) if logs_to_stderr else log_settings.levels_for(environment)
         levels = log_settings.for_a_script(levels) if self._is_script else levels
@@ -74,6 +75,7 @@ class WatchedCommand:
         }
 
     def start(self, executable: str) -> None:
+        self._is_wrapper = bool(interpreter_line(executable))
         relay = self._make_relay(executable)
         pid = self._supervisor.start(self.command, executable, self.environment, relay)
         self._worker.send("start", {**self._start_note, "pid": pid}, self._stderr)
@@ -120,7 +122,7 @@ class WatchedCommand:
                 self._files.remove(done)
                 os.close(done.descriptor)
         self._files.append(file)
-        if self._is_script or file.overlaps:
+        if self._is_script or self._is_wrapper or file.overlaps:
             # This takes some milliseconds, in which the drop must be ready for the next process.
             threading.Thread(target=self._send_log_file, args=(file, True), daemon=True).start()
         else:
