@@ -150,6 +150,30 @@ def test_a_part_that_ends_inside_a_line_counts_once(tmp_path, store, cut, first)
     assert outcomes(store) == ["crashed"]
 
 
+OTHER_RULES = {"another mask": (CRASHED, "random_id"), "a prefix": (IN_GITHUB, r"Starting (\w+)")}
+
+
+@pytest.mark.parametrize("rules", OTHER_RULES)
+@pytest.mark.parametrize("first", ["the whole", "the part"])
+def test_a_part_counts_once_after_the_stored_text_was_redacted_by_other_rules(tmp_path, store, rules, first):
+    log, pattern = OTHER_RULES[rules]
+    write(tmp_path, {"the part": log[: log.rindex(b"\n", 0, -1) + 1], "the whole": log})
+    tflogs("ingest", tmp_path / first, "--store", store)
+    tflogs("reprocess", "--redact", pattern, "--store", store)
+    if first == "the whole":
+        tflogs("ingest", tmp_path / "the part", "--store", store)
+    else:
+        tflogs("collect", tmp_path / "the whole", "--once", "--state", tmp_path / "state", "--store", store)
+    assert outcomes(store) == ["crashed"]
+
+
+def test_consoles_without_times_that_differ_behind_a_mask_are_two(store):
+    for ending in (b"is wrong\n", b"has run out\n"):
+        log = b"Initializing the backend...\n" * 5 + b"Error: password=hunter2secret " + ending
+        tflogs("ingest", "-", "--store", store, stdin=log)
+    assert outcomes(store) == ["failed", "failed"]
+
+
 def test_consoles_without_times_that_differ_in_an_unfinished_line_are_two(tmp_path, store):
     for ending in (b"Error: no room for it", b"Error: no time"):
         tflogs("ingest", "-", "--store", store, stdin=b"Initializing the backend...\n" * 3 + ending)

@@ -13,14 +13,17 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from tflogs.redact.normalize.line_tags import without_tags
+from tflogs.redact.syntax import ANY_MASK
 from tflogs.store.catalog import MAX_CANDIDATES, Catalog
 from tflogs.store.objects import ObjectStore
 from tflogs.store.raw import open_raw
 from tflogs.store.sources import StoredSource, erased_name, run_number
 from tflogs.wire.prefix_hashes import prefix_length
 
-_BYTES_COMPARED_AT_ONCE = 1 << 20
+_MAX_BYTES_SEARCHED = 1 << 20
 _TIME_WITH_MILLISECONDS = re.compile(rb"\d\d:\d\d:\d\d\.\d{3}")
+_MASK = re.compile(ANY_MASK.encode())
 _MASK_START, _BROKEN_CHARACTER = b"[", "\ufffd".encode()
 
 
@@ -178,23 +181,45 @@ def _half_suffices(objects: ObjectStore, stored: StoredSource, log: IncomingLog,
         return True
     shared_bytes = prefix_length(prefix_count - 1)
     with open_raw(objects, log.raw) as file:
-        return bool(_TIME_WITH_MILLISECONDS.search(file.read(min(shared_bytes, _BYTES_COMPARED_AT_ONCE))))
+        return _has_time(file.read(min(shared_bytes, _MAX_BYTES_SEARCHED)))
 
 
 def _starts_with(objects: ObjectStore, longer: str | Path, shorter: str | Path, skipped_lines: int) -> bool:
-    """Tells whether one redacted text begins with another, after some lines."""
-    shares_a_time = False
+    """Tells whether one redacted text begins with another, after some lines.
+
+    The two may have been redacted by other rules: those of another release, or other `--redact` patterns. So if they
+    share a time that only one run has, their lines need only agree as far as both show them.
+    """
+    shares_a_time, is_exact = False, True
     with open_raw(objects, longer) as longer_file, open_raw(objects, shorter) as shorter_file:
-        next(islice(longer_file, skipped_lines, skipped_lines), None)
-        while part := shorter_file.read(_BYTES_COMPARED_AT_ONCE):
-            if (whole := longer_file.read(len(part))) != part:
-                same = next(
-                    (at for at, (one, other) in enumerate(zip(whole, part, strict=False)) if one != other), len(whole)
-                )
-                shares_a_time = shares_a_time or bool(_TIME_WITH_MILLISECONDS.search(part, 0, same))
-                return _differs_by_a_cut(whole[same:], part[same:] + shorter_file.readline(), shares_a_time)
-            shares_a_time = shares_a_time or bool(_TIME_WITH_MILLISECONDS.search(part))
-    return True
+        longer_lines = islice(longer_file, skipped_lines, None)
+        for part in shorter_file:
+            whole = next(longer_lines, b"")
+            if whole.startswith(part):
+                shares_a_time = shares_a_time or _has_time(part)
+            elif not part.endswith(b"\n"):
+                same = next((at for at, byte in enumerate(whole) if byte != part[at]), len(whole))
+                shares_a_time = shares_a_time or _has_time(part[:same])
+                return _differs_by_a_cut(whole[same:], part[same:], shares_a_time) and (is_exact or shares_a_time)
+            elif whole and _differs_by_redaction(whole, part):
+                is_exact = False
+                shares_a_time = shares_a_time or any(_has_time(_MASK.split(line)[0]) for line in (whole, part))
+            else:
+                return False
+    return is_exact or shares_a_time
+
+
+def _has_time(text: bytes) -> bool:
+    return bool(_TIME_WITH_MILLISECONDS.search(text))
+
+
+def _differs_by_redaction(one: bytes, other: bytes) -> bool:
+    """Tells whether two stored lines agree, without their tags, up to where one of them is masked or emptied."""
+    one, other = (without_tags(line.removesuffix(b"\n")) for line in (one, other))
+    if one == other or not (one and other):
+        return True
+    masks = [mask.start() for line in (one, other) if (mask := _MASK.search(line))]
+    return bool(masks) and one[: min(masks)] == other[: min(masks)]
 
 
 def _differs_by_a_cut(longer_rest: bytes, shorter_rest: bytes, shares_a_time: bool) -> bool:
@@ -203,6 +228,5 @@ def _differs_by_a_cut(longer_rest: bytes, shorter_rest: bytes, shares_a_time: bo
     Half a prefix, a JSON record or a secret is stored otherwise than the whole. So after a time that only one run has,
     an unfinished line may differ in any way. Without one, it may differ only in a mask or a broken character.
     """
-    is_last_line = b"\n" not in shorter_rest
     is_masked = longer_rest.startswith(_MASK_START) or shorter_rest.startswith((_MASK_START, _BROKEN_CHARACTER))
-    return is_last_line and (shares_a_time or is_masked)
+    return shares_a_time or is_masked
