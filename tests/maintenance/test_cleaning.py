@@ -8,10 +8,11 @@ from unittest import mock
 import msgspec
 import pytest
 
-from tests.maintenance.support import SECRET, do, ingest, job
+from tests.maintenance.support import SECRET, THREE_RUNS, assert_sound, do, ingest, job, jobs, run_of
 from tests.redact.test_provider_records import as_json
-from tests.support import query, stored_bytes
+from tests.support import query, stored_bytes, tflogs
 from tests.support import written as w
+from tflogs.enrich import run_starts
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import Redactor
 from tflogs.store.delta import DeltaStore
@@ -80,6 +81,47 @@ def test_a_report_stays_if_it_cannot_quote_the_text_that_goes(store, keep_raw):
     do("prune", store, "--keep-raw", keep_raw, "--grace", "0")
     result = do("reprocess", store)
     assert (result["redacted"], result["reports"]) == (1, [])
+
+
+NOTICE = "2026-03-01T00:00:00.000Z [DEBUG] Adding temp file log sink: /tmp/terraform-log1\n"
+
+
+@contextmanager
+def as_a_release_that_takes_a_notice_for_a_run():
+    with as_an_earlier_release(), mock.patch.object(run_starts, "NOTICES", ()):
+        yield
+
+
+def test_an_erased_run_is_known_after_new_rules_have_given_it_another_number(store):
+    with as_a_release_that_takes_a_notice_for_a_run():
+        ingest(store, NOTICE + THREE_RUNS)
+        assert run_of(store, 2).endswith("-3")
+        do("prune", store, "--erase-run", run_of(store, 2), "--grace", "0")
+    do("reprocess", store)
+    assert jobs(store) == [1, 3]
+    ingest(store, NOTICE + THREE_RUNS + job(4))
+    assert jobs(store) == [1, 3, 4]
+    assert SECRET.encode() not in stored_bytes(store)
+    assert_sound(store)
+
+
+def test_a_run_that_new_rules_give_another_number_is_erased_only_after_reprocess(store):
+    with as_a_release_that_takes_a_notice_for_a_run():
+        ingest(store, NOTICE + THREE_RUNS)
+    refused = tflogs("prune", "--store", store, "--erase-run", run_of(store, 2), "--grace", "0", status=1)
+    assert "run `tflogs reprocess`" in refused.stderr
+    do("reprocess", store)
+    do("prune", store, "--erase-run", run_of(store, 2), "--grace", "0")
+    assert jobs(store) == [1, 3]
+    assert SECRET.encode() not in stored_bytes(store)
+
+
+def test_a_run_of_an_earlier_release_that_keeps_its_number_is_erased_at_once(store):
+    with as_an_earlier_release():
+        ingest(store, THREE_RUNS)
+    for number in (2, 1):
+        do("prune", store, "--erase-run", run_of(store, number), "--grace", "0")
+    assert jobs(store) == [3]
 
 
 class Outbox(msgspec.Struct):

@@ -19,7 +19,8 @@ from tflogs.store.raw import open_raw, read_raw
 from tflogs.store.sources import run_number
 
 # An id is a run's place in its log, so something that opens a run must stay in that place.
-PLACEHOLDER = b"2000-01-01T00:00:00.000Z [INFO]  Terraform version: 0.0.0 [REDACTED]"
+_PLACEHOLDER_MESSAGE = b"Terraform version: 0.0.0 [REDACTED]"
+PLACEHOLDER = b"2000-01-01T00:00:00.000Z [INFO]  " + _PLACEHOLDER_MESSAGE
 # Units are sorted by their version lines at INFO, so a unit's run that had none must not gain one.
 _PLACEHOLDER_FOR_CONSOLE = PLACEHOLDER.replace(b"[INFO] ", b"[DEBUG]")
 
@@ -34,6 +35,7 @@ class _Layout:
     handovers: dict[int, int] = field(default_factory=dict)
     units: dict[int, bytes] = field(default_factory=dict)  # by run
     with_version: set[int] = field(default_factory=set)
+    placeholders: set[int] = field(default_factory=set)
 
     def placeholder(self, run: int) -> Line:
         is_console = any(self.units.values()) and run not in self.with_version
@@ -61,6 +63,17 @@ def without_runs(objects: ObjectStore, raw: str | Path, run_ids: Collection[str]
                 yield (b"".join(map(Line.tagged, kept)) or SKIPPED) + stored[len(text) :]
             else:
                 yield b"".join(line.text for line in kept) + stored[len(text) :]
+
+
+def numbers_of_runs(objects: ObjectStore, raw: str) -> set[int]:
+    """Returns the numbers that today's rules give the runs of a text, without the erased ones."""
+    layout = _read_layout(objects, raw)
+    return layout.units.keys() - layout.placeholders
+
+
+def numbers_of_placeholders(objects: ObjectStore, raw: str) -> set[int]:
+    """Returns the numbers that today's rules give the erased runs of a text."""
+    return _read_layout(objects, raw).placeholders
 
 
 def _without_erased(lines: list[Line], run: int, opened: list[int], erased: set[int], layout: _Layout) -> list[Line]:
@@ -96,6 +109,8 @@ def _read_layout(objects: ObjectStore, raw: str | Path) -> _Layout:
             layout.handovers[int(lines[0])] = last_run
         layout.units.update((run.number, run.unit) for run in block.runs)
         layout.with_version.update(runs[block.records.begin_with(VERSION_LINE_STARTS, ~block.records.console)].tolist())
+        placeholders = block.records.begin_with((_PLACEHOLDER_MESSAGE,), ~block.records.console)
+        layout.placeholders.update(runs[placeholders].tolist())
         opening_lines = [last_line, *lines[np.diff(runs, prepend=last_run) > 0]]
         for row in np.flatnonzero(np.isin(lines, opening_lines)):
             if runs[row] > last_run or lines[row] == last_line:

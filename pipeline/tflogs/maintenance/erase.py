@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from tflogs.errors import TflogsError
 from tflogs.load.consumer import InboxConsumer
+from tflogs.load.erased_runs import numbers_of_runs
 from tflogs.load.gaps import successor_id
 from tflogs.maintenance.purge import MAX_SECONDS_BEFORE_PURGE, purge_erased
 from tflogs.maintenance.reports import delete_reports_since, reports_since
@@ -65,6 +66,7 @@ def erase(
             if head.is_current():
                 raise TflogsError(f"{store.location}: cannot close the log {min(still_open)}, so nothing is erased")
             continue
+        _check_numbering(head, erasure.partial)
         with suppress(ConflictError):
             _commit(catalog, erasure)
             break
@@ -145,6 +147,20 @@ def _runs(state: Head | Snapshot, sources: Collection[StoredSource]) -> defaultd
         for run in rows.select(["source_id", "run_id", "uncounted_reason"]).to_pylist():
             runs[run["source_id"]][run["run_id"]] = run["uncounted_reason"]
     return runs
+
+
+def _check_numbering(head: Head, sources: list[StoredSource]) -> None:
+    """Refuses logs whose runs an earlier release has counted otherwise, since another run's text would go."""
+    earlier = [source for source in sources if source.kept is None]
+    runs = _runs(head, earlier)
+    for source in earlier:
+        stored = set(map(run_number, runs[source.source_id]))
+        with suppress(*UNREADABLE):
+            if source.raw and numbers_of_runs(head.store, source.raw) != stored:
+                raise TflogsError(
+                    f"{head.store.location}: today's rules find other runs in the log {source.source_id}, so nothing "
+                    "is erased; run `tflogs reprocess`, and look the run's id up again"
+                )
 
 
 def _commit(catalog: Catalog, erasure: _Erasure) -> None:

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import xxhash
 from msgspec.structs import replace
 
-from tflogs.load.erased_runs import without_runs
+from tflogs.load.erased_runs import numbers_of_placeholders, without_runs
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import Redactor, redact_labels, redact_name
 from tflogs.redact.syntax import BODY_MASK
 from tflogs.store.objects import ObjectStore
 from tflogs.store.raw import new_raw_name, raw_writer, read_raw, same_place
 from tflogs.store.scratch import scratch_folder
-from tflogs.store.sources import StoredSource
+from tflogs.store.sources import StoredSource, run_number
 from tflogs.wire.zstd import zstd
 
 # What reading raw text raises if it is lost or damaged.
@@ -47,6 +47,7 @@ class Cleaning(NamedTuple):
         policy = self.policy_for(source)
         if source.kept is None and not self.drop_kept_text and _has_http_bodies(objects, source.raw):
             policy = policy.keeping(_BODIES_KEPT)
+        source = _with_erased_runs_renumbered(objects, source)
         source = _with_raw(objects, source, _redact(_text_without_erased_runs(objects, source), policy))
         if source.stderr:
             text = _redact(read_raw(objects, source.stderr), policy)
@@ -63,6 +64,18 @@ class Cleaning(NamedTuple):
 def without_erased_text(objects: ObjectStore, source: StoredSource) -> StoredSource:
     """Returns the source with raw text that lacks its erased runs."""
     return _with_raw(objects, source, _text_without_erased_runs(objects, source)) if source.raw else source
+
+
+def _with_erased_runs_renumbered(objects: ObjectStore, source: StoredSource) -> StoredSource:
+    """Returns the source with the ids that its erased runs have today. Other rules may have counted its runs otherwise.
+
+    An erased run that only a longer copy of the log has reached has no placeholder here, and keeps its id.
+    """
+    if not (source.raw and source.erased_runs):
+        return source
+    in_the_text = numbers_of_placeholders(objects, source.raw)
+    beyond_it = sorted(map(run_number, source.erased_runs))[len(in_the_text) :]
+    return replace(source, erased_runs=[]).with_erased_runs([*in_the_text, *beyond_it])
 
 
 def _text_without_erased_runs(objects: ObjectStore, source: StoredSource) -> Iterator[bytes]:
