@@ -11,7 +11,7 @@ jobs:
       - uses: hashicorp/setup-terraform@v3
         with:
           terraform_wrapper: false  # so that tflogs watches Terraform itself
-      - uses: OWNER/tflogs/deploy/github@main
+      - uses: OWNER/tflogs/deploy/github@COMMIT # the one that your server runs
         with:
           server: ${{ vars.TFLOGS_SERVER }}
           token: ${{ secrets.TFLOGS_TOKEN }}

@@ -27,7 +27,7 @@ def test_the_action_and_its_workflow_pass_their_linters(tmp_path):
     check_schema("github-actions", "github/action.yml")
     # As a local action, so that actionlint compares the inputs too.
     shutil.copytree(DEPLOY / "github", tmp_path / "action")
-    workflow = (DEPLOY / "github/workflow.yml").read_text().replace("OWNER/tflogs/deploy/github@main", "./action")
+    workflow = (DEPLOY / "github/workflow.yml").read_text().replace("OWNER/tflogs/deploy/github@COMMIT", "./action")
     (tmp_path / ".github/workflows").mkdir(parents=True)
     (tmp_path / ".github/workflows/terraform.yml").write_text(workflow)
     call("git", "init", tmp_path)
