@@ -15,7 +15,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-_SECONDS_FOR_A_NOTE = 2
+# A worker that hangs must not hold the job up. One that is reading megabytes of variable files needs longer.
+_SECONDS_FOR_A_NOTE, _SECONDS_PER_MEGABYTE, _MAX_SECONDS_FOR_A_NOTE = 2, 1, 20
 _SECONDS_FOR_THE_NEXT_PART = 0.1
 _READ_BYTES = 1 << 20
 _MAX_SOCKET_PATH = 100
@@ -89,8 +90,10 @@ class NoteSender:
 
     def send(self, kind: str, note: Note, file: int | None = None) -> None:
         line = json.dumps({"kind": kind, "has_file": file is not None, **note}).encode() + b"\n"
+        seconds = min(_SECONDS_FOR_A_NOTE + len(line) / 1e6 * _SECONDS_PER_MEGABYTE, _MAX_SECONDS_FOR_A_NOTE)
         with self._lock:
             try:
+                self._socket.settimeout(seconds)
                 sent = 0 if file is None else socket.send_fds(self._socket, [line], [file])
                 self._socket.sendall(line[sent:])
             except OSError:
