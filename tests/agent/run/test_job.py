@@ -295,6 +295,15 @@ def test_a_crash_on_a_scripts_stderr_stays_whole(head):
     assert ScriptOutputFilter().filter(b"+ a=hidden\n" + crash) == b"[script omitted]\n" + crash
 
 
+def test_no_line_of_a_providers_message_is_taken_for_the_console(job):
+    message = "provider.terraform-provider-acme_v1.2.3_x5: Read the template:\nError: no\nlogin sunflower7\nend"
+    (job.folder / "log").write_text(w.begin() + w.record(f"{message}: @module=acme timestamp=2026-03-02T10:00:00.000Z"))
+    job.terraform('cat log >> "$TF_LOG_PATH"')
+    assert job.run(job.to_store, "terraform", "apply") == (b"", b"", 0)
+    assert b"sunflower7" not in stored_bytes(job.store)
+    assert (job.runs("outcome"), job.count("errors")) == (["ok"], 0)
+
+
 def test_a_secret_that_spells_a_part_of_the_jobs_name_leaves_that_name_whole(job):
     job.terraform(f'cat {HEALTHY} >> "$TF_LOG_PATH"')
     labels = ["--label", "team=payments", "--label", "note=Quartz81"]

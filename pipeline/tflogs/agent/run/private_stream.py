@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from tflogs.agent.reader import READ_BYTES, FilePosition
 from tflogs.agent.run.log_drop import is_closed
 from tflogs.agent.run.trace_filter import TraceFilter
-from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import Redactor
 
 _PUNCH_HOLE_AND_KEEP_SIZE = 3
@@ -27,8 +26,8 @@ class PrivateStream:
     A stream has several files if its process opened TF_LOG_PATH several times.
     """
 
-    def __init__(self, policy: Policy, *, trace_filtered: bool = False, frees_disk: bool = True) -> None:
-        self.position, self.redactor = FilePosition(), Redactor(policy)
+    def __init__(self, redactor: Redactor, *, trace_filtered: bool = False, frees_disk: bool = True) -> None:
+        self.position, self.redactor = FilePosition(), redactor
         self._filter = TraceFilter() if trace_filtered else None
         self._frees_disk = frees_disk
         self._files: list[_File] = []

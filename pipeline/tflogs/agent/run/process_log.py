@@ -25,6 +25,7 @@ from tflogs.parse.recognise import shows_terraform
 from tflogs.redact.known import is_common
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import Redactor, redact_labels, redact_name
+from tflogs.redact.state import LogState
 from tflogs.wire.protocol import MAX_MEASURED_PLUGINS, Chunk, Header, Process
 
 _SECONDS_BETWEEN_CHUNKS = 2
@@ -43,10 +44,11 @@ class ProcessLog:
         self, start: Note, stderr: int | None, memory: MemoryMeter | None, policy: Policy, labels: Mapping[str, str]
     ) -> None:
         self._start, self.policy, self._labels = start, policy, labels
+        log_state = LogState.at_the_start() if start["logs_to_stderr"] else LogState.without_console()
         self.private_log = PrivateStream(
-            policy, trace_filtered=start["trace_filtered"], frees_disk=not start["jobs_log"]
+            Redactor(policy, log_state), trace_filtered=start["trace_filtered"], frees_disk=not start["jobs_log"]
         )
-        self._stderr = PrivateStream(policy)
+        self._stderr = PrivateStream(Redactor(policy))
         if stderr is not None:
             (self.private_log if start["logs_to_stderr"] else self._stderr).add(stderr, is_from_drop=False)
         self._jobs_log: LogFileReader | None = None
