@@ -1,5 +1,6 @@
 """A script finds and runs the programs that it would without `tflogs run`, and each call counts once."""
 
+import shutil
 import subprocess
 
 import pytest
@@ -63,12 +64,28 @@ def test_a_wrapper_named_terraform_gives_its_container_only_the_jobs_own_variabl
     assert (out, err, status) == (expected, b"", 3)
 
 
-def test_a_temporary_folder_in_which_no_program_runs_costs_a_script_one_warning(job):
+def run_with_noexec(job, *command, **environment):
     mounted = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o noexec none "$TMPDIR" && exec "$@"', "sh"]
     if subprocess.run(["env", *mounted, "true"], env=job.environment, capture_output=True).returncode:
         pytest.skip("this user cannot mount a folder")
+    wrapped = [*mounted, *COMMAND, "run", *job.to_store, "--", *command]
+    return subprocess.run(wrapped, env=job.environment | environment, capture_output=True)
+
+
+def test_a_script_that_could_start_a_container_is_not_recorded_where_no_shim_runs(job):
     job.program("docker", 'echo "${TF_LOG-unset}"')
-    command = [*mounted, *COMMAND, "run", *job.to_store, "--", "sh", "-c", "docker"]
-    done = subprocess.run(command, env=job.environment, capture_output=True)
+    done = run_with_noexec(job, "sh", "-c", "docker")
     assert (done.stdout, done.returncode, done.stderr.count(b"\n")) == (b"unset\n", 0, 1)
     assert b"set TMPDIR" in done.stderr
+
+
+@pytest.mark.parametrize(("command", "other"), [("terraform", "docker"), ("terragrunt", "terragrunt")])
+def test_any_other_job_is_recorded_where_no_shim_runs(job, command, other):
+    job.terraform(LOGS)
+    job.program(other, '"$TG_TF_PATH" "$@"')
+    tools = job.folder / "bin"
+    for name in ("sh", "cat", "env", "unshare", "mount", "true"):  # and no container tool of this machine
+        (tools / name).symlink_to(shutil.which(name))
+    done = run_with_noexec(job, command, "apply", TG_TF_PATH=f"{tools}/terraform", PATH=str(tools))
+    assert (done.stdout, done.stderr, done.returncode) == (b"apply\n", b"", 0)
+    assert job.runs("outcome") == ["ok"]

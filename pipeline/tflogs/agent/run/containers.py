@@ -13,6 +13,10 @@ CONTAINER_TOOLS = ("docker", "docker-compose", "podman", "podman-compose", "nerd
 _FILE_FLAG = "--env-file"
 
 
+def names_a_container_tool(script: bytes) -> bool:
+    return any(tool.encode() in script for tool in CONTAINER_TOOLS)
+
+
 def own_assignments(around: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
     """Maps the text that assigns each `given` variable, as in `-e TF_LOG=$TF_LOG`, to that with the job's own value."""
     return {

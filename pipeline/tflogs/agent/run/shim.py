@@ -11,7 +11,13 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from tflogs.agent.run.channel import private_folder
-from tflogs.agent.run.containers import CONTAINER_TOOLS, own_assignments, replace_all, with_replacements
+from tflogs.agent.run.containers import (
+    CONTAINER_TOOLS,
+    names_a_container_tool,
+    own_assignments,
+    replace_all,
+    with_replacements,
+)
 from tflogs.agent.run.log_settings import call_in_script, logging_variables, without_given
 from tflogs.agent.run.supervisor import exit_like, restore_locale, run_plainly
 from tflogs.agent.run.watched import TOOLS, WatchedCommand, interpreter_line, tool_of
@@ -88,15 +94,23 @@ class Shims(NamedTuple):
         return str(self._write(Path(tempfile.mkdtemp(dir=self.folder)), program))
 
     def _write(self, folder: Path, program: str) -> Path:
+        """Writes a program's shim, and returns its path.
+
+        In a folder that is mounted `noexec` it returns the program itself: Terraform's log comes without a shim too.
+        Only a container tool must have one.
+        """
         script = folder / Path(program).name
         load = f"import sys; sys.path.append({str(Path(__file__).parents[3])!a}); from tflogs.agent.run import shim"
         call = f"shim.main(shim.Shims{tuple(self)!a}, {str(script)!a}, {program!a}, sys.argv[1:])"
         script.write_text(f"{_header()}\n{load}\n{call}\n", "utf-8")
         script.chmod(0o700)
-        if not os.access(script, os.X_OK):
+        if os.access(script, os.X_OK):
+            return script
+        if script.name in CONTAINER_TOOLS:
             remedy = "set TMPDIR to a folder that allows it and that all users can reach"
             raise PermissionError(f"no program can run in {Path(self.job).parent}; {remedy}")
-        return script
+        script.unlink()
+        return Path(program)
 
 
 def _header() -> str:
@@ -114,14 +128,15 @@ def _header() -> str:
 def add_shims(job: Path, watched: WatchedCommand, executable: str, around: Mapping[str, str]) -> None:
     """Gives a command the shims that it needs. `around` is the environment that it would have without tflogs.
 
-    A script gets all. A wrapper named like Terraform is recorded already, and gets those of the container tools.
+    A script gets all. A wrapper named like Terraform is recorded already, and gets those of the container tools if
+    it names one.
     """
     environment, program = watched.environment, watched.command[0]
     shims = Shims(str(job), f"bin-{os.urandom(4).hex()}", logging_variables(around), logging_variables(environment))
     if not tool_of(program):
         shims.install(shims.terragrunt_folder, [_TERRAGRUNT], environment)
         shims.install(shims.folder, [*TOOLS, *CONTAINER_TOOLS], environment)
-    elif interpreter_line(executable):
+    elif interpreter_line(executable) and names_a_container_tool(Path(executable).read_bytes()):
         shims.install(shims.folder, CONTAINER_TOOLS, environment)
     if Path(program).name == _TERRAGRUNT:
         watched.command = shims.for_terragrunt(watched.command, environment)
