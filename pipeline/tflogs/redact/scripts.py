@@ -39,13 +39,15 @@ class ScriptError(NamedTuple):
     kept: str  # the parts of its lines that are Terraform's words
     closer: str  # matches the first line after it
     examples: tuple[str, ...]
-    # If set, the quotation begins only on the next line. This finds it in a string, where line breaks are escaped.
-    in_string: str = ""
+    # If set, there is a quotation only if the next line with text begins like this.
+    opener: str = ""
+    in_string: str = ""  # finds such a quotation in a string, where line breaks are escaped
 
 
 # An error box wraps at any space.
 _STATUS = r"(?:exit|(?:exit )?status(?: \d+\.)?|signal:(?: [a-z ]{1,30}\.)?|\d+\.|killed\.)"
-_STATE = r"State: (?:exit status|signal:) "  # how the external provider says that its program ended
+_STATE = r"State: (?:exit status|signal:) "  # how a provider says that its program ended
+_UP_TO_STATE = rf'((?>(?!\\n{_STATE})(?:[^"\\\n]++|\\.))*+)'
 SCRIPT_ERRORS = {
     "local-exec": ScriptError(
         r"Error running command(?: '|$)",
@@ -73,7 +75,33 @@ SCRIPT_ERRORS = {
             "Program: /bin/sh\nResult Error: invalid character\nkept\n",
             r'{"@message":"Program: /bin/sh\nError Message: «abc\n»\nState: exit status 1","@level":"error"}',
         ),
-        in_string=rf'[^\n]{{0,1000}}?\\nError Message: ((?>(?!\\n{_STATE})(?:[^"\\\n]++|\\.))*+)',
+        opener="Error Message:",
+        in_string=rf"[^\n]{{0,1000}}?\\nError Message: {_UP_TO_STATE}",
+    ),
+    "local_command": ScriptError(
+        r"(?:command|true)\.(?:$|\\n\\nCommand: )",  # the last word of the sentence above it
+        r"^Command(?: Error)?:(?: |$)",
+        _STATE,
+        (
+            '│ "allow_non_zero_exit_code" to true.\n│ \n│ Command: «/bin/login»\n│ «abc»\n│ Command Error: «no»\n'
+            "│ \n│ State: exit status 1\n╵\n",
+            "to execute the command.\n\nCommand: «login»\nCommand Error: «no»\n«abc»\n\nState: exit status 1\n",
+            "│ Run another command.\n│ \n│ It is kept.\n│ Command: kept\n╵\n",
+            r'{"@message":"execute the command.\n\nCommand: «login\nCommand Error: no\n»\nState: exit status 1"}',
+        ),
+        opener="Command:",
+        in_string=f"(?<=Command: ){_UP_TO_STATE}",
+    ),
+    "an external program of OpenTofu's state encryption": ScriptError(
+        r"Stderr:(?:$|\\n-------\\n)",
+        r"^-------$",
+        r"(?!)",
+        (
+            "│ a non-zero exit code (exit status 1)\n│ \n│ Stderr:\n│ -------\n│ «+ login abc»\n│ \n╵\nafter\n",
+            r'{"@message":"(exit status 1)\n\nStderr:\n-------\n«+ login abc\n»","@level":"error"}',
+        ),
+        opener="-------$",
+        in_string=rf"(?<=\\n)({inside_quotes(0)})",
     ),
     "the external provider, before 2.2": ScriptError(
         r'failed to execute \\?"[^"\n]*": ',
@@ -94,7 +122,7 @@ _STRING = re.compile(inside_quotes(0).encode())
 class OpenScript:
     kind: str
     is_boxed: bool
-    is_announced: bool = False  # the next line says whether a quotation follows
+    is_announced: bool = False  # the next line with text says whether a quotation follows
     blank_lines: int = 0  # since the latest line with text
     has_output: bool = True
     lines_left: int = _MAX_LINES
@@ -146,7 +174,7 @@ class ScriptReader:
                     break
                 if not _may_be_terraforms(script, text):
                     yield from _around_kept(script.kind, lines, end - len(text.lstrip()), end)
-                script.is_announced = False
+                script.is_announced &= not text.strip()
                 script.take(text)
             script.lines_left -= 1
             self.open = script if script.lines_left else None
@@ -155,9 +183,10 @@ class ScriptReader:
 
 
 def _ends(script: OpenScript, margin: bytes, text: bytes) -> bool:
-    if compiled(SCRIPT_ERRORS[script.kind].closer).match(text) or text.startswith(b'{"@'):
+    error = SCRIPT_ERRORS[script.kind]
+    if compiled(error.closer).match(text) or text.startswith(b'{"@'):
         return True
-    if script.is_announced and not text.startswith(b"Error Message:"):
+    if script.is_announced and text.strip() and not compiled(error.opener).match(text):
         return True
     if script.is_boxed:
         return not margin.strip() or margin.lstrip().startswith("╵".encode())
