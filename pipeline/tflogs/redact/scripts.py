@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tflogs.redact.console import CONSOLE_LINE, RECORD_HEADER
+from tflogs.redact.console import CONSOLE_LINE, CONSOLE_LINES, RECORD_HEADER
 from tflogs.redact.rules import Rule
 from tflogs.redact.syntax import BOX_MARGIN, SCRIPT_MASK, Span, compiled, groups, inside_quotes, line_end
 
@@ -23,6 +23,18 @@ SCRIPT_RULES = {
         ('{"@level":"info","hook":{"output":"«abc»"},"type":"provision_progress"}',),
         mask=SCRIPT_MASK,
     ),
+    "an action's output in a JSON message": Rule(
+        r"action\.local_command\.",
+        rf"[^\n]{{1,300}}? - \\n\\n({inside_quotes(0)})",
+        (r'{"@message":"a_b.c (0): action.local_command.a - \n\n«abc\n»","type":"action_progress"}',),
+        mask=SCRIPT_MASK,
+    ),
+    "an action's output in JSON": Rule(
+        r'"action_type":"local_command",',
+        rf'[^\n]{{1,600}}?\}},"message":"({inside_quotes(0)})',
+        (r'{"@level":"info","hook":{"action":{"action_type":"local_command","action_key":1},"message":"«\nabc»"}}',),
+        mask=SCRIPT_MASK,
+    ),
     "a remote command": Rule(
         r"starting remote command: |remote command exited with '\d+': ",
         r"(.+)",
@@ -33,7 +45,7 @@ SCRIPT_RULES = {
 
 
 class ScriptError(NamedTuple):
-    """An error that quotes a script, over any number of lines."""
+    """An error or other message that quotes a script, over any number of lines."""
 
     trigger: str  # the quotation starts where it ends
     kept: str  # the parts of its lines that are Terraform's words
@@ -42,6 +54,7 @@ class ScriptError(NamedTuple):
     # If set, there is a quotation only if the next line with text begins like this.
     opener: str = ""
     in_string: str = ""  # finds such a quotation in a string, where line breaks are escaped
+    ends_only_at_closer: bool = False  # or at a record; no line before that is Terraform's, whatever it reads like
 
 
 # An error box wraps at any space.
@@ -91,6 +104,17 @@ SCRIPT_ERRORS = {
         ),
         opener="Command:",
         in_string=f"(?<=Command: ){_UP_TO_STATE}",
+    ),
+    "the output of a local_command action": ScriptError(
+        r"^Action (?:module\..*\.)?action\.local_command\..*\): ?$",
+        r"(?!)",
+        rf"Action (?:started|complete|failed): |{CONSOLE_LINES['progress']}",
+        (
+            "Action action.local_command.a (triggered by CLI): \n\n«Error: x»\n\n«panic: y»\n\n\n"
+            "Action complete: action.local_command.a (triggered by CLI)\n",
+            "Action module.m.action.local_command.a (triggered by a_b.c):\n\n«abc»\n\na_b.d: Creating...\nkept\n",
+        ),
+        ends_only_at_closer=True,
     ),
     "an external program of OpenTofu's state encryption": ScriptError(
         r"Stderr:(?:$|\\n-------\\n)",
@@ -190,6 +214,8 @@ def _ends(script: OpenScript, margin: bytes, text: bytes) -> bool:
         return True
     if script.is_boxed:
         return not margin.strip() or margin.lstrip().startswith("╵".encode())
+    if error.ends_only_at_closer:
+        return False
     # Scripts print errors too. Terraform's own follow the output's last line break and a blank line.
     if script.has_output and _DIAGNOSTIC.match(text):
         return script.blank_lines > 1
@@ -198,7 +224,9 @@ def _ends(script: OpenScript, margin: bytes, text: bytes) -> bool:
 
 def _may_be_terraforms(script: OpenScript, text: bytes) -> bool:
     """Whether a line may begin the next error, if the output lacks its last line break. The line's source decides."""
-    return not script.is_boxed and script.blank_lines > 0 and bool(_DIAGNOSTIC.match(text))
+    if script.is_boxed or SCRIPT_ERRORS[script.kind].ends_only_at_closer:
+        return False
+    return script.blank_lines > 0 and bool(_DIAGNOSTIC.match(text))
 
 
 def _around_kept(kind: str, lines: bytes, start: int, end: int) -> Iterator[Span]:
