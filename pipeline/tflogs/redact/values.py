@@ -99,6 +99,17 @@ VALUE_RULES = {
         ('{"@level":"info","test_state":«{"outputs":{"a":{"value":"abc"}}}»,"type":"test_state"}',),
         mask=JSON_VALUE_MASK,
     ),
+    "resource that a query has found": Rule(
+        r',"list_resource_found":',
+        r'(\{.*?)(?=,"type":"list_resource_found"\}|$)',
+        ('{"@level":"info","list_resource_found":«{"resource_object":{"a":"abc"}}»,"type":"list_resource_found"}',),
+        mask=JSON_VALUE_MASK,
+    ),
+    "configuration generated for an import": _rule(
+        r'"generated_config":',
+        QUOTED,
+        r'{"@level":"info","change":{"generated_config":"«resource \"a_b\" \"c\" {\n  login = \"abc\"\n}»"}}',
+    ),
     "state or plan in one line": _rule(
         r'version\\?":(?:\\?"[\d.]{3,5}\\?"|4),\\?"terraform_version\\?":\\?"[\w.+-]{1,30}\\?",',
         _REST,
@@ -123,6 +134,12 @@ VALUE_RULES = {
         "|".join(map(_last_argument, (0, 1))),
         'CLI command args: []string{"import", "-lock=false", "random_password.db[\\"a\\"]", "«abc»"}',
         'CLI args: []string{"tofu", "import", "-parallelism", "1", "--var-file", "a\\", b", "a_b.c", "«a\\"b»"}',
+    ),
+    "id in the arguments of `state list`": _rule(
+        r'"--?id\b',
+        within_argument("id", "") + rf'|\\*", {QUOTED}',
+        'CLI command args: []string{"state", "list", "-id=«abc»", "a_b.c"}',
+        'CLI command args: []string{"state", "list", "--id", "«abc»", "a_b.c"}',
     ),
     "import id": _rule(
         r"\(import id |Importing from ID |\(imported from |exists with the id "
