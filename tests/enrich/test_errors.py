@@ -4,6 +4,7 @@ import pytest
 
 from tests.support import enrich, pick
 from tests.support import written as w
+from tflogs.wire.protocol import Process
 
 APPLYING = w.begin() + w.walk() + w.started()
 
@@ -51,6 +52,21 @@ def test_a_failed_condition_in_a_test_is_an_error_only_on_the_console(end, outco
     failed = by_core("Resource precondition failed") + w.record("Planning encountered errors, so plan is not applyable")
     tables = enrich(w.begin("test") + w.walk("Plan") + w.started() + failed + w.exited() + end)
     assert (pick(tables["runs"], "outcome"), pick(tables["errors"], "resources")) == ([outcome], resources)
+
+
+@pytest.mark.parametrize(
+    ("end", "process", "outcome", "errors"),
+    [
+        ("Success! 1 passed, 0 failed.\n", None, "ok", 0),
+        ("", Process("terraform", exit_code=0), "ok", 0),
+        (w.box("No room") + "Success! 1 passed, 0 failed.\n", None, "failed", 1),
+        ("Failure! 0 passed, 1 failed.\n", None, "failed", 1),
+    ],
+)
+def test_an_expected_failure_that_a_verbose_test_prints_is_no_error(end, process, outcome, errors):
+    log = w.begin("test") + w.started() + w.box("Invalid value for variable") + w.exited() + end
+    tables = enrich(log, process=process)
+    assert (pick(tables["runs"], "outcome"), len(tables["errors"])) == ([outcome], errors)
 
 
 INCONSISTENT = "Provider produced inconsistent result after apply"

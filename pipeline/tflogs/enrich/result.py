@@ -77,6 +77,8 @@ class RunResult:
             note_rule_error(run, error)
             self._crashed_run, self._crashes, self._crash_rows = run, [], []
         self.outcome = outcome(run, self._crashes)
+        if run.command == "test" and self.outcome == "ok":  # `tflogs run` sees the errors, but not `Success!`
+            run.errors.forget_failed_conditions()
         # The log may go on with more of this run, after the version line of another.
         self.left_open = not run.plugins.all_exited or self.outcome == "incomplete" or self._crashed_run is not run
         self._shows_end = shows_end(run, self._crashes, self.outcome, is_followed=is_followed)

@@ -13,6 +13,14 @@ from tflogs.tables import Row
 
 MAX_ERROR_CHARS = 4000
 OMITTED = TEXT_MASK.decode()
+# The errors that a test can name in `expect_failures`.
+FAILED_CONDITIONS = (
+    "Invalid value for variable",
+    "Resource precondition failed",
+    "Resource postcondition failed",
+    "Module output value precondition failed",
+    "Check block assertion failed",
+)
 
 
 @dataclass
@@ -102,6 +110,11 @@ class Errors:
             error.resources[resource] = None
         record.error_class = record.error_class or error_class
         return error
+
+    def forget_failed_conditions(self) -> None:
+        """Takes back the errors that a test can expect."""
+        for summary in FAILED_CONDITIONS:
+            self._tellings.pop(fingerprint(summary), None)
 
     def rows(self, plugins: Plugins, *, crashed: bool, interrupted: bool) -> list[Row]:
         """Returns the rows of `errors`, given whether the run had a crash or an interrupt."""

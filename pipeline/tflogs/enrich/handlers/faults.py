@@ -6,19 +6,11 @@ from tflogs.enrich.error_reports import note_if_lost, report_error, report_error
 from tflogs.enrich.handlers import Match
 from tflogs.enrich.handlers.matches import tag_node
 from tflogs.enrich.run import CrashEvidence, LostCall, Run
-from tflogs.enrich.run_errors import OMITTED
+from tflogs.enrich.run_errors import FAILED_CONDITIONS, OMITTED
 from tflogs.parse.key_values import parse_fields, unquote
 from tflogs.parse.record import Record
 
 _VERSIONS_THAT_LOG_NO_ERROR = ("0.14.", "0.15.", "1.0.")
-# The errors that a test can name in `expect_failures`.
-_FAILED_CONDITIONS = (
-    "Invalid value for variable",
-    "Resource precondition failed",
-    "Resource postcondition failed",
-    "Module output value precondition failed",
-    "Check block assertion failed",
-)
 # Older versions escape neither quotes nor line breaks, so a value ends only before the SDK's next field. Redaction
 # omits its later lines, and the closing quote with them.
 _QUOTED_DIAGNOSTIC = re.compile(
@@ -31,7 +23,7 @@ def node_failed(run: Run, record: Record, match: Match) -> None:
     """Reads the error of a node. Only the console tells whether a test expected a condition to fail."""
     resource = tag_node(record, match)
     summary, detail = split_summary(match["error"])
-    if run.command == "test" and summary in _FAILED_CONDITIONS:
+    if run.command == "test" and summary in FAILED_CONDITIONS:
         return
     report_error(run, record, summary, detail, resource, node=match["address"].replace("\\", ""))
 

@@ -108,6 +108,13 @@ def completed(run: Run, _record: Record, _match: Match) -> None:
     run.said_complete = run.said_end = True
 
 
+def tests_passed(run: Run, record: Record, match: Match) -> None:
+    """Notes that all tests have passed. `-verbose` prints the failures that they expected as errors."""
+    completed(run, record, match)
+    run.errors.forget_failed_conditions()
+    run.said_failed &= bool(run.errors)
+
+
 def prepared(run: Run, record: Record, match: Match) -> None:
     """Notes that an `init` or a `validate` has succeeded, which says nothing of the command after it."""
     if run.command in ("init", "validate"):
