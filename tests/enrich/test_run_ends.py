@@ -25,6 +25,13 @@ def test_no_cut_of_a_crashed_run_counts_as_a_run_without_a_crash(name):
     assert all(pick(rows, "counted"))
 
 
+def test_a_query_ends_with_its_plan_walk():
+    log = w.begin("query") + w.walk("Validate") + w.started() + w.exited()
+    assert reasons(log) == ["no_run_end"]
+    runs = enrich(log + w.walk("Plan") + w.started(42) + w.exited(42))["runs"]
+    assert pick(runs, "outcome", "uncounted_reason") == [("ok", None)]
+
+
 def test_an_apply_is_not_over_until_the_providers_of_its_graph_have_run():
     needs = w.record(
         'ProviderTransformer: "acme_box.a" (*terraform.NodeApplyableResourceInstance) '

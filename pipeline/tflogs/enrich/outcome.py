@@ -6,6 +6,7 @@ from tflogs.enrich.run import Run
 APPLY_WALKS = {"apply", "destroy"}
 _LAST_WALKS = {
     "plan": {"plan", "plan_destroy"},
+    "query": {"plan"},
     "apply": APPLY_WALKS,
     "destroy": APPLY_WALKS,
     "refresh": {"refresh", "plan"},
