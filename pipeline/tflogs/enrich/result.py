@@ -106,6 +106,8 @@ class RunResult:
         releases = by_release([*run.plugins.providers(), *filter(None, (one.provider for one in self._crashes))])
         shows_all = shows_all_changes(run, shows_end=self._shows_end and not self.is_open)
         changed = run.changes.changed_by([alike[0] for alike in releases], shows_all=shows_all)
+        if run.command == "test":  # the core logs the changes of a mock as it does those of its provider
+            changed = {provider: None if did else did for provider, did in changed.items()}
         core_died = any(crash.component == "core" for crash in self._crashes)
         counts = count_columns(run, self.outcome, shows_all=shows_all, core_died=core_died)
         return {
