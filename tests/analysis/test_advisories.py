@@ -9,11 +9,16 @@ import tflogs as api
 from harness.synthetic import write_loose
 from tests.analysis.stories import HOUR, NEW, NEW_CORE, OLD, STORIES, Fleet
 from tests.analysis.support import put, retries, runs_of
+from tests.enrich.test_changes import apply_with, applying
 from tests.support import pick, rows, tflogs
+from tests.support import written as w
 from tflogs.analysis.advisories.assessment import Assessment
+from tflogs.analysis.advisories.history import MAYBE_CHANGED
+from tflogs.analysis.advisories.loading import load_histories
 from tflogs.analysis.triage import Triage
 from tflogs.enrich.error_classes import fingerprint
-from tflogs.store.query import LooseTables, Period
+from tflogs.store.delta import DeltaStore
+from tflogs.store.query import Database, LooseTables, Period
 
 ADVICE = ("provider", "provider_version", "symptom", "recommended_version")
 # One story of each kind that needs no stack label to be told from the others.
@@ -196,3 +201,10 @@ def test_one_repository_among_many_confirms_nothing_even_without_stack_labels(st
     crashes = retries("2.0.0", 4, keys=only, minutes=600)
     put(store, [*runs_of("1.0.0", 500, keys=only), *crashes])
     assert pick(rows("advisories", "--store", store), "provider_version", "confidence") == [("2.0.0", "early")]
+
+
+def test_what_a_test_applies_is_not_taken_for_a_read(store):
+    log = apply_with("acme", records=applying("acme_box.a", "Create")).replace(w.begin(), w.begin("test"))
+    tflogs("ingest", "-", "--store", store, stdin=f"{log}Success! 1 passed, 0 failed.\n".encode())
+    provider, _core = load_histories(Database(DeltaStore(store)), Period())
+    assert provider.changed.tolist() == [MAYBE_CHANGED]

@@ -66,6 +66,7 @@ class Runs:
     time: Integers  # in microseconds
     command: Integers
     applies: Flags  # whether the command is `apply` or `destroy`
+    is_test: Flags  # a test may change resources, but does not upgrade its stack
     is_ok: Flags
     seconds: Floats  # 0 unless the run succeeded and its log has times
     provider_set: Integers  # equal for runs that started the same providers

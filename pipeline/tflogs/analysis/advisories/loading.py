@@ -28,6 +28,7 @@ from tflogs.text.versions import is_version, sort_key
 _RUNS = """
 select hash(run_id) as run, hash(repository, stack) as stack, epoch_us(seen_at) as time, hash(command) as command,
     coalesce(command in ('apply', 'destroy'), false)::tinyint as applies, hash(tool, tool_version) as core,
+    coalesce(command = 'test', false)::tinyint as is_test,
     case when outcome = 'ok' then greatest(epoch_us(ended_at) - epoch_us(started_at), 0) else -1 end as duration
 from runs where uncounted_reason is null and {period}
 """
@@ -127,6 +128,7 @@ def _runs(table: pa.Table) -> tuple[Runs, list[int], _Coded]:
         time=time[order],
         command=_coded(table, "command", order).codes,
         applies=_column(table, "applies")[order] > 0,
+        is_test=_column(table, "is_test")[order] > 0,
         is_ok=duration >= 0,
         seconds=duration.clip(min=0) / 1e6,
         provider_set=np.zeros(len(table), np.int64),
@@ -148,7 +150,7 @@ def _uses_of_providers(table: pa.Table, runs: Runs) -> _Uses:
     run = runs.ids.find(_column(table, "run"))
     kept = slice(None) if (is_counted := run >= 0).all() else is_counted
     run, changed = run[kept], _column(table, "changed")[kept]
-    changed[(changed == MAYBE_CHANGED) & ~runs.applies[run]] = UNCHANGED
+    changed[(changed == MAYBE_CHANGED) & ~(runs.applies | runs.is_test)[run]] = UNCHANGED
     return _Uses(_coded(table, "variant", kept), run, changed, _column(table, "crashed")[kept] > 0)
 
 
