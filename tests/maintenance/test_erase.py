@@ -76,6 +76,21 @@ def test_a_tailed_file_loses_one_run_and_goes_on(store):
     assert_sound(store)
 
 
+@pytest.mark.parametrize(
+    "rest", [f"  and {SECRET}\n", f"\nError: no {SECRET}\n"], ids=["of a record", "on the console"]
+)
+def test_an_erased_run_that_goes_on_with_lines_without_a_header_stays_erased(store, rest):
+    start = job(1) + job(2)
+    first, *later = tailed(start + rest + job(3), lines=start.count("\n"))
+    ship(store, [first])
+    erase(store, 2)
+    do("reprocess", store)
+    ship(store, later)
+    assert pick(query(store, "from runs order by 1"), "run_id") == [f"{'a' * 16}-{number}" for number in (1, 3)]
+    assert not is_stored(store)
+    assert_sound(store)
+
+
 @pytest.mark.parametrize("arrived", [1, 2], ids=["while it runs", "after its end"])
 def test_a_wrapped_run_stays_erased_with_its_stderr(store, arrived):
     log = job(4, SECRET)

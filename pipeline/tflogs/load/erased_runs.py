@@ -23,6 +23,8 @@ _PLACEHOLDER_MESSAGE = b"Terraform version: 0.0.0 [REDACTED]"
 PLACEHOLDER = b"2000-01-01T00:00:00.000Z [INFO]  " + _PLACEHOLDER_MESSAGE
 # Units are sorted by their version lines at INFO, so a unit's run that had none must not gain one.
 _PLACEHOLDER_FOR_CONSOLE = PLACEHOLDER.replace(b"[INFO] ", b"[DEBUG]")
+# Only a version line ends a run that has a log record. This one keeps the run's further text in it.
+_RECORD = b"2000-01-01T00:00:00.000Z [DEBUG] [REDACTED]"
 
 
 @dataclass
@@ -35,11 +37,13 @@ class _Layout:
     handovers: dict[int, int] = field(default_factory=dict)
     units: dict[int, bytes] = field(default_factory=dict)  # by run
     with_version: set[int] = field(default_factory=set)
+    with_records: set[int] = field(default_factory=set)  # they have a log record that is no placeholder
     placeholders: set[int] = field(default_factory=set)
 
     def placeholder(self, run: int) -> Line:
         is_console = any(self.units.values()) and run not in self.with_version
-        return Line(_PLACEHOLDER_FOR_CONSOLE if is_console else PLACEHOLDER, unit=self.units.get(run, b""))
+        text = _PLACEHOLDER_FOR_CONSOLE if is_console else PLACEHOLDER
+        return Line(text + _RECORD if run in self.with_records else text, unit=self.units.get(run, b""))
 
 
 def without_runs(objects: ObjectStore, raw: str | Path, run_ids: Collection[str]) -> Iterator[bytes]:
@@ -111,6 +115,7 @@ def _read_layout(objects: ObjectStore, raw: str | Path) -> _Layout:
         layout.with_version.update(runs[block.records.begin_with(VERSION_LINE_STARTS, ~block.records.console)].tolist())
         placeholders = block.records.begin_with((_PLACEHOLDER_MESSAGE,), ~block.records.console)
         layout.placeholders.update(runs[placeholders].tolist())
+        layout.with_records.update(runs[(block.records.level >= 0) & ~block.records.console & ~placeholders].tolist())
         opening_lines = [last_line, *lines[np.diff(runs, prepend=last_run) > 0]]
         for row in np.flatnonzero(np.isin(lines, opening_lines)):
             if runs[row] > last_run or lines[row] == last_line:
