@@ -243,6 +243,24 @@ def test_text_behind_a_missing_chunk_goes_with_erasure_and_retention(opened, sto
     assert b"pelican" not in stored_bytes(store)
 
 
+@pytest.mark.parametrize(
+    "rest", [w.record("pelican orchard"), "Error: pelican orchard\n", ""], ids=["a record", "console text", "nothing"]
+)
+def test_an_erased_run_stays_erased_behind_lost_chunks_and_the_later_runs_count_once(opened, store, rest):
+    file = TailedFile()
+    load(opened, file.append(job(1) + job(2)))
+    tflogs("prune", f"--erase-run={file.source_id}-2", "--grace=0", "--store", store)
+    for text in (rest, rest + job(3)):
+        file.append(w.record("lost"))
+        load(opened, file.append(text))
+        InboxConsumer(opened, idle_seconds=0).drain()
+    load(opened, file.append(job(4), last=True))
+    assert (jobs(store), b"pelican" in stored_bytes(store)) == ([1, 3, 4], False)
+    assert_sound(store)
+    load(opened, TailedFile("b").append(file.text + job(5).encode(), last=True))
+    assert (jobs(store), b"pelican" in stored_bytes(store)) == ([1, 3, 4, 5], False)
+
+
 def test_a_digest_of_which_no_chunk_comes_is_stored(opened, store):
     chunk = TailedFile().append(LOG, process=Process("terraform", "apply", exit_code=1), digest=[(0, LOG.count(b"\n"))])
     deliver(opened, Chunk(msgspec.structs.replace(chunk.header, number=DIGEST_NUMBER), LOG))

@@ -186,7 +186,7 @@ class InboxConsumer:
         deadline = time.monotonic() + _SECONDS_OF_PARSING
         for one in (one for one in due if not batch.changes(one.source_id)):
             if one.first_after_gap is not None:
-                for source in give_up_on_gap(one):
+                for source in give_up_on_gap(self._store, one):
                     batch.set_source(source)
                 continue
             try:

@@ -25,6 +25,8 @@ PLACEHOLDER = b"2000-01-01T00:00:00.000Z [INFO]  " + _PLACEHOLDER_MESSAGE
 _PLACEHOLDER_FOR_CONSOLE = PLACEHOLDER.replace(b"[INFO] ", b"[DEBUG]")
 # Only a version line ends a run that has a log record. This one keeps the run's further text in it.
 _RECORD = b"2000-01-01T00:00:00.000Z [DEBUG] [REDACTED]"
+# The first line of a text that begins in the middle of an erased run.
+ERASED_OPENING = PLACEHOLDER + _RECORD + b"\n"
 
 
 @dataclass
@@ -78,6 +80,13 @@ def numbers_of_runs(objects: ObjectStore, raw: str) -> set[int]:
 def numbers_of_placeholders(objects: ObjectStore, raw: str) -> set[int]:
     """Returns the numbers that today's rules give the erased runs of a text."""
     return _read_layout(objects, raw).placeholders
+
+
+def ends_in_erased_run(objects: ObjectStore, raw: str) -> bool:
+    """Tells whether more lines would belong to an erased run, up to the next version line."""
+    layout = _read_layout(objects, raw)
+    last_run = max(layout.units, default=0)
+    return last_run in layout.placeholders & layout.with_records and not layout.units[last_run]
 
 
 def _without_erased(lines: list[Line], run: int, opened: list[int], erased: set[int], layout: _Layout) -> list[Line]:

@@ -10,15 +10,19 @@ import xxhash
 from msgspec.structs import replace
 
 from tflogs.load.due_logs import DueLog, InboxState
+from tflogs.load.erased_runs import ERASED_OPENING, ends_in_erased_run
 from tflogs.store.delta import now
 from tflogs.store.inbox.inbox import Inbox
+from tflogs.store.objects import ObjectStore
+from tflogs.store.raw import new_raw_name
 from tflogs.store.sources import Shipment, StoredSource
 from tflogs.wire.prefix_hashes import hash_of
+from tflogs.wire.zstd import zstd
 
 log = logging.getLogger(__name__)
 
 
-def give_up_on_gap(due: DueLog) -> Iterator[StoredSource]:
+def give_up_on_gap(objects: ObjectStore, due: DueLog) -> Iterator[StoredSource]:
     """Yields the rows of `sources` that send a log's chunks from `first_after_gap` on to its successor."""
     assert due.first_after_gap is not None
     source = due.stored or _without_text(due.source_id)
@@ -27,6 +31,10 @@ def give_up_on_gap(due: DueLog) -> Iterator[StoredSource]:
     log.warning("chunk %s of log %s has not come; the later ones go on as a log of their own", missing, due.source_id)
     if source.shipment.from_digest:  # the digest has told of the later chunks, and their crash must count once
         yield replace(_without_text(successor_id(source, due.first_after_gap)), state="erased")
+    elif (
+        source.erased_runs and source.raw and not source.has_unpacked_chunks and ends_in_erased_run(objects, source.raw)
+    ):
+        yield _inside_erased_run(objects, successor_id(source, due.first_after_gap))
     yield source.with_shipment(continues_at=due.first_after_gap)
 
 
@@ -50,6 +58,13 @@ def successor_id(source: StoredSource, first_after_gap: int | None = None) -> st
     """Returns the id of the log that goes on behind a gap, or else after pruned text."""
     name = source.source_id if first_after_gap is None else f"{source.source_id} {first_after_gap}"
     return xxhash.xxh3_128_hexdigest(name.encode())
+
+
+def _inside_erased_run(objects: ObjectStore, source_id: str) -> StoredSource:
+    """Returns a row for a successor whose text is erased up to its first version line."""
+    source = _without_text(source_id).with_erased_runs([1])
+    objects.write(raw := new_raw_name(source.seen_at), zstd.compress(ERASED_OPENING))
+    return replace(source, raw=raw).with_shipment(packed_bytes=len(ERASED_OPENING), lines=1, begins_erased=True)
 
 
 def _without_text(source_id: str) -> StoredSource:

@@ -18,7 +18,7 @@ from tflogs.redact.syntax import ANY_MASK
 from tflogs.store.catalog import MAX_CANDIDATES, Catalog
 from tflogs.store.objects import ObjectStore
 from tflogs.store.raw import open_raw
-from tflogs.store.sources import StoredSource, erased_name, run_number
+from tflogs.store.sources import StoredSource, erased_name
 from tflogs.wire.prefix_hashes import prefix_length
 
 _MAX_BYTES_SEARCHED = 1 << 20
@@ -88,7 +88,7 @@ def resolve(log: IncomingLog, catalog: Catalog) -> Resolution:
     replaced = [source for source in parts + same if source not in wrapped]
     if any(_keeps_out(source, log) for source in replaced + longer):
         return Resolution(Identity.ERASED)
-    erased_runs = frozenset(run_number(run_id) for source in replaced + longer for run_id in source.erased_runs)
+    erased_runs = frozenset(number for source in replaced + longer for number in source.own_erased_runs)
     if longer or any(_stands_for(source, log) for source in same):
         return Resolution(Identity.DUPLICATE, erased_runs=erased_runs)
     return Resolution(Identity.EXTENDS if replaced else Identity.NEW, tuple(replaced), tuple(wrapped), erased_runs)
@@ -103,7 +103,7 @@ def _keeps_out(stored: StoredSource, log: IncomingLog) -> bool:
     """Tells whether an erasure from a matching log rules out all of this one, and not only some of its runs."""
     # Runs are numbered alike only from the same first line, and a process's stderr has no runs.
     is_all_or_nothing = stored.first_line != log.first_line or log.has_process
-    return stored.state == "erased" or (stored.has_erasure and is_all_or_nothing)
+    return stored.state == "erased" or (bool(stored.own_erased_runs) and is_all_or_nothing)
 
 
 def _stands_for(same: StoredSource, log: IncomingLog) -> bool:

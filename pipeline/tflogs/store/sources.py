@@ -36,6 +36,7 @@ class Shipment(msgspec.Struct, frozen=True):
     is_appendable: bool = False  # `raw` has no unfinished end, and `lines` counts the chunks that are not packed too
     # The chunks from this number on belong to another source, since the one before them never came.
     continues_at: int | None = None
+    begins_erased: bool = False  # it goes on behind a gap, and its first run is the rest of an erased one
     # For a tailed file, the number, first line and first `seq` of the first run that more text could still change,
     restart_point: tuple[int, int, int] | None = None
     # and the same of the next run, if text that opens one changes no earlier run.
@@ -90,8 +91,10 @@ class StoredSource(msgspec.Struct, frozen=True, kw_only=True):
         return bool(self.shipment and self.shipment.process and self.shipment.finished)
 
     @property
-    def has_erasure(self) -> bool:
-        return self.state == "erased" or bool(self.erased_runs)
+    def own_erased_runs(self) -> list[int]:
+        """The numbers of its erased runs, in order, without the rest of a run that was erased before a gap."""
+        numbers = sorted(map(run_number, self.erased_runs))
+        return numbers[1:] if self.shipment and self.shipment.begins_erased else numbers
 
     @property
     def is_sealed(self) -> bool:
