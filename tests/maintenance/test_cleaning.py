@@ -8,7 +8,7 @@ from unittest import mock
 import msgspec
 import pytest
 
-from tests.maintenance.support import SECRET, THREE_RUNS, assert_sound, do, ingest, job, jobs, run_of
+from tests.maintenance.support import SECRET, THREE_RUNS, assert_sound, do, ingest, job, jobs, run_of, ship, tailed
 from tests.redact.test_provider_records import as_json
 from tests.support import query, stored_bytes, tflogs
 from tests.support import written as w
@@ -103,6 +103,33 @@ def test_an_erased_run_is_known_after_new_rules_have_given_it_another_number(sto
     assert jobs(store) == [1, 3, 4]
     assert SECRET.encode() not in stored_bytes(store)
     assert_sound(store)
+
+
+def applied(note):
+    return f"a.b: Creating...\n\nError: no {note}\n\nApply complete! Resources: 1 added, 0 changed, 0 destroyed.\n"
+
+
+@pytest.mark.parametrize("road", ["ingest", "collect"])
+@pytest.mark.parametrize(("erased", "left"), [(1, [2, 3, 4]), (2, [1, 3, 4, None])])
+def test_a_grown_log_loses_the_lines_that_an_earlier_release_erased_as_one_run(store, road, erased, left):
+    first, second = (SECRET, "") if erased == 1 else ("", SECRET)
+    text = applied(first) + applied(first) + job(1, first) + job(2, second) + job(3)
+    with as_an_earlier_release(), mock.patch.object(run_starts.ConsoleRuns, "opens_run", return_value=False):
+        ingest(store, text)
+        do("prune", store, "--erase-run", run_of(store, erased), "--grace", "0")
+    if road == "ingest":
+        ingest(store, text + job(4))
+    else:
+        ship(store, tailed(text + job(4), lines=20))
+    assert (jobs(store), SECRET.encode() in stored_bytes(store)) == (left, False)
+    assert_sound(store)
+
+
+def test_a_run_whose_notice_was_erased_with_the_run_above_it_stays(store):
+    ingest(store, job(1, SECRET) + NOTICE)
+    do("prune", store, "--erase-run", run_of(store, 1), "--grace", "0")
+    ingest(store, job(1, SECRET) + NOTICE + job(1))
+    assert (jobs(store), SECRET.encode() in stored_bytes(store)) == ([1], False)
 
 
 def test_a_run_that_new_rules_give_another_number_is_erased_only_after_reprocess(store):

@@ -1,5 +1,6 @@
 """Takes the text of erased runs out of a log. The other runs keep their line numbers, and their ids."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -42,6 +43,12 @@ class _Layout:
     with_records: set[int] = field(default_factory=set)  # they have a log record that is no placeholder
     placeholders: set[int] = field(default_factory=set)
 
+    def starts(self) -> dict[int, tuple[int, int]]:
+        """Returns, in order, the line on which each run opens, and how many others open before it on that line."""
+        return {
+            run: (line, place) for line, runs in self.openings.items() for place, run in enumerate(dict.fromkeys(runs))
+        }
+
     def placeholder(self, run: int) -> Line:
         is_console = any(self.units.values()) and run not in self.with_version
         text = _PLACEHOLDER_FOR_CONSOLE if is_console else PLACEHOLDER
@@ -80,6 +87,28 @@ def numbers_of_runs(objects: ObjectStore, raw: str) -> set[int]:
 def numbers_of_placeholders(objects: ObjectStore, raw: str) -> set[int]:
     """Returns the numbers that today's rules give the erased runs of a text."""
     return _read_layout(objects, raw).placeholders
+
+
+def erased_in_copy(objects: ObjectStore, raw: str, numbers: list[int], copy: str | Path) -> list[int]:
+    """Given a text and the sorted numbers of its erased runs, returns those of a longer or shorter copy of its log.
+
+    They are found by their lines, since the rules under which they were erased may have counted runs otherwise.
+    """
+    stored = _read_layout(objects, raw)
+    if any(stored.units.values()):  # the lines of units are mixed, and only today's rules know units
+        return numbers
+    layout, starts = _read_layout(objects, copy), stored.starts()
+    runs, places = list(layout.starts()), list(layout.starts().values())
+    logged = layout.with_version & layout.with_records
+    end_of_text = (sum(text.count(b"\n") for text in read_raw(objects, raw)) + 1, 0)
+    erased = numbers[len(stored.placeholders) :]  # the text has not reached these
+    for number in stored.placeholders:
+        start, end = starts[number], starts.get(number + 1, end_of_text)
+        inside = runs[bisect_left(places, start) : max(bisect_left(places, end), bisect_right(places, start))]
+        # Under any rules, a second version line opens another run, even if its notices were erased.
+        later = [run for run in inside if run in logged][1:]
+        erased += set(inside).difference(later)
+    return erased
 
 
 def ends_in_erased_run(objects: ObjectStore, raw: str) -> bool:

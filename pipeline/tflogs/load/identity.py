@@ -7,17 +7,19 @@ rest is settled by a hash of the longer one at the shorter one's size, if there 
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from tflogs.load.erased_runs import erased_in_copy
 from tflogs.redact.normalize.line_tags import without_tags
 from tflogs.redact.syntax import ANY_MASK
 from tflogs.store.catalog import MAX_CANDIDATES, Catalog
 from tflogs.store.objects import ObjectStore
-from tflogs.store.raw import open_raw
+from tflogs.store.raw import UNREADABLE, open_raw
 from tflogs.store.sources import StoredSource, erased_name
 from tflogs.wire.prefix_hashes import prefix_length
 
@@ -88,7 +90,12 @@ def resolve(log: IncomingLog, catalog: Catalog) -> Resolution:
     replaced = [source for source in parts + same if source not in wrapped]
     if any(_keeps_out(source, log) for source in replaced + longer):
         return Resolution(Identity.ERASED)
-    erased_runs = frozenset(number for source in replaced + longer for number in source.own_erased_runs)
+    erased_runs = frozenset(
+        number
+        for source in replaced + longer
+        # The lines of wrapped runs will be left out, so the log's runs cannot be counted yet.
+        for number in (source.own_erased_runs if wrapped else _erased_runs_in(log, source, catalog.store))
+    )
     if longer or any(_stands_for(source, log) for source in same):
         return Resolution(Identity.DUPLICATE, erased_runs=erased_runs)
     return Resolution(Identity.EXTENDS if replaced else Identity.NEW, tuple(replaced), tuple(wrapped), erased_runs)
@@ -104,6 +111,14 @@ def _keeps_out(stored: StoredSource, log: IncomingLog) -> bool:
     # Runs are numbered alike only from the same first line, and a process's stderr has no runs.
     is_all_or_nothing = stored.first_line != log.first_line or log.has_process
     return stored.state == "erased" or (bool(stored.own_erased_runs) and is_all_or_nothing)
+
+
+def _erased_runs_in(log: IncomingLog, stored: StoredSource, objects: ObjectStore) -> list[int]:
+    """Returns the numbers that the log gives to the runs which were erased from a matching one."""
+    if stored.erased_runs and stored.raw and stored.first_line == 1:
+        with suppress(*UNREADABLE):
+            return erased_in_copy(objects, stored.raw, stored.own_erased_runs, log.raw)
+    return stored.own_erased_runs
 
 
 def _stands_for(same: StoredSource, log: IncomingLog) -> bool:

@@ -18,10 +18,11 @@ from tflogs.load.erased_runs import numbers_of_runs
 from tflogs.load.gaps import successor_id
 from tflogs.maintenance.purge import MAX_SECONDS_BEFORE_PURGE, purge_erased
 from tflogs.maintenance.reports import delete_reports_since, reports_since
-from tflogs.maintenance.text import UNREADABLE, without_erased_text
+from tflogs.maintenance.text import without_erased_text
 from tflogs.store.catalog import Catalog
 from tflogs.store.commits import Head, Snapshot
 from tflogs.store.delta import DeltaStore
+from tflogs.store.raw import UNREADABLE
 from tflogs.store.rows import is_among, read_rows, read_sources
 from tflogs.store.sources import StoredSource, as_sources, erased_name, run_number
 from tflogs.store.transaction import ConflictError, Transaction

@@ -15,10 +15,7 @@ from tflogs.store.objects import ObjectStore
 from tflogs.store.raw import new_raw_name, raw_writer, read_raw, same_place
 from tflogs.store.scratch import scratch_folder
 from tflogs.store.sources import StoredSource, run_number
-from tflogs.wire.zstd import zstd
 
-# What reading raw text raises if it is lost or damaged.
-UNREADABLE = (FileNotFoundError, EOFError, zstd.ZstdError)
 _BODIES_KEPT = Policy(keep_http_bodies=True).kept
 _BODY_MASK_START = BODY_MASK.removesuffix(b"]")  # an error code may follow
 _BYTES_AT_ONCE = 1 << 20

@@ -10,6 +10,8 @@ from tflogs.store.days import day_name, day_of
 from tflogs.store.objects import ObjectStore
 from tflogs.wire.zstd import zstd
 
+# What reading raw text raises if it is lost or damaged.
+UNREADABLE = (FileNotFoundError, EOFError, zstd.ZstdError)
 _CHUNK_BYTES = 1 << 20
 _LEVEL = 1
 
