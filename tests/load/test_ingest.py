@@ -128,6 +128,14 @@ def test_the_summary_counts_a_part_and_its_whole_once_in_any_order(tmp_path, sto
     assert pick(summary, "bytes", "runs", "crashes") == [(len(whole), 4, 2)]
 
 
+@pytest.mark.parametrize("end", ["\n\nIt is \uff01", "\n\n  on main.tf line 1:\n   1: x = f()\n    ├"])
+def test_a_part_without_times_that_ends_inside_a_character_counts_once(tmp_path, store, end):
+    start = f"a.b: Creating...\n\nError: Invalid function argument{end}".encode()
+    write(tmp_path, {"whole": start + "───\n\nIt has failed.\n".encode(), "part": start[:-1]})
+    tflogs("ingest", tmp_path / "whole", "--store", store)
+    assert pick(rows("ingest", tmp_path / "part", "--store", store), "new", "known") == [(0, 1)]
+
+
 IN_GITHUB = b"".join(b"2026-01-02T03:04:05.1234567Z " + line for line in CRASHED.splitlines(keepends=True))
 AS_JSON = example("crashed-random-3.7.2-json")
 CUTS = {

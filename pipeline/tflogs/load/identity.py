@@ -215,7 +215,7 @@ def _starts_with(objects: ObjectStore, longer: str | Path, shorter: str | Path, 
             elif not part.endswith(b"\n"):
                 same = next((at for at, byte in enumerate(whole) if byte != part[at]), len(whole))
                 shares_a_time = shares_a_time or _has_time(part[:same])
-                return _differs_by_a_cut(whole[same:], part[same:], shares_a_time) and (is_exact or shares_a_time)
+                return _differs_by_a_cut(whole, part, same, shares_a_time) and (is_exact or shares_a_time)
             elif whole and _differs_by_redaction(whole, part):
                 is_exact = False
                 shares_a_time = shares_a_time or any(_has_time(_MASK.split(line)[0]) for line in (whole, part))
@@ -237,11 +237,12 @@ def _differs_by_redaction(one: bytes, other: bytes) -> bool:
     return bool(masks) and one[: min(masks)] == other[: min(masks)]
 
 
-def _differs_by_a_cut(longer_rest: bytes, shorter_rest: bytes, shares_a_time: bool) -> bool:
-    """Tells whether two texts part only because the shorter one ends inside a line.
+def _differs_by_a_cut(whole: bytes, part: bytes, same: int, shares_a_time: bool) -> bool:
+    """Tells whether two lines, which agree in their first `same` bytes, differ only because the second is unfinished.
 
     Half a prefix, a JSON record or a secret is stored otherwise than the whole. So after a time that only one run has,
     an unfinished line may differ in any way. Without one, it may differ only in a mask or a broken character.
     """
-    is_masked = longer_rest.startswith(_MASK_START) or shorter_rest.startswith((_MASK_START, _BROKEN_CHARACTER))
-    return shares_a_time or is_masked
+    is_masked = whole.startswith(_MASK_START, same) or part.startswith((_MASK_START, _BROKEN_CHARACTER), same)
+    ends_in_half_a_character = part.endswith(_BROKEN_CHARACTER) and not part[same : -len(_BROKEN_CHARACTER)].strip()
+    return shares_a_time or is_masked or ends_in_half_a_character
