@@ -152,6 +152,15 @@ def test_a_chunk_of_another_file_does_not_continue_a_tailed_one(opened):
     deliver(opened, ours[1])
 
 
+def test_a_chunk_of_another_file_that_came_early_is_not_joined_to_a_tailed_one(opened):
+    ours, theirs = (chunks_of(job(day).encode(), lines=3) for day in (1, 2))
+    intake = Intake(opened, Policy())
+    intake.accept(ours[0])
+    intake.accept(theirs[2])
+    with pytest.raises(ConflictingChunkError):
+        intake.accept(ours[1])
+
+
 def test_a_job_that_empties_its_log_goes_on_under_its_id(opened):
     before, after = (chunks_of(job(day).encode(), lines=3, process=Process()) for day in (1, 2))
     deliver(opened, before[0], before[1], changed(after[0], number=2))

@@ -139,7 +139,7 @@ class _PendingGroup:
             return Receipt(text_bytes)
         before = self._predecessor(header, stored)
         # The log of a process starts its hashes anew when the job empties the file.
-        if before and not header.process and not before.may_precede(header):
+        if not header.process and not self._fits_between(before, header):
             raise ConflictingChunkError(header)
         redacted = redact_chunk(chunk, self._policy, before.redactor_state if before else None)
         body, state = pack(redacted), redacted.header.redactor_state
@@ -179,6 +179,13 @@ class _PendingGroup:
         if stored and stored.shipment and stored.shipment.chunks == header.number:
             return _Predecessor(stored.size, stored.marks, stored.shipment.redactor_state)
         return None
+
+    def _fits_between(self, before: _Predecessor | None, header: Header) -> bool:
+        """Whether a chunk is of the same file as its predecessor and as the next chunk, as far as those have come."""
+        if before and not before.may_precede(header):
+            return False
+        after = self._entry(header.source_id, header.number + 1)
+        return not (after and after.marks) or may_begin(header.size, header.marks, after.log_size, after.marks)
 
     def _first_missing(self, header: Header, stored: StoredSource | None) -> int | None:
         """Returns the number of the first chunk that the log lacks, if that is before this one."""
