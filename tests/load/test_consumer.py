@@ -261,6 +261,19 @@ def test_an_erased_run_stays_erased_behind_lost_chunks_and_the_later_runs_count_
     assert (jobs(store), b"pelican" in stored_bytes(store)) == ([1, 3, 4, 5], False)
 
 
+@pytest.mark.parametrize("erased", [1, 2])
+def test_a_file_with_an_erased_run_keeps_the_others_when_it_is_sent_again_after_a_gap(opened, store, erased):
+    file, again = TailedFile(), TailedFile("b")
+    load(opened, file.append(job(1) + job(2)))
+    tflogs("prune", f"--erase-run={file.source_id}-{erased}", "--grace=0", "--store", store)
+    file.append(job(3))
+    load(opened, file.append(job(4)), again.append(file.text))
+    InboxConsumer(opened, idle_seconds=0).drain()
+    load(opened, again.append(job(5), last=True))
+    assert jobs(store) == [number for number in range(1, 6) if number != erased]
+    assert_sound(store)
+
+
 def test_a_digest_of_which_no_chunk_comes_is_stored(opened, store):
     chunk = TailedFile().append(LOG, process=Process("terraform", "apply", exit_code=1), digest=[(0, LOG.count(b"\n"))])
     deliver(opened, Chunk(msgspec.structs.replace(chunk.header, number=DIGEST_NUMBER), LOG))

@@ -118,6 +118,15 @@ def test_a_run_erased_from_an_artifact_stays_out_when_its_spool_arrives(store):
     assert (jobs(store), is_stored(store)) == ([], False)
 
 
+@pytest.mark.parametrize("road", ROADS)
+def test_a_spool_that_an_erasure_keeps_out_takes_no_run_from_its_grown_file(store, road):
+    ingest(store, THREE_RUNS)
+    erase(store, 2)
+    ship(store, wrapped(job(1), stderr=""))
+    ROADS[road](store, THREE_RUNS + job(4), "c")
+    assert (jobs(store), is_stored(store)) == ([1, 3, 4], False)
+
+
 def test_earlier_copies_of_a_run_go_too(store):
     ingest(store, CUT_SHORT)
     ship(store, tailed(CUT_SHORT))

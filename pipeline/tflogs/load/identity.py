@@ -158,6 +158,8 @@ def _possible_parts(log: IncomingLog, catalog: Catalog) -> Iterator[StoredSource
 
 def _is_rival(stored: StoredSource, log: IncomingLog) -> bool:
     """Tells whether the two could be the same log, as far as their senders go."""
+    if stored.shipment and stored.shipment.is_erased_excerpt:
+        return False
     if not log.shipped:
         return True
     # Two processes are two runs, whatever they logged. A process's log is compared with the others when it ends.

@@ -129,6 +129,7 @@ class MicroBatch:
         if source.has_rows:
             write.clear(source)
         if is_erased:
+            source = source.with_shipment(is_erased_excerpt=source.has_process or source.first_line > 1)
             return PreparedLog(replace(source.as_erased(), source="", labels={}), write)
         return PreparedLog(source.as_duplicate(), write, packed)
 

@@ -37,6 +37,9 @@ class Shipment(msgspec.Struct, frozen=True):
     # The chunks from this number on belong to another source, since the one before them never came.
     continues_at: int | None = None
     begins_erased: bool = False  # it goes on behind a gap, and its first run is the rest of an erased one
+    # It is a part of a file, and went only because another log of that file had an erasure. That log keeps the erased
+    # text out, and this one must not keep out the file's other runs.
+    is_erased_excerpt: bool = False
     # For a tailed file, the number, first line and first `seq` of the first run that more text could still change,
     restart_point: tuple[int, int, int] | None = None
     # and the same of the next run, if text that opens one changes no earlier run.
