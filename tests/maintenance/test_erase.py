@@ -127,6 +127,14 @@ def test_a_spool_that_an_erasure_keeps_out_takes_no_run_from_its_grown_file(stor
     assert (jobs(store), is_stored(store)) == ([1, 3, 4], False)
 
 
+def test_a_run_below_a_wrapped_one_stays_erased_when_its_file_is_collected(store):
+    ship(store, wrapped(job(1), stderr=""))
+    ingest(store, THREE_RUNS)
+    erase(store, 2)
+    ship(store, tailed(THREE_RUNS + job(4), "c"))
+    assert (set(jobs(store)) - {1}, is_stored(store)) == ({3, 4}, False)
+
+
 def test_earlier_copies_of_a_run_go_too(store):
     ingest(store, CUT_SHORT)
     ship(store, tailed(CUT_SHORT))

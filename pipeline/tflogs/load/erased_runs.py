@@ -39,7 +39,7 @@ class _Layout:
     # The first line of a unit that continues the text above it, and the run of both.
     handovers: dict[int, int] = field(default_factory=dict)
     units: dict[int, bytes] = field(default_factory=dict)  # by run
-    with_version: set[int] = field(default_factory=set)
+    version_lines: dict[int, int] = field(default_factory=dict)  # by run
     with_records: set[int] = field(default_factory=set)  # they have a log record that is no placeholder
     placeholders: set[int] = field(default_factory=set)
 
@@ -50,7 +50,7 @@ class _Layout:
         }
 
     def placeholder(self, run: int) -> Line:
-        is_console = any(self.units.values()) and run not in self.with_version
+        is_console = any(self.units.values()) and run not in self.version_lines
         text = _PLACEHOLDER_FOR_CONSOLE if is_console else PLACEHOLDER
         return Line(text + _RECORD if run in self.with_records else text, unit=self.units.get(run, b""))
 
@@ -99,15 +99,13 @@ def erased_in_copy(objects: ObjectStore, raw: str, numbers: list[int], copy: str
         return numbers
     layout, starts = _read_layout(objects, copy), stored.starts()
     runs, places = list(layout.starts()), list(layout.starts().values())
-    logged = layout.with_version & layout.with_records
     end_of_text = (sum(text.count(b"\n") for text in read_raw(objects, raw)) + 1, 0)
     erased = numbers[len(stored.placeholders) :]  # the text has not reached these
     for number in stored.placeholders:
         start, end = starts[number], starts.get(number + 1, end_of_text)
         inside = runs[bisect_left(places, start) : max(bisect_left(places, end), bisect_right(places, start))]
-        # Under any rules, a second version line opens another run, even if its notices were erased.
-        later = [run for run in inside if run in logged][1:]
-        erased += set(inside).difference(later)
+        # A text may have ended with the notices of the next run, whose version line only the copy has.
+        erased += (run for run in inside if layout.version_lines.get(run, 0) < max(end[0], start[0] + 1))
     return erased
 
 
@@ -150,7 +148,9 @@ def _read_layout(objects: ObjectStore, raw: str | Path) -> _Layout:
         if (first := block.runs[0]).number == last_run and first.unit != layout.units[last_run]:
             layout.handovers[int(lines[0])] = last_run
         layout.units.update((run.number, run.unit) for run in block.runs)
-        layout.with_version.update(runs[block.records.begin_with(VERSION_LINE_STARTS, ~block.records.console)].tolist())
+        versions = block.records.begin_with(VERSION_LINE_STARTS, ~block.records.console)
+        for run, line in zip(runs[versions].tolist(), lines[versions].tolist(), strict=True):
+            layout.version_lines.setdefault(run, line)
         placeholders = block.records.begin_with((_PLACEHOLDER_MESSAGE,), ~block.records.console)
         layout.placeholders.update(runs[placeholders].tolist())
         layout.with_records.update(runs[(block.records.level >= 0) & ~block.records.console & ~placeholders].tolist())
