@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from tflogs.errors import BadInputError
-from tflogs.wire.protocol import MAX_LABEL_CHARACTERS, MAX_LABELS, Chunk, Header, pack, unpack
+from tflogs.wire.protocol import MAX_LABEL_CHARACTERS, MAX_LABELS, Chunk, Header, TooLargeError, pack, unpack
 from tflogs.wire.zstd import zstd
 
 
@@ -40,3 +40,8 @@ def test_labels_that_a_sender_did_not_cut_cost_no_log():
 def test_what_is_no_chunk_is_refused(body):
     with pytest.raises(BadInputError, match="not a chunk"):
         unpack(body)
+
+
+def test_a_header_over_its_limit_is_refused_with_that_cause():
+    with pytest.raises(TooLargeError, match="header is limited"):
+        unpack(zstd.compress(b'{"path":"%b"}\n' % (b"a" * (2 << 20))))

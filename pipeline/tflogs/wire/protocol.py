@@ -118,7 +118,9 @@ def unpack(body: bytes) -> Chunk:
     try:
         options: dict[int, int] = {zstd.DecompressionParameter.window_log_max: _MAX_WINDOW_LOG}
         with zstd.ZstdFile(io.BytesIO(body), options=options) as file:
-            header = msgspec.json.decode(file.readline(_MAX_HEADER_BYTES), type=Header)
+            if len(first_line := file.readline(_MAX_HEADER_BYTES + 1)) > _MAX_HEADER_BYTES:
+                raise TooLargeError(f"a chunk's header is limited to {_MAX_HEADER_BYTES} bytes")
+            header = msgspec.json.decode(first_line, type=Header)
             if header.log_bytes + header.stderr_bytes > MAX_TEXT_BYTES:
                 raise TooLargeError(f"a chunk's text is limited to {MAX_TEXT_BYTES} bytes")
             log, stderr = file.read(header.log_bytes), file.read(header.stderr_bytes)
