@@ -131,8 +131,10 @@ def test_a_death_by_signal_passes_through_and_is_recorded(job, name, outcome):
 @pytest.mark.parametrize("command", [["terraform"], ["sh", "-c", "exec terraform"]], ids=["directly", "in a script"])
 def test_terraform_gets_each_signal_once(job, command, target, number):
     script = f"""
-        import signal
+        import signal, time
+        signal.alarm(60)  # it must end, even if the test fails
         signal.pthread_sigmask(signal.SIG_BLOCK, [{number:d}])
+        time.sleep(0.3)  # Terraform takes a moment to start, too
         print(flush=True)
         for _expected in range(2):
             signal.sigwait([{number:d}])

@@ -61,6 +61,8 @@ class Supervisor:
                 close_fds=False,
                 preexec_fn=ignore_as_before,
             )
+            # At once: a signal to the group that the witness misses reaches the command twice.
+            self._witness = _start_witness()
         finally:
             if relay:
                 relay.hand_over()
@@ -68,7 +70,7 @@ class Supervisor:
 
     def wait(self, check: Callable[[], None]) -> CommandEnding:
         """Waits for the command to end. `check` is called ten times a second, and at once after a SIGIO."""
-        witness, interrupted = _start_witness(), False
+        witness, interrupted = self._witness, False
         threading.Thread(target=self._wait_for_child, daemon=True).start()
         while (number := self._next_event(check)) != signal.SIGCHLD:
             interrupted |= number in _REQUESTS_TO_STOP
