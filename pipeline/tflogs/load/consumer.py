@@ -7,8 +7,6 @@ sources. So a kill loses nothing, and two consumers can waste work but cannot re
 import logging
 import time
 from collections.abc import Callable, Collection
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from tflogs.load.due_logs import Backlog, DueLog, InboxState, Timeouts
 from tflogs.load.gaps import give_up_on_gap, pass_on
@@ -18,6 +16,7 @@ from tflogs.load.resuming import OpenLog
 from tflogs.store.catalog import Catalog
 from tflogs.store.delta import DeltaStore
 from tflogs.store.inbox.inbox import Inbox
+from tflogs.store.scratch import scratch_folder
 from tflogs.store.sources import StoredSource
 
 __all__ = ["DEFAULT_IDLE_SECONDS", "MANY_LOGS", "Backlog", "InboxConsumer"]
@@ -163,8 +162,8 @@ class InboxConsumer:
         """Commits as many of those logs as there is time for, and returns the committed sources."""
         due, failures = due[: self._max_logs], list[tuple[DueLog, Exception]]()
         committed = {}
-        with TemporaryDirectory(prefix="tflogs-") as scratch:
-            batch = MicroBatch(self._catalog, self._open_logs, Path(scratch), is_rushed=len(due) > MANY_LOGS)
+        with scratch_folder() as scratch:
+            batch = MicroBatch(self._catalog, self._open_logs, scratch, is_rushed=len(due) > MANY_LOGS)
             try:
                 self._fill(batch, due, failures)
                 committed = batch.commit()

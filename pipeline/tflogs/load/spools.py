@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import msgspec
 
@@ -17,6 +16,7 @@ from tflogs.redact.policy import Policy
 from tflogs.store.catalog import Catalog
 from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database
+from tflogs.store.scratch import scratch_folder
 from tflogs.wire.protocol import unpack
 
 
@@ -51,12 +51,12 @@ def ingest_spools(
 
 def _receive(source: Input, receiver: LocalReceiver, labels: Mapping[str, str]) -> dict[str, int]:
     """Passes a copy of a spool's chunks to the receiver, and returns the number of each source's last one."""
-    with TemporaryDirectory(prefix="tflogs-") as scratch:
+    with scratch_folder() as scratch:
         with Path(scratch, FILE_NAME).open("wb") as copy:
             copy.writelines(data for data, _fraction in read_chunks(source))
         with suppress(OSError):  # only a collector that was killed in a write leaves one
             shutil.copy(f"{source.name}-journal", Path(scratch, f"{FILE_NAME}-journal"))
-        with closing(Spool(Path(scratch))) as spool:
+        with closing(Spool(scratch)) as spool:
             for source_id, number in (waiting := spool.waiting()):
                 chunk = unpack(spool.body(source_id, number) or b"")
                 header = msgspec.structs.replace(chunk.header, labels={**chunk.header.labels, **labels})

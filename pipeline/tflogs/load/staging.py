@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import xxhash
 from msgspec.structs import replace
@@ -24,6 +23,7 @@ from tflogs.redact.policy import Policy
 from tflogs.store.catalog import Catalog
 from tflogs.store.delta import now
 from tflogs.store.raw import erase_lines, new_raw_name, raw_writer, read_raw
+from tflogs.store.scratch import scratch_folder
 from tflogs.store.sources import StoredSource
 from tflogs.store.staged_write import StagedWrite
 from tflogs.store.transaction import Transaction
@@ -62,8 +62,8 @@ class Stager:
     def open(cls, catalog: Catalog, labels: Mapping[str, str]) -> Iterator["Stager"]:
         """Yields a stager. When the block ends, its `staged` is complete and its files are in the store."""
         catalog.refresh()
-        with TemporaryDirectory(prefix="tflogs-") as scratch:
-            stager = cls(catalog, labels, Path(scratch))
+        with scratch_folder() as scratch:
+            stager = cls(catalog, labels, scratch)
             try:
                 yield stager
                 stager.staged.transaction = stager._write.publish(catalog.store)
