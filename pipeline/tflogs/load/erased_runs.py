@@ -97,8 +97,9 @@ def erased_in_copy(objects: ObjectStore, raw: str, numbers: list[int], copy: str
     stored = _read_layout(objects, raw)
     if any(stored.units.values()):  # the lines of units are mixed, and only today's rules know units
         return numbers
-    layout, starts = _read_layout(objects, copy), stored.starts()
-    runs, places = list(layout.starts()), list(layout.starts().values())
+    layout = _read_layout(objects, copy)
+    starts, starts_in_copy = stored.starts(), layout.starts()
+    runs, places = list(starts_in_copy), list(starts_in_copy.values())
     end_of_text = (sum(text.count(b"\n") for text in read_raw(objects, raw)) + 1, 0)
     erased = numbers[len(stored.placeholders) :]  # the text has not reached these
     for number in stored.placeholders:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from tflogs.analysis.triage import split_namespace, with_namespace_in
 from tflogs.notify.alerts import Kind
-from tflogs.notify.state import NotifyState, SharedState
+from tflogs.notify.state import SCHEDULE_DOCUMENT, NotifyState, SharedState
 from tflogs.store import state
 from tflogs.store.delta import DeltaStore
 from tflogs.store.signatures import DOCUMENT, Renames, digest, read_renames, stored_signatures
@@ -16,7 +16,7 @@ def hide_lost_signatures(store: DeltaStore) -> None:
     """Replaces each signature that no stored crash has by its digest. Mutes and alerts still know it by that."""
     if read_renames(store).renames.renamed:
         state.StateDocument(store, DOCUMENT, Renames).update(lambda renames: _in_renames(renames, _hider(store)))
-    if "schedule" in store.children(state.FOLDER):
+    if SCHEDULE_DOCUMENT in store.children(state.FOLDER):
         SharedState(store).update(lambda schedule: _in_schedule(schedule, _hider(store)))
 
 

@@ -10,6 +10,7 @@ from tflogs.errors import TflogsError
 from tflogs.store.delta import DeltaStore
 from tflogs.store.state import StateDocument
 
+SCHEDULE_DOCUMENT = "schedule"
 FORMAT_VERSION = 2
 # Among the names of channels, this stands for the log and for all channels that have no route.
 DEFAULT_CHANNELS = "default"
@@ -65,7 +66,7 @@ class SharedState:
 
     def __init__(self, store: DeltaStore) -> None:
         self._location = store.location
-        self._document = StateDocument(store, "schedule", NotifyState)
+        self._document = StateDocument(store, SCHEDULE_DOCUMENT, NotifyState)
 
     def read(self) -> NotifyState:
         return self._migrated(self._document.read())

@@ -75,8 +75,9 @@ class WatchedCommand:
         }
 
     def start(self, executable: str) -> None:
-        self._is_wrapper = bool(interpreter_line(executable))
-        relay = self._make_relay(executable)
+        interpreter = interpreter_line(executable)
+        self._is_wrapper = bool(interpreter)
+        relay = self._make_relay(interpreter)
         pid = self._supervisor.start(self.command, executable, self.environment, relay)
         self._worker.send("start", {**self._start_note, "pid": pid}, self._stderr)
 
@@ -90,7 +91,7 @@ class WatchedCommand:
         self._worker.send("end", {"status": ending.status, "interrupted": ending.interrupted, "offsets": offsets})
         return ending
 
-    def _make_relay(self, executable: str) -> Relay | None:
+    def _make_relay(self, interpreter: bytes) -> Relay | None:
         """Makes the relay for stderr. A script whose streams go to one place gets none: it could reorder them."""
         is_merged = streams_are_merged()
         if is_merged and self._is_script:
@@ -98,7 +99,7 @@ class WatchedCommand:
         with tempfile.TemporaryFile(dir=private_folder(self._job)) as file:
             self._stderr = os.dup(file.fileno())
         # Node, which runs setup-terraform's wrapper, may lose output on a full pipe.
-        is_node = b"node" in interpreter_line(executable)
+        is_node = b"node" in interpreter
         # Terraform wraps its text to the width of a terminal, which stdout must therefore stay.
         return Relay(self._stderr, keep_order=is_merged and not os.isatty(1) and not is_node)
 
