@@ -78,9 +78,11 @@ class Enricher:
         self._held: list[RunResult] = []
         self._output = Enriched()
 
-    def gather(self, text: bytes) -> None:
-        """Keeps the text for the next `feed`: few large blocks cost less than many small ones."""
+    def gather(self, text: bytes) -> int:
+        """Keeps the text for the next `feed`, and returns how many lines it ends. Few large blocks cost the least."""
+        first_line = self._reader.next_line
         self._reader.gather(text)
+        return self._reader.next_line - first_line
 
     def feed(self, text: bytes = b"") -> Enriched:
         """Takes more text, and returns the rows that are now certain."""

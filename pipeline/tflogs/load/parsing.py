@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tflogs.enrich.enricher import Enriched, Enricher, RunStart, Source
-from tflogs.parse.arrays.text import count_lines
 from tflogs.parse.recognise import Recogniser
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import Redactor
@@ -36,13 +35,12 @@ class LogParser:
     def feed(self, text: bytes) -> Iterator[Enriched]:
         """Yields the rows of each block that the text fills."""
         for piece in _pieces(text):
-            lines = count_lines(piece)
-            is_full = self._bytes + len(piece) // 2 > _BLOCK_BYTES or self._lines + lines // 2 > self._max_lines
-            if is_full and self._bytes:
-                yield from self.flush()
-            self.enricher.gather(piece)
+            lines = self.enricher.gather(piece)
             self._bytes += len(piece)
             self._lines += lines
+            # The block is full if half of another such piece would not fit.
+            if self._bytes + len(piece) // 2 > _BLOCK_BYTES or self._lines + lines // 2 > self._max_lines:
+                yield from self.flush()
 
     def flush(self) -> Iterator[Enriched]:
         """Ends the block, and yields the rows that are certain so far."""

@@ -2,23 +2,21 @@
 
 That framing is of three kinds: control characters such as colours, prefixes such as a timestamp, and JSON wrappers.
 They nest. What they say about a line (its time, its stream and who wrote it) is kept in the `Line`.
-
-Most logs have no framing. A prefilter finds the lines that may have some, and the others pass through in bulk.
 """
 
 import re
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import NamedTuple
 
 from tflogs.redact.lines import MAX_LINE_BYTES, TRUNCATED, truncated
-from tflogs.redact.normalize.learned_prefixes import LEARNING_PREFILTER, LearnedPrefixes
+from tflogs.redact.normalize.learned_prefixes import LearnedPrefixes
 from tflogs.redact.normalize.line_tags import MAX_UNIT_BYTES, STDERR, STDOUT, TAG, TAG_START, Line, read_tagged
-from tflogs.redact.normalize.prefixes import ECHOES, PREFIX_PREFILTER, TIME, match_prefix
-from tflogs.redact.normalize.terragrunt import TERRAGRUNT_PREFILTER, TerragruntConsole
-from tflogs.redact.normalize.wrappers import WRAPPER_PREFILTER, iso_time, unwrap, unwrap_cut
+from tflogs.redact.normalize.prefilter import may_have_framing, signs_of_framing
+from tflogs.redact.normalize.prefixes import ECHOES, TIME, match_prefix
+from tflogs.redact.normalize.terragrunt import TerragruntConsole
+from tflogs.redact.normalize.wrappers import iso_time, unwrap, unwrap_cut
 from tflogs.redact.scan import Scanner
 
 _ESCAPES = re.compile(
@@ -30,11 +28,7 @@ _ESCAPES = re.compile(
 )
 _BUILDKITE_TIME = re.compile(rb"\x1b_bk;t=(\d+)")
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
-_CONTROL_PREFILTER = (r"[\x00-\x08\x0b-\x1f]", r"\xef\xbb\xbf", r"\^\[\[")
 _HAS_CONTROLS = re.compile(rb"[\x00-\x08\x0b-\x1f\xef^]").search
-_PREFILTER = Scanner(
-    _CONTROL_PREFILTER + PREFIX_PREFILTER + WRAPPER_PREFILTER + TERRAGRUNT_PREFILTER + LEARNING_PREFILTER
-)
 
 # Tags and Buildkite's times are escapes, and a line that was split may have been split inside one.
 _NEEDS_ITS_CONTROLS = Scanner((r"\x1b_(?:tf|bk);", r" std(?:out|err) P ", r"\dZ [0-9a-f]{2}[OE]"))
@@ -95,9 +89,9 @@ class Normalizer:
         if lines and not lines.endswith(b"\n"):
             lines += b"\n"
         hits: Iterator[int] = iter(())  # where each match of the prefilter ends
-        if lines and _PREFILTER.finds(lines):
+        if lines and may_have_framing(lines):
             lines = self._in_bulk(lines)
-            hits = iter(sorted(chain.from_iterable(_PREFILTER.hits(lines))))
+            hits = iter(signs_of_framing(lines))
         start, hit_end = 0, 0
         while start < len(lines):
             if not (self._held or self._last_wrapped or self._knows_framing):
