@@ -17,6 +17,7 @@ from tests.support import contents, enrich, example, pick, query, rows, saving, 
 from tests.support import written as w
 from tflogs.load import inputs
 from tflogs.parse import units
+from tflogs.redact.normalize import normalizer
 from tflogs.redact.normalize.line_tags import Line, without_tags
 from tflogs.redact.normalize.normalizer import NormalizedLine, Normalizer
 from tflogs.redact.normalize.prefixes import PREFIXES
@@ -152,6 +153,17 @@ def test_any_mix_keeps_its_lines_and_depends_on_no_cut_and_on_no_second_pass(lin
     assert b"".join(chunks).count(b"\n") == len(lines)
     assert [redact_bytes(chunk, Policy()) for chunk in chunks] == chunks
     assert enrich(*pieces) == enrich(log)
+
+
+def test_the_prefilter_passes_no_line_that_has_framing(monkeypatch):
+    more = ["20:00:00 [Pipeline] sh", "2026-01-02 [X] Initializing the backend...", "a ^[[1mb", "a \ufeffb"]
+    more += ['  * Failed to execute "tofu apply" in ./a\n  Error: no']
+    more += [form(w.record("a")[:-1]) for form in saving.WRAPPERS.values()]
+    logs = [f"{line}\n".encode() for line in LINES + more]
+    prefiltered = [redact_bytes(log, Policy()) for log in logs]
+    monkeypatch.setattr(normalizer, "may_have_framing", lambda _lines: True)
+    monkeypatch.setattr(normalizer, "signs_of_framing", lambda lines: list(range(1, len(lines) + 1)))
+    assert prefiltered == [redact_bytes(log, Policy()) for log in logs]
 
 
 def test_a_message_of_many_lines_is_read_as_those_lines():
