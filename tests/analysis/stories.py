@@ -16,6 +16,8 @@ KINDS = {
     "no_change": {"changed": False},
     "apply": _BOX,
     "disk_apply": _DISK,
+    "wide_apply": {"resources": {"acme_box.a": 1, "acme_disk.a": 1}},
+    "unnamed_apply": {},
     "crash": {"crash": "create", **_BOX},
     "old_crash": {"crash": "update", **_DISK},
     "plan_crash": {"crash": "read", **_READS},
@@ -264,6 +266,36 @@ def the_first_stack_keeps_crashing_and_then_its_token_expires(fleet):
 
 
 @story(CRASHES)
+def the_first_stack_crashes_and_then_changes_another_type(fleet):
+    fleet.past(50)
+    fleet.retry(fleet.stacks[0], NEW, "crash", 50.5, 3)
+    fleet.run(fleet.stacks[0], NEW, "disk_apply", 51)
+
+
+@story(FAILS)
+def the_first_stack_fails_whenever_it_changes_one_type(fleet):
+    fleet.past(50)
+    fleet.retry(fleet.stacks[0], NEW, "error", 50.5, 3)
+    fleet.spread(fleet.stacks[:1], NEW, (51, 56), disk_apply=30)
+    fleet.run(fleet.stacks[0], NEW, "error", 54)
+
+
+@story(CRASHES)
+def two_stacks_crash_once_each_and_then_change_another_type(fleet):
+    fleet.past(55)
+    fleet.spread(fleet.stacks[:2], NEW, (55, 56), crash=2)
+    fleet.run(fleet.stacks[0], NEW, "disk_apply", 56.5)
+
+
+@story(CRASHES, ("cloud", LATER, "crash", OLD))
+def the_next_release_crashes_alike_and_then_changes_another_type(fleet):
+    fleet.past(56)
+    fleet.spread(fleet.stacks[:4], NEW, (40, 41), crash=4)
+    fleet.run(fleet.stacks[0], LATER, "crash", 47)
+    fleet.run(fleet.stacks[0], LATER, "disk_apply", 48)
+
+
+@story(CRASHES)
 def two_stacks_crash_once_each_and_then_a_token_expires(fleet):
     fleet.past(55)
     fleet.spread(fleet.stacks[:2], NEW, (55, 56), crash=2)
@@ -463,6 +495,21 @@ def the_first_stack_fails_and_recovers_on_the_same_version(fleet):
     fleet.past(50)
     fleet.retry(fleet.stacks[0], NEW, "error", 50.5, 4)
     fleet.spread(fleet.stacks[:1], NEW, (51, 56), apply=10)
+
+
+@story()
+def the_first_stack_recovers_in_an_apply_that_changes_two_types(fleet):
+    fleet.past(50)
+    fleet.retry(fleet.stacks[0], NEW, "error", 50.5, 4)
+    fleet.run(fleet.stacks[0], NEW, "wide_apply", 51)
+    fleet.run(fleet.stacks[0], NEW, "disk_apply", 52)
+
+
+@story()
+def the_first_stack_recovers_in_an_apply_whose_log_names_no_resource(fleet):
+    fleet.past(50)
+    fleet.retry(fleet.stacks[0], NEW, "crash", 50.5, 4)
+    fleet.run(fleet.stacks[0], NEW, "unnamed_apply", 51)
 
 
 @story()

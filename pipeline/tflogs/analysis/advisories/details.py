@@ -32,6 +32,10 @@ select resource_type, provider, coalesce(action in ('create', 'update', 'delete'
     list(distinct hash(run_id)) as runs
 from spans where resource_type in ({types}) and {providers} and {period} group by all
 """
+_OTHER_CHANGES = """
+select hash(run_id) as run from spans where {chosen} and {period} and action in ('create', 'update', 'delete')
+group by run_id having bool_and(coalesce(resource_type not in ({types}), false))
+"""
 
 
 def moment(microseconds: int | np.int64) -> datetime:
@@ -92,6 +96,17 @@ class Details:
         return latest
 
 
+def changed_only_other_types(
+    database: Queries, runs: Runs, fault: Fault, hits: Integers, chosen: Integers
+) -> list[int]:
+    """The chosen runs whose logs show changes, and none to a resource type that the fault struck in `hits`."""
+    if not (types := Details(database, runs, [hits]).resource_types(fault, hits)):
+        return []
+    since = Period(moment(runs.time[chosen].min())).condition("seen_at")
+    found = _rows_of_runs(database, _OTHER_CHANGES, runs, chosen.tolist(), period=since, types=_literals(types))
+    return [run for run, _ in found]
+
+
 class ResourceTypes:
     """Which stacks and versions have worked on some resource types with some components, in counted runs."""
 
@@ -131,9 +146,12 @@ def _literals(texts: Iterable[str]) -> str:
     return ", ".join("'" + text.replace("'", "''").replace("\0", "") + "'" for text in texts)
 
 
-def _rows_of_runs(database: Queries, query: str, runs: Runs, chosen: Iterable[int]) -> list[tuple[int, Row]]:
+def _rows_of_runs(
+    database: Queries, query: str, runs: Runs, chosen: Iterable[int], **parts: str
+) -> list[tuple[int, Row]]:
     by_hash = {int(runs.ids.hashes[run]): run for run in chosen}
     if not by_hash:
         return []
     condition = f"hash(run_id) in (select unnest({list(by_hash)}::ubigint[]))"
-    return [(by_hash[row["run"]], row) for row in database.read(query.format(chosen=condition)).to_pylist()]
+    rows = database.read(query.format(chosen=condition, **parts)).to_pylist()
+    return [(by_hash[row["run"]], row) for row in rows]

@@ -208,7 +208,7 @@ def _judge_releases(case: Case, outbreaks: list[Outbreak], suspects: Integers, f
         is_judged = failures[version] >= (1 if is_unfixed else 2)
         if is_judged:
             found.add(comparison)
-        if (comparison.on_release & case.trials.succeeded).any():
+        if is_unfixed and comparison.has_run_well:
             is_unfixed = False
         if is_judged and comparison.confidence:
             sound[version], is_unfixed = False, True

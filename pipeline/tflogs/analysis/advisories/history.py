@@ -1,5 +1,6 @@
 """The counted runs of one provider or core tool as arrays, with the faults that they had."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -72,6 +73,8 @@ class Runs:
     provider_set: Integers  # equal for runs that started the same providers
     stacks: list[Stack] = field(default_factory=list)
     has_stack_label: Flags = field(default_factory=lambda: np.zeros(0, bool))  # of each stack
+    # Asks the store, so it is for a few faults only. `details.changed_only_other_types` describes it.
+    changed_only_other_types: Callable[[Fault, Integers, Integers], list[int]] = lambda _fault, _hits, _runs: []
 
 
 @dataclass

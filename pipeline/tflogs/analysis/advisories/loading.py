@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from tflogs.analysis.advisories.details import changed_only_other_types
 from tflogs.analysis.advisories.history import (
     CHANGED,
     MAYBE_CHANGED,
@@ -98,6 +100,7 @@ def load_histories(database: Queries, period: Period) -> list[History]:
     stacks = {row["stack_key"]: Stack(row["repository"], row["stack"]) for row in rows}
     runs.stacks = [stacks[key] for key in stack_keys]
     runs.has_stack_label = np.array([stack.name is not None for stack in runs.stacks], bool)
+    runs.changed_only_other_types = partial(changed_only_other_types, database, runs)
     for number, history in enumerate(providers):
         runs.provider_set[history.run] += hash((number, 1)) >> 24
 

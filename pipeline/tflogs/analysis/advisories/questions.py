@@ -59,7 +59,7 @@ class Comparison(Sides):
     @property
     def _inherited_it(self) -> bool:
         """Whether it shows a new fault of an earlier release, and has not run well where that strikes."""
-        return self.follows_bad_release and self._strikes_every_time and bool(self.hit.any() and self.in_baseline.any())
+        return self.follows_bad_release and bool(self.hit.any() and self.in_baseline.any()) and self._strikes_every_time
 
     @property
     def p_value(self) -> float:
@@ -81,15 +81,10 @@ class Comparison(Sides):
         return self.excess > least_excess(needed) and self.evidence >= needed and self.is_large(self.contrast)
 
     @property
-    def _always_failed(self) -> bool:
-        """Whether every run of the release failed, in the groups that have had the fault."""
-        return not (self.on_release & self.ran_well).any()
-
-    @property
     def _strikes_every_time(self) -> bool:
         """Whether the release always failed, with a fault that the old versions never had."""
         unsplit = self.case.unsplit
-        return self._always_failed and not (unsplit.failed & self.is_old(unsplit)).any()
+        return not (unsplit.failed & self.is_old(unsplit)).any() and not self.has_run_well
 
     def _is_beyond_chance(self) -> bool:
         """Whether the failures are more than a large fleet shows by chance, at some time in a release's life.
@@ -187,7 +182,7 @@ class Comparison(Sides):
         is_most_of_fleet = np.mean(series.stack == worst) > 0.5
         if is_most_of_fleet and not trials.history.runs.has_stack_label[worst]:
             # Without labels, a few failures in a row can be one stack that tries again each day.
-            may_be_one_stack = len(failed_in) < _MANY_FAILURES and self._always_failed
+            may_be_one_stack = len(failed_in) < _MANY_FAILURES and not self.has_run_well
             return not may_be_one_stack and self._holds_without(self._worst_stretch(6 * HOUR), EARLY_EVIDENCE)
         return self._holds_without(trials.stack == worst, EARLY_EVIDENCE) and (
             self._holds_without(self._worst_stretch(DAY if self._ran_well_first else 6 * HOUR), EARLY_EVIDENCE)

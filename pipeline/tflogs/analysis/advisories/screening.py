@@ -12,6 +12,7 @@ from tflogs.analysis.advisories.baselines import against_baselines
 from tflogs.analysis.advisories.history import Fault
 from tflogs.analysis.advisories.outbreaks import MIN_FAILURES
 from tflogs.analysis.advisories.sides import CLEAR_EVIDENCE, RARELY_THE_RELEASE
+from tflogs.analysis.advisories.stuck_stacks import MAX_GOOD_RUNS_FIRST_AFTER_ROLLBACK
 from tflogs.analysis.advisories.trials import Series
 from tflogs.analysis.advisories.windows import densest_windows
 from tflogs.analysis.arrays import Flags, Floats, Integers, distinct, is_first, numbered, places_in, ranges, starts_of
@@ -89,6 +90,7 @@ class _Counts:
             return np.bincount(cells.of_row[rows[which]] + to_copy[which], minlength=len(self._cell))
 
         self._failed, self._failed_retries = count(row, ~is_retry), count(row, is_retry)
+        self._failed_soon = count(row, ~is_retry & (series.successes_before[row] <= MAX_GOOD_RUNS_FIRST_AFTER_ROLLBACK))
         self._runs = cells.sizes[self._cell] - count(row + 1, is_retried)
         self._part = self._sighting * self._shape[1] + cells.version[self._cell]
 
@@ -120,8 +122,7 @@ class _Counts:
 
     def has_stuck_stack(self) -> Flags:
         """For each sighting, whether a stack has failed time after time in a way that a release could be blamed for."""
-        series, stuck = self._series, np.flatnonzero(self._failed_retries)
-        stuck = stuck[2 * (self._failed + self._failed_retries)[stuck] >= series.cells.sizes[self._cell[stuck]]]
+        series, stuck = self._series, np.flatnonzero((self._failed_retries > 0) & (self._failed_soon > 0))
         went_back = np.zeros(len(series.group_sizes), bool)
         went_back[series.group[1:][(series.version[1:] < series.version[:-1]) & ~is_first(series.group)[1:]]] = True
         is_suspicious = np.array([one.fault_class not in RARELY_THE_RELEASE for one in self._sightings])

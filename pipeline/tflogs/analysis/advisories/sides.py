@@ -7,9 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from tflogs.analysis.advisories.history import Fault
-from tflogs.analysis.advisories.trials import DAY, Series, Trials
-from tflogs.analysis.arrays import Flags, Integers
+from tflogs.analysis.advisories.trials import CHANGE, DAY, Series, Trials
+from tflogs.analysis.arrays import Flags, Integers, starts_of
 from tflogs.analysis.statistics import Contrast
 
 # The least is enough only for a fault that is new and strikes every time.
@@ -85,9 +87,41 @@ class Sides:
         return trials.baselines(self.sound).cells(self.version)[trials.group, trials.version]
 
     @cached_property
+    def succeeded(self) -> Flags:
+        """The release's successful runs without the fault. One that failed in another way may not have got that far."""
+        return self.on_release & self.case.trials.succeeded & ~self.case.trials.failed
+
+    @cached_property
     def ran_well(self) -> Flags:
-        """The runs that show the fault to be absent. One that failed in another way may not have got that far."""
-        return self.case.trials.succeeded & ~self.case.trials.failed
+        """The successful runs that show the fault to be absent. It may ask the store, so check all else first.
+
+        Once a stack has had the fault, a run that changes only other resource types does not try again what failed.
+        """
+        trials, fault = self.case.trials, self.case.fault
+        in_doubt = self.succeeded & self._is_after_the_fault
+        if self.case.work != CHANGE or not fault.key or not in_doubt.any():
+            return self.succeeded
+        run = trials.history.run[trials.use]
+        passed_by = trials.history.runs.changed_only_other_types(fault, run[self._new_failures], run[in_doubt])
+        return self.succeeded & ~np.isin(run, passed_by)
+
+    @property
+    def has_run_well(self) -> bool:
+        """Whether any run of the release shows the fault to be absent, in the groups that have had it."""
+        return bool((self.succeeded & ~self._is_after_the_fault).any() or self.ran_well.any())
+
+    @cached_property
+    def _new_failures(self) -> Flags:
+        """The failures of the release, and of the earlier ones that are to blame."""
+        trials = self.case.trials
+        return trials.failed & (trials.version <= self.version) & ~self.is_old(trials)
+
+    @cached_property
+    def _is_after_the_fault(self) -> Flags:
+        """The runs that come after one of those failures in their group."""
+        trials, failures_before = self.case.trials, starts_of(self._new_failures.astype(np.int64))
+        is_after: Flags = failures_before > failures_before[trials.group_starts[trials.group]]
+        return is_after
 
     def is_old(self, series: Series) -> Flags:
         """The runs of earlier versions that have no advisory for this fault."""

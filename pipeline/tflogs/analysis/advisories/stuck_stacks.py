@@ -13,7 +13,7 @@ from tflogs.analysis.statistics import Contrast
 _MAX_COINCIDENCE, _MAX_COINCIDENCE_AFTER_ROLLBACK = 0.01, 0.2
 # It must have been without the fault on the old versions from so many runs before.
 _RUNS_WELL_BEFORE = 3
-_MAX_GOOD_RUNS_FIRST, _MAX_GOOD_RUNS_FIRST_AFTER_ROLLBACK = 2, 5
+_MAX_GOOD_RUNS_FIRST, MAX_GOOD_RUNS_FIRST_AFTER_ROLLBACK = 2, 5
 
 
 def stuck_stack_evidence(sides: Sides) -> float:
@@ -31,10 +31,10 @@ def _evidence_of_stuck(sides: Sides, rows: slice) -> float:
     """The evidence of one group, retries included; 0 unless it broke as it upgraded and has not recovered."""
     trials = sides.case.trials
     failed = trials.failed[rows]
-    new = np.flatnonzero(sides.on_release[rows] & (failed | sides.ran_well[rows]))
-    good_runs_first, failures = int(np.argmax(failed[new])), int(failed[new].sum())
-    first_failure, last = new[good_runs_first], new[-1]
-    if not failed[last] or trials.retry[rows][first_failure] or 2 * failures < len(new):
+    hits = np.flatnonzero(sides.hit[rows])
+    first_failure, last_failure, failures = hits[0], hits[-1], len(hits)
+    good_runs_first = int(sides.succeeded[rows][:first_failure].sum())
+    if trials.retry[rows][first_failure]:
         return 0
     old = np.flatnonzero(sides.in_baseline[rows])
     failed_nearby = failed[old[old >= first_failure - _RUNS_WELL_BEFORE]]
@@ -42,21 +42,27 @@ def _evidence_of_stuck(sides: Sides, rows: slice) -> float:
         return 0
     if _was_broken_before(sides, trials.stack[rows][0], trials.time[rows][first_failure]):
         return 0
-    went_back = bool((old > last).any())
+    went_back = bool((old > last_failure).any())
     if went_back:
-        max_good_runs, max_coincidence = _MAX_GOOD_RUNS_FIRST_AFTER_ROLLBACK, _MAX_COINCIDENCE_AFTER_ROLLBACK
+        max_good_runs, max_coincidence = MAX_GOOD_RUNS_FIRST_AFTER_ROLLBACK, _MAX_COINCIDENCE_AFTER_ROLLBACK
     elif sides.case.fault_class in RARELY_THE_RELEASE:
         return 0
     else:
         max_good_runs, max_coincidence = _MAX_GOOD_RUNS_FIRST, _MAX_COINCIDENCE
     if good_runs_first > max_good_runs:
         return 0
-    evidence = Contrast.of_totals(failures, len(new), int(failed[old].sum()), len(old)).evidence()
-    if evidence < EARLY_EVIDENCE * sides.suspects:
+
+    def evidence(good_runs: int) -> float:
+        found = Contrast.of_totals(failures, failures + good_runs, int(failed[old].sum()), len(old)).evidence()
+        return found if good_runs <= failures and found >= EARLY_EVIDENCE * sides.suspects else 0
+
+    if not evidence(good_runs_first):
         return 0
     alike = sides.case.similar if went_back else sides.case.any_suspicious
-    coincidence = _coincidence(sides, alike(), trials.time[rows][first_failure], good_runs_first, failures)
-    return evidence if coincidence <= max_coincidence else 0
+    if _coincidence(sides, alike(), trials.time[rows][first_failure], good_runs_first, failures) > max_coincidence:
+        return 0
+    ran_well = sides.ran_well[rows]
+    return 0 if ran_well[last_failure:].any() else evidence(int(ran_well.sum()))
 
 
 def _was_broken_before(sides: Sides, stack: int, broke_at: int) -> bool:

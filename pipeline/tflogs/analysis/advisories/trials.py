@@ -131,6 +131,14 @@ class Series:
         return Cells(of_row, rows, sizes, self.version[firsts], np.bincount(self.group[firsts]))
 
     @cached_property
+    def successes_before(self) -> Integers:
+        """For each row, the successful runs that came before it in its cell."""
+        cells, counts = self.cells, np.empty(len(self.use), np.int64)
+        so_far = starts_of(self.succeeded[cells.rows].astype(np.int64))
+        counts[cells.rows] = so_far - so_far[starts_of(cells.sizes)].repeat(cells.sizes)
+        return counts
+
+    @cached_property
     def first_runs(self) -> "FirstRuns":
         rows = self.group_starts[np.argsort(self.time[self.group_starts], kind="stable")]
         columns = self.use[rows], np.zeros_like(rows), self.stack[rows], self.version[rows], self.time[rows]
