@@ -8,6 +8,7 @@ from tests.analysis.support import BOTH, MONDAY
 
 OLD, NEW, LATER = "1.0.0", "1.1.0", "1.2.0"
 OLD_CORE, NEW_CORE = "1.9.8", "1.10.0"
+TOFU = {"tool": "opentofu", "core": "1.8.0"}
 HOUR = 1 / 24
 _BOX, _DISK = {"resources": {"acme_box.a": 1}}, {"resources": {"acme_disk.a": 1}}
 _READS = {"command": "plan", "changed": False}
@@ -44,7 +45,7 @@ class Fleet:
         self.stacks = self.rng.sample([(f"team-{team}", name) for team in "abcdef" for name in ("net", "app")], 12)
         self.seconds = {stack: self.rng.uniform(20, 120) for stack in self.stacks}
 
-    def run(self, stack, version, kind, day, *, slower=1, core=OLD_CORE, beside=None):
+    def run(self, stack, version, kind, day, *, slower=1, tool="terraform", core=OLD_CORE, beside=None):
         """`beside` has the versions of further providers in the run."""
         self.runs.append(
             Run(
@@ -52,6 +53,7 @@ class Fleet:
                 {self.provider: version, **(beside or {})},
                 labels={key: value for key, value in zip(BOTH, stack, strict=True) if key in self.labels},
                 seconds=self.seconds[stack] * slower * self.rng.lognormvariate(0, 0.2),
+                tool=tool,
                 tool_version=core,
                 **KINDS[kind],
             )
@@ -729,3 +731,75 @@ def an_old_crash_hits_two_upgraded_stacks_by_chance(fleet):
     fleet.past(50)
     fleet.spread(fleet.stacks[2:], OLD, (0, 50), old_crash=2)
     fleet.spread(fleet.stacks[:2], NEW, (50, 55), old_crash=2)
+
+
+# Moves between Terraform and OpenTofu.
+
+
+@story(("opentofu", "1.8.0", "crash", None))
+def the_core_crashes_after_a_move(fleet):
+    fleet.past(45)
+    fleet.spread(fleet.stacks[:8], OLD, (45, 56), apply=48, core_crash=12, **TOFU)
+
+
+@story(("terraform", OLD_CORE, "error", None))
+def a_move_to_terraform_makes_an_unchanged_provider_fail(fleet):
+    fleet.past(45, **TOFU)
+    fleet.spread(fleet.stacks[8:], OLD, (45, 56), apply=24, **TOFU)
+    fleet.spread(fleet.stacks[:8], OLD, (45, 56), apply=40, error=20)
+
+
+@story(("opentofu", "1.8.0", "crash", None))
+def the_first_stack_to_move_crashes_and_moves_back(fleet):
+    fleet.past(54)
+    fleet.retry(fleet.stacks[0], OLD, "crash", 54.2, 3, **TOFU)
+    fleet.spread(fleet.stacks, OLD, (54.6, 56), apply=24)
+
+
+@story(("opentofu", "1.8.0", "error", None))
+def a_move_brings_an_error_and_most_stacks_took_a_provider_with_it(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks[:6], NEW, (40, 56), apply=24, error=24, **TOFU)
+    fleet.spread(fleet.stacks[6:8], OLD, (46, 56), apply=8, error=8, **TOFU)
+    fleet.spread(fleet.stacks[8:], NEW, (40, 56), apply=40)
+
+
+@story(("opentofu", "1.8.0", "slowdown", None))
+def a_move_is_slow_and_most_stacks_took_a_provider_with_it(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks[:8], NEW, (40, 56), plan=64, slower=3, **TOFU)
+    fleet.spread(fleet.stacks[8:], NEW, (40, 56), plan=32)
+
+
+@story(CRASHES)
+def a_provider_crashes_and_came_with_a_move(fleet):
+    fleet.past(45)
+    fleet.spread(fleet.stacks[:8], NEW, (45, 56), apply=48, crash=12, **TOFU)
+
+
+@story()
+def a_move_ends_an_old_crash(fleet):
+    fleet.past(core_crash=36)
+    fleet.spread(fleet.stacks, OLD, (40, 56), apply=120, **TOFU)
+
+
+@story()
+def a_move_ends_an_old_crash_while_one_stack_moves_the_other_way(fleet):
+    fleet.spread(fleet.stacks[1:], OLD, (0, 40), apply=180, core_crash=36)
+    fleet.spread(fleet.stacks[1:], OLD, (40, 56), apply=120, **TOFU)
+    fleet.spread(fleet.stacks[:1], OLD, (0, 40), apply=20, **TOFU)
+    fleet.spread(fleet.stacks[:1], OLD, (40, 56), apply=10)
+
+
+@story()
+def an_outage_hits_both_tools_during_a_move(fleet):
+    fleet.past(49)
+    fleet.spread(fleet.stacks[:6], OLD, (50, 56), apply=24, core_crash=12)
+    fleet.spread(fleet.stacks[6:], OLD, (50, 56), apply=36, core_crash=18, **TOFU)
+
+
+@story(("opentofu", "1.9.0", "crash", "1.8.0"))
+def a_release_of_the_new_tool_is_bad(fleet):
+    fleet.past(30)
+    fleet.spread(fleet.stacks[:8], OLD, (30, 45), apply=80, **TOFU)
+    fleet.spread(fleet.stacks[:8], OLD, (45, 56), apply=48, core_crash=12, tool="opentofu", core="1.9.0")

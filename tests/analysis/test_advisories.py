@@ -7,11 +7,12 @@ import pytest
 
 import tflogs as api
 from harness.synthetic import write_loose
-from tests.analysis.stories import HOUR, NEW, NEW_CORE, OLD, STORIES, Fleet
+from tests.analysis.stories import HOUR, NEW, NEW_CORE, OLD, STORIES, TOFU, Fleet
 from tests.analysis.support import put, retries, runs_of
 from tests.enrich.test_changes import apply_with, applying
 from tests.support import pick, rows, tflogs
 from tests.support import written as w
+from tflogs.analysis.advisories import wording
 from tflogs.analysis.advisories.assessment import Assessment
 from tflogs.analysis.advisories.history import MAYBE_CHANGED
 from tflogs.analysis.advisories.loading import load_histories
@@ -123,6 +124,32 @@ def test_releases_that_always_came_together_share_an_early_slowdown_advisory(ass
         ("cloud", "early", ["terraform 1.10.0"]),
         ("terraform", "early", ["corp/cloud 1.1.0"]),
     ]
+
+
+def test_a_move_and_a_provider_that_always_came_together_share_an_early_slowdown_advisory(assess):
+    fleet = Fleet(1)
+    fleet.past()
+    fleet.spread(fleet.stacks, NEW, (40, 56), plan=96, slower=3, **TOFU)
+    assert sorted(pick(assess(fleet).advisories, "provider", "confidence", "upgraded_with")) == [
+        ("cloud", "early", ["opentofu 1.8.0"]),
+        ("opentofu", "early", ["corp/cloud 1.1.0"]),
+    ]
+
+
+def test_the_tool_that_stacks_moved_from_is_a_baseline_and_no_release_of_the_new_one(assess):
+    assessment = assess(told("the_core_crashes_after_a_move"))
+    [row] = assessment.advisories
+    assert (wording.advice(row), row["exposed_stacks"]) == ("Avoid opentofu 1.8.0; stay with terraform.", [])
+    assert wording.comparison(row).endswith("(0.0%) with terraform.")
+    assert assessment.releases == 3
+    [row] = assess(told("a_release_of_the_new_tool_is_bad")).advisories
+    assert wording.comparison(row).endswith("(0.0%) with terraform and 1.8.0.")
+
+
+def test_an_incident_of_one_tool_counts_no_run_of_the_other(assess):
+    fleet = told("a_move_ends_an_old_crash")
+    fleet.spread(fleet.stacks, OLD, (20, 20.5), core_crash=24)
+    assert pick(assess(fleet).incidents, "provider", "versions") == [("terraform", ["1.9.8"])]
 
 
 @pytest.fixture(scope="module")

@@ -142,7 +142,8 @@ def _exposed(advisory: _Advisory, users: list[int] | None) -> Row:
     current = np.full(len(runs.stacks), -1)
     for uses in (history.version >= 0, (history.version >= 0) & runs.applies[history.run]):
         current[stack[uses]] = history.version[uses]  # the last write, which is the latest run, stays
-    waiting = np.setdiff1d(active[current[active] < advisory.main.version], runs.stack[advisory.hits])
+    is_waiting = (current >= history.first_own_version) & (current < advisory.main.version)
+    waiting = np.setdiff1d(active[is_waiting[active]], runs.stack[advisory.hits])
     stacks = [runs.stacks[one] for one in (waiting if users is None else waiting[np.isin(waiting, users)])]
     return {
         "exposed_repositories": most_common(one.repository for one in stacks),

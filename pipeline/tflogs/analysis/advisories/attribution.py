@@ -94,11 +94,12 @@ def _rivals(comparison: Comparison, histories: list[History]) -> Iterator[Releas
         if other.component == trials.history.component or len(other.versions) < 2:
             continue
         when_hit = other.versions_in(runs[comparison.hit])
-        if np.mean(when_hit >= 0) <= 0.5:
+        is_own = when_hit >= other.first_own_version
+        if is_own.mean() <= 0.5:
             continue
         held = replace(comparison, case=replace(comparison.case, trials=trials.split(other.versions_in(runs))))
         if not held.looks_worse:
-            yield Release(other.component, other.versions[np.bincount(when_hit[when_hit >= 0]).argmax()])
+            yield Release(other.component, other.versions[np.bincount(when_hit[is_own]).argmax()])
 
 
 def _share_hit(comparison: Comparison) -> float:

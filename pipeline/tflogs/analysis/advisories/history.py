@@ -71,6 +71,7 @@ class Runs:
     is_ok: Flags
     seconds: Floats  # 0 unless the run succeeded and its log has times
     provider_set: Integers  # equal for runs that started the same providers
+    tool: Integers  # equal for runs of the same core tool, and -1 if its release is unknown
     stacks: list[Stack] = field(default_factory=list)
     has_stack_label: Flags = field(default_factory=lambda: np.zeros(0, bool))  # of each stack
     # Asks the store, so it is for a few faults only. `details.changed_only_other_types` describes it.
@@ -88,6 +89,7 @@ class History:
     version: Integers
     changed: Integers
     crashed: Flags
+    first_own_version: int = 0  # 1 if the first of `versions` stands for the other core tool, as `moves` has it
     faults: dict[Fault, Integers] = field(default_factory=dict)  # the uses that had each
     fault_classes: dict[Fault, str] = field(default_factory=dict)
 
@@ -106,7 +108,13 @@ class History:
 
     def with_versions_of(self, other: "History") -> "History":
         """These uses and their faults, filed under the version that another component had in the same runs."""
-        return replace(self, component=other.component, versions=other.versions, version=other.versions_in(self.run))
+        return replace(
+            self,
+            component=other.component,
+            versions=other.versions,
+            first_own_version=other.first_own_version,
+            version=other.versions_in(self.run),
+        )
 
     def add_fault(self, fault: Fault, fault_class: str, uses: Integers) -> None:
         if len(uses := uses[uses >= 0]):

@@ -36,9 +36,7 @@ class _Incident:
     @cached_property
     def uses(self) -> Integers:
         """The uses that had the fault."""
-        return np.unique(
-            np.concatenate([one.unsplit.use[one.unsplit.failed & self._holds(one.unsplit.time)] for one in self.cases])
-        )
+        return self._own([one.unsplit.use[one.unsplit.failed & self._holds(one.unsplit.time)] for one in self.cases])
 
     @property
     def hits(self) -> Integers:
@@ -50,7 +48,7 @@ class _Incident:
         uses = [
             one.series.use[(one.series.time >= times.min()) & (one.series.time <= times.max())] for one in self.cases
         ]
-        return len(np.unique(np.concatenate(uses)))
+        return len(self._own(uses))
 
     def split_at_pauses(self) -> Iterator["_Incident"]:
         """Two outages of one kind can be close enough to stand out together. Each must still raise its own alert."""
@@ -70,6 +68,11 @@ class _Incident:
                 yield replace(self, start=start, end=resumed - 1)
                 start = resumed
         yield replace(self, start=start)
+
+    def _own(self, uses: list[Integers]) -> Integers:
+        """Joins the uses, without those of the other core tool, which has its own incident."""
+        joined = np.unique(np.concatenate(uses))
+        return joined[self.history.version[joined] >= self.history.first_own_version]
 
     def _holds(self, time: Integers) -> Flags:
         return (time >= self.start) & (time <= self.end)

@@ -21,6 +21,7 @@ from tflogs.analysis.advisories.history import (
     Runs,
     Stack,
 )
+from tflogs.analysis.advisories.moves import with_moves
 from tflogs.analysis.arrays import Flags, Integers, distinct, integer_lists, integers, is_first, stable_order
 from tflogs.analysis.relations import with_namespace
 from tflogs.store.query import Period, Queries
@@ -105,7 +106,10 @@ def load_histories(database: Queries, period: Period) -> list[History]:
         runs.provider_set[history.run] += hash((number, 1)) >> 24
 
     releases = {row["core"]: (Component("core", row["tool"]), row["tool_version"]) for row in rows}
-    histories = [*providers, *_histories(runs, _uses_of_cores(core, uses), releases)]
+    cores = list(_histories(runs, _uses_of_cores(core, uses), releases))
+    for number, history in enumerate(cores):
+        runs.tool[history.run] = number
+    histories = [*providers, *with_moves(cores)]
     _add_faults(faults, runs, {row["provider_version"]: row["version_key"] for row in variants}, histories)
     return histories
 
@@ -135,6 +139,7 @@ def _runs(table: pa.Table) -> tuple[Runs, list[int], _Coded]:
         is_ok=duration >= 0,
         seconds=duration.clip(min=0) / 1e6,
         provider_set=np.zeros(len(table), np.int64),
+        tool=np.full(len(table), -1),
     )
     return runs, stack.keys, _coded(table, "core", order)
 

@@ -24,12 +24,13 @@ class TypeUsage(NamedTuple):
 
 def recommend(findings: Sequence[tuple[Comparison, TypeUsage]], bad_versions: Collection[str]) -> str | None:
     """The version for a release with these findings. `bad_versions` are those that have an advisory."""
-    versions = findings[0][0].case.series.history.versions
+    history = findings[0][0].case.series.history
+    versions = history.versions
     # A later major version is a migration, and no pin.
     major = sort_key(versions[findings[0][0].version]).release[:1]
     allowed = [
         index
-        for index, one in enumerate(versions)
+        for index, one in enumerate(versions[history.first_own_version :], history.first_own_version)
         if one not in bad_versions and not is_prerelease(one) and sort_key(one).release[:1] <= major
     ]
     for candidate in reversed(allowed):
