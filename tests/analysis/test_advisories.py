@@ -110,6 +110,48 @@ def test_a_stack_that_has_only_planned_with_the_release_is_still_exposed(assess)
     assert sorted(row["exposed_stacks"]) == sorted(map(" ".join, fleet.stacks[3:]))
 
 
+@pytest.mark.parametrize(
+    ("days", "last_runs", "is_exposed"),
+    [
+        pytest.param(range(36), [], False, id="daily runs that stopped"),
+        pytest.param(range(46), [], True, id="daily runs that paused for ten days"),
+        pytest.param(range(0, 36, 8), [], True, id="seldom run"),
+        pytest.param(range(10), [], True, id="set up and left alone"),
+        pytest.param([-50, -40], [], False, id="no run in 90 days"),
+        pytest.param(range(54), ["destroy"], False, id="destroyed"),
+        pytest.param(range(54), ["destroy", "plan"], True, id="destroyed in part"),
+        pytest.param(range(54), ["failed_destroy"], True, id="not quite destroyed"),
+    ],
+)
+def test_a_stack_that_is_gone_is_not_exposed(assess, days, last_runs, is_exposed):
+    fleet, stack = told("two_stacks_crash_once_each"), ("team-a", "old-name")
+    fleet.seconds[stack] = 60
+    for day in days:
+        fleet.run(stack, OLD, "apply", day)
+    for number, kind in enumerate(last_runs):
+        fleet.run(stack, OLD, kind, 54 + number * HOUR)
+    [row] = assess(fleet).advisories
+    assert set(row["exposed_stacks"]) == set(map(" ".join, fleet.stacks[2:] + [stack] * is_exposed))
+
+
+def test_a_destroy_ends_no_repository(assess):
+    fleet = told("only_the_users_of_one_type_crash", labels=("repository",))
+    stack = ("team-z", "preview")
+    fleet.seconds[stack] = 60
+    fleet.run(stack, OLD, "destroy", 55)
+    assert pick(assess(fleet).advisories, "exposed_repositories") == [["team-z"]]
+
+
+def test_a_stack_that_has_moved_to_the_other_tool_is_not_exposed(assess):
+    fleet = told("the_core_crashes_and_came_with_a_provider")
+    *waiting, moved = fleet.stacks[8:]
+    fleet.run(moved, OLD, "apply", 50, **TOFU)
+    fleet.run(waiting[0], OLD, "plan", 50, **TOFU)
+    fleet.spread(waiting, OLD, (46, 49), plan=3)
+    [row] = assess(fleet).advisories
+    assert set(row["exposed_stacks"]) == set(map(" ".join, waiting))
+
+
 def test_another_providers_work_on_the_same_type_proves_no_fix(assess):
     other = told("a_later_release_fixes_it", provider="cloud-beta")
     found = assess(told("a_later_release_has_changed_only_other_types"), other).advisories

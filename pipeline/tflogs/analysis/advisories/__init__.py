@@ -5,6 +5,6 @@
 `screening` picks the faults that are worth a look. `questions` asks whether a release is to blame for one of them: it
 weighs the `sides`, the `old_versions` and the `stuck_stacks`, with the periods that `outbreaks` finds set apart.
 `faults` and `slowdowns` put each release to those questions, `attribution` tells apart releases that arrived together,
-and `recommendation` picks the version to pin. `advisory_rows` and `incident_rows` describe the result, and `assessment`
-is the way in to all of it.
+`recommendation` picks the version to pin, and `exposure` the stacks to warn. `advisory_rows` and `incident_rows`
+describe the result, and `assessment` is the way in to all of it.
 """

@@ -8,12 +8,13 @@ import numpy as np
 
 from tflogs.analysis.advisories.attribution import Blame, Release
 from tflogs.analysis.advisories.details import Details, ResourceTypes, most_common
+from tflogs.analysis.advisories.exposure import waiting_stacks
 from tflogs.analysis.advisories.history import History
 from tflogs.analysis.advisories.questions import CONFIRMED, Comparison
 from tflogs.analysis.advisories.recommendation import TypeUsage, recommend
 from tflogs.analysis.advisories.schemas import ADVISORIES
 from tflogs.analysis.advisories.slowdowns import Slowdown
-from tflogs.analysis.advisories.trials import CHANGE, DAY
+from tflogs.analysis.advisories.trials import CHANGE
 from tflogs.analysis.advisories.wording import provider_name
 from tflogs.analysis.arrays import Flags, Integers
 from tflogs.analysis.triage import Triage
@@ -21,8 +22,6 @@ from tflogs.store.query import Period, Queries
 from tflogs.tables import Row
 
 _SYMPTOMS = ["crash", "error", "slowdown"]
-# A stack that has not run for so long is taken to be gone.
-_MAX_IDLE = 90 * DAY
 
 
 @dataclass
@@ -135,15 +134,8 @@ def _counts(advisory: _Advisory) -> Row:
 
 def _exposed(advisory: _Advisory, users: list[int] | None) -> Row:
     """The stacks that have yet to upgrade. `users` are those of the resource types, if the fault has any."""
-    history, runs = advisory.main.case.series.history, advisory.history.runs
-    stack, time = runs.stack[history.run], runs.time[history.run]
-    active = stack[(history.version >= 0) & (time > runs.time.max() - _MAX_IDLE)]
-    # A pull request plans with a version that the stack does not have yet, so its latest apply decides, if it has any.
-    current = np.full(len(runs.stacks), -1)
-    for uses in (history.version >= 0, (history.version >= 0) & runs.applies[history.run]):
-        current[stack[uses]] = history.version[uses]  # the last write, which is the latest run, stays
-    is_waiting = (current >= history.first_own_version) & (current < advisory.main.version)
-    waiting = np.setdiff1d(active[is_waiting[active]], runs.stack[advisory.hits])
+    main, runs = advisory.main, advisory.history.runs
+    waiting = np.setdiff1d(waiting_stacks(main.case.series.history, main.version), runs.stack[advisory.hits])
     stacks = [runs.stacks[one] for one in (waiting if users is None else waiting[np.isin(waiting, users)])]
     return {
         "exposed_repositories": most_common(one.repository for one in stacks),

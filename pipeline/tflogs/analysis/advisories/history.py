@@ -67,6 +67,7 @@ class Runs:
     time: Integers  # in microseconds
     command: Integers
     applies: Flags  # whether the command is `apply` or `destroy`
+    destroys: Flags
     is_test: Flags  # a test may change resources, but does not upgrade its stack
     is_ok: Flags
     seconds: Floats  # 0 unless the run succeeded and its log has times

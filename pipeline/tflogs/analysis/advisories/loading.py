@@ -31,7 +31,7 @@ from tflogs.text.versions import is_version, sort_key
 _RUNS = """
 select hash(run_id) as run, hash(repository, stack) as stack, epoch_us(seen_at) as time, hash(command) as command,
     coalesce(command in ('apply', 'destroy'), false)::tinyint as applies, hash(tool, tool_version) as core,
-    coalesce(command = 'test', false)::tinyint as is_test,
+    coalesce(command = 'test', false)::tinyint as is_test, coalesce(command = 'destroy', false)::tinyint as destroys,
     case when outcome = 'ok' then greatest(epoch_us(ended_at) - epoch_us(started_at), 0) else -1 end as duration
 from runs where uncounted_reason is null and {period}
 """
@@ -135,6 +135,7 @@ def _runs(table: pa.Table) -> tuple[Runs, list[int], _Coded]:
         time=time[order],
         command=_coded(table, "command", order).codes,
         applies=_column(table, "applies")[order] > 0,
+        destroys=_column(table, "destroys")[order] > 0,
         is_test=_column(table, "is_test")[order] > 0,
         is_ok=duration >= 0,
         seconds=duration.clip(min=0) / 1e6,

@@ -1,0 +1,55 @@
+"""Finds the stacks that have yet to upgrade to a release, and that still exist."""
+
+import numpy as np
+
+from tflogs.analysis.advisories.history import History, Runs
+from tflogs.analysis.advisories.trials import DAY
+from tflogs.analysis.arrays import Flags, Integers, is_first
+
+# No log says that a stack was renamed or given up, so its silence must. Any stack is gone after the longest of these.
+_MIN_SILENCE, _MAX_SILENCE = 14 * DAY, 90 * DAY
+# One that has run for long enough to show a habit is gone once its silence is so many times its longest pause.
+_MIN_HABIT, _PAUSES = 30 * DAY, 3
+
+
+def waiting_stacks(history: History, version: int) -> Integers:
+    """The stacks that are on a version before this one."""
+    runs, is_known = history.runs, history.version >= 0
+    run = history.run[is_known]
+    current = _current(runs, run, history.version[is_known])
+    is_waiting = (current >= history.first_own_version) & (current < version)
+    is_waiting &= ~_is_destroyed(runs)
+    if history.component.kind == "core":
+        own_tool, with_tool = runs.tool[history.run[history.version == version][0]], np.flatnonzero(runs.tool >= 0)
+        is_waiting &= _current(runs, with_tool, runs.tool[with_tool]) == own_tool
+    active = _active_stacks(runs.stack[run], runs.time[run], runs.time.max())
+    return active[is_waiting[active]]
+
+
+def _current(runs: Runs, run: Integers, values: Integers) -> Integers:
+    """Given a value for each of some runs, returns each stack's latest, or -1.
+
+    A pull request plans with what the stack does not have yet, so its latest apply decides, if it has any.
+    """
+    current, applies = np.full(len(runs.stacks), -1), runs.applies[run]
+    current[runs.stack[run]] = values  # the last write, which is the latest run, stays
+    current[runs.stack[run[applies]]] = values[applies]
+    return current
+
+
+def _is_destroyed(runs: Runs) -> Flags:
+    """Whether each stack's last run destroyed it. Without a stack label, that may have been one of many modules."""
+    last = runs.stack.searchsorted(np.arange(len(runs.stacks)), "right") - 1
+    is_destroyed: Flags = runs.destroys[last] & runs.is_ok[last] & runs.has_stack_label
+    return is_destroyed
+
+
+def _active_stacks(stack: Integers, time: Integers, now: int) -> Integers:
+    """The stacks that have not fallen silent, given their runs in the order of stack and time."""
+    firsts = np.flatnonzero(is_first(stack))
+    pauses = np.diff(time, prepend=0)
+    pauses[firsts] = 0
+    last, longest_pause = np.maximum.reduceat(time, firsts), np.maximum.reduceat(pauses, firsts)
+    has_habit = last - time[firsts] >= _MIN_HABIT
+    allowed = np.where(has_habit, (_PAUSES * longest_pause).clip(_MIN_SILENCE, _MAX_SILENCE), _MAX_SILENCE)
+    return stack[firsts[now - last < allowed]]
