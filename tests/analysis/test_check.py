@@ -125,6 +125,29 @@ def test_a_job_has_one_token_to_ship_and_one_to_check(answer, lock, monkeypatch)
         assert pick(rows("check", lock, "--server", url), "line") == [6]
 
 
+@pytest.mark.parametrize(
+    ("key", "is_known"),
+    [
+        (NEW_BUG, True),
+        (NEW_BUG.replace("dns", "Corp/dns"), True),
+        (NEW_BUG.replace("dns", "fork/dns"), False),
+        (NEW_BUG.replace("newBug", "newbug"), False),
+        ("dns@2.10.0", True),
+        ("corp/dns@2.10.0", True),
+        ("fork/dns@2.10.0", False),
+    ],
+)
+def test_a_runners_mutes_and_tickets_hold_with_a_server_as_with_a_store(
+    fleet, answer, lock, monkeypatch, key, is_known
+):
+    monkeypatch.setenv("TFLOGS_CHECK_TOKEN", "s3cret")
+    ticket = "https://tickets.example/7"
+    with http_server(answer) as url:
+        for source in (("--store", fleet), ("--server", url)):
+            assert pick(rows("check", lock, *source, "--mute", key), "line") == ([] if is_known else [6])
+            assert pick(rows("check", lock, *source, "--ticket", f"{key}={ticket}"), "tickets") == [[ticket] * is_known]
+
+
 def test_it_asks_through_the_runners_proxy(lock, monkeypatch, nowhere):
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)

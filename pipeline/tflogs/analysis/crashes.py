@@ -3,11 +3,12 @@
 import pyarrow as pa
 
 from tflogs.analysis.relations import EVERYTHING, Scope, with_namespace
-from tflogs.analysis.triage import Triage, split_namespace, with_namespace_in
+from tflogs.analysis.triage import Triage
 from tflogs.errors import TflogsError
 from tflogs.store.query import Database, Period
 from tflogs.tables import Row
 from tflogs.text import store_flag
+from tflogs.text.keys import split_namespace, with_namespace_in
 from tflogs.text.versions import sort_key
 
 # The table with `provider_namespace`. Crashes of the core have no row in `provider_runs`.

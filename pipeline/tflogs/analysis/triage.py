@@ -5,15 +5,13 @@ and `telmate/proxmox` do, so the provider in a key may carry its namespace: `v1:
 A key without one never stands for both. It names the provider in which the store saw that crash or version first.
 """
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database
 from tflogs.store.signatures import read_renames
-
-_KEY = re.compile(r"(?P<scheme>v\d+:)?(?:(?P<namespace>[^\s/:@]+)/)?(?P<rest>.*)", re.DOTALL)
+from tflogs.text.keys import is_signature, split_namespace, with_namespace_in
 
 _FIRST_NAMESPACES = """
 select key, arg_min(namespace, (seen_at, namespace)) as namespace
@@ -23,24 +21,6 @@ from (
 where list_contains($keys, key) and namespace is not null
 group by key
 """
-
-
-def with_namespace_in(key: str, namespace: str | None) -> str:
-    """The key with the namespace before its provider's name. Registries ignore the case of a namespace."""
-    scheme, _, rest = _parts(key)
-    return f"{scheme}{namespace.lower()}/{rest}" if namespace else key
-
-
-def split_namespace(key: str) -> tuple[str, str | None]:
-    """The key without a namespace, and the namespace that it had."""
-    scheme, namespace, rest = _parts(key)
-    return scheme + rest, namespace and namespace.lower()
-
-
-def _parts(key: str) -> tuple[str, str | None, str]:
-    parts = _KEY.fullmatch(key)
-    assert parts
-    return parts["scheme"] or "", parts["namespace"], parts["rest"]
 
 
 @dataclass(frozen=True)
@@ -84,8 +64,8 @@ class Triage:
 
 def first_namespaces(database: Database, keys: list[str]) -> dict[str, str]:
     """For each signature or `PROVIDER@VERSION`, the namespace with which the store shows it first."""
-    signatures = [key for key in keys if _parts(key)[0]]
-    releases = [key for key in keys if not _parts(key)[0]]
+    signatures = [key for key in keys if is_signature(key)]
+    releases = [key for key in keys if not is_signature(key)]
     found: dict[str, str] = {}
     for table, key, wanted in (
         ("crashes", "signature", signatures),

@@ -53,7 +53,7 @@ def check(
     if not (server := options.chosen_server(server)):
         require_full_package("`check` without --server")
     pins = read_lock_files(lockfiles or [Path()])
-    advisories = _from_server(server, ca_file, muted) if server else _from_store(store, muted, tickets)
+    advisories = _from_server(server, ca_file, muted, tickets) if server else _from_store(store, muted, tickets)
     warnings = find_warnings(pins, [one.linked(links) for one in advisories])
     if output_format != "table":
         print_records(COLUMNS, (one.row() for one in warnings), output_format)
@@ -65,13 +65,13 @@ def check(
         raise SystemExit(1)
 
 
-def _from_server(server: str, ca_file: str | None, muted: tuple[str, ...]) -> list["Advisory"]:
+def _from_server(server: str, ca_file: str | None, muted: tuple[str, ...], tickets: dict[str, str]) -> list["Advisory"]:
     from tflogs.analysis.check.client import fetch_advisories
-    from tflogs.analysis.check.matches import without_muted_releases
+    from tflogs.analysis.check.matches import with_own_triage
 
     # A job that also ships its log has a token for each.
     token = os.environ.get("TFLOGS_CHECK_TOKEN") or os.environ.get("TFLOGS_TOKEN", "")
-    return without_muted_releases(fetch_advisories(server, token.strip(), ca_file), muted)
+    return with_own_triage(fetch_advisories(server, token.strip(), ca_file), muted, tickets)
 
 
 def _from_store(location: str, muted: tuple[str, ...], tickets: dict[str, str]) -> list["Advisory"]:

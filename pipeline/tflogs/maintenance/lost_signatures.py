@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from tflogs.analysis.triage import split_namespace, with_namespace_in
 from tflogs.notify.alerts import Kind
 from tflogs.notify.state import SCHEDULE_DOCUMENT, NotifyState, SharedState
 from tflogs.store import state
 from tflogs.store.delta import DeltaStore
 from tflogs.store.signatures import DOCUMENT, Renames, digest, read_renames, stored_signatures
+from tflogs.text.keys import split_namespace, with_namespace_in
 
 
 def hide_lost_signatures(store: DeltaStore) -> None:

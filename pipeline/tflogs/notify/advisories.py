@@ -6,7 +6,6 @@ import xxhash
 
 from tflogs.analysis.advisories import wording
 from tflogs.analysis.advisories.assessment import Assessment
-from tflogs.analysis.triage import with_namespace_in
 from tflogs.notify.alerts import AlertFinding, Kind
 from tflogs.notify.context import CheckContext
 from tflogs.notify.notices import is_announced
@@ -14,6 +13,7 @@ from tflogs.notify.routes import routed_channels
 from tflogs.notify.state import advisory_key
 from tflogs.store.query import Period
 from tflogs.tables import Row
+from tflogs.text.keys import with_namespace_in
 
 _KINDS = {"early": Kind.EARLY, "confirmed": Kind.CONFIRMED}
 

@@ -1,7 +1,7 @@
 """Finds the crash signatures that nobody has been told of."""
 
 from tflogs.analysis.crashes import CRASHES_WITH_NAMESPACE, crashes
-from tflogs.analysis.triage import Triage, split_namespace, with_namespace_in
+from tflogs.analysis.triage import Triage
 from tflogs.notify.alerts import AlertFinding, Kind, job_lines
 from tflogs.notify.context import CheckContext
 from tflogs.notify.routes import routed_channels
@@ -9,6 +9,7 @@ from tflogs.notify.state import NotifyState
 from tflogs.store.query import Database, Period
 from tflogs.tables import Row
 from tflogs.text import counted, listed, one_line
+from tflogs.text.keys import split_namespace, with_namespace_in
 
 # The crashes of the wanted rows of `crashes()`, each with the row's key.
 _WANTED = f"""

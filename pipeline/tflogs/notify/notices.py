@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tflogs.analysis.triage import split_namespace
 from tflogs.notify.alerts import REMEMBERED, Alert, AlertFinding, Kind
 from tflogs.notify.state import DEFAULT_CHANNELS, Notice
+from tflogs.text.keys import split_namespace
 
 _ADVISORIES = (Kind.EARLY.name, Kind.CONFIRMED.name)
 

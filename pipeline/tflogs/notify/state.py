@@ -5,10 +5,10 @@ from datetime import date, datetime
 
 import msgspec
 
-from tflogs.analysis.triage import with_namespace_in
 from tflogs.errors import TflogsError
 from tflogs.store.delta import DeltaStore
 from tflogs.store.state import StateDocument
+from tflogs.text.keys import with_namespace_in
 
 SCHEDULE_DOCUMENT = "schedule"
 FORMAT_VERSION = 2

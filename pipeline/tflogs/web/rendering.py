@@ -14,7 +14,7 @@ from markupsafe import Markup
 
 from tflogs import text
 from tflogs.analysis.pages import new_environment
-from tflogs.analysis.triage import with_namespace_in
+from tflogs.text.keys import with_namespace_in
 from tflogs.web.addresses import PageLinks
 
 

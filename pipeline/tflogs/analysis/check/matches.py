@@ -1,12 +1,16 @@
 """Finds the pins that have an advisory."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import msgspec
 
 from tflogs.analysis.advisories.public import Advisory
 from tflogs.analysis.check.core_pins import core_pin
 from tflogs.analysis.check.pins import LOCK_FILE, Pin, read_pins
+from tflogs.text.keys import split_namespace
 
 COLUMNS = (
     *("file", "line", "provider", "provider_namespace", "provider_version", "recommended_version"),
@@ -45,15 +49,20 @@ def find_warnings(lock_files: Mapping[Path, list[Pin]], advisories: Sequence[Adv
     return [PinWarning(pin, one) for pin in dict.fromkeys(pins) for one in advisories if pin.is_concerned(one)]
 
 
-def without_muted_releases(advisories: Iterable[Advisory], muted: Iterable[str]) -> list[Advisory]:
-    """Applies a runner's own `PROVIDER@VERSION` mutes to a server's advisories."""
-    muted_keys = {key.lower() for key in muted}
-
-    def is_muted(advisory: Advisory) -> bool:
-        key = f"{advisory.provider}@{advisory.provider_version}".lower()
-        return key in muted_keys or f"{advisory.provider_namespace}/{key}".lower() in muted_keys
-
-    return [one for one in advisories if not is_muted(one)]
+def with_own_triage(advisories: Iterable[Advisory], muted: Iterable[str], tickets: Mapping[str, str]) -> list[Advisory]:
+    """Applies a runner's own mutes and tickets to a server's advisories. A key without a namespace holds for any."""
+    muted_keys = set(map(split_namespace, muted))
+    links = {split_namespace(key): link for key, link in tickets.items()}
+    kept = []
+    for one in advisories:
+        release, faults = f"{one.provider}@{one.provider_version}", [*one.signatures, *one.fingerprints]
+        namespaces = (one.provider_namespace and one.provider_namespace.lower(), None)
+        own_muted = {key for key, namespace in muted_keys if namespace in namespaces}
+        if release in own_muted or (faults and own_muted.issuperset(faults)):
+            continue
+        own_links = (links[key] for key in product((release, *faults), namespaces) if key in links)
+        kept.append(msgspec.structs.replace(one, tickets=list(dict.fromkeys((*one.tickets, *own_links)))))
+    return kept
 
 
 def _tool_that_wrote(pins: list[Pin]) -> str | None:

@@ -4,11 +4,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tflogs.analysis.explain.issue import bug_reports
-from tflogs.analysis.triage import split_namespace, with_namespace_in
 from tflogs.enrich.signature import PANIC_CLASSES
 from tflogs.enrich.stacks import Frame, read_stack
 from tflogs.store.signatures import read_renames
 from tflogs.tables import Row
+from tflogs.text.keys import split_namespace, with_namespace_in
 from tflogs.web import figures
 from tflogs.web.exchange import Reply
 from tflogs.web.filters import NO_FILTERS

@@ -6,9 +6,9 @@ from typing import NamedTuple, Self
 
 from tflogs.analysis.crashes import CRASHES_WITH_NAMESPACE
 from tflogs.analysis.relations import with_namespace
-from tflogs.analysis.triage import split_namespace
 from tflogs.errors import UsageError
 from tflogs.tables import Row
+from tflogs.text.keys import split_namespace
 from tflogs.web.exchange import Reply
 from tflogs.web.figures import StoreView
 from tflogs.web.filters import Filters
