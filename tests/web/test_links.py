@@ -1,5 +1,10 @@
+from urllib.parse import urljoin, urlsplit
+
 import pytest
 
+from harness.synthetic import Run
+from tests.analysis.support import MONDAY, put
+from tests.web.support import serving
 from tflogs.errors import UsageError
 from tflogs.text.links import Links
 
@@ -33,3 +38,13 @@ def test_a_release_is_a_place_on_its_page(row, path):
 def test_a_public_url_is_a_plain_http_address(url):
     with pytest.raises(UsageError, match="public URL"):
         Links.of(url)
+
+
+@pytest.mark.parametrize("name", ["..", ".", "../infra", "acme/../infra", "acme/./infra/..", "~..", "acme/a..b"])
+def test_a_repository_with_dots_in_its_name_has_a_page(store, name):
+    put(store, [Run(MONDAY, {"dns": "1.0.0"}, labels={"repository": name})])
+    with serving(store) as pages:
+        for link in (pages.get("/repositories").one("tbody").link(name), Links("").repository(name)):
+            # As a browser does, this resolves `.` and `..` before it asks.
+            path = urlsplit(urljoin(pages.url, link)).path
+            assert pages.get(path).one("h1").text == name

@@ -4,12 +4,17 @@ A column of the store may be passed as it is: each name is percent-encoded here.
 spaces, quotes or brackets, so it needs no further escaping in a terminal, in Markdown or in a chat message.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import quote, urlsplit
 
 from tflogs.errors import UsageError
+
+# Browsers and proxies resolve the parts `.` and `..` of a path, however they are encoded. So such a part of a name
+# gains a `~` in front, as does one that looks as if it had gained one.
+_DOTS = r"~*\.\.?(?![^/])"
 
 
 @dataclass(frozen=True)
@@ -84,4 +89,14 @@ class Links:
         return self._page("reports", week)
 
     def _page(self, kind: str, name: str) -> str:
-        return f"{self.base}/{kind}/{quote(name, safe='/:')}"
+        return f"{self.base}/{kind}/{name_to_path(name)}"
+
+
+def name_to_path(name: str) -> str:
+    """Encodes a name as the end of a path."""
+    return quote(re.sub(rf"(?<![^/])(?={_DOTS})", "~", name), safe="/:")
+
+
+def name_from_path(path: str) -> str:
+    """The name for which the end of a path stands, once its percent-encoding is undone."""
+    return re.sub(rf"(?<![^/])~(?={_DOTS})", "", path)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from urllib.parse import quote, urlencode
 
-from tflogs.text.links import Links
+from tflogs.text.links import Links, name_to_path
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class PageLinks(Links):
         return f"{page}#{line_id(line, stream)}"
 
     def _page(self, kind: str, name: str) -> str:
-        return self.to(f"/{kind}/{quote(name, safe='/:')}")
+        return self.to(f"/{kind}/{name_to_path(name)}")
 
 
 def line_id(line: int, stream: str | None) -> str:

@@ -13,6 +13,7 @@ from starlette.responses import HTMLResponse, PlainTextResponse, RedirectRespons
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from tflogs.text.links import name_from_path
 from tflogs.web.exchange import PageRequest, Reply, SiteSettings
 from tflogs.web.rendering import render_notice, static_files
 from tflogs.web.sessions import Sessions
@@ -109,7 +110,7 @@ class _Endpoints:
         has_session = self._sessions.has_session(request)
         if self._needs_token and not (has_session or self._sessions.has_bearer_token(request)):
             return self._sign_in_form(is_wrong=False)
-        name = request.path_params.get("name", "")
+        name = name_from_path(request.path_params.get("name", ""))
         asked = PageRequest(page, name, _encoded_path(request), dict(request.query_params), has_session)
         reply = await anyio.to_thread.run_sync(self._render, asked, limiter=self._threads, abandon_on_cancel=True)
         if reply.location:
