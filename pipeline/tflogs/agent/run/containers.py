@@ -9,6 +9,8 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from tflogs.agent.run.flags import with_flag_values
+
 CONTAINER_TOOLS = ("docker", "docker-compose", "podman", "podman-compose", "nerdctl")
 _FILE_FLAG = "--env-file"
 
@@ -28,13 +30,8 @@ def own_assignments(around: Mapping[str, str], given: Mapping[str, str]) -> dict
 
 def with_replacements(command: Sequence[str], own: Mapping[str, str]) -> list[str]:
     """Returns the command with each key of `own` replaced by its value, in its arguments and its files of variables."""
-    words = [replace_all(word, own) for word in command]
-    for index, word in enumerate(command[1:], 1):
-        if command[index - 1] == _FILE_FLAG:
-            words[index] = _file_with(word, own)
-        elif word.startswith(f"{_FILE_FLAG}="):
-            words[index] = f"{_FILE_FLAG}={_file_with(word.partition('=')[2], own)}"
-    return words
+    words = with_flag_values(command, [_FILE_FLAG], lambda path: _file_with(path, own))
+    return [replace_all(word, own) for word in words]
 
 
 def replace_all(text: str, own: Mapping[str, str]) -> str:

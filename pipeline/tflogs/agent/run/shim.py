@@ -18,6 +18,7 @@ from tflogs.agent.run.containers import (
     replace_all,
     with_replacements,
 )
+from tflogs.agent.run.flags import with_flag_values
 from tflogs.agent.run.log_settings import call_in_script, logging_variables, without_given
 from tflogs.agent.run.supervisor import exit_like, restore_locale, run_plainly
 from tflogs.agent.run.watched import TOOLS, WatchedCommand, interpreter_line, tool_of
@@ -63,14 +64,7 @@ class Shims(NamedTuple):
         """Replaces each absolute path of Terraform that Terragrunt is given with that of a shim for it."""
         for name in environment.keys() & _TERRAGRUNT_VARIABLES:
             environment[name] = self._shim_for(environment[name])
-        words = list(command)
-        for index, word in enumerate(command[1:], 1):
-            flag, _, value = word.partition("=")
-            if flag in _TERRAGRUNT_FLAGS and value:
-                words[index] = f"{flag}={self._shim_for(value)}"
-            elif command[index - 1] in _TERRAGRUNT_FLAGS:
-                words[index] = self._shim_for(word)
-        return words
+        return with_flag_values(command, _TERRAGRUNT_FLAGS, self._shim_for)
 
     def program_behind(self, shim: Path, installed: str) -> str:
         """Returns the program that the script would have found in a shim's place.
