@@ -238,25 +238,20 @@ def mismatch(cursor: Cursor, reader: SourceReader) -> str | None:
     """
     if cursor.store != reader.store_id():
         return "the indices were filled from another store"
-    if cursor.batch > reader.batch or not _has_witness(cursor, reader) or not _has_last_arrival(cursor, reader):
+    if cursor.batch > reader.batch or not _has_named_sources(cursor, reader):
         return "the indices hold batches that this store lacks, as after a restore from a backup"
     return None
 
 
-def _has_witness(cursor: Cursor, reader: SourceReader) -> bool:
-    if not cursor.witness:
-        return True
-    source_id, batch = cursor.witness
-    return any(source.batch >= batch for source in reader.sources(after=reader.batch, also=[source_id]))
-
-
-def _has_last_arrival(cursor: Cursor, reader: SourceReader) -> bool:
-    """Tells whether that source is there and has not arrived anew. A later generation may have another time."""
-    if not cursor.last_arrival:
-        return True
-    seen_at, source_id = cursor.last_arrival
-    found = reader.sources(after=reader.batch, also=[source_id])
-    return any(source.seen_at == seen_at or source.generation > 1 for source in found)
+def _has_named_sources(cursor: Cursor, reader: SourceReader) -> bool:
+    """Tells whether the store has the cursor's witness and its last arrival, as the cursor remembers them."""
+    witness, batch = cursor.witness or (None, 0)
+    seen_at, arrival = cursor.last_arrival or (0, None)
+    found = reader.sources(after=reader.batch, also=list(filter(None, (witness, arrival))))
+    has_witness = any(one.source_id == witness and one.batch >= batch for one in found)
+    # It must not have arrived anew, but a later generation may have another time.
+    has_arrival = any(one.source_id == arrival and (one.seen_at == seen_at or one.generation > 1) for one in found)
+    return (has_witness or not witness) and (has_arrival or not arrival)
 
 
 def _partitions(sources: list[IndexedSource]) -> Iterator[list[IndexedSource]]:
