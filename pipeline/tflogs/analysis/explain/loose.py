@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pyarrow.parquet as pq
 
@@ -17,19 +15,18 @@ from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import redact_name
 from tflogs.store.delta import now
 from tflogs.store.query import LooseTables
+from tflogs.store.scratch import scratch_folder
 from tflogs.tables import ENRICHED, EVENTS, TABLES
 
 
 @contextmanager
 def loose_tables(path: str, chunks: Iterable[bytes], policy: Policy) -> Iterator[LooseTables]:
     """Yields the tables of one log, given as the chunks of its file."""
-    with TemporaryDirectory(prefix="tflogs-") as scratch:
+    with scratch_folder() as scratch:
         with ExitStack() as stack:
             schemas = {table.name: table.schema for table in ENRICHED} | {EVENTS.name: events.SCHEMA}
             writers = {
-                name: stack.enter_context(
-                    pq.ParquetWriter(Path(scratch, f"{name}.parquet"), schema, store_schema=False)
-                )
+                name: stack.enter_context(pq.ParquetWriter(scratch / f"{name}.parquet", schema, store_schema=False))
                 for name, schema in schemas.items()
             }
             source, recogniser = Source(LOOSE_SOURCE_ID, redact_name(path, policy), {}, now()), Recogniser()
@@ -41,4 +38,4 @@ def loose_tables(path: str, chunks: Iterable[bytes], policy: Policy) -> Iterator
                         writers[name].write_table(TABLES[name].from_rows(rows))
         if recogniser.is_empty:
             raise BadInputError("the file is empty")
-        yield LooseTables(Path(scratch))
+        yield LooseTables(scratch)
