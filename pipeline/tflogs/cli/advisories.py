@@ -1,6 +1,7 @@
 """`tflogs advisories`."""
 
 import json
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
@@ -95,7 +96,7 @@ def _incident_in_words(row: dict[str, Any], links: Links | None) -> str:
     return _paragraph(row, f"Incident: {wording.incident(row)}", [*lines, links.incident(row)] if links else lines)
 
 
-def _paragraph(row: dict[str, Any], heading: str, lines: list[str]) -> str:
+def _paragraph(row: dict[str, Any], heading: str, lines: Iterable[object]) -> str:
     if row["muted"]:
         heading += " (muted)"
-    return "\n  ".join(one_line(line, 1000) for line in (heading, *lines))
+    return "\n  ".join(one_line(str(line), 1000) for line in (heading, *lines))

@@ -58,7 +58,7 @@ def advisories(context: CheckContext) -> list[AlertFinding]:
         AlertFinding(
             kind=Kind.INCIDENT,
             key=key,
-            lines=[wording.incident(row), *wording.incident_details(row, context.store_argument)],
+            lines=[wording.incident(row), *map(str, wording.incident_details(row, context.store_argument))],
             routed_to=channels[key],
             url=links.incident(row) if links else None,
             title=f"the outside incident of {wording.provider_name(row)} of {row['first_hit_at']:%Y-%m-%d}.",
@@ -118,5 +118,5 @@ def _lines(row: Row, store_argument: str) -> list[str]:
         f"{row['confidence'].capitalize()} advisory: {wording.headline(row)}.",
         wording.advice(row),
         wording.comparison(row),
-        *wording.details(row, store_argument),
+        *map(str, wording.details(row, store_argument)),
     ]

@@ -1,7 +1,8 @@
 """Advisories and incidents in words, the same wherever they are shown. Nothing is escaped here."""
 
 from collections.abc import Mapping
-from typing import Any
+from itertools import starmap
+from typing import Any, NamedTuple
 
 from tflogs.text import counted, duration, listed, percent
 from tflogs.text.versions import is_version
@@ -13,6 +14,21 @@ NO_BASELINE_BEFORE_SINCE = (
 )
 _MAX_NAMES = 10
 _WORK = {"change": "changes", "read": "reads"}
+
+
+class Detail(NamedTuple):
+    """A line with a label. Each format decides how to show its values."""
+
+    label: str
+    values: list[str]
+    are_links: bool = False
+
+    @property
+    def text(self) -> str:
+        return listed(self.values, _MAX_NAMES)
+
+    def __str__(self) -> str:
+        return f"{self.label}: {self.text}"
 
 
 def provider_name(row: _Row) -> str:
@@ -75,7 +91,7 @@ def summary(advisory: _Row) -> str:
     return f"{headline(advisory)} ({advisory['confidence']} advisory). {advice(advisory)}"
 
 
-def details(advisory: _Row, store_argument: str = "") -> list[str]:
+def details(advisory: _Row, store_argument: str = "") -> list[Detail]:
     """The lines below a headline and its comparison. They hold log text and the names of repositories."""
     return _lines(
         advisory,
@@ -97,23 +113,22 @@ def incident(row: _Row) -> str:
     )
 
 
-def incident_details(row: _Row, store_argument: str = "") -> list[str]:
-    keys = [
-        (heading, [row[key]]) for heading, key in (("Crash", "signature"), ("Fingerprint", "fingerprint")) if row[key]
-    ]
+def incident_details(row: _Row, store_argument: str = "") -> list[Detail]:
+    keys = ("Crash", [row["signature"]]), ("Fingerprint", [row["fingerprint"]])
     return _lines(row, store_argument, *keys, ("Hit", row["stacks"]))
 
 
-def _lines(row: _Row, store_argument: str, *lists: tuple[str, list[str]]) -> list[str]:
+def _lines(row: _Row, store_argument: str, *lists: tuple[str, list[str]]) -> list[Detail]:
     first, last = (f"{row[key]:%Y-%m-%d %H:%M} UTC" for key in ("first_hit_at", "last_hit_at"))
-    return [
-        *([f"Message: {row['message']}"] if row["message"] else []),
-        *(f"{heading}: {listed(names, _MAX_NAMES)}" for heading, names in lists if names),
-        f"First seen: {first}; latest: {last}",
-        f"Latest run: tflogs explain {row['last_run_id']}{store_argument}",
-        *([f"Its job: {row['job_url']}"] if row["job_url"] else []),
-        *([f"Ticket: {listed(row['tickets'], _MAX_NAMES)}"] if row["tickets"] else []),
+    lines = [
+        Detail("Message", [row["message"]]),
+        *starmap(Detail, lists),
+        Detail("First seen", [f"{first}; latest: {last}"]),
+        Detail("Latest run", [f"tflogs explain {row['last_run_id']}{store_argument}"]),
+        Detail("Its job", [row["job_url"]], are_links=True),
+        Detail("Ticket", row["tickets"], are_links=True),
     ]
+    return [one for one in lines if any(one.values)]
 
 
 def regression_comparison(version: _Row) -> str:

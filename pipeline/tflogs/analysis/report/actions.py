@@ -1,6 +1,7 @@
 """What a reader of the report should do, the most pressing first."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tflogs.analysis.advisories import wording
@@ -12,13 +13,14 @@ from tflogs.text.links import Links
 
 _MAX_ADVISORIES = 10
 _MAX_OF_A_KIND = 5
+_Line = str | wording.Detail
 
 
 class Action(NamedTuple):
     """One thing to do, with the lines that say why."""
 
     title: str
-    details: list[str]
+    details: Sequence[_Line]
     urgent: bool = False
     url: str | None = None  # of the page that tells more
 
@@ -72,7 +74,7 @@ def _first(actions: list[Action], noun: str, plural: str, limit: int = _MAX_OF_A
 def _pin(advisory: Row, this_week: Row | None, links: Links | None, store_argument: str) -> Action:
     what = f"{advisory['confidence'].capitalize()} advisory: {wording.headline(advisory)}."
     lately = f" It had {counted(this_week['runs'], 'run')} this week." if this_week else ""
-    details = [what, wording.comparison(advisory) + lately, *wording.details(advisory, store_argument)]
+    details: list[_Line] = [what, wording.comparison(advisory) + lately, *wording.details(advisory, store_argument)]
     url = links.release(advisory) if links else None
     return Action(wording.advice(advisory), details, urgent=advisory["confidence"] == "confirmed", url=url)
 
@@ -80,7 +82,7 @@ def _pin(advisory: Row, this_week: Row | None, links: Links | None, store_argume
 def _incident(row: Row, links: Links | None, store_argument: str) -> Action:
     faults = {"crash": "crashes", "error": "errors", "slowdown": "slowdowns"}[row["symptom"]]
     title = f"Look for an outside cause of the {faults} of {wording.provider_name(row)}."
-    details = [wording.incident(row), *wording.incident_details(row, store_argument)]
+    details: list[_Line] = [wording.incident(row), *wording.incident_details(row, store_argument)]
     return Action(title, details, urgent=row["ongoing"], url=links.incident(row) if links else None)
 
 
@@ -95,9 +97,8 @@ def _stuck(row: Row, links: Links | None, store_argument: str) -> Action:
 
 def _new_crash(row: Row, links: Links | None, store_argument: str) -> Action:
     versions = f", with {listed(row['versions'])}" if row["versions"] else ""
-    step = (
-        f"Ticket: {row['ticket']}" if row["ticket"] else f"tflogs explain {row['last_run_id']}{store_argument} --issue"
-    )
+    command = f"tflogs explain {row['last_run_id']}{store_argument} --issue"
+    step = wording.Detail("Ticket", [row["ticket"]], are_links=True) if row["ticket"] else command
     details = [f"{row['key']} hit {counted(row['runs'], 'run')}{versions}.", step]
     title = f"Look into a new crash of {row['provider'] or 'Terraform or an unnamed provider'}."
     return Action(title, details, url=links.crash(row["key"]) if links else None)

@@ -5,7 +5,7 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
-from tflogs.analysis.advisories.wording import release_name
+from tflogs.analysis.advisories.wording import Detail, release_name
 from tflogs.analysis.charts import Axis, interval_scale, trend_charts
 from tflogs.analysis.frames import records
 from tflogs.analysis.pages import render
@@ -123,7 +123,7 @@ def _plain_lines(actions: list[Action]) -> list[str]:
     lines = []
     for action in actions:
         lines.append(f"• {one_line(action.title, _MAX_LINE_CHARS)}")
-        lines += [f"    {one_line(detail, _MAX_LINE_CHARS)}" for detail in action.details]
+        lines += [f"    {one_line(str(detail), _MAX_LINE_CHARS)}" for detail in action.details]
         if action.url:
             lines.append(f"    Page: {action.url}")
     return lines
@@ -138,13 +138,12 @@ def _markdown_lines(actions: list[Action]) -> list[str]:
     return lines
 
 
-def _markdown_detail(detail: str) -> str:
-    """Escapes a line, but writes a job's or a ticket's URL as a link: GitHub would take the escapes into it."""
-    label, _, value = detail.partition(": ")
-    if label not in ("Its job", "Ticket"):
-        return markdown_text(detail)
-    links = (f"<{one}>" if _URL.fullmatch(one) else markdown_text(one) for one in value.split(", "))
-    return f"{label}: {', '.join(links)}"
+def _markdown_detail(detail: str | Detail) -> str:
+    """Escapes a line, but not its links: GitHub would take the escapes into them."""
+    if isinstance(detail, str) or not detail.are_links:
+        return markdown_text(str(detail))
+    links = [f"<{one}>" if _URL.fullmatch(one) else markdown_text(one) for one in detail.values]
+    return str(Detail(detail.label, links))
 
 
 def _rate_line(row: Row) -> str:
