@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from tflogs.agent.repository import repository_root
 from tflogs.cli import options
 from tflogs.cli.database import open_database
 from tflogs.cli.install import require_full_package
@@ -95,5 +96,5 @@ def _in_words(warning: "PinWarning") -> str:
 def _in_repository(path: Path) -> str:
     """The path from the root of its Git repository, where GitHub looks for it whatever the step's folder is."""
     file = path.parent.resolve() / path.name
-    root = next((folder for folder in file.parents if (folder / ".git").exists()), None)
+    root = repository_root(file.parent)
     return file.relative_to(root).as_posix() if root else str(path)

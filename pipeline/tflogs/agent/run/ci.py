@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from tflogs.agent.repository import repository_root
 from tflogs.agent.run.environment import value_of
 
 
@@ -151,6 +152,6 @@ def stack(arguments: Sequence[str], folder: Path, environment: Mapping[str, str]
     # Terragrunt runs Terraform in a copy below the unit's own folder.
     folder = Path(str(folder).partition("/.terragrunt-cache/")[0])
     checkouts = {Path(environment[name]).resolve() for name in _CHECKOUTS if environment.get(name)}
-    root = next((one for one in (folder, *folder.parents) if one in checkouts or (one / ".git").exists()), None)
+    root = repository_root(folder, checkouts)
     name = str(folder.relative_to(root) if root else folder)
     return name if workspace in ("", "default") else f"{name}:{workspace}"

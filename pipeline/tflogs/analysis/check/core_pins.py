@@ -10,6 +10,7 @@ from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
+from tflogs.agent.repository import repository_root
 from tflogs.analysis.check.pins import Pin, without_comments
 
 _PROGRAMS = {"terraform": "terraform", "opentofu": "tofu"}
@@ -72,9 +73,11 @@ def _pin_in(path: Path, text: str, pattern: re.Pattern[str], tool: str) -> Pin |
 
 def _up_to_repository(folder: Path) -> Iterator[Path]:
     """The folder and those above it, as far as the root of its Git repository. A relative path stays relative."""
-    for place in (folder.resolve(), *folder.resolve().parents):
+    start = folder.resolve()
+    root = repository_root(start)
+    for place in (start, *start.parents):
         yield place if folder.is_absolute() else Path(os.path.relpath(place))
-        if (place / ".git").exists():
+        if place == root:
             return
 
 
