@@ -158,3 +158,21 @@ def test_each_group_that_is_repeated_possessively_is_atomic():
                 elif token.startswith(")") and openers and openers.pop() != "(?>" and token != ")":
                     faults.append(line)
     assert faults == []
+
+
+@pytest.mark.parametrize("margin", ["│ ", ""], ids=["in a box", "without colour"])
+@pytest.mark.parametrize(
+    "opening",
+    [
+        ["Error running command 'a"],
+        ["Program: /bin/sh", "Error Message: a"],
+        ["to execute the command.", "", "Command: a"],
+        ["Stderr:", "-------"],
+    ],
+    ids=lambda opening: opening[0],
+)
+def test_a_script_of_any_length_is_left_out_and_one_that_is_cut_ends_at_terraforms_next_line(opening, margin):
+    quotation = "".join(f"{margin}{line}\n" for line in [*opening, *["login sunflower7"] * 20_000])
+    after = "\nApply complete!\nkept\n"
+    stored = redact_text(quotation + after, Policy())
+    assert (stored.count("sunflower7"), stored.endswith(after)) == (0, True)

@@ -134,8 +134,6 @@ SCRIPT_ERRORS = {
         ('Error: failed to execute "sh": «+ login»\n«abc»\n\n  on main.tf line 3:\n',),
     ),
 }
-# Terraform keeps the last 8 KiB of a provisioner's output. A quotation whose end was cut must not cost the whole log.
-_MAX_LINES = 4096
 _MARGIN = re.compile(BOX_MARGIN.encode(), re.MULTILINE)
 _SOURCE = re.compile(rb"\s+on .+ line \d+|  with \S.*,$")
 _DIAGNOSTIC = re.compile(rb"(?:Error|Warning): (?![\w-]+ provisioner error$)")
@@ -149,7 +147,6 @@ class OpenScript:
     is_announced: bool = False  # the next line with text says whether a quotation follows
     blank_lines: int = 0  # since the latest line with text
     has_output: bool = True
-    lines_left: int = _MAX_LINES
 
     def take(self, text: bytes) -> None:
         if text := text.strip():
@@ -160,7 +157,10 @@ class OpenScript:
 
 @dataclass
 class ScriptReader:
-    """Finds the quoted scripts in consecutive blocks of whole lines."""
+    """Finds the quoted scripts in consecutive blocks of whole lines.
+
+    A quotation can have any length. One whose end was cut off ends with its box, or at Terraform's next line.
+    """
 
     open: OpenScript | None = None
 
@@ -200,8 +200,6 @@ class ScriptReader:
                     yield from _around_kept(script.kind, lines, end - len(text.lstrip()), end)
                 script.is_announced &= not text.strip()
                 script.take(text)
-            script.lines_left -= 1
-            self.open = script if script.lines_left else None
             position = end + 1
         return position
 
