@@ -79,6 +79,12 @@ def test_no_value_stays_in_the_log_of_any_command(tmp_path, tool, level):
 
 
 HIDDEN = """
+terraform {
+  required_providers {
+    local = { source = "hashicorp/local" }
+  }
+}
+
 locals {
   value = sensitive("Maple30Harbor")
 }
@@ -104,12 +110,15 @@ FAILING_CALLS = [
     'base64decode("Maple35Harbor!")',
     f'file("{"Maple36Harbor" * 4} {"Maple37Harbor " * 20}")',
     'timeadd("Maple38Harbor", "1h")',
+    'replace("a", "/(Maple39Harbor/", "")',
+    'uuidv5("Maple40Harbor", "a")',
+    'provider::local::direxists("main.tf/Maple41Harbor\\n\\nMaple42Harbor")',
 ]
 
 
 @pytest.mark.parametrize("tool", ["terraform==1.15.5", "opentofu==1.11.5"])
 def test_no_hidden_value_stays_in_a_saved_console(tmp_path, tool):
-    project = Project(tmp_path, tool, {}, HIDDEN)
+    project = Project(tmp_path, tool, {"local": "2.9.0"}, HIDDEN)
 
     def check(command):
         done = subprocess.run(

@@ -22,8 +22,13 @@ _REST = r"([^\n]++)"  # of the line; in a JSON record, a mask ends with its stri
 _IN_STRING = r'(?>[^"\\\n]++|\\.)*+'
 # A string or a long number in a line of indented JSON, less its key.
 _JSON_VALUE = rf'^ ++(?>"{_IN_STRING}": )?+(?:"({_IN_STRING})|(-?\d[\d.]{{4,}}+))'
+_FUNCTION_ERROR = r'(?:Invalid value for|Call to function) "[\w:]{1,80}" (?:parameter|failed):'
+# The core's own words for a provider that died in a function. An error box wraps at any space.
+_NO_ANSWER = r"Plugin(?: did|$)"
 # Go's own errors follow these, and they give the argument without quotes.
-_BEFORE_BARE_ARGUMENT = r'Call to function "(?:file\w*|cidr\w+)" failed:|\w" parameter: (?:open|invalid regexp)'
+_BEFORE_BARE_ARGUMENT = (
+    r'Call to function "(?:file\w*|cidr\w+|replace|uuidv5)" failed:|\w" parameter: (?:open|invalid regexp)'
+)
 _BEFORE_ANSWER = r'(?:\] |")(?:(?:GET|UPLOAD|DELETE) STATE|(?:UN)?LOCK), [\w ]{3,30}: '
 _END_OF_PARAGRAPH = rf"{BOX_MARGIN}(?:$|╵)|{CONSOLE_LINE}"
 _INNER_BAR = rf"(?:{BAR} )? {{4}}{BAR}"  # of the values below a diagnostic's source
@@ -129,6 +134,13 @@ VALUE_RULES = {
         f" {_REST}",
         'Call to function "cidrhost" failed: «invalid CIDR address: abc.»',
     ),
+    "error of a provider's function in JSON": _rule(
+        r'"detail":"(?:Invalid value for|Call to function) ',
+        rf'\\"[\w:-]++\\" \w++: (?!{_NO_ANSWER})({_IN_STRING})(?=".*"called_as":"provider::)',
+        r'{"@level":"error","detail":"Invalid value for \"a\" parameter: «no abc.»","called_as":"provider::a::b"}',
+        r'{"@level":"error","detail":"Invalid value for \"a\" parameter: it is empty.","called_as":"one"}',
+        r'{"@level":"error","detail":"Call to function \"a\" failed: Plugin did not","called_as":"provider::a::b"}',
+    ),
     "import id in the arguments": _rule(
         r'"import\\?", ',
         "|".join(map(_last_argument, (0, 1))),
@@ -206,7 +218,7 @@ VALUE_BLOCKS = {
         mask=VALUE_MASK,
     ),
     "arguments in a function's error": Block(
-        r'(?:Invalid value for|Call to function) "[\w:]{1,80}" (?:parameter|failed):',
+        _FUNCTION_ERROR,
         "",
         "(?!)",
         _END_OF_PARAGRAPH,
@@ -215,6 +227,19 @@ VALUE_BLOCKS = {
         '2026-01-02T03:04:05.000Z [TRACE] vertex "a"\n│ «e»"; it must.\n│ \n│ It is "odd".\n',
         mask=VALUE_MASK,
         masks_strings=True,
+    ),
+    # A provider can word it in any way, so all of it goes.
+    "error of a provider's function": Block(
+        "while calling provider::",
+        "",
+        rf"^(?!{RECORD_HEADER}|{_INNER_BAR}){BOX_MARGIN}(?>{_FUNCTION_ERROR} ?)?+(.+)",
+        rf".*╵$|{BOX_MARGIN}(?:{_FUNCTION_ERROR} )?{_NO_ANSWER}|{CONSOLE_LINE}",
+        10_000_000,
+        '│     │ while calling provider::acme::parse(path)\n│     │ var.a is null\n│ \n│ Invalid value for "path" '
+        "parameter: «stat»\n2026-01-02T03:04:05.000Z [TRACE] a: b\n│ «abc»\n│ \n│ «def.»\n╵\nkept\n"
+        '    │ while calling provider::acme::parse(path)\n\nInvalid value for "path" parameter:\n«abc»\n\nError: kept\n'
+        '    │ while calling provider::a::b(c)\n\nCall to function "provider::a::b" failed: Plugin did\nnot respond\n',
+        mask=VALUE_MASK,
     ),
     "bare argument that an error box has wrapped": Block(
         _BEFORE_BARE_ARGUMENT,
