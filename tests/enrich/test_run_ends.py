@@ -82,3 +82,22 @@ def test_a_rule_that_raises_costs_only_its_runs_place_in_the_rates(module, name,
     assert pick(tables["events"], "message") == events
     assert pick(tables["runs"], "outcome", "uncounted_reason") == [("failed", "rule_error")]
     assert "text of the log" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("before", "tool", "is_the_last_runs"),
+    [
+        (w.begin("version"), "terraform", True),
+        (w.begin("-version") + w.begin("init") + w.begin("workspace"), "terraform", True),
+        (w.begin("version"), None, False),
+        (HEALTHY + w.begin("version"), "terraform", False),
+        (w.begin("import") + w.record('vertex "acme_box.a" error: no room', "ERROR"), "terraform", False),
+    ],
+    ids=["version", "several commands", "any other script", "a second try", "a failure that may be on stderr"],
+)
+def test_a_wrappers_status_and_stderr_are_those_of_the_command_that_it_was_given(before, tool, is_the_last_runs):
+    tables = enrich(before + HEALTHY, process=Process(tool, "apply", exit_code=1), stderr=w.box("Denied"))
+    *earlier, last = pick(tables["runs"], "exit_code", "outcome")
+    assert {exit_code for exit_code, _outcome in earlier} == {None}
+    assert last == ((1, "failed") if is_the_last_runs else (None, "ok"))
+    assert ("Denied" in pick(tables["errors"], "summary")) == is_the_last_runs

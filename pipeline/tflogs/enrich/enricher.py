@@ -76,6 +76,7 @@ class Enricher:
         self._above: Run | None = None  # what the text above the run's version line showed
         self._stats: RunStats | None = None  # None until the first record
         self._held: list[RunResult] = []
+        self._earlier_runs: set[tuple[str | None, str]] = set()  # their commands and outcomes
         self._output = Enriched()
 
     def gather(self, text: bytes) -> int:
@@ -103,15 +104,15 @@ class Enricher:
         self._reader.start_stream(first_line=1)
         self._stream = "stderr"
         # A script that ran Terraform several times has one stderr and exit status for all of those runs. So its stderr
-        # is kept apart from the last run, like the text above a log.
-        last_number, last_of_several = self._run_number, None
-        if last_number > 1:
+        # is kept apart from the last run, like the text above a log, unless the others only prepared for that one.
+        last_number, last_of_several = max(self._run_number, 1), None
+        if last_number > 1 and not self._earlier_runs_only_prepared(process):
             last_of_several, self._run = self._run, Run()
         yield from map(self.feed, stderr)
         self._end_stream()
         if last_of_several and self._run_number == last_number:
             self._above, self._run = self._run, last_of_several
-        elif self._run_number <= 1:
+        elif self._run_number <= last_number:
             source = self._source
             self._stats = self._stats or RunStats(f"{source.id}-1", source.first_line, source.received_at)
             self._run.end_is_lost = end_is_lost
@@ -127,6 +128,12 @@ class Enricher:
             fork._held[-1].is_open = not (quiet and fork._held[-1].is_certain)
         fork._release(keep=0)
         return fork._output
+
+    def _earlier_runs_only_prepared(self, process: Process) -> bool:
+        """Whether a wrapper ran other commands first, such as `version`, without a failure, and then the given one."""
+        return bool(process.tool and process.command == self._run.command) and all(
+            command != process.command and outcome in ("ok", "incomplete") for command, outcome in self._earlier_runs
+        )
 
     def _end_stream(self, text: bytes = b"") -> None:
         for block in self._reader.feed(text, last=True):
@@ -224,6 +231,7 @@ class Enricher:
         running_before = {process.pid for result in self._held for process in result.run.plugins.live}
         run.interleaved |= bool(running_before & run.plugins.unmatched_pids)
         self._held.append(RunResult(run, self._stats, self._above, is_followed=is_followed))
+        self._earlier_runs.add((run.command, self._held[-1].outcome))
         if run.interleaved:
             for result in self._held:
                 result.run.interleaved = True
