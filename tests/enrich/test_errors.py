@@ -127,3 +127,13 @@ def test_a_failed_start_belongs_to_the_provider_that_did_not_start(names, blamed
     causes = (f'failed to instantiate provider\n"registry.terraform.io/corp/{name}": bad format\n' for name in names)
     errors = enrich(APPLYING + w.box("Failed to load plugin schemas", "".join(causes)))["errors"]
     assert pick(errors, "provider", "provider_version") == [blamed]
+
+
+@pytest.mark.parametrize(
+    ("exit_code", "stderr", "summaries"),
+    [(1, "", ["Tests failed"]), (1, w.box("Test assertion failed"), ["Test assertion failed"]), (0, "", [])],
+    ids=["-json", "text", "passed"],
+)
+def test_failed_tests_have_one_error_even_if_only_stdout_shows_it(exit_code, stderr, summaries):
+    tables = enrich(w.begin("test"), process=Process("terraform", "test", exit_code=exit_code), stderr=stderr)
+    assert pick(tables["errors"], "summary", "error_class") == [(summary, "configuration") for summary in summaries]

@@ -69,7 +69,7 @@ ERROR_CLASSES = {
         r"|moved (?:object|resource) still|ambiguous |null value|attempt to (?:index|get attribute)|iteration over"
         r"|wrong variable type|unknown (?:variable|resource|root level)|error parsing \S+\.tf|check block assertion"
         r"|failed to (?:parse|read variables)|too many command line|backend configuration block"
-        r"|configuration for import target|test assertion failed|module is incompatible"
+        r"|configuration for import target|test assertion failed|tests failed$|module is incompatible"
         r"|missing \w+ (?:brace|expression))|invalidparametercombination|unknown (?:variable|resource) referenced",
         (
             "Unsupported argument",

@@ -132,6 +132,7 @@ class RunResult:
         run = self.run
         try:
             self._add_error_for_crash()
+            self._add_error_for_tests()
             return run.errors.rows(run.plugins, crashed=bool(self._crashes), interrupted=bool(run.interrupt))
         except Exception as error:
             note_rule_error(run, error)
@@ -144,6 +145,12 @@ class RunResult:
             summary = f"The {row.get('provider') or crash.component or 'Terraform'} process crashed"
             # A copy, since its event may have been written already.
             self.run.errors.add(copy(crash.first), summary, row["message"] or "", None, row["phase"])
+
+    def _add_error_for_tests(self) -> None:
+        """Adds an error for tests that failed without one. With `-json` it goes to stdout, which `run` leaves alone."""
+        run = self.run
+        if run.command == "test" and self.outcome == "failed" and run.last and not run.errors:
+            run.errors.add(copy(run.last), "Tests failed", "", None, None)
 
     def _run_row(self, reason: str | None) -> Row:
         run, stats = self.run, self.stats
