@@ -225,7 +225,9 @@ ERRORS = Table(
     (
         _RUN_ID,
         _ERROR_CLASS,
-        Column("fingerprint", KEYWORD, "Equal for errors whose summaries differ only in ids, names and numbers."),
+        Column(
+            "fingerprint", KEYWORD, "Equal for errors of one class whose summaries are alike but for ids and names."
+        ),
         Column("summary", TEXT, "The error's first line."),
         Column("detail", TEXT, "Its explanation."),
         _PROVIDER,

@@ -137,3 +137,18 @@ def test_a_failed_start_belongs_to_the_provider_that_did_not_start(names, blamed
 def test_failed_tests_have_one_error_even_if_only_stdout_shows_it(exit_code, stderr, summaries):
     tables = enrich(w.begin("test"), process=Process("terraform", "test", exit_code=exit_code), stderr=stderr)
     assert pick(tables["errors"], "summary", "error_class") == [(summary, "configuration") for summary in summaries]
+
+
+@pytest.mark.parametrize(
+    ("summary", "one", "other", "is_same"),
+    [
+        ("Request failed", "context deadline exceeded", "the box already exists", False),
+        ("Request failed", "context deadline exceeded", "the answer has no id", False),
+        ("Request failed", "context deadline exceeded", "timed out after 5m", True),
+        ("Request failed", "the answer has no id", "", True),
+        ("Request timed out", "the box already exists", "", True),
+    ],
+)
+def test_a_class_that_only_the_detail_shows_is_part_of_the_fingerprint(summary, one, other, is_same):
+    first, second = (pick(enrich(w.box(summary, detail))["errors"], "fingerprint") for detail in (one, other))
+    assert (first == second) == is_same

@@ -7,7 +7,7 @@ import pytest
 from tests.support import enrich, pick
 from tests.support import written as w
 from tflogs.enrich import console_rules, enricher, log_rules, rule_matches
-from tflogs.enrich.error_classes import ERROR_CLASSES, WEAK_EVIDENCE, classify, fingerprint
+from tflogs.enrich.error_classes import ACTION_ERRORS, ERROR_CLASSES, WEAK_EVIDENCE, classify, fingerprint
 from tflogs.enrich.signature import PANIC_CLASSES
 from tflogs.tables import TABLES
 
@@ -74,6 +74,13 @@ def test_error_class(name, text):
 def test_class_comes_from_the_detail_if_the_summary_has_none_and_never_from_a_name():
     assert classify("Client Error", "got status\ncode 429") == "throttling"
     assert classify('creating Queue (quota-alerts) in "timeout": no reason') == "other"
+
+
+@pytest.mark.parametrize("summary", ACTION_ERRORS)
+def test_fingerprint_of_a_failed_action_has_the_providers_summary(summary):
+    failed = fingerprint(summary, "Command Execution Failed: It ended with 1.")
+    assert failed == fingerprint(summary, "Command Execution\nFailed: It was stopped.")
+    assert failed != fingerprint(summary, "Playbook Failed: It ended with 1.")
 
 
 def test_fingerprint_ignores_ids_and_numbers_but_not_words():

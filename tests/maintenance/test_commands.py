@@ -211,7 +211,7 @@ def test_a_changed_signature_keeps_its_mute_and_raises_no_alert_even_if_its_log_
 def test_an_error_of_a_pruned_log_gets_todays_fingerprint(store, monkeypatch):
     failed = "Error: reading box a-1: it is locked\n"
     with monkeypatch.context() as earlier_rules:
-        earlier_rules.setattr(run_errors, "fingerprint", lambda _summary: "earlier")
+        earlier_rules.setattr(run_errors, "fingerprint", lambda *_texts: "earlier")
         ingest(store, job(2) + failed)
     do("prune", store, "--keep-raw", "0")
     ingest(store, job(2, "later") + failed)

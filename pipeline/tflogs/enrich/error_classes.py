@@ -177,6 +177,9 @@ WEAK_EVIDENCE = {
     ),
 }
 
+# The core's summaries for any action that fails. The detail begins with the provider's summary and a colon.
+ACTION_ERRORS = ("Failed to plan action", "Error when invoking action")
+
 # Azure gives an error's code in quotes, where it looks like a name.
 _QUOTED_CODE = re.compile(r'(?:\bCode=|"[Cc]ode": ?)"([A-Z][A-Za-z\d.]{1,200})"')
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
@@ -226,8 +229,16 @@ def classify(summary: str, detail: str = "") -> str:
 
 
 @lru_cache(maxsize=1024)
-def fingerprint(summary: str) -> str:
-    """Returns a hash of a summary without its ids, names and numbers, but with its error codes."""
+def fingerprint(summary: str, detail: str = "") -> str:
+    """Returns a hash of a summary without its ids, names and numbers, but with its error codes.
+
+    A summary such as `Request failed` stands for unrelated faults, so a class that only the detail shows counts too.
+    The detail's own words do not: logs cut it at different places.
+    """
+    if detail and summary in ACTION_ERRORS:
+        summary = f"{summary}: {' '.join(detail.split()).partition(': ')[0]}"
+    if detail and (error_class := classify(summary, detail)) != classify(summary):
+        summary = f"{summary} {error_class}"
     pattern = _VARYING.sub(lambda part: part[0] if _SERVICE_NAME.fullmatch(part[0]) else "_", summary)
     words = [*_LIST_OF_MASKS.sub("_", pattern).split(), *_QUOTED_CODE.findall(summary)]
     return xxhash.xxh3_64_hexdigest(" ".join(words).encode())

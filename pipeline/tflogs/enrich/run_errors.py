@@ -60,7 +60,7 @@ class Errors:
     """The errors of one run. Tellings are kept apart by resource until the run is over."""
 
     def __init__(self) -> None:
-        # By fingerprint, and then by resource, or for a provider's record by its binary and class.
+        # By the summary's fingerprint, and then by resource, or for a provider's record by its binary and class.
         self._tellings: dict[str, dict[object, RunError]] = {}
         self._latest_details: dict[str, str] = {}
 
@@ -130,7 +130,7 @@ class Errors:
             rows.append(
                 {
                     "error_class": error_class,
-                    "fingerprint": fingerprint(error.summary),
+                    "fingerprint": fingerprint(error.summary, error.detail),
                     "summary": error.summary,
                     "detail": error.detail or None,
                     **provider_columns(error.provider(plugins)),

@@ -42,7 +42,7 @@ def updated_rows(table: Table, parts: Iterable[pa.Table], policies: Mapping[str,
             for row in new if table is CRASHES else ():
                 row["signature"] = _signature_of(row)
             for row in new if table is ERRORS else ():
-                row["fingerprint"] = fingerprint(row["summary"])
+                row["fingerprint"] = fingerprint(row["summary"], row["detail"] or "")
             yield from zip(old, new, strict=True)
 
 
