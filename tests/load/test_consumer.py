@@ -68,7 +68,7 @@ def files_of(opened):
 def parsed(monkeypatch):
     """All the text that is parsed."""
     texts, gather = [], Enricher.gather
-    monkeypatch.setattr(Enricher, "gather", lambda enricher, text: (texts.append(text), gather(enricher, text)))
+    monkeypatch.setattr(Enricher, "gather", lambda enricher, text: texts.append(text) or gather(enricher, text))
     return texts
 
 

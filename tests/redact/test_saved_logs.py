@@ -18,8 +18,8 @@ from tests.support import written as w
 from tflogs.load import inputs
 from tflogs.parse import units
 from tflogs.redact.normalize import normalizer
+from tflogs.redact.normalize.learned_prefixes import LearnedPrefixes
 from tflogs.redact.normalize.line_tags import Line, without_tags
-from tflogs.redact.normalize.normalizer import NormalizedLine, Normalizer
 from tflogs.redact.normalize.prefixes import PREFIXES
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import Redactor, redact_bytes
@@ -108,8 +108,8 @@ def test_a_console_behind_an_unlisted_prefix_keeps_its_crash_and_no_secret():
     "quote", ["a.b (local-exec): ", "│ ", "  | ", "exit status 1. Output: ", w.record("out: ")[:-1]]
 )
 def test_what_quotes_another_terraform_is_no_prefix(quote):
-    line = f"{quote}Initializing the backend...\n".encode()
-    assert list(Normalizer().feed(line)) == [NormalizedLine([Line(line[:-1])], needs_tags=False)]
+    line = Line(f"{quote}Initializing the backend...".encode())
+    assert LearnedPrefixes().remove(line) == line
 
 
 ECHOES = {
