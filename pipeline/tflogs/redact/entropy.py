@@ -1,26 +1,27 @@
 """Finds tokens that have no name and no known shape, by their random order of letters and digits."""
 
 import re
-from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import accumulate, groupby
+from itertools import groupby
 
 from tflogs.redact.scan import Scanner
-from tflogs.redact.syntax import SECRET_MASK, Span, line_end
+from tflogs.redact.syntax import SECRET_MASK, Span
 
 # Nearly every random token has one of these, and few words and ids do.
-_PREFILTER = (
-    r"[a-z][0-9][A-Z]|[0-9][A-Z][a-z][A-Z0-9]|[A-Z][0-9][a-z]|[a-z][A-Z][a-z][A-Z0-9]|[a-z][A-Z][A-Z][a-z][A-Z0-9]"
-    r"|[A-Z][0-9][A-Z][A-Z]|[g-z][0-9]{1,2}[g-z][a-z]?[0-9]|[0-9a-f]{32}[^0-9a-f]"
+_SIGN = (
+    r"(?:[a-z][0-9][A-Z]|[0-9][A-Z][a-z][A-Z0-9]|[A-Z][0-9][a-z]|[a-z][A-Z][a-z][A-Z0-9]|[a-z][A-Z][A-Z][a-z][A-Z0-9]"
+    r"|[A-Z][0-9][A-Z][A-Z]|[g-z][0-9]{1,2}[g-z][a-z]?[0-9]|[0-9a-f]{32}(?:[^0-9a-f]|$))"
 )
-_SCANNER = Scanner([_PREFILTER])
-# That search is too slow for a whole log, most of which has only names. Free text follows each of these in its line.
-FREE_TEXT = (
-    r'^(?:[^0-9{ \n]|\d{1,3}[^0-9]|\d{4}[^-/]| +[^ a-z\[\n])| = "'  # the console, and the lines of an error
-    r'|\[(?:ERROR|WARN|INFO)|\[DEBUG\] [^p]|"@level":"(?:error|warn|info)|(?i:panic): |fatal error: '
+SIGNS_ANYWHERE = Scanner([_SIGN])
+# That search is too slow for a whole log, most of which has only names. These find the signs in its free text.
+_NO_RECORD = r"[^0-9{ \n]|\d{1,3}[^0-9]|\d{4}[^-/]| +[^ a-z\[\n]"  # the console, and the lines of an error
+_BEFORE_FREE_TEXT = r' = "|\[(?:ERROR|WARN|INFO)|"@level":"(?:error|warn|info)|(?i:panic): |fatal error: '
+_BEFORE_URL = r'ur[li](?:=|":)|(?:GET|PUT|POST|PATCH|DELETE|HEAD) (?:/|https?:)'
+SIGNS_IN_FREE_TEXT = (
+    rf"^(?:(?:{_NO_RECORD}).*| *.{{0,4}}){_SIGN}",
+    rf"(?:(?:{_BEFORE_FREE_TEXT}).*|\[DEBUG\] (?:[^p].*)?){_SIGN}",
+    rf'(?:{_BEFORE_URL})"?[^\s"]*{_SIGN}',
 )
-BEFORE_URL = r'ur[li](?:=|":)|(?:GET|PUT|POST|PATCH|DELETE|HEAD) (?:/|https?:)'
-_URL_END = re.compile(rb'"?[^\s"]*+')
 
 _TOKEN_CHARACTERS = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+/_-~"
 _TOKEN_END = re.compile(rb"[\w+/~-]*+(?:={1,2}(?![\w\"]))?")
@@ -38,28 +39,8 @@ _MIN_HEX_LENGTH = 32
 _LOOK_BACK = 256
 
 
-def find_random_tokens(lines: bytes, places: list[tuple[int, int]]) -> Iterator[Span]:
-    """Yields the random tokens in those parts of the lines."""
-    texts = [lines[start:end] for start, end in places]
-    ends = _SCANNER.hits(b"\n".join([*texts, b""]))[0] if texts else []
-    offsets = list(accumulate((len(text) + 1 for text in texts), initial=0)) if ends else []
-    hit_ends = []
-    for end in ends:
-        place = bisect_right(offsets, end - 1) - 1
-        hit_ends.append(places[place][0] + end - offsets[place])
-    return _tokens_at(lines, sorted(hit_ends))
-
-
-def free_text_and_urls(lines: bytes, free_text: list[int], urls: list[int]) -> list[tuple[int, int]]:
-    """Returns the parts that follow the ends of `FREE_TEXT` and `BEFORE_URL`."""
-    places, end = [url.span() for start in urls if (url := _URL_END.match(lines, start))], 0
-    for hit in free_text:
-        if hit > end:
-            places.append((max(hit - 5, end), end := line_end(lines, hit)))
-    return places
-
-
-def _tokens_at(lines: bytes, hit_ends: list[int]) -> Iterator[Span]:
+def find_random_tokens(lines: bytes, hit_ends: list[int]) -> Iterator[Span]:
+    """Yields the random tokens, given where their signs end, in order."""
     position = 0
     for hit_end in hit_ends:
         if hit_end <= position + 1:
