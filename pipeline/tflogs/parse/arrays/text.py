@@ -56,9 +56,9 @@ class PaddedText:
                 bitmap[start // 8 :][: len(packed)] = packed
         return list(map(set_bits, bitmaps))
 
-    def at(self, offsets: Ints, shift: int = 0) -> Bytes:
-        """Returns the byte at each offset plus `shift`."""
-        return self._padded[_MARGIN + shift :].take(offsets)
+    def at(self, offsets: Ints) -> Bytes:
+        """Returns the byte at each offset."""
+        return self._padded[_MARGIN:].take(offsets)
 
     def words_at(self, offsets: Ints, shift: int = 0) -> Words:
         """Returns the eight bytes from each offset plus `shift`."""
@@ -66,7 +66,6 @@ class PaddedText:
 
     def windows(self, offsets: Ints, width: int) -> Bytes:
         """Returns a row of `width` bytes from each offset."""
-        self._prefetch(offsets, width - 1)  # a window may end in another cache line than it begins in
         return self._items_at(offsets, 0, np.dtype((np.void, width))).view(np.uint8).reshape(-1, width)
 
     def starts_with(self, offsets: Ints, literal: bytes) -> Flags:
@@ -133,14 +132,9 @@ class PaddedText:
         return encoded.dictionary, (indices + 1) * is_wanted
 
     def _items_at(self, offsets: Ints, shift: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-        self._prefetch(offsets, shift)
         # An array whose items overlap: item n begins at byte n.
         at_every_byte = np.ndarray(len(self.bytes) + _MARGIN // 2, dtype, self._padded, _MARGIN + shift, strides=(1,))
         return at_every_byte[offsets]
-
-    def _prefetch(self, offsets: Ints, shift: int) -> None:
-        """Fills the processor's cache. numpy asks for many single bytes at once, but waits for each wider item."""
-        self.at(offsets, shift)
 
 
 def count_lines(text: bytes) -> int:
