@@ -30,11 +30,17 @@ def test_mutations_of_the_fixtures_are_read_or_refused(target):
         "2026/03/02 10:00:0" + "0" * 1_000_000 + "\tHTTP/1.1\tHTTP/1.1 200",
         "!" * 1_500_000,
         "Error: " + "refreshing the token: " * 70_000,
+        "Error: " + "url=" * 400_000,
     ],
-    ids=["digits in a header", "half a banner", "excused secret names"],
+    ids=["digits in a header", "half a banner", "excused secret names", "URLs within URLs"],
 )
 def test_text_made_to_be_slow_is_kept(line):
     assert pick(enrich(line)["events"], "message") == [line]
+
+
+def test_a_line_of_very_many_prefixes_loses_them():
+    message = "Error: " + "z" * 1_000_000
+    assert pick(enrich("> " * 50_000 + message)["events"], "message") == [message]
 
 
 def test_an_event_is_not_tagged_by_what_is_concluded_after_it():

@@ -20,6 +20,7 @@ _SECOND = rf"\d\d\d\d-\d\d-\d\dT{CLOCK}"
 _ZONE = r"(?:Z|[-+]\d\d:?\d\d)"
 TIME = rf"{_SECOND}(?:\.\d{{1,9}})?{_ZONE}"
 _GITHUB = rf"(?P<time>20\d\d-\d\d-\d\dT{CLOCK}\.\d{{7}}Z)(?: |$)"
+_NAME = r"[^\t\n]{1,1000}"  # without a limit, a line of many prefixes would take quadratic time
 _JOURNAL = r"[\w.-]+ (?P<unit>[\w.@-]+)\[\d+\]:(?: |$)"
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 
@@ -49,11 +50,11 @@ PREFIXES = {
     "kubectl logs --prefix": Prefix(r"\[pod/(?P<unit>[\w.-]+/[\w.-]+)\](?: |$)", "[pod/runner-x7k2p/build] "),
     "docker compose logs": Prefix(r"(?P<unit>[a-z][\w.-]*[-_]\d{1,3}) +\|(?: |$)", "terraform-1  | "),
     "gh run view --log": Prefix(
-        rf"\w[^\n:]*?(?:\t|  ){_GITHUB}", "deploy\tTerraform Apply\t2026-01-02T03:04:05.1234567Z "
+        rf"\w[^\n:]{{,1000}}?(?:\t|  ){_GITHUB}", "deploy\tTerraform Apply\t2026-01-02T03:04:05.1234567Z "
     ),
     # A name may hold colons and start with an emoji. Terraform's own lines, which may quote such a log, are ruled out.
     "gh run view --log, any names": Prefix(
-        rf"(?!\s|│|\d{{4}}[-/]|[^\t\n]*-exec\): )[^\t\n]++\t[^\t\n]++\t{_GITHUB}",
+        rf"(?!\s|│|\d{{4}}[-/]|{_NAME}-exec\): ){_NAME}+\t{_NAME}+\t{_GITHUB}",
         "🚀 deploy (env: prod)\tTerraform: apply\t2026-01-02T03:04:05.1234567Z ",
     ),
     "workflow command": Prefix(r"##\[(?:error|warning)\]", "##[error]"),
