@@ -237,6 +237,21 @@ def test_the_end_of_the_copy_tells_whether_a_truncation_came_inside_a_key(runner
     assert (b"hidden" in sent, b"\nshown\n" in sent, sent.count(b"\n" + ONE[:60])) == (False, True, 2)
 
 
+def test_without_a_glob_the_spool_is_sent_and_its_files_are_left_to_their_collector(runner):
+    runner.write(TWO + b"-----BEGIN PRIVATE KEY-----\n")
+    runner.poll()
+    os.truncate(runner.log, 0)
+    runner.write(ONE, runner.logs / "other.log")
+    runner.poll()
+    runner.kill()
+    runner.write(b"hidden\n-----END PRIVATE KEY-----\n" + TWO)
+    runner.write(b"2026-12-25T10:00:00.000Z [INFO]  hidden acme-123\n", runner.logs / "other.log")
+    tflogs("collect", "--once", "--state", runner.state, "--store", runner.store)
+    runner.once("--store", runner.store, "--redact", r"hidden acme-\d+")
+    assert query(runner.store, "select message from events where message like '%hidden%'") == []
+    assert len(query(runner.store, "select 1 from runs")) == 5
+
+
 def test_a_file_that_is_no_log_is_named_and_not_sent(runner):
     runner.write(b"hello\n", runner.logs / "notes.log")
     runner.write(b"preamble\n" * 400_000 + ONE)

@@ -36,7 +36,8 @@ class FileWatcher:
         self._patterns, self._settings, self._warn = patterns, settings, warn
         self._tails: dict[Inode, TailedFile] = {}
         self._closed = {checkpoint.header.source_id: checkpoint for checkpoint in settings.spool.checkpoints()}
-        settings.spool.keep_start_states(self._matching())
+        if patterns:
+            settings.spool.keep_start_states(self._matching())
         self._ignored: set[FileSignature] = set()
         # What each truncated file held before: its copy, or failing that as much as was read of it.
         self._truncated: dict[Inode, TailedFile] = {}
@@ -45,6 +46,8 @@ class FileWatcher:
 
     def poll(self, refused: Container[str | None] = (), *, finish: bool = False) -> bool:
         """Reads what is new in each file, and returns whether there may be more. `finish` ends each log."""
+        if not self._patterns:  # the checkpoints are another collector's, whose redaction rules are not known here
+            return False
         files = self._matching()
         self._truncated = {inode: tail for inode, tail in self._truncated.items() if inode in files}
         self._open_new(files)
