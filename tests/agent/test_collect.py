@@ -7,17 +7,21 @@ import subprocess
 import threading
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import pytest
 
 from harness.chaos import comparable
 from harness.servers import eventually
 from tests.support import COMMAND, example, pick, query, tflogs
+from tflogs.agent.shipper import Shipper
 from tflogs.agent.spool import Spool
 from tflogs.agent.tail import watcher as watcher_module
 from tflogs.agent.tail.tailed_file import TailedFile, TailSettings
 from tflogs.agent.tail.watcher import FileWatcher
+from tflogs.errors import TflogsError
 from tflogs.redact.policy import Policy
+from tflogs.wire.client import ServerClient
 from tflogs.wire.protocol import MISSING_HEADER, unpack
 
 ONE, TWO = example("crashed-random-3.7.2"), example("ok-plan-then-apply")
@@ -268,6 +272,18 @@ def test_a_full_spool_holds_the_reading_back_and_loses_nothing(runner, monkeypat
     assert runner.has_stored(ONE)
 
 
+def test_a_spool_leaves_its_disk_the_room_that_it_needs_to_shrink(runner, monkeypatch):
+    def free_bytes():
+        return 300_000 - runner.spool.path.stat().st_size
+
+    monkeypatch.setattr(shutil, "disk_usage", lambda _path: SimpleNamespace(free=free_bytes()))
+    for number in range(60):
+        runner.write(b"job %d\n" % number + ONE, runner.logs / f"{number}.log")
+    runner.poll()
+    assert runner.spool.waiting()
+    assert free_bytes() > runner.spool.path.stat().st_size
+
+
 @pytest.fixture
 def server():
     """Gives each chunk the status, or the status, headers and body, that `answer` returns, and keeps those it takes."""
@@ -304,6 +320,19 @@ def test_a_refused_chunk_is_reported_and_blocks_no_other_file(runner, server):
     server.answer = lambda chunk: 413 if chunk.header.path.endswith("a.log") else 204
     assert "answered 413" in runner.once("--server", server.url, status=1).stderr
     assert finished_files(server) == ["b.log"]
+
+
+def test_a_spool_that_cannot_shrink_is_told_of_once(runner, server, monkeypatch):
+    def fail(_spool, _chunks):
+        raise TflogsError("disk is full")
+
+    runner.write(ONE)
+    runner.poll()
+    monkeypatch.setattr(Spool, "remove", fail)
+    server.answer, warnings = lambda _chunk: 204, []
+    shipper = Shipper(runner.spool, lambda: ServerClient(server.url, None, None), warnings.append)
+    eventually(lambda: len(server.taken) > 1)
+    assert (shipper.end(10), len(warnings)) == ("disk is full", 1)
 
 
 def test_a_proxy_is_used_but_not_for_loopback(runner, server, nowhere, monkeypatch):

@@ -54,6 +54,7 @@ class Shipper:
         self.refused: dict[str, str] = {}  # the reason, by source; a log's chunks after a refused one are held back
         self.out_of_sync: set[str] = set()  # sources of which the server lacks a chunk, or has other content
         self.problem: str | None = None  # why the latest attempt failed
+        self._told: str | None = None  # the latest warning, until a whole round succeeds
         self._progress_at = time.monotonic()
         self._job_deadline: float | None = None
         self._digests: dict[str, bytes] = {}
@@ -91,7 +92,7 @@ class Shipper:
             self._is_final_round = self._ending.is_set()
             try:
                 self._send_waiting()
-                self.problem = None
+                self.problem = self._told = None
             except Exception as error:  # whatever went wrong, the chunks are still in the spool
                 self._note_problem(error)
             if not self._ending.is_set():
@@ -179,16 +180,16 @@ class Shipper:
         return state.attempt_number >= _MAX_ATTEMPTS_AT_THE_END
 
     def _sleep(self, seconds: float) -> None:
-        """Waits before a retry. CommandEnding cuts that short, and the final round then decides what is sent first."""
+        """Waits before a retry. The end cuts that short, and the final round then decides what is sent first."""
         if self._is_final_round:
             time.sleep(seconds)
         elif self._ending.wait(seconds):
             raise UnavailableError(self.problem or "")
 
     def _note_problem(self, error: Exception) -> None:
-        if str(error) != self.problem:
+        if str(error) != self._told:
             self._warn(f"{error}; the data stays in the spool")
-        self.problem = str(error)
+        self.problem = self._told = str(error)
 
 
 def _unavailability(state: tenacity.RetryCallState) -> UnavailableError | None:

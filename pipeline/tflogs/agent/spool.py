@@ -7,6 +7,7 @@ runner whose server is slow or away builds up a few large chunks, and not one ev
 it: the server may have it from then on, even if its answer is lost, so it must never change again.
 """
 
+import shutil
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator
@@ -23,6 +24,7 @@ FORMAT_VERSION = 1
 FILE_NAME = "spool.sqlite"
 DEFAULT_MEGABYTES = 512
 MAX_MERGED_BYTES = 1 << 20
+_MAX_RESERVED_BYTES = 32 << 20
 
 _SCHEMA = f"""
 pragma auto_vacuum = full;
@@ -80,8 +82,15 @@ class Spool:
             self._database.close()
 
     def is_full(self) -> bool:
-        """Whether the file has reached its limit. It shrinks as chunks leave, and an empty spool is never full."""
-        return self.path.stat().st_size >= self._max_bytes and bool(self.waiting())
+        """Whether the file has reached its limit, or nearly its disk's. An empty spool is never full.
+
+        It shrinks as chunks leave. That needs room for SQLite's journal, so a spool that filled its disk would stay so.
+        """
+        size = self.path.stat().st_size
+        if size < self._max_bytes and shutil.disk_usage(self.path).free >= min(2 * size, _MAX_RESERVED_BYTES):
+            return False
+        with self._transaction() as database:
+            return bool(database.execute("select 1 from chunks union all select 1 from open_chunks limit 1").fetchall())
 
     def add(self, chunk: Chunk, checkpoint: Checkpoint | None = None) -> Header:
         """Stores a log's next chunk, and the checkpoint after it.

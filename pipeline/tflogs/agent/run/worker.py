@@ -167,5 +167,5 @@ class JobWorker:
         while self._spool.is_full():
             has_own_chunks = any(key.source_id in self._next_numbers for key in self._spool.waiting())
             if self._shipper.problem or self._shipper.refused or not has_own_chunks:
-                raise TflogsError(f"{self._spool.path} has reached its limit; `tflogs collect --once` empties it")
+                raise TflogsError(f"{self._spool.path} or its disk is full; `{self._settings.rescue}` empties it")
             time.sleep(0.02)
