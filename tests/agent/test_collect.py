@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import threading
+import time
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
@@ -166,6 +167,30 @@ def test_a_log_that_is_gone_is_not_looked_for_in_every_new_file(runner, monkeypa
     runner.poll()
     assert compared == []
     assert len(runner.spool.checkpoints()) == 20
+
+
+@pytest.mark.parametrize("before", ["stay", "are deleted", "see the clock set back"])
+def test_quiet_files_make_room_for_all_that_wait_and_a_busy_one_stays_open(runner, monkeypatch, before):
+    def write_logs(numbers):
+        for number in numbers:
+            runner.write(b"job %d\n" % number + ONE, path := runner.logs / f"{number}.log")
+            os.utime(path, (time.time() - 3,) * 2)
+
+    monkeypatch.setattr(watcher_module, "_MAX_OPEN_FILES", 5)
+    runner.write(TWO)
+    runner.poll()
+    write_logs(range(4))
+    runner.poll()
+    if before == "are deleted":
+        for path in runner.logs.glob("?.log"):
+            path.unlink()
+    elif before == "see the clock set back":
+        monkeypatch.setattr(time, "time", lambda now=time.time: now() - 3600)
+    write_logs(range(4, 8))
+    for _poll in range(2):
+        runner.watcher.poll()
+    assert len({key.source_id for key in runner.spool.waiting()}) == 9
+    assert [one.header.last for one in runner.spool.checkpoints() if one.header.path == str(runner.log)] == [False]
 
 
 def test_files_that_start_alike_are_two(runner):

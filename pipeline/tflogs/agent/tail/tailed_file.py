@@ -35,7 +35,7 @@ class TailedFile:
         self.reader = LogFileReader(descriptor, settings.policy, start_state)
         self.checkpoint: Checkpoint | None = None
         self.recogniser = Recogniser()
-        self.grew_at = min(os.fstat(descriptor).st_mtime, time.time())
+        self.grew_at = _changed_at(descriptor)
         self._is_log = self._is_flushed = False
 
     @classmethod
@@ -75,7 +75,7 @@ class TailedFile:
         lines = self.reader.read()
         if lines is None:
             return False
-        self.grew_at = max(self.grew_at, min(os.fstat(self.reader.descriptor).st_mtime, time.time()))
+        self.grew_at = max(self.grew_at, _changed_at(self.reader.descriptor))
         if not self._is_log and self._recognises(lines, self.reader.last_read) and start > 0:
             self._read_again()  # the text above the first sign of a log is part of it
         elif self._is_log:
@@ -144,6 +144,11 @@ class TailedFile:
         )
         stored = self._settings.spool.add(Chunk(header, lines, tail=rest or b""), checkpoint)
         self.checkpoint = msgspec.structs.replace(checkpoint, header=stored)
+
+
+def _changed_at(descriptor: int) -> float:
+    """Returns when a file was last written, by the clock that is never set."""
+    return time.monotonic() - max(time.time() - os.fstat(descriptor).st_mtime, 0)
 
 
 def finish_without_file(checkpoint: Checkpoint, spool: Spool) -> None:

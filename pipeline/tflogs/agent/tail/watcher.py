@@ -23,6 +23,7 @@ _FINISH_SECONDS = 600
 # A file that was renamed out of the patterns or deleted is finished soon, and kept open in case its writer goes on.
 _FINISH_GONE_SECONDS, _KEEP_RENAMED_SECONDS, _KEEP_DELETED_SECONDS = 5, 3600, 300
 _MAX_OPEN_FILES = 200
+_GIVE_WAY_SECONDS = 1
 _READS_PER_POLL = 8
 _COMPARED_BYTES = 4096
 # A server that keeps losing chunks must not make a collector send one file over and over.
@@ -50,7 +51,7 @@ class FileWatcher:
             return False
         files = self._matching()
         self._truncated = {inode: tail for inode, tail in self._truncated.items() if inode in files}
-        self._open_new(files)
+        giving_way = self._quietest(self._open_new(files), refused)
         busy = not self._settings.spool.is_full() and any(map(self._has_unread, self._truncated.values()))
         for inode, tail in list(self._tails.items()):
             try:
@@ -60,7 +61,8 @@ class FileWatcher:
                 if all(not self._settings.spool.is_full() and tail.read_more() for _read in range(_READS_PER_POLL)):
                     busy = True
                 elif not self._settings.spool.is_full():
-                    busy |= self._close_if_quiet(inode, tail, is_matched=inode in files, finish=finish)
+                    is_done = finish or (inode in giving_way and time.monotonic() - tail.grew_at > _GIVE_WAY_SECONDS)
+                    busy |= self._close_if_quiet(inode, tail, is_matched=inode in files, finish=is_done)
             except RewrittenError:
                 self._truncated[inode] = tail
                 self._close(inode)
@@ -97,12 +99,17 @@ class FileWatcher:
         for inode in list(self._tails):
             self._close(inode)
 
+    def _quietest(self, count: int, refused: Container[str | None]) -> set[Inode]:
+        """Returns so many of the open files that may be closed, those first that have been quiet the longest."""
+        closable = [inode for inode, tail in self._tails.items() if tail.source_id not in refused]
+        return set(sorted(closable, key=lambda inode: self._tails[inode].grew_at)[:count])
+
     def _close_if_quiet(self, inode: Inode, tail: TailedFile, *, is_matched: bool, finish: bool) -> bool:
         """Finishes, and later closes, a file that has nothing new. Returns whether it was closed."""
         status = os.fstat(tail.reader.descriptor)
-        quiet = time.time() - tail.grew_at
+        quiet = time.monotonic() - tail.grew_at
         if is_matched:
-            finish_after = keep = 1 if len(self._tails) >= _MAX_OPEN_FILES else _FINISH_SECONDS
+            finish_after = keep = _FINISH_SECONDS
         else:
             finish_after, keep = (
                 _FINISH_GONE_SECONDS,
@@ -133,8 +140,11 @@ class FileWatcher:
         if tail.checkpoint:
             self._closed[tail.checkpoint.header.source_id] = tail.checkpoint
 
-    def _open_new(self, files: dict[Inode, tuple[str, FileSignature]]) -> None:
-        """Opens the files that are new or have changed, each as the continuation of an earlier log if it is one."""
+    def _open_new(self, files: dict[Inode, tuple[str, FileSignature]]) -> int:
+        """Opens the files that are new or have changed, each as the continuation of an earlier log if it is one.
+
+        Returns about how many must wait, because too many are open.
+        """
         present = {signature for _path, signature in files.values()}
         self._ignored &= present
         unchanged = {one.signature for one in self._closed.values() if _is_whole(one)}
@@ -154,11 +164,12 @@ class FileWatcher:
         successors = Successors(new)
         for checkpoint in sorted(moved, key=lambda one: -one.header.size):
             if len(self._tails) >= _MAX_OPEN_FILES:
-                return
+                return max(len(new.keys() - self._tails.keys()), 1)
             self._find_moved(checkpoint, successors, unchanged)
         for inode, path in new.items():
             if inode not in self._tails and len(self._tails) < _MAX_OPEN_FILES:
                 self._start(inode, path, files[inode][1])
+        return len(new.keys() - self._tails.keys()) if len(self._tails) >= _MAX_OPEN_FILES else 0
 
     def _find_moved(self, checkpoint: Checkpoint, successors: Successors, claimed: set[FileSignature]) -> None:
         """Finds the file that continues a checkpoint, or else ends that log.
