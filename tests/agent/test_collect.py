@@ -1,5 +1,6 @@
 """`tflogs collect` gives the tables that `ingest` gives for the same files, whatever happens to them."""
 
+import errno
 import os
 import shutil
 import signal
@@ -18,6 +19,7 @@ from tests.support import COMMAND, example, pick, query, tflogs
 from tflogs.agent.shipper import Shipper
 from tflogs.agent.spool import Spool
 from tflogs.agent.tail import watcher as watcher_module
+from tflogs.agent.tail.files import absolute_patterns
 from tflogs.agent.tail.tailed_file import TailedFile, TailSettings
 from tflogs.agent.tail.watcher import FileWatcher
 from tflogs.errors import TflogsError
@@ -149,6 +151,58 @@ def test_any_folders_are_hidden_ones_too_and_links_that_loop_do_no_harm(runner, 
     runner.pattern = pattern
     runner.poll()
     assert sorted(one.header.path for one in runner.spool.checkpoints()) == [f"{runner.logs}/{name}" for name in found]
+
+
+@pytest.mark.parametrize(
+    ("inside", "given", "is_found"),
+    [
+        (".", "job[1]", True),
+        (".", "job[1]/*/.cache/tf.log", True),
+        (".", "job[0-9]", False),
+        ("job[1]", "*.log", True),
+        (".", "job*", False),
+        (".", "job[1]/**/.cache/t?.log", True),
+        (".", "**/none.log", False),
+        (".", "~nonesuch/tf.log", False),
+    ],
+)
+def test_a_glob_is_said_to_match_nothing_only_if_nothing_is_sent(runner, monkeypatch, inside, given, is_found):
+    (runner.logs / "job[1]/unit/.cache").mkdir(parents=True)
+    for name in ("tf.log", "unit/.cache/tf.log"):
+        runner.write(ONE, runner.logs / "job[1]" / name)
+    for link in ("up", "up-too"):
+        (runner.logs / "job[1]/unit" / link).symlink_to("..")
+    monkeypatch.chdir(runner.logs / inside)
+    told = tflogs("collect", given, "--once", "--state", runner.state, "--store", runner.store).stderr
+    assert (told, len(runner.spool.checkpoints())) == (
+        ("", 1) if is_found else (f"tflogs: no file matches {given}\n", 0)
+    )
+
+
+def test_a_folder_that_comes_later_means_all_below_it(runner):
+    runner.watcher = FileWatcher(
+        absolute_patterns(f"{runner.logs}/builds"), TailSettings(runner.spool, Policy(), {}), print
+    )
+    (runner.logs / "builds/job").mkdir(parents=True)
+    runner.write(ONE, runner.logs / "builds/job/tf.log")
+    runner.poll()
+    assert len(runner.spool.checkpoints()) == 1
+
+
+@pytest.mark.parametrize("pattern", ["**", "*/*.log"])
+def test_a_folder_that_may_not_be_read_is_named_and_the_others_are_sent(runner, monkeypatch, pattern):
+    def scandir(folder, real=os.scandir):  # root may read any folder
+        if str(folder).endswith("/shut"):
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return real(folder)
+
+    for name in ("open", "shut"):
+        (runner.logs / name).mkdir()
+        runner.write(ONE, runner.logs / name / "tf.log")
+    monkeypatch.setattr(os, "scandir", scandir)
+    runner.pattern = pattern
+    assert runner.once(status=1).stderr == f"tflogs: {runner.logs}/shut: Permission denied\n"
+    assert runner.has_stored(ONE)
 
 
 def test_a_log_that_is_gone_is_not_looked_for_in_every_new_file(runner, monkeypatch):

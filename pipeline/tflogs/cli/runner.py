@@ -1,7 +1,6 @@
 """`tflogs run` and `tflogs collect`, the commands for a CI runner."""
 
 import gc
-import glob
 import os
 import re
 import shlex
@@ -213,6 +212,7 @@ def collect(context: click.Context, /, patterns: tuple[str, ...], once: bool, **
 
     from tflogs.agent.spool import Spool
     from tflogs.agent.tail import daemon
+    from tflogs.agent.tail.files import FileFinder, absolute_patterns
     from tflogs.agent.tail.tailed_file import TailSettings
     from tflogs.cli.tuning import reuse_freed_memory
     from tflogs.redact.redactor import redact_labels
@@ -223,10 +223,10 @@ def collect(context: click.Context, /, patterns: tuple[str, ...], once: bool, **
     if not patterns and not once:
         raise click.UsageError("give a GLOB, or --once to send what waits in the spool")
     policy, open_sink = settings.redaction.policy(), settings.sink_opener(adopt=True)
-    paths = [Path(pattern).expanduser().absolute() for pattern in patterns]
-    globs = [str(path / "**" / "*" if path.is_dir() else path) for path in paths]
-    for pattern, expanded in zip(patterns, globs, strict=True):
-        if not any(glob.iglob(expanded, recursive=True)):  # noqa: PTH207 (Path.glob takes no absolute pattern)
+    globs, finder = [], FileFinder()
+    for pattern in patterns:
+        globs += (own := absolute_patterns(pattern))
+        if not any(finder.regular(path for one in own for path in finder.matching(one))):
             note(f"tflogs: no file matches {pattern}{'' if once else ' yet'}")
     with closing(Spool(settings.state_folder, settings.spool_size)) as spool:
         tail_settings = TailSettings(spool, policy, redact_labels(settings.labels, policy))

@@ -1,48 +1,95 @@
-"""Finds the files that match glob patterns."""
+"""Finds the files that match glob patterns. `glob` follows links in circles, and hides what it may not read."""
 
 import glob
 import os
 import stat
 from collections import deque
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
 
 Inode = tuple[int, int]
-_ANY_FOLDERS = "/**/"
+_ANY_FOLDERS = "**"
 
 
-def matching_paths(pattern: str) -> Iterator[str]:
-    """Yields what an absolute pattern matches, as `glob` does, but for `**`.
-
-    That enters hidden folders such as `.terragrunt-cache` too, unless every file is wanted or the folder is `.git`.
-    It enters no folder twice, so a link that leads back up cannot make it endless.
-    """
-    top, any_folders, rest = (f"{pattern}/*" if pattern.endswith("/**") else pattern).partition(_ANY_FOLDERS)
-    paths = glob.iglob(top or "/")  # noqa: PTH207 (Path.glob takes no absolute pattern)
-    if not any_folders:
-        yield from paths
-        return
-    for path in paths:
-        for folder in _folders_from(path, with_hidden=rest != "*"):
-            yield from matching_paths(f"{glob.escape(folder).rstrip('/')}/{rest}")
+def absolute_patterns(given: str) -> list[str]:
+    """Returns the patterns for what a user has named. A name may be that of a folder, even of one that comes later."""
+    path = Path(os.path.expanduser(given))  # noqa: PTH111 (Path raises for an unknown user)
+    pattern = str(path if path.is_absolute() else glob.escape(str(Path.cwd())) / path)
+    return [pattern] if "*" in given else [pattern, f"{pattern}/{_ANY_FOLDERS}"]
 
 
-def _folders_from(top: str, *, with_hidden: bool) -> Iterator[str]:
-    """Yields a folder and all below it. Links come last, so a folder has its own name if it can."""
-    seen: set[Inode] = set()
-    waiting = deque([top])
-    while waiting:
-        folder = waiting.popleft()
-        with suppress(OSError):
-            status = os.stat(folder)  # noqa: PTH116 (a Path costs more than the call, for each folder each second)
-            if not stat.S_ISDIR(status.st_mode) or (status.st_dev, status.st_ino) in seen:
+class FileFinder:
+    """Looks for regular files. `report` gets each path that it may not look into, and the cause."""
+
+    def __init__(self, report: Callable[[str, str], None] = lambda _path, _cause: None) -> None:
+        self._report = report
+
+    def matching(self, pattern: str) -> Iterator[str]:
+        """Yields the paths that an absolute pattern matches, as in a shell. Some may be missing, or no files.
+
+        `**` enters hidden folders such as `.terragrunt-cache` too, unless every file is wanted or the folder is `.git`.
+        A name with brackets, such as `job[1]`, also matches itself.
+        """
+        parts = [part for part in pattern.split("/") if part]
+        return self._below("/", [*parts, "*"] if parts[-1:] == [_ANY_FOLDERS] else parts)
+
+    def regular(self, paths: Iterable[str]) -> Iterator[tuple[str, os.stat_result]]:
+        """Yields those paths that lead to a regular file, each with its status."""
+        for path in paths:
+            if (status := self._status(path)) and stat.S_ISREG(status.st_mode):
+                yield path, status
+
+    def _below(self, folder: str, parts: Sequence[str]) -> Iterator[str]:
+        if not parts:
+            yield folder
+            return
+        part, *rest = parts
+        if part == _ANY_FOLDERS:
+            paths: Iterable[str] = self._folders_from(folder, with_hidden=rest != ["*"])
+        elif glob.escape(part) == part:
+            paths = [f"{folder.rstrip('/')}/{part}"]
+        else:
+            paths = [entry.path for entry in self._entries(folder) if _matches(entry.name, part)]
+        for path in paths:
+            yield from self._below(path, rest)
+
+    def _folders_from(self, top: str, *, with_hidden: bool) -> Iterator[str]:
+        """Yields a folder and all below it, each once. Links come last, so a folder has its own name if it can."""
+        seen: set[Inode] = set()
+        waiting = deque([top])
+        while waiting:
+            status = self._status(folder := waiting.popleft())
+            if not status or not stat.S_ISDIR(status.st_mode) or (status.st_dev, status.st_ino) in seen:
                 continue
             seen.add((status.st_dev, status.st_ino))
             yield folder
-            for entry in list(os.scandir(folder)):
+            for entry in self._entries(folder):
                 if entry.name == ".git" or (entry.name[0] == "." and not with_hidden):
                     continue
                 if entry.is_symlink():
                     waiting.append(entry.path)
                 elif entry.is_dir():
                     waiting.appendleft(entry.path)
+
+    def _status(self, path: str) -> os.stat_result | None:
+        try:
+            return os.stat(path)  # noqa: PTH116 (a Path costs more than the call, for each file each second)
+        except PermissionError as error:
+            self._report(path, str(error.strerror))
+        except OSError:
+            pass
+        return None
+
+    def _entries(self, folder: str) -> list[os.DirEntry[str]]:
+        try:
+            return list(os.scandir(folder))
+        except PermissionError as error:
+            self._report(folder, str(error.strerror))
+        except OSError:
+            pass
+        return []
+
+
+def _matches(name: str, part: str) -> bool:
+    return name == part or (fnmatchcase(name, part) and (name[0] != "." or part[0] == "."))

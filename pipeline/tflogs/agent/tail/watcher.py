@@ -5,17 +5,15 @@ deletion reuses the other.
 """
 
 import os
-import stat
 import time
 from collections.abc import Callable, Container, Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from tflogs.agent.reader import RewrittenError, signature_of
 from tflogs.agent.spool import Checkpoint, FileSignature
-from tflogs.agent.tail.files import Inode, matching_paths
+from tflogs.agent.tail.files import FileFinder, Inode
 from tflogs.agent.tail.successors import Successors
 from tflogs.agent.tail.tailed_file import TailedFile, TailSettings, finish_without_file
 
@@ -35,6 +33,8 @@ class FileWatcher:
 
     def __init__(self, patterns: Sequence[str], settings: TailSettings, warn: Callable[[str], None]) -> None:
         self._patterns, self._settings, self._warn = patterns, settings, warn
+        self.problems: dict[str, str] = {}  # by path
+        self._finder = FileFinder(self._report)
         self._tails: dict[Inode, TailedFile] = {}
         self._closed = {checkpoint.header.source_id: checkpoint for checkpoint in settings.spool.checkpoints()}
         if patterns:
@@ -43,7 +43,6 @@ class FileWatcher:
         # What each truncated file held before: its copy, or failing that as much as was read of it.
         self._truncated: dict[Inode, TailedFile] = {}
         self._sent_again_at: dict[bytes, float] = {}  # by path
-        self.problems: dict[str, str] = {}  # by path
 
     def poll(self, refused: Container[str | None] = (), *, finish: bool = False) -> bool:
         """Reads what is new in each file, and returns whether there may be more. `finish` ends each log."""
@@ -235,17 +234,15 @@ class FileWatcher:
             self._warn(f"{path}: {cause}")
 
     def _matching(self) -> dict[Inode, tuple[str, FileSignature]]:
-        return self._regular_files(path for pattern in self._patterns for path in sorted(matching_paths(pattern)))
+        return self._regular_files(path for one in self._patterns for path in sorted(self._finder.matching(one)))
 
     def _regular_files(self, paths: Iterable[str]) -> dict[Inode, tuple[str, FileSignature]]:
         """Returns the path and the signature of each that is a regular file."""
-        found = {}
-        for path in paths:
-            with suppress(OSError):
-                status = os.stat(path)  # noqa: PTH116 (a Path costs more than the call, for each file each second)
-                if stat.S_ISREG(status.st_mode) and not path.startswith(str(self._settings.spool.path)):
-                    found[status.st_dev, status.st_ino] = path, signature_of(status)
-        return found
+        return {
+            (status.st_dev, status.st_ino): (path, signature_of(status))
+            for path, status in self._finder.regular(paths)
+            if not path.startswith(str(self._settings.spool.path))
+        }
 
 
 def _is_whole(checkpoint: Checkpoint) -> bool:
