@@ -496,3 +496,19 @@ def test_ctrl_c_while_the_store_is_being_opened_ends_the_collector_cleanly(runne
         process.send_signal(signal.SIGINT)
         assert (process.communicate(timeout=60)[1], process.returncode) == (b"", 0)
     assert pick(query(runner.store, "select count(*) n from crashes"), "n") == [1]
+
+
+@pytest.mark.parametrize("is_made_again", [False, True])
+def test_a_collector_whose_spool_is_deleted_ends_so_that_it_can_be_started_again(runner, server, is_made_again):
+    runner.write(ONE)
+    server.answer = lambda _chunk: 204
+    command = [*COMMAND, "collect", runner.log, "--state", runner.state, "--server", server.url]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+        try:
+            eventually(lambda: server.taken)
+            runner.state.rename(runner.folder / "trash")
+            if is_made_again:
+                Spool(runner.state).close()
+            assert (b"was deleted" in process.communicate(timeout=30)[1], process.returncode) == (True, 1)
+        finally:
+            process.kill()

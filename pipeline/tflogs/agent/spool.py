@@ -76,10 +76,15 @@ class Spool:
             if not found:
                 self._database.executescript(_SCHEMA)
             self._database.executescript(_ADDED_TABLES)
+        self._inode = self.path.stat().st_ino
 
     def close(self) -> None:
         with self._lock:
             self._database.close()
+
+    def is_deleted(self) -> bool:
+        """Whether the file that is open here has lost its name. Nothing can be written to it then."""
+        return not self.path.exists() or self.path.stat().st_ino != self._inode
 
     def is_full(self) -> bool:
         """Whether the file has reached its limit, or nearly its disk's. An empty spool is never full.

@@ -37,7 +37,7 @@ def collect(
             while True:
                 shipper = Shipper(spool, open_sink, warn)
                 if stop:
-                    _follow(watcher, shipper, warn, stop)
+                    _follow(watcher, shipper, spool, warn, stop)
                 is_read = bool(stop) or _read_all(watcher, shipper, spool)
                 problem = shipper.end(_TIMEOUT_SECONDS)
                 # The last answers may show that a file must be sent again.
@@ -63,10 +63,15 @@ def _read_all(watcher: FileWatcher, shipper: Shipper, spool: Spool) -> bool:
     return True
 
 
-def _follow(watcher: FileWatcher, shipper: Shipper, warn: Callable[[str], None], stop: threading.Event) -> None:
+def _follow(
+    watcher: FileWatcher, shipper: Shipper, spool: Spool, warn: Callable[[str], None], stop: threading.Event
+) -> None:
     problem, is_last = None, False
     while not is_last:
         is_last = stop.is_set()  # one more poll, for what was written just before the signal
+        if spool.is_deleted():
+            shipper.end(_TIMEOUT_SECONDS)
+            raise TflogsError(f"{spool.path} was deleted; start the collector again, and it sends the files again")
         try:
             is_busy, problem = _poll(watcher, shipper), None
         except (OSError, TflogsError) as error:  # a full disk, say; the files are still there for the next poll
