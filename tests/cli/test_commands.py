@@ -144,6 +144,32 @@ def test_a_bad_settings_file_is_named(tmp_path, text, cause):
     assert cause in error
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[[redact]]\npattern = 'acme'",
+        "redact = { name = 'acme' }",
+        "label = { team = ['a', 'b'] }",
+        "keep_provider_text = true",
+        "store = false",
+    ],
+)
+def test_a_setting_of_the_wrong_type_is_refused(tmp_path, monkeypatch, text):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "tflogs.toml").write_text(text)
+    assert "in tflogs.toml" in tflogs("ingest", "-", stdin=run(), status=2).stderr
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r\n\r\n"])
+def test_line_ends_are_no_part_of_a_variable(store, monkeypatch, end):
+    monkeypatch.setenv("TFLOGS_STORE", f"{store}{end}")
+    monkeypatch.setenv("TFLOGS_LABEL", f"team=x y{end}tier=1{end}")
+    monkeypatch.setenv("TFLOGS_REDACT", f"acme{end}other{end}")
+    tflogs("ingest", "-", stdin=run())
+    assert query(store, "select labels from runs") == [{"labels": {"team": "x y", "tier": "1"}}]
+    assert rows("search", "acme") == []
+
+
 def test_python_api(fleet):
     store = api.Store(fleet)
     assert store.rates()["runs"].tolist() == pick(rows("rates", "--store", fleet), "runs")

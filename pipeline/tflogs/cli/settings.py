@@ -23,7 +23,8 @@ _PREFIX = "TFLOGS_"
 class LinesType(click.types.StringParamType):
     """A repeatable option whose values may hold spaces: its variable has one value a line."""
 
-    envvar_list_splitter = "\n"
+    def split_envvar_value(self, text: str) -> list[str]:
+        return [line.removesuffix("\r") for line in text.split("\n") if line.strip()]
 
 
 class _Setting(click.Option):
@@ -33,9 +34,13 @@ class _Setting(click.Option):
 
     def consume_value(self, context: click.Context, given: Mapping[str, Any]) -> tuple[Any, ParameterSource]:
         value, self._source = super().consume_value(context, given)
-        if self._source is ParameterSource.DEFAULT_MAP and not self.multiple and not isinstance(value, str):
-            raise click.BadParameter("it takes one value")
+        if self._source is ParameterSource.DEFAULT_MAP:
+            value = _as_arguments(self, value)
         return value, self._source
+
+    def resolve_envvar_value(self, context: click.Context) -> str | None:
+        """Drops the line end that a secret's file, a YAML block or an env file from Windows leaves on a value."""
+        return (super().resolve_envvar_value(context) or "").rstrip("\r\n") or None
 
     def get_error_hint(self, context: click.Context | None) -> str:
         if self._source is ParameterSource.ENVIRONMENT:
@@ -108,7 +113,7 @@ def _defaults(
         options = _options(command)
         _check(path, own, set(options), f" under [{section}]")
         chosen = {options[_key(key)]: value for key, value in (shared | own).items() if _key(key) in options}
-        defaults[name] = {str(option.name): _as_arguments(option, value) for option, value in chosen.items()}
+        defaults[name] = {str(option.name): value for option, value in chosen.items()}
     return defaults
 
 
@@ -136,10 +141,21 @@ def _check(path: Path, settings: dict[str, Any], known: set[str], place: str, se
             raise UsageError(f"{path}: unknown setting {key!r}{place}; {hint}")
 
 
-def _as_arguments(option: click.Option, value: Any) -> Any:
-    """Turns a TOML value into the text that the command line would have given."""
-    if not option.multiple:  # a list is refused only if this command runs, since it may be meant for another
-        return value if isinstance(value, list | dict) else str(value)
-    if isinstance(value, dict):
-        return [f"{key}={item}" for key, item in value.items()]
-    return [str(item) for item in (value if isinstance(value, list) else [value])]
+def _as_arguments(option: click.Option, value: Any) -> str | list[str]:
+    """Turns a TOML value into the text that the command line would have given.
+
+    Only the command that runs does so, since a top-level list may be meant for another.
+    """
+    if not option.multiple:
+        return _as_text(value, "it takes one value", is_switch=option.is_flag)
+    if isinstance(value, dict) and "=" in (option.metavar or ""):
+        return [f"{key}={_as_text(item, f'{key!r} takes one value', is_switch=True)}" for key, item in value.items()]
+    return [_as_text(item, "it takes a list of strings") for item in (value if isinstance(value, list) else [value])]
+
+
+def _as_text(value: Any, refusal: str, *, is_switch: bool = False) -> str:
+    if isinstance(value, list | dict):
+        raise click.BadParameter(refusal)
+    if isinstance(value, bool) and not is_switch:
+        raise click.BadParameter("it is no switch, and takes neither true nor false")
+    return str(value)
