@@ -1,5 +1,6 @@
 """The `tflogs` command. Exit status: 0 done, 1 failed, 2 wrong usage."""
 
+import os
 from pathlib import Path
 
 import click
@@ -51,7 +52,7 @@ def main(context: click.Context, config: Path | None) -> None:
         install.require_full_package(f"`{context.invoked_subcommand}`")
     for variable, meant in settings.misspelt_variables(main, str(context.invoked_subcommand)).items():
         note(f"tflogs: warning: {variable} is no setting; did you mean {meant}?")
-    if config or settings.DEFAULT_FILE.exists():
+    if config or os.path.lexists(settings.DEFAULT_FILE):  # it never raises, and a link to nothing is an error
         try:
             context.default_map = settings.load_defaults(config or settings.DEFAULT_FILE, main.commands)
         except UsageError as error:

@@ -234,6 +234,16 @@ def test_a_wrong_flag_is_a_usage_error(job, arguments):
     assert subprocess.run([*COMMAND, "run", *arguments], env=environment, capture_output=True).returncode == 2
 
 
+def test_a_job_runs_from_a_folder_that_its_user_may_not_read(job):
+    job.terraform("echo out; exit 7")
+    (shut := job.folder / "shut").mkdir()
+    as_a_user = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+    command = ["sh", "-c", 'chmod 0 .; exec "$@"', "sh", *as_a_user, *COMMAND, "run", *job.to_spool, "--", "terraform"]
+    done = subprocess.run(command, cwd=shut, env=job.environment, capture_output=True)
+    shut.chmod(0o700)
+    assert (done.stdout, done.returncode) == (b"out\n", 7)
+
+
 def test_a_full_disk_costs_the_job_one_warning(job):
     job.terraform(f'cat {HEALTHY} >> "$TF_LOG_PATH" 2>/dev/null; echo out; cat {HEALTHY} >&2; exit 7')
     no_room = ["sh", "-c", 'ulimit -f 8; exec "$@"', "sh", *COMMAND, "run", *job.to_spool, "--", "terraform"]
