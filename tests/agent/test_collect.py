@@ -425,6 +425,38 @@ def test_a_proxy_is_used_but_not_for_loopback(runner, server, nowhere, monkeypat
     assert finished_files(server) == ["a.log", "b.log"]
 
 
+@pytest.mark.parametrize("written", [" {}/ ", "{}\r\n"])
+def test_white_space_is_no_part_of_the_servers_address(runner, server, written):
+    runner.write(ONE)
+    server.answer = lambda _chunk: 204
+    runner.once("--server", written.format(server.url))
+    assert finished_files(server) == ["tf.log"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "status", "said"),
+    [
+        ("TFLOGS_SERVER", "http://[::1", 2, "TFLOGS_SERVER takes"),
+        ("TFLOGS_SERVER", "http://127.0.0.1:99999", 2, "TFLOGS_SERVER takes"),
+        ("TFLOGS_SERVER", "http://127.0.0.1:1?token=s3cret", 2, "TFLOGS_SERVER takes"),
+        ("TFLOGS_STATE", "~nonesuch/state", 2, "no home folder"),
+        ("https_proxy", "http://me:s3cret/@127.0.0.1:1", 2, "HTTPS_PROXY names no"),
+        ("TFLOGS_CA_FILE", "none.pem", 1, "none.pem cannot be read"),
+        ("TFLOGS_TOKEN", "\ufeffs3cret", 1, "the token cannot be sent"),
+    ],
+)
+def test_a_wrong_setting_is_named(runner, server, monkeypatch, name, value, status, said):
+    runner.write(ONE)
+    for variable in ("no_proxy", "NO_PROXY", "https_proxy", "HTTPS_PROXY"):
+        monkeypatch.delenv(variable, raising=False)
+    with_tls = server.url.replace("http://127.0.0.1", "https://127.1")  # loopback, but not exempt from the proxy
+    monkeypatch.setenv("TFLOGS_SERVER", server.url if name == "TFLOGS_TOKEN" else with_tls)
+    monkeypatch.setenv("TFLOGS_STATE", str(runner.state))
+    monkeypatch.setenv(name, value)
+    told = tflogs("collect", runner.log, "--once", status=status).stderr
+    assert (said in told, "s3cret" in told) == (True, False)
+
+
 @pytest.mark.parametrize("status", [401, 503, 200, 302])
 def test_until_a_chunk_is_acknowledged_it_stays_in_the_spool(runner, server, status):
     runner.write(ONE)

@@ -19,7 +19,7 @@ from tflogs.cli.install import is_full_package, is_windows, require_full_package
 from tflogs.cli.redaction import Redaction, redaction_options
 from tflogs.cli.settings import BAD_SETTINGS, F, option
 from tflogs.cli.terminal import note, printable
-from tflogs.errors import TflogsError
+from tflogs.errors import TflogsError, UsageError
 
 if TYPE_CHECKING:
     from tflogs.agent.run.job import JobReport
@@ -42,9 +42,11 @@ class RunnerSettings(NamedTuple):
 
     @property
     def state_folder(self) -> Path:
-        return (
-            (self.state or Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state", "tflogs")).expanduser().absolute()
-        )
+        folder = self.state or Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state", "tflogs")
+        try:
+            return folder.expanduser().absolute()
+        except RuntimeError:
+            raise UsageError(f"{folder}: that user has no home folder; set TFLOGS_STATE") from None
 
     @property
     def rescue(self) -> str:

@@ -13,8 +13,10 @@ import msgspec
 import urllib3
 
 from tflogs.doctor.diagnosis import Diagnosis, failed, passed, skipped, warning
+from tflogs.errors import UsageError
 from tflogs.text import one_line
 from tflogs.wire.proxy import pool_for, proxy_for
+from tflogs.wire.settings import ca_file_fault, server_address
 from tflogs.wire.status import CHECK, SEND, STATUS_PATH, ServerStatus, installed_package
 
 TIMEOUT_SECONDS = 10
@@ -76,17 +78,17 @@ class _ServerProbe:
     """Makes requests by the same way as a collector, and names the layer at which one fails."""
 
     def __init__(self, url: str, ca_file: Path | None) -> None:
-        self.url, self.address = url.rstrip("/"), _parse(url)
-        self._variable = f"{self.address.scheme}_proxy".upper()
         try:
-            if ca_file:
-                ssl.create_default_context(cafile=ca_file)
-        except OSError as error:
-            detail = f"{ca_file} cannot be read as certificates: {error.strerror}."
-            raise _CheckFailedError("tls", detail, "Set TFLOGS_CA_FILE to a PEM file of this machine.") from None
+            self.address = server_address(url)
+        except UsageError:
+            remedy = "Write TFLOGS_SERVER like https://tflogs.example.com:8642, with no user or password in it."
+            raise _CheckFailedError("server", "The server's address is no usable URL.", remedy) from None
+        self.url, self._variable = self.address.url, f"{self.address.scheme}_proxy".upper()
+        if fault := ca_file_fault(ca_file):
+            raise _CheckFailedError("tls", f"{fault}.", "Set TFLOGS_CA_FILE to a PEM file of this machine.")
         try:
             proxy = proxy_for(self.address.scheme or "", (self.address.host or "").strip("[]"))
-            self._pool = pool_for(url, ca_certs=ca_file and str(ca_file), timeout=TIMEOUT_SECONDS, retries=False)
+            self._pool = pool_for(self.url, ca_certs=ca_file and str(ca_file), timeout=TIMEOUT_SECONDS, retries=False)
         except ValueError:  # its text may hold the proxy's password
             remedy = f"Write it like http://proxy.example:3128, or add {self.address.host} to NO_PROXY."
             raise _CheckFailedError("proxy", f"{self._variable} names no HTTP proxy.", remedy) from None
@@ -154,17 +156,6 @@ class _ServerProbe:
         return _CheckFailedError("server", f"{self.url} does not answer: {one_line(str(cause), 200)}.", remedy)
 
 
-def _parse(url: str) -> urllib3.util.Url:
-    try:
-        address = urllib3.util.parse_url(url)
-    except ValueError:
-        address = urllib3.util.Url()
-    if address.scheme not in ("http", "https") or not address.host or "@" in url:
-        remedy = "Write TFLOGS_SERVER like https://tflogs.example.com:8642, with no user or password in it."
-        raise _CheckFailedError("server", "The server's address is no usable URL.", remedy)
-    return address
-
-
 def _certificate_expiry(response: urllib3.BaseHTTPResponse) -> float | None:
     """Returns None without TLS, and if the server has closed the connection already."""
     connection = getattr(response.connection, "sock", None)
@@ -208,7 +199,7 @@ def _check_token(token: str | None, status: ServerStatus) -> Diagnosis:
     elif CHECK in status.allows:
         detail = "TFLOGS_TOKEN holds a check token, which cannot send logs."
     elif re.search(r"[\s,]", token.strip()):
-        detail = "TFLOGS_TOKEN holds several tokens. Only the server takes a list."
+        detail = "TFLOGS_TOKEN holds several words. Only the server takes a list, and `Bearer` is no part of a token."
     else:
         detail = "The server does not know this token."
     return failed("token", detail, "Set TFLOGS_TOKEN to one of the values that the server has in its TFLOGS_TOKEN.")

@@ -10,6 +10,7 @@ import urllib3
 from tflogs.errors import TflogsError, UsageError
 from tflogs.wire import protocol
 from tflogs.wire.proxy import pool_for
+from tflogs.wire.settings import ca_file_fault, server_address
 
 T = TypeVar("T")
 
@@ -67,15 +68,17 @@ class ServerClient:
     """Sends chunks to a server, and asks it what a job should be told. It is a `Sink` for the shipper."""
 
     def __init__(self, url: str, token: str | None, ca_file: Path | None) -> None:
-        if not url.startswith(("http://", "https://")) or "@" in url:
-            raise UsageError("--server takes an http:// or https:// URL, with no user or password in it")
-        self._url = url.rstrip("/")
+        address = server_address(url)
+        self._url, self._ca_file = address.url, ca_file if address.scheme == "https" else None
         headers = {"Content-Type": protocol.MEDIA_TYPE} | (
             {"Authorization": f"Bearer {token.strip()}"} if token else {}
         )
         # One more try at once, for a kept connection that the server has closed. The shipper does the backing off.
         retries = urllib3.Retry(1, connect=0, redirect=0, allowed_methods=None, respect_retry_after_header=False)
-        self._pool = pool_for(url, headers=headers, retries=retries, ca_certs=ca_file and str(ca_file))
+        try:
+            self._pool = pool_for(self._url, headers=headers, retries=retries, ca_certs=ca_file and str(ca_file))
+        except ValueError:  # its text may hold the proxy's password
+            raise UsageError(f"{str(address.scheme).upper()}_PROXY names no HTTP proxy") from None
 
     def send(self, body: bytes) -> int | None:
         """Sends a packed chunk. Returns the number of an earlier chunk of its log, if the server lacks one."""
@@ -128,8 +131,10 @@ class ServerClient:
         return response, text
 
     def _unreachable(self, cause: BaseException) -> UnavailableError:
-        if type(cause) is ValueError:  # its message would quote the token
+        if type(cause) in (ValueError, UnicodeEncodeError):  # its message would quote the token
             return UnavailableError(f"cannot reach {self._url}: the token cannot be sent in a header")
+        if fault := ca_file_fault(self._ca_file):
+            return UnavailableError(fault)
         is_transient = not isinstance(cause, ssl.SSLCertVerificationError)
         return UnavailableError(f"cannot reach {self._url}: {cause}", is_transient=is_transient)
 
