@@ -1,6 +1,7 @@
 """`tflogs doctor` in a CI job, against servers on loopback."""
 
 import json
+import os
 import re
 import socket
 import ssl
@@ -173,3 +174,16 @@ def test_a_spool_that_waits(nowhere, tmp_path):
 def test_a_spool_that_cannot_be_made(nowhere, tmp_path):
     (tmp_path / "state").touch()
     assert results(doctor("--server", nowhere))["spool"] == "failed"
+
+
+def test_a_spool_of_another_user(nowhere, tmp_path, monkeypatch):
+    tflogs("collect", "--once", "--server", nowhere)
+    monkeypatch.setattr(os, "access", lambda path, _mode: path.is_dir())  # root may write any file
+    assert results(doctor("--server", nowhere))["spool"] == "failed"
+
+
+def test_the_settings_of_a_collector_are_checked(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with http_server(like_a_server()) as url:
+        (tmp_path / "tflogs.toml").write_text(f"[collect]\nserver = '{url}'")
+        assert results(doctor())["server"] == "ok"

@@ -26,7 +26,7 @@ _LISTED |= {"webhook", "smtp", "mail-from", "mail-to", "route", "no-messages"}
 
 
 class _Doctor(click.Command):
-    """Reads the settings file's sections for `run`, `serve` and `schedule` too, since those are what it checks."""
+    """Reads the settings file's sections for `run`, `collect`, `serve` and `schedule` too, since it checks those."""
 
     def __init__(self, *arguments: Any, **attributes: Any) -> None:
         super().__init__(*arguments, **attributes)
@@ -39,7 +39,7 @@ class _Doctor(click.Command):
     ) -> click.Context:
         sections = (parent and parent.default_map) or {}
         defaults: dict[str, Any] = {}
-        for name in ("schedule", "serve", "run", "doctor"):
+        for name in ("schedule", "serve", "collect", "run", "doctor"):
             defaults |= sections.get(name, {})
         return super().make_context(info_name, args, parent, default_map=defaults, **extra)
 

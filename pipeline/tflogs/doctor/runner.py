@@ -45,7 +45,9 @@ def check_spool(folder: Path, delivery_command: str) -> Diagnosis:
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         return failed("spool", f"{folder} cannot be written.", remedy)
     waiting = []
-    if (folder / FILE_NAME).exists():
+    if (file := folder / FILE_NAME).exists():
+        if not os.access(file, os.W_OK):
+            return failed("spool", f"{file} cannot be written.", "Give it to the job's user with `chown`.")
         try:
             with closing(Spool(folder)) as spool:
                 waiting = spool.waiting()
