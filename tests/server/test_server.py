@@ -163,6 +163,11 @@ def test_another_address_than_loopback_needs_a_token():
         listen_address("0.0.0.0:80", has_token=False)
 
 
+def test_a_port_that_is_too_high_is_not_taken_for_another():
+    with pytest.raises(UsageError, match="not a HOST:PORT"):
+        listen_address("127.0.0.1:86420", has_token=False)
+
+
 def test_tls_with_a_private_ca(tmp_path, store):
     authority = trustme.CA()
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")

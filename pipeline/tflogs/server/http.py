@@ -15,6 +15,7 @@ _SECONDS_FOR_OPEN_REQUESTS = 5
 # Longer than the minute between a quiet job's heartbeats, and than the idle time of the usual load balancers.
 _KEEP_ALIVE_SECONDS = 75
 _MAX_UNACCEPTED_CONNECTIONS = 2048
+_MAX_PORT = 65_535
 
 
 class Tls(NamedTuple):
@@ -32,6 +33,8 @@ def listen_address(text: str, *, has_token: bool, variable: str = "TFLOGS_TOKEN"
     """Resolves `--listen`. Without a token, which `variable` would give, only a loopback address is allowed."""
     host, _, port = text.rpartition(":")
     try:
+        if int(port) > _MAX_PORT:  # the resolver would take it for another port
+            raise OverflowError
         found = socket.getaddrinfo(host.strip("[]") or "127.0.0.1", int(port), type=socket.SOCK_STREAM)
     except (ValueError, OverflowError, socket.gaierror):
         raise UsageError(f"--listen {text}: not a HOST:PORT of this machine") from None
