@@ -30,9 +30,13 @@ def test_a_job_waits_for_a_server_that_restarts(job):
     assert job.spooled() == []
 
 
-def test_a_server_that_stays_down_holds_the_job_up_for_less_than_ten_seconds(job, nowhere):
+@pytest.mark.parametrize("seconds_to_start", [0, 2])
+def test_a_server_that_stays_down_holds_the_job_up_for_less_than_ten_seconds(job, nowhere, seconds_to_start):
+    # On a busy runner, a short job ends before its worker is ready.
+    slow = f"import os, time; os.setsid = lambda real=os.setsid: (real(), time.sleep({seconds_to_start}))"
+    (job.folder / "sitecustomize.py").write_text(slow)
     job.terraform(f'cat {HEALTHY} >> "$TF_LOG_PATH"; echo')
-    with job.start(["--server", nowhere], "terraform", "apply") as process:
+    with job.start(["--server", nowhere], "terraform", "apply", PYTHONPATH=str(job.folder)) as process:
         process.stdout.readline()
         _, stderr = process.communicate(timeout=10)
     assert (stderr.count(b"\n"), b"warning: cannot reach" in stderr, unpack(job.spooled()[-1]).header.last) == (

@@ -112,8 +112,11 @@ class _WorkerProcess:
 
     def report(self) -> JobReport:
         """Tells the worker that the job is over, and returns the last report that it gives in time."""
+        ended_at = time.monotonic()
+        with suppress(BrokenPipeError):
+            os.write(self._job_runs, str(ended_at).encode())
         os.close(self._job_runs)
-        deadline, text = time.monotonic() + _SECONDS_FOR_THE_WORKER, b""
+        deadline, text = ended_at + _SECONDS_FOR_THE_WORKER, b""
         while select.select([self._answers], [], [], max(deadline - time.monotonic(), 0))[0]:
             if not (more := os.read(self._answers, 1 << 16)):
                 break

@@ -1,5 +1,6 @@
 """The process beside a job that ships its logs. The job depends on nothing that happens here."""
 
+import os
 import select
 import threading
 import time
@@ -67,12 +68,13 @@ class JobWorker:
     def follow(self, job_is_over: int) -> float:
         """Reads the logs until the job ends, and returns that time.
 
-        `job_is_over` is a pipe that closes when `tflogs run` sees the end, or is killed.
+        `job_is_over` is a pipe on which `tflogs run` tells that time, since this process may be busy then. It closes
+        without one if `run` is killed.
         """
         redact_bytes(b"\x1b\n", self._settings.policy)  # the rules are compiled while the job runs, not after it
         while not select.select([job_is_over], [], [], _POLL_SECONDS)[0]:
             self._poll()
-        ended_at = time.monotonic()
+        ended_at = float(os.read(job_is_over, 64) or time.monotonic())
         self._discover()
         while any(one.is_running() and not one.start["by_shim"] for one in self._commands):
             time.sleep(_POLL_SECONDS)
