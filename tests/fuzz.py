@@ -43,8 +43,8 @@ provider "registry.terraform.io/hashicorp/random" {
 HEADER = protocol.Header("ab" * 8, 0, "job.log", 9, [1], {"a": "b"}, process=protocol.Process("terraform", "plan", 1))
 
 
-class TooSlowError(Exception):
-    pass
+class TooSlowError(BaseException):
+    """No `Exception`, which the enricher would catch."""
 
 
 def mutated(data, rng):
@@ -144,7 +144,7 @@ def main():
             try:
                 with cpu_limit(MAX_SECONDS):
                     TARGETS[target][1](data)
-            except Exception as error:
+            except (Exception, TooSlowError) as error:
                 frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "/tflogs/" in frame.filename]
                 place = f"{Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else f"seed {seed}"
                 if place not in places:

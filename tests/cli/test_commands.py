@@ -209,6 +209,7 @@ def test_help_loads_no_library_but_click():
         (["crashes", "--mute", "example.com/corp/acme@1.0.0"], "such as aws@5.1.0"),
         (["crashes", "--ticket", "acme 1.0.0=https://example.com"], "such as aws@5.1.0"),
         (["rates", "--store", "s3:/bucket"], "a folder or s3://bucket/prefix"),
+        (["ingest", __file__, "--store", "feature%2Fdns/store"], "a store's path cannot hold '%2F'"),
         (["rates", "--store", ""], "a folder or s3://bucket/prefix"),
     ],
 )

@@ -31,8 +31,11 @@ def test_mutations_of_the_fixtures_are_read_or_refused(target):
         "!" * 1_500_000,
         "Error: " + "refreshing the token: " * 70_000,
         "Error: " + "url=" * 400_000,
+        "Terraform v1.9." + "8" * 1_000_000 + "!",
+        'running "' + 'terraform plan in "' * 20_000,
+        "Error: " + r" HTTP/1.1\r" * 100_000,
     ],
-    ids=["digits in a header", "half a banner", "excused secret names", "URLs within URLs"],
+    ids=["digits in a header", "half a banner", "excused secret names", "URLs", "version", "commands", "dumps"],
 )
 def test_text_made_to_be_slow_is_kept(line):
     assert pick(enrich(line)["events"], "message") == [line]

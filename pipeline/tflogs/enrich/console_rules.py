@@ -52,7 +52,7 @@ RULES = (
         "Plan: 1 to add, 0 to change, 0 to destroy."),
     ConsoleRule(rf"Planning failed\. {_TOOL} ", lifecycle.tool_named,
         "Planning failed. OpenTofu encountered an error while generating this plan."),
-    ConsoleRule(rf"{_TOOL} v?(?P<version>\d+\.\d+\.\d+[\w.+-]*)$", lifecycle.tool_named,
+    ConsoleRule(rf"{_TOOL} v?(?P<version>\d+\.\d+\.\d[\w.+-]*)$", lifecycle.tool_named,
         "Terraform v1.9.8"),
     ConsoleRule(rf"{_TOOL} (?:used the selected providers|will perform the following)", lifecycle.plan_begun,
         "OpenTofu will perform the following actions:"),
@@ -64,7 +64,7 @@ RULES = (
     ConsoleRule(r"(?:Error: )?(?:Terraform|OpenTofu) exited with code (?P<code>\d{1,3})", lifecycle.ended,
         "Error: Terraform exited with code 11."),
     # Atlantis, new and old
-    ConsoleRule(rf"running [\"'].*{_COMMAND}.* in [\"'].*[\"']: {_GO_STATUS}", lifecycle.ended,
+    ConsoleRule(rf"running [\"'].{{0,500}}{_COMMAND}.* in [\"'][^\"'\n]*[\"']: {_GO_STATUS}", lifecycle.ended,
         'running "/usr/bin/terraform plan -input=false" in "/repos/net": signal: killed'),
     ConsoleRule(rf"{_GO_STATUS}: running \".*{_COMMAND}", lifecycle.ended,
         'exit status 1: running "sh -c terraform plan -input=false" in "/repos/net"'),

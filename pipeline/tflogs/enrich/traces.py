@@ -14,7 +14,7 @@ _MAX_GAP_RECORDS = 500
 _MAX_TRACES = 1000
 _STRUCTURED = re.compile(r'(?:^| )(?:timestamp="?\d{4}-|tf_req_id=)|^\d{4}/\d\d/\d\d |^\[[A-Z]{3,5}\] ')
 TRACE_LINE = re.compile(
-    r"\s*(?:$|goroutine \d+ |created by |\[signal |\.\.\.|\S.*\.(?:go|s):\d+|[A-Za-z]\S*\(.*\)$|runtime stack:|"
+    r"\s*(?:$|goroutine \d+ |created by |\[signal |\.\.\.|\S.*\.(?:go|s):\d+|[A-Za-z][^\s(]*\(.*\)$|runtime stack:|"
     r"(?i:panic): |With go-routine)"
 )
 

@@ -16,7 +16,7 @@ import pyarrow as pa
 from tflogs.errors import BadInputError
 from tflogs.load import tars
 from tflogs.load.inputs import NO_LOG_IN_ARCHIVE, Input, refuse_bomb
-from tflogs.store.objects import S3, ObjectStore
+from tflogs.store.objects import S3, ObjectStore, local_folder
 from tflogs.wire.magic_numbers import ZIP
 
 STDIN = "-"
@@ -27,7 +27,7 @@ _S3_REQUEST_BYTES = 8 << 20
 
 def find_inputs(paths: Iterable[str], store: str) -> list[Input]:
     """What cannot be listed is returned too, as an input that fails when it is opened. The store is no input."""
-    store = store.rstrip("/") if store.startswith(S3) else str(Path(store).expanduser().resolve())
+    store = store.rstrip("/") if store.startswith(S3) else str(local_folder(store))
     return _without_step_logs(list(_in_paths(paths, store)))
 
 

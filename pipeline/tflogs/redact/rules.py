@@ -254,7 +254,9 @@ BODY_RULES = {
     ),
     "body of an HTTP dump in a string": Rule(
         r"HTTP/[12](?:\.[01])?(?:\\[rn]| \d\d\d)",
-        rf'(?:[^"\\\n]|\\.){{0,16000}}?\\n(?:\\r)?\\n{_TO_END_OF_STRING}',
+        # Where another dump begins, its own trigger takes over. Else each of many would search all the headers below.
+        rf'(?:(?!HTTP/[12](?:\.[01])?(?:\\r| \d\d\d|\\n(?!\\[rn])))[^"\\\n]|\\.){{0,16000}}?'
+        rf"\\n(?:\\r)?\\n{_TO_END_OF_STRING}",
         (r'{"@message":"PUT / HTTP/1.1\r\nHost: api\r\n\r\n«{\"pin\": 1}»","@module":"provider"}',),
         mask=BODY_MASK,
     ),

@@ -24,6 +24,8 @@ U = TypeVar("U")
 S3 = "s3://"
 _S3_LOCATION = re.compile(rf"{S3}[\w.-]+(?:/[^/]+)*/*")
 _WITH_LOGIN = re.compile(r"\w+://[^/]*(?::.*)?@")  # a secret key may hold a slash
+# deltalake takes a path for a URL, and would look in another folder. Arrow takes only UTF-8.
+_MISREAD_IN_PATH = re.compile(r"%[\da-fA-F]{2}|[\\\udc80-\udcff]")
 _BYTES_AT_ONCE = 1 << 20
 _RESERVED_BYTES, _RESERVED_FRACTION = 256 << 20, 0.05
 # The base name of a file while it is being written to a disk.
@@ -44,14 +46,14 @@ class ObjectStore:
     def __init__(self, location: str | os.PathLike[str]) -> None:
         location = os.fspath(location)
         self.is_local = not location.startswith(S3)
-        _check_location(location)
         self.s3 = None if self.is_local else S3Settings()
         if self.s3:
+            _check_location(location)
             self.location = location.rstrip("/")
             self._root = self.location.removeprefix(S3)
             self.filesystem = self.s3.filesystem()
         else:
-            folder = Path(location).expanduser().resolve()
+            folder = local_folder(location)
             self.location, self._root = str(folder), folder.as_posix()
             self.filesystem = fs.LocalFileSystem()
 
@@ -179,6 +181,15 @@ def _check_location(location: str) -> None:
     is_url = "://" in location or location.lower().startswith("s3:")
     if not location.strip() or (is_url and not _S3_LOCATION.fullmatch(location)):
         raise UsageError(f"{location!r}: a store is a folder or s3://bucket/prefix")
+
+
+def local_folder(location: str) -> Path:
+    """Returns the absolute path of a store on a disk."""
+    _check_location(location)
+    folder = Path(os.path.expanduser(location)).resolve()  # noqa: PTH111 (Path raises for an unknown user)
+    if part := _MISREAD_IN_PATH.search(folder.as_posix()):
+        raise UsageError(f"{folder}: a store's path cannot hold {part[0]!r}; name another folder with --store")
+    return folder
 
 
 def _sync_file(path: Path) -> None:
