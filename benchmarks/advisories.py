@@ -115,7 +115,7 @@ def healthy_life(seed):
 
 def first_advisory(runs, fault, confidences):
     history = load(runs)
-    wanted = ("crash", f"v1:cloud:index:{fault.name}")
+    wanted = Fault("crash", f"v1:cloud:index:{fault.name}")
     ends = (end for end in batch_ends(runs) if end[1] in (wanted, None))
     return next((end[0] for end in ends if advisories_at(history, *end).get(wanted) in confidences), None)
 

@@ -31,6 +31,7 @@ class Run:
     tool_version: str | None = None
     core_crash: str | None = None  # the function in which the core died
     error: str | None = None  # the summary, and the fingerprint, of an error of the first provider
+    detail: str | None = None  # of that error. It counts towards the fingerprint
     received_at: datetime | None = None  # of its log; by default the run's end
 
     def rows(self, source_id):
@@ -81,6 +82,8 @@ class Run:
         errors = [{**key, "error_class": self.error_class, "summary": "no"}] if self.error_class else []
         if self.error:
             texts = {"error_class": self.error_class or "other", "summary": self.error, "fingerprint": self.error}
+            if self.detail:
+                texts |= {"detail": self.detail, "fingerprint": f"{self.error}: {self.detail}"}
             errors = [{**uses[0], **texts, "resource": next(iter(self.resources), None)}]
         return {
             "runs": [run],

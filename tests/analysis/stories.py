@@ -26,6 +26,10 @@ KINDS = {
     "error": {"error": "inconsistent result", "error_class": "inconsistent_result", **_BOX},
     "old_error": {"error": "bad range", **_DISK},
     "reworded_error": {"error": "invalid range", **_DISK},
+    "request_failed": {"error": "request failed", **_BOX},
+    "request_timed_out": {"error": "request failed", "detail": "timed out", "error_class": "timeout", **_BOX},
+    "request_took_long": {"error": "request failed", "detail": "took long", **_BOX},
+    "request_cut": {"error": "request failed", "detail": "because [text omitted]", **_BOX},
     "renamed_crash": {"crash": "modify", **_DISK},
     "plan_error": {"error": "cannot decode state", **_READS},
     "plan_error_in_apply": {"error": "cannot decode state", **_BOX},
@@ -254,6 +258,12 @@ def the_first_stack_was_flaky_in_another_way(fleet):
 def a_rare_error_goes_and_a_common_one_comes(fleet):
     fleet.past(old_error=12)
     fleet.spread(fleet.stacks, NEW, (40, 56), apply=48, reworded_error=24)
+
+
+@story(FAILS)
+def a_new_error_has_the_summary_of_an_old_one(fleet):
+    fleet.past(request_timed_out=36)
+    fleet.spread(fleet.stacks, NEW, (40, 56), apply=72, request_timed_out=18, request_took_long=18)
 
 
 @story(FAILS)
@@ -599,6 +609,26 @@ def an_outage_passes_on_the_day_after_the_upgrade(fleet):
 def the_release_rewords_an_old_error(fleet):
     fleet.past(old_error=24)
     fleet.spread(fleet.stacks, NEW, (40, 56), apply=90, reworded_error=12)
+
+
+@story()
+def the_release_rewords_the_detail_of_an_old_error(fleet):
+    fleet.past(request_timed_out=36)
+    fleet.spread(fleet.stacks, NEW, (40, 56), apply=90, request_took_long=18)
+
+
+@story()
+def a_broken_stack_upgrades_and_its_logs_lose_the_detail(fleet):
+    fleet.past(50)
+    fleet.retry(fleet.stacks[0], OLD, "request_timed_out", 51, 3)
+    fleet.retry(fleet.stacks[0], NEW, "request_failed", 52, 5)
+
+
+@story()
+def an_outage_hits_both_versions_and_only_the_release_logs_the_whole_detail(fleet):
+    fleet.past(49)
+    fleet.spread(fleet.stacks[:6], OLD, (50, 56), apply=24, request_cut=12)
+    fleet.spread(fleet.stacks[6:], NEW, (50, 56), apply=36, request_timed_out=18)
 
 
 @story()

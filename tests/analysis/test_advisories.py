@@ -79,6 +79,14 @@ def test_an_advisory_becomes_an_incident_when_the_old_version_is_hit_too(assess)
     assert pick(assess(fleet).incidents, "versions", "affected_runs", "ongoing") == [([OLD, NEW], 10, True)]
 
 
+def test_an_error_counts_with_and_without_its_detail(assess):
+    fleet = Fleet(1)
+    fleet.past()
+    fleet.spread(fleet.stacks, NEW, (40, 56), apply=24, request_timed_out=16, request_failed=8)
+    found = pick(assess(fleet).advisories, "affected_runs", "fingerprints", "message")
+    assert found == [(24, ["request failed: timed out", "request failed"], "request failed")]
+
+
 def test_two_outages_a_day_apart_are_two_incidents(assess):
     fleet = Fleet(1)
     fleet.spread(fleet.stacks, OLD, (0, 50), apply=3000)

@@ -1,7 +1,7 @@
 """Judges each release of a provider, Terraform or OpenTofu. docs/advisories.md gives the method.
 
-`loading` reads the runs into a `history` of each component, in which `moves` between the core tools are upgrades.
-`trials` sorts the runs into groups of like runs.
+`loading` reads the runs into a `history` of each component, in which `moves` between the core tools are upgrades,
+and `fingerprints` says which errors are one fault. `trials` sorts the runs into groups of like runs.
 `screening` picks the faults that are worth a look. `questions` asks whether a release is to blame for one of them: it
 weighs the `sides`, the `old_versions` and the `stuck_stacks`, with the periods that `outbreaks` finds set apart.
 `faults` and `slowdowns` put each release to those questions, `attribution` tells apart releases that arrived together,

@@ -54,6 +54,9 @@ def advisory_rows(
     hits = [one.comparison.hit_runs for one in blames]
     details = Details(database, runs, [*hits, *(one.hits for one in advisories)])
 
+    def keys_of(blame: Blame) -> list[str]:
+        return details.keys(blame.comparison.case.fault, blame.comparison.hit_runs)
+
     def types_of(blame: Blame) -> list[str]:
         return details.resource_types(blame.comparison.case.fault, blame.comparison.hit_runs)
 
@@ -71,7 +74,7 @@ def advisory_rows(
     rows = []
     for advisory in advisories:
         main, release, fault = advisory.main, advisory.blames[0].release, advisory.main.case.fault
-        keys = list(dict.fromkeys(key for one in advisory.blames if (key := one.comparison.case.fault.key)))
+        keys = list(dict.fromkeys(key for one in advisory.blames for key in keys_of(one)))
         resource_types = list(dict.fromkeys(name for one in advisory.blames for name in types_of(one)))
         users = types.usage(advisory.history, resource_types).stacks if all(map(types_of, advisory.blames)) else None
         row = {

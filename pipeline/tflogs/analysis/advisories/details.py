@@ -80,6 +80,10 @@ class Details:
             "stacks": most_common(map(str, stacks)),
         }
 
+    def keys(self, fault: Fault, hits: Integers) -> list[str]:
+        """The signature or the fingerprints with which these runs had a fault."""
+        return most_common(row["key"] for row in self._rows(fault, hits))
+
     def message(self, fault: Fault, hits: Integers) -> str | None:
         return next((row["message"] for row in self._rows(fault, hits) if row["message"]), None)
 
@@ -89,7 +93,8 @@ class Details:
         return types if len(types) <= _MAX_TYPES else []
 
     def _rows(self, fault: Fault, hits: Integers) -> list[Row]:
-        return [row for run in self._latest(hits) for row in self._texts[run, fault.key]]
+        keys = fault.key, *fault.aliases
+        return [row for run in self._latest(hits) for key in keys for row in self._texts[run, key]]
 
     def _latest(self, hits: Integers) -> list[int]:
         latest: list[int] = hits[np.argsort(self._runs.time[hits], kind="stable")][::-1][:_SAMPLE_RUNS].tolist()

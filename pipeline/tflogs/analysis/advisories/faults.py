@@ -59,7 +59,7 @@ class FaultJudge:
     ) -> None:
         self.history, self._in_outbreaks, self._screens = history, in_outbreaks, screens
         self.series = cache(lambda work: Series.doing(history, work, *held))
-        self._similar = cache(partial(_trials_of_classes, self.series))
+        self._similar = cache(partial(_trials_of_similar, self.series))
         self._suspicious_classes = frozenset(history.fault_classes.values()) - RARELY_THE_RELEASE
 
     def findings(self, symptoms: Collection[str] = ("crash", "error")) -> Findings:
@@ -90,9 +90,8 @@ class FaultJudge:
         if fault.symptom == "crash" and outbreaks and _came_with_one_release(outbreaks[0], trials, series):
             # It is the time after it that is unlike the rest, and that time is no incident.
             outbreaks = [Outbreak(int(trials.time[trials.failed].max()) + 1, OPEN_END, evidence=0)]
-        similar, suspicious = (
-            partial(self._similar, own_class | more, work) for more in (own_class, self._suspicious_classes)
-        )
+        similar = partial(self._similar, own_class, self.history.summaries.get(fault), work)
+        suspicious = partial(self._similar, own_class | self._suspicious_classes, None, work)
         other_work = partial(self._in_other_work, fault, work)
         case = Case(
             fault, fault_class, work, series, set_apart(trials, outbreaks), trials, similar, suspicious, other_work
@@ -173,10 +172,17 @@ def _by_work(history: History, uses: Integers) -> dict[str, Integers]:
     return {CHANGE: uses[~only_read], READ: uses[only_read]}
 
 
-def _trials_of_classes(series_doing: Callable[[str], Series], fault_classes: frozenset[str], work: str) -> Trials:
+def _trials_of_similar(
+    series_doing: Callable[[str], Series], fault_classes: frozenset[str], summary: str | None, work: str
+) -> Trials:
+    """The trials of all faults that are of these classes, or have this summary."""
     series = series_doing(work)
     history = series.history
-    uses = [uses for fault, uses in history.faults.items() if history.fault_classes[fault] in fault_classes]
+    uses = [
+        uses
+        for fault, uses in history.faults.items()
+        if history.fault_classes[fault] in fault_classes or (summary and history.summaries.get(fault) == summary)
+    ]
     return series.trials(series.rows_of(_by_work(history, distinct(np.concatenate(uses)))[work]))
 
 

@@ -30,6 +30,7 @@ class Fault(NamedTuple):
 
     symptom: str  # `crash`, `error` or `slowdown`
     key: str | None = None  # a signature or a fingerprint; None for a slowdown, and for crashes of any signature
+    aliases: tuple[str, ...] = ()  # further fingerprints that the logs cannot tell from it
 
 
 class Stack(NamedTuple):
@@ -93,6 +94,7 @@ class History:
     first_own_version: int = 0  # 1 if the first of `versions` stands for the other core tool, as `moves` has it
     faults: dict[Fault, Integers] = field(default_factory=dict)  # the uses that had each
     fault_classes: dict[Fault, str] = field(default_factory=dict)
+    summaries: dict[Fault, str] = field(default_factory=dict)  # of each error, the fingerprint without its detail
 
     def uses_in(self, runs: Integers, version: Integers | None = None) -> Integers:
         """The use of the component in each of these runs, or -1. Of several, it takes the oldest from `version` on."""
@@ -117,10 +119,12 @@ class History:
             version=other.versions_in(self.run),
         )
 
-    def add_fault(self, fault: Fault, fault_class: str, uses: Integers) -> None:
+    def add_fault(self, fault: Fault, fault_class: str, summary: str | None, uses: Integers) -> None:
         if len(uses := uses[uses >= 0]):
             self.faults[fault] = distinct(np.append(self.faults.get(fault, uses[:0]), uses))
             self.fault_classes.setdefault(fault, fault_class)
+            if summary:
+                self.summaries[fault] = summary
 
     def _fits(self, uses: Integers, runs: Integers) -> Flags:
         fits: Flags = (uses < len(self.run)) & (self.run.take(uses, mode="clip") == runs)

@@ -98,7 +98,7 @@ def incident_rows(
     runs = incidents[0].history.runs
     details, rows = Details(database, runs, [one.hits for one in incidents]), []
     for one in incidents:
-        history, (symptom, key) = one.history, one.fault
+        history, symptom, key = one.history, one.fault.symptom, next(iter(details.keys(one.fault, one.hits)), None)
         namespace = history.component.namespace
         row = {
             **history.component.columns,

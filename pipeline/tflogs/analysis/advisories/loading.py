@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from tflogs.analysis.advisories.details import changed_only_other_types
+from tflogs.analysis.advisories.fingerprints import faults_of
 from tflogs.analysis.advisories.history import (
     CHANGED,
     MAYBE_CHANGED,
     UNCHANGED,
     Component,
-    Fault,
     History,
     RunIds,
     Runs,
@@ -24,6 +24,7 @@ from tflogs.analysis.advisories.history import (
 from tflogs.analysis.advisories.moves import with_moves
 from tflogs.analysis.arrays import Flags, Integers, distinct, integer_lists, integers, is_first, stable_order
 from tflogs.analysis.relations import with_namespace
+from tflogs.enrich.run_errors import OMITTED
 from tflogs.store.query import Period, Queries
 from tflogs.text.versions import is_version, sort_key
 
@@ -53,14 +54,17 @@ from {with_namespace("seen", "seen")}
 """
 # An error of class `crash` is judged as the crash that it reports. A lock or a cancellation is the work of people.
 # A provisioner runs a script of the configuration, whichever provider its resource has.
-_FAULTS = """
-select symptom, key, class, provider, list(hash(run_id)) as runs, list(hash(provider_version)) as versions
+_FAULTS = f"""
+select symptom, key, class, provider, list(hash(run_id)) as runs, list(hash(provider_version)) as versions,
+    min(summary) as summary, bool_or(detail is not null) as has_detail,
+    bool_or(symptom = 'error' and coalesce(ends_with(detail, '{OMITTED}'), true)) as lacks_detail
 from (
-    select run_id, 'crash' as symptom, signature as key, 'crash' as class, provider, provider_version
+    select run_id, 'crash' as symptom, signature as key, 'crash' as class, provider, provider_version,
+        null as summary, null as detail
     from crashes where provider is not null or component = 'core'
     union all
     select run_id, 'error', fingerprint, if(summary like '% provisioner error', 'configuration', error_class),
-        provider, provider_version
+        provider, provider_version, summary, detail
     from errors where error_class not in ('crash', 'state_lock', 'cancelled') and fingerprint is not null
 )
 group by all order by symptom, key, class
@@ -207,8 +211,9 @@ def _add_faults(faults: pa.Table, runs: Runs, version_keys: dict[str, int], hist
     if not rows:
         return
     runs_of_rows = np.split(runs.ids.find(np.concatenate(hashes)), np.cumsum(list(map(len, hashes)))[:-1])
-    for row, hit, hashed_versions in zip(rows, runs_of_rows, integer_lists(faults["versions"]), strict=True):
-        fault, is_crash = Fault(row["symptom"], row["key"]), row["symptom"] == "crash"
+    columns = rows, faults_of(rows), runs_of_rows, integer_lists(faults["versions"])
+    for row, (fault, summary), hit, hashed_versions in zip(*columns, strict=True):
+        is_crash = fault.symptom == "crash"
         for history in by_name[row["provider"]]:
             if row["provider"] is None:
                 uses = history.uses_in(hit)
@@ -219,4 +224,4 @@ def _add_faults(faults: pa.Table, runs: Runs, version_keys: dict[str, int], hist
                 uses = history.uses_in(hit[failures], versions)
                 # A namesake of the provider that died may have run beside it.
                 uses = uses[(history.version[uses] == versions) & (history.crashed[uses] | (not is_crash))]
-            history.add_fault(fault, row["class"], uses)
+            history.add_fault(fault, row["class"], summary, uses)

@@ -133,7 +133,7 @@ class Comparison(Sides):
         return self.side_by_side.evidence()
 
     def _is_old_fault_renamed(self) -> bool:
-        """Whether other faults of its class went as this one came, so that no more runs fail than before.
+        """Whether similar faults went as this one came, so that no more runs fail than before.
 
         A release that rewords an error, or renames a function, gives an old fault a new fingerprint or signature.
         """

@@ -36,7 +36,7 @@ class Case:
     series: Series  # all runs that could have had it
     trials: Trials  # the groups that had it, with outbreaks set apart
     unsplit: Trials  # the same, with each stack's runs still in one group
-    similar: Callable[[], Trials]  # the groups that had any fault of its class
+    similar: Callable[[], Trials]  # the groups that had any fault of its class, or with its summary
     any_suspicious: Callable[[], Trials]  # those that had any fault that is not `RARELY_THE_RELEASE`
     other_work: Callable[[], Trials | None] = lambda: None  # those that had this fault in the other kind of work
 
