@@ -73,6 +73,11 @@ class Fleet:
             for number in range(count):
                 self.run(order[number % len(order)], version, kind, self.rng.uniform(*days), **arguments)
 
+    def new_stacks(self, repository, count):
+        stacks = [(repository, f"new-{len(self.seconds) + number}") for number in range(count)]
+        self.seconds |= dict.fromkeys(stacks, 60)
+        return stacks
+
     def retry(self, stack, version, kind, day, tries, **arguments):
         for number in range(tries):
             self.run(stack, version, kind, day + number * HOUR / 3, **arguments)
@@ -190,6 +195,12 @@ def only_the_users_of_one_type_crash(fleet):
     fleet.past()
     fleet.spread(fleet.stacks[3:], NEW, (40, 56), disk_apply=90)
     fleet.spread(fleet.stacks[:3], NEW, (40, 56), crash=12)
+
+
+@story(CRASHES)
+def short_lived_stacks_crash_in_their_only_run(fleet):
+    fleet.spread(fleet.new_stacks("previews", 60), OLD, (0, 40), apply=60)
+    fleet.spread(fleet.new_stacks("previews", 16), NEW, (40, 56), crash=16)
 
 
 @story(FAILS)
@@ -556,6 +567,13 @@ def a_new_stack_starts_on_the_release_and_crashes(fleet):
     fleet.spread(fleet.stacks[1:], OLD, (0, 40), apply=180)
     fleet.spread(fleet.stacks[1:], NEW, (40, 56), apply=60)
     fleet.spread(fleet.stacks[:1], NEW, (50, 56), crash=8)
+
+
+@story()
+def a_team_whose_stacks_crash_begins_to_send_logs(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks, NEW, (40, 56), apply=60)
+    fleet.spread(fleet.new_stacks("team-z", 8), NEW, (50, 56), crash=16)
 
 
 @story()

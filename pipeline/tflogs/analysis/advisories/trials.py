@@ -140,8 +140,11 @@ class Series:
 
     @cached_property
     def first_runs(self) -> "FirstRuns":
-        rows = self.group_starts[np.argsort(self.time[self.group_starts], kind="stable")]
-        columns = self.use[rows], np.zeros_like(rows), self.stack[rows], self.version[rows], self.time[rows]
+        rows, stacks = self.group_starts, self.history.runs.stacks
+        _, repository = np.unique([stacks[one].repository or "" for one in self.stack[rows]], return_inverse=True)
+        order = np.lexsort((self.time[rows], repository))
+        rows = rows[order]
+        columns = self.use[rows], repository[order], self.stack[rows], self.version[rows], self.time[rows]
         return FirstRuns(self.history, *columns)
 
     @cached_property
@@ -152,9 +155,10 @@ class Series:
 
 
 class FirstRuns(Series):
-    """The first run of each group of a series, all in one group.
+    """The first run of each group of a series. Those of one repository make a group.
 
-    A stack that has only run one version, as a short-lived one has, cannot be compared with its own past.
+    A stack that has only run one version, as a short-lived one has, cannot be compared with its own past. Nor can it be
+    compared with another team's, which may crash for reasons of its own.
     """
 
     def is_retried(self, failed_rows: Integers, bad_versions: Collection[int] = ()) -> Flags:
