@@ -380,6 +380,13 @@ def a_later_release_fails_instead(fleet):
     fleet.spread(fleet.stacks, LATER, (42, 56), apply=30, error=18)
 
 
+@story(FAILS, ("cloud", LATER, "error", OLD))
+def a_later_release_only_rewords_it(fleet):
+    fleet.past(10)
+    fleet.spread(fleet.stacks, NEW, (10, 46), apply=420, old_error=180)
+    fleet.spread(fleet.stacks, LATER, (46, 56), apply=84, reworded_error=30)
+
+
 @story(CRASHES, ("cloud", LATER, "slowdown", OLD))
 def a_later_release_is_slow_instead(fleet):
     _bad_release(fleet)

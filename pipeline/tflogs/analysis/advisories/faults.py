@@ -63,12 +63,13 @@ class FaultJudge:
         self._suspicious_classes = frozenset(history.fault_classes.values()) - RARELY_THE_RELEASE
 
     def findings(self, symptoms: Collection[str] = ("crash", "error")) -> Findings:
+        """Faults are judged in the order of the versions that first had them, since a later one may rename them."""
         found = Findings()
         for symptom in symptoms:
             faults = [pair for pair in self.history.faults.items() if pair[0].symptom == symptom and len(pair[1]) > 1]
             sightings = [one for fault, uses in faults for one in self.sightings(fault, uses, min_failures=2)]
             cases, suspects = self._notable_cases(sightings, EARLY_EVIDENCE)
-            for case, outbreaks in cases:
+            for case, outbreaks in sorted(cases, key=lambda pair: pair[0].trials.version[pair[0].trials.failed].min()):
                 found.outbreaks += [(case, one) for one in outbreaks]
                 _judge_releases(case, outbreaks, suspects, found)
             if symptom == "crash":
@@ -210,7 +211,8 @@ def _judge_releases(case: Case, outbreaks: list[Outbreak], suspects: Integers, f
     sound, bad, is_unfixed = np.ones(len(failures), bool), [], False
     hit_versions = np.flatnonzero(failures)
     for version in range(max(hit_versions[0], 1), hit_versions[-1] + 1):
-        comparison = Comparison(case, version, sound.copy(), int(suspects[version]), is_unfixed)
+        earlier = tuple(one for one in found.blamed if one.version < version)
+        comparison = Comparison(case, version, sound.copy(), int(suspects[version]), is_unfixed, earlier)
         is_judged = failures[version] >= (1 if is_unfixed else 2)
         if is_judged:
             found.add(comparison)

@@ -35,6 +35,7 @@ class Comparison(Sides):
     """The answers for one release and one fault."""
 
     follows_bad_release: bool = False  # whether an earlier version is blamed for this fault, and none has fixed it
+    earlier_blames: tuple["Comparison", ...] = ()  # of this component, for any fault
 
     def over_all_runs(self) -> "Comparison":
         """The comparison with the runs of every version in its case, from which a version to pin can be picked."""
@@ -136,13 +137,16 @@ class Comparison(Sides):
         """Whether similar faults went as this one came, so that no more runs fail than before.
 
         A release that rewords an error, or renames a function, gives an old fault a new fingerprint or signature.
+        That is no excuse if an earlier release is to blame for the old one.
         """
         similar, own = self.case.similar(), self.case.unsplit
-        is_other = similar.failed & ~np.isin(similar.use, own.use[own.failed])
+        blamed = [one.case.trials.use[one.hit] for one in self.earlier_blames]
+        explained = np.concatenate([own.use[own.failed], *blamed])
+        is_other = similar.failed & ~np.isin(similar.use, explained)
         if not (is_other & self.is_old(similar)).any():
             return False
         similar = set_apart(similar, find_outbreaks(similar))
-        others = replace(similar, failed=similar.failed & ~np.isin(similar.use, own.use[own.failed]))
+        others = replace(similar, failed=similar.failed & ~np.isin(similar.use, explained))
         is_new, is_old = similar.version == self.version, self.is_old(similar)
         if others.contrast(is_old, is_new).evidence() < _OTHERS_WENT_EVIDENCE:
             return False
