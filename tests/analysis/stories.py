@@ -720,6 +720,23 @@ def the_runners_slow_down_weeks_after_the_upgrade(fleet):
     fleet.spread(fleet.stacks, NEW, (42, 56), plan=96, slower=3)
 
 
+def _weekly_releases(fleet, day, **after):
+    """All stacks take each release at once. From `day` on, their runs are those of `after`."""
+    for one in range(56):
+        runs = {"apply": 4} if one < day else after
+        fleet.spread(fleet.stacks, f"1.{one // 7}.0", (one, one + 1), **runs)
+
+
+@story()
+def the_runners_slow_down_between_two_weekly_releases(fleet):
+    _weekly_releases(fleet, 38, apply=4, slower=3)
+
+
+@story()
+def an_api_changes_for_good_between_two_weekly_releases(fleet):
+    _weekly_releases(fleet, 39, apply=2, error=2)
+
+
 @story()
 def stacks_grow_steadily(fleet):
     for day in range(0, 56, 2):

@@ -3,7 +3,7 @@
 `loading` reads the runs into a `history` of each component, in which `moves` between the core tools are upgrades,
 and `fingerprints` says which errors are one fault. `trials` sorts the runs into groups of like runs.
 `screening` picks the faults that are worth a look. `questions` asks whether a release is to blame for one of them: it
-weighs the `sides`, the `old_versions` and the `stuck_stacks`, with the periods that `outbreaks` finds set apart.
+weighs the `sides`, the `old_versions`, the `onset` and the `stuck_stacks`, with the `outbreaks` set apart.
 `faults` and `slowdowns` put each release to those questions, `attribution` tells apart releases that arrived together,
 `recommendation` picks the version to pin, and `exposure` the stacks to warn. `advisory_rows` and `incident_rows`
 describe the result, and `assessment` is the way in to all of it.

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from tflogs.analysis.advisories import old_versions
+from tflogs.analysis.advisories.onset import began_at_another_time
 from tflogs.analysis.advisories.outbreaks import find_outbreaks, set_apart
 from tflogs.analysis.advisories.sides import CLEAR_EVIDENCE, CONFIRMED_EVIDENCE, EARLY_EVIDENCE, LAG, MIN_RATIO, Sides
 from tflogs.analysis.advisories.stuck_stacks import stuck_stack_evidence
@@ -46,7 +47,7 @@ class Comparison(Sides):
         """`EARLY` or `CONFIRMED` if the release is to blame."""
         if not self.looks_worse or self.old_versions_were_hit_too or old_versions.were_hit_in_other_work(self):
             return None
-        if self._is_old_fault_renamed():
+        if self._is_old_fault_renamed() or began_at_another_time(self):
             return None
         if self._is_worse and self._is_beyond_chance() and self._began_with_upgrade():
             return CONFIRMED if self._holds_across_stacks() else EARLY
