@@ -130,6 +130,27 @@ def test_a_failed_start_belongs_to_the_provider_that_did_not_start(names, blamed
 
 
 @pytest.mark.parametrize(
+    "node", ["action.beta_ping.a (instance)", "module.m[0].action.beta_ping.a triggered by acme_box.a (apply - after)"]
+)
+def test_a_failed_action_belongs_to_the_provider_of_its_type(node):
+    told = by_core("Error when invoking action", node) + w.box("Error when invoking action", "No answer: it is down.")
+    errors = enrich(APPLYING + w.started(42, name="beta") + told)["errors"]
+    assert pick(errors, "provider", "resources", "detail") == [("beta", [], "No answer: it is down.")]
+
+
+@pytest.mark.parametrize(
+    ("console", "summaries"),
+    [
+        ("Error: No program\n\nProgram: a\nError: exec: not found\n\nError: No room\n", ["No program", "No room"]),
+        ("Error: No program\nProgram: a\nError: No room\n", ["No program", "No room"]),
+    ],
+    ids=["as printed", "without empty lines"],
+)
+def test_without_colours_a_line_inside_a_paragraph_of_the_detail_begins_no_error(console, summaries):
+    assert pick(enrich(APPLYING + console)["errors"], "summary") == summaries
+
+
+@pytest.mark.parametrize(
     ("exit_code", "stderr", "summaries"),
     [(1, "", ["Tests failed"]), (1, w.box("Test assertion failed"), ["Test assertion failed"]), (0, "", [])],
     ids=["-json", "text", "passed"],

@@ -10,6 +10,7 @@ _MODULES = rf"(?:module\.[\w-]+{_KEY}\.)*"
 ADDRESS = rf"{_MODULES}(?:data\.|ephemeral\.)?[A-Za-z][\w-]*\.[\w-]+(?:\.\d+)?{_KEY}"
 
 _VERTEX = re.compile(rf"({_MODULES}(data\.|ephemeral\.)?([A-Za-z][\w-]*)\.[\w-]+(?:\.\d+)?{_KEY})(?: \((.*)\))?")
+_ACTION = re.compile(rf"{_MODULES}action\.([A-Za-z][\w-]*)\.[\w-]")
 _NO_RESOURCE_TYPES = {"var", "local", "output", "module", "provider", "provisioner", "meta", "check", "root", "data"}
 _BINARY = re.compile(r"terraform-provider-([\w-]+?)(?:_v?(\d+\.\d[\w.+-]*?))?(?:_x\d+)?(?:\.exe)?")
 _FOLDERS = re.compile(
@@ -43,6 +44,11 @@ def resource_of(vertex: str) -> Resource | None:
         return None
     address, mode, resource_type, role = match.groups()
     return Resource(address, resource_type, not role or role.startswith(("destroy", "orphan", "deposed")), not mode)
+
+
+def action_type_of(vertex: str) -> str | None:
+    """Returns the type of the action that a graph node is about, if any."""
+    return match[1] if (match := _ACTION.match(vertex)) else None
 
 
 def binary_of(path: str) -> str:

@@ -68,8 +68,13 @@ class _ConsoleBlock:
             run.quoting_seq = seq
         if seq == 0 and _ERROR_IN_LIST.match(self.record.message):
             self.error = ["1 error(s) occurred:"]
-        for line in self.record.message.split("\n"):
+        lines = self.record.message.split("\n")
+        # Without colours, only an empty line before it tells a new error from a line of a detail that begins alike.
+        is_in_detail = run.detail_next_line == self.record.line and _is_plain_error(lines[0])
+        for line in lines[is_in_detail:]:
             self._read_line(line)
+        if "" in self.error:  # so this text has kept its empty lines
+            run.detail_next_line = self.record.line + len(lines)
         self._end_error()
         if self.heredoc == "" and not self.record.unterminated:
             run.heredoc_seq = seq
@@ -224,6 +229,10 @@ class _ConsoleBlock:
             error = report_errors(run, self.record, f"{summary}\n{detail}")
         if error and location:
             error.locations[location] = None
+
+
+def _is_plain_error(line: str) -> bool:
+    return bool(_ERROR.match(line)) and not (_first_rule(line) or _PLUGIN_CRASHED.match(line))
 
 
 def _first_rule(text: str) -> tuple[Handler, Match] | None:

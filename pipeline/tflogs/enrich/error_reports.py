@@ -2,7 +2,7 @@
 
 import re
 
-from tflogs.enrich.addresses import ADDRESS, Resource, resource_of
+from tflogs.enrich.addresses import ADDRESS, Resource, action_type_of, resource_of
 from tflogs.enrich.run import LostCall, Run
 from tflogs.enrich.run_errors import MAX_ERROR_CHARS, RunError
 from tflogs.parse.record import Record
@@ -71,7 +71,7 @@ def report_error(
     """Adds one error to the run, and returns it. `node` is the graph node that it hit, if that is no resource."""
     if resource is None and summary.startswith("Provider ") and (subject := _SUBJECT.search(detail)):
         resource = resource_of(subject[1])
-    error = run.errors.add(record, summary, detail, resource, run.phase)
+    error = run.errors.add(record, summary, detail, resource, run.phase, action_type=action_type_of(node.strip('"')))
     if record.error_class == "crash" and run.interrupt:
         record.error_class = "cancelled"
     quotes_output = _QUOTES_OUTPUT.search(summary) or _QUOTES_OUTPUT.search(detail)

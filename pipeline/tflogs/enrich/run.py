@@ -89,6 +89,7 @@ class Run:
     failing: tuple[RunError, Record] | None = None  # a 0.x error that did not name its node
     quoting_seq: int = NO_RECORD  # the last record of an error that quotes another program's output
     heredoc_seq: int = NO_RECORD  # the last record that ended inside a heredoc
+    detail_next_line: int | None = None  # the line right after the text of the latest error
 
     def set_phase(self, phase: str) -> None:
         """Enters a walk."""

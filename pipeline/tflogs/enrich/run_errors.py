@@ -36,6 +36,7 @@ class RunError:
     locations: dict[str, None] = field(default_factory=dict)  # each `file:line` in the configuration
     lost_call: bool = False
     provider_source: str | None = None  # where the error names its provider
+    action_type: str | None = None  # where it hit an action, which is no resource
     is_confirmed: bool = False  # else only a provider has told it, and Terraform may have tolerated it
 
     @property
@@ -47,11 +48,13 @@ class RunError:
         return bool(self.detail) and not self.detail.endswith(OMITTED)
 
     def provider(self, plugins: Plugins) -> Provider | None:
-        """Returns the provider that told the error, else the one that it names, else the owner of its resources."""
+        """Returns the provider that told the error, else the one that it names, else the owner of what it hit."""
         if teller := plugins.provider(self.binary):
             return teller
         if self.provider_source:
             return plugins.with_source(self.provider_source)
+        if self.action_type:
+            return plugins.owner(self.action_type)
         owners = {plugins.owner(resource.type) for resource in self.resources}
         return owners.pop() if len(owners) == 1 else None
 
@@ -60,7 +63,7 @@ class Errors:
     """The errors of one run. Tellings are kept apart by resource until the run is over."""
 
     def __init__(self) -> None:
-        # By the summary's fingerprint, and then by resource, or for a provider's record by its binary and class.
+        # By the summary's fingerprint, then by resource or action, or for a provider's record by its binary and class.
         self._tellings: dict[str, dict[object, RunError]] = {}
         self._latest_details: dict[str, str] = {}
 
@@ -96,15 +99,17 @@ class Errors:
         phase: str | None,
         *,
         confirms: bool = True,
+        action_type: str | None = None,
     ) -> RunError:
         """Adds one telling of an error, tags its record with the class, and returns the error."""
         summary, detail = summary.strip()[:MAX_ERROR_CHARS], detail.strip()[:MAX_ERROR_CHARS]
         key, binary = fingerprint(summary), record.relayed_from
         detail_so_far = self._latest_details[key] = detail or self._latest_details.get(key, "")
         error_class = classify(summary, detail_so_far)
-        subject = resource.address if resource else binary and (binary, error_class)
+        subject = resource.address if resource else action_type or (binary and (binary, error_class))
         error = self._tellings.setdefault(key, {}).setdefault(subject, RunError(record, summary, detail, phase, binary))
         error.is_confirmed |= confirms
+        error.action_type = action_type
         error.detail = error.detail or detail
         if resource:
             error.resources[resource] = None
@@ -192,6 +197,7 @@ def _joined(tellings: list[RunError]) -> RunError:
             joined.detail = error.detail
         joined.binary = joined.binary or error.binary
         joined.provider_source = joined.provider_source or error.provider_source
+        joined.action_type = joined.action_type or error.action_type
         joined.lost_call |= error.lost_call
         joined.resources |= error.resources
         joined.locations |= error.locations
