@@ -87,6 +87,18 @@ def test_an_error_counts_with_and_without_its_detail(assess):
     assert found == [(24, ["request failed: timed out", "request failed"], "request failed")]
 
 
+@pytest.mark.parametrize("address", ["data.acme_image.a", 'module.m["data.x"].ephemeral.acme_image.a'])
+def test_any_good_apply_shows_that_a_data_source_works_again(assess, address):
+    fleet = Fleet(1)
+    fleet.past(50)
+    fleet.retry(fleet.stacks[0], NEW, "error", 50.5, 4)
+    for run in fleet.runs[-4:]:
+        run.resources = {address: 1}
+    assert pick(assess(fleet).advisories, "resource_types") == [["acme_image"]]
+    fleet.run(fleet.stacks[0], NEW, "apply", 51)
+    assert assess(fleet).advisories == []
+
+
 def test_two_outages_a_day_apart_are_two_incidents(assess):
     fleet = Fleet(1)
     fleet.spread(fleet.stacks, OLD, (0, 50), apply=3000)
@@ -142,6 +154,14 @@ def test_a_stack_that_is_gone_is_not_exposed(assess, days, last_runs, is_exposed
     assert set(row["exposed_stacks"]) == set(map(" ".join, fleet.stacks[2:] + [stack] * is_exposed))
 
 
+def test_a_run_that_is_dated_in_the_future_ends_no_stack_and_no_incident(assess):
+    fleet, outage = told("two_stacks_crash_once_each"), told("an_outage_hits_both_versions", provider="dns")
+    fleet.run(fleet.stacks[0], OLD, "plan", 100 * 365)
+    assessment = assess(fleet, outage)
+    assert set(assessment.advisories[0]["exposed_stacks"]) == set(map(" ".join, fleet.stacks[2:]))
+    assert pick(assessment.incidents, "ongoing") == [True]
+
+
 def test_a_destroy_ends_no_repository(assess):
     fleet = told("only_the_users_of_one_type_crash", labels=("repository",))
     stack = ("team-z", "preview")
@@ -194,6 +214,16 @@ def test_the_tool_that_stacks_moved_from_is_a_baseline_and_no_release_of_the_new
     assert assessment.releases == 3
     [row] = assess(told("a_release_of_the_new_tool_is_bad")).advisories
     assert wording.comparison(row).endswith("(0.0%) with terraform and 1.8.0.")
+
+
+@pytest.mark.parametrize("labels", [("repository",), ()], ids=["by repository", "by fleet"])
+def test_without_stack_labels_tools_that_were_always_side_by_side_are_no_move(assess, labels):
+    fleet = Fleet(1, labels)
+    on_terraform, on_opentofu = fleet.new_stacks("mono", 8), fleet.new_stacks("mono", 4)
+    fleet.spread(on_terraform, OLD, (0, 56), apply=300)
+    fleet.spread(on_opentofu, OLD, (1, 56), apply=100, error=40, **TOFU)
+    assert assess(fleet).advisories == []
+    assert pick(assess(told("the_core_crashes_after_a_move", labels=labels)).advisories, "provider") == ["opentofu"]
 
 
 def test_an_incident_of_one_tool_counts_no_run_of_the_other(assess):

@@ -19,13 +19,14 @@ _MAX_TYPES = 5
 
 _NAMES = "select hash(run_id) as run, run_id, job_url from runs where {chosen}"
 # The type is the first part of an address after its modules, whose keys can hold any text.
-_TEXTS = r"""
-select hash(run_id) as run, signature as key, message, resource_type from crashes where {chosen}
-union all
-select hash(run_id), fingerprint, summary, regexp_extract(
-    resource, '^(?:module\.[^.\[]+(?:\[(?:\d+|"(?:[^"\\]|\\.)*")\])?\.)*(?:data\.)?([\w-]+)\.', 1
+_ADDRESS = r"""^(?:module\.[^.\[]+(?:\[(?:\d+|"(?:[^"\\]|\\.)*")\])?\.)*(data\.|ephemeral\.)?([\w-]+)\."""
+_TEXTS = f"""
+select *, regexp_extract(resource, '{_ADDRESS}', 1) != '' as is_only_read from (
+    select hash(run_id) as run, signature as key, message, resource, resource_type from crashes where {{chosen}}
+    union all
+    select hash(run_id), fingerprint, summary, resource, regexp_extract(resource, '{_ADDRESS}', 2)
+    from errors where {{chosen}}
 )
-from errors where {chosen}
 """
 _USAGE = """
 select resource_type, provider, coalesce(action in ('create', 'update', 'delete'), false) as changed,
@@ -92,6 +93,10 @@ class Details:
         types = most_common(row["resource_type"] for row in self._rows(fault, hits))
         return types if len(types) <= _MAX_TYPES else []
 
+    def struck_a_read(self, fault: Fault, hits: Integers) -> bool:
+        """Whether a fault hit a data source or an ephemeral resource, which no run ever changes."""
+        return any(row["is_only_read"] for row in self._rows(fault, hits))
+
     def _rows(self, fault: Fault, hits: Integers) -> list[Row]:
         keys = fault.key, *fault.aliases
         return [row for run in self._latest(hits) for key in keys for row in self._texts[run, key]]
@@ -105,7 +110,8 @@ def changed_only_other_types(
     database: Queries, runs: Runs, fault: Fault, hits: Integers, chosen: Integers
 ) -> list[int]:
     """The chosen runs whose logs show changes, and none to a resource type that the fault struck in `hits`."""
-    if not (types := Details(database, runs, [hits]).resource_types(fault, hits)):
+    details = Details(database, runs, [hits])
+    if details.struck_a_read(fault, hits) or not (types := details.resource_types(fault, hits)):
         return []
     since = Period(moment(runs.time[chosen].min())).condition("seen_at")
     found = _rows_of_runs(database, _OTHER_CHANGES, runs, chosen.tolist(), period=since, types=_literals(types))

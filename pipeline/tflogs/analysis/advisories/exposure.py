@@ -22,7 +22,7 @@ def waiting_stacks(history: History, version: int) -> Integers:
     if history.component.kind == "core":
         own_tool, with_tool = runs.tool[history.run[history.version == version][0]], np.flatnonzero(runs.tool >= 0)
         is_waiting &= _current(runs, with_tool, runs.tool[with_tool]) == own_tool
-    active = _active_stacks(runs.stack[run], runs.time[run], runs.time.max())
+    active = _active_stacks(runs.stack[run], runs.time[run], runs.latest_time)
     return active[is_waiting[active]]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from time import time_ns
 from typing import NamedTuple
 
 import numpy as np
@@ -78,6 +79,11 @@ class Runs:
     has_stack_label: Flags = field(default_factory=lambda: np.zeros(0, bool))  # of each stack
     # Asks the store, so it is for a few faults only. `details.changed_only_other_types` describes it.
     changed_only_other_types: Callable[[Fault, Integers, Integers], list[int]] = lambda _fault, _hits, _runs: []
+
+    @property
+    def latest_time(self) -> int:
+        """The time of the fleet's latest run. One in the future comes from a runner whose clock is wrong."""
+        return int(self.time[self.time <= time_ns() // 1000].max(initial=self.time.min()))
 
 
 @dataclass

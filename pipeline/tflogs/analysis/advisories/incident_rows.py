@@ -96,7 +96,7 @@ def incident_rows(
     if not incidents:
         return []
     runs = incidents[0].history.runs
-    details, rows = Details(database, runs, [one.hits for one in incidents]), []
+    details, now, rows = Details(database, runs, [one.hits for one in incidents]), runs.latest_time, []
     for one in incidents:
         history, symptom, key = one.history, one.fault.symptom, next(iter(details.keys(one.fault, one.hits)), None)
         namespace = history.component.namespace
@@ -109,7 +109,7 @@ def incident_rows(
             "versions": [history.versions[version] for version in np.unique(history.version[one.uses])],
             "runs": one.runs(),
             "affected_runs": len(one.uses),
-            "ongoing": bool(one.end >= runs.time.max() and runs.time[one.hits].max() > runs.time.max() - DAY),
+            "ongoing": bool(one.end >= now and runs.time[one.hits].max() > now - DAY),
             **details.hit_columns(one.hits),
             "muted": bool(key and triage.is_muted(key, namespace)),
             "tickets": list(filter(None, [key and triage.ticket(key, namespace)])),

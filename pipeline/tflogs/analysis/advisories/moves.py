@@ -9,7 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from tflogs.analysis.advisories.history import History
-from tflogs.analysis.arrays import is_first, stable_order
+from tflogs.analysis.advisories.trials import DAY
+from tflogs.analysis.arrays import is_first, numbered, stable_order
+
+_FIRST_DAYS = 7 * DAY
 
 
 def with_moves(cores: list[History]) -> list[History]:
@@ -24,6 +27,10 @@ def with_moves(cores: list[History]) -> list[History]:
     firsts = known[is_first(runs.stack[known])]
     first_tool = np.full(len(runs.stacks), -1)
     first_tool[runs.stack[firsts]] = runs.tool[firsts]
+    # Without a stack label, two tools from the start are those of different stacks.
+    is_early = runs.time[known] < runs.time[firsts][numbered(runs.stack[known])] + _FIRST_DAYS
+    mixed = runs.stack[known[is_early & (runs.tool[known] != first_tool[runs.stack[known]])]]
+    first_tool[mixed[~runs.has_stack_label[mixed]]] = -1
 
     def with_former(own: History, other: History) -> History:
         began_with_other = first_tool[runs.stack] == runs.tool[other.run[0]]
