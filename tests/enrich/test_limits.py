@@ -34,8 +34,10 @@ def test_mutations_of_the_fixtures_are_read_or_refused(target):
         "Terraform v1.9." + "8" * 1_000_000 + "!",
         'running "' + 'terraform plan in "' * 20_000,
         "Error: " + r" HTTP/1.1\r" * 100_000,
+        "Error: " + "a_b.c: " * 200_000 + "no",
+        "Error: no\n\n  on main.tf" + " line 20" * 100_000,
     ],
-    ids=["digits in a header", "half a banner", "excused secret names", "URLs", "version", "commands", "dumps"],
+    ids=lambda line: line[:30],
 )
 def test_text_made_to_be_slow_is_kept(line):
     assert pick(enrich(line)["events"], "message") == [line]

@@ -28,7 +28,7 @@ _BAR = re.compile(f"(?:{wording.BAR}) ?")
 _WITH = re.compile(rf'with (?:({ADDRESS})(?: \([^()]+\))?|(\S*provider\["[^\s,]+)),?$')
 _LOCATION = re.compile(r"on (\S.{0,300}?) line (\d{1,9})(?:, in .*)?:$")
 _WRAPPED = re.compile(rf" \n(?!with {ADDRESS},$|on \S+ line \d)(?=.)", re.MULTILINE)
-_SOURCE = re.compile(r"on .+ line \d+.*:$|\d+:(?: |$)|[├│]")
+_SOURCE = re.compile(r"on (?=.*:$).+ line \d|\d+:(?: |$)|[├│]")
 # PowerShell names the command before the first line of its stderr, and adds a few lines after it.
 _POWERSHELL_PREFIX = re.compile(r"(?:terraform|tofu)(?:\.exe)? : ?")
 _POWERSHELL_NOTE = re.compile(r"At .+ char:\d+$|\+ (?:~+$|CategoryInfo |FullyQualifiedErrorId |.*(?:terraform|tofu))")

@@ -19,7 +19,7 @@ LOST_CALLS = {
 }
 # An error that goes on to quote a script or a recovered panic, in which a trace means no crash.
 _QUOTES_OUTPUT = re.compile(r"Output:|Error Message:|panic in function")
-_NAMED_ERROR = re.compile(rf"({ADDRESS})(?: \([\w #]+\))?: (.*)")
+_NAMED_ERROR = re.compile(rf"({ADDRESS})(?: \([\w #]+\))?: ")
 _BULLET = re.compile(r"^\s*[*-] (.+)", re.MULTILINE)
 _ERROR_LIST = re.compile(
     r"\d+ (?:error(?:s|\(s\))? occurred|problems):|Error (?:applying plan|running plan|refreshing state)"
@@ -49,12 +49,11 @@ def report_errors(run: Run, record: Record, text: str, modules: str = "") -> Run
     is_list = _ERROR_LIST.match(first)
     error = owner_of_list = None
     for item in _BULLET.findall(rest) if is_list else [first]:
-        resource = None
-        while (named := _NAMED_ERROR.match(item)) and "_" in named[1] and (inner := resource_of(modules + named[1])):
-            resource, item = resource or inner, named[2]
-            record.resource = record.resource or inner.address
-        if not _ERROR_LIST.match(item):
-            error = report_error(run, record, item, "" if is_list else rest, resource or owner_of_list)
+        resource, summary = _split_resource(item, modules)
+        if resource:
+            record.resource = record.resource or resource.address
+        if not _ERROR_LIST.match(summary):
+            error = report_error(run, record, summary, "" if is_list else rest, resource or owner_of_list)
             owner_of_list = None
         elif resource:
             owner_of_list = resource
@@ -63,6 +62,14 @@ def report_errors(run: Run, record: Record, text: str, modules: str = "") -> Run
     if _QUOTES_OUTPUT.search(text):
         run.quoting_seq = record.seq
     return error
+
+
+def _split_resource(item: str, modules: str) -> tuple[Resource | None, str]:
+    """Returns the first of the resources with which an error begins, and the text after the last."""
+    resource, start = None, 0
+    while (named := _NAMED_ERROR.match(item, start)) and "_" in named[1] and (inner := resource_of(modules + named[1])):
+        resource, start = resource or inner, named.end()
+    return resource, item[start:]
 
 
 def report_error(
