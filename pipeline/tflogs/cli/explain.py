@@ -131,7 +131,7 @@ def _stories_of_file(path: str, policy: "Policy", most: int) -> list["Story"]:
     from tflogs.load.finding import find_inputs
     from tflogs.load.inputs import read_chunks
 
-    inputs = [] if Path(path).is_dir() else list(find_inputs([path], ""))
+    inputs = [] if Path(path).is_dir() else list(find_inputs([path]))
     if len(inputs) != 1:
         raise UsageError(f"{path}: explain takes one log; ingest a folder or an archive, and give a run's id")
     try:

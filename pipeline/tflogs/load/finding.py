@@ -25,9 +25,10 @@ _NUMBERED_LOG = re.compile(r"(?P<folder>.*/)(?:-\d+|\d{1,3})_(?P<title>[^/]*)\.t
 _S3_REQUEST_BYTES = 8 << 20
 
 
-def find_inputs(paths: Iterable[str], store: str) -> list[Input]:
+def find_inputs(paths: Iterable[str], store: str = "") -> list[Input]:
     """What cannot be listed is returned too, as an input that fails when it is opened. The store is no input."""
-    store = store.rstrip("/") if store.startswith(S3) else str(local_folder(store))
+    if store:
+        store = store.rstrip("/") if store.startswith(S3) else str(local_folder(store))
     return _without_step_logs(list(_in_paths(paths, store)))
 
 
