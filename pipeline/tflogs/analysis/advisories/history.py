@@ -78,7 +78,7 @@ class Runs:
     stacks: list[Stack] = field(default_factory=list)
     has_stack_label: Flags = field(default_factory=lambda: np.zeros(0, bool))  # of each stack
     # Asks the store, so it is for a few faults only. `details.changed_only_other_types` describes it.
-    changed_only_other_types: Callable[[Fault, Integers, Integers], list[int]] = lambda _fault, _hits, _runs: []
+    changed_only_other_types: Callable[["Runs", Fault, Integers, Integers], list[int]] = lambda *_arguments: []
 
     @property
     def latest_time(self) -> int:

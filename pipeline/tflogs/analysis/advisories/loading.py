@@ -105,7 +105,8 @@ def load_histories(database: Queries, period: Period) -> list[History]:
     stacks = {row["stack_key"]: Stack(row["repository"], row["stack"]) for row in rows}
     runs.stacks = [stacks[key] for key in stack_keys]
     runs.has_stack_label = np.array([stack.name is not None for stack in runs.stacks], bool)
-    runs.changed_only_other_types = partial(changed_only_other_types, database, runs)
+    # A cycle through `runs` would keep the database, and with it a server's copies of erased rows.
+    runs.changed_only_other_types = partial(changed_only_other_types, database)
     for number, history in enumerate(providers):
         runs.provider_set[history.run] += hash((number, 1)) >> 24
 

@@ -102,7 +102,8 @@ class Sides:
         if self.case.work != CHANGE or not fault.key or not in_doubt.any():
             return self.succeeded
         run = trials.history.run[trials.use]
-        passed_by = trials.history.runs.changed_only_other_types(fault, run[self._new_failures], run[in_doubt])
+        runs = trials.history.runs
+        passed_by = runs.changed_only_other_types(runs, fault, run[self._new_failures], run[in_doubt])
         return self.succeeded & ~np.isin(run, passed_by)
 
     @property
