@@ -26,6 +26,8 @@ RELEASES = [
 ]
 # Only this repository has taken that release so far, which gives an early advisory.
 FIRST_TO_UPGRADE = {("dns", "2.0.0"): "network"}
+# The examples were recorded with several tools. A crash that only one of them shows would be blamed on that.
+CORE = "Terraform version: 1.9.8"
 TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d+Z")
 
 
@@ -36,6 +38,7 @@ def recorded(name):
 
 def replayed(name, provider, version, start, slowdown):
     text = re.sub(r"(?:(?<=random_v)|(?<=random/))3\.\d\.\d", version, recorded(name))
+    text = re.sub(r"(?:Terraform|OpenTofu) version: \S+", CORE, text)
     began = datetime.fromisoformat(TIME.search(text)[0])
 
     def later(time):
