@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from time import time_ns
 from typing import NamedTuple
 
@@ -80,7 +81,7 @@ class Runs:
     # Asks the store, so it is for a few faults only. `details.changed_only_other_types` describes it.
     changed_only_other_types: Callable[["Runs", Fault, Integers, Integers], list[int]] = lambda *_arguments: []
 
-    @property
+    @cached_property
     def latest_time(self) -> int:
         """The time of the fleet's latest run. One in the future comes from a runner whose clock is wrong."""
         return int(self.time[self.time <= time_ns() // 1000].max(initial=self.time.min()))

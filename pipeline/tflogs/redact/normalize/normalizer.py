@@ -13,7 +13,7 @@ from typing import NamedTuple
 from tflogs.redact.lines import MAX_LINE_BYTES, TRUNCATED, truncated
 from tflogs.redact.normalize.learned_prefixes import LearnedPrefixes
 from tflogs.redact.normalize.line_tags import MAX_UNIT_BYTES, STDERR, STDOUT, TAG, TAG_START, Line, read_tagged
-from tflogs.redact.normalize.prefilter import may_have_framing, signs_of_framing
+from tflogs.redact.normalize.prefilter import MAYBE_CONTROL, may_have_framing, signs_of_framing
 from tflogs.redact.normalize.prefixes import ECHOES, TIME, match_prefix
 from tflogs.redact.normalize.terragrunt import TerragruntConsole
 from tflogs.redact.normalize.wrappers import iso_time, unwrap, unwrap_cut
@@ -28,7 +28,7 @@ _ESCAPES = re.compile(
 )
 _BUILDKITE_TIME = re.compile(rb"\x1b_bk;t=(\d+)")
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
-_HAS_CONTROLS = re.compile(rb"[\x00-\x08\x0b-\x1f\xef^]").search
+_HAS_CONTROLS = re.compile(MAYBE_CONTROL.encode()).search
 
 # Tags and Buildkite's times are escapes, and a line that was split may have been split inside one.
 _NEEDS_ITS_CONTROLS = Scanner((r"\x1b_(?:tf|bk);", r" std(?:out|err) P ", r"\dZ [0-9a-f]{2}[OE]"))

@@ -8,6 +8,8 @@ from tflogs.redact.normalize.terragrunt import TERRAGRUNT_PREFILTER
 from tflogs.redact.normalize.wrappers import WRAPPER_PREFILTER
 from tflogs.redact.scan import Scanner
 
+# A control character, or the first byte of a BOM or of a colour that is spelt out.
+MAYBE_CONTROL = r"[\x00-\x08\x0b-\x1f\xef^]"
 _CONTROL_PREFILTER = (r"[\x00-\x08\x0b-\x1f]", r"\xef\xbb\xbf", r"\^\[\[")
 _PREFILTER = Scanner(
     _CONTROL_PREFILTER + PREFIX_PREFILTER + WRAPPER_PREFILTER + TERRAGRUNT_PREFILTER + LEARNING_PREFILTER
@@ -23,7 +25,7 @@ _UNUSUAL_STARTS = (
     r'\{[^"]|\{"[^@]|\{"@t',  # JSON that is no record
     r" [ \t]*\*",  # an item of Terragrunt's report
 )
-_UNUSUAL = Scanner([r"[\x00-\x08\x0b-\x1f\xef^]", f"^(?:{'|'.join(_UNUSUAL_STARTS)})"])
+_UNUSUAL = Scanner([MAYBE_CONTROL, f"^(?:{'|'.join(_UNUSUAL_STARTS)})"])
 
 
 def may_have_framing(lines: bytes) -> bool:
