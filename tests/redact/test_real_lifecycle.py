@@ -78,6 +78,52 @@ def test_no_value_stays_in_the_log_of_any_command(tmp_path, tool, level):
     assert [line for line in lines if VALUE.search(line) or as_bytes in line] == []
 
 
+SHOWN = """
+variable "given" {}
+
+resource "terraform_data" "any" {
+  count = 2
+  input = {
+    text   = var.given
+    script = "first\\nError: ${var.given}\\n    }\\nlast Maple41Harbor\\n"
+    list   = [var.given, "two\\nlines Maple42Harbor", { "a key" = "Maple43Harbor" }]
+    policy = jsonencode({ Statement = [{ Resource = var.given }] })
+  }
+  triggers_replace = count.index == 0 ? var.given : ""
+}
+
+output "plain" { value = var.given }
+output "lines" { value = "Error: first\\n${var.given}\\n" }
+output "nested" { value = terraform_data.any[0].input }
+"""
+SHOWING_COMMANDS = [
+    ["apply", "-auto-approve", "-var", "given=Maple44Harbor"],
+    ["plan", "-out", "saved", "-var", "given=Maple45Harbor"],
+    ["show", "saved"],
+    ["apply", "-json", "saved"],
+    ["show"],
+    ["state", "show", "terraform_data.any[1]"],
+    ["destroy", "-auto-approve", "-var", "given=Maple45Harbor"],
+]
+
+
+@pytest.mark.parametrize(
+    ("tool", "settings"),
+    [("terraform==1.15.5", {"TF_LOG": "TRACE"}), ("opentofu==1.11.5", {"TF_CLI_ARGS": "-no-color"})],
+)
+def test_no_value_stays_in_a_saved_console(tmp_path, tool, settings):
+    project = Project(tmp_path, tool, {}, SHOWN)
+    for arguments in SHOWING_COMMANDS:
+        environment = project.environment | ({} if arguments[0] == "state" else settings)
+        console = subprocess.check_output(
+            [project.binary, *arguments], cwd=tmp_path, env=environment, stderr=subprocess.STDOUT
+        )
+        assert VALUE.search(console), arguments
+        stored = redact_bytes(console, Policy())
+        assert [line for line in stored.splitlines() if VALUE.search(line)] == [], arguments
+        assert b"terraform_data.any[1]" in stored
+
+
 HIDDEN = """
 terraform {
   required_providers {

@@ -2,6 +2,7 @@
 
 from tflogs.redact.blocks import Block
 from tflogs.redact.console import CONSOLE_LINE, RECORD_HEADER
+from tflogs.redact.plans import PLAN_BLOCKS
 from tflogs.redact.rules import Rule
 from tflogs.redact.syntax import (
     BAR,
@@ -110,6 +111,12 @@ VALUE_RULES = {
         ('{"@level":"info","list_resource_found":«{"resource_object":{"a":"abc"}}»,"type":"list_resource_found"}',),
         mask=JSON_VALUE_MASK,
     ),
+    "outputs in JSON": Rule(
+        r'[\dZ]","outputs":',
+        r'(\{.*?)(?=,"type":"outputs"\}|$)',
+        ('{"@level":"info","@timestamp":"2026-01-02T03:04:05Z","outputs":«{"a":{"value":"abc"}}»,"type":"outputs"}',),
+        mask=JSON_VALUE_MASK,
+    ),
     "configuration generated for an import": _rule(
         r'"generated_config":',
         QUOTED,
@@ -187,6 +194,7 @@ VALUE_RULES = {
 }
 
 VALUE_BLOCKS = {
+    **PLAN_BLOCKS,
     "source lines": Block(
         r" line \d+(?::|, in [^\n]*:)$",
         "",

@@ -1,0 +1,54 @@
+"""The values in a plan, a state or the outputs, as the console shows them. Addresses and attribute names stay."""
+
+from tflogs.redact.blocks import Block
+from tflogs.redact.console import CONSOLE_LINE, RECORD_HEADER
+from tflogs.redact.syntax import VALUE_MASK
+
+_STRING = r'"(?>[^"\\\n]++|\\.)*+"'
+# What stands in a value's place and says nothing of it: a small number, a note, or the start or end of a collection.
+_NO_VALUE = r"(?:null|true|false|-?\d{1,4}|\([a-z -]{1,40}\)|<[a-z]{1,20}>|<<-?EOT|(?:[a-z]{1,20}\()?[\[{]?[\]}]?\)?)"
+_LINE_END = r",?(?: # [a-z -]{1,40})?$"
+_NAME = rf'(?:{_STRING}|[\w.%#-]++)(?: *+= |: ++(?="))'
+_ITEM = rf"(?:{_STRING}|-?[\d.]++)(?:,| -> )"
+_BEFORE_VALUE = rf"^[ \t]*+(?>[-+~] )?+(?:{_NAME}|(?={_ITEM}))"
+_END_OF_HEREDOC = r" *EOT(?:,|\)|(?: ->| #) [^\n]*)?$"
+_BEFORE_HEREDOC = r'^[ +~-]*(?:(?:"[^\n]*"|[\w.-]+) *= (?:[^\n]* -> )?)?'
+_NEXT_RUN = rf"(?:{RECORD_HEADER}).{{0,100}}(?:Terraform|OpenTofu) version: "
+
+PLAN_BLOCKS = {
+    "attributes and outputs": Block(
+        r'^[ +~/<=.-]*(?:resource|data|action) "[\w-]+" "[\w-]+" \{$'
+        r"|^ *(?:(?:Changes to )?Outputs|Terraform will perform the following actions):$"
+        # A line in a heredoc may have looked like the plan's end.
+        rf"|^{_END_OF_HEREDOC}",
+        "",
+        rf"{_BEFORE_VALUE}(?!{_NO_VALUE}(?: -> {_NO_VALUE})?{_LINE_END})(.+?){_LINE_END}",
+        f"{CONSOLE_LINE}|{_NEXT_RUN}",
+        10_000_000,
+        '  # a_b.c["d"] must be replaced\n-/+ resource "a_b" "c" {\n      ~ id    = «"abc" -> (known after apply)»\n'
+        '      ~ login = «"a # b" -> "c"» # forces replacement\n      + port  = 5432\n      + pin   = «804170»\n'
+        '2026-01-02T03:04:05.000Z [TRACE] vertex "a"\n      + tags  = {\n          + "a = b" = «"abc"»\n        }\n'
+        '      + args  = [\n          + «"abc"»,\n        ]\n      + key   = (sensitive value)\n    }\n\n'
+        'Plan: 1 to add.\nkept = "a"\nOutputs:\n\nold = «a b»\nhidden = <sensitive>\nall = tolist([\n  «"a"»,\n])\n',
+        mask=VALUE_MASK,
+    ),
+    "heredoc in a plan": Block(
+        rf"{_BEFORE_HEREDOC}<<-EOT(?: # [a-z -]+)?$",
+        "",
+        r"^\s++(.+)",
+        rf"{_END_OF_HEREDOC}|(?!{RECORD_HEADER})\S",
+        10_000_000,
+        "      + <<-EOT\n            «Error: a»\n\n2026-01-02T03:04:05.000Z [TRACE] a: b\n          «- b»\n"
+        "        EOT,\n      + script = <<-EOT\n            «cut»\npanic: after\n",
+        mask=VALUE_MASK,
+    ),
+    "heredoc in the outputs": Block(
+        rf"{_BEFORE_HEREDOC}<<EOT$",
+        "",
+        rf"^(?!{RECORD_HEADER})(.+)",
+        f"{_END_OF_HEREDOC}|{_NEXT_RUN}",
+        10_000,
+        "notes = <<EOT\n«Error: a»\n\nEOT\nnext = «1a»\n",
+        mask=VALUE_MASK,
+    ),
+}
