@@ -58,6 +58,20 @@ def test_a_secret_is_masked_however_it_is_split_and_whatever_the_other_stream_sa
     assert b"".join(line for line in lines if b"Still" not in line) == redact_bytes(SECRETS, Policy())
 
 
+@pytest.mark.parametrize("width", [79, 119, 4096])
+@pytest.mark.parametrize("name", ["crashed-random-3.7.2", "crashed-random-3.7.2-json", "crashed-core"])
+def test_lines_that_powershell_has_broken_are_joined(name, width):
+    assert without_lines(enrich(saving.by_powershell(example(name), width))) == without_lines(enrich(example(name)))
+
+
+def test_a_secret_is_masked_wherever_powershell_breaks_its_line():
+    for padding in range(79):
+        log = (w.begin() + w.record(f"{'a' * padding} -var 'login=hidden1 hidden2' token={'hidden' * 30}")).encode()
+        stored = redact_bytes(saving.by_powershell(log, 79), Policy())
+        assert without_tags(stored).strip() == redact_bytes(log, Policy()).strip()
+        assert b"hid" not in stored
+
+
 def test_no_saved_form_lets_a_secret_through():
     prefixed = {name: prefix.example.__add__ for name, prefix in PREFIXES.items()}
     stored = {
@@ -140,6 +154,7 @@ LINES = [
     "  │ Error: no", "│ Error: no", "", "\u276f\u276f Run Summary", '{"log":"cut', '{"log":"two\\nlines"}',
     *w.begin().splitlines(), "\x1b[1m\r\x1b[0m\r", "a\r\r", "\ufeff> a", "[/live/a] │ Error: no",
     *(prefix.example + w.record("a")[:-1] for prefix in PREFIXES.values()),
+    "terraform : Error: no", "At line:1 char:1", "+ terraform", "a" * 79, "\x1b[1m" + "a" * 70 + " ",
 ]  # fmt: skip
 
 

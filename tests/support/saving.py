@@ -1,6 +1,7 @@
-"""Saves a log's lines as container runtimes, log shippers and GitLab do."""
+"""Saves a log's lines as container runtimes, log shippers, GitLab and PowerShell do."""
 
 import json
+import re
 
 TIME = "2026-01-02T03:04:05.123456789Z"
 EPOCH = 1767323045.123456
@@ -62,3 +63,22 @@ def saved_in_parts(form, log, size, between=None):
             lines.append(form(line[start : start + size], first=not start, last=start + size >= len(line)))
             lines += [form(between, "stdout")] if between else []
     return "".join(line + "\n" for line in lines).encode()
+
+
+def _broken_at(width, line):
+    parts = [""]
+    for word in re.findall(r"[^ \t]*[ \t]|[^ \t]+", line):
+        for piece in word if len(word) > width else [word]:
+            if len(parts[-1]) + len(piece) > width:
+                parts.append("")
+            parts[-1] += piece
+    return parts
+
+
+def by_powershell(log, width=119):
+    """Saves a log as `terraform 2> file` does in Windows PowerShell, by the rules in that shell's source."""
+    first, *rest = log.decode().split("\n")
+    notes = ["At line:1 char:1", "+ terraform apply 2> a.log", "+ ~~~~~~~~~~~~~~~~~~~~~~~~"]
+    notes += ["    + FullyQualifiedErrorId : NativeCommandError", " "]
+    lines = [f"terraform : {first}", *notes, *rest]
+    return "\r\n".join(part for line in lines for part in _broken_at(width, line)).encode("utf-16")

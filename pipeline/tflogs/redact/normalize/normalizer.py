@@ -13,6 +13,7 @@ from typing import NamedTuple
 from tflogs.redact.lines import MAX_LINE_BYTES, TRUNCATED, truncated
 from tflogs.redact.normalize.learned_prefixes import LearnedPrefixes
 from tflogs.redact.normalize.line_tags import MAX_UNIT_BYTES, STDERR, STDOUT, TAG, TAG_START, Line, read_tagged
+from tflogs.redact.normalize.powershell import PROGRAM_NAME, PowerShellLines
 from tflogs.redact.normalize.prefilter import MAYBE_CONTROL, may_have_framing, signs_of_framing
 from tflogs.redact.normalize.prefixes import ECHOES, TIME, match_prefix
 from tflogs.redact.normalize.terragrunt import TerragruntConsole
@@ -31,7 +32,7 @@ _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
 _HAS_CONTROLS = re.compile(MAYBE_CONTROL.encode()).search
 
 # Tags and Buildkite's times are escapes, and a line that was split may have been split inside one.
-_NEEDS_ITS_CONTROLS = Scanner((r"\x1b_(?:tf|bk);", r" std(?:out|err) P ", r"\dZ [0-9a-f]{2}[OE]"))
+_NEEDS_ITS_CONTROLS = Scanner((r"\x1b_(?:tf|bk);", r" std(?:out|err) P ", r"\dZ [0-9a-f]{2}[OE]", PROGRAM_NAME))
 _LAST_RETURNS = re.compile(rb"\r(?<!\r\r)\r*+\n")
 
 _OWN_TIME = r'[12]\d\d\d[-/]\d\d[-/]\d\d[T ]\d\d:[\d:.Z+-]+ \[[A-Z]|\{"@(?:level|caller)'
@@ -65,7 +66,8 @@ class _HeldLine:
 class Normalizer:
     """Normalizes the whole lines of one log, in order.
 
-    Container runtimes split long lines. A line is held back, with those after it, until no later part can continue it.
+    Container runtimes and PowerShell split long lines. A line is held back, with those after it, until no later part
+    can continue it.
     """
 
     def __init__(self) -> None:
@@ -75,11 +77,12 @@ class Normalizer:
         self._last_wrapped: Line | None = None  # if the last line was a JSON object
         self._terragrunt = TerragruntConsole()
         self._learned = LearnedPrefixes()
+        self._powershell = PowerShellLines()
 
     @property
     def _knows_framing(self) -> bool:
         """Whether lines above have shown a framing that the prefilter, or a second pass, cannot know of."""
-        return self._terragrunt.is_noticed or bool(self._learned.patterns)
+        return self._terragrunt.is_noticed or self._powershell.is_noticed or bool(self._learned.patterns)
 
     def feed(self, lines: bytes, *, last: bool = False) -> Iterator[NormalizedLine | bytes]:
         """Yields what is ready: an item for one line of the original, or the text of many that need no tags.
@@ -114,7 +117,7 @@ class Normalizer:
 
     def _in_bulk(self, lines: bytes) -> bytes:
         """Removes the commonest framing from many lines at once, with the same result as line by line."""
-        if not self._held and not _NEEDS_ITS_CONTROLS.finds(lines):
+        if not (self._held or self._powershell.is_noticed or _NEEDS_ITS_CONTROLS.finds(lines)):
             lines = _LAST_RETURNS.sub(b"\n", _without_escapes(lines).replace(b"\r\n", b"\n")).replace(b"\r", b" ")
         return _TIME_BEFORE_RECORD.sub(b"\n", b"\n" + lines)[1:]
 
@@ -141,7 +144,14 @@ class Normalizer:
                 return self._join(line, (line.stream,), continues=True, may_continue=bool(prefix["partial"]))
             # GitLab marks the later part, so the last line of each stream may yet go on.
             return self._join(line, (prefix["writer"],), continues=bool(prefix["continued"]), may_continue=True)
+        if self._powershell.notices(text):
+            return self._open_from_powershell(text)
         return _HeldLine(Line(text), [text])
+
+    def _open_from_powershell(self, text: bytes) -> _HeldLine:
+        if not (part := self._powershell.read(text)):
+            return _HeldLine(Line(b""))
+        return self._join(Line(part.text), (b"PowerShell",), continues=part.continues, may_continue=part.may_continue)
 
     def _join(self, part: Line, stream: tuple[bytes, ...], *, continues: bool, may_continue: bool) -> _HeldLine:
         """Holds a part of a line. If it `continues` the line that waits in its stream, its text goes to that line."""

@@ -3,6 +3,7 @@
 from itertools import chain
 
 from tflogs.redact.normalize.learned_prefixes import LEARNING_PREFILTER
+from tflogs.redact.normalize.powershell import PROGRAM_NAME
 from tflogs.redact.normalize.prefixes import PREFIX_PREFILTER
 from tflogs.redact.normalize.terragrunt import TERRAGRUNT_PREFILTER
 from tflogs.redact.normalize.wrappers import WRAPPER_PREFILTER
@@ -12,7 +13,12 @@ from tflogs.redact.scan import Scanner
 MAYBE_CONTROL = r"[\x00-\x08\x0b-\x1f\xef^]"
 _CONTROL_PREFILTER = (r"[\x00-\x08\x0b-\x1f]", r"\xef\xbb\xbf", r"\^\[\[")
 _PREFILTER = Scanner(
-    _CONTROL_PREFILTER + PREFIX_PREFILTER + WRAPPER_PREFILTER + TERRAGRUNT_PREFILTER + LEARNING_PREFILTER
+    _CONTROL_PREFILTER
+    + PREFIX_PREFILTER
+    + WRAPPER_PREFILTER
+    + TERRAGRUNT_PREFILTER
+    + LEARNING_PREFILTER
+    + (PROGRAM_NAME,)
 )
 
 # A text with nothing but records and their indented lines has none of these, which is far quicker to see.
