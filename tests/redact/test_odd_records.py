@@ -7,7 +7,7 @@ import pytest
 from tests.redact.test_provider_records import LOGGER, TIME, as_json, as_text, stored
 from tests.support import written as w
 from tflogs.redact.policy import Policy
-from tflogs.redact.redactor import redact_text
+from tflogs.redact.redactor import redact_bytes, redact_text
 
 HEAD = f"{TIME} [DEBUG] {LOGGER}:"
 END = f"tf_req_id=3c9c tf_rpc=ReadResource @module=acme timestamp={TIME}"
@@ -106,3 +106,11 @@ def test_an_error_of_the_core_stays_in_the_line_of_a_providers_record(record, ga
 def test_an_error_is_not_taken_for_the_rest_of_a_record(above, error):
     log = above + error + w.record("provider: plugin exited")
     assert stored(log) == log
+
+
+def test_a_panic_in_a_text_run_keeps_nothing_of_an_earlier_json_run():
+    earlier = '{"@level":"debug","@message":"pin: hidden","@module":"provider.terraform-provider-acme_v1.2.3_x5"}\n'
+    panic = "2026-01-02T03:04:05.000Z [DEBUG] provider.terraform-provider-acme_v1.2.3_x5: panic: no\n"
+    stored = redact_bytes((earlier + panic).encode(), Policy())
+    assert b"hidden" not in stored
+    assert stored.endswith(panic.encode())

@@ -95,7 +95,7 @@ class JsonRecords:
             provider = _provider_by_address(record) or provider
         if "@caller" in record or "timestamp" in record or provider is None:
             record["@message"] = self._message(provider, message, starts_a_record=True)
-        elif not state.stays_whole(provider, message.encode(), self._policy):
+        elif not state.stays_whole(provider, message.encode(), self._policy, in_json_log=True):
             reduced = self._message(provider, message, starts_a_record=False)
             record["@message"] = TEXT_MASK.decode() if state.is_in_piece else reduced
         return msgspec.json.encode(record if provider in self._policy.keep_provider_text else self._safe_part(record))

@@ -46,9 +46,11 @@ class ProviderState:
         """Notes where the next line stands, outside any field or error."""
         self.in_record, self.lines_in_doubt, self.in_error, self.keeps_field = in_record, lines_in_doubt, False, False
 
-    def stays_whole(self, provider: str, text: bytes, policy: Policy) -> bool:
+    def stays_whole(self, provider: str, text: bytes, policy: Policy, *, in_json_log: bool = False) -> bool:
         """Takes a line that a provider printed without a logger, and tells whether all of it may be stored."""
-        keeps_piece = self.cut_records.pop(provider, None)
+        # A file can hold runs of both forms, and all text records of a block are read before its JSON records.
+        writer = f"{provider} in JSON" if in_json_log else provider
+        keeps_piece = self.cut_records.pop(writer, None)
         self.is_in_piece = keeps_piece is not None
         is_json = text.startswith(b'{"@')
         if keeps_piece is None:
@@ -58,16 +60,16 @@ class ProviderState:
         if (len(text) >= _PIECE_BYTES or (is_json and not text.endswith(b"}"))) and len(
             self.cut_records
         ) < _MAX_PROVIDERS:
-            self.cut_records[provider] = keeps_piece
-        return keeps_piece or (not self.is_in_piece and self._is_trace(provider, text.rstrip()))
+            self.cut_records[writer] = keeps_piece
+        return keeps_piece or (not self.is_in_piece and self._is_trace(writer, text.rstrip()))
 
-    def _is_trace(self, provider: str, text: bytes) -> bool:
+    def _is_trace(self, writer: str, text: bytes) -> bool:
         if not (trace := compiled(_TRACE).match(text)):
-            if lines_left := self.panic_lines.pop(provider, 0):
-                self.panic_lines[provider] = lines_left - 1
+            if lines_left := self.panic_lines.pop(writer, 0):
+                self.panic_lines[writer] = lines_left - 1
             return bool(lines_left) and not _STRUCTURED.search(text)
         if trace["head"] and len(self.panic_lines) < _MAX_PROVIDERS:
-            self.panic_lines[provider] = _MAX_PANIC_LINES
+            self.panic_lines[writer] = _MAX_PANIC_LINES
         elif not text.startswith(b"[signal"):
-            self.panic_lines.pop(provider, None)
+            self.panic_lines.pop(writer, None)
         return True
