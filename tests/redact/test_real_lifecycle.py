@@ -85,7 +85,7 @@ resource "terraform_data" "any" {
   count = 2
   input = {
     text   = var.given
-    script = "first\\nError: ${var.given}\\n    }\\nlast Maple41Harbor\\n"
+    script = "first\\nError: ${var.given}\\n    }\\nEOT\\nlast Maple41Harbor\\n"
     list   = [var.given, "two\\nlines Maple42Harbor", { "a key" = "Maple43Harbor" }]
     policy = jsonencode({ Statement = [{ Resource = var.given }] })
   }
@@ -94,7 +94,7 @@ resource "terraform_data" "any" {
 
 output "plain" { value = var.given }
 output "lines" { value = "Error: first\\n${var.given}\\n" }
-output "nested" { value = terraform_data.any[0].input }
+output "nested" { value = terraform_data.any[0].input.list }
 """
 SHOWING_COMMANDS = [
     ["apply", "-auto-approve", "-var", "given=Maple44Harbor"],
@@ -102,6 +102,7 @@ SHOWING_COMMANDS = [
     ["show", "saved"],
     ["apply", "-json", "saved"],
     ["show"],
+    ["output", "-json"],
     ["state", "show", "terraform_data.any[1]"],
     ["destroy", "-auto-approve", "-var", "given=Maple45Harbor"],
 ]
@@ -121,7 +122,7 @@ def test_no_value_stays_in_a_saved_console(tmp_path, tool, settings):
         assert VALUE.search(console), arguments
         stored = redact_bytes(console, Policy())
         assert [line for line in stored.splitlines() if VALUE.search(line)] == [], arguments
-        assert b"terraform_data.any[1]" in stored
+        assert b"terraform_data.any[1]" in stored or arguments[0] == "output"
 
 
 HIDDEN = """

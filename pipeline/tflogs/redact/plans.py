@@ -5,14 +5,21 @@ from tflogs.redact.console import CONSOLE_LINE, RECORD_HEADER
 from tflogs.redact.syntax import VALUE_MASK
 
 _STRING = r'"(?>[^"\\\n]++|\\.)*+"'
-# What stands in a value's place and says nothing of it: a small number, a note, or the start or end of a collection.
-_NO_VALUE = r"(?:null|true|false|-?\d{1,4}|\([a-z -]{1,40}\)|<[a-z]{1,20}>|<<-?EOT|(?:[a-z]{1,20}\()?[\[{]?[\]}]?\)?)"
-_LINE_END = r",?(?: # [a-z -]{1,40})?$"
 _NAME = rf'(?:{_STRING}|[\w.%#-]++)(?: *+= |: ++(?="))'
 _ITEM = rf"(?:{_STRING}|-?[\d.]++)(?:,| -> )"
-_BEFORE_VALUE = rf"^[ \t]*+(?>[-+~] )?+(?:{_NAME}|(?={_ITEM}))"
-_END_OF_HEREDOC = r" *EOT(?:,|\)|(?: ->| #) [^\n]*)?$"
+_SIGN = r"(?>[-+~] )?+"
+# A line that only opens or closes something, or is a note of Terraform's.
+_STRUCTURE = rf"[\]}})]|# \(\d|EOT|[\w-]++ (?:{_STRING} )?\{{\}}?(?:$| #)"
+# A script can hold a line that seems to end its heredoc, so any other text that is indented deeply is a value too.
+_BEFORE_VALUE = rf"^(?:[ \t]*+{_SIGN}(?:{_NAME}|(?={_ITEM}))| {{8,}}+{_SIGN}(?!{_NAME}|{_STRUCTURE}))"
+# What stands in a value's place and says nothing of it: a small number, a note, or the start or end of a collection.
+_NO_VALUE = (
+    r"(?:null|true|false|-?\d{1,4}|\([a-z -]{1,40}\)|<[a-z]{1,20}>|<<[-~]?EOT_*|(?:[a-z]{1,20}\()?[\[{]?[\]}]?\)?)"
+)
+_LINE_END = r",?(?: # [a-z -]{1,40})?$"
+
 _BEFORE_HEREDOC = r'^[ +~-]*(?:(?:"[^\n]*"|[\w.-]+) *= (?:[^\n]* -> )?)?'
+_END_OF_HEREDOC = r" *EOT_*(?:,|\)|(?: ->| #) [^\n]*)?$"
 _NEXT_RUN = rf"(?:{RECORD_HEADER}).{{0,100}}(?:Terraform|OpenTofu) version: "
 
 PLAN_BLOCKS = {
@@ -28,12 +35,14 @@ PLAN_BLOCKS = {
         '  # a_b.c["d"] must be replaced\n-/+ resource "a_b" "c" {\n      ~ id    = «"abc" -> (known after apply)»\n'
         '      ~ login = «"a # b" -> "c"» # forces replacement\n      + port  = 5432\n      + pin   = «804170»\n'
         '2026-01-02T03:04:05.000Z [TRACE] vertex "a"\n      + tags  = {\n          + "a = b" = «"abc"»\n        }\n'
-        '      + args  = [\n          + «"abc"»,\n        ]\n      + key   = (sensitive value)\n    }\n\n'
+        '      + args  = [\n          + «"abc"»,\n        ]\n      + key   = (sensitive value)\n'
+        "      + run   = <<-EOT\n            «cat <<EOT»\n            EOT\n            «login abc»\n        EOT\n"
+        "        # (2 unchanged attributes hidden)\n\n      + rule {\n          + inner {}\n        }\n    }\n\n"
         'Plan: 1 to add.\nkept = "a"\nOutputs:\n\nold = «a b»\nhidden = <sensitive>\nall = tolist([\n  «"a"»,\n])\n',
         mask=VALUE_MASK,
     ),
-    "heredoc in a plan": Block(
-        rf"{_BEFORE_HEREDOC}<<-EOT(?: # [a-z -]+)?$",
+    "indented heredoc": Block(
+        rf"{_BEFORE_HEREDOC}<<[-~]EOT_*(?: # [a-z -]+)?$",
         "",
         r"^\s++(.+)",
         rf"{_END_OF_HEREDOC}|(?!{RECORD_HEADER})\S",
@@ -42,8 +51,8 @@ PLAN_BLOCKS = {
         "        EOT,\n      + script = <<-EOT\n            «cut»\npanic: after\n",
         mask=VALUE_MASK,
     ),
-    "heredoc in the outputs": Block(
-        rf"{_BEFORE_HEREDOC}<<EOT$",
+    "heredoc of an output": Block(
+        rf"{_BEFORE_HEREDOC}<<EOT_*$",
         "",
         rf"^(?!{RECORD_HEADER})(.+)",
         f"{_END_OF_HEREDOC}|{_NEXT_RUN}",

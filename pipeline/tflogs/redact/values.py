@@ -276,8 +276,8 @@ VALUE_BLOCKS = {
         '{\n  "lineage": "a",\n  "outputs": {\n    "a": {\n      "value": "«abc»"\n    }\n  }\n}\n  "b": "kept"\n',
         mask=VALUE_MASK,
     ),
-    "sensitive output in JSON": Block(
-        r'^    "sensitive": true,$',
+    "output in JSON": Block(
+        r'^    "sensitive": (?:true|false),$',
         "",
         _JSON_VALUE,
         r"  \}",
