@@ -8,6 +8,7 @@ import subprocess
 import sys
 from datetime import date
 
+import click
 import pytest
 
 import tflogs as api
@@ -225,6 +226,20 @@ def test_a_wrong_value_names_the_place_it_came_from(monkeypatch):
     monkeypatch.setenv("TFLOGS_SINCE", "soon")
     assert "for TFLOGS_SINCE: 'soon'" in tflogs("rates", status=2).stderr
     assert "for '--since': 'late'" in tflogs("rates", "--since", "late", status=2).stderr
+
+
+NUMBER_OPTIONS = [
+    (name, option.opts[0])
+    for name in main.list_commands(click.Context(main))
+    for option in main.commands[name].params
+    if isinstance(option.type, click.types.FloatParamType) or option.metavar == "DURATION"
+]
+
+
+@pytest.mark.parametrize("value", ["nan", "-inf", "-1"])
+def test_every_number_and_duration_refuses_what_is_no_amount(value):
+    for command, flag in NUMBER_OPTIONS:
+        assert f"Invalid value for '{flag}'" in tflogs(command, f"{flag}={value}", status=2).stderr
 
 
 def test_a_misspelt_variable_gets_a_warning(fleet, monkeypatch):

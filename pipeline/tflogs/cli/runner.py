@@ -17,7 +17,7 @@ from click.core import ParameterSource
 from tflogs.cli import options
 from tflogs.cli.install import is_full_package, is_windows, require_full_package, run_unwrapped_on_windows
 from tflogs.cli.redaction import Redaction, redaction_options
-from tflogs.cli.settings import BAD_SETTINGS, F, option
+from tflogs.cli.settings import BAD_SETTINGS, F, NumberRange, option
 from tflogs.cli.terminal import note, printable
 from tflogs.errors import TflogsError, UsageError
 
@@ -81,7 +81,7 @@ def runner_options(command: F) -> F:
             option("--state", type=Path, metavar="DIR", help="Where the spool is.  [default: ~/.local/state/tflogs]"),
             option(
                 "--spool-size",
-                type=click.FloatRange(0, min_open=True),
+                type=NumberRange(0, min_open=True),
                 default=512,
                 show_default=True,
                 metavar="MB",

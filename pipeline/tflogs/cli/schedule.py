@@ -14,7 +14,7 @@ from tflogs.cli.opensearch import cluster_options
 from tflogs.cli.redaction import redaction_options
 from tflogs.cli.report import timezone
 from tflogs.cli.service import as_service
-from tflogs.cli.settings import LinesType, option
+from tflogs.cli.settings import LinesType, NumberRange, option
 from tflogs.cli.triage import triage_options
 from tflogs.errors import TflogsError
 from tflogs.text import counted
@@ -36,7 +36,7 @@ _OPTIONS = (
     option("--report-url", metavar="URL", help="Where you publish the store's reports folder, for links in messages."),
     option(
         "--alert-seconds",
-        type=click.FloatRange(0.1, 86_400),
+        type=NumberRange(0.1, 86_400),
         default=60,
         show_default=True,
         metavar="SECONDS",
@@ -69,7 +69,7 @@ _OPTIONS = (
     ),
     option(
         "--hang-minutes",
-        type=click.FloatRange(0, 1_000_000),
+        type=NumberRange(0, 1_000_000),
         default=15,
         show_default=True,
         metavar="MINUTES",

@@ -11,7 +11,7 @@ from tflogs.cli.opensearch import cluster_options
 from tflogs.cli.redaction import Redaction, redaction_options
 from tflogs.cli.schedule import schedule_options
 from tflogs.cli.service import as_service
-from tflogs.cli.settings import option
+from tflogs.cli.settings import NumberRange, option
 from tflogs.search.settings import Cluster
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ if TYPE_CHECKING:
 )
 @option(
     "--idle-timeout",
-    type=click.FloatRange(0, min_open=True),
+    type=NumberRange(0, min_open=True),
     default=900,
     show_default=True,
     metavar="SECONDS",

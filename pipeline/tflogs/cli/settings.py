@@ -1,5 +1,6 @@
 """Where an option's value comes from: the command line, else `TFLOGS_<NAME>`, else `tflogs.toml`."""
 
+import math
 import os
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
@@ -25,6 +26,16 @@ class LinesType(click.types.StringParamType):
 
     def split_envvar_value(self, text: str) -> list[str]:
         return [line.removesuffix("\r") for line in text.split("\n") if line.strip()]
+
+
+class NumberRange(click.FloatRange):
+    """A number within bounds. Unlike `click.FloatRange` it refuses `nan`, which passes every bound."""
+
+    def convert(self, value: Any, parameter: click.Parameter | None, context: click.Context | None) -> float:
+        number: float = super().convert(value, parameter, context)
+        if math.isnan(number):
+            self.fail(f"{value} is not a number.", parameter, context)
+        return number
 
 
 class _Setting(click.Option):
