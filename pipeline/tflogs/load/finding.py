@@ -16,7 +16,7 @@ import pyarrow as pa
 from tflogs.errors import BadInputError
 from tflogs.load import tars
 from tflogs.load.inputs import NO_LOG_IN_ARCHIVE, Input, refuse_bomb
-from tflogs.store.objects import S3, ObjectStore, local_folder
+from tflogs.store.objects import S3, ObjectStore, full_location
 from tflogs.wire.magic_numbers import ZIP
 
 STDIN = "-"
@@ -25,14 +25,16 @@ _NUMBERED_LOG = re.compile(r"(?P<folder>.*/)(?:-\d+|\d{1,3})_(?P<title>[^/]*)\.t
 _S3_REQUEST_BYTES = 8 << 20
 
 
-def find_inputs(paths: Iterable[str], store: str = "") -> list[Input]:
-    """What cannot be listed is returned too, as an input that fails when it is opened. The store is no input."""
-    if store:
-        store = store.rstrip("/") if store.startswith(S3) else str(local_folder(store))
-    return _without_step_logs(list(_in_paths(paths, store)))
+def find_inputs(paths: Iterable[str], store: str | None = None) -> list[Input]:
+    """Lists the inputs behind the paths, without the files of the store.
+
+    What cannot be listed is returned too, as an input that fails when it is opened.
+    """
+    location = None if store is None else full_location(store)
+    return _without_step_logs(list(_in_paths(paths, location)))
 
 
-def _in_paths(paths: Iterable[str], store: str) -> Iterator[Input]:
+def _in_paths(paths: Iterable[str], store: str | None) -> Iterator[Input]:
     for path in paths:
         if path == STDIN:
             yield Input(STDIN, 0, _open_stdin, is_stream=True)
@@ -62,7 +64,7 @@ def _fail(error: Exception) -> NoReturn:
     raise error
 
 
-def _in_folder(folder: Path, store: str) -> Iterator[Input]:
+def _in_folder(folder: Path, store: str | None) -> Iterator[Input]:
     files: list[str] = []
     errors: list[OSError] = []
     for parent, folders, names in os.walk(folder, onerror=errors.append):
@@ -94,7 +96,7 @@ def _open_file(path: str) -> BufferedIOBase:
     return Path(path).open("rb")
 
 
-def _in_bucket(url: str, store: str) -> Iterator[Input]:
+def _in_bucket(url: str, store: str | None) -> Iterator[Input]:
     """The URL names an object, or a prefix that ends where a `/` does."""
     bucket, _, key = url.removeprefix(S3).partition("/")
     try:
@@ -108,7 +110,8 @@ def _in_bucket(url: str, store: str) -> Iterator[Input]:
         yield _failing(url, OSError("no object has this name or lies under it"))
     objects = {f"{S3}{bucket}/{name}": (size, modified_at) for name, size, modified_at in entries}
     for name, (size, modified_at) in objects.items():
-        if not name.startswith(f"{store}/") and "/." not in name.removeprefix(url):
+        is_in_store = store is not None and name.startswith(f"{store}/")
+        if not is_in_store and "/." not in name.removeprefix(url):
             if name.endswith(".zip"):
                 yield from _in_zip(name, modified_at)
             elif name.endswith(tars.SUFFIXES):

@@ -44,17 +44,14 @@ class ObjectStore:
     """A folder or an S3 prefix. S3 bills each request, so a write or a delete is only one."""
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
-        location = os.fspath(location)
-        self.is_local = not location.startswith(S3)
+        self.location = full_location(os.fspath(location))
+        self.is_local = not self.location.startswith(S3)
         self.s3 = None if self.is_local else S3Settings()
         if self.s3:
-            _check_location(location)
-            self.location = location.rstrip("/")
             self._root = self.location.removeprefix(S3)
             self.filesystem = self.s3.filesystem()
         else:
-            folder = local_folder(location)
-            self.location, self._root = str(folder), folder.as_posix()
+            self._root = Path(self.location).as_posix()
             self.filesystem = fs.LocalFileSystem()
 
     def __reduce__(self) -> tuple[type["ObjectStore"], tuple[str]]:
@@ -183,13 +180,15 @@ def _check_location(location: str) -> None:
         raise UsageError(f"{location!r}: a store is a folder or s3://bucket/prefix")
 
 
-def local_folder(location: str) -> Path:
-    """Returns the absolute path of a store on a disk."""
+def full_location(location: str) -> str:
+    """Returns the one spelling of a store's location: its folder's real path, or its URL without a final slash."""
     _check_location(location)
+    if location.startswith(S3):
+        return location.rstrip("/")
     folder = Path(os.path.expanduser(location)).resolve()  # noqa: PTH111 (Path raises for an unknown user)
     if part := _MISREAD_IN_PATH.search(folder.as_posix()):
         raise UsageError(f"{folder}: a store's path cannot hold {part[0]!r}; name another folder with --store")
-    return folder
+    return str(folder)
 
 
 def _sync_file(path: Path) -> None:
