@@ -7,6 +7,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
 
 Inode = tuple[int, int]
 _ANY_FOLDERS = "**"
@@ -73,22 +76,20 @@ class FileFinder:
                     waiting.appendleft(entry.path)
 
     def _status(self, path: str) -> os.stat_result | None:
+        return self._read(os.stat, path)
+
+    def _entries(self, folder: str) -> list[os.DirEntry[str]]:
+        return self._read(lambda path: list(os.scandir(path)), folder) or []
+
+    def _read(self, read: Callable[[str], T], path: str) -> T | None:
+        """Returns what `read` gives for a path, or None if it fails. Only a refusal is reported: files come and go."""
         try:
-            return os.stat(path)  # noqa: PTH116 (a Path costs more than the call, for each file each second)
+            return read(path)
         except PermissionError as error:
             self._report(path, str(error.strerror))
         except OSError:
             pass
         return None
-
-    def _entries(self, folder: str) -> list[os.DirEntry[str]]:
-        try:
-            return list(os.scandir(folder))
-        except PermissionError as error:
-            self._report(folder, str(error.strerror))
-        except OSError:
-            pass
-        return []
 
 
 def _matches(name: str, part: str) -> bool:
