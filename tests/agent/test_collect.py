@@ -179,6 +179,18 @@ def test_a_glob_is_said_to_match_nothing_only_if_nothing_is_sent(runner, monkeyp
     )
 
 
+@pytest.mark.parametrize("pattern", [".", "**", "logs/../**", "link/**", "*/*"])
+def test_its_own_store_and_spool_are_no_logs_however_the_glob_spells_them(runner, monkeypatch, pattern):
+    monkeypatch.chdir(runner.folder)
+    (runner.folder / "link").symlink_to(runner.folder)
+    runner.write(ONE, runner.state / "beside-the-spool.log")
+    runner.write(TWO, runner.logs.rename("store-logs") / "tf.log")
+    runner.logs.mkdir()
+    for _twice in range(2):
+        assert tflogs("collect", pattern, "--once", "--state", "state", "--store", "store").stderr == ""
+    assert runner.has_stored(ONE, TWO)
+
+
 def test_a_folder_that_comes_later_means_all_below_it(runner):
     runner.watcher = FileWatcher(
         absolute_patterns(f"{runner.logs}/builds"), TailSettings(runner.spool, Policy(), {}), print

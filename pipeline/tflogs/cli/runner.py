@@ -49,6 +49,15 @@ class RunnerSettings(NamedTuple):
             raise UsageError(f"{folder}: that user has no home folder; set TFLOGS_STATE") from None
 
     @property
+    def store_folder(self) -> Path | None:
+        """The folder of the store that logs go to, or None if they go to a server or to S3."""
+        if self.server:
+            return None
+        from tflogs.store.objects import S3, full_location
+
+        return None if self.store.startswith(S3) else Path(full_location(self.store))
+
+    @property
     def rescue(self) -> str:
         """The command that delivers what stays in the spool. Without the destination, it would fill a local store."""
         destination = ["--server", self.server] if self.server else ["--store", self.store]
@@ -225,13 +234,13 @@ def collect(context: click.Context, /, patterns: tuple[str, ...], once: bool, **
     if not patterns and not once:
         raise click.UsageError("give a GLOB, or --once to send what waits in the spool")
     policy, open_sink = settings.redaction.policy(), settings.sink_opener(adopt=True)
-    globs, finder = [], FileFinder()
-    for pattern in patterns:
-        globs += (own := absolute_patterns(pattern))
-        if not any(finder.regular(path for one in own for path in finder.matching(one))):
-            note(f"tflogs: no file matches {pattern}{'' if once else ' yet'}")
     with closing(Spool(settings.state_folder, settings.spool_size)) as spool:
-        tail_settings = TailSettings(spool, policy, redact_labels(settings.labels, policy))
+        tail_settings = TailSettings(spool, policy, redact_labels(settings.labels, policy), settings.store_folder)
+        globs, finder = [], FileFinder(tail_settings.own_paths)
+        for pattern in patterns:
+            globs += (own := absolute_patterns(pattern))
+            if not any(finder.regular(path for one in own for path in finder.matching(one))):
+                note(f"tflogs: no file matches {pattern}{'' if once else ' yet'}")
         if not daemon.collect(globs, tail_settings, open_sink, lambda message: note(f"tflogs: {message}"), stop):
             raise SystemExit(1)
 

@@ -6,6 +6,7 @@ import stat
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -23,9 +24,15 @@ def absolute_patterns(given: str) -> list[str]:
 
 
 class FileFinder:
-    """Looks for regular files. `report` gets each path that it may not look into, and the cause."""
+    """Looks for regular files, outside the files and folders that are `skipped`.
 
-    def __init__(self, report: Callable[[str, str], None] = lambda _path, _cause: None) -> None:
+    `report` gets each path that it may not look into, and the cause.
+    """
+
+    def __init__(
+        self, skipped: Iterable[Path] = (), report: Callable[[str, str], None] = lambda _path, _cause: None
+    ) -> None:
+        self._skipped = tuple(f"{os.path.realpath(path)}/" for path in skipped)
         self._report = report
 
     def matching(self, pattern: str) -> Iterator[str]:
@@ -38,10 +45,13 @@ class FileFinder:
         return self._below("/", [*parts, "*"] if parts[-1:] == [_ANY_FOLDERS] else parts)
 
     def regular(self, paths: Iterable[str]) -> Iterator[tuple[str, os.stat_result]]:
-        """Yields those paths that lead to a regular file, each with its status."""
+        """Yields those paths that lead to a regular file which is not skipped, each with its status."""
+        real_path = cache(os.path.realpath)  # many files share a folder
         for path in paths:
             if (status := self._status(path)) and stat.S_ISREG(status.st_mode):
-                yield path, status
+                folder, _, name = path.rpartition("/")
+                if not f"{real_path(folder or '/')}/{name}/".startswith(self._skipped):
+                    yield path, status
 
     def _below(self, folder: str, parts: Sequence[str]) -> Iterator[str]:
         if not parts:

@@ -4,6 +4,7 @@ import os
 import time
 import uuid
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple, Self
 
 import msgspec
@@ -25,6 +26,13 @@ class TailSettings(NamedTuple):
     spool: Spool
     policy: Policy
     labels: Mapping[str, str]
+    store_folder: Path | None = None  # if the collector writes to a store on a disk
+
+    @property
+    def own_paths(self) -> list[Path]:
+        """What the collector writes itself, and so must not take for logs."""
+        spool_files = [self.spool.path, Path(f"{self.spool.path}-journal")]
+        return [*spool_files, self.store_folder] if self.store_folder else spool_files
 
 
 class TailedFile:

@@ -34,7 +34,7 @@ class FileWatcher:
     def __init__(self, patterns: Sequence[str], settings: TailSettings, warn: Callable[[str], None]) -> None:
         self._patterns, self._settings, self._warn = patterns, settings, warn
         self.problems: dict[str, str] = {}  # by path
-        self._finder = FileFinder(self._report)
+        self._finder = FileFinder(settings.own_paths, self._report)
         self._tails: dict[Inode, TailedFile] = {}
         self._closed = {checkpoint.header.source_id: checkpoint for checkpoint in settings.spool.checkpoints()}
         if patterns:
@@ -239,9 +239,7 @@ class FileWatcher:
     def _regular_files(self, paths: Iterable[str]) -> dict[Inode, tuple[str, FileSignature]]:
         """Returns the path and the signature of each that is a regular file."""
         return {
-            (status.st_dev, status.st_ino): (path, signature_of(status))
-            for path, status in self._finder.regular(paths)
-            if not path.startswith(str(self._settings.spool.path))
+            (status.st_dev, status.st_ino): (path, signature_of(status)) for path, status in self._finder.regular(paths)
         }
 
 
