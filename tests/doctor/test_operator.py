@@ -47,6 +47,20 @@ def test_a_folder_that_root_made_in_the_servers_store(store):
     assert re.match("store: .*raw/2030-01-01 belongs to another user.*chown", fault(doctor("--store", store)))
 
 
+@pytest.mark.parametrize("folder", [".", "raw", "runs/_delta_log", "ledgers/schedule/_delta_log"])
+@pytest.mark.parametrize("mode", [0o555, 0o655])
+def test_a_folder_in_which_the_stores_owner_may_not_write(store, folder, mode):
+    ingest_today(store, example("ok-random-3.6.3-1"))
+    (store / folder).mkdir(parents=True, exist_ok=True)
+    if os.getuid() == 0:  # root may write in any folder
+        for path in (store, *store.rglob("*")):
+            os.chown(path, 10001, 10001)
+    (store / folder).chmod(mode)
+    rows = doctor("--store", store)
+    (store / folder).chmod(0o755)
+    assert results(rows)["store"] == "failed"
+
+
 @pytest.mark.parametrize(("megabytes", "result"), [(100, "failed"), (500, "warning")])
 def test_a_disk_on_which_a_server_refuses_logs_is_a_failure(example_store, monkeypatch, megabytes, result):
     usage = shutil.disk_usage(example_store)._replace(total=1 << 40, free=megabytes << 20)

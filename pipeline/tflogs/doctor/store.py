@@ -19,6 +19,7 @@ from tflogs.text import counted
 _RECENT_DAYS = 7
 _NOTABLE_SHARE = 0.1
 _MIN_FREE_BYTES = 1 << 30
+_MAX_FOLDER_DEPTH = 3  # as of ledgers/schedule/_delta_log
 _WRAP = "Run the jobs under `tflogs run`"
 _REPORT = "Report it as a fault of tflogs, with the output of `tflogs explain RUN_ID`."
 # By `runs.uncounted_reason`.
@@ -76,9 +77,8 @@ def _check_writing(store: DeltaStore) -> Diagnosis:
             return failed("store", f"{store.location} cannot be written: {error}.", remedy)
     elif not os.access(store.location, os.W_OK):
         return failed("store", f"{store.location} cannot be written.", f"{remedy} The disk must not be read-only.")
-    elif folder := _foreign_folder(Path(store.location)):
-        remedy = f"Give all of {store.location} to the server's user with `chown -R`, and run tflogs only as that user."
-        return failed("store", f"{folder} belongs to another user, as after a command that root ran.", remedy)
+    elif fault := _check_folders(Path(store.location)):
+        return fault
     elif (free := shutil.disk_usage(store.location).free) < _MIN_FREE_BYTES:
         detail = f"The disk of {store.location} has {free / 1e6:,.0f} MB free. A server refuses logs"
         remedy = (
@@ -91,18 +91,30 @@ def _check_writing(store: DeltaStore) -> Diagnosis:
     return passed("store", f"{store.location} can be read and written. {served} running on it.")
 
 
-def _foreign_folder(root: Path) -> Path | None:
-    """Returns a folder of the store in which the store's owner may not write, since another user has made it."""
+def _check_folders(root: Path) -> Diagnosis | None:
+    """Finds a folder in which this user may not write, or the store's owner, who may be another."""
     owner = root.stat().st_uid
-    if owner == 0:
-        return None
-    for folder in (*root.glob("*/"), *root.glob("*/*/")):
-        with suppress(FileNotFoundError):
-            status = folder.stat()
-            is_shared = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
-            if status.st_uid != owner and not is_shared and folder.relative_to(root).parts[0] not in HARMLESS:
-                return folder
+    for folder, status in _folders(root):
+        is_shared = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+        if owner != 0 and status.st_uid != owner and not is_shared:
+            remedy = f"Give all of {root} to the server's user with `chown -R`, and run tflogs only as that user."
+            return failed("store", f"{folder} belongs to another user, as after a command that root ran.", remedy)
+        is_closed_to_owner = owner != 0 and status.st_uid == owner and status.st_mode & stat.S_IRWXU != stat.S_IRWXU
+        if is_closed_to_owner or (not os.access(folder, os.R_OK | os.W_OK | os.X_OK) and folder.exists()):
+            remedy = f"Let the server's user write all of {root}, as with `chmod -R u+rwX`, and run this as that user."
+            return failed("store", f"{folder} cannot be written.", remedy)
     return None
+
+
+def _folders(folder: Path, depth: int = 0) -> Iterator[tuple[Path, os.stat_result]]:
+    """Yields a folder of a store with its status, and then those below it. A server may delete one meanwhile."""
+    with suppress(FileNotFoundError):
+        yield folder, folder.stat()
+        if depth < _MAX_FOLDER_DEPTH:
+            with os.scandir(folder) as entries:
+                names = sorted(entry.name for entry in entries if entry.is_dir() and entry.name not in HARMLESS)
+            for name in names:
+                yield from _folders(folder / name, depth + 1)
 
 
 def _check_runs(database: Database) -> Iterator[Diagnosis]:
