@@ -16,6 +16,6 @@ def plain_job(monkeypatch, tmp_path):
 @pytest.fixture(scope="package")
 def service(tmp_path_factory):
     folder = tmp_path_factory.mktemp("service")
-    tokens = {"TFLOGS_TOKEN": "s3cret-send", "TFLOGS_CHECK_TOKEN": "s3cret-ask"}
+    tokens = {"TFLOGS_TOKEN": "s3cret-send,s3cret-clé", "TFLOGS_CHECK_TOKEN": "s3cret-ask"}
     with Service(folder, folder / "store", environment=tokens).running() as running:
         yield running

@@ -45,11 +45,18 @@ def test_a_job_that_is_set_up_right_passes_and_leaves_nothing(service, tmp_path)
         ({"TFLOGS_TOKEN": "s3cret-ask"}, "token: .*holds a check token"),
         ({"TFLOGS_TOKEN": "s3cret-old,s3cret-send"}, "token: .*several"),
         ({"TFLOGS_TOKEN": "s3cret\n-send"}, "token: .*line break"),
+        ({"TFLOGS_TOKEN": "s3cret-ключ"}, "token: .*cannot be sent"),
+        ({"TFLOGS_CHECK_TOKEN": "s3cret-clé"}, "check token: .*only ASCII"),
         ({"TFLOGS_CHECK_TOKEN": "s3cret-send"}, "check token: .*Set TFLOGS_CHECK_TOKEN"),
     ],
 )
 def test_a_wrong_token(service, tokens, said):
     assert re.match(said, fault(doctor("--server", service.url, **tokens)))
+
+
+def test_a_token_with_an_accent_passes_as_it_does_for_a_collector(service):
+    rows = doctor("--server", service.url, TFLOGS_TOKEN="s3cret-clé")
+    assert results(rows)["token"] == "ok"
 
 
 def test_the_table_puts_the_remedy_under_the_fault(nowhere):

@@ -24,7 +24,7 @@ _MAX_ANSWER_BYTES = 4096
 _NOTABLE_SKEW_SECONDS, _HARMFUL_SKEW_SECONDS = 60, 300
 _RENEWAL_DAYS = 14
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
-_IS_HEADER_TEXT = re.compile(r"[ -~]*").fullmatch
+_IS_HEADER_TEXT = re.compile(r"[ -~\x80-\xff]*").fullmatch  # headers are sent as Latin-1
 # By OpenSSL's code for why it refused a certificate.
 _EXPIRED_OR_EARLY = "Renew the server's certificate, or correct this machine's clock."
 _OTHER_NAME = "Write a name that the certificate has into TFLOGS_SERVER, or have one issued for this name."
@@ -66,7 +66,7 @@ def check_connection(url: str, token: str | None, check_token: str | None, ca_fi
         if token or not check_token:
             yield _check_token(token, status)
         if check_token and (own_status := connection.status(check_token)):
-            yield _check_check_token(own_status)
+            yield _check_check_token(check_token, own_status)
             status = status if status.version else own_status
         yield _check_clock(status.time)
         yield _check_versions(status.version)
@@ -205,7 +205,10 @@ def _check_token(token: str | None, status: ServerStatus) -> Diagnosis:
     return failed("token", detail, "Set TFLOGS_TOKEN to one of the values that the server has in its TFLOGS_TOKEN.")
 
 
-def _check_check_token(status: ServerStatus) -> Diagnosis:
+def _check_check_token(token: str, status: ServerStatus) -> Diagnosis:
+    if not token.isascii():
+        remedy = "Choose another TFLOGS_CHECK_TOKEN, here and on the server."
+        return failed("check token", "`tflogs check` takes only ASCII characters in a token.", remedy)
     if CHECK in status.allows:
         return passed("check token", "`tflogs check` may ask for advisories.")
     remedy = "Set TFLOGS_CHECK_TOKEN to the same value here and on the server."
