@@ -2,6 +2,7 @@
 
 import gzip
 import random
+import re
 import zipfile
 
 import pytest
@@ -138,7 +139,13 @@ def test_a_part_without_times_that_ends_inside_a_character_counts_once(tmp_path,
 
 IN_GITHUB = b"".join(b"2026-01-02T03:04:05.1234567Z " + line for line in CRASHED.splitlines(keepends=True))
 AS_JSON = example("crashed-random-3.7.2-json")
+# Up to 0.14 the core's times have no milliseconds, so a log has none before its first plugin starts.
+OLD = example("crashed-terraform-0.12")
+OLD_IN_JENKINS = b"".join(b"03:04:05  " + line for line in OLD.splitlines(keepends=True))
+FIRST_PLUGIN_LINE = re.search(rb"^\d{4}-\S+ ", OLD, re.M)
 CUTS = {
+    "after the first time with milliseconds": (OLD, FIRST_PLUGIN_LINE.end()),
+    "before any time with milliseconds": (OLD_IN_JENKINS, OLD_IN_JENKINS.index(b"\n03:04", 500) + 5),
     "after a time": (CRASHED, CRASHED.rindex(b"[DEBUG]")),
     "after a prefix": (IN_GITHUB, IN_GITHUB.rindex(b"Z [DEBUG]")),
     "in a provider's JSON": (AS_JSON, AS_JSON.rindex(b'"tf_rpc"') + 3),

@@ -25,6 +25,7 @@ from tflogs.wire.prefix_hashes import prefix_length
 
 _MAX_BYTES_SEARCHED = 1 << 20
 _TIME_WITH_MILLISECONDS = re.compile(rb"\d\d:\d\d:\d\d\.\d{3}")
+_TIME_WITH_SECONDS = re.compile(rb"\d\d:\d\d:\d\d")
 _MASK = re.compile(ANY_MASK.encode())
 _MASK_START, _BROKEN_CHARACTER = b"[", "\ufffd".encode()
 
@@ -206,18 +207,23 @@ def _starts_with(objects: ObjectStore, longer: str | Path, shorter: str | Path, 
 
     The two may have been redacted by other rules: those of another release, or other `--redact` patterns. So if they
     share a time that only one run has, their lines need only agree as far as both show them.
+
+    An unfinished last line may differ if the texts share any time, since up to 0.14 the core logs only whole seconds.
     """
-    shares_a_time, is_exact = False, True
+    shares_a_time, shares_a_second, is_exact = False, False, True
     with open_raw(objects, longer) as longer_file, open_raw(objects, shorter) as shorter_file:
         longer_lines = islice(longer_file, skipped_lines, None)
         for part in shorter_file:
             whole = next(longer_lines, b"")
+            shares_a_second = shares_a_second or _share_a_second(whole, part)
             if whole.startswith(part):
                 shares_a_time = shares_a_time or _has_time(part)
             elif not part.endswith(b"\n"):
                 same = next((at for at, byte in enumerate(whole) if byte != part[at]), len(whole))
                 shares_a_time = shares_a_time or _has_time(part[:same])
-                return _differs_by_a_cut(whole, part, same, shares_a_time) and (is_exact or shares_a_time)
+                # Half a prefix, a JSON record or a secret is stored otherwise than the whole, in any way.
+                is_cut = shares_a_second or _differs_by_a_cut(whole, part, same)
+                return shares_a_time or (is_exact and is_cut)
             elif whole and _differs_by_redaction(whole, part):
                 is_exact = False
                 shares_a_time = shares_a_time or any(_has_time(_MASK.split(line)[0]) for line in (whole, part))
@@ -230,6 +236,12 @@ def _has_time(text: bytes) -> bool:
     return bool(_TIME_WITH_MILLISECONDS.search(text))
 
 
+def _share_a_second(one: bytes, other: bytes) -> bool:
+    """Tells whether the first time of day in one line is in the other too."""
+    time = _TIME_WITH_SECONDS.search(one)
+    return bool(time and time[0] in other)
+
+
 def _differs_by_redaction(one: bytes, other: bytes) -> bool:
     """Tells whether two stored lines agree, without their tags, up to where one of them is masked or emptied."""
     one, other = (without_tags(line.removesuffix(b"\n")) for line in (one, other))
@@ -239,12 +251,8 @@ def _differs_by_redaction(one: bytes, other: bytes) -> bool:
     return bool(masks) and one[: min(masks)] == other[: min(masks)]
 
 
-def _differs_by_a_cut(whole: bytes, part: bytes, same: int, shares_a_time: bool) -> bool:
-    """Tells whether two lines, which agree in their first `same` bytes, differ only because the second is unfinished.
-
-    Half a prefix, a JSON record or a secret is stored otherwise than the whole. So after a time that only one run has,
-    an unfinished line may differ in any way. Without one, it may differ only in a mask or a broken character.
-    """
+def _differs_by_a_cut(whole: bytes, part: bytes, same: int) -> bool:
+    """Tells whether a line and an unfinished one differ, after `same` bytes, only in a mask or a broken character."""
     is_masked = whole.startswith(_MASK_START, same) or part.startswith((_MASK_START, _BROKEN_CHARACTER), same)
     ends_in_half_a_character = part.endswith(_BROKEN_CHARACTER) and not part[same : -len(_BROKEN_CHARACTER)].strip()
-    return shares_a_time or is_masked or ends_in_half_a_character
+    return is_masked or ends_in_half_a_character
