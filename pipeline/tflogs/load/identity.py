@@ -152,9 +152,21 @@ def _possible_parts(log: IncomingLog, catalog: Catalog) -> Iterator[StoredSource
     for count in range(1, len(log.marks)):
         sizes = sorted(size for size in catalog.sizes(log.marks[:count]) if size < log.size)
         # A collector's log has no hash at those sizes, and neither has a file for a part that was stored meanwhile.
-        unhashed = [size for size in sizes if size not in log.prefixes][-MAX_CANDIDATES:]
+        unhashed = [size for size in sizes if size not in log.prefixes]
         ends = {size: log.prefixes[size] for size in sizes if size in log.prefixes}
-        yield from catalog.ending_at(log.marks[:count], {**ends, **dict.fromkeys(unhashed)})
+        yield from catalog.ending_at(log.marks[:count], ends)
+        yield from _longest_of(unhashed, log.marks[:count], catalog)
+
+
+def _longest_of(sizes: list[int], prefix_hashes: list[int], catalog: Catalog) -> Iterator[StoredSource]:
+    """Yields the sources with those prefix hashes and the last few of those sizes.
+
+    It goes on to smaller sizes while it finds logs of processes, since any number of those can be parts of one file.
+    """
+    while sizes:
+        found = catalog.ending_at(prefix_hashes, dict.fromkeys(sizes[-MAX_CANDIDATES:]))
+        yield from found
+        sizes = sizes[:-MAX_CANDIDATES] if any(source.has_process for source in found) else []
 
 
 def _is_rival(stored: StoredSource, log: IncomingLog) -> bool:
@@ -166,7 +178,7 @@ def _is_rival(stored: StoredSource, log: IncomingLog) -> bool:
     # Two processes are two runs, whatever they logged. A process's log is compared with the others when it ends.
     if stored.source_id == log.shipped.source_id or (stored.has_process and log.has_process):
         return False
-    return stored.state != "open" or not (stored.has_process or log.has_process)
+    return not (stored.has_process and stored.state == "open")
 
 
 def _is_longer_copy(objects: ObjectStore, stored: StoredSource, log: IncomingLog) -> bool:
