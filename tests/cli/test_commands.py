@@ -242,6 +242,11 @@ def test_every_number_and_duration_refuses_what_is_no_amount(value):
         assert f"Invalid value for '{flag}'" in tflogs(command, f"{flag}={value}", status=2).stderr
 
 
+@pytest.mark.parametrize(("command", "flag"), [("search", "--limit"), ("explain", "--most-runs")])
+def test_a_count_that_no_query_can_take_is_refused(command, flag):
+    assert f"Invalid value for '{flag}'" in tflogs(command, "a", f"{flag}={1 << 64}", status=2).stderr
+
+
 def test_a_misspelt_variable_gets_a_warning(fleet, monkeypatch):
     for name in ("REDCAT", "SMTP_PASSWORD", "PORT", "SERVICE_HOST", "SERVER_PORT", "SERVER_SERVICE_HOST"):
         monkeypatch.setenv(f"TFLOGS_{name}", "x")

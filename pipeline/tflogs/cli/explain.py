@@ -57,7 +57,7 @@ def _target(context: click.Context, parameter: click.Parameter, target: str | No
 @options.store
 @_output_file("--html", "html_file", "the timeline as an HTML page")
 @_output_file("--issue", "issue_file", "a bug report for the provider's maintainers")
-@option("--most-runs", type=click.IntRange(0), default=10, show_default=True, help="Of one file; 0 for all.")
+@option("--most-runs", type=options.COUNT, default=10, show_default=True, help="Of one file; 0 for all.")
 @redaction_options
 @triage_options
 @options.output_format

@@ -13,6 +13,7 @@ from tflogs.text.links import Links
 from tflogs.text.times import parse_moment
 
 FITS_SCOPE = "fits the given provider or repository"
+COUNT = click.IntRange(0, 10**9)
 
 
 def _moment(context: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:

@@ -36,7 +36,7 @@ def sql(query: str, store: str, output_format: str) -> None:
 @click.argument("text")
 @options.store
 @options.period
-@option("--limit", type=click.IntRange(0), default=100, show_default=True, help="Stop after so many; 0 for all.")
+@option("--limit", type=options.COUNT, default=100, show_default=True, help="Stop after so many; 0 for all.")
 @options.output_format
 def search(
     text: str, store: str, since: datetime | None, until: datetime | None, limit: int, output_format: str
