@@ -877,3 +877,76 @@ def a_release_of_the_new_tool_is_bad(fleet):
     fleet.past(30)
     fleet.spread(fleet.stacks[:8], OLD, (30, 45), apply=80, **TOFU)
     fleet.spread(fleet.stacks[:8], OLD, (45, 56), apply=48, core_crash=12, tool="opentofu", core="1.9.0")
+
+
+def _nightly(fleet, stacks, first_day, kinds, **arguments):
+    """A scheduled job on OpenTofu. Each night's run is of one of the kinds."""
+    for stack in stacks:
+        for day in range(first_day, 56):
+            fleet.run(stack, OLD, fleet.rng.choice(kinds), day + 0.1, **TOFU, **arguments)
+
+
+@story()
+def a_drift_job_on_the_other_tool_always_fails(fleet):
+    fleet.past(56)
+    _nightly(fleet, fleet.stacks[:1], 40, ["plan_error"])
+
+
+@story()
+def a_drift_job_on_the_other_tool_began_three_nights_ago(fleet):
+    fleet.past(56)
+    _nightly(fleet, fleet.stacks, 53, ["plan_error"])
+
+
+@story()
+def a_drift_job_on_the_other_tool_is_slow(fleet):
+    fleet.past(56)
+    _nightly(fleet, fleet.stacks[:6], 30, ["plan"], slower=3)
+
+
+@story()
+def a_drift_job_on_the_other_tool_fails_in_stacks_of_which_one_falls_quiet(fleet):
+    fleet.past(40)
+    fleet.spread(fleet.stacks[1:], OLD, (40, 56), plan=44, apply=66)
+    _nightly(fleet, fleet.stacks, 40, ["plan", "plan_crash"])
+
+
+@story()
+def a_drift_job_on_the_other_tool_fails_while_other_stacks_move_well(fleet):
+    fleet.past(40)
+    fleet.spread(fleet.stacks[:4], OLD, (40, 56), plan=24, apply=24)
+    _nightly(fleet, fleet.stacks[:4], 40, ["plan", "plan_error"])
+    fleet.spread(fleet.stacks[4:], OLD, (40, 56), plan=32, apply=48, **TOFU)
+
+
+@story()
+def a_scheduled_apply_on_the_other_tool_fails(fleet):
+    fleet.past(56)
+    _nightly(fleet, fleet.stacks[:3], 30, ["apply", "error"])
+
+
+@story(("opentofu", "1.8.0", "crash", None))
+def no_plan_succeeds_after_a_move(fleet):
+    fleet.past(40)
+    fleet.spread(fleet.stacks[4:], OLD, (40, 56), plan=24, apply=48)
+    fleet.spread(fleet.stacks[:4], OLD, (40, 56), plan_crash=20, **TOFU)
+
+
+@story(("opentofu", "1.8.0", "crash", None))
+def the_first_stack_tries_to_move_and_every_plan_crashes(fleet):
+    fleet.past(56)
+    fleet.retry(fleet.stacks[0], OLD, "plan_crash", 54.2, 4, **TOFU)
+
+
+@story(("opentofu", "1.8.0", "error", None))
+def a_move_brings_an_error_and_the_drift_job_stays_behind(fleet):
+    fleet.past(40)
+    fleet.spread(fleet.stacks, OLD, (0, 56), plan=600)
+    fleet.spread(fleet.stacks[:6], OLD, (40, 56), plan=18, apply=18, error=18, **TOFU)
+
+
+@story(("opentofu", "1.8.0", "error", None))
+def stacks_move_badly_to_the_tool_that_their_drift_job_always_had(fleet):
+    _nightly(fleet, fleet.stacks, -1, ["plan"])
+    fleet.past(40)
+    fleet.spread(fleet.stacks[:6], OLD, (40, 56), apply=18, error=18, **TOFU)

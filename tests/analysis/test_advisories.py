@@ -217,13 +217,19 @@ def test_the_tool_that_stacks_moved_from_is_a_baseline_and_no_release_of_the_new
 
 
 @pytest.mark.parametrize("labels", [("repository",), ()], ids=["by repository", "by fleet"])
-def test_without_stack_labels_tools_that_were_always_side_by_side_are_no_move(assess, labels):
+@pytest.mark.parametrize("first_day", [1, 30])
+def test_without_stack_labels_tools_that_run_side_by_side_are_no_move(assess, labels, first_day):
     fleet = Fleet(1, labels)
     on_terraform, on_opentofu = fleet.new_stacks("mono", 8), fleet.new_stacks("mono", 4)
     fleet.spread(on_terraform, OLD, (0, 56), apply=300)
-    fleet.spread(on_opentofu, OLD, (1, 56), apply=100, error=40, **TOFU)
+    fleet.spread(on_opentofu, OLD, (first_day, 56), apply=100, error=40, **TOFU)
     assert assess(fleet).advisories == []
     assert pick(assess(told("the_core_crashes_after_a_move", labels=labels)).advisories, "provider") == ["opentofu"]
+
+
+def test_without_stack_labels_a_move_is_found_while_other_stacks_stay(assess):
+    found = assess(told("a_move_to_terraform_makes_an_unchanged_provider_fail", labels=())).advisories
+    assert pick(found, "provider") == ["terraform"]
 
 
 def test_an_incident_of_one_tool_counts_no_run_of_the_other(assess):

@@ -9,10 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from tflogs.analysis.advisories.history import History
-from tflogs.analysis.advisories.trials import DAY
-from tflogs.analysis.arrays import is_first, numbered, stable_order
-
-_FIRST_DAYS = 7 * DAY
+from tflogs.analysis.advisories.takeovers import is_side_by_side
+from tflogs.analysis.arrays import stable_order
 
 
 def with_moves(cores: list[History]) -> list[History]:
@@ -24,20 +22,19 @@ def with_moves(cores: list[History]) -> list[History]:
         return cores
     runs = cores[0].runs
     known = np.flatnonzero(runs.tool >= 0)
-    firsts = known[is_first(runs.stack[known])]
+    # The tool of a stack's first apply, else of its first run. The last write, which is the earliest run, stays.
     first_tool = np.full(len(runs.stacks), -1)
-    first_tool[runs.stack[firsts]] = runs.tool[firsts]
-    # Without a stack label, two tools from the start are those of different stacks.
-    is_early = runs.time[known] < runs.time[firsts][numbered(runs.stack[known])] + _FIRST_DAYS
-    mixed = runs.stack[known[is_early & (runs.tool[known] != first_tool[runs.stack[known]])]]
-    first_tool[mixed[~runs.has_stack_label[mixed]]] = -1
+    for candidates in (known[::-1], known[runs.applies[known]][::-1]):
+        first_tool[runs.stack[candidates]] = runs.tool[candidates]
+    is_new = runs.tool != first_tool[runs.stack]
+    is_comparable = np.zeros(len(runs.tool), bool)
+    is_comparable[known] = ~is_side_by_side(runs, known, is_new[known])
 
     def with_former(own: History, other: History) -> History:
-        began_with_other = first_tool[runs.stack] == runs.tool[other.run[0]]
-        if not began_with_other[own.run].any():
+        if not (is_new & is_comparable)[own.run].any():
             return own
         # The stacks that have yet to move are taken too: they show whether the old tool stayed well.
-        taken = began_with_other[other.run]
+        taken = (~is_new & is_comparable)[other.run]
         run = np.append(own.run, other.run[taken])
         order = stable_order(run)
         return replace(
