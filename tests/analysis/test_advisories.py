@@ -22,6 +22,7 @@ from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database, LooseTables, Period
 
 ADVICE = ("provider", "provider_version", "symptom", "recommended_version")
+FUTURE = 100 * 365  # a day
 # One story of each kind that needs no stack label to be told from the others.
 WITHOUT_STACKS = [
     "the_first_stack_crashes_and_goes_back",
@@ -156,10 +157,33 @@ def test_a_stack_that_is_gone_is_not_exposed(assess, days, last_runs, is_exposed
 
 def test_a_run_that_is_dated_in_the_future_ends_no_stack_and_no_incident(assess):
     fleet, outage = told("two_stacks_crash_once_each"), told("an_outage_hits_both_versions", provider="dns")
-    fleet.run(fleet.stacks[0], OLD, "plan", 100 * 365)
+    fleet.run(fleet.stacks[0], OLD, "plan", FUTURE)
     assessment = assess(fleet, outage)
     assert set(assessment.advisories[0]["exposed_stacks"]) == set(map(" ".join, fleet.stacks[2:]))
     assert pick(assessment.incidents, "ongoing") == [True]
+
+
+def test_a_run_that_is_dated_in_the_future_is_not_the_latest_of_its_stack(assess):
+    fleet = told("two_stacks_crash_once_each")
+    upgraded, destroyed, *waiting = fleet.stacks[2:]
+    fleet.run(upgraded, NEW, "no_change", 56)
+    fleet.run(destroyed, OLD, "destroy", 56)
+    fleet.spread([upgraded, destroyed], OLD, (FUTURE, FUTURE), apply=2)
+    assert set(assess(fleet).advisories[0]["exposed_stacks"]) == set(map(" ".join, waiting))
+
+
+def test_a_failure_that_is_dated_in_the_future_keeps_no_incident_going(assess):
+    fleet = told("an_outage_hits_both_versions")
+    fleet.run(fleet.stacks[0], OLD, "crash", FUTURE)
+    fleet.run(fleet.stacks[0], OLD, "plan", 60)
+    assert pick(assess(fleet).incidents, "ongoing") == [False]
+
+
+def test_a_run_that_is_dated_in_the_future_makes_no_move(assess):
+    fleet = told("a_drift_job_on_the_other_tool_always_fails")
+    fleet.spread(fleet.stacks[:1], OLD, (0, 56), plan=20)
+    fleet.run(fleet.stacks[0], OLD, "plan_error", FUTURE, **TOFU)
+    assert assess(fleet).advisories == []
 
 
 def test_a_destroy_ends_no_repository(assess):

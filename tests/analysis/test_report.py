@@ -162,6 +162,11 @@ def test_a_log_without_times_does_not_decide_the_latest_week(store, tmp_path):
     assert pick(table(write(store, tmp_path / "out", "latest"), "totals"), "week") == ["2026-W10", "2026-W09"]
 
 
+def test_a_run_that_is_dated_in_the_future_does_not_decide_the_latest_week(store, tmp_path):
+    put(store, [*runs_of("1.0.0", 1), *runs_of("1.0.0", 1, week=5000)])
+    assert pick(table(write(store, tmp_path / "out", "latest"), "totals"), "week") == ["2026-W10", "2026-W09"]
+
+
 def test_later_weeks_and_mutes_are_no_call_to_act(fleet, tmp_path):
     assert "Pin " not in (write(fleet, tmp_path, "2026-W10") / "summary.md").read_text()
     assert "Pin " not in (write(fleet, tmp_path, "2026-W11", "--mute", NEW_BUG) / "summary.md").read_text()

@@ -14,13 +14,15 @@ _MIN_HABIT, _PAUSES = 30 * DAY, 3
 
 def waiting_stacks(history: History, version: int) -> Integers:
     """The stacks that are on a version before this one."""
-    runs, is_known = history.runs, history.version >= 0
+    runs = history.runs
+    is_known = (history.version >= 0) & ~runs.is_misdated[history.run]
     run = history.run[is_known]
     current = _current(runs, run, history.version[is_known])
     is_waiting = (current >= history.first_own_version) & (current < version)
     is_waiting &= ~_is_destroyed(runs)
     if history.component.kind == "core":
-        own_tool, with_tool = runs.tool[history.run[history.version == version][0]], np.flatnonzero(runs.tool >= 0)
+        own_tool = runs.tool[history.run[history.version == version][0]]
+        with_tool = np.flatnonzero((runs.tool >= 0) & ~runs.is_misdated)
         is_waiting &= _current(runs, with_tool, runs.tool[with_tool]) == own_tool
     active = _active_stacks(runs.stack[run], runs.time[run], runs.latest_time)
     return active[is_waiting[active]]
@@ -39,9 +41,9 @@ def _current(runs: Runs, run: Integers, values: Integers) -> Integers:
 
 def _is_destroyed(runs: Runs) -> Flags:
     """Whether each stack's last run destroyed it. Without a stack label, that may have been one of many modules."""
-    last = runs.stack.searchsorted(np.arange(len(runs.stacks)), "right") - 1
-    is_destroyed: Flags = runs.destroys[last] & runs.is_ok[last] & runs.has_stack_label
-    return is_destroyed
+    is_destroyed, is_dated = np.zeros(len(runs.stacks), bool), ~runs.is_misdated
+    is_destroyed[runs.stack[is_dated]] = (runs.destroys & runs.is_ok)[is_dated]  # the last write stays
+    return is_destroyed & runs.has_stack_label
 
 
 def _active_stacks(stack: Integers, time: Integers, now: int) -> Integers:

@@ -13,6 +13,8 @@ from tflogs.tables import Row
 
 # The values of `changed`. An apply whose log hides its changes is compared only with others of its kind.
 UNCHANGED, MAYBE_CHANGED, CHANGED = range(3)
+# A time without a zone is read as UTC, so a sound run can be up to 14 hours ahead.
+_MAX_TIME_AHEAD = 15 * 3_600_000_000
 
 
 class Component(NamedTuple):
@@ -83,8 +85,13 @@ class Runs:
 
     @cached_property
     def latest_time(self) -> int:
-        """The time of the fleet's latest run. One in the future comes from a runner whose clock is wrong."""
+        """The time of the fleet's latest run that is not in the future."""
         return int(self.time[self.time <= time_ns() // 1000].max(initial=self.time.min()))
+
+    @cached_property
+    def is_misdated(self) -> Flags:
+        """Marks the runs of runners whose clock is far ahead. It is unknown which runs came before or after them."""
+        return self.time > time_ns() // 1000 + _MAX_TIME_AHEAD
 
 
 @dataclass

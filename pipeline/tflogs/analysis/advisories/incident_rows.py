@@ -42,6 +42,13 @@ class _Incident:
     def hits(self) -> Integers:
         return self.history.run[self.uses]
 
+    @property
+    def is_ongoing(self) -> bool:
+        """Whether it is not known to be over, and has struck within a day of the fleet's latest run."""
+        runs = self.history.runs
+        times = runs.time[self.hits[~runs.is_misdated[self.hits]]]
+        return bool(self.end >= runs.latest_time and (times > runs.latest_time - DAY).any())
+
     def runs(self) -> int:
         """The runs that could have had the fault, from its first hit to its last."""
         times = self.history.runs.time[self.hits]
@@ -96,7 +103,7 @@ def incident_rows(
     if not incidents:
         return []
     runs = incidents[0].history.runs
-    details, now, rows = Details(database, runs, [one.hits for one in incidents]), runs.latest_time, []
+    details, rows = Details(database, runs, [one.hits for one in incidents]), []
     for one in incidents:
         history, symptom, key = one.history, one.fault.symptom, next(iter(details.keys(one.fault, one.hits)), None)
         namespace = history.component.namespace
@@ -109,7 +116,7 @@ def incident_rows(
             "versions": [history.versions[version] for version in np.unique(history.version[one.uses])],
             "runs": one.runs(),
             "affected_runs": len(one.uses),
-            "ongoing": bool(one.end >= now and runs.time[one.hits].max() > now - DAY),
+            "ongoing": one.is_ongoing,
             **details.hit_columns(one.hits),
             "muted": bool(key and triage.is_muted(key, namespace)),
             "tickets": list(filter(None, [key and triage.ticket(key, namespace)])),

@@ -21,7 +21,7 @@ def with_moves(cores: list[History]) -> list[History]:
     if len(cores) != 2:
         return cores
     runs = cores[0].runs
-    known = np.flatnonzero(runs.tool >= 0)
+    known = np.flatnonzero((runs.tool >= 0) & ~runs.is_misdated)
     # The tool of a stack's first apply, else of its first run. The last write, which is the earliest run, stays.
     first_tool = np.full(len(runs.stacks), -1)
     for candidates in (known[::-1], known[runs.applies[known]][::-1]):

@@ -95,10 +95,11 @@ def gather(database: Database, week: Week, triage: Triage) -> Figures:
 
 
 def latest_week(database: Database, zone: ZoneInfo) -> Week:
-    """Returns the week of the newest run, or the present one if there is no run."""
+    """Returns the week of the newest run that is not dated in the future, or the present one if there is none."""
+    now = datetime.now(UTC)
     # A log without times is dated by its arrival, which says nothing of when the fleet last ran.
-    newest = database.read("select coalesce(max(started_at), max(seen_at)) from runs")[0][0].as_py()
-    return Week.around(newest or datetime.now(UTC), zone)
+    query = f"select coalesce(max(started_at), max(seen_at)) from runs where {Period(until=now).condition('seen_at')}"
+    return Week.around(database.read(query)[0][0].as_py() or now, zone)
 
 
 def _period(week: Week) -> Period:
