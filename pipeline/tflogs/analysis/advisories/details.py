@@ -9,6 +9,7 @@ import numpy as np
 from tflogs.analysis.advisories.history import Component, Fault, History, Runs
 from tflogs.analysis.advisories.recommendation import TypeUsage
 from tflogs.analysis.arrays import Integers, distinct, integer_lists
+from tflogs.enrich.addresses import resource_of
 from tflogs.store.query import Period, Queries
 from tflogs.tables import Row
 
@@ -18,15 +19,10 @@ _SAMPLE_RUNS = 50
 _MAX_TYPES = 5
 
 _NAMES = "select hash(run_id) as run, run_id, job_url from runs where {chosen}"
-# The type is the first part of an address after its modules, whose keys can hold any text.
-_ADDRESS = r"""^(?:module\.[^.\[]+(?:\[(?:\d+|"(?:[^"\\]|\\.)*")\])?\.)*(data\.|ephemeral\.)?([\w-]+)\."""
-_TEXTS = f"""
-select *, regexp_extract(resource, '{_ADDRESS}', 1) != '' as is_only_read from (
-    select hash(run_id) as run, signature as key, message, resource, resource_type from crashes where {{chosen}}
-    union all
-    select hash(run_id), fingerprint, summary, resource, regexp_extract(resource, '{_ADDRESS}', 2)
-    from errors where {{chosen}}
-)
+_TEXTS = """
+select hash(run_id) as run, signature as key, message, resource, resource_type from crashes where {chosen}
+union all
+select hash(run_id), fingerprint, summary, resource, null from errors where {chosen}
 """
 _USAGE = """
 select resource_type, provider, coalesce(action in ('create', 'update', 'delete'), false) as changed,
@@ -68,6 +64,8 @@ class Details:
         self._names = run_names(database, runs, (sample[0] for sample in samples))
         self._texts = defaultdict(list)
         for run, row in _rows_of_runs(database, _TEXTS, runs, (run for sample in samples for run in sample)):
+            if resource := resource_of(row["resource"] or ""):
+                row.update(resource_type=row["resource_type"] or resource.type, is_only_read=not resource.is_managed)
             self._texts[run, row["key"]].append(row)
 
     def hit_columns(self, hits: Integers) -> Row:
@@ -95,7 +93,7 @@ class Details:
 
     def struck_a_read(self, fault: Fault, hits: Integers) -> bool:
         """Whether a fault hit a data source or an ephemeral resource, which no run ever changes."""
-        return any(row["is_only_read"] for row in self._rows(fault, hits))
+        return any(row.get("is_only_read") for row in self._rows(fault, hits))
 
     def _rows(self, fault: Fault, hits: Integers) -> list[Row]:
         keys = fault.key, *fault.aliases
