@@ -34,8 +34,6 @@ def load(runs):
     with TemporaryDirectory() as scratch:
         write_loose(Path(scratch), runs)
         [history] = load_histories(LooseTables(Path(scratch)), Period())
-    # The tables are gone now, and the simulated runs name no resource that could be looked up in them.
-    history.runs.changed_only_other_types = lambda *_arguments: []
     return history
 
 

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from tflogs.analysis.advisories.attribution import Blame, Release
-from tflogs.analysis.advisories.details import Details, ResourceTypes, most_common
+from tflogs.analysis.advisories.details import Details, ResourceTypes, TypeUsage, most_common
 from tflogs.analysis.advisories.exposure import waiting_stacks
 from tflogs.analysis.advisories.history import History
 from tflogs.analysis.advisories.questions import CONFIRMED, Comparison
-from tflogs.analysis.advisories.recommendation import TypeUsage, recommend
+from tflogs.analysis.advisories.recommendation import recommend
 from tflogs.analysis.advisories.schemas import ADVISORIES
 from tflogs.analysis.advisories.slowdowns import Slowdown
 from tflogs.analysis.advisories.trials import CHANGE

@@ -85,7 +85,7 @@ class Assessment:
                 if row["symptom"] == "crash" and component.columns.items() <= row.items()
             }
             # Every version has a p-value, however little it shows.
-            tested = FaultJudge(trials.history, screens=False).findings(["crash"])
+            tested = FaultJudge(trials.history, database=self._database, screens=False).findings(["crash"])
             of_crashes = [*tested.blamed, *tested.cleared]
             histories = self._signature_histories[component] if advisories else []
             rows += regressions.version_rows(trials, advisories, of_crashes, histories, self._triage)
@@ -93,7 +93,7 @@ class Assessment:
 
     @cached_property
     def _findings(self) -> Findings:
-        return find_all(self._histories)
+        return find_all(self._histories, self._database)
 
     @cached_property
     def _blames(self) -> list[Blame]:

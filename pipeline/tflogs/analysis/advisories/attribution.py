@@ -11,6 +11,7 @@ from tflogs.analysis.advisories.faults import FaultJudge, Findings
 from tflogs.analysis.advisories.history import Component, History
 from tflogs.analysis.advisories.questions import EARLY, Comparison
 from tflogs.analysis.advisories.slowdowns import find_slowdowns
+from tflogs.store.query import Queries
 
 # Of two releases that came together, one is cleared if it harmed a much smaller share of the stacks that took it.
 _CLEARED_SHARE = 0.75
@@ -40,13 +41,13 @@ def release_of(comparison: Comparison) -> Release:
     return Release(history.component, history.versions[comparison.version])
 
 
-def find_all(histories: list[History]) -> Findings:
+def find_all(histories: list[History], database: Queries | None = None) -> Findings:
     """Judges every release for its own faults and its speed, and the core's for the faults of providers too."""
     found = Findings()
     cores = [one for one in histories if one.component.kind == "core" and len(one.versions) > 1]
     with ThreadPoolExecutor(1) as helper:  # slowdowns take long steps in numpy, during which Python is free
         slowdowns = helper.map(find_slowdowns, reversed(histories))
-        faults = [_find_faults(history, cores) for history in histories]
+        faults = [_find_faults(history, cores, database) for history in histories]
     for findings in (*faults, *reversed(list(slowdowns))):
         found.extend(findings)
     needed = max(_MIN_INCIDENT_EVIDENCE, _INCIDENT_EVIDENCE_PER_FAULT * sum(len(one.faults) for one in histories))
@@ -54,13 +55,14 @@ def find_all(histories: list[History]) -> Findings:
     return found
 
 
-def _find_faults(history: History, cores: list[History]) -> Findings:
-    found = FaultJudge(history).findings()
+def _find_faults(history: History, cores: list[History], database: Queries | None) -> Findings:
+    found = FaultJudge(history, database=database).findings()
     if history.component.kind == "provider" and history.faults:
         in_outbreaks = {case.fault for case, _ in found.outbreaks}
         for core in cores:
             # Each of the provider's versions is compared with itself, so its own upgrades play no part.
-            judge = FaultJudge(history.with_versions_of(core), history.version, in_outbreaks=in_outbreaks)
+            by_core = history.with_versions_of(core)
+            judge = FaultJudge(by_core, history.version, database=database, in_outbreaks=in_outbreaks)
             found.blamed += judge.findings().blamed
     return found
 

@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 import numpy as np
 
 from tflogs.analysis.advisories.history import Component, Fault, History, Runs
-from tflogs.analysis.advisories.recommendation import TypeUsage
 from tflogs.analysis.arrays import Integers, distinct, integer_lists
 from tflogs.enrich.addresses import resource_of
 from tflogs.store.query import Period, Queries
@@ -114,6 +114,13 @@ def changed_only_other_types(
     since = Period(moment(runs.time[chosen].min())).condition("seen_at")
     found = _rows_of_runs(database, _OTHER_CHANGES, runs, chosen.tolist(), period=since, types=_literals(types))
     return [run for run, _ in found]
+
+
+class TypeUsage(NamedTuple):
+    """What the logs show of the resource types that a fault hits."""
+
+    stacks: list[int]  # those that use one of the types
+    changed_by: set[str]  # the versions that have changed such a resource in a successful run
 
 
 class ResourceTypes:

@@ -21,6 +21,7 @@ from tflogs.analysis.advisories.sides import (
 from tflogs.analysis.advisories.trials import CHANGE, READ, Series, Trials
 from tflogs.analysis.arrays import Flags, Integers, distinct
 from tflogs.analysis.statistics import Contrast
+from tflogs.store.query import Queries
 
 ANY_CRASH = Fault("crash")
 _MIN_NEW_STACKS_HIT = 4
@@ -52,12 +53,18 @@ class FaultJudge:
     """Judges the releases in one history. With `held`, a number for each use, only uses that agree in it are alike.
 
     `in_outbreaks` are the faults that have outbreaks, if that is known. Without `screens`, every fault is questioned.
+    Without a `database` to look its resources up in, any successful run shows that a stack has recovered.
     """
 
     def __init__(
-        self, history: History, *held: Integers, in_outbreaks: Collection[Fault] | None = None, screens: bool = True
+        self,
+        history: History,
+        *held: Integers,
+        database: Queries | None = None,
+        in_outbreaks: Collection[Fault] | None = None,
+        screens: bool = True,
     ) -> None:
-        self.history, self._in_outbreaks, self._screens = history, in_outbreaks, screens
+        self.history, self._database, self._in_outbreaks, self._screens = history, database, in_outbreaks, screens
         self.series = cache(lambda work: Series.doing(history, work, *held))
         self._similar = cache(partial(_trials_of_similar, self.series))
         self._suspicious_classes = frozenset(history.fault_classes.values()) - RARELY_THE_RELEASE
@@ -94,9 +101,8 @@ class FaultJudge:
         similar = partial(self._similar, own_class, self.history.summaries.get(fault), work)
         suspicious = partial(self._similar, own_class | self._suspicious_classes, None, work)
         other_work = partial(self._in_other_work, fault, work)
-        case = Case(
-            fault, fault_class, work, series, set_apart(trials, outbreaks), trials, similar, suspicious, other_work
-        )
+        split = set_apart(trials, outbreaks)
+        case = Case(fault, fault_class, work, series, split, trials, similar, suspicious, other_work, self._database)
         return case, outbreaks
 
     def _in_other_work(self, fault: Fault, work: str) -> Trials | None:

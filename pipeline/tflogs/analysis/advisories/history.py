@@ -1,6 +1,5 @@
 """The counted runs of one provider or core tool as arrays, with the faults that they had."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from time import time_ns
@@ -80,8 +79,6 @@ class Runs:
     tool: Integers  # equal for runs of the same core tool, and -1 if its release is unknown
     stacks: list[Stack] = field(default_factory=list)
     has_stack_label: Flags = field(default_factory=lambda: np.zeros(0, bool))  # of each stack
-    # Asks the store, so it is for a few faults only. `details.changed_only_other_types` describes it.
-    changed_only_other_types: Callable[["Runs", Fault, Integers, Integers], list[int]] = lambda *_arguments: []
 
     @cached_property
     def latest_time(self) -> int:

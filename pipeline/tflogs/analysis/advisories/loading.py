@@ -3,13 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from tflogs.analysis.advisories.details import changed_only_other_types
 from tflogs.analysis.advisories.fingerprints import faults_of
 from tflogs.analysis.advisories.history import (
     CHANGED,
@@ -105,8 +103,6 @@ def load_histories(database: Queries, period: Period) -> list[History]:
     stacks = {row["stack_key"]: Stack(row["repository"], row["stack"]) for row in rows}
     runs.stacks = [stacks[key] for key in stack_keys]
     runs.has_stack_label = np.array([stack.name is not None for stack in runs.stacks], bool)
-    # A cycle through `runs` would keep the database, and with it a server's copies of erased rows.
-    runs.changed_only_other_types = partial(changed_only_other_types, database)
     for number, history in enumerate(providers):
         runs.provider_set[history.run] += hash((number, 1)) >> 24
 

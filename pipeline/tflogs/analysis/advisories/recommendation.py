@@ -1,10 +1,10 @@
 """Picks the version to pin: the newest that has done the work that fails, without the fault."""
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from tflogs.analysis.advisories.details import TypeUsage
 from tflogs.analysis.advisories.questions import Comparison
 from tflogs.analysis.advisories.sides import CHANCE_RATE
 from tflogs.analysis.arrays import Flags
@@ -13,13 +13,6 @@ from tflogs.text.versions import is_prerelease, sort_key
 
 _MIN_EVIDENCE = 10
 _MIN_RUNS = 3
-
-
-class TypeUsage(NamedTuple):
-    """What the logs show of the resource types that a fault hits."""
-
-    stacks: list[int]  # those that use one of the types
-    changed_by: set[str]  # the versions that have changed such a resource in a successful run
 
 
 def recommend(findings: Sequence[tuple[Comparison, TypeUsage]], bad_versions: Collection[str]) -> str | None:

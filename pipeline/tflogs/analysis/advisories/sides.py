@@ -9,10 +9,12 @@ from functools import cached_property
 
 import numpy as np
 
+from tflogs.analysis.advisories.details import changed_only_other_types
 from tflogs.analysis.advisories.history import Fault
 from tflogs.analysis.advisories.trials import CHANGE, DAY, Series, Trials
 from tflogs.analysis.arrays import Flags, Integers, starts_of
 from tflogs.analysis.statistics import Contrast
+from tflogs.store.query import Queries
 
 # The least is enough only for a fault that is new and strikes every time.
 EARLY_EVIDENCE, CLEAR_EVIDENCE, CONFIRMED_EVIDENCE = 25, 150, 400
@@ -39,6 +41,7 @@ class Case:
     similar: Callable[[], Trials]  # the groups that had any fault of its class, or with its summary
     any_suspicious: Callable[[], Trials]  # those that had any fault that is not `RARELY_THE_RELEASE`
     other_work: Callable[[], Trials | None] = lambda: None  # those that had this fault in the other kind of work
+    database: Queries | None = None  # in which the resources of a few runs can be looked up
 
 
 @dataclass(frozen=True)
@@ -97,13 +100,14 @@ class Sides:
 
         Once a stack has had the fault, a run that changes only other resource types does not try again what failed.
         """
-        trials, fault = self.case.trials, self.case.fault
+        trials, fault, database = self.case.trials, self.case.fault, self.case.database
         in_doubt = self.succeeded & self._is_after_the_fault
-        if self.case.work != CHANGE or not fault.key or not in_doubt.any():
+        if self.case.work != CHANGE or not fault.key or database is None or not in_doubt.any():
             return self.succeeded
         run = trials.history.run[trials.use]
-        runs = trials.history.runs
-        passed_by = runs.changed_only_other_types(runs, fault, run[self._new_failures], run[in_doubt])
+        passed_by = changed_only_other_types(
+            database, trials.history.runs, fault, run[self._new_failures], run[in_doubt]
+        )
         return self.succeeded & ~np.isin(run, passed_by)
 
     @property
