@@ -41,7 +41,7 @@ class Assessment:
     @property
     def releases(self) -> int:
         """The same, with the versions of the core."""
-        return sum(len(one.versions) - one.first_own_version for one in self._histories)
+        return sum(len(one.releases) for one in self._histories)
 
     @cached_property
     def advisories(self) -> list[Row]:

@@ -96,7 +96,7 @@ def _rivals(comparison: Comparison, histories: list[History]) -> Iterator[Releas
         if other.component == trials.history.component or len(other.versions) < 2:
             continue
         when_hit = other.versions_in(runs[comparison.hit])
-        is_own = when_hit >= other.first_own_version
+        is_own = np.isin(when_hit, other.releases)
         if is_own.mean() <= 0.5:
             continue
         held = replace(comparison, case=replace(comparison.case, trials=trials.split(other.versions_in(runs))))

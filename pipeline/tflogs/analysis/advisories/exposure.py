@@ -18,8 +18,7 @@ def waiting_stacks(history: History, version: int) -> Integers:
     is_known = (history.version >= 0) & ~runs.is_misdated[history.run]
     run = history.run[is_known]
     current = _current(runs, run, history.version[is_known])
-    is_waiting = (current >= history.first_own_version) & (current < version)
-    is_waiting &= ~_is_destroyed(runs)
+    is_waiting = np.isin(current, history.releases) & (current < version) & ~_is_destroyed(runs)
     if history.component.kind == "core":
         own_tool = runs.tool[history.run[history.version == version][0]]
         with_tool = np.flatnonzero((runs.tool >= 0) & ~runs.is_misdated)

@@ -9,6 +9,7 @@ import numpy as np
 
 from tflogs.analysis.arrays import Flags, Floats, Integers, distinct, is_first, places_in, stable_order
 from tflogs.tables import Row
+from tflogs.text.versions import is_version
 
 # The values of `changed`. An apply whose log hides its changes is compared only with others of its kind.
 UNCHANGED, MAYBE_CHANGED, CHANGED = range(3)
@@ -96,16 +97,20 @@ class History:
     """The uses of one component: an entry for each run and version that it started, in the order of the runs."""
 
     component: Component
-    versions: list[str]  # the oldest first
+    versions: list[str]  # the oldest first. The name of a former tool can stand before the `releases`
     runs: Runs
     run: Integers
     version: Integers
     changed: Integers
     crashed: Flags
-    first_own_version: int = 0  # 1 if the first of `versions` stands for the other core tool, as `moves` has it
     faults: dict[Fault, Integers] = field(default_factory=dict)  # the uses that had each
     fault_classes: dict[Fault, str] = field(default_factory=dict)
     summaries: dict[Fault, str] = field(default_factory=dict)  # of each error, the fingerprint without its detail
+
+    @property
+    def releases(self) -> range:
+        """The places in `versions` of the component's own releases."""
+        return range(0 if is_version(self.versions[0]) else 1, len(self.versions))
 
     def uses_in(self, runs: Integers, version: Integers | None = None) -> Integers:
         """The use of the component in each of these runs, or -1. Of several, it takes the oldest from `version` on."""
@@ -122,13 +127,7 @@ class History:
 
     def with_versions_of(self, other: "History") -> "History":
         """These uses and their faults, filed under the version that another component had in the same runs."""
-        return replace(
-            self,
-            component=other.component,
-            versions=other.versions,
-            first_own_version=other.first_own_version,
-            version=other.versions_in(self.run),
-        )
+        return replace(self, component=other.component, versions=other.versions, version=other.versions_in(self.run))
 
     def add_fault(self, fault: Fault, fault_class: str, summary: str | None, uses: Integers) -> None:
         if len(uses := uses[uses >= 0]):

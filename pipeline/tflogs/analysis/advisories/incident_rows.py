@@ -79,7 +79,7 @@ class _Incident:
     def _own(self, uses: list[Integers]) -> Integers:
         """Joins the uses, without those of the other core tool, which has its own incident."""
         joined = np.unique(np.concatenate(uses))
-        return joined[self.history.version[joined] >= self.history.first_own_version]
+        return joined[np.isin(self.history.version[joined], self.history.releases)]
 
     def _holds(self, time: Integers) -> Flags:
         return (time >= self.start) & (time <= self.end)

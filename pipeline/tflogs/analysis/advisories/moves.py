@@ -40,7 +40,6 @@ def with_moves(cores: list[History]) -> list[History]:
         return replace(
             own,
             versions=[other.component.name, *own.versions],
-            first_own_version=1,
             run=run[order],
             version=np.append(own.version + 1, np.zeros_like(other.version[taken]))[order],
             changed=np.append(own.changed, other.changed[taken])[order],

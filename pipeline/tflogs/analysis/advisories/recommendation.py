@@ -9,7 +9,7 @@ from tflogs.analysis.advisories.questions import Comparison
 from tflogs.analysis.advisories.sides import CHANCE_RATE
 from tflogs.analysis.arrays import Flags
 from tflogs.analysis.statistics import Contrast
-from tflogs.text.versions import is_prerelease, sort_key
+from tflogs.text.versions import is_prerelease, is_version, sort_key
 
 _MIN_EVIDENCE = 10
 _MIN_RUNS = 3
@@ -23,8 +23,8 @@ def recommend(findings: Sequence[tuple[Comparison, TypeUsage]], bad_versions: Co
     major = sort_key(versions[findings[0][0].version]).release[:1]
     allowed = [
         index
-        for index, one in enumerate(versions[history.first_own_version :], history.first_own_version)
-        if one not in bad_versions and not is_prerelease(one) and sort_key(one).release[:1] <= major
+        for index, one in enumerate(versions)
+        if is_version(one) and one not in bad_versions and not is_prerelease(one) and sort_key(one).release[:1] <= major
     ]
     for candidate in reversed(allowed):
         if all(_is_shown_better(candidate, *finding) for finding in findings):
