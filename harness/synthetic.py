@@ -25,6 +25,7 @@ class Run:
     error_class: str | None = None
     seconds: float = 60
     resources: dict[str, float] = field(default_factory=dict)  # seconds by address
+    refreshed: tuple[str, ...] = ()  # the addresses of the resources that it refreshed
     registry: str | None = "example.com/corp"  # the providers' host and namespace
     changed: bool | None = None  # by default, whether it is an apply
     tool: str = "terraform"
@@ -101,7 +102,8 @@ class Run:
             "spans": [
                 {**uses[0], **span, "name": name, "resource_type": name.partition(".")[0], "duration_ms": took * 1000}
                 for name, took in self.resources.items()
-            ],
+            ]
+            + [{**uses[0], **span, "action": "refresh", "name": name} for name in self.refreshed],
         }
 
 

@@ -46,7 +46,9 @@ STORIES = {}
 class Fleet:
     """Collects the runs of one provider. Days count from 0 to 56."""
 
-    def __init__(self, seed, labels=BOTH, provider="cloud"):
+    def __init__(self, seed, labels=BOTH, provider="cloud", *, refreshes=False):
+        """With `refreshes`, each run shows a resource of its stack, and a data source that all stacks have."""
+        self.refreshes = refreshes
         self.rng, self.labels, self.provider, self.runs = random.Random(f"{provider} {seed}"), labels, provider, []
         self.stacks = self.rng.sample([(f"team-{team}", name) for team in "abcdef" for name in ("net", "app")], 12)
         self.seconds = {stack: self.rng.uniform(20, 120) for stack in self.stacks}
@@ -59,6 +61,7 @@ class Fleet:
                 {self.provider: version, **(beside or {})},
                 labels={key: value for key, value in zip(BOTH, stack, strict=True) if key in self.labels},
                 seconds=self.seconds[stack] * slower * self.rng.lognormvariate(0, 0.2),
+                refreshed=("data.acme_user.me", f"acme_net.{'-'.join(stack)}") if self.refreshes else (),
                 tool=tool,
                 tool_version=core,
                 **KINDS[kind],
@@ -574,6 +577,26 @@ def a_new_stack_starts_on_the_release_and_crashes(fleet):
     fleet.spread(fleet.stacks[1:], OLD, (0, 40), apply=180)
     fleet.spread(fleet.stacks[1:], NEW, (40, 56), apply=60)
     fleet.spread(fleet.stacks[:1], NEW, (50, 56), crash=8)
+
+
+@story()
+def a_faulty_stack_has_always_been_ahead(fleet):
+    fleet.past(56)
+    ahead = fleet.new_stacks("team-a", 1)
+    fleet.spread(ahead, NEW, (0, 30), apply=8, crash=8)
+    fleet.spread(ahead, LATER, (30, 56), apply=8, crash=8)
+
+
+@story()
+def a_slow_stack_has_always_been_ahead(fleet):
+    fleet.past(56)
+    fleet.spread(fleet.new_stacks("team-a", 1), NEW, (0, 56), apply=25, slower=10)
+
+
+@story()
+def a_faulty_stack_joins_on_a_newer_version(fleet):
+    fleet.past(56)
+    fleet.spread(fleet.new_stacks("team-a", 1), NEW, (40, 56), apply=6, crash=8)
 
 
 @story()

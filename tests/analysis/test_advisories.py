@@ -31,6 +31,9 @@ WITHOUT_STACKS = [
     "a_later_release_fixes_it",
     "one_job_is_retried_fifty_times",
     "a_stack_was_broken_before_it_upgraded",
+    "a_faulty_stack_has_always_been_ahead",
+    "a_slow_stack_has_always_been_ahead",
+    "a_fixed_crash_comes_back",
     "an_outage_hits_both_versions",
     "a_shared_credential_expires_after_everyone_upgraded",
     "only_the_largest_stacks_have_upgraded",
@@ -58,9 +61,23 @@ def test_a_story_gets_its_advice(assess, name):
 
 
 @pytest.mark.parametrize("labels", [("repository",), ()], ids=["by repository", "by fleet"])
+@pytest.mark.parametrize("refreshes", [False, True], ids=["alike", "known by their resources"])
 @pytest.mark.parametrize("name", WITHOUT_STACKS)
-def test_a_story_gets_its_advice_without_stack_labels(assess, name, labels):
-    assert set(pick(assess(told(name, labels=labels)).advisories, *ADVICE)) == STORIES[name][1]
+def test_a_story_gets_its_advice_without_stack_labels(assess, name, labels, refreshes):
+    assert set(pick(assess(told(name, labels=labels, refreshes=refreshes)).advisories, *ADVICE)) == STORIES[name][1]
+
+
+@pytest.mark.parametrize("name", ["the_flaky_stacks_upgrade_first", "a_faulty_stack_joins_on_a_newer_version"])
+def test_without_labels_resources_tell_a_faulty_stack_from_the_others(assess, name):
+    assert assess(told(name, labels=(), refreshes=True)).advisories == []
+
+
+def test_without_labels_a_version_that_one_stack_always_had_is_judged_once_it_spreads(assess):
+    fleet = Fleet(1, labels=())
+    fleet.past(40)
+    fleet.spread(fleet.new_stacks("team-a", 1), NEW, (0, 56), apply=12, crash=8)
+    fleet.spread(fleet.stacks, NEW, (40, 56), apply=60, crash=40)
+    assert pick(assess(fleet).advisories, "provider_version") == [NEW]
 
 
 def test_an_advisory_is_early_then_confirmed(assess):

@@ -11,6 +11,7 @@ from tflogs.analysis.advisories.faults import FaultJudge, Findings
 from tflogs.analysis.advisories.history import Component, History
 from tflogs.analysis.advisories.questions import EARLY, Comparison
 from tflogs.analysis.advisories.slowdowns import find_slowdowns
+from tflogs.analysis.advisories.unlabelled import compares_different_stacks
 from tflogs.store.query import Queries
 
 # Of two releases that came together, one is cleared if it harmed a much smaller share of the stacks that took it.
@@ -50,6 +51,7 @@ def find_all(histories: list[History], database: Queries | None = None) -> Findi
         faults = [_find_faults(history, cores, database) for history in histories]
     for findings in (*faults, *reversed(list(slowdowns))):
         found.extend(findings)
+    found.blamed = [one for one in found.blamed if not compares_different_stacks(one, database)]
     needed = max(_MIN_INCIDENT_EVIDENCE, _INCIDENT_EVIDENCE_PER_FAULT * sum(len(one.faults) for one in histories))
     found.outbreaks = [(case, outbreak) for case, outbreak in found.outbreaks if outbreak.evidence >= needed]
     return found

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tflogs.analysis.advisories.history import Component, Fault, History, Runs
-from tflogs.analysis.arrays import Integers, distinct, integer_lists
+from tflogs.analysis.arrays import Integers, distinct, integer_lists, integers
 from tflogs.enrich.addresses import resource_of
 from tflogs.store.query import Period, Queries
 from tflogs.tables import Row
@@ -33,6 +33,19 @@ _OTHER_CHANGES = """
 select hash(run_id) as run from spans where {chosen} and {period} and action in ('create', 'update', 'delete')
 group by run_id having bool_and(coalesce(resource_type not in ({types}), false))
 """
+# A run refreshes or plans all of its stack's resources. Data sources have the same addresses in many stacks.
+_OWN_RESOURCE = """
+kind = 'resource' and (action = 'refresh' or (action is null and phase = 'plan'))
+and not regexp_matches(name, '(^|[.])(data|ephemeral)[.]')
+"""
+_RESOURCES = f"""
+select hash(run_id) as run, list(hash(name)) as names from spans where {{chosen}} and {{period}} and {_OWN_RESOURCE}
+group by run_id
+"""
+_RUNS_WITH_RESOURCES = f"""
+select distinct hash(run_id) as run from spans
+where {{period}} and {_OWN_RESOURCE} and hash(name) in (select unnest({{names}}::ubigint[]))
+"""
 
 
 def moment(microseconds: int | np.int64) -> datetime:
@@ -48,7 +61,7 @@ def most_common(names: Iterable[str | None]) -> list[str]:
 def run_names(database: Queries, runs: Runs, chosen: Iterable[int]) -> dict[int, Row]:
     """The `last_run_id` and `job_url` of each chosen run, of which there must be one or more."""
     chosen = list(chosen)
-    query = f"{_NAMES} and {Period(moment(runs.time[chosen].min())).condition('seen_at')}"
+    query = f"{_NAMES} and {_since(runs, chosen)}"
     return {
         run: {"last_run_id": row["run_id"], "job_url": row["job_url"]}
         for run, row in _rows_of_runs(database, query, runs, chosen)
@@ -60,7 +73,7 @@ class Details:
 
     def __init__(self, database: Queries, runs: Runs, hits: Sequence[Integers]) -> None:
         self._runs = runs
-        samples = [self._latest(one) for one in hits]
+        samples = [_latest(runs, one) for one in hits]
         self._names = run_names(database, runs, (sample[0] for sample in samples))
         self._texts = defaultdict(list)
         for run, row in _rows_of_runs(database, _TEXTS, runs, (run for sample in samples for run in sample)):
@@ -74,7 +87,7 @@ class Details:
         return {
             "first_hit_at": moment(times.min()),
             "last_hit_at": moment(times.max()),
-            **self._names[self._latest(hits)[0]],
+            **self._names[_latest(self._runs, hits)[0]],
             "repositories": most_common(stack.repository for stack in stacks),
             "stacks": most_common(map(str, stacks)),
         }
@@ -97,11 +110,7 @@ class Details:
 
     def _rows(self, fault: Fault, hits: Integers) -> list[Row]:
         keys = fault.key, *fault.aliases
-        return [row for run in self._latest(hits) for key in keys for row in self._texts[run, key]]
-
-    def _latest(self, hits: Integers) -> list[int]:
-        latest: list[int] = hits[np.argsort(self._runs.time[hits], kind="stable")][::-1][:_SAMPLE_RUNS].tolist()
-        return latest
+        return [row for run in _latest(self._runs, hits) for key in keys for row in self._texts[run, key]]
 
 
 def changed_only_other_types(
@@ -111,9 +120,20 @@ def changed_only_other_types(
     details = Details(database, runs, [hits])
     if details.struck_a_read(fault, hits) or not (types := details.resource_types(fault, hits)):
         return []
-    since = Period(moment(runs.time[chosen].min())).condition("seen_at")
+    since = _since(runs, chosen)
     found = _rows_of_runs(database, _OTHER_CHANGES, runs, chosen.tolist(), period=since, types=_literals(types))
     return [run for run, _ in found]
+
+
+def runs_with_same_resources(database: Queries, runs: Runs, hits: Integers, chosen: Integers) -> Integers:
+    """The chosen runs that have a resource in common with the latest `hits`; all, if one of those lists none."""
+    sample = _latest(runs, hits)
+    lists = _rows_of_runs(database, _RESOURCES, runs, sample, period=_since(runs, sample))
+    if len(lists) < len(set(sample)):
+        return chosen
+    names = sorted({name for _, row in lists for name in row["names"]})
+    table = database.read(_RUNS_WITH_RESOURCES.format(period=_since(runs, chosen), names=names))
+    return chosen[np.isin(runs.ids.hashes[chosen], integers(table["run"].chunks))]
 
 
 class TypeUsage(NamedTuple):
@@ -155,6 +175,17 @@ class ResourceTypes:
                         distinct(history.versions_in(row["runs"][history.runs.is_ok[row["runs"]]])).tolist()
                     )
         return TypeUsage(sorted(stacks), {history.versions[one] for one in versions if one >= 0})
+
+
+def _latest(runs: Runs, hits: Integers) -> list[int]:
+    """A sample of the hits, the latest first."""
+    latest: list[int] = hits[np.argsort(runs.time[hits], kind="stable")][::-1][:_SAMPLE_RUNS].tolist()
+    return latest
+
+
+def _since(runs: Runs, chosen: Integers | list[int]) -> str:
+    """The SQL condition that a row is not older than all chosen runs."""
+    return Period(moment(runs.time[chosen].min())).condition("seen_at")
 
 
 def _literals(texts: Iterable[str]) -> str:
