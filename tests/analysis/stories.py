@@ -973,3 +973,10 @@ def stacks_move_badly_to_the_tool_that_their_drift_job_always_had(fleet):
     _nightly(fleet, fleet.stacks, -1, ["plan"])
     fleet.past(40)
     fleet.spread(fleet.stacks[:6], OLD, (40, 56), apply=18, error=18, **TOFU)
+
+
+@story()
+def a_drift_job_on_the_other_tool_takes_the_newest_provider_and_fails(fleet):
+    fleet.past(56)
+    for day in range(40, 56):
+        fleet.spread(fleet.stacks[:2], NEW, (day, day + HOUR), plan_error=2, **TOFU)

@@ -273,6 +273,14 @@ def test_without_stack_labels_a_move_is_found_while_other_stacks_stay(assess):
     assert pick(found, "provider") == ["terraform"]
 
 
+def test_a_provider_that_only_a_drift_job_uses_is_compared_with_its_own_past(assess):
+    fleet, drift = Fleet(1), Fleet(1, provider="audit")
+    fleet.past(56)
+    drift.spread(drift.stacks[:4], OLD, (0, 40), plan=160, **TOFU)
+    drift.spread(drift.stacks[:4], NEW, (40, 56), plan_crash=64, **TOFU)
+    assert pick(assess(fleet, drift).advisories, *ADVICE) == [("audit", NEW, "crash", OLD)]
+
+
 def test_an_incident_of_one_tool_counts_no_run_of_the_other(assess):
     fleet = told("a_move_ends_an_old_crash")
     fleet.spread(fleet.stacks, OLD, (20, 20.5), core_crash=24)

@@ -78,6 +78,7 @@ class Runs:
     seconds: Floats  # 0 unless the run succeeded and its log has times
     provider_set: Integers  # equal for runs that started the same providers
     tool: Integers  # equal for runs of the same core tool, and -1 if its release is unknown
+    is_side_job: Flags  # whether it has another core tool than its stack, which has not moved to that tool
     stacks: list[Stack] = field(default_factory=list)
     has_stack_label: Flags = field(default_factory=lambda: np.zeros(0, bool))  # of each stack
 

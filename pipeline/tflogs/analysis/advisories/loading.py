@@ -142,6 +142,7 @@ def _runs(table: pa.Table) -> tuple[Runs, list[int], _Coded]:
         seconds=duration.clip(min=0) / 1e6,
         provider_set=np.zeros(len(table), np.int64),
         tool=np.full(len(table), -1),
+        is_side_job=np.zeros(len(table), bool),
     )
     return runs, stack.keys, _coded(table, "core", order)
 

@@ -9,14 +9,14 @@ from dataclasses import replace
 import numpy as np
 
 from tflogs.analysis.advisories.history import History
-from tflogs.analysis.advisories.takeovers import is_side_by_side
+from tflogs.analysis.advisories.takeovers import side_jobs
 from tflogs.analysis.arrays import stable_order
 
 
 def with_moves(cores: list[History]) -> list[History]:
     """The histories of the core tools, each with the other tool as its first version if a stack has moved to it.
 
-    They must have no faults yet.
+    They must have no faults yet. The runs that have the other tool without a move are marked as side jobs.
     """
     if len(cores) != 2:
         return cores
@@ -27,14 +27,14 @@ def with_moves(cores: list[History]) -> list[History]:
     for candidates in (known[::-1], known[runs.applies[known]][::-1]):
         first_tool[runs.stack[candidates]] = runs.tool[candidates]
     is_new = runs.tool != first_tool[runs.stack]
-    is_comparable = np.zeros(len(runs.tool), bool)
-    is_comparable[known] = ~is_side_by_side(runs, known, is_new[known])
+    runs.is_side_job = is_new & (runs.tool >= 0)  # a misdated run stays one
+    runs.is_side_job[known] = side_jobs(runs, known, is_new[known])
 
     def with_former(own: History, other: History) -> History:
-        if not (is_new & is_comparable)[own.run].any():
+        if not (is_new & ~runs.is_side_job)[own.run].any():
             return own
         # The stacks that have yet to move are taken too: they show whether the old tool stayed well.
-        taken = (~is_new & is_comparable)[other.run]
+        taken = ~is_new[other.run]
         run = np.append(own.run, other.run[taken])
         order = stable_order(run)
         return replace(

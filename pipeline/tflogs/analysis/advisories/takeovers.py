@@ -19,8 +19,8 @@ _MIN_LOG_EVIDENCE = np.log(20)
 _TRIES, _TIME_OF_TRIES, _SAME_DAY = 3, 3 * HOUR // 2, 20 * HOUR
 
 
-def is_side_by_side(runs: Runs, run: Integers, is_new: Flags) -> Flags:
-    """Tells for each of some runs whether its group has used the new tool, and has not been seen to move to it.
+def side_jobs(runs: Runs, run: Integers, is_new: Flags) -> Flags:
+    """Marks those of some runs that have the new tool, in a group that has not been seen to move to it.
 
     A stack has moved once the new tool has taken over its applies. A new job that only plans looks like a move for as
     long as its stack happens to be quiet. So the stacks without such an apply must show the old tool's end together.
@@ -35,9 +35,9 @@ def is_side_by_side(runs: Runs, run: Integers, is_new: Flags) -> Flags:
     have_all_stopped = has_stopped[~has_applied].sum() >= _MIN_LOG_EVIDENCE
     has_moved = takes_over & (has_applied | have_all_stopped | groups.was_tried_by_hand())
 
-    answer = np.empty(len(run), bool)
-    answer[order] = (groups.has_new & ~has_moved)[groups.of_run]
-    return answer
+    is_side_job = is_new.copy()
+    is_side_job[order[has_moved[groups.of_run]]] = False
+    return is_side_job
 
 
 class _Groups:

@@ -43,9 +43,14 @@ class Series:
 
     @staticmethod
     def of(history: History, uses: Integers, *kinds: Integers) -> "Series":
-        """Groups the uses by stack and by each of `kinds`, which have a small number for each of the uses."""
+        """Groups the uses by stack and by each of `kinds`, which have a small number for each of the uses.
+
+        A side job does other work than the rest of its stack, so it has groups of its own.
+        """
         runs, is_known = history.runs, history.version[uses] >= 0
         key = runs.stack[history.run[uses]]
+        if runs.is_side_job.any():
+            kinds = (*kinds, runs.is_side_job[history.run[uses]].astype(np.int64))
         for kind in kinds:
             key = key * (int(kind.max(initial=0)) + 1) + kind
         order = stable_order(key)
@@ -140,7 +145,8 @@ class Series:
 
     @cached_property
     def first_runs(self) -> "FirstRuns":
-        rows, stacks = self.group_starts, self.history.runs.stacks
+        runs, stacks = self.history.runs, self.history.runs.stacks
+        rows = self.group_starts[~runs.is_side_job[self.history.run[self.use[self.group_starts]]]]
         _, repository = np.unique([stacks[one].repository or "" for one in self.stack[rows]], return_inverse=True)
         order = np.lexsort((self.time[rows], repository))
         rows = rows[order]
@@ -155,7 +161,7 @@ class Series:
 
 
 class FirstRuns(Series):
-    """The first run of each group of a series. Those of one repository make a group.
+    """The first run of each group of a series, but for side jobs. Those of one repository make a group.
 
     A stack that has only run one version, as a short-lived one has, cannot be compared with its own past. Nor can it be
     compared with another team's, which may crash for reasons of its own.
