@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tflogs.analysis.advisories.history import Component, Fault, History, Runs
-from tflogs.analysis.arrays import Integers, distinct, integer_lists, integers
+from tflogs.analysis.arrays import Integers, distinct, integer_lists, integers, places_in
 from tflogs.enrich.addresses import resource_of
 from tflogs.store.query import Period, Queries
 from tflogs.tables import Row
@@ -34,17 +34,14 @@ select hash(run_id) as run from spans where {chosen} and {period} and action in 
 group by run_id having bool_and(coalesce(resource_type not in ({types}), false))
 """
 # A run refreshes or plans all of its stack's resources. Data sources have the same addresses in many stacks.
-_OWN_RESOURCE = """
-kind = 'resource' and (action = 'refresh' or (action is null and phase = 'plan'))
-and not regexp_matches(name, '(^|[.])(data|ephemeral)[.]')
-"""
-_RESOURCES = f"""
-select hash(run_id) as run, list(hash(name)) as names from spans where {{chosen}} and {{period}} and {_OWN_RESOURCE}
+_RESOURCES = """
+select hash(run_id) as run, list(hash(name)) as names from spans
+where {chosen} and {period} and kind = 'resource' and (action = 'refresh' or (action is null and phase = 'plan'))
+    and not regexp_matches(name, '(^|[.])(data|ephemeral)[.]')
 group by run_id
 """
-_RUNS_WITH_RESOURCES = f"""
-select distinct hash(run_id) as run from spans
-where {{period}} and {_OWN_RESOURCE} and hash(name) in (select unnest({{names}}::ubigint[]))
+_RUNS_WITH_RESOURCES = """
+select hash(run_id) as run from spans where {period} and hash(name) in (select unnest({names}::ubigint[]))
 """
 
 
@@ -133,7 +130,8 @@ def runs_with_same_resources(database: Queries, runs: Runs, hits: Integers, chos
         return chosen
     names = sorted({name for _, row in lists for name in row["names"]})
     table = database.read(_RUNS_WITH_RESOURCES.format(period=_since(runs, chosen), names=names))
-    return chosen[np.isin(runs.ids.hashes[chosen], integers(table["run"].chunks))]
+    found = distinct(integers(table["run"].chunks))
+    return chosen[places_in(found, runs.ids.hashes[chosen]) >= 0]
 
 
 class TypeUsage(NamedTuple):

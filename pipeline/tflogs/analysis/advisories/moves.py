@@ -28,7 +28,8 @@ def with_moves(cores: list[History]) -> list[History]:
         first_tool[runs.stack[candidates]] = runs.tool[candidates]
     is_new = runs.tool != first_tool[runs.stack]
     runs.is_side_job = is_new & (runs.tool >= 0)  # a misdated run stays one
-    runs.is_side_job[known] = side_jobs(runs, known, is_new[known])
+    mixed = known[np.isin(runs.stack[known], runs.stack[runs.is_side_job], kind="table")]
+    runs.is_side_job[mixed] = side_jobs(runs, mixed, is_new[mixed])
 
     def with_former(own: History, other: History) -> History:
         if not (is_new & ~runs.is_side_job)[own.run].any():
