@@ -1,6 +1,6 @@
 """Every figure on a page equals its command's."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from urllib.parse import urlencode
 
 import pytest
@@ -168,6 +168,13 @@ def test_a_repository_without_stack_labels_shows_the_advisories_of_all_its_root_
         page = pages.get("/repositories/team-3")
     assert page.one(".advisory").one("h3").text == "Pin corp/dns to 2.9.0. confirmed"
     assert page.table("stacks")[0][1] == "corp/dns 2.10.0 advisory, corp/queue 1.0.0"
+
+
+def test_a_run_that_is_dated_in_the_future_is_not_a_stacks_latest(store):
+    labels, now = {"repository": "team-3", "stack": "prod"}, datetime.now(UTC)
+    misdated = Run(now + timedelta(days=400), {"dns": "1.0.0"}, labels=labels)
+    with serving(put(store, [misdated, Run(now - timedelta(days=1), {"dns": "2.0.0"}, labels=labels)])) as pages:
+        assert pages.get("/repositories/team-3").table("stacks")[0][1] == "corp/dns 2.0.0"
 
 
 def run_ids(page):

@@ -7,6 +7,10 @@ from tflogs.errors import UsageError
 
 # The rows of a run that is still arriving are provisional: a cancellation first looks like a crash.
 SETTLED = "run_id not in (select run_id from runs where uncounted_reason = 'open')"
+# A run that is dated further ahead comes from a runner with a wrong clock. A time without a zone is read as UTC, so a
+# sound run can be up to 14 hours ahead.
+MAX_HOURS_AHEAD = 15
+WELL_DATED = f"seen_at <= now() + interval {MAX_HOURS_AHEAD} hours"
 
 
 class Scope(NamedTuple):

@@ -8,13 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tflogs.analysis.arrays import Flags, Floats, Integers, distinct, is_first, places_in, stable_order
+from tflogs.analysis.relations import MAX_HOURS_AHEAD
 from tflogs.tables import Row
 from tflogs.text.versions import is_version
 
 # The values of `changed`. An apply whose log hides its changes is compared only with others of its kind.
 UNCHANGED, MAYBE_CHANGED, CHANGED = range(3)
-# A time without a zone is read as UTC, so a sound run can be up to 14 hours ahead.
-_MAX_TIME_AHEAD = 15 * 3_600_000_000
 
 
 class Component(NamedTuple):
@@ -90,7 +89,7 @@ class Runs:
     @cached_property
     def is_misdated(self) -> Flags:
         """Marks the runs of runners whose clock is far ahead. It is unknown which runs came before or after them."""
-        return self.time > time_ns() // 1000 + _MAX_TIME_AHEAD
+        return self.time > time_ns() // 1000 + MAX_HOURS_AHEAD * 3_600_000_000
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tflogs.analysis.charts import interval_scale
-from tflogs.analysis.relations import SETTLED, with_namespace
+from tflogs.analysis.relations import SETTLED, WELL_DATED, with_namespace
 from tflogs.tables import Row
 from tflogs.web import figures
 from tflogs.web.exchange import Reply
@@ -22,8 +22,8 @@ select repository, count(distinct stack) as stacks, {_COUNTS} from runs where {{
 group by repository order by crashed_runs desc, failed_runs desc, repository
 """
 _STACKS = f"""
-select stack, {_COUNTS}, arg_max(run_id, (seen_at, run_id)) as last_run_id,
-    arg_max(outcome, (seen_at, run_id)) as last_outcome
+select stack, {_COUNTS}, arg_max(run_id, ({WELL_DATED}, seen_at, run_id)) as last_run_id,
+    arg_max(outcome, ({WELL_DATED}, seen_at, run_id)) as last_outcome
 from runs where {{chosen}} and {SETTLED} group by stack order by stack
 """
 # An `init` starts no provider, so a stack's versions are those of its latest run that started one. Runs without
@@ -31,7 +31,7 @@ from runs where {{chosen}} and {SETTLED} group by stack order by stack
 _VERSIONS = f"""
 with own as materialized (select run_id, seen_at, stack, tool, tool_version from runs where {{chosen}} and {SETTLED}),
 latest as materialized (
-    from own where run_id in (select run_id from provider_runs)
+    from own where {WELL_DATED} and run_id in (select run_id from provider_runs)
     qualify row_number() over (partition by stack order by seen_at desc, run_id desc) = 1
         or (stack is null and seen_at > max(seen_at) over (partition by stack) - interval 7 days)
 )
