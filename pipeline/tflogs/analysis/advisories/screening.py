@@ -135,7 +135,7 @@ class _Counts:
         has_enough = np.bincount(self._sighting, self._failed) >= MIN_FAILURES
         hit = np.flatnonzero((self._failed > 0) & has_enough[self._sighting])
         rows = np.bincount(self._sighting[hit], self._series.cells.sizes[self._cell[hit]], len(scores))
-        batch = (rows.cumsum() // _ROWS_AT_ONCE)[self._sighting[hit]]
+        batch = (rows.astype(np.int64).cumsum() // _ROWS_AT_ONCE)[self._sighting[hit]]
         for some in np.split(hit, np.flatnonzero(is_first(batch)))[1:]:
             scores[distinct(self._sighting[some])] = self._window_scores(some)
         return scores
