@@ -11,10 +11,12 @@ from io import BufferedIOBase, BufferedReader, RawIOBase
 from typing import NamedTuple, cast
 
 from tflogs.errors import BadInputError
-from tflogs.load.inputs import CHUNK_BYTES, decompressed, named_cause, refuse_bomb
+from tflogs.load.inputs import decompressed, named_cause, refuse_bomb
 from tflogs.wire.magic_numbers import TAR_BLOCK_BYTES, is_tar
 
 SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tar.zst", ".tar.bz2", ".tar.xz")
+# Newer Pythons read a long header in pieces of 1 MiB, so the limit must lie below that.
+_MAX_HEADER_BYTES = 512 << 10
 
 
 class Archive(NamedTuple):
@@ -31,10 +33,10 @@ class Member(NamedTuple):
 
 
 class _ShortReads(BufferedReader):
-    """`tarfile` reads a member's extended header in one piece, whatever size that claims to have."""
+    """A stream for listing, since `tarfile` reads all of a member's extended header, whatever size that has."""
 
     def read(self, size: int | None = -1, /) -> bytes:
-        if size is None or not 0 <= size <= 4 * CHUNK_BYTES:
+        if size is None or not 0 <= size <= _MAX_HEADER_BYTES:
             raise BadInputError("the archive is damaged: a member's header is too long")
         return super().read(size)
 
@@ -60,7 +62,7 @@ def list_members(archive: Archive) -> list[Member]:
         tar.fileobj.seek(tar.offset)
         if tar.fileobj.read(TAR_BLOCK_BYTES) != bytes(TAR_BLOCK_BYTES):
             raise BadInputError("the archive is cut short or damaged")
-        while tar.fileobj.read(CHUNK_BYTES):  # a checksum follows
+        while tar.fileobj.read(_MAX_HEADER_BYTES):  # a checksum follows
             refuse_bomb(archive.size, tar.fileobj.tell())
     return members
 
@@ -73,7 +75,7 @@ def _stream(file: BufferedIOBase) -> BufferedReader:
 def _open_archive(archive: Archive, _process: int, _thread: int) -> tarfile.TarFile:
     """It stays open, so that each member is found from the end of the one before."""
     file = archive.open_file(archive.name)
-    weakref.finalize(tar := tarfile.TarFile(fileobj=_stream(file)), file.close)
+    weakref.finalize(tar := tarfile.TarFile(fileobj=decompressed(file)), file.close)
     return tar
 
 
