@@ -17,7 +17,7 @@ _FIRST_NOTE, _LATER_NOTE = "At ", ("+ ", " ")
 _MIN_WIDTH = 79
 # A break before the header that a provider's own logger has written.
 _INSIDE_RELAY = re.compile(r"terraform-provider-\S+: \n\d{4}/")
-_FIRST_WORD = re.compile(r"[^ \t]*+[ \t]?")
+_WORD = re.compile(r"[^ \t]*+[ \t]?")
 
 
 class Part(NamedTuple):
@@ -59,7 +59,7 @@ class PowerShellLines:
         around_break = f"{self._previous[-200:]}\n{line[:5]}"
         if compiled(RECORD_HEADER).match(line.encode()) and not _INSIDE_RELAY.search(around_break):
             return False
-        first_word = len(_FIRST_WORD.findall(line)[0])
+        first_word = next(_WORD.finditer(line)).end()
         if self._previous.endswith((" ", "\t")):
             return len(self._previous) + first_word > self._width
         last_word = len(self._previous.replace("\t", " ").rpartition(" ")[2])
