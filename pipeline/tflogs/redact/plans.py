@@ -2,9 +2,9 @@
 
 from tflogs.redact.blocks import Block
 from tflogs.redact.console import CONSOLE_LINE, RECORD_HEADER
-from tflogs.redact.syntax import VALUE_MASK
+from tflogs.redact.syntax import IN_STRING, VALUE_MASK
 
-_STRING = r'"(?>[^"\\\n]++|\\.)*+"'
+_STRING = f'"{IN_STRING}"'
 _NAME = rf'(?:{_STRING}|[\w.%#-]++)(?: *+= |: ++(?="))'
 _ITEM = rf"(?:{_STRING}|-?[\d.]++)(?:,| -> )"
 _SIGN = r"(?>[-+~] )?+"

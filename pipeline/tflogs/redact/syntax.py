@@ -42,6 +42,8 @@ def within_argument(flag: str, kept: str) -> str:
 
 
 QUOTED = quoted()
+# The content of a string that is not itself inside another.
+IN_STRING = r'(?>[^"\\\n]++|\\.)*+'
 # An unquoted value. It stops before the next parameter of a URL or connection string.
 WORD = rf'(?>{ANY_MASK}|[^\s"\\&;]++|[&;](?![\w-]{{1,40}}=)|\\++(?!["nr]|u0026[\w-]{{1,40}}=))++'
 # Up to the end of the line, be that a real line break or an escaped one.

@@ -7,6 +7,7 @@ from tflogs.redact.rules import Rule
 from tflogs.redact.syntax import (
     BAR,
     BOX_MARGIN,
+    IN_STRING,
     JSON_VALUE_MASK,
     QUOTED,
     VALUE_MASK,
@@ -20,9 +21,8 @@ _SETTING = r"[\w.-]{1,200} ?="
 # The first line of a block has only names.
 _NO_BLOCK_START = r'(?!\s*+[\w-]++(?> \\?"[\w./-]++\\?")*+ \{\}?(?:$|"))'
 _REST = r"([^\n]++)"  # of the line; in a JSON record, a mask ends with its string
-_IN_STRING = r'(?>[^"\\\n]++|\\.)*+'
 # A string or a long number in a line of indented JSON, less its key.
-_JSON_VALUE = rf'^ ++(?>"{_IN_STRING}": )?+(?:"({_IN_STRING})|(-?\d[\d.]{{4,}}+))'
+_JSON_VALUE = rf'^ ++(?>"{IN_STRING}": )?+(?:"({IN_STRING})|(-?\d[\d.]{{4,}}+))'
 _FUNCTION_ERROR = r'(?:Invalid value for|Call to function) "[\w:]{1,80}" (?:parameter|failed):'
 # The core's own words for a provider that died in a function. An error box wraps at any space.
 _NO_ANSWER = r"Plugin(?: did|$)"
@@ -45,6 +45,11 @@ def _rule(trigger: str, pattern: str, *examples: str) -> Rule:
     return Rule(trigger, pattern, examples, mask=VALUE_MASK)
 
 
+def _last_member(trigger: str, record_type: str, example: str) -> Rule:
+    """Returns the rule for a whole object in a record of `-json` output, after which only the record's type follows."""
+    return Rule(trigger, rf'(\{{.*?)(?=,"type":"{record_type}"\}}|$)', (example,), mask=JSON_VALUE_MASK)
+
+
 VALUE_RULES = {
     "string of the type system": _rule(
         r"cty\.(?:StringVal|MustParseNumberVal)\(|\.StringPrefixFull\(",
@@ -58,13 +63,13 @@ VALUE_RULES = {
     ),
     "value in a JSON diagnostic": _rule(
         r'"statement":"(?:is|as) ',
-        rf"(?:{QUOTED}|(\d{{5,}}+)|(?=[{{\[](?!value ))({_IN_STRING}))",
+        rf"(?:{QUOTED}|(\d{{5,}}+)|(?=[{{\[](?!value ))({IN_STRING}))",
         r'{"@level":"error","values":[{"traversal":"var.login","statement":"is \"«abc»\""}]}',
         r'{"@level":"error","values":[{"traversal":"output.a","statement":"is «{\n  \"login\": \"abc\"\n}»"}]}',
     ),
     "source in a JSON diagnostic": _rule(
         r'"snippet":\{',
-        rf'"context":(?:null|"{_IN_STRING}"),"code":"{_NO_BLOCK_START}({_IN_STRING})',
+        rf'"context":(?:null|"{IN_STRING}"),"code":"{_NO_BLOCK_START}({IN_STRING})',
         r'{"@level":"error","snippet":{"context":null,"code":"«login = \"abc\"»","start_line":1}}',
     ),
     "old and new value in a 0.11 diff": _rule(
@@ -99,23 +104,20 @@ VALUE_RULES = {
         ('{"@level":"error","diagnostic":{"snippet":{},"difference":«{"before":"a","after":1}»},"type":"diagnostic"}',),
         mask=JSON_VALUE_MASK,
     ),
-    "plan or state of a verbose test": Rule(
+    "plan or state of a verbose test": _last_member(
         r',"test_(?:plan|state)":',
-        r'(\{.*?)(?=,"type":"test_(?:plan|state)"\}|$)',
-        ('{"@level":"info","test_state":«{"outputs":{"a":{"value":"abc"}}}»,"type":"test_state"}',),
-        mask=JSON_VALUE_MASK,
+        "test_(?:plan|state)",
+        '{"@level":"info","test_state":«{"outputs":{"a":{"value":"abc"}}}»,"type":"test_state"}',
     ),
-    "resource that a query has found": Rule(
+    "resource that a query has found": _last_member(
         r',"list_resource_found":',
-        r'(\{.*?)(?=,"type":"list_resource_found"\}|$)',
-        ('{"@level":"info","list_resource_found":«{"resource_object":{"a":"abc"}}»,"type":"list_resource_found"}',),
-        mask=JSON_VALUE_MASK,
+        "list_resource_found",
+        '{"@level":"info","list_resource_found":«{"resource_object":{"a":"abc"}}»,"type":"list_resource_found"}',
     ),
-    "outputs in JSON": Rule(
+    "outputs in JSON": _last_member(
         r'[\dZ]","outputs":',
-        r'(\{.*?)(?=,"type":"outputs"\}|$)',
-        ('{"@level":"info","@timestamp":"2026-01-02T03:04:05Z","outputs":«{"a":{"value":"abc"}}»,"type":"outputs"}',),
-        mask=JSON_VALUE_MASK,
+        "outputs",
+        '{"@level":"info","@timestamp":"2026-01-02T03:04:05Z","outputs":«{"a":{"value":"abc"}}»,"type":"outputs"}',
     ),
     "configuration generated for an import": _rule(
         r'"generated_config":',
@@ -143,7 +145,7 @@ VALUE_RULES = {
     ),
     "error of a provider's function in JSON": _rule(
         r'"detail":"(?:Invalid value for|Call to function) ',
-        rf'\\"[\w:-]++\\" \w++: (?!{_NO_ANSWER})({_IN_STRING})(?=".*"called_as":"provider::)',
+        rf'\\"[\w:-]++\\" \w++: (?!{_NO_ANSWER})({IN_STRING})(?=".*"called_as":"provider::)',
         r'{"@level":"error","detail":"Invalid value for \"a\" parameter: «no abc.»","called_as":"provider::a::b"}',
         r'{"@level":"error","detail":"Invalid value for \"a\" parameter: it is empty.","called_as":"one"}',
         r'{"@level":"error","detail":"Call to function \"a\" failed: Plugin did not","called_as":"provider::a::b"}',
@@ -208,7 +210,7 @@ VALUE_BLOCKS = {
     "values below the source": Block(
         r"(?:────────|\|-{16}|(?:ÔöÇ){4}|(?:â”€){4}|(?:ΓöÇ){4})$",
         "",
-        rf'\["{_IN_STRING}"\]|(?=")(?:{QUOTED})| (?:is|as) (?:{QUOTED}|(\d{{5,}}+))',
+        rf'\["{IN_STRING}"\]|(?=")(?:{QUOTED})| (?:is|as) (?:{QUOTED}|(\d{{5,}}+))',
         rf"{BOX_MARGIN}$",
         1000,
         '│     ├────────\n│     │ var.login is "«abc»"\n│     │ var.pin is «804170»\n'
@@ -287,13 +289,13 @@ VALUE_BLOCKS = {
     ),
     "string that an error box has wrapped": Block(
         r"cty\.(?:StringVal|MustParseNumberVal)\(",
-        rf'"{_IN_STRING}\n',
+        rf'"{IN_STRING}\n',
         rf'^(?!{RECORD_HEADER}){BOX_MARGIN}((?>[^"\\\n]++|\\.)++)',
         rf"{BOX_MARGIN}$",
         1000,
         '│ .body: was cty.StringVal("«a»\n│ «b c»\n2026-01-02T03:04:05.000Z [TRACE] vertex "a"\n'
         '│ «d»"), but now null.\n│ This is a bug.\n',
         mask=VALUE_MASK,
-        last=rf'(?!{RECORD_HEADER}){_IN_STRING}"(?!.*StringVal\("{_IN_STRING}$)',
+        last=rf'(?!{RECORD_HEADER}){IN_STRING}"(?!.*StringVal\("{IN_STRING}$)',
     ),
 }
