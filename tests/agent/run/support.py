@@ -2,12 +2,22 @@
 
 import os
 import subprocess
+import sys
 import textwrap
 
 from tests.support import COMMAND, EXAMPLES, pick, query
 from tflogs.agent.spool import Spool
 
 HEALTHY, CRASHED = EXAMPLES / "ok-random-3.6.3-1.log", EXAMPLES / "crashed-random-3.1.0.log"
+# `run` waits ten seconds for its delivery, and a busy machine can take longer to write to its disk.
+# Tests that are not about that limit use this command, which waits much longer.
+_PATIENT = """
+from tflogs.agent.run import job
+job._SECONDS_FOR_THE_WORKER += 120
+job._SECONDS_FOR_SENDING += 120
+import tflogs.__main__
+"""
+PATIENT_COMMAND = [sys.executable, "-P", "-c", _PATIENT]
 
 
 class Job:
@@ -31,7 +41,8 @@ class Job:
 
     def start(self, where, *command, streams=None, **environment):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | (streams or {})
-        arguments = [*COMMAND, "run", *where, "--state", self.state, "--", *command]
+        program = PATIENT_COMMAND if where[:2] in (self.to_store, self.to_spool) else COMMAND
+        arguments = [*program, "run", *where, "--state", self.state, "--", *command]
         return subprocess.Popen(
             arguments, cwd=self.folder, env=self.environment | environment, process_group=0, **pipes
         )

@@ -5,8 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.agent.run.support import HEALTHY
-from tests.support import COMMAND
+from tests.agent.run.support import HEALTHY, PATIENT_COMMAND
 
 LOGS = f'cat {HEALTHY} >> "$TF_LOG_PATH"; echo "$@"'
 USES_OF_A_FOUND_PATH = {
@@ -68,7 +67,7 @@ def run_with_noexec(job, *command, **environment):
     mounted = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o noexec none "$TMPDIR" && exec "$@"', "sh"]
     if subprocess.run(["env", *mounted, "true"], env=job.environment, capture_output=True).returncode:
         pytest.skip("this user cannot mount a folder")
-    wrapped = [*mounted, *COMMAND, "run", *job.to_store, "--", *command]
+    wrapped = [*mounted, *PATIENT_COMMAND, "run", *job.to_store, "--", *command]
     return subprocess.run(wrapped, env=job.environment | environment, capture_output=True)
 
 
