@@ -1,7 +1,6 @@
 """The inbox's consumer: however chunks come, the tables are those of `ingest`."""
 
 import random
-import re
 from itertools import pairwise
 
 import msgspec
@@ -11,16 +10,14 @@ from harness.chaos import comparable
 from tests.maintenance.support import assert_sound, job, jobs
 from tests.support import contents, example, pick, query, rows, stored_bytes, tflogs
 from tests.support import written as w
-from tests.support.chunks import chunks_of, deliver
-from tflogs.enrich.enricher import Enricher
+from tests.support.chunks import TailedFile, chunks_of, deliver
 from tflogs.load import consumer as consumer_module
-from tflogs.load import due_logs, micro_batch
+from tflogs.load import due_logs, preparing
 from tflogs.load.consumer import InboxConsumer
 from tflogs.store.commits import Head, Snapshot
 from tflogs.store.delta import DeltaStore
 from tflogs.tables import ENRICHED, Table
-from tflogs.wire.prefix_hashes import PrefixHasher
-from tflogs.wire.protocol import DIGEST_NUMBER, Chunk, Header, Process
+from tflogs.wire.protocol import DIGEST_NUMBER, Chunk, Process
 
 LOG = example("crashed-random-3.7.2")
 
@@ -40,22 +37,6 @@ def ingested(store, log):
     return comparable(store)
 
 
-class TailedFile:
-    """A file that a collector follows."""
-
-    def __init__(self, letter="a"):
-        self.source_id, self.text, self._number, self._hasher = letter * 16, b"", 0, PrefixHasher()
-
-    def append(self, text, *, last=False, **header):
-        text = text.encode() if isinstance(text, str) else text
-        self._hasher.update(text)
-        self.text, self._number = self.text + text, self._number + 1
-        size, marks = self._hasher.size, self._hasher.marks
-        return Chunk(
-            Header(self.source_id, self._number - 1, "job.log", size, marks, last=last, kept=[], **header), text
-        )
-
-
 def load(opened, *chunks, consumer=None):
     deliver(opened, *chunks)
     (consumer or InboxConsumer(opened)).drain()
@@ -63,14 +44,6 @@ def load(opened, *chunks, consumer=None):
 
 def files_of(opened):
     return {(table.name, file) for table in ENRICHED for file in Snapshot(opened).files(table)}
-
-
-@pytest.fixture
-def parsed(monkeypatch):
-    """All the text that is parsed."""
-    texts, gather = [], Enricher.gather
-    monkeypatch.setattr(Enricher, "gather", lambda enricher, text: texts.append(text) or gather(enricher, text))
-    return texts
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -141,30 +114,6 @@ def test_of_two_shipments_of_one_file_the_one_with_its_unfinished_line_stays(ope
     assert (len(query(store, "from runs")), len(query(store, "from events where message like '%cut'"))) == (1, 1)
 
 
-def one_file_by_both_collectors(count):
-    """Returns a file of so many runs, and the chunk that `tflogs run` sends of each."""
-    file, chunks = TailedFile(), []
-    for number in range(count):
-        first_line, run = file.text.count(b"\n") + 1, re.sub(rb"T\d\d:\d\d", b"T01:%02d" % number, LOG)
-        header = file.append(run, last=True, first_line=first_line, process=Process("terraform", exit_code=1)).header
-        [redacted] = chunks_of(run, lines=999)
-        chunks.append(Chunk(msgspec.structs.replace(header, source_id=f"{number:016}", number=0), redacted.log))
-    return file.text, chunks
-
-
-@pytest.mark.parametrize("count", [1, 3, 30])
-@pytest.mark.parametrize("first", ["run", "collect"])
-@pytest.mark.parametrize("is_finished", [False, True])
-def test_runs_that_both_collectors_send_count_once(opened, store, count, first, is_finished):
-    text, from_run = one_file_by_both_collectors(count)
-    from_collect = chunks_of(text, lines=99_999, last=is_finished)
-    for chunks in (from_run, from_collect) if first == "run" else (from_collect, from_run):
-        load(opened, *chunks)
-    exit_codes = pick(query(store, "select exit_code from runs"), "exit_code")
-    assert len(exit_codes) == len(query(store, "from crashes")) == count
-    assert count > 1 or exit_codes == [1]
-
-
 def test_a_source_that_cannot_be_enriched_blocks_no_other(opened, store, expected):
     opened.write(f"inbox/{'b' * 16}-000000000.zst", b"damaged")
     deliver(opened, *chunks_of(LOG))
@@ -212,7 +161,7 @@ def test_more_of_a_run_parses_again_only_the_runs_that_were_not_final(opened, st
 def test_a_file_that_is_finished_reopened_and_packed_anywhere_gives_the_tables_of_the_whole(
     opened, store, tmp_path, monkeypatch, seed
 ):
-    monkeypatch.setattr(micro_batch, "_MAX_UNPACKED_CHUNKS", 2)
+    monkeypatch.setattr(preparing, "_MAX_UNPACKED_CHUNKS", 2)
     dice, file, consumer = random.Random(seed), TailedFile(), InboxConsumer(opened)
     killed = job(9)[:300]  # the next run starts in the middle of a line
     runs = [killed, *(job(day, crashes=day % 2) for day in range(1, 7)), w.box("No room")]

@@ -23,3 +23,19 @@ def chunks_of(log, source_id="a" * 16, lines=40, *, redacted=True, **header):
 def deliver(store, *chunks):
     """Puts chunks into the inbox, each as a server would that has just started."""
     return [Intake(store, Policy()).accept(chunk) for chunk in chunks]
+
+
+class TailedFile:
+    """A file that a collector follows."""
+
+    def __init__(self, letter="a"):
+        self.source_id, self.text, self._number, self._hasher = letter * 16, b"", 0, PrefixHasher()
+
+    def append(self, text, *, last=False, **header):
+        text = text.encode() if isinstance(text, str) else text
+        self._hasher.update(text)
+        self.text, self._number = self.text + text, self._number + 1
+        size, marks = self._hasher.size, self._hasher.marks
+        return Chunk(
+            Header(self.source_id, self._number - 1, "job.log", size, marks, last=last, kept=[], **header), text
+        )

@@ -12,6 +12,7 @@ from tflogs.load.due_logs import Backlog, DueLog, InboxState, Timeouts
 from tflogs.load.gaps import give_up_on_gap, pass_on
 from tflogs.load.micro_batch import MicroBatch
 from tflogs.load.pending import PendingChunks
+from tflogs.load.preparing import Preparer
 from tflogs.load.resuming import OpenLog
 from tflogs.store.catalog import Catalog
 from tflogs.store.delta import DeltaStore
@@ -163,9 +164,10 @@ class InboxConsumer:
         due, failures = due[: self._max_logs], list[tuple[DueLog, Exception]]()
         committed = {}
         with scratch_folder() as scratch:
-            batch = MicroBatch(self._catalog, self._open_logs, scratch, is_rushed=len(due) > MANY_LOGS)
+            batch = MicroBatch(self._catalog, self._open_logs, scratch)
+            preparer = Preparer(self._catalog, self._inbox, self._open_logs, scratch, is_rushed=len(due) > MANY_LOGS)
             try:
-                self._fill(batch, due, failures)
+                self._fill(batch, preparer, due, failures)
                 committed = batch.commit()
                 self._max_logs = None
             except (ArithmeticError, TypeError, ValueError) as error:
@@ -181,7 +183,9 @@ class InboxConsumer:
         self._set_aside(failures)
         return committed
 
-    def _fill(self, batch: MicroBatch, due: list[DueLog], failures: list[tuple[DueLog, Exception]]) -> None:
+    def _fill(
+        self, batch: MicroBatch, preparer: Preparer, due: list[DueLog], failures: list[tuple[DueLog, Exception]]
+    ) -> None:
         deadline = time.monotonic() + _SECONDS_OF_PARSING
         for one in (one for one in due if not batch.changes(one.source_id)):
             if one.first_after_gap is not None:
@@ -191,7 +195,7 @@ class InboxConsumer:
             try:
                 pending = PendingChunks(self._store, self._inbox, one.source_id, one.stored, one.entries, one.digest)
                 close = pending.is_last or (one.close and pending.is_all)
-                prepared = batch.prepare(pending, close=close, quiet=one.is_quiet and pending.is_all)
+                prepared = preparer.prepare(pending, batch.changes, close=close, quiet=one.is_quiet and pending.is_all)
             except Exception as error:
                 if isinstance(error, OSError) and not isinstance(error, FileNotFoundError):
                     raise  # the store is at fault, not this log

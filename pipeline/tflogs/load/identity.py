@@ -57,6 +57,10 @@ class IncomingLog:
     def has_process(self) -> bool:
         return bool(self.shipped and self.shipped.has_process)
 
+    @property
+    def is_wrapped(self) -> bool:
+        return bool(self.shipped and self.shipped.is_wrapped)
+
 
 class Identity(Enum):
     NEW = auto()
@@ -72,6 +76,8 @@ class Resolution(NamedTuple):
     # shows, and their lines are left out of this log.
     wrapped: tuple[StoredSource, ...] = ()
     erased_runs: frozenset[int] = frozenset()  # the numbers of its runs that were erased from a matching log
+    # The other way round: this log is from `tflogs run`, and its lines must be left out of those stored files.
+    holders: tuple[StoredSource, ...] = ()
 
     @property
     def has_rows(self) -> bool:
@@ -87,7 +93,7 @@ class Matches(NamedTuple):
 def resolve(log: IncomingLog, catalog: Catalog) -> Resolution:
     """Decides what a log is to the store."""
     same, longer, parts = _find_matches(log, catalog)
-    wrapped = [] if log.shipped else [source for source in parts + same if source.is_wrapped]
+    wrapped = tuple(source for source in parts + same if source.is_wrapped and log.first_line == 1)
     replaced = [source for source in parts + same if source not in wrapped]
     if any(_keeps_out(source, log) for source in replaced + longer):
         return Resolution(Identity.ERASED)
@@ -97,14 +103,30 @@ def resolve(log: IncomingLog, catalog: Catalog) -> Resolution:
         # The lines of wrapped runs will be left out, so the log's runs cannot be counted yet.
         for number in (source.own_erased_runs if wrapped else _erased_runs_in(log, source, catalog.store))
     )
+    holders = tuple(source for source in longer + same if _gives_way(source, log))
+    longer, same, replaced = ([one for one in group if one not in holders] for group in (longer, same, replaced))
     if longer or any(_stands_for(source, log) for source in same):
-        return Resolution(Identity.DUPLICATE, erased_runs=erased_runs)
-    return Resolution(Identity.EXTENDS if replaced else Identity.NEW, tuple(replaced), tuple(wrapped), erased_runs)
+        return Resolution(Identity.DUPLICATE, wrapped=wrapped, erased_runs=erased_runs)
+    return Resolution(Identity.EXTENDS if replaced else Identity.NEW, tuple(replaced), wrapped, erased_runs, holders)
 
 
 def has_candidates(log: IncomingLog, catalog: Catalog) -> bool:
     """Tells, without reading the log's text, whether `resolve` could find it to be anything but new."""
     return any(_find_candidates(log, catalog))
+
+
+def holds(objects: ObjectStore, holder: StoredSource, raw: str | Path, log: IncomingLog) -> bool:
+    """Tells whether `raw`, the whole text of a holder, has the log. `resolve` may have seen only hashes of half."""
+    if holder.size == log.size or holder.kept != log.kept:
+        return True
+    return _starts_with(objects, raw, log.raw, skipped_lines=log.first_line - 1)
+
+
+def _gives_way(stored: StoredSource, log: IncomingLog) -> bool:
+    """Tells whether a stored file, which has a wrapped log and more, can be parsed again without that log."""
+    has_more = stored.size > log.size or log.first_line > 1
+    has_text = bool(stored.raw or stored.has_unpacked_chunks) and not stored.is_sealed
+    return log.is_wrapped and stored.first_line == 1 and has_more and has_text
 
 
 def _keeps_out(stored: StoredSource, log: IncomingLog) -> bool:
@@ -177,6 +199,8 @@ def _is_rival(stored: StoredSource, log: IncomingLog) -> bool:
         return True
     # Two processes are two runs, whatever they logged. A process's log is compared with the others when it ends.
     if stored.source_id == log.shipped.source_id or (stored.has_process and log.has_process):
+        return False
+    if stored.is_wrapped and log.shipped.leaves_out(stored.lines):
         return False
     return not (stored.has_process and stored.state == "open")
 

@@ -3,7 +3,7 @@
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from math import ceil
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from tflogs.parse.arrays.text import count_lines
 from tflogs.store.inbox.groups import InboxEntry
 from tflogs.store.inbox.inbox import Inbox
 from tflogs.store.objects import ObjectStore
-from tflogs.store.raw import raw_writer, read_raw, same_place
+from tflogs.store.raw import erase_lines, raw_writer, read_raw, same_place
 from tflogs.store.sources import Shipment, StoredSource
 from tflogs.wire.protocol import DIGEST_NUMBER, Chunk, Header
 
@@ -31,10 +31,25 @@ class PackedText(NamedTuple):
     whole_bytes: int  # of `raw`, without an unfinished end
     lines: int
 
+    @classmethod
+    def of_closed(cls, objects: ObjectStore, source: StoredSource, scratch: Path) -> "PackedText":
+        """Returns a copy of the text of a closed file."""
+        _copy(objects, source.raw, raw := scratch / uuid.uuid4().hex)
+        return cls(raw, None, source.shipment.packed_bytes if source.shipment else 0, len(source.lines))
+
+    def whole_lines(self, objects: ObjectStore) -> int:
+        """Returns how many lines stand before the unfinished end."""
+        return sum(map(count_lines, _first_bytes(objects, self.raw, self.whole_bytes)))
+
     def without(self, objects: ObjectStore, run_ids: list[str]) -> "PackedText":
         """Returns a copy without the text of those runs."""
         with raw_writer(copy := self.raw.with_suffix(".erased")) as file:
             file.writelines(without_runs(objects, self.raw, run_ids))
+        return self._replace(raw=copy, whole_bytes=same_place(objects, self.raw, self.whole_bytes, copy))
+
+    def without_lines(self, objects: ObjectStore, spans: Sequence[range]) -> "PackedText":
+        """Returns a copy in which the lines with those numbers are empty."""
+        erase_lines(objects, self.raw, copy := self.raw.with_name(uuid.uuid4().hex), spans)
         return self._replace(raw=copy, whole_bytes=same_place(objects, self.raw, self.whole_bytes, copy))
 
 
@@ -94,21 +109,15 @@ class PendingChunks:
 
     def earlier_text(self, skipped_lines: int = 0) -> Iterator[bytes]:
         """Yields the whole lines that were committed before, after the first few."""
-        for parts in (self._packed_text(), (chunk.log for chunk in self._unpacked_chunks())):
-            for text in parts:
-                if skipped_lines and (lines := count_lines(text)) < skipped_lines:
-                    skipped_lines -= lines
-                    continue
-                yield text.split(b"\n", skipped_lines)[-1] if skipped_lines else text
-                skipped_lines = 0
+        return after_lines(chain(self._packed_text(), (chunk.log for chunk in self._unpacked_chunks())), skipped_lines)
 
     def pack(self, scratch: Path) -> PackedText:
         """Joins all the text, old and new, in one file for each stream."""
         raw, stderr = (scratch / uuid.uuid4().hex for _stream in range(2))
         # zstd frames can follow each other, so stored text is copied as it is, unless its end must go.
         is_copied = self.before.is_appendable
-        self._copy(self.stored.raw if self.stored and is_copied else None, raw)
-        self._copy(self.stored.stderr if self.stored else None, stderr)
+        _copy(self._objects, self.stored.raw if self.stored and is_copied else None, raw)
+        _copy(self._objects, self.stored.stderr if self.stored else None, stderr)
         has_stderr = bool(self.stored and self.stored.stderr)
         size, lines = (self.before.packed_bytes, self.before.lines) if is_copied else (0, 0)
         with raw_writer(raw, append=True) as log_file, raw_writer(stderr, append=True) as stderr_file:
@@ -159,17 +168,31 @@ class PendingChunks:
         excerpts = [(number, list(islice(lines, count))) for number, count in self._digest.header.digest]
         return b"".join(line + b"\n" for number, its in excerpts if number >= self.before.chunks for line in its)
 
-    def _copy(self, name: str | None, target: Path) -> None:
-        if name:
-            with self._objects.open(name) as stored, target.open("wb") as copy:
-                shutil.copyfileobj(stored, copy, 8 << 20)
-
     def _packed_text(self) -> Iterator[bytes]:
-        left = self.before.packed_bytes
-        if left and self.stored and self.stored.raw:
-            for text in read_raw(self._objects, self.stored.raw):
-                yield text[:left]
-                left = max(left - len(text), 0)
+        if self.before.packed_bytes and self.stored and self.stored.raw:
+            yield from _first_bytes(self._objects, self.stored.raw, self.before.packed_bytes)
 
     def _unpacked_chunks(self) -> Iterator[Chunk]:
         return self._inbox.read_committed(self.source_id, range(self.before.packed_chunks, self.before.chunks))
+
+
+def after_lines(parts: Iterable[bytes], skipped_lines: int) -> Iterator[bytes]:
+    """Yields a text without its first few lines."""
+    for text in parts:
+        if skipped_lines and (lines := count_lines(text)) < skipped_lines:
+            skipped_lines -= lines
+            continue
+        yield text.split(b"\n", skipped_lines)[-1] if skipped_lines else text
+        skipped_lines = 0
+
+
+def _first_bytes(objects: ObjectStore, raw: str | Path, size: int) -> Iterator[bytes]:
+    for text in read_raw(objects, raw):
+        yield text[:size]
+        size = max(size - len(text), 0)
+
+
+def _copy(objects: ObjectStore, name: str | None, target: Path) -> None:
+    if name:
+        with objects.open(name) as stored, target.open("wb") as copy:
+            shutil.copyfileobj(stored, copy, 8 << 20)

@@ -1,14 +1,17 @@
 """Finds the cheapest way to go on parsing a log that has more text. The runs that it has finished are final."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
+from math import inf
 from typing import NamedTuple
 
 from tflogs.enrich.enricher import RunStart
 from tflogs.enrich.reading import opens_run
 from tflogs.load.parsing import LogParser
-from tflogs.load.pending import PendingChunks
+from tflogs.load.pending import PackedText, PendingChunks, after_lines
 from tflogs.load.staged_log import as_enriched
+from tflogs.store.objects import ObjectStore
+from tflogs.store.raw import read_raw
 from tflogs.store.sources import StoredSource
 from tflogs.tables import Row
 
@@ -24,31 +27,47 @@ class OpenLog(NamedTuple):
 
 class Resumption(NamedTuple):
     parser: LogParser
-    earlier_text: Iterable[bytes] = ()  # what the parser must read again
+    text: Iterable[bytes]  # what the parser must read, for the first time or again
     first_stale_run: int | None = None  # the stored rows of this run and the later ones are made again
     open_log: OpenLog | None = None  # if `parser` is its parser
+    has_lost_lines: bool = False  # so a stale run may not be made again
 
 
 def resume(pending: PendingChunks, source: StoredSource, open_log: OpenLog | None) -> Resumption:
     """Chooses where to go on. `source` is the new state of the log, and `open_log` what is in memory of it."""
-    stored, enriched_as = pending.stored, as_enriched(source)
-    if stored and stored.has_rows and as_enriched(stored) == enriched_as:
+    stored, new_text = pending.stored, [*pending.new_text(), pending.tail]
+    if _rows_hold(stored, source):
         if open_log and open_log.source == stored:
-            return Resumption(open_log.parser, open_log=open_log)
-        if not source.has_process and (resumption := _at_a_later_run(pending, source)):
-            return resumption
-    return Resumption(LogParser(enriched_as), pending.earlier_text(), first_stale_run=1 if stored else None)
+            return Resumption(open_log.parser, new_text, open_log=open_log)
+        if pending.before.next_start and pending.new_text() and opens_run(new_text[0]):
+            return Resumption(LogParser(as_enriched(source), RunStart(*pending.before.next_start)), new_text)
+    resumption = _again(stored, source, pending.earlier_text)
+    return resumption._replace(text=chain(resumption.text, new_text))
 
 
-def _at_a_later_run(pending: PendingChunks, source: StoredSource) -> Resumption | None:
-    """Goes on after the last run if the new text opens another, and else at the last run that is not final."""
-    before, new_text = pending.before, pending.new_text()
-    if before.next_start and new_text and opens_run(new_text[0]):
-        return Resumption(LogParser(as_enriched(source), RunStart(*before.next_start)))
-    if not before.restart_point or (start := RunStart(*before.restart_point)).number == 1:
-        return None
-    earlier_text = filter(None, pending.earlier_text(skipped_lines=start.line - source.first_line))
-    opening = next(earlier_text, b"") + next(earlier_text, b"")
-    if not opens_run(opening):  # as after a kill, when a run starts in the middle of a line
-        return None
-    return Resumption(LogParser(as_enriched(source), start), chain([opening], earlier_text), start.number)
+def resume_changed(
+    objects: ObjectStore, stored: StoredSource | None, source: StoredSource, packed: PackedText, changed_line: int
+) -> Resumption:
+    """Chooses where to go on in a log that has lost some lines, the first being `changed_line`."""
+    again = _again(stored, source, lambda skipped: after_lines(read_raw(objects, packed.raw), skipped), changed_line)
+    return again._replace(has_lost_lines=True)
+
+
+def _rows_hold(stored: StoredSource | None, source: StoredSource) -> bool:
+    return bool(stored and stored.has_rows and as_enriched(stored) == as_enriched(source))
+
+
+def _again(
+    stored: StoredSource | None,
+    source: StoredSource,
+    text_after: Callable[[int], Iterator[bytes]],
+    changed_line: float = inf,
+) -> Resumption:
+    """Goes back to the first run that is not final, or else to the log's start. `text_after` skips so many lines."""
+    point = stored.shipment.restart_point if stored and stored.shipment and _rows_hold(stored, source) else None
+    if point and (start := RunStart(*point)).number > 1 and start.line < changed_line:
+        text = filter(None, text_after(start.line - source.first_line))
+        opening = next(text, b"") + next(text, b"")
+        if opens_run(opening):  # not so after a kill, when a run starts in the middle of a line
+            return Resumption(LogParser(as_enriched(source), start), chain([opening], text), start.number)
+    return Resumption(LogParser(as_enriched(source)), text_after(0), first_stale_run=1 if stored else None)

@@ -44,6 +44,8 @@ class Shipment(msgspec.Struct, frozen=True):
     restart_point: tuple[int, int, int] | None = None
     # and the same of the next run, if text that opens one changes no earlier run.
     next_start: tuple[int, int, int] | None = None
+    # The lines of a tailed file that are empty in its text, since `tflogs run` has sent them too: starts and stops.
+    wrapped_lines: tuple[tuple[int, int], ...] = ()
 
     @property
     def is_ended(self) -> bool:
@@ -123,6 +125,22 @@ class StoredSource(msgspec.Struct, frozen=True, kw_only=True):
     def with_erased_runs(self, numbers: Iterable[int]) -> "StoredSource":
         """Returns it with those runs erased too."""
         return replace(self, erased_runs=sorted({*self.erased_runs, *map(self.run_id, numbers)}))
+
+    def with_wrapped_lines(self, spans: Iterable[range]) -> "StoredSource":
+        """Returns it with those lines noted as left out too. Neighbouring spans become one."""
+        assert self.shipment
+        joined: list[tuple[int, int]] = []
+        for start, stop in sorted([*self.shipment.wrapped_lines, *((one.start, one.stop) for one in spans if one)]):
+            if joined and start <= joined[-1][1]:
+                joined[-1] = joined[-1][0], max(stop, joined[-1][1])
+            else:
+                joined.append((start, stop))
+        return self.with_shipment(wrapped_lines=tuple(joined))
+
+    def leaves_out(self, lines: range) -> bool:
+        """Tells whether all those lines are noted as left out."""
+        spans = self.shipment.wrapped_lines if self.shipment else ()
+        return any(start <= lines.start and lines.stop <= stop for start, stop in spans)
 
     def without_text(self) -> "StoredSource":
         """Returns it without raw text, and without any need for the chunks that it has committed."""

@@ -1,0 +1,124 @@
+"""A run that is in a file and comes from `tflogs run` too counts once, with all that `run` knew, in any order."""
+
+import random
+from itertools import pairwise
+
+import pytest
+from msgspec.structs import replace
+
+from harness.chaos import comparable
+from tests.maintenance.support import CORE_PANIC, SECRET, assert_sound, ingest, job, jobs, run_of, ship
+from tests.support import pick, query, stored_bytes, tflogs
+from tests.support.chunks import TailedFile, chunks_of, deliver
+from tflogs.load.consumer import InboxConsumer
+from tflogs.store.delta import DeltaStore
+from tflogs.wire.protocol import Chunk, Process
+
+
+def from_run(runs, numbers):
+    """Returns the chunk that `tflogs run` sends for each of those runs of a file, counted from 1."""
+    file, chunks = TailedFile(), []
+    for number, run in enumerate(runs, 1):
+        process = Process("terraform", "apply", exit_code=11)
+        sent = {"first_line": file.text.count(b"\n") + 1, "process": process, "labels": {"stack": f"s{number}"}}
+        header = file.append(run, last=True, **sent).header
+        if number in numbers:
+            header = replace(header, source_id=f"{number:016}", number=0)
+            chunks.append(Chunk(header, run.encode(), CORE_PANIC.replace(SECRET, "x").encode()))
+    return chunks
+
+
+def days_and_stacks(store):
+    return pick(query(store, "select day(started_at) d, stack from runs order by 1"), "d", "stack")
+
+
+@pytest.mark.parametrize("seed", [*range(6), 12])
+def test_the_tables_are_those_of_the_wrapped_logs_and_a_later_ingest(store, tmp_path, seed):
+    dice = random.Random(seed)
+    runs = [job(number, crashes=dice.random() < 0.3) for number in range(1, dice.randint(2, 7))]
+    wrapped = from_run(runs, dice.sample(range(1, len(runs) + 1), dice.randint(1, len(runs))))
+    ship(expected := tmp_path / "expected", wrapped)
+    ingest(expected, "".join(runs))
+
+    lines, file = "".join(runs).splitlines(keepends=True), TailedFile()
+    cuts = [0, *sorted(dice.sample(range(1, len(lines)), 3)), len(lines)]
+    tailed = [
+        file.append("".join(lines[start:stop]), last=stop == len(lines) or dice.random() < 0.3)
+        for start, stop in pairwise(cuts)
+    ]
+    dice.shuffle(wrapped)
+    opened = DeltaStore.existing_or_new(store)
+    consumers = [InboxConsumer(opened), InboxConsumer(opened)]
+    for sender in dice.sample([tailed] * len(tailed) + [wrapped] * len(wrapped), len(tailed) + len(wrapped)):
+        deliver(opened, sender.pop(0))
+        if dice.random() < 0.7:
+            dice.choice(consumers).drain()
+            assert len(set(days := jobs(store))) == len(days) or tailed
+    consumers[0].drain()
+    assert comparable(store) == comparable(expected)
+    assert_sound(store)
+
+
+@pytest.mark.parametrize("first", ["run", "collect"])
+def test_a_file_of_many_wrapped_runs_that_stays_open(store, first):
+    runs = [job(number) for number in range(1, 25)]
+    by_run, by_collect = from_run(runs, range(1, 25)), [TailedFile().append("".join(runs))]
+    opened = DeltaStore.existing_or_new(store)
+    for chunks in (by_run, by_collect) if first == "run" else (by_collect, by_run):
+        deliver(opened, *chunks)
+        InboxConsumer(opened).drain()
+    assert days_and_stacks(store) == [(number, f"s{number}") for number in range(1, 25)]
+
+
+@pytest.mark.parametrize("number", [1, 2, 3])
+def test_a_file_that_was_ingested_first_gives_the_run_up_and_keeps_the_others(store, tmp_path, number):
+    runs = [job(1), job(2), job(3)]
+    ship(expected := tmp_path / "expected", from_run(runs, [number]))
+    for place in (expected, store):
+        ingest(place, "".join(runs))
+    ship(store, from_run(runs, [number]))
+    assert comparable(store) == comparable(expected)
+    assert (number, f"s{number}") in days_and_stacks(store)
+    assert_sound(store)
+
+
+@pytest.mark.parametrize("first", ["run", "collect"])
+def test_erasing_the_wrapped_run_leaves_no_copy_and_the_file_goes_on(store, first):
+    runs, file = [job(1), job(2, SECRET), job(3)], TailedFile()
+    by_run, by_collect = from_run(runs, [2]), [file.append("".join(runs))]
+    ship(store, by_run + by_collect if first == "run" else by_collect + by_run)
+    assert SECRET.encode() in stored_bytes(store)
+    tflogs("prune", "--erase-run", run_of(store, 2), "--store", store)
+    ship(store, [file.append(job(4), last=True)])
+    tflogs("reprocess", "--store", store)
+    assert jobs(store) == [1, 3, 4]
+    assert SECRET.encode() not in stored_bytes(store)
+
+
+def test_a_file_that_only_begins_alike_keeps_its_own_run(store):
+    shared = [job(number) for number in range(1, 8)]
+    ship(store, chunks_of("".join([*shared, job(8), job(9)]).encode(), lines=9999, last=False))
+    ship(store, from_run([*shared, job(10)], [8]))
+    assert jobs(store) == list(range(1, 11))
+
+
+def test_a_wrapped_run_that_was_killed_inside_a_line_leaves_no_stray_line(store):
+    runs, file = [job(1), job(2) + "half a li"], TailedFile()
+    [chunk] = from_run(runs, [2])
+    first = file.append("".join(runs))
+    ship(
+        store,
+        [Chunk(chunk.header, job(2).encode(), tail=b"half a li"), Chunk(first.header, (job(1) + job(2)).encode())],
+    )
+    ship(store, [Chunk(file.append("", last=True).header, tail=b"half a li")])
+    assert jobs(store) == [1, 2]
+    assert len(query(store, "from events where message like '%half a li'")) == 1
+
+
+def test_one_more_wrapped_run_does_not_parse_the_finished_runs_of_the_file_again(store, parsed):
+    runs, file = [job(number, f"mark{number}") for number in range(1, 6)], TailedFile()
+    ship(store, [file.append("".join(runs[:4]))])
+    parsed.clear()
+    ship(store, [*from_run(runs, [5]), file.append(runs[4], last=True)])
+    assert [number for number in (1, 2) if f"mark{number}".encode() in b"".join(parsed)] == []
+    assert days_and_stacks(store) == [(1, None), (2, None), (3, None), (4, None), (5, "s5")]
