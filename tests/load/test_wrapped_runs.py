@@ -122,3 +122,37 @@ def test_one_more_wrapped_run_does_not_parse_the_finished_runs_of_the_file_again
     ship(store, [*from_run(runs, [5]), file.append(runs[4], last=True)])
     assert [number for number in (1, 2) if f"mark{number}".encode() in b"".join(parsed)] == []
     assert days_and_stacks(store) == [(1, None), (2, None), (3, None), (4, None), (5, "s5")]
+
+
+def bring(store, road, text, file=None):
+    if road == "ingest":
+        ingest(store, text)
+    else:
+        file = file or TailedFile()
+        ship(store, [file.append(text.encode()[len(file.text) :])])
+
+
+@pytest.mark.parametrize("road", ["collect", "ingest"])
+def test_an_erased_run_does_not_keep_out_the_wrapped_runs_that_follow_it(store, road):
+    runs, file = [job(1, SECRET), job(2), job(3), job(4), job(5)], TailedFile()
+    bring(store, road, runs[0], file)
+    tflogs("prune", "--erase-run", run_of(store, 1), "--store", store)
+    for count, number in [(2, 2), (4, 3), (5, 5)]:
+        bring(store, road, "".join(runs[:count]), file)
+        ship(store, from_run(runs, [number]))
+    ship(store, from_run(runs, [1]))
+    ingest(store, "".join([*runs, job(6)]), name="copy.log")
+    assert days_and_stacks(store) == [(2, "s2"), (3, "s3"), (4, None), (5, "s5"), (6, None)]
+    assert SECRET.encode() not in stored_bytes(store)
+    assert_sound(store)
+
+
+@pytest.mark.parametrize("road", ["collect", "ingest"])
+def test_a_file_keeps_a_wrapped_run_that_stands_before_an_erased_one(store, road):
+    runs = [job(1), job(2, SECRET), job(3)]
+    bring(store, road, "".join(runs))
+    tflogs("prune", "--erase-run", run_of(store, 2), "--store", store)
+    ship(store, from_run(runs, [1, 2]))
+    tflogs("reprocess", "--store", store)
+    assert jobs(store) == [1, 3]
+    assert SECRET.encode() not in stored_bytes(store)

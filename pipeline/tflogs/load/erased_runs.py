@@ -110,6 +110,13 @@ def erased_in_copy(objects: ObjectStore, raw: str, numbers: list[int], copy: str
     return erased
 
 
+def end_before(objects: ObjectStore, raw: str, run_ids: Collection[str], line: int) -> bool:
+    """Tells whether those runs of a text all end before that line."""
+    layout = _read_layout(objects, raw)
+    next_start = layout.starts().get(max(map(run_number, run_ids)) + 1)
+    return next_start is not None and next_start <= (line, 0) and not any(layout.units.values())
+
+
 def ends_in_erased_run(objects: ObjectStore, raw: str) -> bool:
     """Tells whether more lines would belong to an erased run, up to the next version line."""
     layout = _read_layout(objects, raw)

@@ -14,7 +14,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from tflogs.load.erased_runs import erased_in_copy
+from tflogs.load.erased_runs import end_before, erased_in_copy
 from tflogs.redact.normalize.line_tags import without_tags
 from tflogs.redact.syntax import ANY_MASK
 from tflogs.store.catalog import MAX_CANDIDATES, Catalog
@@ -94,6 +94,8 @@ def resolve(log: IncomingLog, catalog: Catalog) -> Resolution:
     """Decides what a log is to the store."""
     same, longer, parts = _find_matches(log, catalog)
     wrapped = tuple(source for source in parts + same if source.is_wrapped and log.first_line == 1)
+    holders = tuple(source for source in longer + same if _gives_way(source, log, catalog.store))
+    same, longer, parts = ([one for one in group if one not in holders] for group in (same, longer, parts))
     replaced = [source for source in parts + same if source not in wrapped]
     if any(_keeps_out(source, log) for source in replaced + longer):
         return Resolution(Identity.ERASED)
@@ -103,8 +105,6 @@ def resolve(log: IncomingLog, catalog: Catalog) -> Resolution:
         # The lines of wrapped runs will be left out, so the log's runs cannot be counted yet.
         for number in (source.own_erased_runs if wrapped else _erased_runs_in(log, source, catalog.store))
     )
-    holders = tuple(source for source in longer + same if _gives_way(source, log))
-    longer, same, replaced = ([one for one in group if one not in holders] for group in (longer, same, replaced))
     if longer or any(_stands_for(source, log) for source in same):
         return Resolution(Identity.DUPLICATE, wrapped=wrapped, erased_runs=erased_runs)
     return Resolution(Identity.EXTENDS if replaced else Identity.NEW, tuple(replaced), wrapped, erased_runs, holders)
@@ -122,11 +122,17 @@ def holds(objects: ObjectStore, holder: StoredSource, raw: str | Path, log: Inco
     return _starts_with(objects, raw, log.raw, skipped_lines=log.first_line - 1)
 
 
-def _gives_way(stored: StoredSource, log: IncomingLog) -> bool:
+def _gives_way(stored: StoredSource, log: IncomingLog, objects: ObjectStore) -> bool:
     """Tells whether a stored file, which has a wrapped log and more, can be parsed again without that log."""
     has_more = stored.size > log.size or log.first_line > 1
     has_text = bool(stored.raw or stored.has_unpacked_chunks) and not stored.is_sealed
-    return log.is_wrapped and stored.first_line == 1 and has_more and has_text
+    if not (log.is_wrapped and stored.first_line == 1 and has_more and has_text):
+        return False
+    # An erased run is known by its number, which would change if the file lost an earlier run.
+    if stored.erased_runs and stored.raw:
+        with suppress(*UNREADABLE):
+            return end_before(objects, stored.raw, stored.erased_runs, log.first_line)
+    return not stored.erased_runs
 
 
 def _keeps_out(stored: StoredSource, log: IncomingLog) -> bool:
