@@ -156,3 +156,19 @@ def test_a_file_keeps_a_wrapped_run_that_stands_before_an_erased_one(store, road
     tflogs("reprocess", "--store", store)
     assert jobs(store) == [1, 3]
     assert SECRET.encode() not in stored_bytes(store)
+
+
+@pytest.mark.parametrize("road", ["collect", "ingest"])
+@pytest.mark.parametrize("missing_lines", [0, 1])
+def test_a_file_with_only_a_wrapped_run_keeps_no_secret_that_run_has_masked(store, road, missing_lines):
+    run, file = job(1, SECRET), TailedFile()
+    lines = run.splitlines(keepends=True)
+    bring(store, road, "".join(lines[: len(lines) - missing_lines]), file)
+    [chunk] = from_run([run], [1])
+    ship(store, [replace(chunk, log=run.replace(SECRET, "[REDACTED]").encode())])
+    assert days_and_stacks(store) == [(1, "s1")]
+    tflogs("reprocess", "--store", store)
+    assert SECRET.encode() not in stored_bytes(store)
+    bring(store, road, run + job(2), file)
+    assert days_and_stacks(store) == [(1, "s1"), (2, None)]
+    assert_sound(store)

@@ -94,7 +94,7 @@ def resolve(log: IncomingLog, catalog: Catalog) -> Resolution:
     """Decides what a log is to the store."""
     same, longer, parts = _find_matches(log, catalog)
     wrapped = tuple(source for source in parts + same if source.is_wrapped and log.first_line == 1)
-    holders = tuple(source for source in longer + same if _gives_way(source, log, catalog.store))
+    holders = tuple(source for source in longer + same + parts if _gives_way(source, log, catalog.store))
     same, longer, parts = ([one for one in group if one not in holders] for group in (same, longer, parts))
     replaced = [source for source in parts + same if source not in wrapped]
     if any(_keeps_out(source, log) for source in replaced + longer):
@@ -116,17 +116,19 @@ def has_candidates(log: IncomingLog, catalog: Catalog) -> bool:
 
 
 def holds(objects: ObjectStore, holder: StoredSource, raw: str | Path, log: IncomingLog) -> bool:
-    """Tells whether `raw`, the whole text of a holder, has the log. `resolve` may have seen only hashes of half."""
+    """Tells whether `raw`, the whole text of a holder, has the log or its start. `resolve` may have seen half."""
     if holder.size == log.size or holder.kept != log.kept:
         return True
+    if holder.size < log.size:
+        return _starts_with(objects, log.raw, raw, skipped_lines=0)
     return _starts_with(objects, raw, log.raw, skipped_lines=log.first_line - 1)
 
 
 def _gives_way(stored: StoredSource, log: IncomingLog, objects: ObjectStore) -> bool:
-    """Tells whether a stored file, which has a wrapped log and more, can be parsed again without that log."""
-    has_more = stored.size > log.size or log.first_line > 1
+    """Tells whether a stored file, which has lines of a wrapped log, is to be parsed again without them."""
+    may_have_more = bool(stored.shipment) or stored.size > log.size or log.first_line > 1
     has_text = bool(stored.raw or stored.has_unpacked_chunks) and not stored.is_sealed
-    if not (log.is_wrapped and stored.first_line == 1 and has_more and has_text):
+    if not (log.is_wrapped and stored.first_line == 1 and may_have_more and has_text):
         return False
     # An erased run is known by its number, which would change if the file lost an earlier run.
     if stored.erased_runs and stored.raw:

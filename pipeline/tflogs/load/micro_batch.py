@@ -38,7 +38,10 @@ class MicroBatch:
                 prepared.resolved[0].raw = source.raw or ""
         for other in _replaced_by(prepared):
             self._write.clear(other)
-            self._catalog.add(self._write.set_source(other.as_duplicate()))
+            duplicate = other.as_duplicate()
+            if source.is_wrapped and not other.shipment:  # it was redacted without the secrets that `tflogs run` knew
+                duplicate = duplicate.without_text()
+            self._catalog.add(self._write.set_source(duplicate))
         self._catalog.add(source := self._write.set_source(source))
         self._added.append(prepared._replace(source=source))
         for holder in prepared.holders:
