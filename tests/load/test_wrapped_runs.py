@@ -159,6 +159,16 @@ def test_a_file_keeps_a_wrapped_run_that_stands_before_an_erased_one(store, road
 
 
 @pytest.mark.parametrize("road", ["collect", "ingest"])
+def test_erasing_a_wrapped_run_deletes_the_replaced_files_of_the_log_that_gave_it_up(store, road):
+    runs = [job(1), job(2, SECRET), job(3)]
+    bring(store, road, "".join(runs))
+    ship(store, from_run(runs, [2]))
+    tflogs("prune", "--erase-run", run_of(store, 2), "--store", store, "--grace", "1s")
+    assert SECRET.encode() not in stored_bytes(store)
+    assert jobs(store) == [1, 3]
+
+
+@pytest.mark.parametrize("road", ["collect", "ingest"])
 @pytest.mark.parametrize("missing_lines", [0, 1])
 def test_a_file_with_only_a_wrapped_run_keeps_no_secret_that_run_has_masked(store, road, missing_lines):
     run, file = job(1, SECRET), TailedFile()
@@ -172,3 +182,13 @@ def test_a_file_with_only_a_wrapped_run_keeps_no_secret_that_run_has_masked(stor
     bring(store, road, run + job(2), file)
     assert days_and_stacks(store) == [(1, "s1"), (2, None)]
     assert_sound(store)
+
+
+def test_erasing_a_wrapped_run_takes_the_text_of_a_much_longer_duplicate_of_its_file(store):
+    runs = [job(1, SECRET), *map(job, range(2, 7))]
+    for road in ("ingest", "collect"):
+        bring(store, road, "".join(runs))
+    ship(store, from_run(runs, [1]))
+    tflogs("prune", "--erase-run", run_of(store, 1), "--store", store, "--grace", "1s")
+    assert SECRET.encode() not in stored_bytes(store)
+    assert jobs(store) == [2, 3, 4, 5, 6]

@@ -16,7 +16,7 @@ from tflogs.errors import TflogsError
 from tflogs.load.consumer import InboxConsumer
 from tflogs.load.erased_runs import numbers_of_runs
 from tflogs.load.gaps import successor_id
-from tflogs.maintenance.purge import MAX_SECONDS_BEFORE_PURGE, purge_erased
+from tflogs.maintenance.purge import MAX_SECONDS_BEFORE_PURGE, purge_erased, purge_replaced
 from tflogs.maintenance.reports import delete_reports_since, reports_since
 from tflogs.maintenance.text import without_erased_text
 from tflogs.store.catalog import Catalog
@@ -38,6 +38,7 @@ class _Erasure:
     partial: list[StoredSource] = field(default_factory=list)  # with the new ids among `erased_runs`
     run_ids: list[str] = field(default_factory=list)
     days: set[str] = field(default_factory=set)  # of all that was named, whether or not it is gone already
+    has_wrapped: bool = False  # a log from `tflogs run` is among all that
 
     @property
     def first_day(self) -> str | None:
@@ -73,6 +74,8 @@ def erase(
             break
     time.sleep(min(grace.total_seconds(), MAX_SECONDS_BEFORE_PURGE))
     purge_erased(store)
+    if erasure.has_wrapped:  # a file that gave the run up had it under an id that nothing records
+        purge_replaced(store, grace)
     return sorted(erasure.run_ids), delete_reports_since(store, erasure.first_day)
 
 
@@ -105,6 +108,7 @@ def _choose(state: Head | Snapshot, run_ids: set[str], repositories: Collection[
 def _add(erasure: _Erasure, source: StoredSource, reasons: _Reasons, run_ids: set[str], *, is_whole: bool) -> set[str]:
     """Adds what goes of one source, and returns the ids of those runs."""
     erasure.days.update(source.days)
+    erasure.has_wrapped |= source.is_wrapped
     if source.state == "erased":
         return set()
     doomed = run_ids & reasons.keys()
@@ -199,9 +203,17 @@ def _duplicates(head: Head, sources: list[StoredSource]) -> list[StoredSource]:
     """Returns the duplicates that start like those sources, without their text. Having no rows, they lose nothing."""
     beginnings = {tuple(source.marks[:count]) for source in sources for count in range(len(source.marks))}
     ids = {source.source_id for source in sources}
+    wrapped = [source for source in sources if source.is_wrapped]
     return [
         # An erased run makes the purge look for the rows that it had before it became a duplicate.
         replace(_nameless(source).without_text(), erased_runs=source.erased_runs or [source.run_id(0)])
         for source in read_sources(head.store, head.files(SOURCES) if sources else (), pc.field("state") == "duplicate")
-        if source.size and tuple(source.marks[:-1]) in beginnings and source.source_id not in ids
+        if source.size and source.source_id not in ids
+        if tuple(source.marks[:-1]) in beginnings or any(_may_hold(source, log) for log in wrapped)
     ]
+
+
+def _may_hold(file: StoredSource, wrapped: StoredSource) -> bool:
+    """Tells whether a file, however much longer, may still have the lines of a log from `tflogs run`."""
+    beginning = wrapped.marks[:-1]
+    return bool(beginning) and file.marks[: len(beginning)] == beginning and not file.leaves_out(wrapped.lines)
