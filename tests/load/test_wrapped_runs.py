@@ -192,3 +192,13 @@ def test_erasing_a_wrapped_run_takes_the_text_of_a_much_longer_duplicate_of_its_
     tflogs("prune", "--erase-run", run_of(store, 1), "--store", store, "--grace", "1s")
     assert SECRET.encode() not in stored_bytes(store)
     assert jobs(store) == [2, 3, 4, 5, 6]
+
+
+def test_a_server_takes_the_late_runs_of_one_file_without_pausing_between_them(store):
+    runs = [job(number) for number in range(1, 5)]
+    bring(store, "collect", "".join(runs))
+    deliver(opened := DeltaStore.existing(store), *from_run(runs, [1, 2, 3]))
+    consumer = InboxConsumer(opened)
+    while consumer.poll(lambda _source_id: True):
+        pass
+    assert days_and_stacks(store) == [(1, "s1"), (2, "s2"), (3, "s3"), (4, None)]

@@ -53,6 +53,7 @@ class InboxConsumer:
         self._open_logs: dict[str, OpenLog] = {}
         self._failed_at: dict[str, float] = {}
         self._max_logs: int | None = None  # in a micro-batch, while a log is sought that makes them fail
+        self._has_put_off = False  # a log had to wait for the next micro-batch, which should then follow at once
         self._refreshed_at, self._next_commit_at = time.monotonic(), 0.0
         self.backlog = Backlog()
 
@@ -64,8 +65,9 @@ class InboxConsumer:
         state = self._state()
         is_stale = began - self._refreshed_at > _SECONDS_BETWEEN_IDLE_REFRESHES
         if is_stale or state.has_news or self._due(state, owns, self._timeouts):
+            self._has_put_off = False
             has_committed = self._step(owns, self._timeouts)
-            is_behind = time.monotonic() - began > _SECONDS_OF_PARSING
+            is_behind = self._has_put_off or time.monotonic() - began > _SECONDS_OF_PARSING
             self._next_commit_at = began + (0 if is_behind else SECONDS_BETWEEN_COMMITS)
             return has_committed
         self.backlog = state.backlog()
@@ -203,6 +205,8 @@ class InboxConsumer:
             else:
                 if prepared:
                     batch.add(prepared)
+                else:
+                    self._has_put_off = True
             if time.monotonic() > deadline:
                 break
 
