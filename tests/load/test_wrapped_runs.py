@@ -202,3 +202,30 @@ def test_a_server_takes_the_late_runs_of_one_file_without_pausing_between_them(s
     while consumer.poll(lambda _source_id: True):
         pass
     assert days_and_stacks(store) == [(1, "s1"), (2, "s2"), (3, "s3"), (4, None)]
+
+
+@pytest.mark.parametrize("road", ["collect", "ingest"])
+@pytest.mark.parametrize("first", ["run", "file"])
+def test_a_file_that_ends_inside_a_wrapped_run_gives_that_part_up(store, road, first):
+    runs, file = [job(1), job(2), job(3)], TailedFile()
+    lines = runs[1].splitlines(keepends=True)
+    ship(store, from_run(runs, [2]) if first == "run" else [])
+    bring(store, road, runs[0] + "".join(lines[:2]), file)
+    ship(store, from_run(runs, [2]) if first == "file" else [])
+    for text in (runs[0] + "".join(lines[:2]), runs[0] + "".join(lines[:-1])):
+        bring(store, road, text, file)
+        assert days_and_stacks(store) == [(1, None), (2, "s2")]
+    bring(store, road, "".join(runs), file)
+    assert days_and_stacks(store) == [(1, None), (2, "s2"), (3, None)]
+    assert_sound(store)
+
+
+@pytest.mark.parametrize("road", ["collect", "ingest"])
+@pytest.mark.parametrize("first", ["run", "file"])
+def test_a_shorter_file_that_only_begins_alike_keeps_its_last_run(store, road, first):
+    shared = [job(number) for number in range(1, 8)]
+    by_run = from_run([*shared, job(10, "a longer one")], [8])
+    ship(store, by_run if first == "run" else [])
+    bring(store, road, "".join([*shared, job(8)]))
+    ship(store, by_run if first == "file" else [])
+    assert jobs(store) == [*range(1, 9), 10]

@@ -6,11 +6,11 @@ rest is settled by a hash of the longer one at the shorter one's size, if there 
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -94,7 +94,10 @@ def resolve(log: IncomingLog, catalog: Catalog) -> Resolution:
     """Decides what a log is to the store."""
     same, longer, parts = _find_matches(log, catalog)
     wrapped = tuple(source for source in parts + same if source.is_wrapped and log.first_line == 1)
-    holders = tuple(source for source in longer + same + parts if _gives_way(source, log, catalog.store))
+    wrapped += tuple(source for source in longer if source.first_line > 1)
+    longer = [source for source in longer if source.first_line == 1]
+    files = longer + same + parts + _may_end_inside(log, catalog)
+    holders = tuple(source for source in files if _gives_way(source, log, catalog.store))
     same, longer, parts = ([one for one in group if one not in holders] for group in (same, longer, parts))
     replaced = [source for source in parts + same if source not in wrapped]
     if any(_keeps_out(source, log) for source in replaced + longer):
@@ -117,6 +120,8 @@ def has_candidates(log: IncomingLog, catalog: Catalog) -> bool:
 
 def holds(objects: ObjectStore, holder: StoredSource, raw: str | Path, log: IncomingLog) -> bool:
     """Tells whether `raw`, the whole text of a holder, has the log or its start. `resolve` may have seen half."""
+    if holder.size < log.size and log.first_line > 1:
+        return _ends_inside(objects, raw, log.raw, log.first_line)
     if holder.size == log.size or holder.kept != log.kept:
         return True
     if holder.size < log.size:
@@ -173,9 +178,29 @@ def _find_matches(log: IncomingLog, catalog: Catalog) -> Matches:
 def _find_candidates(log: IncomingLog, catalog: Catalog) -> Matches:
     *prefix_hashes, whole = log.marks
     same = catalog.ending_at(prefix_hashes, {log.size: whole})
-    longer = [source for source in catalog.longer_than(prefix_hashes, log.size) if source.first_line == 1]
+    longer = [source for source in catalog.longer_than(prefix_hashes, log.size) if _may_reach(log, source)]
     parts = sorted(_possible_parts(log, catalog), key=lambda source: source.size) if log.first_line == 1 else []
     return Matches(*([source for source in group if _is_rival(source, log)] for group in (same, longer, parts)))
+
+
+def _may_reach(log: IncomingLog, longer: StoredSource) -> bool:
+    """Tells whether the log can share lines with a source that ends later in the file."""
+    has_lines_of_it = not log.shipped or log.shipped.lines.stop > longer.first_line
+    return longer.first_line == 1 or (longer.is_wrapped and log.first_line == 1 and has_lines_of_it)
+
+
+def _may_end_inside(log: IncomingLog, catalog: Catalog) -> list[StoredSource]:
+    """Returns the files that may end inside a wrapped log which is not their first. Only `holds` can tell."""
+    if not log.is_wrapped or log.first_line == 1:
+        return []
+    # Such a file is longer than all the wrapped logs before this one, so only the last few sizes matter.
+    ends = [(size, count) for count in range(1, len(log.marks)) for size in catalog.sizes(log.marks[:count])]
+    return [
+        source
+        for size, count in sorted(end for end in ends if end[0] < log.size)[-MAX_CANDIDATES:]
+        for source in catalog.ending_at(log.marks[:count], {size: None})
+        if not source.has_process and (not source.shipment or source.lines.stop > log.first_line)
+    ]
 
 
 def _possible_parts(log: IncomingLog, catalog: Catalog) -> Iterator[StoredSource]:
@@ -214,6 +239,8 @@ def _is_rival(stored: StoredSource, log: IncomingLog) -> bool:
 
 
 def _is_longer_copy(objects: ObjectStore, stored: StoredSource, log: IncomingLog) -> bool:
+    if stored.first_line > 1:
+        return bool(stored.raw and _ends_inside(objects, log.raw, stored.raw, stored.first_line))
     if not _is_comparable(stored, log) and _half_suffices(objects, stored, log, prefix_count=len(log.marks) - 1):
         return True
     return bool(stored.raw and _starts_with(objects, stored.raw, log.raw, skipped_lines=log.first_line - 1))
@@ -246,8 +273,21 @@ def _half_suffices(objects: ObjectStore, stored: StoredSource, log: IncomingLog,
         return _has_time(file.read(min(shared_bytes, _MAX_BYTES_SEARCHED)))
 
 
+def _ends_inside(objects: ObjectStore, file: str | Path, wrapped: str | Path, first_line: int) -> bool:
+    """Tells whether the text of a file has a line with that number, and from there on the start of a wrapped log."""
+    with open_raw(objects, wrapped) as wrapped_lines, open_raw(objects, file) as file_lines:
+        rest = islice(file_lines, first_line - 1, None)
+        return bool(opening := next(rest, b"")) and _lines_agree(iter(wrapped_lines), chain([opening], rest))
+
+
 def _starts_with(objects: ObjectStore, longer: str | Path, shorter: str | Path, skipped_lines: int) -> bool:
-    """Tells whether one redacted text begins with another, after some lines.
+    """Tells whether one redacted text begins with another, after some lines."""
+    with open_raw(objects, longer) as longer_file, open_raw(objects, shorter) as shorter_file:
+        return _lines_agree(islice(longer_file, skipped_lines, None), shorter_file)
+
+
+def _lines_agree(longer_lines: Iterator[bytes], shorter_lines: Iterable[bytes]) -> bool:
+    """Tells whether the lines of one redacted text begin with those of another.
 
     The two may have been redacted by other rules: those of another release, or other `--redact` patterns. So if they
     share a time that only one run has, their lines need only agree as far as both show them.
@@ -255,24 +295,22 @@ def _starts_with(objects: ObjectStore, longer: str | Path, shorter: str | Path, 
     An unfinished last line may differ if the texts share any time, since up to 0.14 the core logs only whole seconds.
     """
     shares_a_time, shares_a_second, is_exact = False, False, True
-    with open_raw(objects, longer) as longer_file, open_raw(objects, shorter) as shorter_file:
-        longer_lines = islice(longer_file, skipped_lines, None)
-        for part in shorter_file:
-            whole = next(longer_lines, b"")
-            shares_a_second = shares_a_second or _share_a_second(whole, part)
-            if whole.startswith(part):
-                shares_a_time = shares_a_time or _has_time(part)
-            elif not part.endswith(b"\n"):
-                same = next((at for at, byte in enumerate(whole) if byte != part[at]), len(whole))
-                shares_a_time = shares_a_time or _has_time(part[:same])
-                # Half a prefix, a JSON record or a secret is stored otherwise than the whole, in any way.
-                is_cut = shares_a_second or _differs_by_a_cut(whole, part, same)
-                return shares_a_time or (is_exact and is_cut)
-            elif whole and _differs_by_redaction(whole, part):
-                is_exact = False
-                shares_a_time = shares_a_time or any(_has_time(_MASK.split(line)[0]) for line in (whole, part))
-            else:
-                return False
+    for part in shorter_lines:
+        whole = next(longer_lines, b"")
+        shares_a_second = shares_a_second or _share_a_second(whole, part)
+        if whole.startswith(part):
+            shares_a_time = shares_a_time or _has_time(part)
+        elif not part.endswith(b"\n"):
+            same = next((at for at, byte in enumerate(whole) if byte != part[at]), len(whole))
+            shares_a_time = shares_a_time or _has_time(part[:same])
+            # Half a prefix, a JSON record or a secret is stored otherwise than the whole, in any way.
+            is_cut = shares_a_second or _differs_by_a_cut(whole, part, same)
+            return shares_a_time or (is_exact and is_cut)
+        elif whole and _differs_by_redaction(whole, part):
+            is_exact = False
+            shares_a_time = shares_a_time or any(_has_time(_MASK.split(line)[0]) for line in (whole, part))
+        else:
+            return False
     return is_exact or shares_a_time
 
 
