@@ -148,14 +148,35 @@ def test_an_erased_run_does_not_keep_out_the_wrapped_runs_that_follow_it(store, 
 
 
 @pytest.mark.parametrize("road", ["collect", "ingest"])
-def test_a_file_keeps_a_wrapped_run_that_stands_before_an_erased_one(store, road):
+def test_a_file_gives_up_a_wrapped_run_that_stands_before_an_erased_one(store, road):
     runs = [job(1), job(2, SECRET), job(3)]
     bring(store, road, "".join(runs))
     tflogs("prune", "--erase-run", run_of(store, 2), "--store", store)
     ship(store, from_run(runs, [1, 2]))
     tflogs("reprocess", "--store", store)
-    assert jobs(store) == [1, 3]
+    bring(store, "ingest", "".join([*runs, job(4)]))
+    assert days_and_stacks(store) == [(1, "s1"), (3, None), (4, None)]
     assert SECRET.encode() not in stored_bytes(store)
+
+
+@pytest.mark.parametrize("road", ["collect", "ingest"])
+def test_the_id_of_a_run_that_is_given_up_passes_to_no_other(store, road):
+    runs, file = [job(1), job(2), job(3), job(4)], TailedFile()
+    bring(store, road, "".join(runs[:3]), file)
+    ids = {number: run_of(store, number) for number in (1, 2, 3)}
+    ship(store, from_run(runs, [1, 3]))
+    bring(store, road, "".join(runs), file)
+    tflogs("reprocess", "--store", store)
+    assert [number for number in (1, 2, 3, 4) if run_of(store, number) in ids.values()] == [2]
+    assert run_of(store, 2) == ids[2]
+
+
+@pytest.mark.parametrize("road", ["collect", "ingest"])
+def test_records_without_a_version_line_stay_when_they_follow_a_wrapped_run(store, road):
+    runs = [job(1), "2026-03-02T00:00:00.000Z [WARN]  from a run that logs only warnings\n"]
+    ship(store, from_run(runs, [1]))
+    bring(store, road, "".join(runs))
+    assert days_and_stacks(store) == [(1, "s1"), (2, None)]
 
 
 @pytest.mark.parametrize("road", ["collect", "ingest"])

@@ -13,7 +13,7 @@ from tflogs.enrich.console import read_console
 from tflogs.enrich.context import Context
 from tflogs.enrich.crashes import SIGNALS_TO_STOP
 from tflogs.enrich.handlers.lifecycle import tool_started
-from tflogs.enrich.log_rules import CALL_SENT
+from tflogs.enrich.log_rules import CALL_SENT, WRAPPED_VERSION
 from tflogs.enrich.reading import log_reader
 from tflogs.enrich.result import RunResult, RunStats
 from tflogs.enrich.rule_errors import note_rule_error
@@ -77,6 +77,7 @@ class Enricher:
         self._stats: RunStats | None = None  # None until the first record
         self._held: list[RunResult] = []
         self._earlier_runs: set[tuple[str | None, str]] = set()  # their commands and outcomes
+        self._without_rows = set(source.erased_runs)  # and the ids of the placeholders for wrapped runs
         self._output = Enriched()
 
     def gather(self, text: bytes) -> int:
@@ -160,12 +161,13 @@ class Enricher:
             assert self._stats
             self._stats.add(block.stats(part), part.unit)
             contexts = self._apply_rules(block, part, candidates, self._stats.run_id)
+            if self._run.tool_version == WRAPPED_VERSION:
+                self._without_rows.add(self._stats.run_id)
             calls.follow(self._run, part, contexts)
             all_contexts += contexts
         findings = RuleFindings(all_contexts, candidates.rows, candidates.records, CALL_SENT)
         events = build_events(block, findings, self._source.id, self._stream)
-        erased = self._source.erased_runs
-        self._output.events.append(without_runs(events, erased) if erased else events)
+        self._output.events.append(without_runs(events, self._without_rows) if self._without_rows else events)
         self.events += len(events)
         if self._stats:
             self._emit(self._stats.run_id, {"spans": self._run.spans.rows})
@@ -254,7 +256,7 @@ class Enricher:
             self._emit(result.stats.run_id, tables)
 
     def _emit(self, run_id: str, tables: dict[str, list[Row]]) -> None:
-        if run_id in self._source.erased_runs:
+        if run_id in self._without_rows:
             return
         for name, rows in tables.items():
             for row in rows:

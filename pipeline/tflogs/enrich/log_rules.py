@@ -36,6 +36,7 @@ class LogRule(NamedTuple):
 VERSION_LINE = re.compile(r"(?P<tool>Terraform|OpenTofu) version: v?(?P<version>\d+\.\d+[\w.+-]*)(?![^\n]*@module=)")
 VERSION_LINE_STARTS = (b"Terraform version: ", b"OpenTofu version: ")
 ERASED_VERSION = "0.0.0"  # in the version line that holds the place of an erased run
+WRAPPED_VERSION = "0.0.0-wrapped"  # and in that of a run which is stored as `tflogs run` has sent it
 # Records that can come before a run's version line.
 NOTICES = ("Log levels other than TRACE", "OpenTelemetry: ", "Adding temp file log sink")
 MAX_NOTICES = 8

@@ -1,15 +1,22 @@
 """Finds where each run of a log begins."""
 
 from tflogs.enrich.console_runs import ConsoleRuns
-from tflogs.enrich.log_rules import ERASED_VERSION, MAX_NOTICES, NOTICES, VERSION_LINE, VERSION_LINE_STARTS
+from tflogs.enrich.log_rules import (
+    ERASED_VERSION,
+    MAX_NOTICES,
+    NOTICES,
+    VERSION_LINE,
+    VERSION_LINE_STARTS,
+    WRAPPED_VERSION,
+)
 from tflogs.parse.grammar import RecordSequence
 
 
 class RunStarts:
     """A version line begins a run, unless only console text and start-up notices stand above it.
 
-    Until a run's first log record, console text alone can begin the next. An erased run is a placeholder of one
-    version line, which is a run of its own whatever stands around it.
+    Until a run's first log record, console text alone can begin the next. A run that was erased, or left
+    to `tflogs run`, is a placeholder of one version line, which is a run of its own whatever stands around it.
     """
 
     def __init__(self, first_seq: int) -> None:
@@ -19,7 +26,7 @@ class RunStarts:
     def restart(self) -> None:
         """Forgets the run so far, since the next record is known to begin another."""
         self._has_log_records = False
-        self._is_erased = False
+        self._placeholder: str | None = None  # its version, if the run so far is one
         self._console_runs = ConsoleRuns()
 
     def first_rows(self, records: RecordSequence) -> list[int]:
@@ -30,11 +37,11 @@ class RunStarts:
                 continue
             first = _first_notice_above(records, row)
             first_rows += self._first_rows_on_console(records, range(unread, first))
-            is_erased = version["version"] == ERASED_VERSION
+            placeholder = version["version"] if version["version"] in (ERASED_VERSION, WRAPPED_VERSION) else None
             has_text_above = records.first_seq + first > self._first_seq
-            if self._has_log_records or self._is_erased or (is_erased and has_text_above):
+            if self._has_log_records or self._placeholder or (placeholder and has_text_above):
                 first_rows.append(first)
-            self._has_log_records, self._is_erased = not is_erased, is_erased
+            self._has_log_records, self._placeholder = not placeholder, placeholder
             unread = row + 1
         return first_rows + self._first_rows_on_console(records, range(unread, len(records)))
 
@@ -44,7 +51,8 @@ class RunStarts:
         for row in rows:
             if self._has_log_records:
                 break
-            if self._is_erased and not records.has_level(row):
+            # An erased run that still writes to its file keeps its further records.
+            if self._placeholder == WRAPPED_VERSION or (self._placeholder and not records.has_level(row)):
                 self.restart()
                 first_rows.append(row)
             if records.is_console(row) and self._console_runs.opens_run(records.message(row)):

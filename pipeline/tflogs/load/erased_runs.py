@@ -100,7 +100,7 @@ def erased_in_copy(objects: ObjectStore, raw: str, numbers: list[int], copy: str
     layout = _read_layout(objects, copy)
     starts, starts_in_copy = stored.starts(), layout.starts()
     runs, places = list(starts_in_copy), list(starts_in_copy.values())
-    end_of_text = (sum(text.count(b"\n") for text in read_raw(objects, raw)) + 1, 0)
+    end_of_text = (_count_lines(objects, raw) + 1, 0)
     erased = numbers[len(stored.placeholders) :]  # the text has not reached these
     for number in stored.placeholders:
         start, end = starts[number], starts.get(number + 1, end_of_text)
@@ -110,11 +110,15 @@ def erased_in_copy(objects: ObjectStore, raw: str, numbers: list[int], copy: str
     return erased
 
 
-def end_before(objects: ObjectStore, raw: str, run_ids: Collection[str], line: int) -> bool:
-    """Tells whether those runs of a text all end before that line."""
+def has_erased_lines(objects: ObjectStore, raw: str, run_ids: Collection[str], lines: range) -> bool:
+    """Tells whether any of those lines of a text may belong to one of its erased runs, which have those ids."""
     layout = _read_layout(objects, raw)
-    next_start = layout.starts().get(max(map(run_number, run_ids)) + 1)
-    return next_start is not None and next_start <= (line, 0) and not any(layout.units.values())
+    starts = {run: line for run, (line, _place) in layout.starts().items()}
+    end_of_text = _count_lines(objects, raw) + 1
+    return any(layout.units.values()) or any(
+        run not in starts or (starts[run] < lines.stop and lines.start < starts.get(run + 1, end_of_text))
+        for run in map(run_number, run_ids)
+    )
 
 
 def ends_in_erased_run(objects: ObjectStore, raw: str) -> bool:
@@ -168,6 +172,10 @@ def _read_layout(objects: ObjectStore, raw: str | Path) -> _Layout:
                 last_run, last_line = int(runs[row]), int(lines[row])
                 layout.openings.setdefault(last_line, []).append(last_run)
     return layout
+
+
+def _count_lines(objects: ObjectStore, raw: str) -> int:
+    return sum(text.count(b"\n") for text in read_raw(objects, raw))
 
 
 def _blocks(objects: ObjectStore, raw: str | Path) -> Iterator[RecordBlock]:

@@ -14,7 +14,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from tflogs.load.erased_runs import end_before, erased_in_copy
+from tflogs.load.erased_runs import erased_in_copy, has_erased_lines
+from tflogs.load.wrapped_runs import WRAPPED_PLACEHOLDER
 from tflogs.redact.normalize.line_tags import without_tags
 from tflogs.redact.syntax import ANY_MASK
 from tflogs.store.catalog import MAX_CANDIDATES, Catalog
@@ -102,12 +103,7 @@ def resolve(log: IncomingLog, catalog: Catalog) -> Resolution:
     replaced = [source for source in parts + same if source not in wrapped]
     if any(_keeps_out(source, log) for source in replaced + longer):
         return Resolution(Identity.ERASED)
-    erased_runs = frozenset(
-        number
-        for source in replaced + longer
-        # The lines of wrapped runs will be left out, so the log's runs cannot be counted yet.
-        for number in (source.own_erased_runs if wrapped else _erased_runs_in(log, source, catalog.store))
-    )
+    erased_runs = frozenset(run for source in replaced + longer for run in _erased_runs_in(log, source, catalog.store))
     if longer or any(_stands_for(source, log) for source in same):
         return Resolution(Identity.DUPLICATE, wrapped=wrapped, erased_runs=erased_runs)
     return Resolution(Identity.EXTENDS if replaced else Identity.NEW, tuple(replaced), wrapped, erased_runs, holders)
@@ -133,12 +129,11 @@ def _gives_way(stored: StoredSource, log: IncomingLog, objects: ObjectStore) -> 
     """Tells whether a stored file, which has lines of a wrapped log, is to be parsed again without them."""
     may_have_more = bool(stored.shipment) or stored.size > log.size or log.first_line > 1
     has_text = bool(stored.raw or stored.has_unpacked_chunks) and not stored.is_sealed
-    if not (log.is_wrapped and stored.first_line == 1 and may_have_more and has_text):
+    if not (log.shipped and log.is_wrapped and stored.first_line == 1 and may_have_more and has_text):
         return False
-    # An erased run is known by its number, which would change if the file lost an earlier run.
     if stored.erased_runs and stored.raw:
         with suppress(*UNREADABLE):
-            return end_before(objects, stored.raw, stored.erased_runs, log.first_line)
+            return not has_erased_lines(objects, stored.raw, stored.erased_runs, log.shipped.lines)
     return not stored.erased_runs
 
 
@@ -327,7 +322,7 @@ def _share_a_second(one: bytes, other: bytes) -> bool:
 def _differs_by_redaction(one: bytes, other: bytes) -> bool:
     """Tells whether two stored lines agree, without their tags, up to where one of them is masked or emptied."""
     one, other = (without_tags(line.removesuffix(b"\n")) for line in (one, other))
-    if one == other or not (one and other):
+    if one == other or not (one and other) or WRAPPED_PLACEHOLDER in (one, other):
         return True
     masks = [mask.start() for line in (one, other) if (mask := _MASK.search(line))]
     return bool(masks) and one[: min(masks)] == other[: min(masks)]

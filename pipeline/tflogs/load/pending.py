@@ -11,11 +11,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tflogs.load.erased_runs import without_runs
+from tflogs.load.wrapped_runs import leave_out
 from tflogs.parse.arrays.text import count_lines
 from tflogs.store.inbox.groups import InboxEntry
 from tflogs.store.inbox.inbox import Inbox
 from tflogs.store.objects import ObjectStore
-from tflogs.store.raw import erase_lines, raw_writer, read_raw, same_place
+from tflogs.store.raw import raw_writer, read_raw, same_place
 from tflogs.store.sources import Shipment, StoredSource
 from tflogs.wire.protocol import DIGEST_NUMBER, Chunk, Header
 
@@ -48,8 +49,8 @@ class PackedText(NamedTuple):
         return self._replace(raw=copy, whole_bytes=same_place(objects, self.raw, self.whole_bytes, copy))
 
     def without_lines(self, objects: ObjectStore, spans: Sequence[range]) -> "PackedText":
-        """Returns a copy in which the lines with those numbers are empty."""
-        erase_lines(objects, self.raw, copy := self.raw.with_name(uuid.uuid4().hex), spans)
+        """Returns a copy without the lines with those numbers."""
+        leave_out(objects, self.raw, copy := self.raw.with_name(uuid.uuid4().hex), spans)
         return self._replace(raw=copy, whole_bytes=same_place(objects, self.raw, self.whole_bytes, copy))
 
 

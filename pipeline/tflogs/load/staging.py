@@ -19,10 +19,11 @@ from tflogs.load.inputs import Input
 from tflogs.load.parsing import LogParser
 from tflogs.load.staged_log import StagedLog, as_enriched
 from tflogs.load.summary import IngestSummary, StoredLog
+from tflogs.load.wrapped_runs import leave_out
 from tflogs.redact.policy import Policy
 from tflogs.store.catalog import Catalog
 from tflogs.store.delta import now
-from tflogs.store.raw import erase_lines, new_raw_name, raw_writer, read_raw
+from tflogs.store.raw import new_raw_name, raw_writer, read_raw
 from tflogs.store.scratch import scratch_folder
 from tflogs.store.sources import StoredSource
 from tflogs.store.staged_write import StagedWrite
@@ -123,7 +124,7 @@ class Stager:
         """Empties the lines of those sources in the log, and tells whether any other line is left."""
         self._drop_current()
         earlier, log.raw = log.raw, self._scratch / uuid.uuid4().hex
-        is_left = erase_lines(self._store, earlier, log.raw, [source.lines for source in wrapped])
+        is_left = leave_out(self._store, earlier, log.raw, [source.lines for source in wrapped])
         self._delete(earlier)
         return is_left
 

@@ -81,8 +81,8 @@ def build_events(block: RecordBlock, findings: RuleFindings, source_id: str, str
 
 def without_runs(events: pa.Table, run_ids: Collection[str]) -> pa.Table:
     """Returns the events of all other runs."""
-    is_erased = pc.is_in(events["run_id"], pa.array(run_ids, pa.string())).to_numpy()
-    return select_rows(events, (~is_erased).nonzero()[0])
+    is_among = pc.is_in(events["run_id"], pa.array(list(run_ids), pa.string())).to_numpy()
+    return select_rows(events, (~is_among).nonzero()[0])
 
 
 def _found_columns(block: RecordBlock, findings: RuleFindings) -> dict[str, DictionaryColumn]:

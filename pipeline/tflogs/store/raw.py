@@ -1,12 +1,11 @@
 """The redacted text of stored logs, from which the tables can be rebuilt."""
 
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
-from tflogs.redact.normalize.line_tags import SKIPPED
 from tflogs.store.days import day_name, day_of
 from tflogs.store.objects import ObjectStore
 from tflogs.wire.zstd import zstd
@@ -15,7 +14,6 @@ from tflogs.wire.zstd import zstd
 UNREADABLE = (FileNotFoundError, EOFError, zstd.ZstdError)
 _CHUNK_BYTES = 1 << 20
 _LEVEL = 1
-_NO_LINE = SKIPPED + b"\n"  # an empty line at the top of a log would be a record
 
 
 def new_raw_name(received_at: int) -> str:
@@ -59,17 +57,3 @@ def same_place(objects: ObjectStore, old: str | Path, offset: int, new: str | Pa
         offset -= len(chunk)
     with open_raw(objects, new) as file:
         return sum(map(len, islice(file, lines)))
-
-
-def erase_lines(objects: ObjectStore, raw: str | Path, copy: Path, erased: Sequence[range]) -> bool:
-    """Writes a copy in which the lines with those numbers hold nothing, and tells whether it has any text."""
-    spans = sorted(erased, key=lambda span: span.start, reverse=True)
-    has_text = False
-    with open_raw(objects, raw) as file, raw_writer(copy) as writer:
-        for number, line in enumerate(file, 1):
-            while spans and spans[-1].stop <= number:
-                spans.pop()
-            kept = _NO_LINE if spans and number in spans[-1] else line
-            has_text = has_text or not (kept == _NO_LINE or kept.isspace())
-            writer.write(kept)
-    return has_text
