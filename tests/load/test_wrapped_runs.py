@@ -250,3 +250,16 @@ def test_a_shorter_file_that_only_begins_alike_keeps_its_last_run(store, road, f
     bring(store, road, "".join([*shared, job(8)]))
     ship(store, by_run if first == "file" else [])
     assert jobs(store) == [*range(1, 9), 10]
+
+
+@pytest.mark.parametrize("road", ["collect", "ingest"])
+@pytest.mark.parametrize("first", ["run", "file"])
+def test_an_erased_run_stays_out_when_its_file_ends_inside_it(store, road, first):
+    runs = [job(1), job(2, SECRET)]
+    cut = runs[0] + "".join(runs[1].splitlines(keepends=True)[:-1])
+    steps = [lambda: ship(store, from_run(runs, [2])), lambda: bring(store, road, cut)]
+    steps.pop(first == "file")()
+    tflogs("prune", "--erase-run", run_of(store, 2), "--store", store, "--grace", "1s")
+    steps.pop()()
+    assert jobs(store) == [1]
+    assert SECRET.encode() not in stored_bytes(store)

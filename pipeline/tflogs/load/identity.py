@@ -97,11 +97,12 @@ def resolve(log: IncomingLog, catalog: Catalog) -> Resolution:
     wrapped = tuple(source for source in parts + same if source.is_wrapped and log.first_line == 1)
     wrapped += tuple(source for source in longer if source.first_line > 1)
     longer = [source for source in longer if source.first_line == 1]
-    files = longer + same + parts + _may_end_inside(log, catalog)
-    holders = tuple(source for source in files if _gives_way(source, log, catalog.store))
+    cut = _may_end_inside(log, catalog)
+    holders = tuple(source for source in longer + same + parts + cut if _gives_way(source, log, catalog.store))
     same, longer, parts = ([one for one in group if one not in holders] for group in (same, longer, parts))
     replaced = [source for source in parts + same if source not in wrapped]
-    if any(_keeps_out(source, log) for source in replaced + longer):
+    erased_inside = [source for source in cut if source.raw and source not in holders]
+    if any(_keeps_out(source, log) for source in replaced + longer + erased_inside):
         return Resolution(Identity.ERASED)
     erased_runs = frozenset(run for source in replaced + longer for run in _erased_runs_in(log, source, catalog.store))
     if longer or any(_stands_for(source, log) for source in same):
@@ -234,8 +235,8 @@ def _is_rival(stored: StoredSource, log: IncomingLog) -> bool:
 
 
 def _is_longer_copy(objects: ObjectStore, stored: StoredSource, log: IncomingLog) -> bool:
-    if stored.first_line > 1:
-        return bool(stored.raw and _ends_inside(objects, log.raw, stored.raw, stored.first_line))
+    if stored.first_line > 1 and stored.raw:
+        return _ends_inside(objects, log.raw, stored.raw, stored.first_line)
     if not _is_comparable(stored, log) and _half_suffices(objects, stored, log, prefix_count=len(log.marks) - 1):
         return True
     return bool(stored.raw and _starts_with(objects, stored.raw, log.raw, skipped_lines=log.first_line - 1))
