@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +19,7 @@ from tflogs.redact.normalize.line_tags import without_tags
 from tflogs.redact.syntax import ANY_MASK
 from tflogs.store.catalog import MAX_CANDIDATES, Catalog
 from tflogs.store.objects import ObjectStore
-from tflogs.store.raw import UNREADABLE, open_raw
+from tflogs.store.raw import UNREADABLE, open_raw, skip_lines
 from tflogs.store.sources import StoredSource, erased_name
 from tflogs.wire.prefix_hashes import prefix_length
 
@@ -272,14 +271,15 @@ def _half_suffices(objects: ObjectStore, stored: StoredSource, log: IncomingLog,
 def _ends_inside(objects: ObjectStore, file: str | Path, wrapped: str | Path, first_line: int) -> bool:
     """Tells whether the text of a file has a line with that number, and from there on the start of a wrapped log."""
     with open_raw(objects, wrapped) as wrapped_lines, open_raw(objects, file) as file_lines:
-        rest = islice(file_lines, first_line - 1, None)
-        return bool(opening := next(rest, b"")) and _lines_agree(iter(wrapped_lines), chain([opening], rest))
+        skip_lines(file_lines, first_line - 1)
+        return bool(file_lines.peek()) and _lines_agree(wrapped_lines, file_lines)
 
 
 def _starts_with(objects: ObjectStore, longer: str | Path, shorter: str | Path, skipped_lines: int) -> bool:
     """Tells whether one redacted text begins with another, after some lines."""
     with open_raw(objects, longer) as longer_file, open_raw(objects, shorter) as shorter_file:
-        return _lines_agree(islice(longer_file, skipped_lines, None), shorter_file)
+        skip_lines(longer_file, skipped_lines)
+        return _lines_agree(longer_file, shorter_file)
 
 
 def _lines_agree(longer_lines: Iterator[bytes], shorter_lines: Iterable[bytes]) -> bool:

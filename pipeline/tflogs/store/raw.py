@@ -49,6 +49,19 @@ def read_raw(objects: ObjectStore, raw: str | Path) -> Iterator[bytes]:
             yield chunk
 
 
+def read_lines(file: zstd.ZstdFile, count: int) -> Iterator[bytes]:
+    """Yields the next so many lines, or all that are left, in blocks that are cut anywhere."""
+    while (block := file.peek()) and (lines := block.count(b"\n")) < count:
+        count -= lines
+        yield file.read(len(block))
+    yield from islice(file, count)
+
+
+def skip_lines(file: zstd.ZstdFile, count: int) -> int:
+    """Reads past so many lines, and returns their size."""
+    return sum(map(len, read_lines(file, count)))
+
+
 def same_place(objects: ObjectStore, old: str | Path, offset: int, new: str | Path) -> int:
     """Given the offset of a line's start in one text, returns that of the same line in a line-for-line copy."""
     lines = 0
@@ -56,4 +69,4 @@ def same_place(objects: ObjectStore, old: str | Path, offset: int, new: str | Pa
         lines += chunk.count(b"\n", 0, max(offset, 0))
         offset -= len(chunk)
     with open_raw(objects, new) as file:
-        return sum(map(len, islice(file, lines)))
+        return skip_lines(file, lines)
