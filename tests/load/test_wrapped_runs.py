@@ -10,6 +10,7 @@ from harness.chaos import comparable
 from tests.maintenance.support import CORE_PANIC, SECRET, assert_sound, ingest, job, jobs, run_of, ship
 from tests.support import pick, query, stored_bytes, tflogs
 from tests.support.chunks import TailedFile, chunks_of, deliver
+from tflogs.load import wrapped_runs
 from tflogs.load.consumer import InboxConsumer
 from tflogs.store.delta import DeltaStore
 from tflogs.wire.protocol import Chunk, Process
@@ -263,3 +264,23 @@ def test_an_erased_run_stays_out_when_its_file_ends_inside_it(store, road, first
     steps.pop()()
     assert jobs(store) == [1]
     assert SECRET.encode() not in stored_bytes(store)
+
+
+@pytest.mark.parametrize("road", ["collect", "ingest"])
+@pytest.mark.parametrize("has_placeholders", [False, True])
+@pytest.mark.parametrize(("wrapped", "erased"), [([1], 3), ([2], 3), ([1, 3], 4), ([3], 2)])
+def test_a_pruned_file_keeps_its_erasure_however_its_runs_were_numbered(
+    store, monkeypatch, road, has_placeholders, wrapped, erased
+):
+    runs, file = [job(number, SECRET if number == erased else "") for number in range(1, 7)], TailedFile()
+    ship(store, from_run(runs, wrapped))
+    with monkeypatch.context() as earlier_release:
+        for name in () if has_placeholders else ("WRAPPED_PLACEHOLDER", "SKIPPED"):
+            earlier_release.setattr(wrapped_runs, name, b"")
+        ingest(store, "".join(runs[:4]))
+    tflogs("prune", "--erase-run", run_of(store, erased), "--store", store, "--grace", "0")
+    tflogs("prune", "--keep-raw", "0", "--store", store, "--grace", "0")
+    for count in (4, 5, 6):
+        bring(store, road, "".join(runs[:count]), file)
+        assert jobs(store) == [number for number in range(1, count + 1) if number != erased]
+        assert SECRET.encode() not in stored_bytes(store)

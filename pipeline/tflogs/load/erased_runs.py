@@ -1,7 +1,7 @@
 """Takes the text of erased runs out of a log. The other runs keep their line numbers, and their ids."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from pathlib import Path
@@ -15,9 +15,12 @@ from tflogs.parse.joined_lines import break_joined_lines
 from tflogs.parse.json_members import SOFT_BREAK
 from tflogs.parse.units import ends_all_units
 from tflogs.redact.normalize.line_tags import SKIPPED, TAG_START, Line, read_tagged
+from tflogs.store.commits import Head
 from tflogs.store.objects import ObjectStore
 from tflogs.store.raw import open_raw, read_raw
-from tflogs.store.sources import run_number
+from tflogs.store.rows import is_among, read_rows
+from tflogs.store.sources import StoredSource, run_number
+from tflogs.tables import RUNS
 
 # An id is a run's place in its log, so something that opens a run must stay in that place.
 _PLACEHOLDER_MESSAGE = b"Terraform version: 0.0.0 [REDACTED]"
@@ -108,6 +111,20 @@ def erased_in_copy(objects: ObjectStore, raw: str, numbers: list[int], copy: str
         # A text may have ended with the notices of the next run, whose version line only the copy has.
         erased += (run for run in inside if layout.version_lines.get(run, 0) < max(end[0], start[0] + 1))
     return erased
+
+
+def erased_without_text(head: Head, stored: StoredSource, copy: str | Path, wrapped: Sequence[range]) -> list[int]:
+    """Does the same for an ingested log whose text is pruned, given the lines of the copy that `tflogs run` has sent.
+
+    An earlier release gave the runs on those lines no number. The erased runs are then the first others without rows.
+    """
+    starts = _read_layout(head.store, copy).starts()
+    own = [(line, run) for run, (line, _place) in starts.items() if not any(line in lines for lines in wrapped)]
+    files = (file for file in head.files(RUNS) if file.day in stored.days)
+    rows = read_rows(head.store, RUNS, files, is_among("source_id", [stored.source_id]))
+    with_rows = {bisect_left(own, (line, 0)) for part in rows for line in part["first_line"].to_pylist()}
+    others, numbers = [run for at, (_line, run) in enumerate(own) if at not in with_rows], stored.own_erased_runs
+    return numbers if set(numbers) <= set(others) else others[: len(numbers)]
 
 
 def has_erased_lines(objects: ObjectStore, raw: str, run_ids: Collection[str], lines: range) -> bool:

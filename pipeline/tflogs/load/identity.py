@@ -13,7 +13,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
-from tflogs.load.erased_runs import erased_in_copy, has_erased_lines
+from tflogs.load.erased_runs import erased_in_copy, erased_without_text, has_erased_lines
 from tflogs.load.wrapped_runs import WRAPPED_PLACEHOLDER
 from tflogs.redact.normalize.line_tags import without_tags
 from tflogs.redact.syntax import ANY_MASK
@@ -103,7 +103,7 @@ def resolve(log: IncomingLog, catalog: Catalog) -> Resolution:
     erased_inside = [source for source in cut if source.raw and source not in holders]
     if any(_keeps_out(source, log) for source in replaced + longer + erased_inside):
         return Resolution(Identity.ERASED)
-    erased_runs = frozenset(run for source in replaced + longer for run in _erased_runs_in(log, source, catalog.store))
+    erased_runs = frozenset(run for one in replaced + longer for run in _erased_runs_in(log, one, wrapped, catalog))
     if longer or any(_stands_for(source, log) for source in same):
         return Resolution(Identity.DUPLICATE, wrapped=wrapped, erased_runs=erased_runs)
     return Resolution(Identity.EXTENDS if replaced else Identity.NEW, tuple(replaced), wrapped, erased_runs, holders)
@@ -144,11 +144,17 @@ def _keeps_out(stored: StoredSource, log: IncomingLog) -> bool:
     return stored.state == "erased" or (bool(stored.own_erased_runs) and is_all_or_nothing)
 
 
-def _erased_runs_in(log: IncomingLog, stored: StoredSource, objects: ObjectStore) -> list[int]:
+def _erased_runs_in(
+    log: IncomingLog, stored: StoredSource, wrapped: Iterable[StoredSource], catalog: Catalog
+) -> list[int]:
     """Returns the numbers that the log gives to the runs which were erased from a matching one."""
     if stored.erased_runs and stored.raw and stored.first_line == 1:
         with suppress(*UNREADABLE):
-            return erased_in_copy(objects, stored.raw, stored.own_erased_runs, log.raw)
+            return erased_in_copy(catalog.store, stored.raw, stored.own_erased_runs, log.raw)
+    if stored.erased_runs and not stored.shipment:
+        left_out = log.shipped.shipment.wrapped_lines if log.shipped and log.shipped.shipment else ()
+        if lines := [*(source.lines for source in wrapped), *(range(*span) for span in left_out)]:
+            return erased_without_text(catalog.head, stored, log.raw, lines)
     return stored.own_erased_runs
 
 
