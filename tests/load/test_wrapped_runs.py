@@ -284,3 +284,15 @@ def test_a_pruned_file_keeps_its_erasure_however_its_runs_were_numbered(
         bring(store, road, "".join(runs[:count]), file)
         assert jobs(store) == [number for number in range(1, count + 1) if number != erased]
         assert SECRET.encode() not in stored_bytes(store)
+
+
+@pytest.mark.parametrize("first", ["run", "collect"])
+def test_a_file_whose_only_run_was_erased_still_gives_up_the_next(store, first):
+    runs, file = [job(1, SECRET), job(2), job(3)], TailedFile()
+    by_run, by_collect = from_run(runs, [1]), [file.append(runs[0])]
+    ship(store, by_run + by_collect if first == "run" else by_collect + by_run)
+    tflogs("prune", "--erase-run", run_of(store, 1), "--store", store, "--grace", "0")
+    assert SECRET.encode() not in stored_bytes(store)
+    ship(store, [*from_run(runs, [2]), file.append(runs[1] + runs[2], last=True)])
+    assert days_and_stacks(store) == [(2, "s2"), (3, None)]
+    assert SECRET.encode() not in stored_bytes(store)

@@ -209,6 +209,8 @@ def _duplicates(head: Head, sources: list[StoredSource]) -> list[StoredSource]:
         replace(_nameless(source).without_text(), erased_runs=source.erased_runs or [source.run_id(0)])
         for source in read_sources(head.store, head.files(SOURCES) if sources else (), pc.field("state") == "duplicate")
         if source.size and source.source_id not in ids
+        # A tailed file of wrapped runs has no text to lose, and without its raw file it could give up no more runs.
+        if not source.leaves_out(source.lines)
         if tuple(source.marks[:-1]) in beginnings or any(_may_hold(source, log) for log in wrapped)
     ]
 
