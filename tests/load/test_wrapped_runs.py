@@ -296,3 +296,26 @@ def test_a_file_whose_only_run_was_erased_still_gives_up_the_next(store, first):
     ship(store, [*from_run(runs, [2]), file.append(runs[1] + runs[2], last=True)])
     assert days_and_stacks(store) == [(2, "s2"), (3, None)]
     assert SECRET.encode() not in stored_bytes(store)
+
+
+@pytest.mark.parametrize("erased", [1, 2, 3])
+@pytest.mark.parametrize("steps", [[5], [3, 5]], ids=str)
+def test_a_tailed_duplicate_goes_on_after_an_erasure(store, erased, steps):
+    runs, file = [job(number, SECRET if number == erased else "") for number in range(1, 6)], TailedFile()
+    bring(store, "collect", "".join(runs[:2]), file)
+    ingest(store, "".join(runs[:3]))
+    tflogs("prune", "--erase-run", run_of(store, erased), "--store", store, "--grace", "1s")
+    assert SECRET.encode() not in stored_bytes(store)
+    for count in steps:
+        bring(store, "collect", "".join(runs[:count]), file)
+    assert jobs(store) == [number for number in range(1, 6) if number != erased]
+    assert_sound(store)
+
+
+def test_a_tailed_file_that_is_behind_an_erased_wrapped_run_brings_only_the_later_ones(store):
+    runs, file = [job(1), job(2)], TailedFile()
+    ship(store, from_run(runs, [1]))
+    bring(store, "collect", "".join(runs[0].splitlines(keepends=True)[:2]), file)
+    tflogs("prune", "--erase-run", run_of(store, 1), "--store", store, "--grace", "1s")
+    bring(store, "collect", "".join(runs), file)
+    assert jobs(store) == [2]

@@ -93,9 +93,8 @@ class Matches(NamedTuple):
 def resolve(log: IncomingLog, catalog: Catalog) -> Resolution:
     """Decides what a log is to the store."""
     same, longer, parts = _find_matches(log, catalog)
-    wrapped = tuple(source for source in parts + same if source.is_wrapped and log.first_line == 1)
-    wrapped += tuple(source for source in longer if source.first_line > 1)
-    longer = [source for source in longer if source.first_line == 1]
+    wrapped = tuple(source for source in parts + same + longer if source.is_wrapped and log.first_line == 1)
+    longer = [source for source in longer if source not in wrapped]
     cut = _may_end_inside(log, catalog)
     holders = tuple(source for source in longer + same + parts + cut if _gives_way(source, log, catalog.store))
     same, longer, parts = ([one for one in group if one not in holders] for group in (same, longer, parts))

@@ -16,6 +16,7 @@ from tflogs.errors import TflogsError
 from tflogs.load.consumer import InboxConsumer
 from tflogs.load.erased_runs import numbers_of_runs
 from tflogs.load.gaps import successor_id
+from tflogs.maintenance.duplicates import cleaned, duplicates_of, may_grow
 from tflogs.maintenance.purge import MAX_SECONDS_BEFORE_PURGE, purge_erased, purge_replaced
 from tflogs.maintenance.reports import delete_reports_since, reports_since
 from tflogs.maintenance.text import without_erased_text
@@ -28,7 +29,6 @@ from tflogs.store.sources import StoredSource, as_sources, erased_name, run_numb
 from tflogs.store.transaction import ConflictError, Transaction
 from tflogs.tables import RUNS, SOURCES
 
-_REPOSITORY = "repository"
 _Reasons = dict[str, str | None]  # the runs of a source, each with the reason why it is not counted
 
 
@@ -63,14 +63,17 @@ def erase(
     while True:
         head = catalog.refresh()
         erasure = _choose(head, set(run_ids), repositories)
-        if still_open := {source.source_id for source in erasure.partial if source.state == "open"}:
+        duplicates = duplicates_of(head, [*erasure.whole, *erasure.partial])
+        still_open = {source.source_id for source in erasure.partial if source.state == "open"}
+        still_open |= {source.source_id for source in duplicates if may_grow(source) and source.has_unpacked_chunks}
+        if still_open:
             consumer.close_logs(still_open)  # only raw text can lose some of its lines
             if head.is_current():
                 raise TflogsError(f"{store.location}: cannot close the log {min(still_open)}, so nothing is erased")
             continue
         _check_numbering(head, erasure.partial)
         with suppress(ConflictError):
-            _commit(catalog, erasure)
+            _commit(catalog, erasure, duplicates)
             break
     time.sleep(min(grace.total_seconds(), MAX_SECONDS_BEFORE_PURGE))
     purge_erased(store)
@@ -119,7 +122,7 @@ def _add(erasure: _Erasure, source: StoredSource, reasons: _Reasons, run_ids: se
         erasure.whole.append(source)
     elif doomed:
         source = source.with_erased_runs(map(run_number, doomed))
-        erasure.partial.append(_nameless(source) if doomed == reasons.keys() else source)
+        erasure.partial.append(source.without_names() if doomed == reasons.keys() else source)
     erasure.run_ids += doomed
     return doomed
 
@@ -137,7 +140,7 @@ def _sources(state: Head | Snapshot, source_ids: Iterable[str]) -> dict[str, Sto
 def _of_repository(state: Head | Snapshot, name: str) -> list[StoredSource]:
     names, found = pa.array([name, erased_name(name)]), []
     for rows in read_rows(state.store, SOURCES, state.files(SOURCES)):
-        found += as_sources(rows.filter(pc.is_in(pc.map_lookup(rows["labels"], _REPOSITORY, "first"), names)))
+        found += as_sources(rows.filter(pc.is_in(pc.map_lookup(rows["labels"], "repository", "first"), names)))
     if not found:
         raise TflogsError(f"{state.store.location}: no log of the repository {name!r}")
     return found
@@ -168,11 +171,13 @@ def _check_numbering(head: Head, sources: list[StoredSource]) -> None:
                 )
 
 
-def _commit(catalog: Catalog, erasure: _Erasure) -> None:
+def _commit(catalog: Catalog, erasure: _Erasure, duplicates: list[StoredSource]) -> None:
     whole = {source.source_id for source in erasure.whole}
     partial = [_without_runs(catalog.store, source) for source in erasure.partial]
-    duplicates = _duplicates(catalog.head, [*erasure.whole, *erasure.partial])
-    transaction = Transaction.of([*map(_erased, erasure.whole), *partial, *duplicates])
+    changed = [*map(_erased, erasure.whole), *partial]
+    for source in changed:
+        catalog.add(source)
+    transaction = Transaction.of([*changed, *(cleaned(duplicate, catalog) for duplicate in duplicates)])
     for source_id in whole:
         transaction.clear(source_id)
     transaction.clear_runs(erasure.run_ids, {day for source in partial for day in source.days})
@@ -182,7 +187,7 @@ def _commit(catalog: Catalog, erasure: _Erasure) -> None:
 
 
 def _erased(source: StoredSource) -> StoredSource:
-    return _nameless(source).as_erased()
+    return source.without_names().as_erased()
 
 
 def _without_runs(store: DeltaStore, source: StoredSource) -> StoredSource:
@@ -192,30 +197,3 @@ def _without_runs(store: DeltaStore, source: StoredSource) -> StoredSource:
         return without_erased_text(store, source)
     except UNREADABLE:
         return source.without_text()
-
-
-def _nameless(source: StoredSource) -> StoredSource:
-    labels = {key: erased_name(value) for key, value in source.labels.items() if key == _REPOSITORY}
-    return replace(source, source=erased_name(source.source), labels=labels)
-
-
-def _duplicates(head: Head, sources: list[StoredSource]) -> list[StoredSource]:
-    """Returns the duplicates that start like those sources, without their text. Having no rows, they lose nothing."""
-    beginnings = {tuple(source.marks[:count]) for source in sources for count in range(len(source.marks))}
-    ids = {source.source_id for source in sources}
-    wrapped = [source for source in sources if source.is_wrapped]
-    return [
-        # An erased run makes the purge look for the rows that it had before it became a duplicate.
-        replace(_nameless(source).without_text(), erased_runs=source.erased_runs or [source.run_id(0)])
-        for source in read_sources(head.store, head.files(SOURCES) if sources else (), pc.field("state") == "duplicate")
-        if source.size and source.source_id not in ids
-        # A tailed file of wrapped runs has no text to lose, and without its raw file it could give up no more runs.
-        if not source.leaves_out(source.lines)
-        if tuple(source.marks[:-1]) in beginnings or any(_may_hold(source, log) for log in wrapped)
-    ]
-
-
-def _may_hold(file: StoredSource, wrapped: StoredSource) -> bool:
-    """Tells whether a file, however much longer, may still have the lines of a log from `tflogs run`."""
-    beginning = wrapped.marks[:-1]
-    return bool(beginning) and file.marks[: len(beginning)] == beginning and not file.leaves_out(wrapped.lines)

@@ -1,6 +1,6 @@
 """Writes a source's raw text again, line for line: without its erased runs, or redacted by today's rules."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import xxhash
 from msgspec.structs import replace
 
 from tflogs.load.erased_runs import numbers_of_placeholders, without_runs
+from tflogs.load.wrapped_runs import leave_out
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import Redactor, redact_labels, redact_name
 from tflogs.redact.syntax import BODY_MASK
@@ -61,6 +62,14 @@ class Cleaning(NamedTuple):
 def without_erased_text(objects: ObjectStore, source: StoredSource) -> StoredSource:
     """Returns the source with raw text that lacks its erased runs."""
     return _with_raw(objects, source, _text_without_erased_runs(objects, source)) if source.raw else source
+
+
+def without_wrapped_lines(objects: ObjectStore, source: StoredSource, lines: Sequence[range]) -> StoredSource:
+    """Returns the source with raw text that lacks those lines, which `tflogs run` has sent."""
+    assert source.raw
+    with scratch_folder() as scratch:
+        leave_out(objects, source.raw, copy := scratch / "raw", lines)
+        return _with_raw(objects, source, read_raw(objects, copy))
 
 
 def _with_erased_runs_renumbered(objects: ObjectStore, source: StoredSource) -> StoredSource:

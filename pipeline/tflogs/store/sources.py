@@ -149,6 +149,11 @@ class StoredSource(msgspec.Struct, frozen=True, kw_only=True):
             return source
         return source.with_shipment(packed_chunks=self.shipment.chunks, packed_bytes=self.size)
 
+    def without_names(self) -> "StoredSource":
+        """Returns it with hashes for its path and repository, and without its other labels."""
+        labels = {key: erased_name(value) for key, value in self.labels.items() if key == "repository"}
+        return replace(self, source=erased_name(self.source), labels=labels)
+
     def as_duplicate(self) -> "StoredSource":
         duplicate = replace(self, state="duplicate", events=0, generation=self.generation + 1)
         return duplicate.with_shipment(restart_point=None, next_start=None) if self.shipment else duplicate
