@@ -5,7 +5,6 @@ are candidates for each other if these agree as far as the shorter one has them,
 rest is settled by a hash of the longer one at the shorter one's size, if there is one, and else by their redacted text.
 """
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,21 +12,15 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
+from tflogs.load.comparing import ends_inside, has_time, starts_with
 from tflogs.load.erased_runs import erased_in_copy, erased_without_text, has_erased_lines
-from tflogs.load.wrapped_runs import WRAPPED_PLACEHOLDER
-from tflogs.redact.normalize.line_tags import without_tags
-from tflogs.redact.syntax import ANY_MASK
 from tflogs.store.catalog import MAX_CANDIDATES, Catalog
 from tflogs.store.objects import ObjectStore
-from tflogs.store.raw import UNREADABLE, open_raw, skip_lines
+from tflogs.store.raw import UNREADABLE, open_raw
 from tflogs.store.sources import StoredSource, erased_name
 from tflogs.wire.prefix_hashes import prefix_length
 
 _MAX_BYTES_SEARCHED = 1 << 20
-_TIME_WITH_MILLISECONDS = re.compile(rb"\d\d:\d\d:\d\d\.\d{3}")
-_TIME_WITH_SECONDS = re.compile(rb"\d\d:\d\d:\d\d")
-_MASK = re.compile(ANY_MASK.encode())
-_MASK_START, _BROKEN_CHARACTER = b"[", "\ufffd".encode()
 
 
 @dataclass(kw_only=True)
@@ -116,12 +109,12 @@ def has_candidates(log: IncomingLog, catalog: Catalog) -> bool:
 def holds(objects: ObjectStore, holder: StoredSource, raw: str | Path, log: IncomingLog) -> bool:
     """Tells whether `raw`, the whole text of a holder, has the log or its start. `resolve` may have seen half."""
     if holder.size < log.size and log.first_line > 1:
-        return _ends_inside(objects, raw, log.raw, log.first_line)
+        return ends_inside(objects, raw, log.raw, log.first_line)
     if holder.size == log.size or holder.kept != log.kept:
         return True
     if holder.size < log.size:
-        return _starts_with(objects, log.raw, raw, skipped_lines=0)
-    return _starts_with(objects, raw, log.raw, skipped_lines=log.first_line - 1)
+        return starts_with(objects, log.raw, raw, skipped_lines=0)
+    return starts_with(objects, raw, log.raw, skipped_lines=log.first_line - 1)
 
 
 def _gives_way(stored: StoredSource, log: IncomingLog, objects: ObjectStore) -> bool:
@@ -240,10 +233,10 @@ def _is_rival(stored: StoredSource, log: IncomingLog) -> bool:
 
 def _is_longer_copy(objects: ObjectStore, stored: StoredSource, log: IncomingLog) -> bool:
     if stored.first_line > 1 and stored.raw:
-        return _ends_inside(objects, log.raw, stored.raw, stored.first_line)
+        return ends_inside(objects, log.raw, stored.raw, stored.first_line)
     if not _is_comparable(stored, log) and _half_suffices(objects, stored, log, prefix_count=len(log.marks) - 1):
         return True
-    return bool(stored.raw and _starts_with(objects, stored.raw, log.raw, skipped_lines=log.first_line - 1))
+    return bool(stored.raw and starts_with(objects, stored.raw, log.raw, skipped_lines=log.first_line - 1))
 
 
 def _is_part(objects: ObjectStore, stored: StoredSource, log: IncomingLog) -> bool:
@@ -251,7 +244,7 @@ def _is_part(objects: ObjectStore, stored: StoredSource, log: IncomingLog) -> bo
         return True
     if not stored.raw or stored.has_unpacked_chunks:
         return False
-    return _starts_with(objects, log.raw, stored.raw, skipped_lines=stored.first_line - 1)
+    return starts_with(objects, log.raw, stored.raw, skipped_lines=stored.first_line - 1)
 
 
 def _is_comparable(stored: StoredSource, log: IncomingLog) -> bool:
@@ -270,72 +263,4 @@ def _half_suffices(objects: ObjectStore, stored: StoredSource, log: IncomingLog,
         return True
     shared_bytes = prefix_length(prefix_count - 1)
     with open_raw(objects, log.raw) as file:
-        return _has_time(file.read(min(shared_bytes, _MAX_BYTES_SEARCHED)))
-
-
-def _ends_inside(objects: ObjectStore, file: str | Path, wrapped: str | Path, first_line: int) -> bool:
-    """Tells whether the text of a file has a line with that number, and from there on the start of a wrapped log."""
-    with open_raw(objects, wrapped) as wrapped_lines, open_raw(objects, file) as file_lines:
-        skip_lines(file_lines, first_line - 1)
-        return bool(file_lines.peek()) and _lines_agree(wrapped_lines, file_lines)
-
-
-def _starts_with(objects: ObjectStore, longer: str | Path, shorter: str | Path, skipped_lines: int) -> bool:
-    """Tells whether one redacted text begins with another, after some lines."""
-    with open_raw(objects, longer) as longer_file, open_raw(objects, shorter) as shorter_file:
-        skip_lines(longer_file, skipped_lines)
-        return _lines_agree(longer_file, shorter_file)
-
-
-def _lines_agree(longer_lines: Iterator[bytes], shorter_lines: Iterable[bytes]) -> bool:
-    """Tells whether the lines of one redacted text begin with those of another.
-
-    The two may have been redacted by other rules: those of another release, or other `--redact` patterns. So if they
-    share a time that only one run has, their lines need only agree as far as both show them.
-
-    An unfinished last line may differ if the texts share any time, since up to 0.14 the core logs only whole seconds.
-    """
-    shares_a_time, shares_a_second, is_exact = False, False, True
-    for part in shorter_lines:
-        whole = next(longer_lines, b"")
-        shares_a_second = shares_a_second or _share_a_second(whole, part)
-        if whole.startswith(part):
-            shares_a_time = shares_a_time or _has_time(part)
-        elif not part.endswith(b"\n"):
-            same = next((at for at, byte in enumerate(whole) if byte != part[at]), len(whole))
-            shares_a_time = shares_a_time or _has_time(part[:same])
-            # Half a prefix, a JSON record or a secret is stored otherwise than the whole, in any way.
-            is_cut = shares_a_second or _differs_by_a_cut(whole, part, same)
-            return shares_a_time or (is_exact and is_cut)
-        elif whole and _differs_by_redaction(whole, part):
-            is_exact = False
-            shares_a_time = shares_a_time or any(_has_time(_MASK.split(line)[0]) for line in (whole, part))
-        else:
-            return False
-    return is_exact or shares_a_time
-
-
-def _has_time(text: bytes) -> bool:
-    return bool(_TIME_WITH_MILLISECONDS.search(text))
-
-
-def _share_a_second(one: bytes, other: bytes) -> bool:
-    """Tells whether the first time of day in one line is in the other too."""
-    time = _TIME_WITH_SECONDS.search(one)
-    return bool(time and time[0] in other)
-
-
-def _differs_by_redaction(one: bytes, other: bytes) -> bool:
-    """Tells whether two stored lines agree, without their tags, up to where one of them is masked or emptied."""
-    one, other = (without_tags(line.removesuffix(b"\n")) for line in (one, other))
-    if one == other or not (one and other) or WRAPPED_PLACEHOLDER in (one, other):
-        return True
-    masks = [mask.start() for line in (one, other) if (mask := _MASK.search(line))]
-    return bool(masks) and one[: min(masks)] == other[: min(masks)]
-
-
-def _differs_by_a_cut(whole: bytes, part: bytes, same: int) -> bool:
-    """Tells whether a line and an unfinished one differ, after `same` bytes, only in a mask or a broken character."""
-    is_masked = whole.startswith(_MASK_START, same) or part.startswith((_MASK_START, _BROKEN_CHARACTER), same)
-    ends_in_half_a_character = part.endswith(_BROKEN_CHARACTER) and not part[same : -len(_BROKEN_CHARACTER)].strip()
-    return is_masked or ends_in_half_a_character
+        return has_time(file.read(min(shared_bytes, _MAX_BYTES_SEARCHED)))
