@@ -319,3 +319,13 @@ def test_a_tailed_file_that_is_behind_an_erased_wrapped_run_brings_only_the_late
     tflogs("prune", "--erase-run", run_of(store, 1), "--store", store, "--grace", "1s")
     bring(store, "collect", "".join(runs), file)
     assert jobs(store) == [2]
+
+
+def test_an_erasure_leaves_no_copy_of_a_tailed_duplicate_that_also_holds_a_wrapped_run(store):
+    runs = [job(1), job(2), job(3, SECRET)]
+    for road in ("ingest", "collect"):
+        bring(store, road, "".join(runs))
+    ship(store, from_run(runs, [2]))
+    tflogs("prune", "--erase-run", run_of(store, 3), "--store", store)
+    assert SECRET.encode() not in stored_bytes(store)
+    assert days_and_stacks(store) == [(1, None), (2, "s2")]

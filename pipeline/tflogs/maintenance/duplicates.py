@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from tflogs.load.identity import Identity, IncomingLog, resolve
-from tflogs.maintenance.text import without_erased_text, without_wrapped_lines
+from tflogs.maintenance.text import without_wrapped_or_erased_text
 from tflogs.store.catalog import Catalog
 from tflogs.store.commits import Head
 from tflogs.store.raw import UNREADABLE
@@ -41,8 +41,8 @@ def cleaned(duplicate: StoredSource, catalog: Catalog) -> StoredSource:
         with suppress(*UNREADABLE):
             found = resolve(IncomingLog.of(duplicate, duplicate.raw), catalog)
             if found.identity is Identity.DUPLICATE or found.wrapped or found.erased_runs:
-                blanked = without_wrapped_lines(catalog.store, source, [log.lines for log in found.wrapped])
-                return without_erased_text(catalog.store, blanked.with_erased_runs(found.erased_runs))
+                inheriting = source.with_erased_runs(found.erased_runs)
+                return without_wrapped_or_erased_text(catalog.store, inheriting, [log.lines for log in found.wrapped])
     # An erased run makes the purge look for the rows that it had before it became a duplicate.
     return replace(source.without_text(), erased_runs=source.erased_runs or [source.run_id(0)])
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
+from pathlib import Path
 from typing import NamedTuple
 
 import xxhash
@@ -46,7 +47,9 @@ class Cleaning(NamedTuple):
         if source.kept is None and not self.drop_kept_text and _has_http_bodies(objects, source.raw):
             policy = policy.keeping(_BODIES_KEPT)
         source = _with_erased_runs_renumbered(objects, source)
-        source = _with_raw(objects, source, _redact(_text_without_erased_runs(objects, source), policy))
+        assert source.raw
+        text = _text_without_runs(objects, source.raw, source.erased_runs)
+        source = _with_raw(objects, source, _redact(text, policy))
         if source.stderr:
             text = _redact(read_raw(objects, source.stderr), policy)
             source = replace(source, stderr=_publish(objects, source.stderr, text, source.seen_at))
@@ -61,15 +64,17 @@ class Cleaning(NamedTuple):
 
 def without_erased_text(objects: ObjectStore, source: StoredSource) -> StoredSource:
     """Returns the source with raw text that lacks its erased runs."""
-    return _with_raw(objects, source, _text_without_erased_runs(objects, source)) if source.raw else source
+    if not source.raw:
+        return source
+    return _with_raw(objects, source, _text_without_runs(objects, source.raw, source.erased_runs))
 
 
-def without_wrapped_lines(objects: ObjectStore, source: StoredSource, lines: Sequence[range]) -> StoredSource:
-    """Returns the source with raw text that lacks those lines, which `tflogs run` has sent."""
+def without_wrapped_or_erased_text(objects: ObjectStore, source: StoredSource, lines: Sequence[range]) -> StoredSource:
+    """Returns the source with raw text that lacks its erased runs, and those lines, which `tflogs run` has sent."""
     assert source.raw
     with scratch_folder() as scratch:
         leave_out(objects, source.raw, copy := scratch / "raw", lines)
-        return _with_raw(objects, source, read_raw(objects, copy))
+        return _with_raw(objects, source, _text_without_runs(objects, copy, source.erased_runs))
 
 
 def _with_erased_runs_renumbered(objects: ObjectStore, source: StoredSource) -> StoredSource:
@@ -84,13 +89,12 @@ def _with_erased_runs_renumbered(objects: ObjectStore, source: StoredSource) -> 
     return replace(source, erased_runs=[]).with_erased_runs([*in_the_text, *beyond_it])
 
 
-def _text_without_erased_runs(objects: ObjectStore, source: StoredSource) -> Iterator[bytes]:
-    assert source.raw
-    if not source.erased_runs:
-        yield from read_raw(objects, source.raw)
+def _text_without_runs(objects: ObjectStore, raw: str | Path, run_ids: list[str]) -> Iterator[bytes]:
+    if not run_ids:
+        yield from read_raw(objects, raw)
         return
     block = bytearray()
-    for line in without_runs(objects, source.raw, source.erased_runs):
+    for line in without_runs(objects, raw, run_ids):
         block += line
         if len(block) > _BYTES_AT_ONCE:
             yield bytes(block)
