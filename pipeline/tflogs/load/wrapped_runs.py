@@ -27,7 +27,7 @@ def leave_out(objects: ObjectStore, raw: str | Path, copy: Path, lines: Sequence
                 writer.write(block)
             first = max(line_number, span.start)
             line_number = max(first, span.stop)
-            writer.write(b"".join(map(_in_place_of, islice(file, line_number - first))))
+            writer.writelines(map(_in_place_of, islice(file, line_number - first)))
     return has_text
 
 
