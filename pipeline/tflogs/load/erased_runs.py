@@ -17,7 +17,7 @@ from tflogs.parse.units import ends_all_units
 from tflogs.redact.normalize.line_tags import SKIPPED, TAG_START, Line, read_tagged
 from tflogs.store.commits import Head
 from tflogs.store.objects import ObjectStore
-from tflogs.store.raw import open_raw, read_raw
+from tflogs.store.raw import lines_before, open_raw, read_raw
 from tflogs.store.rows import is_among, read_rows
 from tflogs.store.sources import StoredSource, run_number
 from tflogs.tables import RUNS
@@ -103,7 +103,7 @@ def erased_in_copy(objects: ObjectStore, raw: str, numbers: list[int], copy: str
     layout = _read_layout(objects, copy)
     starts, starts_in_copy = stored.starts(), layout.starts()
     runs, places = list(starts_in_copy), list(starts_in_copy.values())
-    end_of_text = (_count_lines(objects, raw) + 1, 0)
+    end_of_text = (lines_before(objects, raw) + 1, 0)
     erased = numbers[len(stored.placeholders) :]  # the text has not reached these
     for number in stored.placeholders:
         start, end = starts[number], starts.get(number + 1, end_of_text)
@@ -131,7 +131,7 @@ def has_erased_lines(objects: ObjectStore, raw: str, run_ids: Collection[str], l
     """Tells whether any of those lines of a text may belong to one of its erased runs, which have those ids."""
     layout = _read_layout(objects, raw)
     starts = {run: line for run, (line, _place) in layout.starts().items()}
-    end_of_text = _count_lines(objects, raw) + 1
+    end_of_text = lines_before(objects, raw) + 1
     return any(layout.units.values()) or any(
         run not in starts or (starts[run] < lines.stop and lines.start < starts.get(run + 1, end_of_text))
         for run in map(run_number, run_ids)
@@ -189,10 +189,6 @@ def _read_layout(objects: ObjectStore, raw: str | Path) -> _Layout:
                 last_run, last_line = int(runs[row]), int(lines[row])
                 layout.openings.setdefault(last_line, []).append(last_run)
     return layout
-
-
-def _count_lines(objects: ObjectStore, raw: str) -> int:
-    return sum(text.count(b"\n") for text in read_raw(objects, raw))
 
 
 def _blocks(objects: ObjectStore, raw: str | Path) -> Iterator[RecordBlock]:

@@ -38,10 +38,6 @@ class PackedText(NamedTuple):
         _copy(objects, source.raw, raw := scratch / uuid.uuid4().hex)
         return cls(raw, None, source.shipment.packed_bytes if source.shipment else 0, len(source.lines))
 
-    def whole_lines(self, objects: ObjectStore) -> int:
-        """Returns how many lines stand before the unfinished end."""
-        return sum(map(count_lines, _first_bytes(objects, self.raw, self.whole_bytes)))
-
     def without(self, objects: ObjectStore, run_ids: list[str]) -> "PackedText":
         """Returns a copy without the text of those runs."""
         with raw_writer(copy := self.raw.with_suffix(".erased")) as file:
@@ -170,8 +166,11 @@ class PendingChunks:
         return b"".join(line + b"\n" for number, its in excerpts if number >= self.before.chunks for line in its)
 
     def _packed_text(self) -> Iterator[bytes]:
-        if self.before.packed_bytes and self.stored and self.stored.raw:
-            yield from _first_bytes(self._objects, self.stored.raw, self.before.packed_bytes)
+        left = self.before.packed_bytes
+        if left and self.stored and self.stored.raw:
+            for text in read_raw(self._objects, self.stored.raw):
+                yield text[:left]
+                left = max(left - len(text), 0)
 
     def _unpacked_chunks(self) -> Iterator[Chunk]:
         return self._inbox.read_committed(self.source_id, range(self.before.packed_chunks, self.before.chunks))
@@ -185,12 +184,6 @@ def after_lines(parts: Iterable[bytes], skipped_lines: int) -> Iterator[bytes]:
             continue
         yield text.split(b"\n", skipped_lines)[-1] if skipped_lines else text
         skipped_lines = 0
-
-
-def _first_bytes(objects: ObjectStore, raw: str | Path, size: int) -> Iterator[bytes]:
-    for text in read_raw(objects, raw):
-        yield text[:size]
-        size = max(size - len(text), 0)
 
 
 def _copy(objects: ObjectStore, name: str | None, target: Path) -> None:

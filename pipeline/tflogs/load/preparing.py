@@ -14,6 +14,7 @@ from tflogs.load.staged_log import StagedLog, process_end
 from tflogs.store.catalog import Catalog
 from tflogs.store.days import day_name, day_of
 from tflogs.store.inbox.inbox import Inbox
+from tflogs.store.raw import lines_before
 from tflogs.store.sources import StoredSource, run_number
 from tflogs.store.staged_write import StagedWrite
 from tflogs.tables import ENRICHED, EVENTS, SPANS
@@ -123,7 +124,7 @@ class Preparer:
     ) -> tuple[StoredSource, PackedText]:
         """Empties those lines. A tailed file notes the ones that it has whole, and never looks for them again."""
         if source.shipment:
-            end = packed.whole_lines(self._store) + 1
+            end = lines_before(self._store, packed.raw, packed.whole_bytes) + 1
             source = source.with_wrapped_lines(range(span.start, min(span.stop, end)) for span in spans)
         return source, packed.without_lines(self._store, spans)
 

@@ -1,5 +1,6 @@
 """The redacted text of stored logs, from which the tables can be rebuilt."""
 
+import sys
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -62,11 +63,16 @@ def skip_lines(file: zstd.ZstdFile, count: int) -> int:
     return sum(map(len, read_lines(file, count)))
 
 
-def same_place(objects: ObjectStore, old: str | Path, offset: int, new: str | Path) -> int:
-    """Given the offset of a line's start in one text, returns that of the same line in a line-for-line copy."""
+def lines_before(objects: ObjectStore, raw: str | Path, offset: int = sys.maxsize) -> int:
+    """Returns how many lines of a text end before an offset, or in all."""
     lines = 0
-    for chunk in read_raw(objects, old):
+    for chunk in read_raw(objects, raw):
         lines += chunk.count(b"\n", 0, max(offset, 0))
         offset -= len(chunk)
+    return lines
+
+
+def same_place(objects: ObjectStore, old: str | Path, offset: int, new: str | Path) -> int:
+    """Given the offset of a line's start in one text, returns that of the same line in a line-for-line copy."""
     with open_raw(objects, new) as file:
-        return skip_lines(file, lines)
+        return skip_lines(file, lines_before(objects, old, offset))
