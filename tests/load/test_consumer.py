@@ -1,6 +1,7 @@
 """The inbox's consumer: however chunks come, the tables are those of `ingest`."""
 
 import random
+import re
 from itertools import pairwise
 
 import msgspec
@@ -112,6 +113,30 @@ def test_of_two_shipments_of_one_file_the_one_with_its_unfinished_line_stays(ope
         deliver(opened, Chunk(chunk.header, LOG, tail=tail))
         InboxConsumer(opened).drain()
     assert (len(query(store, "from runs")), len(query(store, "from events where message like '%cut'"))) == (1, 1)
+
+
+def one_file_by_both_collectors(count):
+    """Returns a file of so many runs, and the chunk that `tflogs run` sends of each."""
+    file, chunks = TailedFile(), []
+    for number in range(count):
+        first_line, run = file.text.count(b"\n") + 1, re.sub(rb"T\d\d:\d\d", b"T01:%02d" % number, LOG)
+        header = file.append(run, last=True, first_line=first_line, process=Process("terraform", exit_code=1)).header
+        [redacted] = chunks_of(run, lines=999)
+        chunks.append(Chunk(msgspec.structs.replace(header, source_id=f"{number:016}", number=0), redacted.log))
+    return file.text, chunks
+
+
+@pytest.mark.parametrize("count", [1, 3, 30])
+@pytest.mark.parametrize("first", ["run", "collect"])
+@pytest.mark.parametrize("is_finished", [False, True])
+def test_runs_that_both_collectors_send_count_once(opened, store, count, first, is_finished):
+    text, from_run = one_file_by_both_collectors(count)
+    from_collect = chunks_of(text, lines=99_999, last=is_finished)
+    for chunks in (from_run, from_collect) if first == "run" else (from_collect, from_run):
+        load(opened, *chunks)
+    exit_codes = pick(query(store, "select exit_code from runs"), "exit_code")
+    assert len(exit_codes) == len(query(store, "from crashes")) == count
+    assert exit_codes == [1] * count
 
 
 def test_a_source_that_cannot_be_enriched_blocks_no_other(opened, store, expected):
