@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from tflogs.errors import BadInputError
-from tflogs.load.identity import IncomingLog
+from tflogs.load.incoming_log import IncomingLog
 from tflogs.load.inputs import Input, read_chunks
 from tflogs.load.parsing import redact_log
 from tflogs.parse.recognise import Recogniser

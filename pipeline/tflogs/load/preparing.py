@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tflogs.load.identity import Identity, IncomingLog, Resolution, has_candidates, holds, resolve
+from tflogs.load.identity import Identity, Resolution, resolve
+from tflogs.load.incoming_log import IncomingLog
+from tflogs.load.matches import has_candidates, holds
 from tflogs.load.pending import PackedText, PendingChunks
 from tflogs.load.resuming import OpenLog, Resumption, resume, resume_changed
 from tflogs.load.staged_log import StagedLog, process_end

@@ -5,7 +5,8 @@ from contextlib import suppress
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from tflogs.load.identity import Identity, IncomingLog, resolve
+from tflogs.load.identity import Identity, resolve
+from tflogs.load.incoming_log import IncomingLog
 from tflogs.maintenance.text import without_wrapped_or_erased_text
 from tflogs.store.catalog import Catalog
 from tflogs.store.commits import Head
