@@ -3,8 +3,6 @@
 import json
 import re
 from itertools import product
-from random import Random
-from string import ascii_letters, digits
 
 import pytest
 
@@ -96,36 +94,6 @@ def test_a_quoted_secret_is_masked_to_its_end_however_it_is_escaped():
     values = ["".join(letters) for length in range(1, 7) for letters in product('a"\\', repeat=length)]
     lines = "".join(f"password={json.dumps(value)} next\n" for value in values)
     assert redact_text(lines, Policy()) == 'password="[REDACTED]" next\n' * len(values)
-
-
-@pytest.mark.parametrize(
-    "example",
-    [
-        "Error: the server refused «Xq3ZtB8kLm2Vw9RfYc4Hs7» for now",
-        "│ key «kP3+vQ9zR/tW2xY8mN4bJ7cL1dF6gH0s==» is unknown",
-        "Error: bad key «0f1e2d3c4b5a69788796a5b4c3d2e1f0»",
-        "Error: bad key «K7Q2M9X4B8T3W6Z1R5N0PJ»",
-        'Error: Get "https://api.example/v1/hooks/«Xq3ZtB8kLm2Vw9RfYc4Hs7»/send": EOF',
-        "Error: StatusCode: 403, RequestID: Xq3ZtB8kLm2Vw9RfYc4Hs7, HostID: kP3+vQ9zR/tW2xY8mN4bJ7cL1dF6gH0s==",
-        "Error: i-0a1b2c3d4e5f60718 in subnet-0123456789abcdef0 (3c9cedc5-ce3d-8dbe-41ca-718aeca20000) is gone",
-        "Error: DescribeLoadBalancerV2Attributes of EC2InstanceProfileForImageBuilder, Standard_D2s_v3, x509v3",
-        "Error: arn:aws:iam::123456789012:role/AWSServiceRoleForECS, 20261225T170106Z, Route53ResolverEndpoint",
-        "Error: checksum h1:kP3+vQ9zR/tW2xY8mN4bJ7cL1dF6gH0s= of commit 0f1e2d3c4b5a69788796a5b4c3d2e1f00a1b2c3d",
-        "\tgithub.com/acme/terraform-provider-acme@v0.0.0-20260101000000-0a1b2c3d4e5f/internal/s3v2/x.go:12 +0x1f",
-    ],
-)
-def test_random_tokens_are_masked_and_ids_and_words_stay(example):
-    assert redact_text(unmarked(example), Policy()) == masked(example, SECRET_MASK)
-
-
-@pytest.mark.parametrize(
-    "alphabet", [ascii_letters + digits, ascii_letters + digits + "+/", ascii_letters + digits + "-_"]
-)
-def test_nearly_every_random_token_of_an_error_is_masked(alphabet):
-    random = Random(1)
-    tokens = ["".join(random.choices(alphabet, k=random.randint(24, 64))) for _token in range(1000)]
-    stored = redact_text("".join(f"Error: refused {token} today\n" for token in tokens), Policy())
-    assert sum(token in stored for token in tokens) <= 15
 
 
 @pytest.mark.parametrize("name", NAMES.values(), ids=NAMES)

@@ -1,94 +1,108 @@
-"""Finds tokens that have no name and no known shape, by their random order of letters and digits."""
+"""Finds keys and passwords that have no name and no known shape, by the random order of their characters."""
 
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, pairwise
 
-from tflogs.redact.scan import Scanner
-from tflogs.redact.syntax import SECRET_MASK, Span
+from tflogs.redact.randomness import LETTERS, RARE_SIGN, weight_of
+from tflogs.redact.syntax import SECRET_MASK, Span, compiled
 
-# Nearly every random token has one of these, and few words and ids do.
-_SIGN = (
-    r"(?:[a-z][0-9][A-Z]|[0-9][A-Z][a-z][A-Z0-9]|[A-Z][0-9][a-z]|[a-z][A-Z][a-z][A-Z0-9]|[a-z][A-Z][A-Z][a-z][A-Z0-9]"
-    r"|[A-Z][0-9][A-Z][A-Z]|[g-z][0-9]{1,2}[g-z][a-z]?[0-9]|[0-9a-f]{32}(?:[^0-9a-f]|$))"
-)
-SIGNS_ANYWHERE = Scanner([_SIGN])
-# That search is too slow for a whole log, most of which has only names. These find the signs in its free text.
-_NO_RECORD = r"[^0-9{ \n]|\d{1,3}[^0-9]|\d{4}[^-/]| +[^ a-z\[\n]"  # the console, and the lines of an error
-_BEFORE_FREE_TEXT = r' = "|\[(?:ERROR|WARN|INFO)|"@level":"(?:error|warn|info)|(?i:panic): |fatal error: '
-_BEFORE_URL = r'ur[li](?:=|":)|(?:GET|PUT|POST|PATCH|DELETE|HEAD) (?:/|https?:)'
-SIGNS_IN_FREE_TEXT = (
-    rf"^(?:(?:{_NO_RECORD}).*| *.{{0,4}}){_SIGN}",
-    rf"(?:(?:{_BEFORE_FREE_TEXT}).*|\[DEBUG\] (?:[^p].*)?){_SIGN}",
-    rf'(?:{_BEFORE_URL})"?[^\s"]*{_SIGN}',
-)
-
-_TOKEN_CHARACTERS = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+/_-~"
-_TOKEN_END = re.compile(rb"[\w+/~-]*+(?:={1,2}(?![\w\"]))?")
-_PIECE = re.compile(rb"[A-Za-z\d]+")
-_RUN = re.compile(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
-_HEX = re.compile(rb"[\da-fA-F]+|0x[\da-f]+")
-_TIME = re.compile(rb"\d+T\d+Z?")
-# Ids and checksums are as random as secrets, and are needed to look things up.
-_NAMES_AN_ID = re.compile(
-    rb"(?i)(?:(?:request|req|host|trace|correlation|activity|operation|transaction)[ _.-]?id|commit|revision|\bref"
-    rb"|sha-?(?:1|256|512)?|checksum|\bh1|\bzh|etag|lineage)[\s\\\"':=>]{1,6}\Z"
-)
-_MIN_LENGTH = 16
-_MIN_HEX_LENGTH = 32
+# A token reaches to white space, a quote, or an escape. The escape of a sign is a part of it.
+_TOKEN = rf"""((?>{RARE_SIGN}|[^\0- "'`\\\x7f-\xff])++)|\\(?:u....|.)"""
+_INSIDE_A_WORD = bytes(range(ord("#"), ord("~") + 1)) + b"!"
 _LOOK_BACK = 256
+# Its pieces are what stands between its signs. A mask and these parts of a URL are never random.
+_PLAIN_PIECE = r"\[REDACTED\]|\d++(?>\.\d++){3}(?>:\d++)?|(?:^|[?&]|\\u0026)[a-z][a-z_-]{1,40}=|html#[\w.-]++"
+_PIECE = rf"(?P<plain>{_PLAIN_PIECE})|(?P<escape>\\u....)|[A-Za-z\d]+"
+_SIGN, _OUTERMOST_SIGN = r"(?:\\u....|[^A-Za-z\d])", rf"(?:{RARE_SIGN}|[=_/-])"
+_OPENING_SIGNS = rf"{_SIGN}{{,8}}?({_OUTERMOST_SIGN}){_SIGN}{{,8}}"
+_CLOSING_SIGNS = rf"{_SIGN}{{,8}}({_OUTERMOST_SIGN}){_SIGN}{{,8}}\Z"
+_HEX = re.compile(rb"[\da-fA-F]+|0x[\da-f]+")
+# Ids and checksums are as random as secrets, and are needed to look things up.
+_NAMES_AN_ID = (
+    r"(?i)(?:(?:request|req|host|trace|correlation|activity|operation|transaction)[ _.-]?id|commit|revision|\bref"
+    r"|sha-?(?:1|256|512)?|checksum|\bh1|\bzh|etag|lineage)[\s\\\"':=>]{1,6}[\w+/~-]++"
+)
+_MAX_ID_BYTES = 200
+# The id of a resource can be just as random as a key, but is shorter, and has no rare sign.
+_MIN_PASSWORD_LENGTH, _MIN_KEY_LENGTH, _MIN_LENGTH_IN_ONE_CASE, _MIN_HEX_LENGTH = 10, 16, 20, 32
+_MIN_PASSWORD_WEIGHT, _MIN_KEY_WEIGHT = 10, 8
 
 
-def find_random_tokens(lines: bytes, hit_ends: list[int]) -> Iterator[Span]:
-    """Yields the random tokens, given where their signs end, in order."""
+def find_random_tokens(lines: bytes, hint_ends: list[int]) -> Iterator[Span]:
+    """Yields the random tokens, given where their hints end, in order."""
     position = 0
-    for hit_end in hit_ends:
-        if hit_end <= position + 1:
+    for hint_end in hint_ends:
+        if hint_end <= position + 1:
             continue
-        before = lines[max(position, hit_end - 1 - _LOOK_BACK) : hit_end - 1]
-        start = hit_end - 1 - len(before) + len(before.rstrip(_TOKEN_CHARACTERS))
-        start += _escape_length(lines, start)
-        token = _TOKEN_END.match(lines, start)
-        position = token.end() if token else hit_end
-        if position - start >= _MIN_LENGTH and not _NAMES_AN_ID.search(lines, max(0, start - 40), start):
-            yield from _random_parts(lines, start, position)
+        for token in compiled(_TOKEN).finditer(lines, _word_start(lines, hint_end - 1, position)):
+            if token.start() >= hint_end - 1:
+                break
+            position = token.end()
+            for start, end in _random_parts(token[1] or b""):
+                if not _is_id(lines, token.start() + start):
+                    yield token.start() + start, token.start() + end, SECRET_MASK
 
 
-def _escape_length(lines: bytes, start: int) -> int:
-    """Returns how much of the token is the rest of an escape, as in a JSON string."""
-    if not start or lines[start - 1] != ord("\\"):
-        return 0
-    return 5 if lines[start] == ord("u") else 1
+def _word_start(lines: bytes, inside: int, earliest: int) -> int:
+    """Goes back to white space or a double quote, or far enough, but never into the middle of an escape."""
+    before = lines[max(earliest, inside - _LOOK_BACK) : inside]
+    start = inside - len(before) + len(before.rstrip(_INSIDE_A_WORD))
+    while (backslash := lines.rfind(b"\\", max(earliest, start - len(r"\u003")), start)) >= 0:
+        start = backslash
+    return start
 
 
-def _random_parts(lines: bytes, start: int, end: int) -> Iterator[Span]:
-    """A path is a token too, so words between separators stay."""
-    pieces = _PIECE.finditer(lines, start, end)
-    for is_word, group in groupby(pieces, key=lambda piece: _is_word(piece[0])):
-        if is_word:
+def _is_id(lines: bytes, start: int) -> bool:
+    """Tells whether the words before a random part, or its own first letters, call it an id or a checksum."""
+    before = lines[max(0, start - _MAX_ID_BYTES) : start].rpartition(b"\n")[2]
+    ids = compiled(_NAMES_AN_ID).finditer(lines, start - len(before), start + _MIN_KEY_LENGTH)
+    return any(one.end() > start for one in ids)
+
+
+def _random_parts(token: bytes) -> Iterator[tuple[int, int]]:
+    """Yields where a token's random parts start and end. A path is a token too, so words between signs stay."""
+    pieces = (piece for piece in compiled(_PIECE).finditer(token) if not piece["escape"])
+    for is_plain, group in groupby(pieces, key=lambda piece: bool(piece["plain"]) or _is_word(piece[0])):
+        if is_plain:
             continue
         members = list(group)
-        if _is_random([piece[0] for piece in members]):
-            # What follows a random part without a word between is its padding.
-            is_last = not _PIECE.search(lines, members[-1].end(), end)
-            yield members[0].start(), end if is_last else members[-1].end(), SECRET_MASK
+        start, end = _with_outer_signs(token, _start_of_random(token, members), members[-1].end())
+        if _is_random(token[start:end]):
+            yield start, end
+        else:
+            yield from (piece.span() for piece in members if _is_key_in_one_case(piece[0]))
+
+
+def _start_of_random(token: bytes, pieces: list[re.Match[bytes]]) -> int:
+    """Passes over the short words and numbers that lead up to a part, such as `key=` or `com/`."""
+    starts = [piece.start() for piece in pieces]
+    return next((start for start, end in pairwise(starts) if weight_of(token[start:end]) >= 0), starts[-1])
+
+
+def _with_outer_signs(token: bytes, start: int, end: int) -> tuple[int, int]:
+    """Widens a part to the outermost rare sign or padding at its token's ends. Brackets around it stay."""
+    before, after = compiled(_OPENING_SIGNS).match(token), compiled(_CLOSING_SIGNS).match(token, end)
+    return before.start(1) if before and before.end() == start else start, after.end(1) if after else end
 
 
 def _is_word(piece: bytes) -> bool:
-    if len(piece) >= _MIN_HEX_LENGTH and _HEX.fullmatch(piece):
-        return False
-    letters = [run for run in _RUN.findall(piece) if not run.isdigit()]
+    runs = compiled(LETTERS).findall(piece)
+    has_long_runs = bool(runs) and sum(map(len, runs)) >= 4 * len(runs)
+    return has_long_runs and weight_of(piece) < 0 and not _is_key_in_one_case(piece)
+
+
+def _is_key_in_one_case(piece: bytes) -> bool:
+    if _HEX.fullmatch(piece):
+        return len(piece) >= _MIN_HEX_LENGTH and not piece.isdigit()
     is_one_case = piece.islower() or piece.isupper()
-    if is_one_case and len(piece) >= 20 and len(letters) > 2:
+    return is_one_case and len(piece) >= _MIN_LENGTH_IN_ONE_CASE and len(compiled(LETTERS).findall(piece)) > 2
+
+
+def _is_random(text: bytes) -> bool:
+    """Tells whether the text is a key or a password with letters in both cases."""
+    if len(text) < _MIN_PASSWORD_LENGTH or text.islower() or not compiled("[a-z].*[a-z]").search(text):
         return False
-    return len(piece) >= 4 and bool(letters) and sum(map(len, letters)) / len(letters) >= 4
-
-
-def _is_random(pieces: list[bytes]) -> bool:
-    if any(len(piece) >= _MIN_HEX_LENGTH and not piece.isdigit() for piece in pieces):
-        return True
-    others = [piece for piece in pieces if not (_HEX.fullmatch(piece) or _TIME.fullmatch(piece))]
-    joined = b"".join(others)
-    if joined.islower() or joined.isupper():
-        return any(len(piece) >= 20 for piece in others)
-    return len(joined) >= _MIN_LENGTH and max(map(len, others)) >= 8
+    if len(text) >= _MIN_KEY_LENGTH:
+        return weight_of(text) >= _MIN_KEY_WEIGHT
+    return bool(compiled(RARE_SIGN).search(text)) and weight_of(text) >= _MIN_PASSWORD_WEIGHT

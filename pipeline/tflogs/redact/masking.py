@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, lru_cache
-from itertools import chain
 
 from tflogs.redact.blocks import BODY_BLOCKS, GAP_BLOCKS, SECRET_BLOCKS, block_spans
 from tflogs.redact.bodies import with_error_code
 from tflogs.redact.dumps import DUMP_STARTS
-from tflogs.redact.entropy import SIGNS_ANYWHERE, SIGNS_IN_FREE_TEXT, find_random_tokens
+from tflogs.redact.entropy import find_random_tokens
+from tflogs.redact.entropy_hints import HINT_TRIGGERS, hints_anywhere, hints_in_free_text
 from tflogs.redact.known import KnownValues
 from tflogs.redact.matching import find_secrets
 from tflogs.redact.names import outside_names
@@ -23,7 +23,7 @@ from tflogs.redact.values import VALUE_BLOCKS, VALUE_RULES
 _RULE_TABLES = (SECRET_RULES, VALUE_RULES, BODY_RULES, SCRIPT_RULES)
 _OTHER_TABLES = (SECRET_BLOCKS, VALUE_BLOCKS, BODY_BLOCKS, DUMP_STARTS, SCRIPT_ERRORS)
 _TRIGGERS = [*dict.fromkeys(entry.trigger for table in _RULE_TABLES + _OTHER_TABLES for entry in table.values())]
-_TRIGGERS += SIGNS_IN_FREE_TEXT
+_TRIGGERS += HINT_TRIGGERS
 _SCANNER = Scanner(_TRIGGERS)
 _QUOTE = ord('"')
 _MAYBE_CLOSING_QUOTE = re.compile(rb'"(?:(?<!\\")|(?<=\\\\"))')
@@ -60,8 +60,8 @@ class Masker:
                 yield from block_spans(name, block, lines, ends[block.trigger], state.blocks)
         yield from state.scalars.spans(lines, ends[SECRET_KEY])
         if self._masks_random_tokens:
-            signs = SIGNS_ANYWHERE.hits(lines) if self._policy.kept else [ends[sign] for sign in SIGNS_IN_FREE_TEXT]
-            yield from find_random_tokens(lines, sorted(chain(*signs)))
+            hints = hints_anywhere(lines) if self._policy.kept else hints_in_free_text(lines, ends, state.blocks)
+            yield from find_random_tokens(lines, hints)
         if not self._policy.keep_http_bodies:
             yield from state.dumps.spans(
                 lines, sorted(end for one in DUMP_STARTS.values() for end in ends[one.trigger])

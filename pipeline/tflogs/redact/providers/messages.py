@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from tflogs.redact.bodies import with_error_code
 from tflogs.redact.providers.safe import SAFE_PHRASES, TRACE_HEADS, TRACE_LINES
+from tflogs.redact.randomness import LETTERS, NOT_ENGLISH
 from tflogs.redact.syntax import ANY_MASK, SECRET_MASK, TEXT_MASK, compiled
 
 TRACE_HEAD = "|".join(head.pattern for head in TRACE_HEADS.values())
@@ -25,11 +26,7 @@ _MAX_WORDS = 30
 _WORD = re.compile(
     rb" *+(\[REDACTED\]|(?>[A-Za-z]++[./_'-]?)++(?<=[A-Za-z])|[A-Z]{1,3}\d|Route53)(?:[,.]|\.\.\.)?(?= |: |:?$)"
 )
-_PART_OF_WORD = re.compile(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-# Letters in an order that English hardly has.
-_NOT_ENGLISH = re.compile(
-    rb"[^aeiouy]{6}|q[^ul]|[jvz][^aeiouyzpms]|[^aeiouybdnz][jz]|[^aeiouynsc][qx]|x[^aeiouycthp]|[iuwy][yw]|uu|yy"
-)
+_PART_OF_WORD, _NOT_ENGLISH = re.compile(LETTERS.encode()), re.compile(NOT_ENGLISH.encode())
 _PRECEDES_A_SECRET = re.compile(rb"(?i)password|passphrase|secret|token|key|credentials?|value")
 _ALPHANUMERIC = re.compile(rb"[^\s!-/:-@\[-`{-~]")
 
