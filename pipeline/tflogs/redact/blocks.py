@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tflogs.redact.console import RECORD_HEADER
+from tflogs.redact.console import CONSOLE_LINE, RECORD_HEADER
 from tflogs.redact.syntax import (
     BAR,
     BODY_KEY,
@@ -14,6 +14,7 @@ from tflogs.redact.syntax import (
     QUOTED,
     SECRET_KEY,
     SECRET_MASK,
+    SECRET_NAME,
     WORD,
     Span,
     compiled,
@@ -92,6 +93,15 @@ SECRET_BLOCKS = {
         "$",
         1,
         "│ refused the header X-Api-Key:\n│ «hunter2» for the token:\n│ connection refused\n",
+    ),
+    "wrapped check of a secret-named attribute": Block(
+        r"^(?:[^ \n]{1,9} )?Attribute ",
+        rf'[\w.\[\]"]{{0,200}}?{SECRET_NAME} (?:string length |value )?must',
+        rf"^(?!{RECORD_HEADER}){BOX_MARGIN}(?>.*?got: ?)?+(?!\d{{1,4}}$)(.+)",
+        rf"{BOX_MARGIN}(?:$|╵)|{CONSOLE_LINE}",
+        100,
+        "│ Attribute api_token value must be of letters\n│ and digits, got: «a»\n│ «b c»\n╵\n"
+        "│ Attribute name value must be short, got:\n│ kept\n",
     ),
     "bearer token after a wrapped line": Block(
         r"\b(?:[Bb]earer|Basic)$",

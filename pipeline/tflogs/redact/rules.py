@@ -8,6 +8,7 @@ In an example, «…» marks what must be masked; all else must stay.
 from typing import NamedTuple
 
 from tflogs.redact.syntax import (
+    AFTER_A_DEMAND,
     BODY_KEY,
     BODY_MASK,
     CLOSING_QUOTE,
@@ -16,6 +17,7 @@ from tflogs.redact.syntax import (
     REST_OF_LINE,
     SECRET_KEY,
     SECRET_MASK,
+    SECRET_NAME,
     WORD,
     quoted,
     within_argument,
@@ -50,6 +52,10 @@ _HARMLESS_PARAMETERS = (
     "(?i:api-?version|action|version|alt|prettyprint|format|list-type|max-?(?:keys|results|items)|page|per_page|limit"
     "|page_?size|offset|timeout|watch|list|recursive|ref|depth|x-id|restype|comp|sv|sp|view|uploadtype|fieldmanager)"
 )
+_VALUE_KEY = r'(?:\\*")?(?:Parameter)?[vV]alue(?:\\*")? ?[:=] ?'
+_TYPE_MEMBER = r'(?:\\*"type\\*": ?\\*"\w++\\*", ?)?'
+# How the validators of the plugin SDK and framework go on after an attribute's name.
+_DEMAND = r"(?:to (?:be|not|match|contain|have)|(?:string length |value )?(?:must|cannot|should)) "
 _VAR_NAME = r"[\w.-]{1,200} ?="
 
 _MORE_PREFIXES = "glpat- glc_ dapi NRAK- tskey- dp.st. sk-proj- sk-ant- k8s-aws-v1. AGE-SECRET-KEY- GR1348941"
@@ -65,6 +71,7 @@ SECRET_RULES = {
             r'msg="{\"SessionToken\":\"«a\\\"b»\",\"Expiration\":\"soon\"}"',
             'Header{"X-Vault-Token":[]string{"«abc»"}}',
             "export DB_PASSWORD='«a b»' && run",
+            '{"pwd":"«a»","pass":"«b»","psk":"«c»","bindpass":"«d»","application_key":"«e»","passed":"f"}',
             'secret_id = "prod/db" token_type = "Bearer" password = (sensitive value)',
         ),
     ),
@@ -124,8 +131,45 @@ SECRET_RULES = {
     ),
     "value beside a secret name": Rule(
         SECRET_KEY,
-        rf'{KEY_END}(?<="), ?\\*"[vV]alue\\*": ?{QUOTED}',
-        ('{"name":"DB_PASSWORD","value":"«hunter2»"}',),
+        rf'{KEY_END}(?:(?<=")(?:, ?| |: ?\{{ ?{_TYPE_MEMBER}){_VALUE_KEY}{QUOTED}| Value:{_NO_VALUE}([^\s"}}\\]++))',
+        (
+            '{"name":"DB_PASSWORD","value":"«hunter2»"}',
+            '{"ParameterKey": "DBPassword", "ParameterValue": "«hunter2»"}',
+            '"adminPassword": {"type": "SecureString", "value": "«hunter2»"}, "clientSecret":{"value":"«abc»"}',
+            'v1.EnvVar{Name:"API_TOKEN", Value:"«abc»"} and {Name:DB_PASSWORD Value:«hunter2»}',
+            'add key="DbPassword" value="«hunter2»"',
+        ),
+    ),
+    "value that fails the check of a secret-named attribute": Rule(
+        SECRET_KEY,
+        rf"{KEY_END}(?: {_DEMAND}[^\n]{{0,600}}?(?:{AFTER_A_DEMAND}({REST_OF_LINE})|: {QUOTED}$)"
+        rf'|(?<=") \({QUOTED}|\]?: Invalid value: {QUOTED})',
+        (
+            "expected length of tunnel1_preshared_key to be in the range (8 - 64), got «two words»",
+            'expected value of admin_password to not contain any of "@", got «(a@b»',
+            "Attribute auth.api_token value must match regular expression '^a', got: «abc»",
+            '"master_password" ("«abc»") must be base64',
+            'Secret "db" is invalid: data[password]: Invalid value: "«abc»": too long',
+            "Attribute password string length must be at least 16, got: 12",
+            "the token must be accepted, got 401 Unauthorized",
+        ),
+    ),
+    "value that AWS refuses for a secret-named parameter": Rule(
+        "' failed to satisfy",
+        rf"((?>(?!' at ').){{1,1000}}+)' at '[\w.]{{0,200}}?{SECRET_NAME}' failed",
+        ("Value 'a' at 'tokenType' failed to satisfy it; Value '«it's»' at 'db.masterPassword' failed to satisfy it",),
+        starts_after=b"Value '",
+    ),
+    "password in a sentence": Rule(
+        SECRET_KEY,
+        rf"(?i:(?<= password)|(?<= passphrase)) {QUOTED}",
+        ('Invalid password "«hunter2»"', "ALTER ROLE app WITH PASSWORD '«abc»'", 'secret "db" not found'),
+    ),
+    "secret id of a Vault role": Rule(
+        SECRET_KEY,
+        rf"(?i:_?id){CLOSING_QUOTE}{_ASSIGN}{CLOSING_QUOTE}([\da-f]{{8}}-[\da-f-]{{27}})",
+        ('{"secret_id":"«3c9cedc5-ce3d-8dbe-41ca-718aeca20000»"}', "token_id=3c9cedc5-ce3d-8dbe-41ca-718aeca20000"),
+        unless_after=r"(?<![Ss]ecret)",
     ),
     "authorization or cookie header": Rule(
         r"(?i)authorization|cookie",
@@ -174,10 +218,22 @@ SECRET_RULES = {
     "password in a Go DSN": Rule(
         r"@(?:tcp|unix)\(", r"""([^\s"']{1,300}?)@(?:tcp|unix)\(""", ("root:«a@c»@tcp(db:3306)/app",), starts_after=b":"
     ),
-    "password in SQL": Rule(
-        r"(?i)identified (?:with \w+ )?by |(?:with|encrypted|login|set) password ",
+    "password in SQL or PowerShell": Rule(
+        r"(?i)identified (?:with \w+ )?by |ConvertTo-SecureString (?:-String )?",
         QUOTED,
-        ("CREATE USER 'app' IDENTIFIED BY '«abc»' REQUIRE NONE", "ALTER ROLE app WITH PASSWORD '«abc»'"),
+        ("CREATE USER 'app' IDENTIFIED BY '«abc»' REQUIRE NONE", "ConvertTo-SecureString '«abc»' -AsPlainText"),
+    ),
+    "password after -p": Rule(
+        r"\b(?:sshpass|(?:az|docker|podman|oc|registry) login|mysql(?:dump|admin)?) ",
+        rf"(?:[^\n|;&]{{0,300}}? )??-p ?(?!-)(?:{QUOTED}|({WORD}))",
+        (
+            "sshpass -p '«a b»' ssh -p 22 host",
+            "az login --service-principal -u ci -p «hunter2» --tenant acme",
+            "mysql -uroot -p«hunter2» app",
+            "docker login registry.example && mkdir -p out",
+            "terraform apply -target=module.mysql -parallelism=2",
+        ),
+        unless_after=r"[.=-]\w+ ",
     ),
     "password of curl": Rule(
         r" (?:-u|--user) ", r"""['"]?[\w.@-]{1,100}+:([^\s"'\\]++)""", ("curl -u ci:«hunter2» https://api",)

@@ -51,14 +51,18 @@ REST_OF_LINE = r"(?>[^\n\\]++|\\++(?![nr]))++"
 CLOSING_QUOTE = r"""(?:\\{0,7}"|')?"""
 
 SECRET_KEY = (
-    r"(?i)passw(?:or)?d|pass_?phrase|[_;]pwd|_pass|secret|token|credential|connection_?string|kube_?config|_auth"
+    r'(?i)passw(?:or)?d|pass_?(?:phrase|code)|[_;"]pwd|(?:[_"]|bind)pass|secret|token|credential|connection_?string'
+    r"|kube_?config|_auth|client_assertion"
     r"|(?:api|app|access|private|account|client|license|master|primary|secondary|shared|signing|encryption|ssh"
-    r"|routing|service|integration|subscription|auth|tls)[_.-]?key|[_-]psk|webhook_?url"
+    r"|routing|service|integration|subscription|auth|tls|application|functions)[_.-]?key|[_\"-]psk|webhook_?url"
 )
 # What may follow such a word in a key that still holds the secret itself, unlike `_id`, `_arn` or `_name`.
 KEY_END = (
     rf"(?i:s?(?>[_-]?(?:key|value|string|data|binary|hash|raw|wo|b64|base64|pem|json|openssh|\d))*+){CLOSING_QUOTE}"
 )
+SECRET_NAME = f"(?i:{SECRET_KEY.removeprefix('(?i)')}){KEY_END}"
+# A validator ends with the value that it got. A short number there is a length or a status.
+AFTER_A_DEMAND = r"got:? (?!\d{1,4}\b(?![^\s.\"\\])|status|HTTP)"
 BODY_KEY = r"(?i)(?:request|response|req|res|resp)[._]?body"
 BODY_FIELD = r"[\w.]*(?i:(?:request|response|req|res|resp)[._]?body)"
 # What stands left of the text in an error box. Its bar is often garbled by the wrong code page.

@@ -58,6 +58,12 @@ VALUE_RULES = {
         '- .user_data: planned value cty.StringVal("«a1»") does not match config value cty.StringVal("«a \\"b\\"»")',
         '- .password: was cty.StringVal("«old»"), but now cty.False',
     ),
+    "string of the plugin framework": _rule(
+        r"tftypes\.String(?:<|\\u003c)|StringValue\{state:0x2, value:",
+        QUOTED,
+        'Plan: tftypes.Object["pin":tftypes.String]<"pin":tftypes.String<"«abc»">>, not tftypes.String<null>',
+        'basetypes.StringValue{state:0x2, value:"«abc»"}',
+    ),
     "number of the type system": _rule(
         r"cty\.Number(?:U?Int|Float)Val\(", r"([\d.e+-]{5,}+)", "cty.NumberIntVal(«80417»)"
     ),
