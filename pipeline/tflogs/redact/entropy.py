@@ -27,6 +27,7 @@ _MAX_ID_BYTES = 200
 # The id of a resource can be just as random as a key, but is shorter, and has no rare sign.
 _MIN_PASSWORD_LENGTH, _MIN_KEY_LENGTH, _MIN_LENGTH_IN_ONE_CASE, _MIN_HEX_LENGTH = 10, 16, 20, 32
 _MIN_PASSWORD_WEIGHT, _MIN_KEY_WEIGHT = 10, 8
+_MAX_WEIGHED_LENGTH = 256  # base64 can fill megabytes
 
 
 def find_random_tokens(lines: bytes, hint_ends: list[int]) -> Iterator[Span]:
@@ -104,5 +105,5 @@ def _is_random(text: bytes) -> bool:
     if len(text) < _MIN_PASSWORD_LENGTH or text.islower() or not compiled("[a-z].*[a-z]").search(text):
         return False
     if len(text) >= _MIN_KEY_LENGTH:
-        return weight_of(text) >= _MIN_KEY_WEIGHT
+        return weight_of(text[:_MAX_WEIGHED_LENGTH]) >= _MIN_KEY_WEIGHT
     return bool(compiled(RARE_SIGN).search(text)) and weight_of(text) >= _MIN_PASSWORD_WEIGHT
