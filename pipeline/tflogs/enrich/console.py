@@ -143,7 +143,7 @@ class _ConsoleBlock:
             self._open_trace(plugin[1], text[plugin.end() :].strip())
         elif plugin := _PLUGIN_CRASHED.match(text):
             self._name_plugin(plugin[1])
-        elif traces.on_console and self._continues_trace(text):
+        elif traces.on_console and self._continues_trace(line, text):
             traces.on_console.add(self.record, line)
             self.record.binary = traces.on_console.binary
         elif run.quoting_seq != self.record.seq and (HEAD.match(text) or (_GOROUTINE.match(text) and not self.error)):
@@ -159,7 +159,7 @@ class _ConsoleBlock:
             return False
         return True
 
-    def _continues_trace(self, text: str) -> bool:
+    def _continues_trace(self, line: str, text: str) -> bool:
         """Tells whether a line belongs to the open trace. A banner's own text takes back the trace opened for it."""
         trace = self.run.traces.on_console
         assert trace
@@ -168,7 +168,9 @@ class _ConsoleBlock:
             return False
         if trace.has_goroutine:
             return bool(TRACE_LINE.match(text)) and not (HEAD.match(text) and not trace.binary)
-        # A panic's message can be anything, and of several lines.
+        # A panic's message can be anything, and of several lines. Since Go 1.23, the later ones begin with a tab.
+        if line.startswith("\t") and trace.lines[-1].strip():
+            return True
         return not (_ERROR.match(text) or _first_rule(text)) and not (HEAD.match(text) and trace.size > 1000)
 
     def _read_banner(self, tool: str, text: str, rest: str) -> None:
@@ -196,9 +198,12 @@ class _ConsoleBlock:
     def _name_plugin(self, binary: str) -> None:
         """Reads the notice after a trace. A paste may lack the line before the trace, or the trace itself."""
         traces = self.run.traces
-        if traces.on_console and not traces.on_console.binary:
-            traces.on_console.binary = binary
-        if not any(trace.binary == binary for trace in traces.all):
+        is_known = any(trace.binary == binary for trace in traces.all)
+        if (trace := traces.on_console) and not trace.binary:
+            # Without a first line, it is the rest of a known trace that another line has broken into.
+            if not is_known or HEAD.match(trace.lines[0]):
+                trace.binary = binary
+        elif not is_known:
             self._open_trace(binary, "")
         self.run.plugins.mention(binary)
         self.record.binary, self.record.error_class = binary, "crash"
