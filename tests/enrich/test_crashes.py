@@ -55,6 +55,14 @@ NOT_CRASHES = {
     + w.exited(),
     "a quoted record": w.record(f'output="{w.exited(9, "exit status 2")[:-1].replace(chr(34), "")}"') + w.exited(),
     "a provider that echoes the core": w.relayed('vertex "a_b.c" error: Plugin did not respond') + w.exited(),
+    "a report of a crash after a clean exit": w.relayed("fatal error: no such branch")
+    + w.exited()
+    + w.box("Cannot clone")
+    + "Stack trace from the terraform-provider-acme_v1.2.3_x5 plugin:\n\nfatal error: no such branch\n",
+    "the provider's own gRPC connection": w.record(
+        'vertex "acme_box.a" error: rpc error: code = Unavailable desc = transport is closing', "ERROR"
+    )
+    + w.exited(),
     "a plugin that never answered": w.exited(error="signal: killed") + w.box("Failed to load plugin schemas"),
 }
 
@@ -268,3 +276,9 @@ def test_a_later_line_of_a_panics_message_is_no_error():
     tables = enrich(STACK_TRACE + w.trace(message="panic: no box\n\tError: not found") + CRASHED)
     assert pick(tables["crashes"], "signature") == ["v1:acme:no-box:createBox"]
     assert pick(tables["errors"], "error_class") == ["crash"]
+
+
+@pytest.mark.parametrize(("error", "crashes"), [("Internal error", 0), ("Plugin did not respond", 1)])
+def test_a_recovered_panic_that_terraform_reports_is_a_crash_only_if_a_call_was_lost(error, crashes):
+    trace = w.trace("runtime/debug.Stack", "main.guard.func1", "panic", "main.create")
+    assert len(enrich(w.box(error) + STACK_TRACE + trace + CRASHED)["crashes"]) == crashes

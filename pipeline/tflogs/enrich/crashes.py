@@ -72,6 +72,7 @@ def _crashes_of_binary(run: Run, binary: str) -> Iterator[Crash]:
         if process.exit and (trace or not _was_stopped(run, process)):
             crashes.append(_crash(run, binary, trace, process))
     if not crashes:  # no exit shows it, as in a fragment or on a console
+        reported = [trace for trace in reported if not _was_survived(run, trace, processes)]
         fatal = [trace for trace in relayed if reported or _ended_process(run, trace, processes)][-1:]
         for trace in fatal or reported:
             suspects = [process for process in processes if not process.status_known and _began_before(process, trace)]
@@ -116,6 +117,18 @@ def _cancelled_by(run: Run, record: Record) -> bool:
     if not run.interrupt or not (run.interrupt.timed and record.timed):
         return bool(run.interrupt)
     return run.interrupt.seen_at - record.seen_at < _CANCELLATION_RACE_MICROSECONDS
+
+
+def _was_survived(run: Run, trace: Trace, processes: list[PluginProcess]) -> bool:
+    """Tells whether a plugin lived on although Terraform reports its crash.
+
+    Terraform does so after any failed run in which the plugin has written a line that begins as a crash does.
+    """
+    if run.lost_calls or run.errors.has_class("plugin_start"):
+        return False
+    if run.start and processes and run.plugins.all_exited and all(process.status_known for process in processes):
+        return True
+    return trace.stack.recovered and bool(run.errors)
 
 
 def _ended_process(run: Run, trace: Trace, processes: list[PluginProcess]) -> bool:

@@ -112,5 +112,8 @@ def note_if_lost(
 ) -> None:
     """Notes a lost call if the error begins as one of `LOST_CALLS`."""
     if wording := next((wording for wording in LOST_CALLS if error.startswith(wording)), None):
-        call = LostCall(record, run.phase, resource, rpc, LOST_CALLS[wording], by_adjacency, provider_source)
+        # From 1.0 on, an error in gRPC's own words is from an API that the provider has called.
+        may_be_the_cores = not wording.startswith("rpc error") or (run.tool_version or "0.").startswith("0.")
+        proves_crash = LOST_CALLS[wording] and may_be_the_cores
+        call = LostCall(record, run.phase, resource, rpc, proves_crash, by_adjacency, provider_source)
         run.lost_calls.append(call)
