@@ -282,3 +282,9 @@ def test_a_later_line_of_a_panics_message_is_no_error():
 def test_a_recovered_panic_that_terraform_reports_is_a_crash_only_if_a_call_was_lost(error, crashes):
     trace = w.trace("runtime/debug.Stack", "main.guard.func1", "panic", "main.create")
     assert len(enrich(w.box(error) + STACK_TRACE + trace + CRASHED)["crashes"]) == crashes
+
+
+@pytest.mark.parametrize(("system", "kinds"), [("linux", ["exit"]), ("windows", [])])
+def test_status_1_is_the_end_of_a_kill_only_on_windows(system, kinds):
+    log = APPLYING + w.record("provider: plugin failed to exit gracefully", "WARN") + w.exited(error="exit status 1")
+    assert pick(enrich(log.replace("linux", system))["crashes"], "kind") == kinds

@@ -10,8 +10,6 @@ from tflogs.parse.record import Record, binary_in_logger
 from tflogs.tables import Row
 
 STATUS_OF_A_GO_CRASH = "exit status 2"
-# How a plugin ends when Terraform kills it, on Unix and on Windows.
-_ENDS_OF_A_KILL = ("signal: killed", "exit status 1")
 # A provider with a thousand aliases starts some 5,000 processes in an apply.
 MAX_PROCESSES, MAX_BINARIES = 20_000, 500
 
@@ -37,6 +35,12 @@ class PluginProcess:
     @property
     def provider(self) -> Provider | None:
         return provider_of(self.path)
+
+    @property
+    def end_of_a_kill(self) -> str:
+        """The error with which it exits if Terraform kills it."""
+        is_on_windows = self.path.lower().endswith(".exe") or "\\" in self.path or "/windows_" in self.path
+        return "exit status 1" if is_on_windows else "signal: killed"
 
 
 class Origin(NamedTuple):
@@ -123,7 +127,7 @@ class Plugins:
         if pid:
             process.pid = pid
             self._by_pid[pid] = process
-        if self._kills_announced and error in _ENDS_OF_A_KILL:
+        if self._kills_announced and error == process.end_of_a_kill:
             self._kills_announced -= 1
             process.killed_by_terraform = True
 
