@@ -288,3 +288,35 @@ def test_a_recovered_panic_that_terraform_reports_is_a_crash_only_if_a_call_was_
 def test_status_1_is_the_end_of_a_kill_only_on_windows(system, kinds):
     log = APPLYING + w.record("provider: plugin failed to exit gracefully", "WARN") + w.exited(error="exit status 1")
     assert pick(enrich(log.replace("linux", system))["crashes"], "kind") == kinds
+
+
+@pytest.mark.parametrize(
+    "frame", ["github.com/zclconf/go-cty/cty.walk", "github.com/hashicorp/terraform-plugin-log/a.b"]
+)
+def test_the_other_goroutines_show_that_a_fatal_error_in_a_library_is_the_cores(frame):
+    log = APPLYING + w.trace(frame, message="fatal error: concurrent map writes") + IDLE.format(f"{CORE}/command.run")
+    assert pick(enrich(log)["crashes"], "component", "kind", "function") == [("core", "fatal", None)]
+
+
+def test_the_cores_code_in_another_program_is_no_crash():
+    trace = w.trace("github.com/hashicorp/terraform/lang.eval", "example.com/wrapper/config.Parse")
+    assert enrich(trace.replace("/src/eval.go", "github.com/hashicorp/terraform@v0.15.3/lang/eval.go"))["crashes"] == []
+
+
+def test_a_waiting_goroutine_is_not_at_fault():
+    log = w.relayed("fatal error: runtime: out of memory\n\nruntime stack:\n" + IDLE.format("main.main"))
+    [crash] = enrich(APPLYING + log + w.exited(error="exit status 2"))["crashes"]
+    assert (crash["signature"], crash["function"]) == ("v1:acme:out-of-memory", None)
+
+
+@pytest.mark.parametrize("state", ['[running labels:{"box": "a[0]"}]', "[running] {box: a}"])
+def test_a_goroutine_with_labels_is_the_one_that_failed(state):
+    log = STACK_TRACE + w.trace(SDK).replace("[running]", state) + IDLE.format("main.main")
+    assert pick(enrich(log)["crashes"], "signature") == ["v1:acme:index:(*Resource).create"]
+
+
+@pytest.mark.parametrize(
+    "head", ["panic: no box [recovered]", "panic: no box [recovered, repanicked]", "fatal error: fatal error: no box"]
+)
+def test_gos_own_words_are_no_part_of_a_message(head):
+    assert pick(enrich(w.relayed(w.trace(message=head)))["crashes"], "message") == ["no box"]

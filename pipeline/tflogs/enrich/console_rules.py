@@ -109,7 +109,7 @@ OPENS_COMMAND = (
     r"|(?:Terraform|OpenTofu) used the selected providers"
 )
 PLAN_IS_OVER = r"^(?:Saved the plan to: |This plan was saved to: |Note: You didn't (?:use the -out|specify an \"-out))"
-GOROUTINE = r"goroutine \d+ [^\[]*\[[^\]]+\]:"
+GOROUTINE = r"goroutine \d+ [^\[]*\[[^\]]+\](?: \{.*\})?:"
 HEREDOC = r'(?:[+~-] )?(?:"[^"]*"|[\w.-]+) *= (?:.* -> )?<<(-?)EOT$'
 
 ANY_RULE = re.sub(r"\(\?P<\w+>", "(?:", "|".join(rule.pattern for rule in RULES))  # a group's name may not repeat
