@@ -320,3 +320,15 @@ def test_a_goroutine_with_labels_is_the_one_that_failed(state):
 )
 def test_gos_own_words_are_no_part_of_a_message(head):
     assert pick(enrich(w.relayed(w.trace(message=head)))["crashes"], "message") == ["no box"]
+
+
+@pytest.mark.parametrize("innermost", [[], ["lid.open"], ["box.add"], ["util.add", "lid.open"]])
+def test_a_recursion_has_one_signature_wherever_its_stack_runs_out(innermost):
+    frames = [f"example.com/terraform-provider-acme/{name}" for name in [*innermost, *["box.fill", "lid.open"] * 24]]
+    log = w.relayed(w.trace(*frames, message="fatal error: stack overflow"))
+    assert pick(enrich(log)["crashes"], "signature") == ["v1:acme:stack-overflow:fill"]
+
+
+def test_a_core_dump_is_no_part_of_a_signature():
+    log = APPLYING + w.exited(error="signal: segmentation fault (core dumped)")
+    assert pick(enrich(log)["crashes"], "signature") == ["v1:acme:signal-segmentation-fault"]

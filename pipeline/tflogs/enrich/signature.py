@@ -1,6 +1,7 @@
 """Names a crash, so that one bug has one name across runs, builds and versions."""
 
 import re
+from collections import Counter
 from typing import NamedTuple
 
 from tflogs.enrich.stacks import Frame, GoStack
@@ -34,6 +35,8 @@ PANIC_CLASSES = {
 _OPENING_WORDS = re.compile(r"(?:[A-Za-z][a-z'-]*+,?(?: |$|(?=[:.]))|[A-Z][A-Za-z]++ ){1,5}")
 # Large providers repeat a function's name in each service's package. Other package names change as code moves.
 _SERVICE = re.compile(r"/services?/([\w-]+)")
+# Terraform's console shows 100 lines of a provider's trace, which hold little more than this.
+_FRAMES_OF_A_RECURSION = 40
 
 
 def signature(culprit: str | None, stack: GoStack | None, own: Frame | None, ending: str | None) -> str:
@@ -42,15 +45,25 @@ def signature(culprit: str | None, stack: GoStack | None, own: Frame | None, end
     `own` is the innermost frame of the culprit's own code.
     """
     if stack is None:
-        return f"v{VERSION}:{culprit or 'unknown'}:{_slug(ending or 'no-trace')}"
+        return f"v{VERSION}:{culprit or 'unknown'}:{_slug((ending or 'no-trace').removesuffix(' (core dumped)'))}"
     if stack.kind == "killed":
         return f"v{VERSION}:{culprit or 'unknown'}:signal-{_slug((stack.message or '').partition(':')[2])}"
+    if _class(stack.message) == "stack-overflow":
+        stack = stack._replace(frames=_from_recursion(stack.frames))
+        own = stack.own_frame(culprit)
     frame = own or next((frame for frame in stack.frames if not frame.is_go), None)
-    if _class(stack.message) == "stack-overflow" and own:
-        # Where in its cycle a recursion runs out of stack is chance.
-        frame = min((one for one in stack.frames[:40] if one.package == own.package), key=_name, default=own)
     place = f":{_name(frame)}" if frame else ""
     return f"v{VERSION}:{culprit or 'unknown'}:{_class(stack.message) or stack.kind or 'unknown'}{place}"
+
+
+def _from_recursion(frames: list[Frame]) -> list[Frame]:
+    """Returns the frames of a recursion by name, and then its callers.
+
+    Where the stack runs out is chance: anywhere in the cycle, or in a function that the cycle calls.
+    """
+    counts = Counter(map(_name, frames[:_FRAMES_OF_A_RECURSION]))
+    cycle = [frame for frame in frames[:_FRAMES_OF_A_RECURSION] if counts[_name(frame)] > 2]
+    return sorted(cycle or frames[:_FRAMES_OF_A_RECURSION], key=_name) + frames[_FRAMES_OF_A_RECURSION:]
 
 
 def _class(message: str | None) -> str | None:
