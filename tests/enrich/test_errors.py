@@ -173,3 +173,9 @@ def test_failed_tests_have_one_error_even_if_only_stdout_shows_it(exit_code, std
 def test_a_class_that_only_the_detail_shows_is_part_of_the_fingerprint(summary, one, other, is_same):
     first, second = (pick(enrich(w.box(summary, detail))["errors"], "fingerprint") for detail in (one, other))
     assert (first == second) == is_same
+
+
+def test_the_resource_is_found_below_a_summary_of_many_paragraphs():
+    summary = "making Box: the API said:\n\nStatus: 500\nCode: 7\nId: 1\n\nResponse:\n\nnone\n\n"
+    log = f'Error: {summary}\n  with acme_box.a,\n  on main.tf line 3, in resource "acme_box" "a":\n'
+    assert pick(enrich(log)["errors"], "resources", "locations") == [(["acme_box.a"], ["main.tf:3"])]

@@ -261,9 +261,12 @@ def _unwrapped(lines: list[str], run: Run) -> list[str]:
 
 
 def _place(lines: list[str]) -> tuple[str | None, str | None, str | None]:
-    """Returns the resource or the provider that an error names, and its `file:line`. They follow its summary."""
-    after_summary = next((number + 1 for number, line in enumerate(lines) if not line), 0)
-    nearby = lines[:5] + lines[after_summary : after_summary + 3]
+    """Returns the resource or the provider that an error names, and its `file:line`. They follow its summary.
+
+    A summary can have many paragraphs. Any place after the first is one that the detail quotes.
+    """
+    first = next((number for number, line in enumerate(lines) if _WITH.match(line) or _LOCATION.match(line)), 0)
+    nearby = lines[first : first + 4]
     named, location = (next(filter(None, map(pattern.match, nearby)), None) for pattern in (_WITH, _LOCATION))
     address, node = named.groups() if named else (None, None)
     return address, node, f"{location[1]}:{location[2]}" if location else None
