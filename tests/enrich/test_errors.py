@@ -179,3 +179,22 @@ def test_the_resource_is_found_below_a_summary_of_many_paragraphs():
     summary = "making Box: the API said:\n\nStatus: 500\nCode: 7\nId: 1\n\nResponse:\n\nnone\n\n"
     log = f'Error: {summary}\n  with acme_box.a,\n  on main.tf line 3, in resource "acme_box" "a":\n'
     assert pick(enrich(log)["errors"], "resources", "locations") == [(["acme_box.a"], ["main.tf:3"])]
+
+
+@pytest.mark.parametrize(
+    ("text", "summary"),
+    [
+        ("", "An error without a summary"),
+        ("\nno room\nRequest: 7", "no room"),
+        ("1 error occurred:\n\t* no room\n", "no room"),
+        ("2 errors occurred:\n\t* no room\n\t* no lid\n", "no room"),
+        ("---\nid: acme-7f\nsummary: no room\nseverity: error\n---", "no room"),
+    ],
+)
+def test_a_summary_whose_first_line_tells_nothing(text, summary):
+    plain = f"Error: {text}\n\n  with acme_box.a,\n"
+    boxed = "╷\n" + "".join(f"│ {line}\n" for line in plain.splitlines()) + "╵\n"
+    for told in (by_core(text), plain, boxed, by_core(text) + plain):
+        tables = enrich(APPLYING + told + w.exited())
+        assert pick(tables["runs"], "outcome") == ["failed"]
+        assert pick(tables["errors"], "summary", "resource") == [(summary, "acme_box.a")]

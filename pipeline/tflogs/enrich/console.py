@@ -15,6 +15,7 @@ from tflogs.enrich.traces import TRACE_LINE
 from tflogs.parse.record import Record
 
 _ERROR = re.compile(wording.ERROR)
+_ERROR_LABEL = re.compile(r"\AError: *")
 _ERROR_LIST = re.compile(wording.ERROR_LIST)
 _ERROR_IN_LIST = re.compile(wording.ERROR_IN_LIST)
 _BANNER = re.compile(wording.BANNER)
@@ -108,7 +109,7 @@ class _ConsoleBlock:
         """Reads what follows the bar of a box. A paste may lack the box's edges."""
         self.run.traces.on_console = None
         text = line.strip()
-        if text.startswith(("Error: ", "Warning: ")) and not (self.in_drawn_box and self.error):
+        if f"{text} ".startswith(("Error: ", "Warning: ")) and not (self.in_drawn_box and self.error):
             self._end_error()
             self.error = [text]
         elif self.error:
@@ -122,7 +123,7 @@ class _ConsoleBlock:
             self._end_error()
             handler, match = matched
             handler(self.run, self.record, match)
-        elif _ERROR.match(text) or (not self.error and _ERROR_LIST.match(text)):
+        elif _ERROR.match(kept) or (not self.error and _ERROR_LIST.match(text)):
             self._end_error()
             self.error = [kept]
         else:
@@ -219,19 +220,20 @@ class _ConsoleBlock:
         lines, self.error = self.error, []
         run = self.run
         # After the run's last word, an error is that of a later step of the job.
-        if not lines or lines[0].startswith("Warning: ") or (run.said_complete and run.start):
+        if not lines or lines[0].startswith("Warning:") or (run.said_complete and run.start):
             return
         run.said_failed = run.said_end = True
         lines = _unwrapped([line for line in lines if not _POWERSHELL_NOTE.match(line)], run)
         text = [lines[0], *(line for line in lines[1:] if not _WITH.match(line) and not _SOURCE.match(line))]
-        summary, detail = map(str.strip, split_summary("\n".join(text).removeprefix("Error: ")))
+        told = _ERROR_LABEL.sub("", "\n".join(text))
+        summary, detail = map(str.strip, split_summary(told))
         address, node, location = _place(lines[1:])
         error: RunError | None
         if address or node:
             self.record.resource = self.record.resource or address
             error = report_error(run, self.record, summary, detail, resource_of(address or ""), node or "")
         else:
-            error = report_errors(run, self.record, f"{summary}\n{detail}")
+            error = report_errors(run, self.record, told)
         if error and location:
             error.locations[location] = None
 

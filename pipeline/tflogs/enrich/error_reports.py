@@ -29,6 +29,8 @@ _ERROR_LIST = re.compile(
 _SUBJECT = re.compile(rf"(?:changes\s+to|plan\s+for|value\s+for|refreshing)\s+({ADDRESS})")
 # An Azure resource's id has a line for each of its parts.
 _REST_OF_PARENTHESIS = re.compile(r"\n(?:[^()\n]++\n){0,8}[^()\n]*+\).*")
+# Lines above a summary that tell no error from another: an empty one, a count of errors, the head of a YAML report.
+_HEADING = re.compile(r"\n(?=\S)|\d+ errors? occurred:\n\s*\* |---\nid: \S+\nsummary: '?")
 _NO_ANSWER = "Plugin did not respond: The plugin encountered an error"
 _CALL = re.compile(r"plugin6?\.\(\*GRPCProvider\)\.(\w+)")
 _PROVIDER_SOURCE = re.compile(r'provider(?: |\[)\\?"([\w.:-]+/[\w.-]+/[\w-]+)\\?"')
@@ -36,7 +38,9 @@ _NOT_STARTED = re.compile(r'[Ff]ailed to instantiate provider "([\w.:-]+/[\w.-]+
 
 
 def split_summary(text: str) -> tuple[str, str]:
-    """Splits an error's text after its first line, or after the line that closes a parenthesis left open in that."""
+    """Splits an error's text after its first telling line, or after the line that closes a parenthesis open in that."""
+    if heading := _HEADING.match(text):
+        text = text[heading.end() :]
     first, _, rest = text.partition("\n")
     if first.count("(") > first.count(")") and (more := _REST_OF_PARENTHESIS.match(text, len(first))):
         return " ".join(text[: more.end()].split()), text[more.end() + 1 :]
@@ -45,8 +49,8 @@ def split_summary(text: str) -> tuple[str, str]:
 
 def report_errors(run: Run, record: Record, text: str, modules: str = "") -> RunError | None:
     """Reports a 0.x error, which may be a list of errors that start with their resources. Returns the last."""
-    first, rest = split_summary(text)
-    is_list = _ERROR_LIST.match(first)
+    is_list = _ERROR_LIST.match(text.partition("\n")[0])
+    first, rest = text.partition("\n")[::2] if is_list else split_summary(text)
     error = owner_of_list = None
     for item in _BULLET.findall(rest) if is_list else [first]:
         resource, summary = _split_resource(item, modules)

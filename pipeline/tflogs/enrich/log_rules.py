@@ -106,7 +106,7 @@ RULES = (
         'vertex "null_resource.a": starting visit (*terraform.NodeApplyableResourceInstance)'),
     LogRule(CORE, '": visit complete', rf"vertex {_QUOTED}: visit complete", graph.node_left,
         r'vertex "null_resource.a[\"x\"]": visit complete, with errors'),
-    LogRule(CORE, '" error: ', rf"vertex {_QUOTED} error: (?P<error>(?s:.+))", faults.node_failed,
+    LogRule(CORE, '" error:', rf"vertex {_QUOTED} error: ?(?P<error>(?s:.*))", faults.node_failed,
         'vertex "null_resource.a" error: Plugin did not respond'),
     LogRule(CORE, '" panicked', rf"vertex {_QUOTED} panicked", faults.node_panicked,
         'vertex "data.terraform_remote_state.x" panicked'),

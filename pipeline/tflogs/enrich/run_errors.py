@@ -12,6 +12,7 @@ from tflogs.redact.syntax import TEXT_MASK
 from tflogs.tables import Row
 
 MAX_ERROR_CHARS = 4000
+NO_SUMMARY = "An error without a summary"
 OMITTED = TEXT_MASK.decode()
 # The errors that a test can name in `expect_failures`.
 FAILED_CONDITIONS = (
@@ -102,7 +103,7 @@ class Errors:
         action_type: str | None = None,
     ) -> RunError:
         """Adds one telling of an error, tags its record with the class, and returns the error."""
-        summary, detail = summary.strip()[:MAX_ERROR_CHARS], detail.strip()[:MAX_ERROR_CHARS]
+        summary, detail = summary.strip()[:MAX_ERROR_CHARS] or NO_SUMMARY, detail.strip()[:MAX_ERROR_CHARS]
         key, binary = fingerprint(summary), record.relayed_from
         detail_so_far = self._latest_details[key] = detail or self._latest_details.get(key, "")
         error_class = classify(summary, detail_so_far)
