@@ -1,5 +1,7 @@
 """Which errors a run had, and which of their tellings are one error."""
 
+import json
+
 import pytest
 
 from tests.support import enrich, pick
@@ -198,3 +200,22 @@ def test_a_summary_whose_first_line_tells_nothing(text, summary):
         tables = enrich(APPLYING + told + w.exited())
         assert pick(tables["runs"], "outcome") == ["failed"]
         assert pick(tables["errors"], "summary", "resource") == [(summary, "acme_box.a")]
+
+
+def test_without_colours_the_log_shows_that_a_paragraph_of_the_detail_begins_no_error():
+    told = by_provider("Client Error", "No box.\\n\\nError: 429 Too Many Requests") + by_core("Client Error")
+    console = "Error: Client Error\n\n  with acme_box.a,\n\nNo box.\n\nError: 429 Too Many Requests\n\nError: No room\n"
+    errors = enrich(APPLYING + told + console)["errors"]
+    assert pick(errors, "summary", "error_class") == [("Client Error", "throttling"), ("No room", "other")]
+
+
+@pytest.mark.parametrize(("severity", "errors"), [("Error", [("Client Error", "throttling")]), ("Warning", [])])
+def test_a_diagnostic_in_json_output_is_one_whatever_its_detail_says(severity, errors):
+    record = {
+        "@level": "error",
+        "@message": f"{severity}: Client Error",
+        "@module": "terraform.ui",
+        "@timestamp": "2026-03-02T10:00:00Z",
+        "diagnostic": {"detail": "No box.\n\nError: 429 Too Many Requests"},
+    }
+    assert pick(enrich(json.dumps(record))["errors"], "summary", "error_class") == errors

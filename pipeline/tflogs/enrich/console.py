@@ -57,6 +57,7 @@ class _ConsoleBlock:
     run: Run
     record: Record
     error: list[str] = field(default_factory=list)  # the lines of the error being read
+    continues_detail: bool = False  # those lines are the rest of the error before
     in_drawn_box: bool = False
     heredoc: str | None = None  # inside a heredoc: "-" if its content is indented, else empty
 
@@ -71,9 +72,13 @@ class _ConsoleBlock:
             self.error = ["1 error(s) occurred:"]
         lines = self.record.message.split("\n")
         # Without colours, only an empty line before it tells a new error from a line of a detail that begins alike.
-        is_in_detail = run.detail_next_line == self.record.line and _is_plain_error(lines[0])
-        for line in lines[is_in_detail:]:
-            self._read_line(line)
+        may_be_detail = run.detail_next_line == self.record.line or run.errors.quotes(lines[0])
+        self.continues_detail = may_be_detail and _is_plain_error(lines[0])
+        # `Error: ` begins a block of its own, except within a diagnostic of `-json` output.
+        self.in_drawn_box = lines[0].startswith(("Error: ", "Warning: ")) and "\nError: " in self.record.message
+        read_line = self._read_boxed if self.in_drawn_box else self._read_line
+        for line in lines:
+            read_line(line)
         if "" in self.error:  # so this text has kept its empty lines
             run.detail_next_line = self.record.line + len(lines)
         self._end_error()
@@ -219,6 +224,11 @@ class _ConsoleBlock:
         """Reports the error whose lines have been gathered, if any."""
         lines, self.error = self.error, []
         run = self.run
+        if lines and self.continues_detail:
+            self.continues_detail = False
+            if run.console_error:
+                run.console_error.extend_detail("\n".join(line.rstrip() for line in lines))
+            return
         # After the run's last word, an error is that of a later step of the job.
         if not lines or lines[0].startswith("Warning:") or (run.said_complete and run.start):
             return
@@ -234,6 +244,7 @@ class _ConsoleBlock:
             error = report_error(run, self.record, summary, detail, resource_of(address or ""), node or "")
         else:
             error = report_errors(run, self.record, told)
+        run.console_error = error
         if error and location:
             error.locations[location] = None
 

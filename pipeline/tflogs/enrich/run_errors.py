@@ -12,6 +12,7 @@ from tflogs.redact.syntax import TEXT_MASK
 from tflogs.tables import Row
 
 MAX_ERROR_CHARS = 4000
+_UNWRAPPED_CHARS = 40  # the console wraps a detail's lines, mostly later than this
 NO_SUMMARY = "An error without a summary"
 OMITTED = TEXT_MASK.decode()
 # The errors that a test can name in `expect_failures`.
@@ -48,6 +49,11 @@ class RunError:
     def has_whole_detail(self) -> bool:
         return bool(self.detail) and not self.detail.endswith(OMITTED)
 
+    def extend_detail(self, text: str) -> None:
+        """Adds a further paragraph to the detail, unless another telling has given it."""
+        if text[:_UNWRAPPED_CHARS].strip() not in self.detail:
+            self.detail = f"{self.detail}\n\n{text}".strip()[:MAX_ERROR_CHARS]
+
     def provider(self, plugins: Plugins) -> Provider | None:
         """Returns the provider that told the error, else the one that it names, else the owner of what it hit."""
         if teller := plugins.provider(self.binary):
@@ -67,6 +73,7 @@ class Errors:
         # By the summary's fingerprint, then by resource or action, or for a provider's record by its binary and class.
         self._tellings: dict[str, dict[object, RunError]] = {}
         self._latest_details: dict[str, str] = {}
+        self._quoted: set[str] = set()  # the beginnings of the details' lines that look like errors of their own
 
     def __bool__(self) -> bool:
         return any(error.is_confirmed for error in self._all())
@@ -82,6 +89,10 @@ class Errors:
     def knows(self, summary: str) -> bool:
         """Tells whether an error with this summary has been added."""
         return fingerprint(summary.strip()[:MAX_ERROR_CHARS]) in self._tellings
+
+    def quotes(self, line: str) -> bool:
+        """Tells whether a line that begins with `Error: ` is known only as a line of another error's detail."""
+        return line[:_UNWRAPPED_CHARS] in self._quoted and not self.knows(line.removeprefix("Error: "))
 
     def has_class(self, error_class: str) -> bool:
         return any(error.error_class == error_class for error in self._all())
@@ -106,6 +117,7 @@ class Errors:
         summary, detail = summary.strip()[:MAX_ERROR_CHARS] or NO_SUMMARY, detail.strip()[:MAX_ERROR_CHARS]
         key, binary = fingerprint(summary), record.relayed_from
         detail_so_far = self._latest_details[key] = detail or self._latest_details.get(key, "")
+        self._quoted.update(line[:_UNWRAPPED_CHARS] for line in detail.split("\n") if line.startswith("Error: "))
         error_class = classify(summary, detail_so_far)
         subject = resource.address if resource else action_type or (binary and (binary, error_class))
         error = self._tellings.setdefault(key, {}).setdefault(subject, RunError(record, summary, detail, phase, binary))
