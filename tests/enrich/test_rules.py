@@ -7,7 +7,7 @@ import pytest
 from tests.support import enrich, pick
 from tests.support import written as w
 from tflogs.enrich import console_rules, enricher, log_rules, rule_matches
-from tflogs.enrich.error_classes import ACTION_ERRORS, ERROR_CLASSES, WEAK_EVIDENCE, classify, fingerprint
+from tflogs.enrich.error_classes import ACTION_ERRORS, ERROR_CLASSES, FALSE_LEADS, WEAK_EVIDENCE, classify, fingerprint
 from tflogs.enrich.signature import PANIC_CLASSES
 from tflogs.tables import TABLES
 
@@ -71,6 +71,21 @@ def test_error_class(name, text):
     assert classify(text) == name
 
 
+@pytest.mark.parametrize("pattern", FALSE_LEADS)
+def test_false_lead(pattern):
+    text, name = FALSE_LEADS[pattern]
+    assert re.search(pattern, text)
+    assert classify(text) == name
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["runtime error: invalid memory address", "invalid character '<' looking for a value", "Invalid response from API"],
+)
+def test_not_all_that_is_invalid_is_the_configuration(text):
+    assert classify(text) == "other"
+
+
 def test_class_comes_from_the_detail_if_the_summary_has_none_and_never_from_a_name():
     assert classify("Client Error", "got status\ncode 429") == "throttling"
     assert classify('creating Queue (quota-alerts) in "timeout": no reason') == "other"
@@ -111,6 +126,7 @@ def test_a_scripts_words_give_its_error_no_class():
     ("text", "name"),
     [
         ('Status=400 Code="BoxCountLimitReached" Message="One is enough."', "quota"),
+        ('Status: "Failed"\nCode: "BoxQuotaExceeded"', "quota"),
         ('Code="BoxOpeningTimedOut" Message="It took long."', "timeout"),
         ('{"code":"InUseBoxCannotBeDeleted","target":"quota"}', "conflict"),
         ('authorization.BoxesClient#Create: StatusCode=400 Code="InvalidBoxId"', "configuration"),

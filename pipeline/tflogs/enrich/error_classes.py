@@ -47,8 +47,14 @@ ERROR_CLASSES = {
     ),
     "inconsistent_result": ErrorClass(
         r"provider (?:produced|returned) (?:inconsistent|invalid|null|an)|diffs didn't match"
-        r"|^value conversion error|^missing resource state after|^provider returned no",
-        ("Provider produced inconsistent result after apply", "diffs didn't match during apply"),
+        r"|^value conversion error|^missing resource (?:state|identity) after|^provider returned no"
+        r"|^unexpected identity change",
+        (
+            "Provider produced inconsistent result after apply",
+            "diffs didn't match during apply",
+            "Unexpected Identity Change",
+            "Missing Resource Identity After Read",
+        ),
     ),
     "cancelled": ErrorClass(
         r"context cancell?ed|execution halted|(?:operation|request|apply|plan) (?:was )?cancell?ed|code = canceled"
@@ -57,7 +63,8 @@ ERROR_CLASSES = {
     ),
     "configuration": ErrorClass(
         r"^(?:unsupported|missing required|missing (?:name|map|item|newline|attribute|resource)|reference to"
-        r"|invalid (?!(?:\w+ )?(?:cred|token|grant|client|auth|api key))|incorrect (?:attribute|condition)"
+        r"|invalid (?!(?:\w+ )?(?:cred|token|grant|client|auth|api key|response)|character \S+ looking)"
+        r"|incorrect (?:attribute|condition)|: conflicts with \w+$"
         r"|duplicate (?:\w+ ){0,3}(?:definition|declaration|configuration)|no value for required"
         r"|error in function call|cycle:|conflicting conf"
         r"|argument or block|unclosed|(?:too many|insufficient) \w+ blocks|module not installed|no configuration files"
@@ -75,6 +82,7 @@ ERROR_CLASSES = {
             "Unsupported argument",
             "Reference to undeclared resource",
             "Invalid for_each argument",
+            '"name": conflicts with name_prefix',
             "InvalidParameterCombination: Cannot find engine 9",
             "module 'net': unknown variable referenced: 'zone'",
         ),
@@ -96,6 +104,7 @@ ERROR_CLASSES = {
         r"|permission_?denied|(?:expired|invalid\w*?) ?token|invalid[_ ](?:grant|client|api key)|signaturedoesnotmatch"
         rf"|(?:valid|bad|default|find|get|refresh\w*) (?:cached )?credential|aadsts\d"
         r"|(?:could not|cannot|can't|unable to|failed to) (?:log ?in|sign in|authenticate|assume|acquire access token)"
+        r"|incorrect user ?name or password"
         r"|(?:login|logon) (?:failed|required)|az login|building (?:\w+ )?(?:account|authorizer)|nocredentialproviders"
         r"|authentication (?:error|required)|(?:requires|needs?) authentication|unrecognizedclient|invalidaccesskeyid"
         r"|(?:insufficient|missing|not have(?: \S+){0,2}) (?:\S+ )?(?:permission|privilege"
@@ -106,6 +115,8 @@ ERROR_CLASSES = {
             "StatusCode: 403, api error AccessDenied",
             "No valid credential sources found",
             "ExpiredToken",
+            "Incorrect username or password was given",
+            'oauth2: "invalid_grant" "the session is over"',
             "it does not have box open/close permission",
         ),
     ),
@@ -120,7 +131,7 @@ ERROR_CLASSES = {
     ),
     "timeout": ErrorClass(
         r"\btimed? ?out\b|deadline ?exceeded|exceeded its \w+ deadline|requesttimeout|gateway ?time-?out"
-        r"|exceeded (?:max )?wait",
+        r"|exceeded (?:max )?wait|would exceed context deadline",
         ("timeout while waiting for state to become 'available'", "context deadline exceeded"),
     ),
     "conflict": ErrorClass(
@@ -165,7 +176,7 @@ WEAK_EVIDENCE = {
         ("Cannot import non-existent remote object", "no image was found"),
     ),
     "configuration": ErrorClass(
-        r"invalid(?! character \S+ looking)|validation|malformed|bad ?request|unprocessable"
+        r"invalid(?! character \S+ looking| memory address| response)|validation|malformed|bad ?request|unprocessable"
         r"|(?:not|un) ?(?:supported|allowed|permitted)"
         r"|not (?:a )?valid"
         r"|\b(?:is|are) required|required (?:field|argument|attribute|parameter)|missing ?(?:parameter|argument|field)"
@@ -176,15 +187,32 @@ WEAK_EVIDENCE = {
         ("status 400: the field holds nonsense", "api error InvalidDiskRef.Malformed", "expected size to be at most 9"),
     ),
 }
+# Words that would give an error the wrong class, and are passed over. Each has a text and its right class.
+FALSE_LEADS = {
+    r"request (?:context )?canceled(?=.{0,80}(?:Client\.Timeout|deadline exceeded))": (
+        "net/http: request canceled (Client.Timeout exceeded while awaiting headers)",
+        "timeout",
+    ),
+    r"client rate limiter(?= Wait)": (
+        "client rate limiter Wait returned an error: context deadline exceeded",
+        "timeout",
+    ),
+    r"quota project|\b(?:resource|service)quotas\b": ("Error 403: the API needs a quota project", "auth"),
+    r"'timeout'|(?<=expected )timeout(?= to be)|timeout(?=(?: '?\d+'?)? must )": (
+        "expected timeout to be at most 900",
+        "configuration",
+    ),
+}
 
 # The core's summaries for any action that fails. The detail begins with the provider's summary and a colon.
 ACTION_ERRORS = ("Failed to plan action", "Error when invoking action")
 
 # Azure gives an error's code in quotes, where it looks like a name.
-_QUOTED_CODE = re.compile(r'(?:\bCode=|"[Cc]ode": ?)"([A-Z][A-Za-z\d.]{1,200})"')
+_QUOTED_CODE = re.compile(r'(?:\bCode=|\b(?:Code|Status): |"[Cc]ode": ?)"([A-Z][A-Za-z\d.]{1,200})"')
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 # Names say nothing about the error: a bucket may be called "quota", and an API's client `authorization.Roles#Create`.
-_NAMES = re.compile(r'(?<= )\([^\s()]{1,300}\)|"[^\s"]{1,300}"|\b\w+\.\w+#\w+|\bMicrosoft\.\w+/')
+_NAMES = re.compile(r'(?<= )\([^\s()]{1,300}\)|"(?!invalid_)[^\s"]{1,300}"|\b\w+\.\w+#\w+|\bMicrosoft\.\w+/')
+_FALSE_LEAD = re.compile("|".join(FALSE_LEADS))
 # Nor does a script's text or output, which is stored only on request.
 _SCRIPT = re.compile(r"(?:Error running command '|\bProgram: ).*")
 # Words with a hyphen or a slash are mostly names, unlike `local-exec`, `pre-install` and `creating/updating`.
@@ -211,8 +239,8 @@ def _patterns() -> list[dict[str, re.Pattern[str]]]:
 
 
 def _telling_words(text: str) -> str:
-    """Returns a text without its names and scripts. A quoted code stays, both as it is and as separate words."""
-    text = _SCRIPT.sub("", " ".join(text.split()))
+    """Returns a text without its names, scripts and false leads. A quoted code stays, and is added as words."""
+    text = _FALSE_LEAD.sub("_", _SCRIPT.sub("", " ".join(text.split())))
     text = _QUOTED_CODE.sub(lambda code: f"code {code[1]} {_WORD_START.sub(' ', code[1])}", text)
     return " ".join(_NAMES.sub("", text).split())
 
