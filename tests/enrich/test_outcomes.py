@@ -210,3 +210,26 @@ def test_an_error_belongs_to_the_provider_that_it_names():
 def test_a_reply_that_is_no_json_is_not_blamed_on_the_configuration():
     [error] = enrich(w.box("reading Box: invalid character '<' looking for beginning of value"))["errors"]
     assert error["error_class"] == "other"
+
+
+@pytest.mark.parametrize(
+    ("end", "outcome", "kinds"),
+    [
+        ("Operation failed: failed running terraform apply (exit 137)", "crashed", ["killed"]),
+        ("Operation failed: failed running terraform apply (exit 11)", "crashed", ["panic"]),
+        ("Operation failed: failed running terraform plan (exit 2)", "failed", []),
+        ("##[error]Terraform command 'apply' failed with exit code '11'.", "crashed", ["panic"]),
+        ("##[error]Terraform command 'apply' failed with exit code '1'.", "failed", []),
+        ("job.sh: line 4:   77 Killed      TF_LOG=DEBUG terraform -chdir=net apply", "crashed", ["killed"]),
+        ("job.sh: line 4:   77 Killed: 9   terraform apply", "crashed", ["killed"]),
+    ],
+)
+def test_how_a_wrapper_tells_of_terraforms_end(end, outcome, kinds):
+    tables = enrich(f"{CREATING}{end}\n")
+    assert (pick(tables["runs"], "outcome"), pick(tables["crashes"], "kind")) == ([outcome], kinds)
+
+
+def test_an_apply_that_waits_for_the_lock_again_is_a_new_run():
+    waiting = "Acquiring state lock. This may take a few moments...\n"
+    log = waiting + w.box("Error acquiring the state lock") + waiting + CREATING + APPLIED
+    assert pick(enrich(log)["runs"], "outcome") == ["failed", "ok"]

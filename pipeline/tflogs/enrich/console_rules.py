@@ -23,7 +23,7 @@ NODE = rf"(?P<address>{ADDRESS})(?: \([\w #-]+\))?: "
 
 PLANNED = r"Plan: \d+ to |No changes\. |Changes to Outputs:"
 APPLIED = r"(?:Apply|Destroy) complete!"
-_COMMAND = r"(?:terraform|tofu)[\d.]* (?:plan|apply|destroy|init|validate|import|refresh)"
+_COMMAND = r"(?:terraform|tofu)[\d.]* (?:-chdir=\S+ )?(?:plan|apply|destroy|init|validate|import|refresh)"
 _GO_STATUS = r"(?:signal: (?P<signal>killed|terminated|interrupt)|exit status (?P<code>\d{1,3}))"
 
 # fmt: off
@@ -44,6 +44,9 @@ RULES = (
         "Import successful!"),
     ConsoleRule(r"Success! \d+ passed, ", lifecycle.tests_passed,
         "Success! 3 passed, 0 failed."),
+    # HCP Terraform
+    ConsoleRule(rf"Operation failed: failed running {_COMMAND} \(exit (?P<code>11|137)\)", lifecycle.ended,
+        "Operation failed: failed running terraform plan (exit 137)"),
     ConsoleRule(r"Failure! \d+ passed, |(?:Apply|Destroy) cancelled\.|Operation failed: failed ", lifecycle.failed,
         "Operation failed: failed running terraform plan (exit 1)"),
     ConsoleRule(r"Do you (?:really )?want to (?:perform these actions|destroy all resources)", lifecycle.approval_asked,
@@ -61,7 +64,8 @@ RULES = (
     ConsoleRule(r"(?:\^C)*(?:Interrupt received|Two interrupts received|Gracefully shutting down"
         r"|Stopping operation\.\.\.|Please wait for \w+ to exit or data loss)", lifecycle.interrupted,
         "^CInterrupt received."),
-    ConsoleRule(r"(?:Error: )?(?:Terraform|OpenTofu) exited with code (?P<code>\d{1,3})", lifecycle.ended,
+    ConsoleRule(r"(?:Error: )?(?:Terraform|OpenTofu) (?:exited with|command '\w+' failed with exit) "
+        r"code '?(?P<code>\d{1,3})", lifecycle.ended,
         "Error: Terraform exited with code 11."),
     # Atlantis, new and old
     ConsoleRule(rf"running [\"'].{{0,500}}{_COMMAND}.* in [\"'][^\"'\n]*[\"']: {_GO_STATUS}", lifecycle.ended,
@@ -74,7 +78,7 @@ RULES = (
         lifecycle.ended,
         "Error: The process '/opt/tools/terraform' failed with exit code 1"),
     # Bash
-    ConsoleRule(rf"\S+: line \d+: +\d+ (?P<signal>Killed) +\S*{_COMMAND}", lifecycle.ended,
+    ConsoleRule(rf"\S+: line \d+: +\d+ (?P<signal>Killed)(?:: 9)? +(?:\w+=\S* )*\S*{_COMMAND}", lifecycle.ended,
         "deploy.sh: line 9:   412 Killed                  terraform apply -auto-approve"),
     ConsoleRule(r"(?:Error: )?Process completed with exit code", lifecycle.nothing,
         "Error: Process completed with exit code 1."),
@@ -106,7 +110,7 @@ TRACE_OF_PLUGIN = r"Stack trace from the (terraform[\w.+-]*) plugin:"
 PLUGIN_CRASHED = r"Error: The (terraform[\w.+-]*) plugin crashed!"
 OPENS_COMMAND = (
     r"Initializing (?:the backend|modules)\.\.\.|Refreshing Terraform state|An execution plan has been"
-    r"|(?:Terraform|OpenTofu) used the selected providers"
+    r"|(?:Terraform|OpenTofu) used the selected providers|Acquiring state lock\."
 )
 PLAN_IS_OVER = r"^(?:Saved the plan to: |This plan was saved to: |Note: You didn't (?:use the -out|specify an \"-out))"
 GOROUTINE = r"goroutine \d+ [^\[]*\[[^\]]+\](?: \{.*\})?:"
