@@ -332,3 +332,8 @@ def test_a_recursion_has_one_signature_wherever_its_stack_runs_out(innermost):
 def test_a_core_dump_is_no_part_of_a_signature():
     log = APPLYING + w.exited(error="signal: segmentation fault (core dumped)")
     assert pick(enrich(log)["crashes"], "signature") == ["v1:acme:signal-segmentation-fault"]
+
+
+def test_a_platform_in_a_binarys_name_is_no_part_of_its_version():
+    log = STACK_TRACE.replace("_x5", "_linux_amd64") + w.trace()
+    assert pick(enrich(log)["crashes"], "provider", "provider_version") == [("acme", "1.2.3")]

@@ -12,7 +12,10 @@ ADDRESS = rf"{_MODULES}(?:data\.|ephemeral\.)?[A-Za-z][\w-]*\.[\w-]+(?:\.\d+)?{_
 _VERTEX = re.compile(rf"({_MODULES}(data\.|ephemeral\.)?([A-Za-z][\w-]*)\.[\w-]+(?:\.\d+)?{_KEY})(?: \((.*)\))?")
 _ACTION = re.compile(rf"{_MODULES}action\.([A-Za-z][\w-]*)\.[\w-]")
 _NO_RESOURCE_TYPES = {"var", "local", "output", "module", "provider", "provisioner", "meta", "check", "root", "data"}
-_BINARY = re.compile(r"terraform-provider-([\w-]+?)(?:_v?(\d+\.\d[\w.+-]*?))?(?:_x\d+)?(?:\.exe)?")
+_BINARY = re.compile(
+    r"terraform-provider-([\w-]+?)(?:_v?(\d+\.\d[\w.+-]*?))?(?:_x\d+)?"
+    r"(?:_(?:linux|darwin|windows)_(?:amd64|arm64|386))?(?:\.exe)?"
+)
 _FOLDERS = re.compile(
     r"(?:^|/)([\w.:-]+\.[\w:-]+|localhost|local)/([\w.-]+)/([\w-]+)/(\d+\.\d[\w.+-]*)/[a-z]+_\w+/[^/]+$"
 )
