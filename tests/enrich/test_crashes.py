@@ -337,3 +337,8 @@ def test_a_core_dump_is_no_part_of_a_signature():
 def test_a_platform_in_a_binarys_name_is_no_part_of_its_version():
     log = STACK_TRACE.replace("_x5", "_linux_amd64") + w.trace()
     assert pick(enrich(log)["crashes"], "provider", "provider_version") == [("acme", "1.2.3")]
+
+
+def test_a_signal_to_the_core_right_after_a_record():
+    log = APPLYING + "SIGQUIT: quit\nPC=0x47 m=0 sigcode=0\n" + IDLE.format(f"{CORE}/command.run")
+    assert pick(enrich(log)["crashes"], "kind", "signature") == [("killed", "v1:core:signal-quit")]
