@@ -233,3 +233,16 @@ def test_an_apply_that_waits_for_the_lock_again_is_a_new_run():
     waiting = "Acquiring state lock. This may take a few moments...\n"
     log = waiting + w.box("Error acquiring the state lock") + waiting + CREATING + APPLIED
     assert pick(enrich(log)["runs"], "outcome") == ["failed", "ok"]
+
+
+@pytest.mark.parametrize(
+    ("log", "outcomes"),
+    [
+        (PLAN + "\nSaved the plan to: p\n" + w.box("Saved plan is stale"), ["ok", "failed"]),
+        (CREATING + APPLIED + ERROR + ERROR, ["ok", "failed"]),
+        (PLAN + "\nSaved the plan to: p\n" + w.box("Error releasing the state lock"), ["failed"]),
+        (CREATING + APPLIED + f"\nOutputs:\n\nreport = <<EOT\n{ERROR}EOT\n", ["ok"]),
+    ],
+)
+def test_an_error_after_a_runs_last_word_is_that_of_the_next_run(log, outcomes):
+    assert pick(enrich(log)["runs"], "outcome") == outcomes

@@ -10,6 +10,8 @@ _PLANNED = re.compile(wording.PLANNED)
 _PLAN_IS_OVER = re.compile(wording.PLAN_IS_OVER, re.MULTILINE)
 _APPLIED = re.compile(wording.APPLIED)
 _FAILED = re.compile(rf"^ *(?:(?:{wording.BAR}) ?)?{wording.ERROR}|{wording.BANNER}", re.MULTILINE)
+# Terraform can still fail to release its lock when it has shown a plan.
+_ERROR_BOX = re.compile(rf"(?:{wording.BOX_TOP})\n(?:{wording.BAR}) ?Error: (?!Error releasing)")
 
 
 class ConsoleRuns:
@@ -39,6 +41,8 @@ class ConsoleRuns:
     def _follows_a_run(self, block: str) -> bool:
         if _APPLIED.match(block):
             return self._has_applied
+        if _ERROR_BOX.match(block):
+            return self._is_over
         if _BEGINS_ANEW.match(block):
             return self._is_over or self._has_planned or self._has_failed
         # An error can overtake the last lines on stdout, but no run begins the same work twice.
