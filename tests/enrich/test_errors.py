@@ -219,3 +219,25 @@ def test_a_diagnostic_in_json_output_is_one_whatever_its_detail_says(severity, e
         "diagnostic": {"detail": "No box.\n\nError: 429 Too Many Requests"},
     }
     assert pick(enrich(json.dumps(record))["errors"], "summary", "error_class") == errors
+
+
+LISTED = "1 error occurred:\n\t* no room\n"
+
+
+@pytest.mark.parametrize(
+    ("version", "told"),
+    [
+        ("1.0.11", w.record(f"acme_box.a: apply errored, but we go on: {LISTED}")),
+        ("1.5.7", by_provider(LISTED) + by_core(LISTED)),
+        ("1.9.8", by_provider(LISTED.encode("unicode_escape").decode()) + by_core(LISTED)),
+    ],
+)
+def test_an_error_below_a_heading_is_the_same_in_the_log_and_on_the_console(version, told):
+    log = (
+        w.begin(version=version)
+        + w.walk()
+        + w.started()
+        + told
+        + w.box("1 error occurred:\n│ \t* no room", "", "acme_box.a")
+    )
+    assert pick(enrich(log)["errors"], "summary", "resource", "provider") == [("no room", "acme_box.a", "acme")]

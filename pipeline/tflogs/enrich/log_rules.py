@@ -139,7 +139,8 @@ RULES = (
         rf'ProviderTransformer: {_QUOTED} \S+ needs \S*provider\["(?P<source>[^"]+)"\]', graph.provider_assigned,
         'ProviderTransformer: "null_resource.a" (*terraform.NodeApplyableResourceInstance) '
         'needs provider["registry.terraform.io/hashicorp/null"]'),
-    LogRule(CORE, ": apply errored, but", rf"{_ADDRESS}: apply errored, but [^:]*: (?P<error>.*)", faults.apply_failed,
+    LogRule(CORE, ": apply errored, but", rf"{_ADDRESS}: apply errored, but [^:]*: (?P<error>(?s:.*))",
+        faults.apply_failed,
         "null_resource.a: apply errored, but we're indicating that via the Error pointer: rpc error: code = Canceled"),
     LogRule(CORE, ' produced an (?:invalid|unexpected)', rf"Provider \S+ produced an [a-z ]+ for {_ADDRESS}",
         graph.node_named,

@@ -33,7 +33,7 @@ def apply_failed(run: Run, record: Record, match: Match) -> None:
     resource, run.logged_failure = tag_node(record, match), True
     note_if_lost(run, record, match["error"], resource, rpc="ApplyResourceChange")
     if (run.tool_version or "").startswith(_VERSIONS_THAT_LOG_NO_ERROR):
-        report_error(run, record, match["error"], "", resource)
+        report_error(run, record, split_summary(match["error"])[0], "", resource)
 
 
 def evaluation_failed(run: Run, record: Record, match: Match) -> None:
