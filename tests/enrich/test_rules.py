@@ -91,6 +91,22 @@ def test_class_comes_from_the_detail_if_the_summary_has_none_and_never_from_a_na
     assert classify('creating Queue (quota-alerts) in "timeout": no reason') == "other"
 
 
+@pytest.mark.parametrize("name", ["quota-service", "api-throttle", "timeout-alarm", "conflict-resolver"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Function not found: arn:aws:lambda:eu-west-1:1:function:{}",
+        "GET https://api.example/repos/acme/{}: 404 []",
+        "the field 'projects/shop/disks/{}' names a disk that does not exist",
+        "release {} was not found",
+        "UserName({}@example.com) does not exist",
+        "no record for {}.example.com found",
+    ],
+)
+def test_class_never_comes_from_a_name_without_quotes(text, name):
+    assert classify(text.format(name)) == classify(text.format("shop")) == "not_found"
+
+
 @pytest.mark.parametrize("summary", ACTION_ERRORS)
 def test_fingerprint_of_a_failed_action_has_the_providers_summary(summary):
     failed = fingerprint(summary, "Command Execution Failed: It ended with 1.")
@@ -142,6 +158,9 @@ def test_class_comes_from_a_quoted_code_and_not_from_the_name_of_an_api(text, na
     [
         ("a box with name {} is there", "ci", "deploy_bot", True),
         ("no rule for box {}: denied", "logs-eu", "media-2", True),
+        ("no rule for box {}: denied", "00u1a", "[REDACTED]", True),
+        ("no role for {}.example.com: denied", "ci@shop", "deploy@media-2.iam", True),
+        ("no record {}.example.com: denied", "shop", "media-2.eu", True),
         ("denied on projects/{}.", "shop", "web-prod", True),
         ("last error: {}: no start", "i-0a1, i-0b2, i-0c3", "i-0d4", True),
         ("open ~/site/{}: no such file", "index.html", "404.html", True),

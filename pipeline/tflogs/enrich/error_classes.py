@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import xxhash
 
+from tflogs.redact.syntax import SECRET_MASK
+
 
 class ErrorClass(NamedTuple):
     """The wording of one class of errors, with texts that a test finds to be of that class."""
@@ -212,6 +214,13 @@ _QUOTED_CODE = re.compile(r'(?:\bCode=|\b(?:Code|Status): |"[Cc]ode": ?)"([A-Z][
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 # Names say nothing about the error: a bucket may be called "quota", and an API's client `authorization.Roles#Create`.
 _NAMES = re.compile(r'(?<= )\([^\s()]{1,300}\)|"(?!invalid_)[^\s"]{1,300}"|\b\w+\.\w+#\w+|\bMicrosoft\.\w+/')
+_MAIL_OR_HOST = r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+|(?:[\w-]+\.){2,}(?:com|net|org|io|dev|cloud|internal|local)\b"
+# Without quotes, a name shows by its shape. The path of a provider or of a configuration file tells of the class.
+_BARE_NAMES = re.compile(
+    r"(?<![\w./@+-])(?!\S{0,300}(?:terraform-provider|\.tf\b))"
+    rf"(?:(?:arn:|\w+://|[\w.-]*/[\w.-]+/)\S*[\w/]|{_MAIL_OR_HOST}"
+    r"|(?!re-use|non-)[a-z]\w*+(?>-\w++)++(?<!-exceeded)(?<!-denied))"
+)
 _FALSE_LEAD = re.compile("|".join(FALSE_LEADS))
 # Nor does a script's text or output, which is stored only on request.
 _SCRIPT = re.compile(r"(?:Error running command '|\bProgram: ).*")
@@ -220,7 +229,7 @@ _JOINED_NAME = r"(?!\w+[-/]exec\b|(?:non|pre|post|re)-|\w+ing/)(?-i:[a-z][\w.]*[
 _VARYING = re.compile(
     r'"(?:[^"\\\n]|\\.){0,300}"|(?<!\w)\'[^\'\n]{0,300}\'|\([^()\n]{0,300}\)|\[[^\[\]\n]{0,300}\](?::\d+:?)?'
     r"|(?:(?<=id: )|(?<=with name ))\S+|(?<![^\s=])(?:arn:|\w+://|~?\.{0,2}/)\S+"
-    rf"|(?<![\w.:/+=-])(?=[\w.:/+=-]*\d|{_JOINED_NAME})[\w.:/+=-]+"
+    rf"|(?<![\w.+-])(?:{_MAIL_OR_HOST})|(?<![\w.:/+=-])(?=[\w.:/+=-]*\d|{_JOINED_NAME})[\w.:/+=-]+"
     r"|(?<![\w.])(?:module\.\S+|(?:data\.)?\w+_\w+\.[\w-]+)",
     re.IGNORECASE,
 )
@@ -242,7 +251,7 @@ def _telling_words(text: str) -> str:
     """Returns a text without its names, scripts and false leads. A quoted code stays, and is added as words."""
     text = _FALSE_LEAD.sub("_", _SCRIPT.sub("", " ".join(text.split())))
     text = _QUOTED_CODE.sub(lambda code: f"code {code[1]} {_WORD_START.sub(' ', code[1])}", text)
-    return " ".join(_NAMES.sub("", text).split())
+    return " ".join(_BARE_NAMES.sub("_", _NAMES.sub("", text)).split())
 
 
 @lru_cache(maxsize=1024)
@@ -267,6 +276,7 @@ def fingerprint(summary: str, detail: str = "") -> str:
         summary = f"{summary}: {' '.join(detail.split()).partition(': ')[0]}"
     if detail and (error_class := classify(summary, detail)) != classify(summary):
         summary = f"{summary} {error_class}"
-    pattern = _VARYING.sub(lambda part: part[0] if _SERVICE_NAME.fullmatch(part[0]) else "_", summary)
+    unmasked = summary.replace(SECRET_MASK.decode(), "0")  # of two ids, only one may look random enough for a mask
+    pattern = _VARYING.sub(lambda part: part[0] if _SERVICE_NAME.fullmatch(part[0]) else "_", unmasked)
     words = [*_LIST_OF_MASKS.sub("_", pattern).split(), *_QUOTED_CODE.findall(summary)]
     return xxhash.xxh3_64_hexdigest(" ".join(words).encode())
