@@ -103,3 +103,24 @@ def test_a_key_is_masked_in_each_record_that_repeats_an_error_or_a_panic(as_json
         for level, module, text in records
     ]
     assert redact_text("\n".join(lines), Policy()).count("refused [REDACTED]") == 3
+
+
+@pytest.mark.parametrize("indent", ["", " ", "  ", "   ", "    ", "\t"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "{}",
+        "refused {}",
+        "Refused {}",
+        '{{"cause":"bad {}"}}',
+        "{{cause: {}}}",
+        "[bad {}]",
+        "401 bad {}",
+        "2026-01-02 {}",
+    ],
+)
+def test_a_key_is_masked_in_a_later_line_of_an_error_however_that_begins(indent, line):
+    log = f'2026-01-02T03:04:05.000Z [ERROR] vertex "acme_box.a" error: the API said\n{indent}{line}\n'
+    above = "2026-01-02T03:04:05.000Z [INFO]  Starting\n"
+    stored = redact_text(above + log.format("Xq3ZtB8kLm2Vw9RfYc4Hs7"), Policy())
+    assert stored == above + log.format("[REDACTED]")

@@ -81,6 +81,7 @@ SECRET_RULES = {
         (
             "AWS_SECRET_ACCESS_KEY=«abc/def+ghi» next",
             "map[password:«hunter2» user:ci]",
+            "{User:ci Pass:«hunter2» Host:db} --- PASS: TestDb",
             "Server=db;Pwd=«hunter2»;Database=app",
             "?access_token=«abc»&page=2",
             "arn:aws:secretsmanager:eu-west-1:1:secret:prod-db",

@@ -52,7 +52,7 @@ CLOSING_QUOTE = r"""(?:\\{0,7}"|')?"""
 
 SECRET_KEY = (
     r'(?i)passw(?:or)?d|pass_?(?:phrase|code)|[_;"]pwd|(?:[_"]|bind)pass|secret|token|credential|connection_?string'
-    r"|kube_?config|_auth|client_assertion"
+    r"|kube_?config|_auth|client_assertion|[ {](?-i:Pass|Pwd)"
     r"|(?:api|app|access|private|account|client|license|master|primary|secondary|shared|signing|encryption|ssh"
     r"|routing|service|integration|subscription|auth|tls|application|functions)[_.-]?key|[_\"-]psk|webhook_?url"
 )
