@@ -28,6 +28,7 @@ LEAKS = {
     "a quoted record of the core": f"{HEAD} Output: {TIME} [DEBUG] provider: starting plugin: x=hunter2 {END}",
     "behind a record of the SDK": f"{SDK_RECORD} {HEAD} Saving: x=hunter2 {END}",
     "YAML like Go's last words": as_text("runtime: python3.12\nlogin: {hunter2}"),
+    "a key like a signal": as_text("SIGNATURE: hunter2"),
     "an escaped quote behind a backslash": rf'{HEAD} Running: cmd="sh -c \"a \\"b\\" url=/hunter2 c\"" {END}',
     "a detail that ends in a backslash": rf'{HEAD} Failed: diagnostic_detail="no C:\dir\" x=hunter2 {END}',
     "a key with a space": f"{HEAD} Failed:\n  diagnostic_detail=\n  | a\n  raw answer=\n  | hunter2\n   {END}",

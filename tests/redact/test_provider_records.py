@@ -232,6 +232,11 @@ def test_the_console_is_not_taken_for_the_rest_of_a_providers_record(rule):
     assert stored(as_text("[DEBUG] Waiting") + rule.example + "\n").endswith("Waiting\n" + alone)
 
 
+@pytest.mark.parametrize("line", ["SIGQUIT: quit", "Terraform command 'apply' failed with exit code '11'."])
+def test_nor_is_another_end_of_the_core(line):
+    assert stored(as_text("[DEBUG] Waiting") + line + "\n").endswith(f"Waiting\n{line}\n")
+
+
 @pytest.mark.parametrize("line", ["Error: no", "Warning: old", "Outputs:", "a.b: Creating..."])
 def test_in_a_log_without_a_console_no_line_ends_a_providers_message(line):
     log = w.begin() + as_text(f"Read the template:\n{line}\nlogin: sunflower7\nsize: 2", {})

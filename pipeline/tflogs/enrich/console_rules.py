@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tflogs.enrich.addresses import ADDRESS
 from tflogs.enrich.handlers import Handler, graph, lifecycle
+from tflogs.redact.console import GO_SIGNAL
 
 
 class ConsoleRule(NamedTuple):
@@ -119,7 +120,7 @@ HEREDOC = r'(?:[+~-] )?(?:"[^"]*"|[\w.-]+) *= (?:.* -> )?<<(-?)EOT$'
 ANY_RULE = re.sub(r"\(\?P<\w+>", "(?:", "|".join(rule.pattern for rule in RULES))  # a group's name may not repeat
 
 # The rest tells the parser which lines are console text, and which of those begin a block of their own.
-_UNINDENTED = "|".join([ANY_RULE, ERROR, BOX_TOP, "panic: ", "fatal error: ", "SIG[A-Z]+: ", "Exception 0x"])
+_UNINDENTED = "|".join([ANY_RULE, ERROR, BOX_TOP, "panic: ", "fatal error: ", f"{GO_SIGNAL}: ", "Exception 0x"])
 # An indented line is a record's continuation unless nothing else could have written it.
 OPENS_BLOCK = rf"^(?:{_UNINDENTED}|\s*(?:╷|!*{BANNER}|{TRACE_OF_PLUGIN}))"
 SHOWS_CONSOLE = rf"{OPENS_BLOCK}|^(?:\s*│|(?:{BAR}) ?Error: |{GOROUTINE}|\s*{HEREDOC}|  # {ADDRESS} (?:will|must) be )"

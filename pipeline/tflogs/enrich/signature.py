@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tflogs.enrich.stacks import Frame, GoStack
 
-# Raise this with any change that gives a stored crash another signature.
+# Raise this if the form of signatures changes. When only some get a better name, `reprocess` notes their renaming.
 VERSION = 1
 
 

@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from tflogs.redact.console import GO_SIGNAL
+
 # Whatever stands before the arguments, then the file if it follows. Pastes lose line breaks, so none is relied on.
 _FRAME = re.compile(
     r"(?<!\S)(?<!created by )([A-Za-z]\S{0,500})\((?:[-0-9a-fx{}?,._ ]*+)\)(?!\S)"
@@ -13,7 +15,7 @@ _WAITING = re.compile(r"select|chan |IO wait|sleep|semacquire|sync\.")
 _NAME = re.compile(r"((?:[^/(\[]*/)*[^./(\[]+)\.(.+)")
 # How Go begins the report of a crash. `Exception` is a fault outside Go code, on Windows.
 HEAD = re.compile(
-    r"(?i:(?P<panic>panic)): |fatal error: |(?P<signal>SIG[A-Z]+): "
+    rf"(?i:(?P<panic>panic)): |fatal error: |(?P<signal>{GO_SIGNAL}): "
     r"|(?=Exception 0x[0-9a-f]|runtime: goroutine stack exceeds)"
 )
 # What stands above the message: Go's notes before `fatal error:`, and the node that OpenTofu was walking.

@@ -10,6 +10,8 @@ RECORD_HEADER = (
 
 # A single word after it is more likely a line of YAML.
 GO_RUNTIME = r"runtime: (?=\S++ \S|\S*[=(])"
+# The signals at which Go prints its goroutines. Any other such word is more likely a key, as `SIGNATURE` is.
+GO_SIGNAL = "SIG(?:ABRT|BUS|EMT|FPE|HUP|ILL|QUIT|SEGV|STKFLT|SYS|TERM|TRAP)"
 
 _ADDRESS = r"[\w-]+\.[\w-](?>[\w.-]|\[(?:\d+|\"[^\n]{0,500}?\")\])*+"
 _TOOL = "(?:Terraform|OpenTofu)"
@@ -18,18 +20,20 @@ _TOOL = "(?:Terraform|OpenTofu)"
 CONSOLE_LINES = {
     "an error": rf"{BOX_MARGIN}(?:╷|(?:Error|Warning): |Error (?:applying|running) plan:|Error refreshing state:"
     r"|Error [a-z][\w .:]{1,80}: \d+ error\(s\) occurred:)",
-    "a crash": rf"\s*!{{10}}|\s*Stack trace from |panic: |fatal error: |{GO_RUNTIME}|goroutine \d+ |Exception 0x",
+    "a crash": rf"\s*!{{10}}|\s*Stack trace from |panic: |fatal error: |{GO_RUNTIME}|goroutine \d+ |Exception 0x"
+    rf"|{GO_SIGNAL}: ",
     "progress": rf"{_ADDRESS}(?: \([\w #-]+\))?: (?:[A-Z][a-z]+ing\b|[A-Z][a-z]+ (?:complete|errored|prepared)|Still )"
     rf"|{_ADDRESS} \(\w+-exec\):",
     "a result": r"(?:Apply|Destroy) complete!|Import successful!|Success! |Failure! |Plan: \d|No changes\. "
     r"|Changes to Outputs:|Outputs:$|Planning failed\. |Operation failed: |(?:Apply|Destroy) cancelled\.",
-    "a step": rf"{_TOOL} (?:v?\d+\.\d|has been |used the |will perform |exited with )|An execution plan has been"
+    "a step": rf"{_TOOL} (?:v?\d+\.\d|has been |used the |will perform |exited with |command '\w+' failed )"
+    r"|An execution plan has been"
     r"|Initializing [a-z ]+\.\.\.|(?:Acquiring|Releasing) state lock|Refreshing Terraform state"
     r"|Do you (?:really )?want to",
     "an interrupt": r"(?:\^C)*(?:Interrupt received|Two interrupts|Gracefully shutting down|Stopping operation\.\.\."
     r"|Please wait for \w+ to exit)",
     "the job's end": r"Process completed with exit code|ERROR: Job failed"
     r"|running [\"'][^\n]*[\"']: (?:signal|exit status)"
-    r"|(?:signal: \w+|exit status \d+): running |\S+: line \d+: +\d+ Killed ",
+    r"|(?:signal: \w+|exit status \d+): running |\S+: line \d+: +\d+ Killed[ :]",
 }
 CONSOLE_LINE = "|".join(CONSOLE_LINES.values())

@@ -9,6 +9,7 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tflogs.redact.console import GO_SIGNAL
 from tflogs.redact.emitters import TIME, EmittedLine, line_at
 from tflogs.redact.syntax import BODY_MASK, Span
 
@@ -53,7 +54,9 @@ _FRAME_END = re.compile(rb"\s*-{40}")
 _RECORD_END = re.compile(rb': timestamp="?\d{4}-\S+$')
 # What a provider writes that cannot be part of the dump before it: its next record, or its death.
 _NEXT_FROM_PROVIDER = re.compile(
-    TIME + rb"|\[(?:TRACE|DEBUG|INFO|WARN|ERROR)\]|(?i:panic): |fatal error: |runtime: |SIG[A-Z]+: |goroutine \d"
+    TIME
+    + rb"|\[(?:TRACE|DEBUG|INFO|WARN|ERROR)\]|(?i:panic): |fatal error: |runtime: |%b: |goroutine \d"
+    % GO_SIGNAL.encode()
 )
 _STRUCTURED = re.compile(rb'[ "](?:@caller|tf_req_id)[="]|"timestamp":"\d')
 _CONSOLE = re.compile(

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tflogs.redact.console import GO_RUNTIME
+from tflogs.redact.console import GO_RUNTIME, GO_SIGNAL
 
 
 class SafeField(NamedTuple):
@@ -90,7 +90,7 @@ SAFE_PHRASES = {
 TRACE_HEADS = {
     "panic": SafeText(r"\t?(?i:panic): ", "panic: no such key"),
     "fatal error": SafeText(rf"fatal error: |{GO_RUNTIME}|unexpected fault address ", "runtime: out of memory"),
-    "signal": SafeText(r"SIG[A-Z]+: |Exception 0x[\da-f]+ ", "SIGQUIT: quit"),
+    "signal": SafeText(rf"{GO_SIGNAL}: |Exception 0x[\da-f]+ ", "SIGQUIT: quit"),
 }
 TRACE_LINES = {
     "goroutine": SafeText(r"goroutine \d+ [\w =]*\[[^\]]{1,200}\]:|runtime stack:", "goroutine 7 [running]:"),
