@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -35,6 +36,12 @@ def test_a_version_that_the_script_installs_is_the_one_that_runs(job):
     assert (
         job.run(job.to_store, "sh", "-c", script, PATH=f"{job.folder}/early:{job.environment['PATH']}")[0] == b"new\n"
     )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux signals a process when its parent dies")
+def test_a_script_that_kills_its_call_kills_terraform(job):
+    job.terraform("echo > started; sleep 2; echo survived")
+    assert job.run(job.to_spool, "sh", "-c", "mkfifo started; terraform & read x < started; kill -9 $!")[0] == b""
 
 
 def test_a_container_is_given_the_real_program_where_the_script_has_found_a_shim(job):

@@ -5,6 +5,7 @@ that came to this process alone is passed on, but not one that came to the group
 takes a second interrupt as the order to abandon its state. A witness process in the group tells the two apart.
 """
 
+import ctypes
 import errno
 import os
 import queue
@@ -24,6 +25,7 @@ _PASSED_ON = (*_REQUESTS_TO_STOP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2
 # A CI agent that signals each process of a job in turn takes no longer than this.
 _SECONDS_FOR_THE_WITNESS = 0.2
 _SECONDS_BETWEEN_CHECKS = 0.1
+_SET_PARENT_DEATH_SIGNAL = 1  # an operation of prctl
 
 
 class CommandEnding(NamedTuple):
@@ -32,9 +34,13 @@ class CommandEnding(NamedTuple):
 
 
 class Supervisor:
-    """Starts one command, passes signals on to it, and waits for it."""
+    """Starts one command, passes signals on to it, and waits for it.
 
-    def __init__(self) -> None:
+    SIGKILL cannot be passed on. With `shares_a_kill`, Linux sends it to the command when this process dies.
+    """
+
+    def __init__(self, *, shares_a_kill: bool) -> None:
+        self._prctl = getattr(ctypes.CDLL(None), "prctl", None) if shares_a_kill else None
         self._events: queue.SimpleQueue[int] = queue.SimpleQueue()
         signal.signal(signal.SIGIO, lambda number, _frame: self._events.put(number))
 
@@ -44,9 +50,11 @@ class Supervisor:
         """Starts the command, and returns its pid. After an OSError, it has not been started."""
         ignored = [number for number in _PASSED_ON if signal.getsignal(number) is signal.SIG_IGN]
 
-        def ignore_as_before() -> None:
+        def set_signals_up() -> None:
             for number in ignored:
                 signal.signal(number, signal.SIG_IGN)
+            if self._prctl:
+                self._prctl(_SET_PARENT_DEATH_SIGNAL, ctypes.c_ulong(signal.SIGKILL))
 
         for number in _PASSED_ON:
             signal.signal(number, lambda number, _frame: self._events.put(number))
@@ -59,7 +67,7 @@ class Supervisor:
                 stdout=relay.stdout if relay else None,
                 stderr=relay.stderr if relay else None,
                 close_fds=False,
-                preexec_fn=ignore_as_before,
+                preexec_fn=set_signals_up,
             )
             # At once: a signal to the group that the witness misses reaches the command twice.
             self._witness = _start_witness()

@@ -47,7 +47,8 @@ class WatchedCommand:
     ) -> None:
         self._job, self.command, self._worker = job, list(command), NoteSender(job)
         self._is_script = not tool_of(command[0])
-        self._supervisor = Supervisor()
+        # A script that kills a shim, as Python does at a timeout, takes it for Terraform.
+        self._supervisor = Supervisor(shares_a_kill=by_shim)
         own = environment.get("TF_LOG_PATH", "")
         jobs_log = str(Path(own).absolute()) if own else None
         # The calls in a script may run side by side, so each gets a file of its own even if the job has named one.
