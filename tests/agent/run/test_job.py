@@ -252,6 +252,18 @@ def test_a_full_disk_costs_the_job_one_warning(job):
     assert HEALTHY.read_bytes() in done.stderr
 
 
+@pytest.mark.parametrize("is_recorded", [True, False])
+def test_a_script_without_a_first_line_for_its_shell_runs_as_in_bash(job, is_recorded):
+    job.terraform(f'[ -z "$TF_LOG" ] || cat {HEALTHY} >> "$TF_LOG_PATH"; echo "$@"')
+    (job.folder / "deploy").write_text('set -o pipefail; words=("$@"); terraform "${words[1]}"; exit 3')
+    (job.folder / "deploy").chmod(0o755)
+    settings = {} if is_recorded else {"TFLOGS_SPOOL_SIZE": "much"}
+    out, err, status = job.run(job.to_store, "./deploy", "a b", "apply", **settings)
+    assert (out, err == b"", status) == (b"apply\n", is_recorded, 3)
+    if is_recorded:
+        assert job.runs("outcome", "exit_code") == [("ok", 0)]
+
+
 def test_a_command_that_does_not_exist_ends_as_in_a_shell(job):
     assert job.run(job.to_spool, "nonesuch")[1:] == (b"tflogs: nonesuch: No such file or directory\n", 127)
 

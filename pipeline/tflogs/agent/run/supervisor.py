@@ -10,11 +10,13 @@ import errno
 import os
 import queue
 import resource
+import shutil
 import signal
 import subprocess
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
@@ -59,16 +61,21 @@ class Supervisor:
         for number in _PASSED_ON:
             signal.signal(number, lambda number, _frame: self._events.put(number))
         self._relay = relay
+        start_process = partial(
+            subprocess.Popen,
+            env=environment,
+            stdout=relay.stdout if relay else None,
+            stderr=relay.stderr if relay else None,
+            close_fds=False,
+            preexec_fn=set_signals_up,
+        )
         try:
-            self._child = subprocess.Popen(
-                command,
-                executable=executable,
-                env=environment,
-                stdout=relay.stdout if relay else None,
-                stderr=relay.stderr if relay else None,
-                close_fds=False,
-                preexec_fn=set_signals_up,
-            )
+            try:
+                self._child = start_process(command, executable=executable)
+            except OSError as error:
+                if error.errno != errno.ENOEXEC:
+                    raise
+                self._child = start_process(_through_a_shell(executable, command[1:]))
             # At once: a signal to the group that the witness misses reaches the command twice.
             self._witness = _start_witness()
         finally:
@@ -111,6 +118,11 @@ class Supervisor:
         for other in [self._events.get() for _event in range(self._events.qsize())]:
             if other != number:
                 self._events.put(other)
+
+
+def _through_a_shell(script: str, arguments: Sequence[str]) -> list[str]:
+    """Returns the command for a script without `#!`. A job's shell runs such a script itself, and is mostly Bash."""
+    return [shutil.which("bash") or "/bin/sh", "-c", 'exec "$@"', "sh", script, *arguments]
 
 
 def _start_witness() -> subprocess.Popen[bytes] | None:
@@ -161,7 +173,8 @@ def run_plainly(command: Sequence[str], environment: Mapping[str, str], executab
     try:
         os.execvpe(executable, list(command), environment)
     except OSError as error:
-        if error.errno == errno.ENOEXEC:  # a script without `#!`
-            os.execve("/bin/sh", ["sh", "-c", '"$@"', "sh", executable, *command[1:]], environment)
+        if error.errno == errno.ENOEXEC:
+            in_a_shell = _through_a_shell(executable, command[1:])
+            os.execve(in_a_shell[0], in_a_shell, environment)
         os.write(2, f"tflogs: {command[0]}: {error.strerror}\n".encode(errors="replace"))
         os._exit(127 if isinstance(error, FileNotFoundError) else 126)
