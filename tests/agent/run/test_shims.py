@@ -30,6 +30,13 @@ def test_the_path_that_a_script_has_found_runs_the_program(job, name, use):
         assert job.runs("outcome", "exit_code") == [("ok", 0)]
 
 
+def test_a_script_may_clear_the_temporary_folder(job):
+    job.terraform(LOGS)
+    script = 'terraform plan; rm -rf "${TMPDIR:?}"/*; terraform apply; bin/terraform show'
+    assert job.run(job.to_store, "bash", "-c", script) == (b"plan\napply\nshow\n", b"", 0)
+    assert job.count("runs") == 3
+
+
 def test_a_version_that_the_script_installs_is_the_one_that_runs(job):
     job.terraform("echo old")
     script = "mkdir early; sed s/old/new/ bin/terraform > early/terraform; chmod +x early/*; terraform"

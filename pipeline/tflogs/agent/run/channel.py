@@ -20,7 +20,7 @@ _SECONDS_FOR_A_NOTE, _SECONDS_PER_MEGABYTE, _MAX_SECONDS_FOR_A_NOTE = 2, 1, 20
 _SECONDS_FOR_THE_NEXT_PART = 0.1
 _READ_BYTES = 1 << 20
 _MAX_SOCKET_PATH = 100
-_FOLDER_PREFIX = "tflogs-"
+_FOLDER_PREFIX = ".tflogs-"  # hidden, so that it outlasts a script's `rm -rf /tmp/*`
 
 Note = dict[str, Any]
 
