@@ -376,6 +376,14 @@ def test_ci_identity(name):
     assert identity.get("attempt") == ("2" if "attempt" in SYSTEMS[name].columns else None)
 
 
+@pytest.mark.parametrize("call", ["terraform", "GITLAB_CI=true terraform", 'TF_LOG_PATH="$TF_LOG_PATH" bin/terraform'])
+def test_a_call_with_a_cleared_environment_belongs_to_its_job(job, call):
+    job.terraform(f'cat {HEALTHY} >> "$TF_LOG_PATH"')
+    ci = {"GITLAB_CI": "true", "CI_PROJECT_PATH": "acme/net", "CI_RUNNER_ID": "7"}
+    job.run(job.to_store, "sh", "-c", f'env -i PATH="$PATH" {call}', **ci)
+    assert job.runs("ci_system", "repository", "runner") == [("gitlab", "acme/net", "7")]
+
+
 def test_stack(tmp_path):
     (tmp_path / ".git").mkdir()
     (tmp_path / "prod/.terraform").mkdir(parents=True)

@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import socket
 import time
 import uuid
 from collections import deque
@@ -16,6 +17,7 @@ import msgspec
 
 from tflogs.agent.reader import READ_BYTES, FilePosition, LogFileReader, RewrittenError
 from tflogs.agent.run.channel import Note
+from tflogs.agent.run.ci import job_identity
 from tflogs.agent.run.known_values import known_values
 from tflogs.agent.run.log_summary import LogSummary
 from tflogs.agent.run.memory import MemoryMeter
@@ -72,7 +74,8 @@ class ProcessLog:
         is_in_script = self.is_script and process["pid"] != self._start["pid"]
         tool = None if is_in_script else process["tool"]
         self._process = Process(tool, command, trace_filtered=self._start["trace_filtered"])
-        found = process["labels"]
+        # The worker has the job's own variables, which a script may keep from its calls, as `env -i` and tox do.
+        found = {"runner": socket.gethostname(), **job_identity(os.environ), **process["labels"]}
         # Which job and stack this is must not depend on what its secrets happen to spell.
         for_names = msgspec.structs.replace(policy, known_values=())
         for_labels = msgspec.structs.replace(policy, known_values=tuple(filterfalse(is_common, values)))

@@ -5,7 +5,6 @@ This module needs only the standard library, since each call of Terraform in a s
 
 import fcntl
 import os
-import socket
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
@@ -146,11 +145,7 @@ def describe(command: Sequence[str], environment: Mapping[str, str]) -> Note:
         "tool": tool,
         "command": next((word for word in command[1:] if not word.startswith("-")), None) if tool else None,
         "level": environment.get("TF_LOG", ""),
-        "labels": {
-            "runner": socket.gethostname(),
-            **job_identity(environment),
-            "stack": stack(command, Path.cwd(), environment),
-        },
+        "labels": {**job_identity(environment), "stack": stack(command, Path.cwd(), environment)},
         "secrets": secret_inputs(command, environment),
     }
 
