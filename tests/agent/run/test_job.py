@@ -181,6 +181,12 @@ def test_without_a_server_to_ask_the_cause_of_a_crash_is_told_all_the_same(job, 
     assert "    Provider random 3.1.0 (pid " in (job.folder / "summary.md").read_text()
 
 
+def test_the_cause_of_a_crash_is_told_for_a_call_that_passes_the_shims_by(job):
+    job.terraform('cat "$1" >> "$TF_LOG_PATH"')
+    _, stderr, _ = job.run(job.to_store, "sh", "-c", f"bin/terraform {HEALTHY}; bin/terraform {CRASHED}; exit 1")
+    assert stderr.count(b"tflogs: Provider random 3.1.0 (pid ") == 1
+
+
 def test_a_server_that_never_answers_holds_the_job_up_for_less_than_ten_seconds(job):
     job.terraform(f'cat {CRASHED} >> "$TF_LOG_PATH"; echo; exit 1')
     with (

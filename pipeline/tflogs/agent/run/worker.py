@@ -143,8 +143,9 @@ class JobWorker:
             self._releases |= log.summary.releases
             self._uncounted_reason = self._uncounted_reason or log.uncounted_reason()
             excerpt, process = log.excerpt(last), last.header.process
+            # A Terraform that no shim has started has no exit code, and may have crashed too.
             if process and (
-                process.signal or (process.exit_code and _MAYBE_A_CRASH.finds(excerpt.log + excerpt.stderr))
+                process.signal or (process.exit_code != 0 and _MAYBE_A_CRASH.finds(excerpt.log + excerpt.stderr))
             ):
                 self._crashed.append(excerpt)
                 del self._crashed[_MAX_EXPLAINED:]
