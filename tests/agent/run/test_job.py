@@ -14,8 +14,9 @@ from harness.servers import eventually
 from tests.agent.run.support import CRASHED, HEALTHY
 from tests.support import COMMAND, pick, query, rows, stored_bytes, tflogs
 from tests.support import written as w
-from tflogs.agent.run.ci import SYSTEMS, job_identity, stack
+from tflogs.agent.run.ci import SYSTEMS, job_identity
 from tflogs.agent.run.script_output import ScriptOutputFilter
+from tflogs.agent.run.stacks import stack
 from tflogs.wire.protocol import unpack
 
 PRINTS_A_CONTAINERS_VARIABLES = """

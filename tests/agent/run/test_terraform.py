@@ -118,6 +118,23 @@ def test_terragrunt_over_opentofu_gives_a_run_for_each_call_with_its_unit_as_the
     ]
 
 
+@pytest.mark.parametrize("downloads", ["outside", "checkout/inside"])
+def test_a_unit_is_the_stack_wherever_terragrunt_downloads_it(service, tmp_path, downloads):
+    root = project(tmp_path / "checkout", "", {})
+    for folder in (".git", "live/eu", "modules/net"):
+        (root.folder / folder).mkdir(parents=True)
+    (root.folder / "modules/net/main.tf").write_text('resource "terraform_data" "a" {}')
+    commit = "git init -q && git add . && git -c user.name=a -c user.email=a@example.com commit -qm a"
+    subprocess.run(commit, shell=True, cwd=root.folder / "modules", env=root.environment, check=True)
+    source = f"git::file://{root.folder}/modules//net"
+    (root.folder / "live/eu/terragrunt.hcl").write_text(f'terraform {{ source = "{source}" }}')
+    terragrunt = conda.install("terragrunt==1.0.6") / "bin" / "terragrunt"
+    settings = {"TG_DOWNLOAD_DIR": str(tmp_path / downloads), "TG_TF_PATH": str(root.binary), "TF_WORKSPACE": "blue"}
+    start(service, root, [terragrunt, "plan", "--working-dir", "live/eu"], **settings).communicate()
+    sql = f"select stack from runs where repository = '{root.folder}' and command = 'plan'"
+    assert eventually(lambda: query(service.store, sql)) == [{"stack": "live/eu:blue"}]
+
+
 @pytest.mark.parametrize("own_log", [False, True])
 def test_three_processes_at_once_are_three_runs(service, tmp_path, own_log):
     stacks = [

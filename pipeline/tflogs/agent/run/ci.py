@@ -1,13 +1,9 @@
-"""Where a run happens: the CI job, from its variables, and the stack, from the working folder."""
+"""Names the CI job in which a run happens, from its variables."""
 
 import re
 import string
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
-
-from tflogs.agent.repository import repository_root
-from tflogs.agent.run.environment import value_of
 
 
 class CiSystem(NamedTuple):
@@ -119,7 +115,6 @@ SYSTEMS = {
 
 # All of a clone URL but the repository's path. That drops any credentials too.
 _AROUND_PATH = re.compile(r"^(?:\w+://(?:[^/]*@)?[^/]+/|[^/@]+@[^/:]+:/?)|\.git/?$|/_git(?=/)")
-_CHECKOUTS = ("GITHUB_WORKSPACE", "CI_PROJECT_DIR", "BUILD_SOURCESDIRECTORY", "BUILDKITE_BUILD_CHECKOUT_PATH")
 
 
 def job_identity(environment: Mapping[str, str]) -> dict[str, str]:
@@ -140,18 +135,3 @@ def job_identity(environment: Mapping[str, str]) -> dict[str, str]:
     if identity.get("attempt", "").isdecimal():
         identity["attempt"] = str(int(identity["attempt"]) - system.first_attempt + 1)
     return identity
-
-
-def stack(arguments: Sequence[str], folder: Path, environment: Mapping[str, str]) -> str:
-    """Names the stack: the root module's folder in its repository, then `:workspace` unless that is the default."""
-    folder = (folder / value_of("-chdir", arguments)).resolve()
-    selected = folder / environment.get("TF_DATA_DIR", ".terraform") / "environment"
-    workspace = environment.get("TF_WORKSPACE") or (
-        selected.read_text(errors="replace").strip() if selected.is_file() else ""
-    )
-    # Terragrunt runs Terraform in a copy below the unit's own folder.
-    folder = Path(str(folder).partition("/.terragrunt-cache/")[0])
-    checkouts = {Path(environment[name]).resolve() for name in _CHECKOUTS if environment.get(name)}
-    root = repository_root(folder, checkouts)
-    name = str(folder.relative_to(root) if root else folder)
-    return name if workspace in ("", "default") else f"{name}:{workspace}"

@@ -23,6 +23,7 @@ from tflogs.agent.run.log_summary import LogSummary
 from tflogs.agent.run.memory import MemoryMeter
 from tflogs.agent.run.private_stream import PrivateStream
 from tflogs.agent.run.script_output import ScriptOutputFilter
+from tflogs.agent.run.stacks import named_by_unit
 from tflogs.parse.recognise import shows_terraform
 from tflogs.redact.known import is_common
 from tflogs.redact.policy import Policy
@@ -76,6 +77,8 @@ class ProcessLog:
         self._process = Process(tool, command, trace_filtered=self._start["trace_filtered"])
         # The worker has the job's own variables, which a script may keep from its calls, as `env -i` and tox do.
         found = {"runner": socket.gethostname(), **job_identity(os.environ), **process["labels"]}
+        if "stack" in found:
+            found["stack"] = named_by_unit(found["stack"], os.environ)
         # Which job and stack this is must not depend on what its secrets happen to spell.
         for_names = msgspec.structs.replace(policy, known_values=())
         for_labels = msgspec.structs.replace(policy, known_values=tuple(filterfalse(is_common, values)))

@@ -14,10 +14,11 @@ from typing import NamedTuple
 
 from tflogs.agent.run import log_settings
 from tflogs.agent.run.channel import Note, NoteSender, private_folder
-from tflogs.agent.run.ci import job_identity, stack
+from tflogs.agent.run.ci import job_identity
 from tflogs.agent.run.environment import secret_inputs
 from tflogs.agent.run.log_drop import LogDrop, is_closed, release, sole_opener
 from tflogs.agent.run.relay import Relay, streams_are_merged
+from tflogs.agent.run.stacks import stack
 from tflogs.agent.run.supervisor import CommandEnding, Supervisor
 
 TOOLS = {"terraform": "terraform", "tofu": "opentofu"}
