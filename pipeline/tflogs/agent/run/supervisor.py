@@ -5,7 +5,6 @@ that came to this process alone is passed on, but not one that came to the group
 takes a second interrupt as the order to abandon its state. A witness process in the group tells the two apart.
 """
 
-import ctypes
 import errno
 import os
 import queue
@@ -42,7 +41,7 @@ class Supervisor:
     """
 
     def __init__(self, *, shares_a_kill: bool) -> None:
-        self._prctl = getattr(ctypes.CDLL(None), "prctl", None) if shares_a_kill else None
+        self._prctl = _find_prctl() if shares_a_kill else None
         self._events: queue.SimpleQueue[int] = queue.SimpleQueue()
         signal.signal(signal.SIGIO, lambda number, _frame: self._events.put(number))
 
@@ -56,7 +55,7 @@ class Supervisor:
             for number in ignored:
                 signal.signal(number, signal.SIG_IGN)
             if self._prctl:
-                self._prctl(_SET_PARENT_DEATH_SIGNAL, ctypes.c_ulong(signal.SIGKILL))
+                self._prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
 
         for number in _PASSED_ON:
             signal.signal(number, lambda number, _frame: self._events.put(number))
@@ -118,6 +117,17 @@ class Supervisor:
         for other in [self._events.get() for _event in range(self._events.qsize())]:
             if other != number:
                 self._events.put(other)
+
+
+def _find_prctl() -> Callable[[int, int], int] | None:
+    """Returns that function of Linux. None on other systems, and in a Python that was built without `ctypes`."""
+    with suppress(ImportError, OSError, AttributeError):
+        import ctypes
+
+        prctl = ctypes.CDLL(None).prctl
+        prctl.argtypes = (ctypes.c_int, ctypes.c_ulong)
+        return prctl
+    return None
 
 
 def _through_a_shell(script: str, arguments: Sequence[str]) -> list[str]:
