@@ -246,3 +246,12 @@ def test_an_apply_that_waits_for_the_lock_again_is_a_new_run():
 )
 def test_an_error_after_a_runs_last_word_is_that_of_the_next_run(log, outcomes):
     assert pick(enrich(log)["runs"], "outcome") == outcomes
+
+
+def test_an_apply_is_not_over_with_its_plugins_while_a_built_in_resource_is_at_work():
+    node = 'vertex "terraform_data.script": '
+    at_work = (
+        APPLYING + w.record(node + "starting visit (*terraform.NodeApplyableResourceInstance)", "TRACE") + w.exited()
+    )
+    assert pick(enrich(at_work)["runs"], "outcome", "uncounted_reason") == [("incomplete", "no_run_end")]
+    assert pick(enrich(at_work + w.record(node + "visit complete", "TRACE"))["runs"], "outcome") == ["ok"]

@@ -66,6 +66,8 @@ def _last_walk_is_over(run: Run) -> bool:
     reached = run.phases if run.shows_walks else run.walks_reached
     if last_walks.isdisjoint(reached) or not run.plugins.all_exited:
         return False
+    if run.spans.has_open_node:  # the built-in provider is no plugin, so a script may go on when all have exited
+        return False
     processes = run.plugins.processes
     in_last_walk = [process for process in processes if process.exit_phase in last_walks]
     if last_walks is not APPLY_WALKS:

@@ -35,6 +35,11 @@ class Spans:
         self._walk: Span | None = None
         self._timed_by_log = False
 
+    @property
+    def has_open_node(self) -> bool:
+        """Whether the log has shown the core begin to visit a resource, and has yet to show the end of that."""
+        return any(span.ends_in_log for span in self.resources.values())
+
     def start_walk(self, record: Record, phase: str) -> None:
         self.end_walk(record.seen_at)
         self._walk = Span("walk", phase, record, phase)
