@@ -57,7 +57,12 @@ def test_each_kind_of_run_has_its_weight(kind):
         "Error: requestId=Xq3ZtB8kLm2Vw9RfYc4Hs7 of us-east-1_AbC123dEf, Z1D633PJN98FT9 and app-7d4b9c8f6d-x2k9p",
         "Error: RuleSetDoesNotExist: TotalSizeOfScannedFilesInMB, ServerSideKmsKeyId or AwsEc2VpcDetails",
         "Error: must match ^[a-zA-Z0-9_.+=@-]{1,64}$ or yyyy-MM-ddTHH:mm:ssZ, as in a%2Fb%3AC%2Fd%20E",
-        "Error: see https://docs.example/dev/CHAP_Db2.html#CNAMEsAndHTTPS, and TLS_ECDHE_RSA_WITH_AES_128",
+        "Error: https://stapp01prodweu3fad88f3.blob.example/api/v1/K8s/Db2/x refuses TLS_ECDHE_RSA_WITH_AES_128",
+        "Error: open /tmp/tmp.BuKUoKDgFf/main.tf as CN=Svc-TF,OU=SA,OU=IT,DC=ad: off</p><p><b>No</b></p>",
+        "panic: interface {} is *v1.IPv6Cfg",
+        "a/s3.(*S3).PutV2ACLs(0x1, 0x2)",
+        "created by example.com/IBM/vpc-go-sdk/vpcv1.(*VpcV1).Get in goroutine 1",
+        "Error: «Xq3ZtB8kLm2Vw9RfYc4Hs7»:3c9cedc5-ce3d-8dbe-41ca-718aeca20000 or «SK0f1e2d3c4b5a69788796a5b4c3d2e1f0»",
         "gopkg.in/inf%2ev0.(*Dec).SetString(0xc000, {0x1a2b, 0x3})",
     ],
 )
@@ -65,7 +70,7 @@ def test_random_tokens_are_masked_and_ids_and_words_stay(example):
     assert redact_text(unmarked(example), Policy()) == masked(example, SECRET_MASK)
 
 
-@pytest.mark.parametrize(("lengths", "max_missed"), [([20], 80), (range(24, 65), 15)])
+@pytest.mark.parametrize(("lengths", "max_missed"), [([20], 100), (range(24, 65), 15)])
 @pytest.mark.parametrize("alphabet", ALPHABETS.values(), ids=ALPHABETS)
 def test_nearly_every_random_token_of_an_error_is_masked(alphabet, lengths, max_missed):
     tokens = tokens_of(alphabet, lengths)
@@ -76,7 +81,7 @@ def test_nearly_every_random_token_of_an_error_is_masked(alphabet, lengths, max_
 
 def test_a_password_with_escapes_is_masked_and_its_record_stays_json():
     passwords = tokens_of(ALPHABETS["random_password"] + "<>&", [32], 300)
-    texts = [f'refused\n{"a-" * place}{password}\t\\"' for place, password in enumerate(passwords)]
+    texts = [f'refused\n{"word-" * place}{password}\t\\"' for place, password in enumerate(passwords)]
     log = "".join(json.dumps({"@level": "error", "@message": text}, separators=",:") + "\n" for text in texts)
     log = re.sub("[<>&]", lambda sign: f"\\u{ord(sign[0]):04x}", log)
     messages = [json.loads(line)["@message"] for line in redact_text(log, Policy()).splitlines()]

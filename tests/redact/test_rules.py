@@ -144,3 +144,17 @@ def test_a_script_of_any_length_is_left_out_and_one_that_is_cut_ends_at_terrafor
     after = "\nApply complete!\nkept\n"
     stored = redact_text(quotation + after, Policy())
     assert (stored.count("sunflower7"), stored.endswith(after)) == (0, True)
+
+
+@pytest.mark.parametrize("example", [example for example, _mask in ONE_LINE if not example.startswith('{"@')])
+def test_a_message_that_ends_where_its_secret_would_begin_leaves_the_log_whole(example):
+    message = example.partition("«")[0].removesuffix('"').removesuffix("\\")
+    record = json.dumps({"@level": "error", "@message": message, "@module": "provider"}, separators=(",", ":"))
+    first, stored, last = redact_text(f"{ABOVE}{record}\npassword=abc123\n", Policy()).splitlines(keepends=True)
+    assert (first, json.loads(stored)["@module"], "abc123" in last) == (ABOVE, "provider", False)
+
+
+@pytest.mark.parametrize("detail", ["expected length of password to be 8, got ", "Invalid password ", "password: "])
+def test_a_field_that_ends_where_its_secret_would_begin_leaves_the_log_whole(detail):
+    log = f'{ABOVE}{ABOVE[:-1]}: diagnostic_detail="{detail}" diagnostic_summary="Expected 200, got Forbidden"\n'
+    assert redact_text(log + "password=abc123\n", Policy()) == log + "password=[REDACTED]\n"

@@ -65,7 +65,7 @@ ERROR_CLASSES = {
     ),
     "configuration": ErrorClass(
         r"^(?:unsupported|missing required|missing (?:name|map|item|newline|attribute|resource)|reference to"
-        r"|invalid (?!(?:\w+ )?(?:cred|token|grant|client|auth|api key|response)|character \S+ looking)"
+        r"|invalid (?!(?:\w+ )?(?:cred|token|grant|client|auth|api key|response\b)|character \S+ looking)"
         r"|incorrect (?:attribute|condition)|: conflicts with \w+$"
         r"|duplicate (?:\w+ ){0,3}(?:definition|declaration|configuration)|no value for required"
         r"|error in function call|cycle:|conflicting conf"
@@ -178,7 +178,7 @@ WEAK_EVIDENCE = {
         ("Cannot import non-existent remote object", "no image was found"),
     ),
     "configuration": ErrorClass(
-        r"invalid(?! character \S+ looking| memory address| response)|validation|malformed|bad ?request|unprocessable"
+        r"invalid(?! character \S+ looking| memory address| response\b)|validation|malformed|bad ?request|unprocessable"
         r"|(?:not|un) ?(?:supported|allowed|permitted)"
         r"|not (?:a )?valid"
         r"|\b(?:is|are) required|required (?:field|argument|attribute|parameter)|missing ?(?:parameter|argument|field)"
@@ -200,7 +200,7 @@ FALSE_LEADS = {
         "timeout",
     ),
     r"quota project|\b(?:resource|service)quotas\b": ("Error 403: the API needs a quota project", "auth"),
-    r"'timeout'|(?<=expected )timeout(?= to be)|timeout(?=(?: '?\d+'?)? must )": (
+    r"(?<!state )'timeout'|(?<=expected )timeout(?= to be)|timeout(?=(?: '?\d+'?)? must )": (
         "expected timeout to be at most 900",
         "configuration",
     ),
@@ -213,13 +213,14 @@ ACTION_ERRORS = ("Failed to plan action", "Error when invoking action")
 _QUOTED_CODE = re.compile(r'(?:\bCode=|\b(?:Code|Status): |"[Cc]ode": ?)"([A-Z][A-Za-z\d.]{1,200})"')
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 # Names say nothing about the error: a bucket may be called "quota", and an API's client `authorization.Roles#Create`.
-_NAMES = re.compile(r'(?<= )\([^\s()]{1,300}\)|"(?!invalid_)[^\s"]{1,300}"|\b\w+\.\w+#\w+|\bMicrosoft\.\w+/')
+_NAMES = re.compile(r'(?<= )\([^\s()]{1,300}\)|"(?!invalid_[a-z]+")[^\s"]{1,300}"|\b\w+\.\w+#\w+|\bMicrosoft\.\w+/')
 _MAIL_OR_HOST = r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+|(?:[\w-]+\.){2,}(?:com|net|org|io|dev|cloud|internal|local)\b"
+_JOINED_CODE = r"(?:already|invalid|unauthorized|not|non|re)-|time-out|[\w-]{1,80}-(?:exceeded|denied|exception)\b"
 # Without quotes, a name shows by its shape. The path of a provider or of a configuration file tells of the class.
 _BARE_NAMES = re.compile(
-    r"(?<![\w./@+-])(?!\S{0,300}(?:terraform-provider|\.tf\b))"
-    rf"(?:(?:arn:|\w+://|[\w.-]*/[\w.-]+/)\S*[\w/]|{_MAIL_OR_HOST}"
-    r"|(?!re-use|non-)[a-z]\w*+(?>-\w++)++(?<!-exceeded)(?<!-denied))"
+    r"(?<![\w./@+-])(?!\S{0,300}(?:terraform-provider|\.tf))"
+    rf"(?:(?:arn:|\w+://|[\w.-]*/[\w.-]+/)[^\s,<>]*[\w/]|{_MAIL_OR_HOST}"
+    rf"|(?!{_JOINED_CODE})[a-z]\w*+(?>-\w++)++)"
 )
 _FALSE_LEAD = re.compile("|".join(FALSE_LEADS))
 # Nor does a script's text or output, which is stored only on request.

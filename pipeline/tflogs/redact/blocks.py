@@ -10,11 +10,11 @@ from tflogs.redact.syntax import (
     BODY_KEY,
     BODY_MASK,
     BOX_MARGIN,
+    FAILED_CHECK,
     KEY_END,
     QUOTED,
     SECRET_KEY,
     SECRET_MASK,
-    SECRET_NAME,
     WORD,
     Span,
     compiled,
@@ -94,13 +94,16 @@ SECRET_BLOCKS = {
         1,
         "│ refused the header X-Api-Key:\n│ «hunter2» for the token:\n│ connection refused\n",
     ),
-    "wrapped check of a secret-named attribute": Block(
+    # The value stands after `got:`, or alone in the paragraph's last line.
+    "value that a validator refuses, in a wrapped line": Block(
         r"^(?:[^ \n]{1,9} )?Attribute ",
-        rf'[\w.\[\]"]{{0,200}}?{SECRET_NAME} (?:string length |value )?must',
-        rf"^(?!{RECORD_HEADER}){BOX_MARGIN}(?>.*?got: ?)?+(?!\d{{1,4}}$)(.+)",
+        rf"{FAILED_CHECK}(?![^\n]*got: \S)",
+        rf"got: (.+)|^{BOX_MARGIN}(?!got:)(\S*[^\s.,])$",
         rf"{BOX_MARGIN}(?:$|╵)|{CONSOLE_LINE}",
-        100,
-        "│ Attribute api_token value must be of letters\n│ and digits, got: «a»\n│ «b c»\n╵\n"
+        6,
+        "│ Attribute api_token value must be of letters\n│ and digits, got: «a b»\n│\n"
+        "│ Attribute api_token value must be of letters, got:\n│ «abc»\n╵\n"
+        "│ Attribute client_secret must be set when the mode\n│ is oidc.\n│\n"
         "│ Attribute name value must be short, got:\n│ kept\n",
     ),
     "bearer token after a wrapped line": Block(

@@ -1,32 +1,47 @@
-"""Finds keys and passwords that have no name and no known shape, by the random order of their characters."""
+"""Finds keys and passwords that have no name and no known shape, by the random order of their characters.
+
+`https://a.example/hooks/Xq3Z-tB8kLm2Vw9RfY/send` is one token. Its pieces are what stands between its signs. Those that
+are words stay, such as `hooks` and `send`. Neighbouring other pieces are judged together, here `Xq3Z-tB8kLm2Vw9RfY`.
+"""
 
 import re
 from collections.abc import Iterator
 from itertools import groupby, pairwise
 
-from tflogs.redact.randomness import LETTERS, RARE_SIGN, weight_of
+from tflogs.redact.randomness import HEX_ID, LETTERS, RARE_SIGN, weight_of
 from tflogs.redact.syntax import SECRET_MASK, Span, compiled
 
-# A token reaches to white space, a quote, or an escape. The escape of a sign is a part of it.
+# A token reaches to white space, a quote, or an escape such as `\n`. JSON's escape of `<` is a part of it.
 _TOKEN = rf"""((?>{RARE_SIGN}|[^\0- "'`\\\x7f-\xff])++)|\\(?:u....|.)"""
 _INSIDE_A_WORD = bytes(range(ord("#"), ord("~") + 1)) + b"!"
 _LOOK_BACK = 256
-# Its pieces are what stands between its signs. A mask and these parts of a URL are never random.
-_PLAIN_PIECE = r"\[REDACTED\]|\d++(?>\.\d++){3}(?>:\d++)?|(?:^|[?&]|\\u0026)[a-z][a-z_-]{1,40}=|html#[\w.-]++"
+# The token is a stack frame, as `s3.(*S3).Put(0x1,` is.
+_CALL = r"\.[\w\[\].]{1,200}+\(\{*+(?:0x|_|\.\.\.|\)$)"
+# A mask, an IP address and the name of a parameter are never random.
+_PLAIN_PIECE = r"\[REDACTED\]|\d++(?>\.\d++){3}(?>:\d++)?|(?:^|[?&]|\\u0026)[a-z][a-z_-]{1,40}="
 _PIECE = rf"(?P<plain>{_PLAIN_PIECE})|(?P<escape>\\u....)|[A-Za-z\d]+"
+# In `($(aB1x?).` the password begins with `$` and ends with `?`.
 _SIGN, _OUTERMOST_SIGN = r"(?:\\u....|[^A-Za-z\d])", rf"(?:{RARE_SIGN}|[=_/-])"
 _OPENING_SIGNS = rf"{_SIGN}{{,8}}?({_OUTERMOST_SIGN}){_SIGN}{{,8}}"
 _CLOSING_SIGNS = rf"{_SIGN}{{,8}}({_OUTERMOST_SIGN}){_SIGN}{{,8}}\Z"
-_HEX = re.compile(rb"[\da-fA-F]+|0x[\da-f]+")
 # Ids and checksums are as random as secrets, and are needed to look things up.
 _NAMES_AN_ID = (
     r"(?i)(?:(?:request|req|host|trace|correlation|activity|operation|transaction)[ _.-]?id|commit|revision|\bref"
-    r"|sha-?(?:1|256|512)?|checksum|\bh1|\bzh|etag|lineage)[\s\\\"':=>]{1,6}[\w+/~-]++"
+    r"|sha-?(?:1|256|512)?|checksum|\bh1|\bzh|etag|lineage)[\s\\\"':=>\[]{1,6}[\w+/~-]++"
 )
-_MAX_ID_BYTES = 200
-# The id of a resource can be just as random as a key, but is shorter, and has no rare sign.
-_MIN_PASSWORD_LENGTH, _MIN_KEY_LENGTH, _MIN_LENGTH_IN_ONE_CASE, _MIN_HEX_LENGTH = 10, 16, 20, 32
-_MIN_PASSWORD_WEIGHT, _MIN_KEY_WEIGHT = 10, 8
+_BYTES_AROUND_AN_ID = 200
+
+# The id of a resource can be just as random as a key, but is shorter, and has none of a password's signs.
+_SIGN_OF_A_PASSWORD = rf"{RARE_SIGN}|[(){{}}\[\]]"
+_MIN_PASSWORD_LENGTH = 10
+_MIN_PASSWORD_WEIGHT = 10
+_MIN_KEY_LENGTH = 16
+_MIN_KEY_WEIGHT = 8
+_MIN_LENGTH_IN_ONE_CASE = 20
+# Azure has words and numbers run together in the name of a storage account.
+_MAX_STORAGE_ACCOUNT_LENGTH = 24
+_MAX_NAME_WEIGHT = -4
+_KEY_IN_HEX = r"(?!\d++(?![A-Fa-f]))(?:[\da-f]{32}|[\dA-F]{32})"
 _MAX_WEIGHED_LENGTH = 256  # base64 can fill megabytes
 
 
@@ -56,15 +71,17 @@ def _word_start(lines: bytes, inside: int, earliest: int) -> int:
 
 def _is_id(lines: bytes, start: int) -> bool:
     """Tells whether the words before a random part, or its own first letters, call it an id or a checksum."""
-    before = lines[max(0, start - _MAX_ID_BYTES) : start].rpartition(b"\n")[2]
-    ids = compiled(_NAMES_AN_ID).finditer(lines, start - len(before), start + _MIN_KEY_LENGTH)
-    return any(one.end() > start for one in ids)
+    before = lines[max(0, start - _BYTES_AROUND_AN_ID) : start].rpartition(b"\n")[2]
+    ids = compiled(_NAMES_AN_ID).finditer(lines, start - len(before), start + _BYTES_AROUND_AN_ID)
+    return any(one.start() <= start < one.end() for one in ids)
 
 
 def _random_parts(token: bytes) -> Iterator[tuple[int, int]]:
-    """Yields where a token's random parts start and end. A path is a token too, so words between signs stay."""
+    """Yields where a token's random parts start and end."""
+    if compiled(_CALL).search(token):
+        return
     pieces = (piece for piece in compiled(_PIECE).finditer(token) if not piece["escape"])
-    for is_plain, group in groupby(pieces, key=lambda piece: bool(piece["plain"]) or _is_word(piece[0])):
+    for is_plain, group in groupby(pieces, key=lambda piece: bool(piece["plain"]) or _is_word_or_id(piece[0])):
         if is_plain:
             continue
         members = list(group)
@@ -72,7 +89,7 @@ def _random_parts(token: bytes) -> Iterator[tuple[int, int]]:
         if _is_random(token[start:end]):
             yield start, end
         else:
-            yield from (piece.span() for piece in members if _is_key_in_one_case(piece[0]))
+            yield from (piece.span() for piece in members if _is_key_in_one_case(piece[0]) or _is_random(piece[0]))
 
 
 def _start_of_random(token: bytes, pieces: list[re.Match[bytes]]) -> int:
@@ -87,23 +104,28 @@ def _with_outer_signs(token: bytes, start: int, end: int) -> tuple[int, int]:
     return before.start(1) if before and before.end() == start else start, after.end(1) if after else end
 
 
-def _is_word(piece: bytes) -> bool:
+def _is_word_or_id(piece: bytes) -> bool:
     runs = compiled(LETTERS).findall(piece)
-    has_long_runs = bool(runs) and sum(map(len, runs)) >= 4 * len(runs)
-    return has_long_runs and weight_of(piece) < 0 and not _is_key_in_one_case(piece)
+    is_word = bool(runs) and sum(map(len, runs)) >= 4 * len(runs) and weight_of(piece) < 0
+    return (is_word or bool(compiled(HEX_ID).fullmatch(piece))) and not _is_key_in_one_case(piece)
 
 
 def _is_key_in_one_case(piece: bytes) -> bool:
-    if _HEX.fullmatch(piece):
-        return len(piece) >= _MIN_HEX_LENGTH and not piece.isdigit()
-    is_one_case = piece.islower() or piece.isupper()
-    return is_one_case and len(piece) >= _MIN_LENGTH_IN_ONE_CASE and len(compiled(LETTERS).findall(piece)) > 2
+    if compiled(_KEY_IN_HEX).search(piece, 0, _MAX_WEIGHED_LENGTH):
+        return True
+    is_long = len(piece) >= _MIN_LENGTH_IN_ONE_CASE and len(compiled(LETTERS).findall(piece)) > 2
+    is_a_name = len(piece) <= _MAX_STORAGE_ACCOUNT_LENGTH and piece.islower() and weight_of(piece) < _MAX_NAME_WEIGHT
+    return is_long and (piece.islower() or piece.isupper()) and not is_a_name
 
 
 def _is_random(text: bytes) -> bool:
     """Tells whether the text is a key or a password with letters in both cases."""
+    text = text[:_MAX_WEIGHED_LENGTH]
     if len(text) < _MIN_PASSWORD_LENGTH or text.islower() or not compiled("[a-z].*[a-z]").search(text):
         return False
-    if len(text) >= _MIN_KEY_LENGTH:
-        return weight_of(text[:_MAX_WEIGHED_LENGTH]) >= _MIN_KEY_WEIGHT
-    return bool(compiled(RARE_SIGN).search(text)) and weight_of(text) >= _MIN_PASSWORD_WEIGHT
+    if compiled(_SIGN_OF_A_PASSWORD).search(text):
+        return weight_of(text) >= _MIN_PASSWORD_WEIGHT
+    # Short pieces, as in `api/v1/K8s/Db2`, make no key however many they are.
+    lengths = [len(piece) for piece in compiled(r"[A-Za-z\d]{4,}").findall(text)]
+    is_long = len(text) >= _MIN_KEY_LENGTH and sum(lengths) >= _MIN_KEY_LENGTH - 3 and max(lengths) >= 8
+    return is_long and weight_of(text) >= _MIN_KEY_WEIGHT

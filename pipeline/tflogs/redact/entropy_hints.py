@@ -6,7 +6,7 @@ from tflogs.redact.blocks import Block, OpenBlock, block_spans
 from tflogs.redact.randomness import RARE_SIGNS
 from tflogs.redact.scan import Scanner
 
-# Nearly every random token has one of these hints, and few words and ids do.
+# Nearly every random token has one of these hints, and few words and ids do: `7aB`, `aB#`, `B7a`, `aBcD`, …
 _NO_LETTER = rf"[0-9{RARE_SIGNS}(){{}}\[\]=_]"
 _HINTS = (
     rf"{_NO_LETTER}[a-z]{{1,2}}[A-Z]",
@@ -34,7 +34,15 @@ _HINTS_IN_FREE_TEXT = (
     rf'(?:{_BEFORE_URL})"?[^\s"]*{_HINT}',
 )
 # The later lines of a panic's message are free text too, though a provider's come as records of their own.
-_PANIC_MESSAGE = Block("(?i:panic): |fatal error: ", "", "(.+)", r".*goroutine \d+ \[", 1000, example="")
+# The spans of this block are searched, not masked.
+_PANIC_MESSAGE = Block(
+    trigger="(?i:panic): |fatal error: ",
+    opener="",
+    secret="(.+)",
+    closer=r".*goroutine \d+ \[",
+    max_lines=1000,
+    example="",
+)
 HINT_TRIGGERS = (*_HINTS_IN_FREE_TEXT, _PANIC_MESSAGE.trigger)
 
 

@@ -28,6 +28,8 @@ _SCANNER = Scanner(_TRIGGERS)
 _QUOTE = ord('"')
 _MAYBE_CLOSING_QUOTE = re.compile(rb'"(?:(?<!\\")|(?<=\\\\"))')
 _OPEN_FIELD = re.compile(rb' diagnostic_\w+="(?>[^"\\]++|\\.)*+\Z')
+# A message that ends like `password "` has no value: that quote closes it, and the record's next member follows.
+_FOLLOWS_A_STRING = re.compile(rb'(?<=[^\\]")(?:[,}\] ]++\Z| [\w.@]++=)')
 _JSON_STRING = re.compile(inside_quotes(0).encode())
 
 
@@ -95,7 +97,7 @@ def _replace(lines: bytes, spans: Iterable[Span]) -> bytes:
     parts: list[bytes | memoryview] = []
     view, position, line_end, in_json = memoryview(lines), 0, 0, False
     for start, end, mask in sorted(spans, key=lambda span: (span[0], -span[1], span[2] == SECRET_MASK, span[2])):
-        if end <= position:
+        if end <= position or _FOLLOWS_A_STRING.match(lines, start, end):
             continue
         # A mask that swallowed a closing quote would cost the whole JSON record.
         if _QUOTE in (secret := lines[start:end]) and mask != JSON_VALUE_MASK:
@@ -109,7 +111,9 @@ def _replace(lines: bytes, spans: Iterable[Span]) -> bytes:
                 and (string := _JSON_STRING.match(lines, start, end))
             ):
                 end = string.end()
-        if position <= start < end:
+        if end <= start:
+            continue
+        if position <= start:
             parts += (view[position:start], with_error_code(mask, secret) if mask == BODY_MASK else mask)
         position = max(position, end)
     return b"".join([*parts, view[position:]]) if parts else lines

@@ -1,7 +1,8 @@
 """Tells random characters, such as a key or a generated password, from words, names, ids and code.
 
 A text is cut into runs: of letters, of digits, or one sign. A run's weight says how much commoner its kind is in random
-text than in the names and errors of providers, in bits. The weights of a text add up.
+text than in ordinary text, in bits, and the weights of a text add up. They are rounded from counts in generated
+passwords, and in the names, patterns and examples of AWS's APIs and of a provider's code.
 """
 
 from typing import NamedTuple
@@ -18,6 +19,7 @@ class Kind(NamedTuple):
 # Signs that seldom stand between letters, but in a password. JSON escapes three of them.
 RARE_SIGNS = "!#$%&*+<>?@^~"
 RARE_SIGN = rf"[{RARE_SIGNS}]|\\u00(?:26|3c|3e)"
+HEX_ID = r"(?:0x)?[\da-f]{4,}|[\dA-F]{4,}|\d+T\d+Z?"
 LETTERS = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])"
 # Letters in an order that English hardly has.
 NOT_ENGLISH = (
@@ -27,8 +29,9 @@ NOT_ENGLISH = (
 # The first kind that fits holds. All other runs are of letters.
 KINDS = {
     "part of a pattern": Kind(r"[aA]-[zZfF]|[01]-9|(?i:yyyy|mm-dd|hh:mm)|\[(?:[a-z][A-Z]|[A-Z][a-z])\]", -8, "a-z"),
-    "id in hex, or a time": Kind(r"(?<![^\W_])(?:(?:0x)?[\da-f]{4,}|[\dA-F]{4,}|\d+T\d+Z?)(?![^\W_])", -5, "3c9cedc5"),
+    "id in hex, or a time": Kind(rf"(?<![^\W_])(?:{HEX_ID})(?![^\W_])", -5, "3c9cedc5"),
     "escape, or Go's method": Kind(r"%[2-7][\dA-F]|%2[ef]|&[lg]t;|\.\(\*", -2, "%2F"),
+    "tag, or Go's pointer": Kind(r"</?[a-z]{1,6}>|\*[a-z]\w{0,30}\.(?=[A-Z])", -4, "</p>"),
     "rare sign": Kind(RARE_SIGN, 4, "#"),
     "long number": Kind(r"\d{4,}", -5, "65535"),
     "number": Kind(r"\d{2,3}", 0, "53"),

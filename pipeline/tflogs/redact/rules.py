@@ -8,10 +8,10 @@ In an example, «…» marks what must be masked; all else must stay.
 from typing import NamedTuple
 
 from tflogs.redact.syntax import (
-    AFTER_A_DEMAND,
     BODY_KEY,
     BODY_MASK,
     CLOSING_QUOTE,
+    FAILED_CHECK,
     KEY_END,
     QUOTED,
     REST_OF_LINE,
@@ -54,8 +54,9 @@ _HARMLESS_PARAMETERS = (
 )
 _VALUE_KEY = r'(?:\\*")?(?:Parameter)?[vV]alue(?:\\*")? ?[:=] ?'
 _TYPE_MEMBER = r'(?:\\*"type\\*": ?\\*"\w++\\*", ?)?'
-# How the validators of the plugin SDK and framework go on after an attribute's name.
-_DEMAND = r"(?:to (?:be|not|match|contain|have)|(?:string length |value )?(?:must|cannot|should)) "
+_ATTRIBUTE = rf'(?:\\*")?[\w.]{{0,200}}?{SECRET_NAME}'
+_WHAT_IT_GOT = rf'(?:(?!" [\w@]+=|","@).){{0,600}}?, got:? ({REST_OF_LINE})'  # within one field or member
+_ARGUMENTS = r"(?:[^\n|;&]{0,200}? )??"  # of one command
 _VAR_NAME = r"[\w.-]{1,200} ?="
 
 _MORE_PREFIXES = "glpat- glc_ dapi NRAK- tskey- dp.st. sk-proj- sk-ant- k8s-aws-v1. AGE-SECRET-KEY- GR1348941"
@@ -81,7 +82,6 @@ SECRET_RULES = {
         (
             "AWS_SECRET_ACCESS_KEY=«abc/def+ghi» next",
             "map[password:«hunter2» user:ci]",
-            "{User:ci Pass:«hunter2» Host:db} --- PASS: TestDb",
             "Server=db;Pwd=«hunter2»;Database=app",
             "?access_token=«abc»&page=2",
             "arn:aws:secretsmanager:eu-west-1:1:secret:prod-db",
@@ -141,19 +141,29 @@ SECRET_RULES = {
             'add key="DbPassword" value="«hunter2»"',
         ),
     ),
-    "value that fails the check of a secret-named attribute": Rule(
-        SECRET_KEY,
-        rf"{KEY_END}(?: {_DEMAND}[^\n]{{0,600}}?(?:{AFTER_A_DEMAND}({REST_OF_LINE})|: {QUOTED}$)"
-        rf'|(?<=") \({QUOTED}|\]?: Invalid value: {QUOTED})',
+    "value that a validator of the plugin SDK refuses": Rule(
+        ", got",
+        rf"(?:length of {_ATTRIBUTE} to|(?:value of )?{_ATTRIBUTE} to (?!be (?:one|at|in) )){_WHAT_IT_GOT}",
         (
             "expected length of tunnel1_preshared_key to be in the range (8 - 64), got «two words»",
             'expected value of admin_password to not contain any of "@", got «(a@b»',
-            "Attribute auth.api_token value must match regular expression '^a', got: «abc»",
-            '"master_password" ("«abc»") must be base64',
-            'Secret "db" is invalid: data[password]: Invalid value: "«abc»": too long',
-            "Attribute password string length must be at least 16, got: 12",
-            "the token must be accepted, got 401 Unauthorized",
+            'expected http_tokens to be one of ["optional" "required"], got enabled',
         ),
+        starts_after=b"expected ",
+    ),
+    "value that a validator of the plugin framework refuses": Rule(
+        ", got",
+        rf"{FAILED_CHECK}{_WHAT_IT_GOT}",
+        (
+            "Attribute auth.api_token value must match regular expression '^a', got: «abc»",
+            "Attribute password string length must be at least 16, got: 12",
+        ),
+        starts_after=b"Attribute ",
+    ),
+    "value that a provider's own check, or Kubernetes, refuses": Rule(
+        SECRET_KEY,
+        rf'{KEY_END}(?:(?<=") \({QUOTED}|\]?: Invalid value: {QUOTED})',
+        ('"master_password" ("«abc»") must be base64', 'data[password]: Invalid value: "«abc»": too long'),
     ),
     "value that AWS refuses for a secret-named parameter": Rule(
         "' failed to satisfy",
@@ -167,10 +177,9 @@ SECRET_RULES = {
         ('Invalid password "«hunter2»"', "ALTER ROLE app WITH PASSWORD '«abc»'", 'secret "db" not found'),
     ),
     "secret id of a Vault role": Rule(
-        SECRET_KEY,
-        rf"(?i:_?id){CLOSING_QUOTE}{_ASSIGN}{CLOSING_QUOTE}([\da-f]{{8}}-[\da-f-]{{27}})",
+        "(?i)secret_?id",
+        rf"{CLOSING_QUOTE}{_ASSIGN}{CLOSING_QUOTE}([\da-f]{{8}}-[\da-f-]{{27}})",
         ('{"secret_id":"«3c9cedc5-ce3d-8dbe-41ca-718aeca20000»"}', "token_id=3c9cedc5-ce3d-8dbe-41ca-718aeca20000"),
-        unless_after=r"(?<![Ss]ecret)",
     ),
     "authorization or cookie header": Rule(
         r"(?i)authorization|cookie",
@@ -224,17 +233,22 @@ SECRET_RULES = {
         QUOTED,
         ("CREATE USER 'app' IDENTIFIED BY '«abc»' REQUIRE NONE", "ConvertTo-SecureString '«abc»' -AsPlainText"),
     ),
-    "password after -p": Rule(
-        r"\b(?:sshpass|(?:az|docker|podman|oc|registry) login|mysql(?:dump|admin)?) ",
-        rf"(?:[^\n|;&]{{0,300}}? )??-p ?(?!-)(?:{QUOTED}|({WORD}))",
+    "password of a login command": Rule(
+        r"\b(?:sshpass|(?:az|docker|podman|oc|registry) login) ",
+        rf"{_ARGUMENTS}-p ?(?!-)(?:{QUOTED}|({WORD}))",
         (
             "sshpass -p '«a b»' ssh -p 22 host",
             "az login --service-principal -u ci -p «hunter2» --tenant acme",
-            "mysql -uroot -p«hunter2» app",
             "docker login registry.example && mkdir -p out",
-            "terraform apply -target=module.mysql -parallelism=2",
         ),
-        unless_after=r"[.=-]\w+ ",
+    ),
+    "password of mysql": Rule(
+        r"\bmysql(?:dump|admin)? ",
+        rf"{_ARGUMENTS}-u ?\S{{1,80}}+ {_ARGUMENTS}-p(?:{QUOTED}|({WORD}))",
+        ("mysql -h db -uroot -p«hunter2» app", "terraform -chdir=stacks/mysql plan -parallelism=2"),
+    ),
+    "short name of a password in a Go dump": Rule(
+        "[ {]P(?:ass|wd):", rf"{_NO_VALUE}(?:{QUOTED}|({WORD}))", ("{User:ci Pass:«hunter2» Host:db} Pass: 12",)
     ),
     "password of curl": Rule(
         r" (?:-u|--user) ", r"""['"]?[\w.@-]{1,100}+:([^\s"'\\]++)""", ("curl -u ci:«hunter2» https://api",)

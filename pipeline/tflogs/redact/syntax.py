@@ -52,7 +52,7 @@ CLOSING_QUOTE = r"""(?:\\{0,7}"|')?"""
 
 SECRET_KEY = (
     r'(?i)passw(?:or)?d|pass_?(?:phrase|code)|[_;"]pwd|(?:[_"]|bind)pass|secret|token|credential|connection_?string'
-    r"|kube_?config|_auth|client_assertion|[ {](?-i:Pass|Pwd)"
+    r"|kube_?config|_auth|client_assertion"
     r"|(?:api|app|access|private|account|client|license|master|primary|secondary|shared|signing|encryption|ssh"
     r"|routing|service|integration|subscription|auth|tls|application|functions)[_.-]?key|[_\"-]psk|webhook_?url"
 )
@@ -61,8 +61,10 @@ KEY_END = (
     rf"(?i:s?(?>[_-]?(?:key|value|string|data|binary|hash|raw|wo|b64|base64|pem|json|openssh|\d))*+){CLOSING_QUOTE}"
 )
 SECRET_NAME = f"(?i:{SECRET_KEY.removeprefix('(?i)')}){KEY_END}"
-# A validator ends with the value that it got. A short number there is a length or a status.
-AFTER_A_DEMAND = r"got:? (?!\d{1,4}\b(?![^\s.\"\\])|status|HTTP)"
+# After `Attribute `, the plugin framework's words for a refused secret. A length or a choice is none.
+FAILED_CHECK = (
+    rf'[\w.\[\]"\\]{{0,200}}?{SECRET_NAME} (?!(?:string|UTF-8|list|set|map) |value must be (?:one|at|between) )'
+)
 BODY_KEY = r"(?i)(?:request|response|req|res|resp)[._]?body"
 BODY_FIELD = r"[\w.]*(?i:(?:request|response|req|res|resp)[._]?body)"
 # What stands left of the text in an error box. Its bar is often garbled by the wrong code page.
