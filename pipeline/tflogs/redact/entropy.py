@@ -17,8 +17,8 @@ _INSIDE_A_WORD = bytes(range(ord("#"), ord("~") + 1)) + b"!"
 _LOOK_BACK = 256
 # The token is a stack frame, as `s3.(*S3).Put(0x1,` is.
 _CALL = r"\.[\w\[\].]{1,200}+\(\{*+(?:0x|_|\.\.\.|\)$)"
-# A mask, an IP address and the name of a parameter are never random.
-_PLAIN_PIECE = r"\[REDACTED\]|\d++(?>\.\d++){3}(?>:\d++)?|(?:^|[?&]|\\u0026)[a-z][a-z_-]{1,40}="
+# A mask, a URL's host and the name of a parameter stay.
+_PLAIN_PIECE = r"\[REDACTED\]|(?<=://)[\w.-]++(?>:\d++)?(?=/|$)|(?:^|[?&]|\\u0026)[a-z][a-z_-]{1,40}="
 _PIECE = rf"(?P<plain>{_PLAIN_PIECE})|(?P<escape>\\u....)|[A-Za-z\d]+"
 # In `($(aB1x?).` the password begins with `$` and ends with `?`.
 _SIGN, _OUTERMOST_SIGN = r"(?:\\u....|[^A-Za-z\d])", rf"(?:{RARE_SIGN}|[=_/-])"
@@ -73,7 +73,7 @@ def _is_id(lines: bytes, start: int) -> bool:
     """Tells whether the words before a random part, or its own first letters, call it an id or a checksum."""
     before = lines[max(0, start - _BYTES_AROUND_AN_ID) : start].rpartition(b"\n")[2]
     ids = compiled(_NAMES_AN_ID).finditer(lines, start - len(before), start + _BYTES_AROUND_AN_ID)
-    return any(one.start() <= start < one.end() for one in ids)
+    return any(one.start() - 1 <= start < one.end() for one in ids)
 
 
 def _random_parts(token: bytes) -> Iterator[tuple[int, int]]:

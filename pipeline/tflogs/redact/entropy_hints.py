@@ -23,9 +23,11 @@ _HINT = f"(?:{'|'.join(_HINTS)})"
 _HINTS_ANYWHERE = Scanner([_HINT])
 # That search is too slow for a whole log, most of which has only names. These find the hints in its free text.
 # How the console and the later lines of an error begin, and records do not.
-_NO_RECORD = r'[^0-9{ \n]|\d{1,3}[^0-9]|\d{4}[^-/]|[\d/-]{10}(?:[^T ]| [^0-9])|\{[^"]|\{"[^@]| +[^ a-z\[\n]'
-# A record's fields go on after three spaces, so an indented line is searched only up to its first field.
-_BEFORE_FIELDS = r" +[^=\n]*"
+_NO_RECORD = (
+    r'[^0-9{ \n]|\d{1,3}[^0-9]|\d{4}[^-/]|[\d/-]{10}(?:[^T ]| [^0-9])|\{[^"]|\{"[^@]| {1,2}[^ \n]| {4}|   [^a-z\[\n]'
+)
+# A record's fields go on after three spaces, so such a line is searched only up to its first field.
+_BEFORE_FIELDS = r"   [^=\n]*"
 _BEFORE_FREE_TEXT = r' = "|\[(?:ERROR|WARN|INFO)|"@level":"(?:error|warn|info)|(?i:panic): |rror(?:s|ed)?[:,] '
 _BEFORE_URL = r'ur[li](?:=|":)|(?:GET|PUT|POST|PATCH|DELETE|HEAD) (?:/|https?:)'
 _HINTS_IN_FREE_TEXT = (

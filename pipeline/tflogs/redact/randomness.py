@@ -31,7 +31,7 @@ KINDS = {
     "part of a pattern": Kind(r"[aA]-[zZfF]|[01]-9|(?i:yyyy|mm-dd|hh:mm)|\[(?:[a-z][A-Z]|[A-Z][a-z])\]", -8, "a-z"),
     "id in hex, or a time": Kind(rf"(?<![^\W_])(?:{HEX_ID})(?![^\W_])", -5, "3c9cedc5"),
     "escape, or Go's method": Kind(r"%[2-7][\dA-F]|%2[ef]|&[lg]t;|\.\(\*", -2, "%2F"),
-    "tag, or Go's pointer": Kind(r"</?[a-z]{1,6}>|\*[a-z]\w{0,30}\.(?=[A-Z])", -4, "</p>"),
+    "tag, or Go's pointer": Kind(r"</?[A-Za-z]{1,6}>|\*[a-z]\w{0,30}\.(?=[A-Z])", -4, "</p>"),
     "rare sign": Kind(RARE_SIGN, 4, "#"),
     "long number": Kind(r"\d{4,}", -5, "65535"),
     "number": Kind(r"\d{2,3}", 0, "53"),

@@ -55,6 +55,7 @@ _HARMLESS_PARAMETERS = (
 _VALUE_KEY = r'(?:\\*")?(?:Parameter)?[vV]alue(?:\\*")? ?[:=] ?'
 _TYPE_MEMBER = r'(?:\\*"type\\*": ?\\*"\w++\\*", ?)?'
 _ATTRIBUTE = rf'(?:\\*")?[\w.]{{0,200}}?{SECRET_NAME}'
+_CHECKS_A_TEXT = "(?:not|match|contain|have|be an?) "
 _WHAT_IT_GOT = rf'(?:(?!" [\w@]+=|","@).){{0,600}}?, got:? ({REST_OF_LINE})'  # within one field or member
 _ARGUMENTS = r"(?:[^\n|;&]{0,200}? )??"  # of one command
 _VAR_NAME = r"[\w.-]{1,200} ?="
@@ -143,7 +144,7 @@ SECRET_RULES = {
     ),
     "value that a validator of the plugin SDK refuses": Rule(
         ", got",
-        rf"(?:length of {_ATTRIBUTE} to|(?:value of )?{_ATTRIBUTE} to (?!be (?:one|at|in) )){_WHAT_IT_GOT}",
+        rf"(?:length of {_ATTRIBUTE} to|(?:value of )?{_ATTRIBUTE} to {_CHECKS_A_TEXT}){_WHAT_IT_GOT}",
         (
             "expected length of tunnel1_preshared_key to be in the range (8 - 64), got «two words»",
             'expected value of admin_password to not contain any of "@", got «(a@b»',
@@ -162,7 +163,7 @@ SECRET_RULES = {
     ),
     "value that a provider's own check, or Kubernetes, refuses": Rule(
         SECRET_KEY,
-        rf'{KEY_END}(?:(?<=") \({QUOTED}|\]?: Invalid value: {QUOTED})',
+        rf'{KEY_END}(?:(?<=") \({QUOTED}(?=\) (?:must|is|cannot|does))|\]?: Invalid value: {QUOTED})',
         ('"master_password" ("«abc»") must be base64', 'data[password]: Invalid value: "«abc»": too long'),
     ),
     "value that AWS refuses for a secret-named parameter": Rule(
