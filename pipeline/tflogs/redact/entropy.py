@@ -29,7 +29,8 @@ _NAMES_AN_ID = (
     r"(?i)(?:(?:request|req|host|trace|correlation|activity|operation|transaction)[ _.-]?id|commit|revision|\bref"
     r"|sha-?(?:1|256|512)?|checksum|\bh1|\bzh|etag|lineage)[\s\\\"':=>\[]{1,6}[\w+/~-]++"
 )
-_BYTES_AROUND_AN_ID = 200
+_MAX_ID_BYTES = 120  # with its name
+_MAX_NAME_BYTES = 16
 
 # The id of a resource can be just as random as a key, but is shorter, and has none of a password's signs.
 _SIGN_OF_A_PASSWORD = rf"{RARE_SIGN}|[(){{}}\[\]]"
@@ -71,8 +72,8 @@ def _word_start(lines: bytes, inside: int, earliest: int) -> int:
 
 def _is_id(lines: bytes, start: int) -> bool:
     """Tells whether the words before a random part, or its own first letters, call it an id or a checksum."""
-    before = lines[max(0, start - _BYTES_AROUND_AN_ID) : start].rpartition(b"\n")[2]
-    ids = compiled(_NAMES_AN_ID).finditer(lines, start - len(before), start + _BYTES_AROUND_AN_ID)
+    before = lines[max(0, start - _MAX_ID_BYTES) : start].rpartition(b"\n")[2]
+    ids = compiled(_NAMES_AN_ID).finditer(lines, start - len(before), start + _MAX_NAME_BYTES)
     return any(one.start() - 1 <= start < one.end() for one in ids)
 
 
