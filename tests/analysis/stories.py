@@ -743,7 +743,7 @@ def the_runners_slow_down_weeks_after_the_upgrade(fleet):
     fleet.spread(fleet.stacks, NEW, (42, 56), plan=96, slower=3)
 
 
-def _weekly_releases(fleet, day, **after):
+def weekly_releases(fleet, day, **after):
     """All stacks take each release at once. From `day` on, their runs are those of `after`."""
     for one in range(56):
         runs = {"apply": 4} if one < day else after
@@ -752,12 +752,19 @@ def _weekly_releases(fleet, day, **after):
 
 @story()
 def the_runners_slow_down_between_two_weekly_releases(fleet):
-    _weekly_releases(fleet, 38, apply=4, slower=3)
+    weekly_releases(fleet, 38, apply=4, slower=3)
 
 
 @story()
 def an_api_changes_for_good_between_two_weekly_releases(fleet):
-    _weekly_releases(fleet, 39, apply=2, error=2)
+    weekly_releases(fleet, 39, apply=2, error=2)
+
+
+@story()
+def the_runners_are_slow_for_six_days_after_everyone_upgraded(fleet):
+    fleet.past(35)
+    fleet.spread(fleet.stacks, NEW, (35, 41), plan=72, slower=3)
+    fleet.spread(fleet.stacks, NEW, (41, 56), plan=48)
 
 
 @story()

@@ -7,7 +7,7 @@ import pytest
 
 import tflogs as api
 from harness.synthetic import write_loose
-from tests.analysis.stories import HOUR, NEW, NEW_CORE, OLD, STORIES, TOFU, Fleet
+from tests.analysis.stories import HOUR, NEW, NEW_CORE, OLD, STORIES, TOFU, Fleet, weekly_releases
 from tests.analysis.support import put, retries, runs_of
 from tests.enrich.test_changes import apply_with, applying
 from tests.support import pick, rows, tflogs
@@ -87,6 +87,22 @@ def test_an_advisory_is_early_then_confirmed(assess):
     fleet.spread(fleet.stacks[1:6], NEW, (56, 59), crash=5)
     assert pick(assess(fleet).advisories, "confidence") == ["confirmed"]
     assert pick(assess(fleet).regressions(), "provider_version") == [NEW]
+
+
+def test_a_fault_that_begins_with_a_weekly_release_stays_early_until_stacks_go_back_and_are_well(assess):
+    fleet = Fleet(2)
+    weekly_releases(fleet, 49, apply=2, error=2)
+    assert pick(assess(fleet).advisories, "provider_version", "confidence") == [("1.7.0", "early")]
+    fleet.spread(fleet.stacks[:4], "1.6.0", (56, 59), apply=12)
+    fleet.spread(fleet.stacks[4:], "1.7.0", (56, 59), apply=6, error=6)
+    assert pick(assess(fleet).advisories, "provider_version", "confidence") == [("1.7.0", "confirmed")]
+
+
+@pytest.mark.parametrize("seed", [2, 4, 6])
+def test_an_advisory_goes_once_the_stacks_are_well_on_the_release(assess, seed):
+    fleet = Fleet(seed)
+    STORIES["the_runners_are_slow_for_six_days_after_everyone_upgraded"][0](fleet)
+    assert assess(fleet).advisories == []
 
 
 def test_an_advisory_becomes_an_incident_when_the_old_version_is_hit_too(assess):

@@ -112,6 +112,13 @@ class History:
         """The places in `versions` of the component's own releases."""
         return range(0 if is_version(self.versions[0]) else 1, len(self.versions))
 
+    @cached_property
+    def first_run_times(self) -> Integers:
+        """When each version first ran."""
+        times, is_known = np.full(len(self.versions), self.runs.time.max()), self.version >= 0
+        np.minimum.at(times, self.version[is_known], self.runs.time[self.run[is_known]])
+        return times
+
     def uses_in(self, runs: Integers, version: Integers | None = None) -> Integers:
         """The use of the component in each of these runs, or -1. Of several, it takes the oldest from `version` on."""
         found = np.searchsorted(self.run, runs)

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from tflogs.analysis.advisories import old_versions
-from tflogs.analysis.advisories.onset import began_at_another_time
+from tflogs.analysis.advisories.onset import CLEAR_LEAD, Spell, is_explained_by, likeliest_spell
 from tflogs.analysis.advisories.outbreaks import find_outbreaks, set_apart
 from tflogs.analysis.advisories.sides import CLEAR_EVIDENCE, CONFIRMED_EVIDENCE, EARLY_EVIDENCE, LAG, MIN_RATIO, Sides
 from tflogs.analysis.advisories.stuck_stacks import stuck_stack_evidence
@@ -47,10 +47,10 @@ class Comparison(Sides):
         """`EARLY` or `CONFIRMED` if the release is to blame."""
         if not self.looks_worse or self.old_versions_were_hit_too or old_versions.were_hit_in_other_work(self):
             return None
-        if self._is_old_fault_renamed() or began_at_another_time(self):
+        if self._is_old_fault_renamed() or is_explained_by(self._outside_cause, self):
             return None
         if self._is_worse and self._is_beyond_chance() and self._began_with_upgrade():
-            return CONFIRMED if self._holds_across_stacks() else EARLY
+            return CONFIRMED if self._holds_across_stacks() and self._is_no_coincidence() else EARLY
         return EARLY if self._stuck_stack_evidence or self._inherited_it else None
 
     @cached_property
@@ -170,6 +170,18 @@ class Comparison(Sides):
             (bool(chance >= _PROMPT_START) and not self._is_a_late_burst())
             or self._old_versions_stayed_well >= EARLY_EVIDENCE
             or self._holds_without(self._worst_stretch(LAG), EARLY_EVIDENCE * self.suspects)
+        )
+
+    @cached_property
+    def _outside_cause(self) -> Spell:
+        return likeliest_spell(self)
+
+    def _is_no_coincidence(self) -> bool:
+        """Whether an outside cause is unlikely to have begun just as the fault came, with this release or before."""
+        return any(
+            one._outside_cause.lead <= -CLEAR_LEAD or one._old_versions_stayed_well >= EARLY_EVIDENCE
+            for one in (self, *self.earlier_blames)
+            if one.case.fault == self.case.fault
         )
 
     def _is_a_late_burst(self) -> bool:

@@ -137,6 +137,8 @@ class Sides:
         """The release against the old versions of all stacks, from its first failure to its last."""
         series, trials = self.case.series, self.case.unsplit
         times = self.case.trials.time[self.hit & ~self.case.trials.retry]
+        if not len(times):
+            return Contrast.of_totals(0, 0, 0, 0)
 
         def tally(is_side: Callable[[Series], Flags]) -> tuple[int, int]:
             of_all, of_hit = (

@@ -5,7 +5,7 @@ questions as any other fault.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -79,6 +79,7 @@ def _judge_releases(series: Series, work: str, found: Findings) -> None:
         if not _stands_out_from_noise(series, upgrades.row[own]):
             continue
         if slowdown := _compare(series, work, version, sound.copy(), slowed):
+            slowdown = replace(slowdown, earlier_blames=tuple(one for one in found.blamed if one.version < version))
             found.add(slowdown)
             if slowdown.confidence:
                 # The next version is compared with the last good one, or it would inherit the slowdown unseen.
