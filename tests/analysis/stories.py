@@ -801,6 +801,23 @@ def the_core_makes_an_unchanged_provider_fail(fleet):
     fleet.spread(fleet.stacks[:8], OLD, (45, 56), apply=40, error=20, core=NEW_CORE)
 
 
+@story(("terraform", NEW_CORE, "error", OLD_CORE))
+def the_core_makes_a_provider_with_weekly_releases_fail(fleet):
+    for number, stack in enumerate(fleet.stacks):
+        for day in range(56):
+            version, has_upgraded = f"1.{day // 7}.0", day >= 36 + number
+            kind = "error" if has_upgraded and fleet.rng.random() < 0.7 else "apply"
+            if fleet.rng.random() < 0.3:
+                fleet.run(stack, version, kind, day + fleet.rng.random(), core=NEW_CORE if has_upgraded else OLD_CORE)
+
+
+@story(FAILS)
+def one_team_takes_the_core_too_and_is_alone_in_using_what_breaks(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks[:4], NEW, (40, 56), apply=12, error=20, core=NEW_CORE)
+    fleet.spread(fleet.stacks[4:], NEW, (40, 56), disk_apply=64)
+
+
 @story(("terraform", NEW_CORE, "slowdown", OLD_CORE))
 def the_core_is_slow_and_some_stacks_took_a_provider_with_it(fleet):
     fleet.past()

@@ -9,6 +9,7 @@ import numpy as np
 
 from tflogs.analysis.advisories.faults import FaultJudge, Findings
 from tflogs.analysis.advisories.history import Component, History
+from tflogs.analysis.advisories.onset import CLEAR_LEAD, fit_of_versions
 from tflogs.analysis.advisories.questions import EARLY, Comparison
 from tflogs.analysis.advisories.slowdowns import find_slowdowns
 from tflogs.analysis.advisories.unlabelled import compares_different_stacks
@@ -62,36 +63,45 @@ def _find_faults(history: History, cores: list[History], database: Queries | Non
     if history.component.kind == "provider" and history.faults:
         in_outbreaks = {case.fault for case, _ in found.outbreaks}
         for core in cores:
-            # Each of the provider's versions is compared with itself, so its own upgrades play no part.
-            by_core = history.with_versions_of(core)
-            judge = FaultJudge(by_core, history.version, database=database, in_outbreaks=in_outbreaks)
+            judge = FaultJudge(history.with_versions_of(core), database=database, in_outbreaks=in_outbreaks)
             found.blamed += judge.findings().blamed
     return found
 
 
 def attribute(blamed: list[Comparison], histories: list[History]) -> list[Blame]:
-    """Drops each finding that another release explains better."""
-    rivals = [list(_rivals(one, histories)) for one in blamed]
+    """Drops each finding that another release explains better, and names the rivals that may explain it as well."""
+    rivals = [dict(_rivals(one, histories)) for one in blamed]
     blames = []
-    for one, own_rivals in zip(blamed, rivals, strict=True):
-        is_explained = any(
-            release_of(other) in own_rivals
+    for one, leads in zip(blamed, rivals, strict=True):
+        release, owner = release_of(one), _owner(one)
+        # The owner keeps a fault if the runs favour no rival. Any other release needs a clear lead.
+        margin = 0 if release.component == owner else CLEAR_LEAD
+        undecided = [rival for rival, lead in leads.items() if lead > -margin]
+        loses_on_the_runs = any(leads[rival] >= CLEAR_LEAD or rival.component == owner for rival in undecided)
+        loses_to_a_finding = any(
+            release_of(other) in undecided
             and other.case.fault == one.case.fault
-            and (release_of(one) not in others_rivals or _share_hit(one) < _CLEARED_SHARE * _share_hit(other))
+            and (release not in others_rivals or (not owner and _share_hit(one) < _CLEARED_SHARE * _share_hit(other)))
             for other, others_rivals in zip(blamed, rivals, strict=True)
         )
-        if is_explained:
-            continue
-        # A crash belongs to the process that died, and a provider's error to that provider.
-        symptom, kind = one.case.fault.symptom, release_of(one).component.kind
-        is_own = symptom == "crash" or (symptom == "error" and kind == "provider")
-        assert one.confidence
-        blames.append(Blame(one, one.confidence, []) if is_own or not own_rivals else Blame(one, EARLY, own_rivals))
+        if not loses_on_the_runs and not loses_to_a_finding:
+            assert one.confidence
+            blames.append(Blame(one, EARLY if undecided else one.confidence, undecided))
     return blames
 
 
-def _rivals(comparison: Comparison, histories: list[History]) -> Iterator[Release]:
-    """The releases of other components without whose arrival nothing shows this release to be worse."""
+def _owner(comparison: Comparison) -> Component | None:
+    """The component that a fault is first laid to: the process that died, or the provider that gave the error."""
+    history, symptom = comparison.case.series.history, comparison.case.fault.symptom
+    source = history.faults_from or history.component
+    return source if symptom == "crash" or (symptom == "error" and source.kind == "provider") else None
+
+
+def _rivals(comparison: Comparison, histories: list[History]) -> Iterator[tuple[Release, float]]:
+    """The releases of other components without whose arrival nothing shows this release to be worse.
+
+    Each comes with the log of how much better its component's versions explain the failures.
+    """
     trials = comparison.case.trials
     runs = trials.history.run[trials.use]
     for other in histories:
@@ -101,9 +111,12 @@ def _rivals(comparison: Comparison, histories: list[History]) -> Iterator[Releas
         is_own = np.isin(when_hit, other.releases)
         if is_own.mean() <= 0.5:
             continue
-        held = replace(comparison, case=replace(comparison.case, trials=trials.split(other.versions_in(runs))))
+        versions = other.versions_in(runs)
+        held = replace(comparison, case=replace(comparison.case, trials=trials.split(versions)))
         if not held.looks_worse:
-            yield Release(other.component, other.versions[np.bincount(when_hit[is_own]).argmax()])
+            rows = (versions >= 0) & ~trials.retry
+            fit, own_fit = (fit_of_versions(one[rows], trials.failed[rows]) for one in (versions, trials.version))
+            yield Release(other.component, other.versions[np.bincount(when_hit[is_own]).argmax()]), fit - own_fit
 
 
 def _share_hit(comparison: Comparison) -> float:

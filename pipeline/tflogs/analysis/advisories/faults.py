@@ -50,7 +50,7 @@ class Findings:
 
 
 class FaultJudge:
-    """Judges the releases in one history. With `held`, a number for each use, only uses that agree in it are alike.
+    """Judges the releases in one history.
 
     `in_outbreaks` are the faults that have outbreaks, if that is known. Without `screens`, every fault is questioned.
     Without a `database` to look its resources up in, any successful run shows that a stack has recovered.
@@ -59,13 +59,13 @@ class FaultJudge:
     def __init__(
         self,
         history: History,
-        *held: Integers,
+        *,
         database: Queries | None = None,
         in_outbreaks: Collection[Fault] | None = None,
         screens: bool = True,
     ) -> None:
         self.history, self._database, self._in_outbreaks, self._screens = history, database, in_outbreaks, screens
-        self.series = cache(lambda work: Series.doing(history, work, *held))
+        self.series = cache(partial(Series.doing, history))
         self._similar = cache(partial(_trials_of_similar, self.series))
         self._suspicious_classes = frozenset(history.fault_classes.values()) - RARELY_THE_RELEASE
 

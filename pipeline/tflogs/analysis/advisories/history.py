@@ -106,6 +106,7 @@ class History:
     faults: dict[Fault, Integers] = field(default_factory=dict)  # the uses that had each
     fault_classes: dict[Fault, str] = field(default_factory=dict)
     summaries: dict[Fault, str] = field(default_factory=dict)  # of each error, the fingerprint without its detail
+    faults_from: Component | None = None  # the component that had the faults, if it is another
 
     @property
     def releases(self) -> range:
@@ -134,7 +135,10 @@ class History:
 
     def with_versions_of(self, other: "History") -> "History":
         """These uses and their faults, filed under the version that another component had in the same runs."""
-        return replace(self, component=other.component, versions=other.versions, version=other.versions_in(self.run))
+        version = other.versions_in(self.run)
+        return replace(
+            self, component=other.component, versions=other.versions, version=version, faults_from=self.component
+        )
 
     def add_fault(self, fault: Fault, fault_class: str, summary: str | None, uses: Integers) -> None:
         if len(uses := uses[uses >= 0]):

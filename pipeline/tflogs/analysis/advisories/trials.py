@@ -60,16 +60,16 @@ class Series:
         return Series(history, use, numbered(key), runs.stack[run], history.version[use], runs.time[run])
 
     @staticmethod
-    def doing(history: History, work: str, *kinds: Integers) -> "Series":
-        """The uses that could have had a fault in this kind of work. `kinds` have a number for every use.
+    def doing(history: History, work: str) -> "Series":
+        """The uses that could have had a fault in this kind of work.
 
         A run that dies while it reads never gets to change anything, so reading runs are told apart by their command
         alone.
         """
         if work == CHANGE:
             uses = np.flatnonzero(history.changed != UNCHANGED)
-            return Series.of(history, uses, history.changed[uses], *(kind[uses] for kind in kinds))
-        return Series.of(history, np.arange(len(history.run)), history.runs.command[history.run], *kinds)
+            return Series.of(history, uses, history.changed[uses])
+        return Series.of(history, np.arange(len(history.run)), history.runs.command[history.run])
 
     @property
     def has_stack_label(self) -> Flags:
