@@ -377,6 +377,12 @@ def a_later_release_inherits_it(fleet):
     fleet.spread(fleet.stacks, LATER, (42, 56), apply=30, crash=18)
 
 
+@story(CRASHES, ("cloud", LATER, "crash", OLD))
+def a_later_release_only_makes_it_rarer(fleet):
+    _bad_release(fleet)
+    fleet.spread(fleet.stacks, LATER, (42, 56), apply=42, crash=3)
+
+
 @story(CRASHES, ("cloud", LATER, "error", OLD))
 def a_later_release_fails_instead(fleet):
     _bad_release(fleet)

@@ -60,8 +60,10 @@ class Comparison(Sides):
 
     @property
     def _inherited_it(self) -> bool:
-        """Whether it shows a new fault of an earlier release, and has not run well where that strikes."""
-        return self.follows_bad_release and bool(self.hit.any() and self.in_baseline.any()) and self._strikes_every_time
+        """Whether it shows the fault of an earlier release: often enough, or without a good run where that strikes."""
+        if not (self.follows_bad_release and self.hit.any() and self.in_baseline.any()):
+            return False
+        return self._is_worse or self._strikes_every_time
 
     @property
     def p_value(self) -> float:
