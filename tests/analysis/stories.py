@@ -475,6 +475,13 @@ def the_version_between_had_the_same_crash_once(fleet):
     fleet.spread(fleet.stacks[:4], LATER, (50, 53), crash=8)
 
 
+@story(("cloud", LATER, "error", OLD))
+def the_version_between_has_a_new_crash_that_is_too_rare_to_blame(fleet):
+    fleet.past(30)
+    fleet.spread(fleet.stacks, NEW, (30, 42), plan=24, apply=48, crash=3)
+    fleet.spread(fleet.stacks, LATER, (42, 56), plan=24, plan_error=24)
+
+
 @story(CRASHES)
 def other_stacks_are_on_the_next_major_version(fleet):
     fleet.spread(fleet.stacks[:8], OLD, (0, 40), apply=160)

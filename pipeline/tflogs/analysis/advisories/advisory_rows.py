@@ -41,9 +41,17 @@ class _Advisory:
 
 
 def advisory_rows(
-    database: Queries, period: Period, triage: Triage, histories: list[History], blames: list[Blame]
+    database: Queries,
+    period: Period,
+    triage: Triage,
+    histories: list[History],
+    blames: list[Blame],
+    suspects: set[Release],
 ) -> list[Row]:
-    """Lists the advisories: the confirmed ones first, and within each confidence the latest hit first."""
+    """Lists the advisories: the confirmed ones first, and within each confidence the latest hit first.
+
+    One of the `suspects` is a version to pin only if there is no other.
+    """
     if not blames:
         return []
     by_component, runs = {one.component: one for one in histories}, histories[0].runs
@@ -68,8 +76,10 @@ def advisory_rows(
         return usage if blame.comparison.case.work == CHANGE else usage._replace(changed_by=set())
 
     def pin(own: list[Blame]) -> str | None:
-        bad = {one.release.version for one in blames if one.release.component == own[0].release.component}
-        return recommend([(one.comparison.over_all_runs(), usage_of(one)) for one in own], bad)
+        component, findings = own[0].release.component, [(one.comparison.over_all_runs(), usage_of(one)) for one in own]
+        bad = {one.release.version for one in blames if one.release.component == component}
+        doubtful = {one.version for one in suspects if one.component == component}
+        return recommend(findings, bad | doubtful) or recommend(findings, bad)
 
     rows = []
     for advisory in advisories:

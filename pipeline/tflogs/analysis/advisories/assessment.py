@@ -6,7 +6,7 @@ from typing import Self
 
 from tflogs.analysis.advisories import regressions, signatures
 from tflogs.analysis.advisories.advisory_rows import advisory_rows
-from tflogs.analysis.advisories.attribution import Blame, attribute, find_all
+from tflogs.analysis.advisories.attribution import Blame, attribute, find_all, release_of
 from tflogs.analysis.advisories.details import run_names
 from tflogs.analysis.advisories.faults import FaultJudge, Findings
 from tflogs.analysis.advisories.history import Component
@@ -46,7 +46,8 @@ class Assessment:
     @cached_property
     def advisories(self) -> list[Row]:
         """A row of `ADVISORIES` for each release and symptom, the confirmed ones first."""
-        return advisory_rows(self._database, self._period, self._triage, self._histories, self._blames)
+        suspects = set(map(release_of, self._findings.suspected))
+        return advisory_rows(self._database, self._period, self._triage, self._histories, self._blames, suspects)
 
     @cached_property
     def incidents(self) -> list[Row]:

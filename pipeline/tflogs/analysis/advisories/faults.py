@@ -33,6 +33,7 @@ class Findings:
 
     blamed: list[Comparison] = field(default_factory=list)
     cleared: list[Comparison] = field(default_factory=list)  # those with two or more crashes, and not to blame
+    suspected: list[Comparison] = field(default_factory=list)  # not blamed for lack of evidence, and no pin either
     outbreaks: list[tuple[Case, Outbreak]] = field(default_factory=list)
 
     def add(self, comparison: Comparison) -> None:
@@ -40,12 +41,15 @@ class Findings:
             self.blamed.append(comparison)
         elif comparison.case.fault.symptom == "crash":
             self.cleared.append(comparison)
+        if not comparison.confidence and comparison.is_suspect:
+            self.suspected.append(comparison)
         if comparison.looks_worse and comparison.old_versions_were_hit_too:
             self.outbreaks.append((comparison.case, Outbreak(*meanwhile(comparison), evidence=np.inf)))
 
     def extend(self, other: "Findings") -> None:
         self.blamed += other.blamed
         self.cleared += other.cleared
+        self.suspected += other.suspected
         self.outbreaks += other.outbreaks
 
 

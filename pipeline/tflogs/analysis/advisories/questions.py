@@ -45,13 +45,25 @@ class Comparison(Sides):
     @cached_property
     def confidence(self) -> str | None:
         """`EARLY` or `CONFIRMED` if the release is to blame."""
-        if not self.looks_worse or self.old_versions_were_hit_too or old_versions.were_hit_in_other_work(self):
-            return None
-        if self._is_old_fault_renamed() or is_explained_by(self._outside_cause, self):
+        if not self.looks_worse or self._has_another_cause:
             return None
         if self._is_worse and self._is_beyond_chance() and self._began_with_upgrade():
             return CONFIRMED if self._holds_across_stacks() and self._is_no_coincidence() else EARLY
         return EARLY if self._stuck_stack_evidence or self._inherited_it else None
+
+    @property
+    def is_suspect(self) -> bool:
+        """Whether it is worse from its upgrade on, and nothing else explains that. It may take more to blame it."""
+        return self._is_worse and not self._has_another_cause and self._began_with_upgrade()
+
+    @cached_property
+    def _has_another_cause(self) -> bool:
+        return (
+            self.old_versions_were_hit_too
+            or old_versions.were_hit_in_other_work(self)
+            or self._is_old_fault_renamed()
+            or is_explained_by(self._outside_cause, self)
+        )
 
     @cached_property
     def looks_worse(self) -> bool:
