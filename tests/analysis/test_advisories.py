@@ -113,6 +113,15 @@ def test_an_advisory_becomes_an_incident_when_the_old_version_is_hit_too(assess)
     assert pick(assess(fleet).incidents, "versions", "affected_runs", "ongoing") == [([OLD, NEW], 10, True)]
 
 
+@pytest.mark.parametrize("seed", [2, 4, 6])
+def test_plans_that_are_fast_again_clear_the_applies_that_were_slow_with_them(assess, seed):
+    fleet = Fleet(seed)
+    fleet.past(35)
+    fleet.spread(fleet.stacks, NEW, (35, 41), plan=72, apply=24, slower=3)
+    fleet.spread(fleet.stacks, NEW, (41, 56), plan=48)
+    assert assess(fleet).advisories == []
+
+
 def test_an_error_counts_with_and_without_its_detail(assess):
     fleet = Fleet(1)
     fleet.past()

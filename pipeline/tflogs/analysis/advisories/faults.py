@@ -8,6 +8,7 @@ import numpy as np
 
 from tflogs.analysis.advisories.history import UNCHANGED, Fault, History
 from tflogs.analysis.advisories.old_versions import meanwhile
+from tflogs.analysis.advisories.onset import CLEAR_LEAD
 from tflogs.analysis.advisories.outbreaks import OPEN_END, Outbreak, find_outbreaks, set_apart
 from tflogs.analysis.advisories.questions import CONFIRMED, Comparison
 from tflogs.analysis.advisories.screening import Screening, Sighting
@@ -34,6 +35,7 @@ class Findings:
     blamed: list[Comparison] = field(default_factory=list)
     cleared: list[Comparison] = field(default_factory=list)  # those with two or more crashes, and not to blame
     suspected: list[Comparison] = field(default_factory=list)  # not blamed for lack of evidence, and no pin either
+    outages: list[Comparison] = field(default_factory=list)  # those that a cause outside explains
     outbreaks: list[tuple[Case, Outbreak]] = field(default_factory=list)
 
     def add(self, comparison: Comparison) -> None:
@@ -43,13 +45,25 @@ class Findings:
             self.cleared.append(comparison)
         if not comparison.confidence and comparison.is_suspect:
             self.suspected.append(comparison)
+        if comparison.is_outage:
+            self.outages.append(comparison)
         if comparison.looks_worse and comparison.old_versions_were_hit_too:
             self.outbreaks.append((comparison.case, Outbreak(*meanwhile(comparison), evidence=np.inf)))
+
+    def drop_outages(self) -> None:
+        """Clears each release whose fault was an outage in the other kind of work, if both kinds together say so."""
+        leads = {(one.version, one.case.fault): one.outside_cause.lead for one in self.outages}
+        self.blamed = [
+            one
+            for one in self.blamed
+            if one.outside_cause.lead + leads.get((one.version, one.case.fault), -np.inf) < CLEAR_LEAD
+        ]
 
     def extend(self, other: "Findings") -> None:
         self.blamed += other.blamed
         self.cleared += other.cleared
         self.suspected += other.suspected
+        self.outages += other.outages
         self.outbreaks += other.outbreaks
 
 
@@ -85,6 +99,7 @@ class FaultJudge:
                 _judge_releases(case, outbreaks, suspects, found)
             if symptom == "crash":
                 self._judge_all_crashes(sightings, cases, found)
+        found.drop_outages()
         return found
 
     def sightings(self, fault: Fault, uses: Integers, min_failures: int = 1) -> Iterator[Sighting]:

@@ -57,12 +57,17 @@ class Comparison(Sides):
         return self._is_worse and not self._has_another_cause and self._began_with_upgrade()
 
     @cached_property
+    def is_outage(self) -> bool:
+        """Whether it looks worse only because of a cause outside, which began or ended at another time."""
+        return self.looks_worse and is_explained_by(self.outside_cause, self)
+
+    @cached_property
     def _has_another_cause(self) -> bool:
         return (
             self.old_versions_were_hit_too
             or old_versions.were_hit_in_other_work(self)
             or self._is_old_fault_renamed()
-            or is_explained_by(self._outside_cause, self)
+            or self.is_outage
         )
 
     @cached_property
@@ -187,13 +192,14 @@ class Comparison(Sides):
         )
 
     @cached_property
-    def _outside_cause(self) -> Spell:
+    def outside_cause(self) -> Spell:
+        """When a cause outside would have struck, and how well it would explain the failures."""
         return likeliest_spell(self)
 
     def _is_no_coincidence(self) -> bool:
         """Whether an outside cause is unlikely to have begun just as the fault came, with this release or before."""
         return any(
-            one._outside_cause.lead <= -CLEAR_LEAD or one._old_versions_stayed_well >= EARLY_EVIDENCE
+            one.outside_cause.lead <= -CLEAR_LEAD or one._old_versions_stayed_well >= EARLY_EVIDENCE
             for one in (self, *self.earlier_blames)
             if one.case.fault == self.case.fault
         )

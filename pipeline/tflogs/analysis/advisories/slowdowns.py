@@ -65,6 +65,7 @@ def find_slowdowns(history: History) -> Findings:
         uses = np.flatnonzero(is_timed & does_it)
         kinds = history.changed[uses], runs.command[history.run[uses]], provider_set[uses]
         _judge_releases(Series.of(history, uses, *kinds), work, found)
+    found.drop_outages()
     return found
 
 
