@@ -178,8 +178,7 @@ def mixed(tmp_path_factory):
     for fleet in fleets:
         fleet.past()
     early.retry(early.stacks[0], NEW, "crash", 50, 3)
-    failing.spread(failing.stacks[:8], NEW, (40, 56), apply=24, error=24)
-    failing.spread(failing.stacks[8:], OLD, (40, 56), apply=24)
+    failing.spread(failing.stacks, NEW, (40, 56), apply=24, error=24)
     slow.spread(slow.stacks, NEW, (40, 56), plan=96, slower=3)
     other.spread(other.stacks, OLD, (40, 56), apply=24, core_crash=24, core=NEW_CORE)
     store = put(tmp_path_factory.mktemp("mixed") / "store", [run for one in fleets for run in one.runs])

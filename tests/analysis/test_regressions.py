@@ -111,7 +111,7 @@ def test_a_healthy_plan_does_not_end_a_streak(evidence):
 def test_a_busy_fleet_without_labels_shows_its_regression(findings):
     before, after = (
         runs_of("1.0.0", 3000, ["a"] * 30, keys=(), hours=24),
-        runs_of("1.1.0", 3000, ["a"] * 300, week=1 / 7, keys=(), hours=24),
+        runs_of("1.1.0", 3000, ["a"] * 300, week=1, keys=(), hours=24),
     )
     assert findings(before, after) == [("1.1.0", "1.0.0", "1.0.0")]
 

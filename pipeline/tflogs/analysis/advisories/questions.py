@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from tflogs.analysis.advisories import old_versions
-from tflogs.analysis.advisories.onset import CLEAR_LEAD, Spell, is_explained_by, likeliest_spell
+from tflogs.analysis.advisories.onset import Spell, is_explained_by, likeliest_spell
 from tflogs.analysis.advisories.outbreaks import find_outbreaks, set_apart
 from tflogs.analysis.advisories.sides import CLEAR_EVIDENCE, CONFIRMED_EVIDENCE, EARLY_EVIDENCE, LAG, MIN_RATIO, Sides
 from tflogs.analysis.advisories.stuck_stacks import stuck_stack_evidence
@@ -20,6 +20,8 @@ from tflogs.analysis.arrays import Flags
 from tflogs.analysis.statistics import least_excess, log_choose
 
 EARLY, CONFIRMED = "early", "confirmed"
+# So many times as well as an outside cause must the upgrade explain a confirmed fault. Few outages crash a provider.
+_MIN_ODDS_OF_UPGRADE = {"crash": 2, "error": 10, "slowdown": 10}
 # Old versions that would have had so many failures at the release's rate must have done better, with this evidence.
 _TELLING_FAILURES, _OLD_VERSIONS_WELL_EVIDENCE = 3, 10
 # The chance of a start as late as the one seen, if the release is at fault: what is prompt, doubtful and too late.
@@ -198,8 +200,9 @@ class Comparison(Sides):
 
     def _is_no_coincidence(self) -> bool:
         """Whether an outside cause is unlikely to have begun just as the fault came, with this release or before."""
+        odds = _MIN_ODDS_OF_UPGRADE[self.case.fault.symptom]
         return any(
-            one.outside_cause.lead <= -CLEAR_LEAD or one._old_versions_stayed_well >= EARLY_EVIDENCE
+            one.outside_cause.lead <= -np.log(odds) or one._old_versions_stayed_well >= EARLY_EVIDENCE
             for one in (self, *self.earlier_blames)
             if one.case.fault == self.case.fault
         )
