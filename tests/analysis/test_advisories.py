@@ -17,7 +17,7 @@ from tflogs.analysis.advisories.assessment import Assessment
 from tflogs.analysis.advisories.history import MAYBE_CHANGED
 from tflogs.analysis.advisories.loading import load_histories
 from tflogs.analysis.triage import Triage
-from tflogs.enrich.error_classes import fingerprint
+from tflogs.enrich.fingerprints import fingerprint
 from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database, LooseTables, Period
 

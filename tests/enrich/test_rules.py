@@ -7,7 +7,9 @@ import pytest
 from tests.support import enrich, pick
 from tests.support import written as w
 from tflogs.enrich import console_rules, enricher, log_rules, rule_matches
-from tflogs.enrich.error_classes import ACTION_ERRORS, ERROR_CLASSES, FALSE_LEADS, WEAK_EVIDENCE, classify, fingerprint
+from tflogs.enrich.error_classes import ERROR_CLASSES, WEAK_EVIDENCE, classify
+from tflogs.enrich.error_words import FALSE_LEADS
+from tflogs.enrich.fingerprints import ACTION_ERRORS, fingerprint
 from tflogs.enrich.signature import PANIC_CLASSES
 from tflogs.tables import TABLES
 
@@ -71,11 +73,10 @@ def test_error_class(name, text):
     assert classify(text) == name
 
 
-@pytest.mark.parametrize("pattern", FALSE_LEADS)
-def test_false_lead(pattern):
-    text, name = FALSE_LEADS[pattern]
-    assert re.search(pattern, text)
-    assert classify(text) == name
+@pytest.mark.parametrize("lead", FALSE_LEADS, ids=lambda lead: lead.example)
+def test_false_lead(lead):
+    assert re.search(lead.pattern, lead.example)
+    assert classify(lead.example) == lead.error_class
 
 
 @pytest.mark.parametrize(

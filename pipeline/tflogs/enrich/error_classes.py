@@ -9,9 +9,7 @@ from functools import cache, lru_cache
 from itertools import product
 from typing import NamedTuple
 
-import xxhash
-
-from tflogs.redact.syntax import SECRET_MASK
+from tflogs.enrich.error_words import telling_words
 
 
 class ErrorClass(NamedTuple):
@@ -189,54 +187,6 @@ WEAK_EVIDENCE = {
         ("status 400: the field holds nonsense", "api error InvalidDiskRef.Malformed", "expected size to be at most 9"),
     ),
 }
-# Words that would give an error the wrong class, and are passed over. Each has a text and its right class.
-FALSE_LEADS = {
-    r"request (?:context )?canceled(?=.{0,80}(?:Client\.Timeout|deadline exceeded))": (
-        "net/http: request canceled (Client.Timeout exceeded while awaiting headers)",
-        "timeout",
-    ),
-    r"client rate limiter(?= Wait)": (
-        "client rate limiter Wait returned an error: context deadline exceeded",
-        "timeout",
-    ),
-    r"quota project|\b(?:resource|service)quotas\b": ("Error 403: the API needs a quota project", "auth"),
-    r"(?<!state )'timeout'|(?<=expected )timeout(?= to be)|timeout(?=(?: '?\d+'?)? must )": (
-        "expected timeout to be at most 900",
-        "configuration",
-    ),
-}
-
-# The core's summaries for any action that fails. The detail begins with the provider's summary and a colon.
-ACTION_ERRORS = ("Failed to plan action", "Error when invoking action")
-
-# Azure gives an error's code in quotes, where it looks like a name.
-_QUOTED_CODE = re.compile(r'(?:\bCode=|\b(?:Code|Status): |"[Cc]ode": ?)"([A-Z][A-Za-z\d.]{1,200})"')
-_WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
-# Names say nothing about the error: a bucket may be called "quota", and an API's client `authorization.Roles#Create`.
-_NAMES = re.compile(r'(?<= )\([^\s()]{1,300}\)|"(?!invalid_[a-z]+")[^\s"]{1,300}"|\b\w+\.\w+#\w+|\bMicrosoft\.\w+/')
-_MAIL_OR_HOST = r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+|(?:[\w-]+\.){2,}(?:com|net|org|io|dev|cloud|internal|local)\b"
-_JOINED_CODE = r"(?:already|invalid|unauthorized|not|non|re)-|time-out|[\w-]{1,80}-(?:exceeded|denied|exception)\b"
-# Without quotes, a name shows by its shape. The path of a provider or of a configuration file tells of the class.
-_BARE_NAMES = re.compile(
-    r"(?<![\w./@+-])(?!\S{0,300}(?:terraform-provider|\.tf))"
-    rf"(?:(?:arn:|\w+://|[\w.-]*/[\w.-]+/)[^\s,<>]*[\w/]|{_MAIL_OR_HOST}"
-    rf"|(?!{_JOINED_CODE})[a-z]\w*+(?>-\w++)++)"
-)
-_FALSE_LEAD = re.compile("|".join(FALSE_LEADS))
-# Nor does a script's text or output, which is stored only on request.
-_SCRIPT = re.compile(r"(?:Error running command '|\bProgram: ).*")
-# Words with a hyphen or a slash are mostly names, unlike `local-exec`, `pre-install` and `creating/updating`.
-_JOINED_NAME = r"(?!\w+[-/]exec\b|(?:non|pre|post|re)-|\w+ing/)(?-i:[a-z][\w.]*[-/]\w)"
-_VARYING = re.compile(
-    r'"(?:[^"\\\n]|\\.){0,300}"|(?<!\w)\'[^\'\n]{0,300}\'|\([^()\n]{0,300}\)|\[[^\[\]\n]{0,300}\](?::\d+:?)?'
-    r"|(?:(?<=id: )|(?<=with name ))\S+|(?<![^\s=])(?:arn:|\w+://|~?\.{0,2}/)\S+"
-    rf"|(?<![\w.+-])(?:{_MAIL_OR_HOST})|(?<![\w.:/+=-])(?=[\w.:/+=-]*\d|{_JOINED_NAME})[\w.:/+=-]+"
-    r"|(?<![\w.])(?:module\.\S+|(?:data\.)?\w+_\w+\.[\w-]+)",
-    re.IGNORECASE,
-)
-_LIST_OF_MASKS = re.compile(r"(?<!\S)_(?:, _)+")
-# Words such as EC2, Route53 and InvalidS3Prefix hold a digit, and tell errors apart.
-_SERVICE_NAME = re.compile(r"[A-Z][A-Za-z]{0,15}\d{1,2}(?:[A-Z][a-z]{2,})*:?")
 
 
 @cache
@@ -248,36 +198,12 @@ def _patterns() -> list[dict[str, re.Pattern[str]]]:
     ]
 
 
-def _telling_words(text: str) -> str:
-    """Returns a text without its names, scripts and false leads. A quoted code stays, and is added as words."""
-    text = _FALSE_LEAD.sub("_", _SCRIPT.sub("", " ".join(text.split())))
-    text = _QUOTED_CODE.sub(lambda code: f"code {code[1]} {_WORD_START.sub(' ', code[1])}", text)
-    return " ".join(_BARE_NAMES.sub("_", _NAMES.sub("", text)).split())
-
-
 @lru_cache(maxsize=1024)
 def classify(summary: str, detail: str = "") -> str:
     """Returns an error's class, or `other`."""
-    texts = [_telling_words(text) for text in (summary, detail)]
+    texts = [telling_words(text) for text in (summary, detail)]
     for table, text in product(_patterns(), texts):
         for name, pattern in table.items():
             if pattern.search(text):
                 return name
     return "other"
-
-
-@lru_cache(maxsize=1024)
-def fingerprint(summary: str, detail: str = "") -> str:
-    """Returns a hash of a summary without its ids, names and numbers, but with its error codes.
-
-    A summary such as `Request failed` stands for unrelated faults, so a class that only the detail shows counts too.
-    The detail's own words do not: logs cut it at different places.
-    """
-    if detail and summary in ACTION_ERRORS:
-        summary = f"{summary}: {' '.join(detail.split()).partition(': ')[0]}"
-    if detail and (error_class := classify(summary, detail)) != classify(summary):
-        summary = f"{summary} {error_class}"
-    unmasked = summary.replace(SECRET_MASK.decode(), "0")  # of two ids, only one may look random enough for a mask
-    pattern = _VARYING.sub(lambda part: part[0] if _SERVICE_NAME.fullmatch(part[0]) else "_", unmasked)
-    words = [*_LIST_OF_MASKS.sub("_", pattern).split(), *_QUOTED_CODE.findall(summary)]
-    return xxhash.xxh3_64_hexdigest(" ".join(words).encode())

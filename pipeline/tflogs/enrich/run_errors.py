@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from tflogs.enrich.addresses import Provider, Resource
-from tflogs.enrich.error_classes import classify, fingerprint
+from tflogs.enrich.error_classes import classify
+from tflogs.enrich.fingerprints import fingerprint
 from tflogs.enrich.plugins import Plugins, provider_columns
 from tflogs.parse.record import Record
 from tflogs.redact.syntax import TEXT_MASK

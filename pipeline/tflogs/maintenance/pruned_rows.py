@@ -7,7 +7,7 @@ from itertools import groupby, islice
 
 import pyarrow as pa
 
-from tflogs.enrich.error_classes import fingerprint
+from tflogs.enrich.fingerprints import fingerprint
 from tflogs.enrich.signature import signature
 from tflogs.enrich.stacks import read_stack
 from tflogs.redact.policy import Policy

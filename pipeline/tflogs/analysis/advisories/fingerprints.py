@@ -7,7 +7,7 @@ the provider's release. So the details of a summary tell faults apart only if no
 from collections import defaultdict
 
 from tflogs.analysis.advisories.history import Fault
-from tflogs.enrich.error_classes import fingerprint
+from tflogs.enrich.fingerprints import fingerprint
 from tflogs.tables import Row
 
 

@@ -1,0 +1,56 @@
+"""Picks the words of an error that may tell its class, which its names and scripts do not."""
+
+import re
+from typing import NamedTuple
+
+
+class FalseLead(NamedTuple):
+    """Words that would give an error the wrong class, with such an error and its right class."""
+
+    pattern: str
+    example: str
+    error_class: str
+
+
+FALSE_LEADS = (
+    FalseLead(
+        r"request (?:context )?canceled(?=.{0,80}(?:Client\.Timeout|deadline exceeded))",
+        "net/http: request canceled (Client.Timeout exceeded while awaiting headers)",
+        "timeout",
+    ),
+    FalseLead(
+        r"client rate limiter(?= Wait)",
+        "client rate limiter Wait returned an error: context deadline exceeded",
+        "timeout",
+    ),
+    FalseLead(r"quota project|\b(?:resource|service)quotas\b", "Error 403: the API needs a quota project", "auth"),
+    FalseLead(
+        r"(?<!state )'timeout'|(?<=expected )timeout(?= to be)|timeout(?=(?: '?\d+'?)? must )",
+        "expected timeout to be at most 900",
+        "configuration",
+    ),
+)
+_FALSE_LEAD = re.compile("|".join(lead.pattern for lead in FALSE_LEADS))
+
+# Azure gives an error's code in quotes, where it looks like a name.
+QUOTED_CODE = re.compile(r'(?:\bCode=|\b(?:Code|Status): |"[Cc]ode": ?)"([A-Z][A-Za-z\d.]{1,200})"')
+_WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
+# Names say nothing about the error: a bucket may be called "quota", and an API's client `authorization.Roles#Create`.
+_NAMES = re.compile(r'(?<= )\([^\s()]{1,300}\)|"(?!invalid_[a-z]+")[^\s"]{1,300}"|\b\w+\.\w+#\w+|\bMicrosoft\.\w+/')
+MAIL_OR_HOST = r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+|(?:[\w-]+\.){2,}(?:com|net|org|io|dev|cloud|internal|local)\b"
+_JOINED_CODE = r"(?:already|invalid|unauthorized|not|non|re)-|time-out|[\w-]{1,80}-(?:exceeded|denied|exception)\b"
+# Without quotes, a name shows by its shape. The path of a provider or of a configuration file tells of the class.
+_BARE_NAMES = re.compile(
+    r"(?<![\w./@+-])(?!\S{0,300}(?:terraform-provider|\.tf))"
+    rf"(?:(?:arn:|\w+://|[\w.-]*/[\w.-]+/)[^\s,<>]*[\w/]|{MAIL_OR_HOST}"
+    rf"|(?!{_JOINED_CODE})[a-z]\w*+(?>-\w++)++)"
+)
+# A script's text and output are stored only on request.
+_SCRIPT = re.compile(r"(?:Error running command '|\bProgram: ).*")
+
+
+def telling_words(text: str) -> str:
+    """Returns a text without its names, scripts and false leads. A quoted code stays, and is added as words."""
+    text = _FALSE_LEAD.sub("_", _SCRIPT.sub("", " ".join(text.split())))
+    text = QUOTED_CODE.sub(lambda code: f"code {code[1]} {_WORD_START.sub(' ', code[1])}", text)
+    return " ".join(_BARE_NAMES.sub("_", _NAMES.sub("", text)).split())

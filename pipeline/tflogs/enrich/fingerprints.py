@@ -1,0 +1,43 @@
+"""Names an error, so that one fault has one name in every stack and run."""
+
+import re
+from functools import lru_cache
+
+import xxhash
+
+from tflogs.enrich.error_classes import classify
+from tflogs.enrich.error_words import MAIL_OR_HOST, QUOTED_CODE
+from tflogs.redact.syntax import SECRET_MASK
+
+# The core's summaries for any action that fails. The detail begins with the provider's summary and a colon.
+ACTION_ERRORS = ("Failed to plan action", "Error when invoking action")
+
+# Words with a hyphen or a slash are mostly names, unlike `local-exec`, `pre-install` and `creating/updating`.
+_JOINED_NAME = r"(?!\w+[-/]exec\b|(?:non|pre|post|re)-|\w+ing/)(?-i:[a-z][\w.]*[-/]\w)"
+_VARYING = re.compile(
+    r'"(?:[^"\\\n]|\\.){0,300}"|(?<!\w)\'[^\'\n]{0,300}\'|\([^()\n]{0,300}\)|\[[^\[\]\n]{0,300}\](?::\d+:?)?'
+    r"|(?:(?<=id: )|(?<=with name ))\S+|(?<![^\s=])(?:arn:|\w+://|~?\.{0,2}/)\S+"
+    rf"|(?<![\w.+-])(?:{MAIL_OR_HOST})|(?<![\w.:/+=-])(?=[\w.:/+=-]*\d|{_JOINED_NAME})[\w.:/+=-]+"
+    r"|(?<![\w.])(?:module\.\S+|(?:data\.)?\w+_\w+\.[\w-]+)",
+    re.IGNORECASE,
+)
+_LIST_OF_MASKS = re.compile(r"(?<!\S)_(?:, _)+")
+# Words such as EC2, Route53 and InvalidS3Prefix hold a digit, and tell errors apart.
+_SERVICE_NAME = re.compile(r"[A-Z][A-Za-z]{0,15}\d{1,2}(?:[A-Z][a-z]{2,})*:?")
+
+
+@lru_cache(maxsize=1024)
+def fingerprint(summary: str, detail: str = "") -> str:
+    """Returns a hash of a summary without its ids, names and numbers, but with its error codes.
+
+    A summary such as `Request failed` stands for unrelated faults, so a class that only the detail shows counts too.
+    The detail's own words do not: logs cut it at different places.
+    """
+    if detail and summary in ACTION_ERRORS:
+        summary = f"{summary}: {' '.join(detail.split()).partition(': ')[0]}"
+    if detail and (error_class := classify(summary, detail)) != classify(summary):
+        summary = f"{summary} {error_class}"
+    unmasked = summary.replace(SECRET_MASK.decode(), "0")  # of two ids, only one may look random enough for a mask
+    pattern = _VARYING.sub(lambda part: part[0] if _SERVICE_NAME.fullmatch(part[0]) else "_", unmasked)
+    words = [*_LIST_OF_MASKS.sub("_", pattern).split(), *QUOTED_CODE.findall(summary)]
+    return xxhash.xxh3_64_hexdigest(" ".join(words).encode())
