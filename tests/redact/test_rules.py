@@ -158,3 +158,11 @@ def test_a_message_that_ends_where_its_secret_would_begin_leaves_the_log_whole(e
 def test_a_field_that_ends_where_its_secret_would_begin_leaves_the_log_whole(detail):
     log = f'{ABOVE}{ABOVE[:-1]}: diagnostic_detail="{detail}" diagnostic_summary="Expected 200, got Forbidden"\n'
     assert redact_text(log + "password=abc123\n", Policy()) == log + "password=[REDACTED]\n"
+
+
+@pytest.mark.parametrize(
+    "example",
+    ['Error: {"note":"created by terraform","password":"«hunter2»"}', "Error: created by ci.example?token=«hunter2»"],
+)
+def test_ordinary_words_like_a_goroutines_creator_shield_no_secret(example):
+    assert redact_text(unmarked(example), Policy()) == masked(example, SECRET_MASK)

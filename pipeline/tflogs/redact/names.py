@@ -38,7 +38,10 @@ NAMES = {
     "a function in a trace": Name(
         r"[\w./%-]++(?:\(\*?\w++[^\s)]*\)[\w.]++)?(?=\([-\da-fx{}?,._ ]*+\)(?:$|\"))", "a/postgres.(*db).Open"
     ),
-    "the creator of a goroutine": Name(r"created by [\w./%-]++\S*+", "created by a/postgres.(*db).Open.func1"),
+    "the creator of a goroutine": Name(
+        r'created by [\w/%-]++\.[\w./%-]*+(?>\(\*?\w++(?>\[\.\.\.\])?+\)[\w.]++)?+(?= in goroutine \d|$|")',
+        "created by a/postgres.(*db).Open.func1",
+    ),
     "a file in a trace": Name(r"[\w./@!+-]+\.(?:go|s):\d++", "/src/postgres/db.go:12"),
 }
 _ANY_NAME = rf"(?<![\w./-])(?:{'|'.join(name.pattern for name in NAMES.values())})"
