@@ -23,7 +23,7 @@ from tflogs.agent.run.log_summary import LogSummary
 from tflogs.agent.run.memory import MemoryMeter
 from tflogs.agent.run.private_stream import PrivateStream
 from tflogs.agent.run.script_output import ScriptOutputFilter
-from tflogs.agent.run.stacks import named_by_unit
+from tflogs.agent.run.terragrunt_units import named_by_unit
 from tflogs.parse.recognise import shows_terraform
 from tflogs.redact.known import is_common
 from tflogs.redact.policy import Policy
