@@ -108,24 +108,6 @@ def test_class_never_comes_from_a_name_without_quotes(text, name):
     assert classify(text.format(name)) == classify(text.format("shop")) == "not_found"
 
 
-@pytest.mark.parametrize(
-    ("text", "name"),
-    [
-        ("url=https://api.example/b/c,status=404", "not_found"),
-        ("<Resource>/bucket/key/a</Resource><Code>NoSuchBucket</Code>", "not_found"),
-        ("reason: already-exists", "conflict"),
-        ("reason: throttling-exception", "throttling"),
-        ("504 gateway time-out", "timeout"),
-        ("unexpected state 'timeout'", "timeout"),
-        ("error parsing /a/b/c/terraform.tfvars: no", "configuration"),
-        ("Invalid response_type value", "configuration"),
-        ('bucket "invalid_token_logs" is broken', "other"),
-    ],
-)
-def test_class_comes_from_a_code_that_stands_beside_a_name_or_looks_like_one(text, name):
-    assert classify(text) == name
-
-
 @pytest.mark.parametrize("summary", ACTION_ERRORS)
 def test_fingerprint_of_a_failed_action_has_the_providers_summary(summary):
     failed = fingerprint(summary, "Command Execution Failed: It ended with 1.")
@@ -166,9 +148,18 @@ def test_a_scripts_words_give_its_error_no_class():
         ('{"code":"InUseBoxCannotBeDeleted","target":"quota"}', "conflict"),
         ('authorization.BoxesClient#Create: StatusCode=400 Code="InvalidBoxId"', "configuration"),
         ("reading /providers/Microsoft.Authorization/boxes/a: status 500", "other"),
+        ("url=https://api.example/b/c,status=404", "not_found"),
+        ("<Resource>/bucket/key/a</Resource><Code>NoSuchBucket</Code>", "not_found"),
+        ("reason: already-exists", "conflict"),
+        ("reason: throttling-exception", "throttling"),
+        ("504 gateway time-out", "timeout"),
+        ("unexpected state 'timeout'", "timeout"),
+        ("error parsing /a/b/c/terraform.tfvars: no", "configuration"),
+        ("Invalid response_type value", "configuration"),
+        ('bucket "invalid_token_logs" is broken', "other"),
     ],
 )
-def test_class_comes_from_a_quoted_code_and_not_from_the_name_of_an_api(text, name):
+def test_class_comes_from_a_code_and_not_from_a_name_beside_it(text, name):
     assert classify(text) == name
 
 

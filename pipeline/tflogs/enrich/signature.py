@@ -48,12 +48,13 @@ def signature(culprit: str | None, stack: GoStack | None, own: Frame | None, end
         return f"v{VERSION}:{culprit or 'unknown'}:{_slug((ending or 'no-trace').removesuffix(' (core dumped)'))}"
     if stack.kind == "killed":
         return f"v{VERSION}:{culprit or 'unknown'}:signal-{_slug((stack.message or '').partition(':')[2])}"
-    if _class(stack.message) == "stack-overflow":
+    panic_class = _class(stack.message)
+    if panic_class == "stack-overflow":
         stack = stack._replace(frames=_from_recursion(stack.frames))
         own = stack.own_frame(culprit)
     frame = own or next((frame for frame in stack.frames if not frame.is_go), None)
     place = f":{_name(frame)}" if frame else ""
-    return f"v{VERSION}:{culprit or 'unknown'}:{_class(stack.message) or stack.kind or 'unknown'}{place}"
+    return f"v{VERSION}:{culprit or 'unknown'}:{panic_class or stack.kind or 'unknown'}{place}"
 
 
 def _from_recursion(frames: list[Frame]) -> list[Frame]:

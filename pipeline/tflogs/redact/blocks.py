@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tflogs.redact.console import CONSOLE_LINE, RECORD_HEADER
+from tflogs.redact.console import END_OF_PARAGRAPH, RECORD_HEADER
 from tflogs.redact.syntax import (
     BAR,
     BODY_KEY,
@@ -99,7 +99,7 @@ SECRET_BLOCKS = {
         r"^(?:[^ \n]{1,9} )?Attribute ",
         rf"{FAILED_CHECK}(?![^\n]*got: \S)",
         rf"got: (.+)|^{BOX_MARGIN}(?!got:)(\S*[^\s.,])$",
-        rf"{BOX_MARGIN}(?:$|╵)|{CONSOLE_LINE}",
+        END_OF_PARAGRAPH,
         6,
         "│ Attribute api_token value must be of letters\n│ and digits, got: «a b»\n│\n"
         "│ Attribute api_token value must be of letters, got:\n│ «abc»\n╵\n"

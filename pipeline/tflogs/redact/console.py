@@ -37,3 +37,4 @@ CONSOLE_LINES = {
     r"|(?:signal: \w+|exit status \d+): running |\S+: line \d+: +\d+ Killed[ :]",
 }
 CONSOLE_LINE = "|".join(CONSOLE_LINES.values())
+END_OF_PARAGRAPH = rf"{BOX_MARGIN}(?:$|╵)|{CONSOLE_LINE}"  # of an error

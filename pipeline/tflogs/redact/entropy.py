@@ -114,9 +114,10 @@ def _is_word_or_id(piece: bytes) -> bool:
 def _is_key_in_one_case(piece: bytes) -> bool:
     if compiled(_KEY_IN_HEX).search(piece, 0, _MAX_WEIGHED_LENGTH):
         return True
-    is_long = len(piece) >= _MIN_LENGTH_IN_ONE_CASE and len(compiled(LETTERS).findall(piece)) > 2
+    if len(piece) < _MIN_LENGTH_IN_ONE_CASE or not (piece.islower() or piece.isupper()):
+        return False
     is_a_name = len(piece) <= _MAX_STORAGE_ACCOUNT_LENGTH and piece.islower() and weight_of(piece) < _MAX_NAME_WEIGHT
-    return is_long and (piece.islower() or piece.isupper()) and not is_a_name
+    return len(compiled(LETTERS).findall(piece)) > 2 and not is_a_name
 
 
 def _is_random(text: bytes) -> bool:

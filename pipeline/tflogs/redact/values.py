@@ -1,7 +1,7 @@
 """The places where Terraform itself quotes a value. The value goes; addresses, files and lines stay."""
 
 from tflogs.redact.blocks import Block
-from tflogs.redact.console import CONSOLE_LINE, RECORD_HEADER
+from tflogs.redact.console import CONSOLE_LINE, END_OF_PARAGRAPH, RECORD_HEADER
 from tflogs.redact.plans import PLAN_BLOCKS
 from tflogs.redact.rules import Rule
 from tflogs.redact.syntax import (
@@ -31,7 +31,6 @@ _BEFORE_BARE_ARGUMENT = (
     r'Call to function "(?:file\w*|cidr\w+|replace|uuidv5)" failed:|\w" parameter: (?:open|invalid regexp)'
 )
 _BEFORE_ANSWER = r'(?:\] |")(?:(?:GET|UPLOAD|DELETE) STATE|(?:UN)?LOCK), [\w ]{3,30}: '
-_END_OF_PARAGRAPH = rf"{BOX_MARGIN}(?:$|╵)|{CONSOLE_LINE}"
 _INNER_BAR = rf"(?:{BAR} )? {{4}}{BAR}"  # of the values below a diagnostic's source
 
 
@@ -237,7 +236,7 @@ VALUE_BLOCKS = {
         _FUNCTION_ERROR,
         "",
         "(?!)",
-        _END_OF_PARAGRAPH,
+        END_OF_PARAGRAPH,
         1000,
         '│ Invalid value for "path" parameter: no file "«a»" exists at\n│ "«b \\" c»\n│ «d»\n'
         '2026-01-02T03:04:05.000Z [TRACE] vertex "a"\n│ «e»"; it must.\n│ \n│ It is "odd".\n',
@@ -261,7 +260,7 @@ VALUE_BLOCKS = {
         _BEFORE_BARE_ARGUMENT,
         "",
         rf"^(?!{RECORD_HEADER}){BOX_MARGIN}(.+)",
-        _END_OF_PARAGRAPH,
+        END_OF_PARAGRAPH,
         1000,
         '│ Call to function "file" failed: «open a»\n│ «b: file name too long.»\npanic: after\n',
         mask=VALUE_MASK,

@@ -26,7 +26,6 @@ _MAX_WORDS = 30
 _WORD = re.compile(
     rb" *+(\[REDACTED\]|(?>[A-Za-z]++[./_'-]?)++(?<=[A-Za-z])|[A-Z]{1,3}\d|Route53)(?:[,.]|\.\.\.)?(?= |: |:?$)"
 )
-_PART_OF_WORD, _NOT_ENGLISH = re.compile(LETTERS.encode()), re.compile(NOT_ENGLISH.encode())
 _PRECEDES_A_SECRET = re.compile(rb"(?i)password|passphrase|secret|token|key|credentials?|value")
 _ALPHANUMERIC = re.compile(rb"[^\s!-/:-@\[-`{-~]")
 
@@ -73,13 +72,13 @@ def _plain_words(message: bytes, position: int, end: int) -> list[int]:
 @lru_cache(maxsize=4096)
 def _is_plain(word: bytes) -> bool:
     """Tells a word, or a name made of words, from random letters."""
-    parts = _PART_OF_WORD.findall(word)
+    parts = compiled(LETTERS).findall(word)
     if word == SECRET_MASK or len(word) <= 5:
         return True
     if sum(len(part) < 3 for part in parts) > 1 or len(parts) > 6:
         return False
     return all(
-        len(part) <= (8 if part.isupper() else 15) and (len(part) < 5 or not _NOT_ENGLISH.search(part.lower()))
+        len(part) <= (8 if part.isupper() else 15) and (len(part) < 5 or not compiled(NOT_ENGLISH).search(part.lower()))
         for part in parts
     )
 
