@@ -166,6 +166,8 @@ def test_a_proxy_at_fault(nowhere):
         ({"TF_LOG": "INFO"}, "warning"),
         ({"TF_LOG": "JSON"}, "ok"),
         ({"TF_LOG_CORE": "ERROR"}, "ok"),
+        ({"TF_LOG_PATH": "own.log"}, "ok"),
+        ({"TF_LOG_PATH": "own.log", "TF_LOG_CORE": "DEBUG"}, "warning"),
     ],
 )
 def test_the_log_level(nowhere, variables, result):

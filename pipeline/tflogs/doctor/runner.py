@@ -18,6 +18,9 @@ _SILENT_LEVELS = ("WARN", "ERROR", "OFF")
 def check_log_level(environment: Mapping[str, str]) -> Diagnosis:
     """A run counts only if the core logs its version, and the providers' logger their starts and exits."""
     given = {**environment, **levels_for(environment).variables}
+    if not given.get("TF_LOG"):
+        detail = "The job's own log file has only some records, and `run` adds none to it, so runs may enter no rate."
+        return warning("log level", detail, "Set TF_LOG=DEBUG, or unset TF_LOG_PATH.")
     levels = {name: given.get(name, "").upper() for name in ("TF_LOG", "TF_LOG_PROVIDER")}
     for name, level in levels.items():
         if level in _SILENT_LEVELS:

@@ -19,6 +19,7 @@ from tflogs.agent.run.script_output import ScriptOutputFilter
 from tflogs.agent.run.stacks import stack
 from tflogs.wire.protocol import unpack
 
+OWN_LOG = {"TF_LOG": "DEBUG", "TF_LOG_PATH": "own.log"}
 PRINTS_A_CONTAINERS_VARIABLES = """
 import argparse, json, os
 parser = argparse.ArgumentParser()
@@ -98,7 +99,7 @@ def test_a_container_is_not_wrapped_from_outside(job):
 
 def test_a_log_file_that_cannot_be_made_does_not_send_the_log_to_the_console(job):
     job.terraform(f'cat {HEALTHY} >> "$TF_LOG_PATH"')
-    assert job.run(job.to_store, "terraform", "apply", TF_LOG_PATH="missing/own.log") == (b"", b"", 0)
+    assert job.run(job.to_store, "terraform", "apply", TF_LOG="DEBUG", TF_LOG_PATH="missing/own.log") == (b"", b"", 0)
     assert job.runs("outcome") == ["ok"]
 
 
@@ -110,7 +111,9 @@ def test_a_log_file_that_cannot_be_made_does_not_send_the_log_to_the_console(job
         ({"TF_LOG_CORE": "trace"}, b"TRACE "),
         ({"TF_LOG_CORE": "ERROR"}, b"TRACE DEBUG"),
         ({"TF_LOG_PROVIDER": "TRACE"}, b"DEBUG TRACE"),
-        ({"TF_LOG_PATH": "own.log"}, b"DEBUG "),
+        ({"TF_LOG_PATH": "own.log"}, b"TRACE DEBUG"),
+        ({"TF_LOG_PATH": "own.log", "TF_LOG": "DEBUG"}, b"DEBUG "),
+        ({"TF_LOG_PATH": "own.log", "TF_LOG_CORE": "TRACE"}, b" "),
     ],
     ids=str,
 )
@@ -154,7 +157,7 @@ def test_terraform_gets_each_signal_once(job, command, target, number):
 @pytest.mark.parametrize("rescue", ["collect", "ingest", "ingest the log first"])
 def test_with_its_token_refused_the_job_gets_one_warning_and_the_spool_is_delivered_later_once(job, rescue):
     job.terraform(f'cat {CRASHED} >> "$TF_LOG_PATH"; exit 1')
-    _, stderr, status = job.run(job.to_spool, "terraform", "apply", TF_LOG_PATH="own.log")
+    _, stderr, status = job.run(job.to_spool, "terraform", "apply", **OWN_LOG)
     assert (status, stderr.count(b"answered 401"), stderr.count(b"warning")) == (1, 1, 1)
     assert f"`tflogs collect --once --state {job.state} {' '.join(job.to_spool)}`" in stderr.decode()
     if rescue == "ingest the log first":
@@ -169,7 +172,7 @@ def test_with_its_token_refused_the_job_gets_one_warning_and_the_spool_is_delive
 
 def test_the_summary_counts_a_spool_and_its_log_file_once(job):
     job.terraform(f'cat {CRASHED} >> "$TF_LOG_PATH"; exit 1')
-    job.run(job.to_spool, "terraform", "apply", TF_LOG_PATH="own.log")
+    job.run(job.to_spool, "terraform", "apply", **OWN_LOG)
     summary = rows("ingest", job.state, job.folder / "own.log", *job.to_store)
     assert pick(summary, "new", "known", "bytes", "runs", "crashes") == [(1, 1, CRASHED.stat().st_size, 1, 1)]
 
@@ -203,7 +206,7 @@ def test_a_server_that_never_answers_holds_the_job_up_for_less_than_ten_seconds(
 def test_a_log_file_that_the_job_began_without_tflogs_counts_each_run_once(job):
     (job.folder / "own.log").write_bytes(HEALTHY.read_bytes())
     job.terraform(f'cat {CRASHED} >> "$TF_LOG_PATH"; exit 1')
-    job.run(job.to_store, "terraform", "apply", TF_LOG_PATH="own.log")
+    job.run(job.to_store, "terraform", "apply", **OWN_LOG)
     for _twice in range(2):
         tflogs("ingest", job.folder / "own.log", *job.to_store)
     assert job.runs("first_line", "exit_code") == [(1, None), (HEALTHY.read_text().count("\n") + 1, 1)]

@@ -88,5 +88,21 @@ def test_a_level_set_for_one_call_gives_that_calls_log_on_its_stderr(job, around
 def test_a_file_named_for_one_call_gets_the_level_that_was_asked_for(job):
     job.terraform(f'cat {HEALTHY} >> "$TF_LOG_PATH"; printf "$TF_LOG,$TF_LOG_PROVIDER "')
     script = "TF_LOG_PATH=1 terraform; TF_LOG=TRACE TF_LOG_PATH=2 terraform"
-    assert job.run(job.to_store, "sh", "-c", script) == (b"DEBUG, TRACE, ", b"", 0)
-    assert [(job.folder / name).read_bytes() for name in "12"] == [HEALTHY.read_bytes()] * 2
+    assert job.run(job.to_store, "sh", "-c", script) == (b"TRACE,DEBUG TRACE, ", b"", 0)
+    assert [(job.folder / name).read_bytes() for name in "12"] == [b"", HEALTHY.read_bytes()]
+
+
+@pytest.mark.parametrize("level", [{}, {"TF_LOG": ""}, {"TF_LOG_CORE": "off"}], ids=str)
+@pytest.mark.parametrize("command", [["terraform"], ["sh", "-c", "terraform"]], ids=["directly", "in a script"])
+def test_a_file_that_the_job_names_without_a_level_stays_empty(job, command, level):
+    job.terraform(LOGGING)
+    job.run(job.to_store, *command, TF_LOG_PATH="own.log", **level)
+    assert (job.folder / "own.log").read_bytes() == b""
+    assert job.runs("outcome", "exit_code", "uncounted_reason") == [("crashed", 1, None)]
+
+
+def test_a_script_can_turn_the_jobs_file_on_and_read_it(job):
+    job.terraform(LOGGING)
+    script = 'terraform; bin/terraform; TF_LOG=DEBUG terraform; cat "$TF_LOG_PATH"'
+    assert job.run(job.to_store, "sh", "-c", script, TF_LOG_PATH="own.log")[0] == CRASHED.read_bytes()
+    assert job.runs("outcome", "exit_code") == [("crashed", 1)] * 2

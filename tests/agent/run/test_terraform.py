@@ -80,7 +80,7 @@ def test_a_run_gives_its_rows(service, tmp_path, configuration, expected):
 def test_a_killed_provider_is_a_crash_and_a_cancelled_job_is_none(service, tmp_path, victim):
     stack, log = project(tmp_path, tf.BLOCKING, {"local": "2.5.3"}), tmp_path / "own.log"
     log.touch()
-    with start(service, stack, APPLY, TF_LOG_PATH="own.log") as job:
+    with start(service, stack, APPLY, TF_LOG="DEBUG", TF_LOG_PATH="own.log") as job:
         provider = tf.wait_for_blocked_provider(log.read_text)
         live = f"""
             select counted from events join runs using (run_id) join provider_runs using (run_id)
@@ -142,7 +142,8 @@ def test_three_processes_at_once_are_three_runs(service, tmp_path, own_log):
     ]
     script = "for stack in a b c; do terraform -chdir=../$stack apply -auto-approve & done; wait"
     log = tmp_path / "own.log"
-    with start(service, stacks[0], ["sh", "-c", script], **({"TF_LOG_PATH": str(log)} if own_log else {})) as job:
+    around = {"TF_LOG": "DEBUG", "TF_LOG_PATH": str(log)} if own_log else {}
+    with start(service, stacks[0], ["sh", "-c", script], **around) as job:
         job.stderr.read()
     expected = [(f"{tmp_path}/a", "ok", 0, 0), (f"{tmp_path}/b", "crashed", 1, 1), (f"{tmp_path}/c", "failed", 1, 0)]
     assert pick(finished(service, stacks[0], 3), "stack", "outcome", "exit_code", "crashed") == expected

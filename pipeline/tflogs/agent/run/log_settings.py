@@ -16,18 +16,29 @@ class LogLevels(NamedTuple):
 
 
 def levels_for(environment: Mapping[str, str]) -> LogLevels:
-    """Chooses the levels. One that the job picks holds, and its own log file gets no TRACE unless it asks."""
+    """Chooses the levels. One that the job picks holds, and its own log file gets no more than it asks for."""
+    if writes_own_log(environment):
+        return LogLevels({name: environment[name] for name in _LEVEL_VARIABLES if name in environment})
     if level := environment.get("TF_LOG"):
         return LogLevels({"TF_LOG": level})
     # TF_LOG overrides TF_LOG_CORE, and must not take from a job the detail that it asked for there.
     if (core := environment.get("TF_LOG_CORE", "").upper()) in ("TRACE", "JSON"):
         return LogLevels({"TF_LOG": core})
     providers = environment.get("TF_LOG_PROVIDER") or "DEBUG"
-    if environment.get("TF_LOG_PATH") or providers.upper() not in ("DEBUG", "INFO", "WARN", "ERROR", "OFF"):
+    if providers.upper() not in ("DEBUG", "INFO", "WARN", "ERROR", "OFF"):
         return LogLevels({"TF_LOG": "DEBUG"})
     # Only at TRACE does the core tell when a resource is done. Not TF_LOG_CORE: providers look at TF_LOG to decide
     # whether to log their HTTP calls.
     return LogLevels({"TF_LOG": "TRACE", "TF_LOG_PROVIDER": providers}, trace_filtered=True)
+
+
+def writes_own_log(environment: Mapping[str, str]) -> bool:
+    """Tells whether the job has named a log file and a level. Without a level, Terraform leaves that file empty."""
+    return bool(environment.get("TF_LOG_PATH")) and _turns_logging_on(environment)
+
+
+def _turns_logging_on(environment: Mapping[str, str]) -> bool:
+    return any(environment.get(name, "").upper() not in ("", "OFF") for name in _LEVEL_VARIABLES)
 
 
 def for_a_script(levels: LogLevels) -> LogLevels:
@@ -64,7 +75,7 @@ def call_in_script(environment: Mapping[str, str], around: Mapping[str, str], gi
     if plain.get("TF_LOG_PATH"):
         return ScriptCall(plain, logs_to_stderr=False)
     own = {name: plain[name] for name in _LEVEL_VARIABLES if name in plain and name not in inherited}
-    if any(level.upper() not in ("", "OFF") for level in own.values()):
+    if _turns_logging_on(own):
         return ScriptCall(plain, logs_to_stderr=True)
     # The script wants no log on its console, and gets none. That is no reason not to record one.
     return ScriptCall({name: value for name, value in plain.items() if name not in own}, logs_to_stderr=False)

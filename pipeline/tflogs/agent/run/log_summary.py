@@ -22,7 +22,7 @@ _ONCE_IN_A_RUN = re.compile(rb'(?:\[INFO\] +|"@message":")(CLI command args|back
 _COMMANDS_WITH_PROVIDERS = ("plan", "apply", "destroy", "refresh", "import", "validate", "test")
 
 INTERLEAVED = "several Terraform processes wrote to one log file at once"
-LOG_LEVEL = "its log level hides the providers; unset TF_LOG and TF_LOG_PROVIDER, or set them to DEBUG"
+LOG_LEVEL = "its log level hides the providers; set TF_LOG=DEBUG, and unset TF_LOG_PROVIDER"
 
 
 class UsedRelease(NamedTuple):

@@ -50,6 +50,14 @@ class WatchedCommand:
         # A script that kills a shim, as Python does at a timeout, takes it for Terraform.
         self._supervisor = Supervisor(shares_a_kill=by_shim)
         own = environment.get("TF_LOG_PATH", "")
+        levels = log_settings.LogLevels({}) if logs_to_stderr else log_settings.levels_for(environment)
+        # A file for which the job has set no level must get no log, since the job may publish it.
+        if own and not log_settings.writes_own_log(environment):
+            if self._is_script and _can_be_a_log(Path(own)):
+                levels = log_settings.LogLevels({})  # the script may yet set one, and then read the file
+            else:
+                _create_if_missing(Path(own))
+                own = ""
         jobs_log = str(Path(own).absolute()) if own else None
         # The calls in a script may run side by side, so each gets a file of its own even if the job has named one.
         in_place = bool(own) and not by_shim and _can_be_a_log(Path(own))
@@ -59,7 +67,6 @@ class WatchedCommand:
         self._files_taken = 0
         self._is_wrapper = False
         self._stderr: int | None = None
-        levels = log_settings.LogLevels({}) if logs_to_stderr else log_settings.levels_for(environment)
         levels = log_settings.for_a_script(levels) if self._is_script else levels
         self.environment = {**environment, **levels.variables}
         if self._drop:
@@ -156,6 +163,12 @@ def _can_be_a_log(path: Path) -> bool:
     if os.access(path, os.F_OK):
         return path.is_file() and os.access(path, os.R_OK | os.W_OK)
     return os.access(path.parent, os.W_OK)
+
+
+def _create_if_missing(path: Path) -> None:
+    """Makes an empty log file, as Terraform does even if it logs nothing."""
+    with suppress(OSError):
+        path.open("x").close()
 
 
 def _describe_opener(descriptor: int) -> Note | None:
