@@ -5,19 +5,21 @@ import re
 # Only words: a key called "code" can hold a secret too.
 _CODE = r'((?:[A-Z]{1,4}[a-z]{1,20}(?:ID)?\.?){1,8}|[A-Z]{2,20}(?:_[A-Z]{2,20}){1,6})[<"\\\]]'
 _IN_JSON = r'\\*": ?\\*"(?:[\w.]{0,80}#)?'
-# One pattern for each beginning, since Python finds a fixed beginning quickly.
-_BEFORE_CODE = (
-    rf"ode(?<=[cC]ode)(?:>|\\u003e|{_IN_JSON})",
-    f"__type{_IN_JSON}",
-    f"status{_IN_JSON}",
-    r"\[\w+ omitted, error ",
-)
-_CODE_SEARCHES = [re.compile((before + _CODE).encode()).search for before in _BEFORE_CODE]
+# Each pattern stands behind the text that it begins with, which Python finds sooner.
+_BEFORE_CODE = {
+    b"ode": rf"ode(?<=[cC]ode)(?:>|\\u003e|{_IN_JSON})",
+    b"__type": f"__type{_IN_JSON}",
+    b"status": f"status{_IN_JSON}",
+    b"[": r"\[\w+ omitted, error ",
+}
+_CODE_SEARCHES = [
+    (beginning, re.compile((before + _CODE).encode()).search) for beginning, before in _BEFORE_CODE.items()
+]
 
 
 def with_error_code(mask: bytes, omitted: bytes) -> bytes:
     """Returns the mask, with the API's error code if the omitted text has one."""
-    for search in _CODE_SEARCHES:
-        if code := search(omitted):
+    for beginning, search in _CODE_SEARCHES:
+        if (start := omitted.find(beginning)) >= 0 and (code := search(omitted, start)):
             return b"%b, error %b]" % (mask[:-1], code[1])
     return mask

@@ -29,6 +29,8 @@ _NAMES_AN_ID = (
     r"(?i)(?:(?:request|req|host|trace|correlation|activity|operation|transaction)[ _.-]?id|commit|revision|\bref"
     r"|sha-?(?:1|256|512)?|checksum|\bh1|\bzh|etag|lineage)[\s\\\"':=>\[]{1,6}[\w+/~-]++"
 )
+# The commonest random token of all, such as `x_amzn_requestid=…`.
+_FIELD_WITH_AN_ID = r"[a-z_.]{0,60}request_?id=[\w+/~-]{1,100}+"
 _MAX_ID_BYTES = 120  # with its name
 _MAX_NAME_BYTES = 16
 
@@ -79,7 +81,7 @@ def _is_id(lines: bytes, start: int) -> bool:
 
 def _random_parts(token: bytes) -> Iterator[tuple[int, int]]:
     """Yields where a token's random parts start and end."""
-    if compiled(_CALL).search(token):
+    if compiled(_FIELD_WITH_AN_ID).fullmatch(token) or compiled(_CALL).search(token):
         return
     pieces = (piece for piece in compiled(_PIECE).finditer(token) if not piece["escape"])
     for is_plain, group in groupby(pieces, key=lambda piece: bool(piece["plain"]) or _is_word_or_id(piece[0])):

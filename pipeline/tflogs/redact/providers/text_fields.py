@@ -30,7 +30,8 @@ _SAFE_FIELD = as_tree(
     | {"[": ANY_MASK.removeprefix(r"\[")}
 )
 _BARE = r'[^"\[ ]'  # how most values begin
-_OTHER_FIELD = rf" ?[^ =\n]*+(?:={'|='.join([_BARE, *_QUOTINGS, _LIST])}|)[^ ]*+"
+_ANY_KEY = r"[\0-\t\v-\x1f!-<>-\xff]*+"  # Python matches `[^ =\n]` more slowly
+_OTHER_FIELD = rf" ?+{_ANY_KEY}(?:={'|='.join([_BARE, *_QUOTINGS, _LIST])}|)[^ ]*+"
 _BODY = re.compile(rb'body=(?!""|\Z)')
 
 
@@ -50,7 +51,8 @@ class TextFields:
         safe = b"".join(self._find_safe(text))
         if len(safe) == len(text):
             return text
-        body = not self._keeps_bodies and _BODY.search(text)
+        start = -1 if self._keeps_bodies else text.find(b"body=")
+        body = start >= 0 and _BODY.search(text, start)
         return b" " + (with_error_code(BODY_MASK, text[body.end() :]) if body else TEXT_MASK) + safe
 
 

@@ -11,6 +11,7 @@ from tflogs.redact.providers.text_fields import KEY, TextFields, without_value
 from tflogs.redact.syntax import BODY_MASK, as_tree, compiled
 
 PLUGIN_LOGGER = re.compile(rb"\] ++(?:(?:provider|plugin)(?:: |\.terraform)|provisioner\.terraform|backend-s3)")
+_BRACKET = ord("]")
 
 # Most records of a large log are the plugin SDK's, with a fixed message and safe fields. They stay as they are.
 _SDK_FIELD = as_tree(
@@ -41,7 +42,8 @@ def reduce_usual_records(lines: bytes, position: int, text_fields: TextFields, p
     usual_record, safe_fields = compiled(_RECORD).match, text_fields.reduce
     while record := usual_record(lines, position):
         header, message, fields, body, more_fields, line = record.groups()
-        if PLUGIN_LOGGER.search(line or fields) or (more_fields and fields.find(b" timestamp=") >= 0):
+        text = line or fields
+        if (_BRACKET in text and PLUGIN_LOGGER.search(text)) or (more_fields and fields.find(b" timestamp=") >= 0):
             break  # a paste has joined several records
         if line:
             parts += header, safe_message(line, starts_a_record=False), b"\n"
