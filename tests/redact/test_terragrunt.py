@@ -134,6 +134,11 @@ def test_the_rest_of_a_record_whose_first_line_terragrunt_hid_is_not_stored(show
     assert stored_after(shown, lines) == w.box("No room")
 
 
+@pytest.mark.parametrize(("line", "is_stored"), [("SIGQUIT: quit", True), ("SIGNER: hidden", False)])
+def test_only_a_real_signal_ends_a_hidden_record(line, is_stored):
+    assert (line in stored_after("starting", [line])) == is_stored
+
+
 def test_an_error_inside_a_hidden_record_does_not_open_the_next_one():
     assert "hidden" not in stored_after("starting", ["Error: quoted", f"end: {LAST_FIELD}", "pin: hidden"])
 

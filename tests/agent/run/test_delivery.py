@@ -124,6 +124,11 @@ def test_a_digest_keeps_what_decides_and_little_else(record):
     assert (line in digest.log, digest.log.count(CHATTER)) == (True, 500)
 
 
+@pytest.mark.parametrize(("line", "is_kept"), [(b"SIGSEGV: segmentation violation\n", True), (b"SIGNER: ci\n", False)])
+def test_only_a_real_signal_begins_a_trace_in_a_digest(line, is_kept):
+    assert (line in digest_of(chunks_of(CHATTER * 1000 + line + CHATTER * 1000, lines=700)).log) == is_kept
+
+
 def test_a_server_that_knows_no_digests_gets_the_backlog(tmp_path):
     chunks, spool, numbers = wrapped("ok-random-3.6.3-1", 0), Spool(tmp_path), []
 

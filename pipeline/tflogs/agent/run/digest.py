@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable, Iterator
 import msgspec
 
 from tflogs.agent.spool import Spool
+from tflogs.redact.console import GO_SIGNAL
 from tflogs.redact.line_pattern import LinePattern
 from tflogs.wire.protocol import DIGEST_NUMBER, MAX_DIGEST_PARTS, Chunk, pack, unpack
 
@@ -37,7 +38,7 @@ DECISIVE = {
     r"writeChange: recorded |DiffTransformer: found ": "[TRACE] writeChange: recorded Create change for random_id.a",
 }
 # What follows one of these is kept, whoever wrote it.
-_TRACE_START = r"(?i:panic): |fatal error: |SIG[A-Z]+: |goroutine \d+ [^\n]{0,80}\[running"
+_TRACE_START = rf"(?i:panic): |fatal error: |{GO_SIGNAL}: |goroutine \d+ [^\n]{{0,80}}\[running"
 _TRACE = re.compile(rb"(?:.*\n){0,500}")
 _RECORD = re.compile(rb'.*\n(?:(?!\d{4}[-/]\d\d[-/]\d\d[T ]|\{"@).*\n){0,100}')
 _PREFILTER = LinePattern("|".join([*DECISIVE, _TRACE_START]))

@@ -8,6 +8,7 @@ it prints that unit's stderr again, up to three times.
 import re
 from dataclasses import dataclass
 
+from tflogs.redact.console import GO_SIGNAL
 from tflogs.redact.line_pattern import LinePattern
 from tflogs.redact.normalize.line_tags import REPRINTED, STDERR, STDOUT, Line, folder_unit
 from tflogs.redact.normalize.prefixes import CLOCK, TIME
@@ -52,7 +53,8 @@ _LANDMARK = rf"{_VERSION}|(?:^|│ ){_FAILURE}[^\n]{{0,200}}".encode()
 _FIND_LANDMARK, _ANY_LANDMARK = re.compile(_LANDMARK).search, LinePattern(_LANDMARK.decode()).finds
 _STARTS_PROCESS = re.compile(_VERSION.encode()).match
 _STARTS_FAILURE = re.compile(
-    rf"╷|│|!{{10}}|{_FAILURE}|Stack trace from |goroutine \d|SIG[A-Z]+: |runtime: (?:out of memory|goroutine )".encode()
+    rf"╷|│|!{{10}}|{_FAILURE}|Stack trace from |goroutine \d|{GO_SIGNAL}: "
+    r"|runtime: (?:out of memory|goroutine )".encode()
 ).match
 _MAX_REMEMBERED = 10_000
 _OMITTED = b"[text omitted]"
