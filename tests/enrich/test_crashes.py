@@ -342,3 +342,40 @@ def test_a_platform_in_a_binarys_name_is_no_part_of_its_version():
 def test_a_signal_to_the_core_right_after_a_record():
     log = APPLYING + "SIGQUIT: quit\nPC=0x47 m=0 sigcode=0\n" + IDLE.format(f"{CORE}/command.run")
     assert pick(enrich(log)["crashes"], "kind", "signature") == [("killed", "v1:core:signal-quit")]
+
+
+CALL_LOST, NODE_FAILED = w.lost().splitlines(keepends=True)
+OTHER_ENDS = w.exited(42, name="other", at="00:09.000")
+
+
+@pytest.mark.parametrize(
+    "death",
+    [w.exited() + CALL_LOST + NODE_FAILED, CALL_LOST + w.exited() + NODE_FAILED, CALL_LOST + NODE_FAILED + w.exited()],
+    ids=["exit first", "exit between", "exit last"],
+)
+@pytest.mark.parametrize(
+    "log",
+    [
+        APPLYING + "{}",
+        APPLYING + w.started(42, name="other") + "{}" + OTHER_ENDS,
+        w.begin() + w.record("provider: configuring client automatic mTLS", "INFO") * 2 + "{}" + OTHER_ENDS,
+    ],
+    ids=["alone", "beside another", "at INFO"],
+)
+def test_a_provider_that_exits_with_status_0_in_a_call_has_crashed(log, death):
+    tables = enrich(log.replace("{}", death))
+    assert pick(tables["crashes"], "provider", "pid", "resource") == [("acme", 41, "acme_box.a")]
+    assert pick(tables["runs"], "uncounted_reason") == [None]
+
+
+@pytest.mark.parametrize(("assigned", "blamed"), [("acme", "acme"), ("acme-beta", "acme-beta"), (None, None)])
+def test_of_two_providers_of_a_type_only_the_graph_tells_which_lost_its_call(assigned, blamed):
+    node = '"acme_box.a" (*terraform.NodeApplyableResourceInstance)'
+    graph = w.record(f'ProviderTransformer: {node} needs provider["registry.terraform.io/corp/{assigned}"]')
+    log = APPLYING + (graph if assigned else "") + w.started(42, name="acme-beta") + w.exited() + w.lost()
+    assert pick(enrich(log + w.exited(42, name="acme-beta"))["crashes"], "provider") == [blamed]
+
+
+def test_the_last_provider_to_exit_is_not_blamed_for_a_call_that_only_the_console_shows_lost():
+    log = APPLYING + w.started(42, name="other") + w.exited() + OTHER_ENDS + w.box("Plugin did not respond")
+    assert pick(enrich(log)["crashes"], "provider") == [None]

@@ -72,6 +72,10 @@ class Changes:
         last = {change.address: change for change in self.started if change.address in failed_addresses}
         return self.completed | (self.started.keys() - last.values())
 
+    def possible_owners(self, providers: list[Provider], resource: Resource) -> list[Provider]:
+        """Returns those of the providers that a resource can belong to."""
+        return _possible_owners(providers, resource.type, self.provider_sources.get(resource.address))
+
     def changed_by(self, providers: list[Provider], *, shows_all: bool) -> dict[Provider, bool | None]:
         """Tells whether each provider was asked to change a resource. `shows_all`: the log would show every change."""
         changed: dict[Provider, bool | None] = dict.fromkeys(providers, False if shows_all else None)

@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 # When a job is cancelled, a plugin's exit can be logged before the interrupt that caused it.
 _CANCELLATION_RACE_MICROSECONDS = 5_000_000
+# A plugin's exit can also be logged before the call that was lost with it.
+_EXIT_RACE_MICROSECONDS = 1_000_000
 _SIGNALS_FROM_OUTSIDE = tuple(f"signal: {name}" for name in ("killed", "terminated", "quit", "hangup", "interrupt"))
 SIGNALS_TO_STOP = ("SIGINT", "SIGTERM", "SIGHUP", "SIGPIPE")
 _EXIT_CODE_OF_A_CORE_PANIC = 11
@@ -184,18 +186,39 @@ def _crashes_of_unnamed_provider(run: Run) -> list[Crash]:
     # A plugin that is not given the time to stop loses its calls too.
     if not lost or (run.banner and not run.banner_is_old):
         return []
-    running = [
-        one for one in run.plugins.processes if not one.exit or one.exit.seq > lost.record.seq or not one.status_known
-    ]
-    # Only a log that shows every start can rule the other providers out.
-    suspects = (
-        {provider_of(process.path) for process in running} if run.start and not run.plugins.unmatched_pids else set()
-    )
+    # The record that proves the loss may follow the one that first tells of it, and the exit, by long.
+    first = next(call for call in run.lost_calls if call is lost or (call.rpc and call.phase == lost.phase))
+    running = [process for process in run.plugins.processes if _may_have_lost(process, first)]
+    provider = _only(_suspects(run, running))
+    own = [process for process in running if provider and process.provider == provider]
+    return [Crash("provider", lost.record, lost.phase, provider, own[0] if len(own) == 1 else None)]
+
+
+def _may_have_lost(process: PluginProcess, call: LostCall) -> bool:
+    """Tells whether a process may have lost a call. One that exits with status 0 is logged as if it had been closed."""
+    if not process.exit or not process.status_known or process.exit.seq > call.record.seq:
+        return True
+    is_in_same_walk = call.record.timed and process.exit_phase == call.phase
+    return is_in_same_walk and call.record.seen_at - process.exit.seen_at < _EXIT_RACE_MICROSECONDS
+
+
+def _suspects(run: Run, running: list[PluginProcess]) -> set[Provider | None]:
+    """Returns the providers that can have lost the run's calls. None stands for a plugin that is no provider."""
+    plugins, providers = run.plugins, run.plugins.providers()
     if source := _only(call.provider_source for call in run.lost_calls if call.provider_source):
-        named = [provider for provider in run.plugins.providers() if provider.source == source]
-        suspects = {*named} or {Provider(source.rpartition("/")[2], None, source)}
-    process = running[0] if len(suspects) == 1 and len(running) == 1 else None
-    return [Crash("provider", lost.record, lost.phase, suspects.pop() if len(suspects) == 1 else None, process)]
+        return {one for one in providers if one.source == source} or {Provider(source.rpartition("/")[2], None, source)}
+    # Only a log that shows every process can rule the other providers out. INFO shows no starts, but each exit.
+    shows_each_exit = plugins.all_exited and plugins.launches == len(plugins.processes)
+    if not run.start or (plugins.unmatched_pids and not shows_each_exit):
+        return set()
+    suspects = {process.provider for process in running}
+    owners = set(suspects)
+    for call in run.lost_calls:
+        if call.proves_crash and call.resource and not call.by_adjacency:
+            owners &= {None, *run.changes.possible_owners(providers, call.resource)}
+    # The lost resources pick a suspect only if the log also shows it to exit.
+    is_alive = owners and not any(process.status_known and process.provider in owners for process in running)
+    return suspects if is_alive else owners
 
 
 def _crash_of_core(run: Run, *, explained: bool) -> list[Crash]:
