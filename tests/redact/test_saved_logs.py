@@ -72,6 +72,43 @@ def test_a_secret_is_masked_wherever_powershell_breaks_its_line():
         assert b"hid" not in stored
 
 
+def in_a_job(prefix, saved_by_powershell):
+    return saving.saved(prefix.__add__, saved_by_powershell.decode("utf-16").encode())
+
+
+JOB_PREFIXES = {
+    **{name: one.example for name, one in PREFIXES.items() if name not in ("Kubernetes (CRI)", "GitLab section")},
+    "Azure's stderr": "2026-01-02T03:04:05.1234567Z ##[error]",
+    "Buildkite": "\x1b_bk;t=1767323045123\x07",
+}
+GITHUB = JOB_PREFIXES["GitHub Actions, Azure Pipelines"]
+
+
+@pytest.mark.parametrize("name", ["crashed-random-3.7.2", "crashed-random-3.7.2-json", "crashed-core"])
+@pytest.mark.parametrize("prefix", [GITHUB, JOB_PREFIXES["GitLab"]])
+def test_powershell_behind_a_prefix_gives_the_same_tables(prefix, name):
+    expected = enrich(saving.saved(prefix.__add__, example(name)))
+    assert without_lines(enrich(in_a_job(prefix, saving.by_powershell(example(name))))) == without_lines(expected)
+
+
+@pytest.mark.parametrize("system", JOB_PREFIXES)
+def test_a_secret_is_masked_wherever_powershell_breaks_its_line_behind_a_prefix(system):
+    for padding in range(0, 79, 3):
+        words = f"{'a' * padding} > 03:04:05 -var 'login=hidden1 hidden2' token={'hidden' * 30}"
+        log = (w.begin() + w.record(words)).encode()
+        stored = redact_bytes(in_a_job(JOB_PREFIXES[system], saving.by_powershell(log, 79)), Policy())
+        assert without_tags(stored).strip() == redact_bytes(log, Policy()).strip()
+
+
+def test_a_long_line_that_powershell_did_not_break_is_not_its_width():
+    log = (w.begin() + w.record(f"{'a' * 80} -var 'login=hidden1 hidden2'")).encode()
+    step = in_a_job(GITHUB, saving.by_powershell(log)).splitlines(keepends=True)
+    stdout = f"{GITHUB}{'Reading the long name of a module. ' * 9}Done.\n".encode()
+    stored = redact_bytes(b"".join([*step[:-2], stdout, *step[-2:]]), Policy())
+    assert b"hidden2" in step[-1]
+    assert b"hidden" not in stored
+
+
 def test_no_saved_form_lets_a_secret_through():
     prefixed = {name: prefix.example.__add__ for name, prefix in PREFIXES.items()}
     stored = {

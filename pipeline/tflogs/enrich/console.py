@@ -13,6 +13,7 @@ from tflogs.enrich.run_errors import RunError
 from tflogs.enrich.stacks import HEAD
 from tflogs.enrich.traces import TRACE_LINE
 from tflogs.parse.record import Record
+from tflogs.redact.normalize import powershell
 
 _ERROR = re.compile(wording.ERROR)
 _ERROR_LABEL = re.compile(r"\AError: *")
@@ -30,9 +31,9 @@ _WITH = re.compile(rf'with (?:({ADDRESS})(?: \([^()]+\))?|(\S*provider\["[^\s,]+
 _LOCATION = re.compile(r"on (\S.{0,300}?) line (\d{1,9})(?:, in .*)?:$")
 _WRAPPED = re.compile(rf" \n(?!with {ADDRESS},$|on \S+ line \d)(?=.)", re.MULTILINE)
 _SOURCE = re.compile(r"on (?=.*:$).+ line \d|\d+:(?: |$)|[├│]")
-# PowerShell names the command before the first line of its stderr, and adds a few lines after it.
-_POWERSHELL_PREFIX = re.compile(r"(?:terraform|tofu)(?:\.exe)? : ?")
-_POWERSHELL_NOTE = re.compile(r"At .+ char:\d+$|\+ (?:~+$|CategoryInfo |FullyQualifiedErrorId |.*(?:terraform|tofu))")
+# Redaction takes these off, except behind a prefix that it has had to learn, and inside a container's log.
+_POWERSHELL_PREFIX = re.compile(f"{powershell.PROGRAM_NAME}?")
+_POWERSHELL_NOTE = re.compile(powershell.NOTE)
 # Chat tools and Markdown editors make a link of what looks like an address, such as a Go package.
 _LINK = re.compile(r"\[([^\[\]]{1,500})\]\(https?://\1/?\)|<https?://([^|<>]{1,500})\|\2>")
 _LOST_CALL = re.compile(

@@ -15,7 +15,7 @@ from tflogs.redact.normalize.learned_prefixes import LearnedPrefixes
 from tflogs.redact.normalize.line_tags import MAX_UNIT_BYTES, STDERR, STDOUT, TAG, TAG_START, Line, read_tagged
 from tflogs.redact.normalize.powershell import PROGRAM_NAME, PowerShellLines
 from tflogs.redact.normalize.prefilter import MAYBE_CONTROL, may_have_framing, signs_of_framing
-from tflogs.redact.normalize.prefixes import ECHOES, TIME, match_prefix
+from tflogs.redact.normalize.prefixes import BUILDKITE_TIME, ECHOES, TIME, match_prefix
 from tflogs.redact.normalize.terragrunt import TerragruntConsole
 from tflogs.redact.normalize.wrappers import iso_time, unwrap, unwrap_cut
 from tflogs.redact.scan import Scanner
@@ -27,7 +27,6 @@ _ESCAPES = re.compile(
     rb"|\x1b[\]_][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # window titles, links, Buildkite's timestamps
     rb"|\xef\xbb\xbf"  # the BOM of a file that was appended
 )
-_BUILDKITE_TIME = re.compile(rb"\x1b_bk;t=(\d+)")
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
 _HAS_CONTROLS = re.compile(MAYBE_CONTROL.encode()).search
 
@@ -122,7 +121,7 @@ class Normalizer:
         return _TIME_BEFORE_RECORD.sub(b"\n", b"\n" + lines)[1:]
 
     def _open(self, text: bytes) -> _HeldLine:
-        """Removes the outermost framing, which is the only one that can split a line."""
+        """Removes the framing that can split a line: the outermost, and PowerShell's behind a CI prefix."""
         if text.startswith(TAG_START) and TAG.match(text):
             lines = [line._replace(text=_without_controls(line.text)) for line in read_tagged(text)]
             return _HeldLine(Line(text), done=NormalizedLine(lines))
@@ -143,15 +142,18 @@ class Normalizer:
             if "partial" in prefix.re.groupindex:
                 return self._join(line, (line.stream,), continues=True, may_continue=bool(prefix["partial"]))
             # GitLab marks the later part, so the last line of each stream may yet go on.
+            if not prefix["continued"] and self._powershell.notices(line.text, prefix["writer"]):
+                return self._open_from_powershell(line, prefix["writer"], may_continue=True)
             return self._join(line, (prefix["writer"],), continues=bool(prefix["continued"]), may_continue=True)
-        if self._powershell.notices(text):
-            return self._open_from_powershell(text)
+        if self._powershell.notices(text, b"PowerShell"):
+            return self._open_from_powershell(Line(text), b"PowerShell", may_continue=False)
         return _HeldLine(Line(text), [text])
 
-    def _open_from_powershell(self, text: bytes) -> _HeldLine:
-        if not (part := self._powershell.read(text)):
+    def _open_from_powershell(self, line: Line, stream: bytes, *, may_continue: bool) -> _HeldLine:
+        if not (part := self._powershell.read(line.text)):
             return _HeldLine(Line(b""))
-        return self._join(Line(part.text), (b"PowerShell",), continues=part.continues, may_continue=part.may_continue)
+        may_continue |= part.may_continue
+        return self._join(line._replace(text=part.text), (stream,), continues=part.continues, may_continue=may_continue)
 
     def _join(self, part: Line, stream: tuple[bytes, ...], *, continues: bool, may_continue: bool) -> _HeldLine:
         """Holds a part of a line. If it `continues` the line that waits in its stream, its text goes to that line."""
@@ -193,7 +195,7 @@ def _normalize(line: Line, wrappers: int = 0) -> list[Line]:
     """Removes colours, prefixes and inner wrappers. Of several times, the innermost is kept: it is the earliest."""
     text, time, stream, unit = line
     if _HAS_CONTROLS(text):
-        time = iso_time(buildkite[1].decode()) if (buildkite := _BUILDKITE_TIME.match(text)) else time
+        time = iso_time(buildkite[1].decode()) if (buildkite := BUILDKITE_TIME.match(text)) else time
         text = _without_controls(text)
     start = 0
     while prefix := match_prefix(text, start):

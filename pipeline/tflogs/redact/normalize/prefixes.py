@@ -77,6 +77,9 @@ PREFIXES = {
     "Markdown fence": Prefix("`{3,}", "```"),
 }
 
+# Buildkite's own prefix is an escape, which a terminal does not show.
+BUILDKITE_TIME = re.compile(rb"\x1b_bk;t=(\d+)\x07?")
+
 # In lines that begin so, a CI system repeats what a step has printed or has set as an output. They are left out.
 ECHOES = (b"##[debug]", b"::debug::", b"::set-output ")
 
