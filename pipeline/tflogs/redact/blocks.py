@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tflogs.redact.console import END_OF_PARAGRAPH, RECORD_HEADER
 from tflogs.redact.syntax import (
+    BAD_PORT,
     BAR,
     BODY_KEY,
     BODY_MASK,
@@ -105,6 +106,14 @@ SECRET_BLOCKS = {
         "│ Attribute api_token value must be of letters, got:\n│ «abc»\n╵\n"
         "│ Attribute client_secret must be set when the mode\n│ is oidc.\n│\n"
         "│ Attribute name value must be short, got:\n│ kept\n",
+    ),
+    "start of a password that Go takes for a port, after a wrapped line": Block(
+        BAD_PORT,
+        "$",
+        rf'^{BOX_MARGIN}":([^\s"]++)"(?: after|$)',
+        "$",
+        1,
+        '│ Error: invalid port\n│ ":«hunter»" after host\n',
     ),
     "bearer token after a wrapped line": Block(
         r"\b(?:[Bb]earer|Basic)$",

@@ -8,6 +8,7 @@ In an example, «…» marks what must be masked; all else must stay.
 from typing import NamedTuple
 
 from tflogs.redact.syntax import (
+    BAD_PORT,
     BODY_KEY,
     BODY_MASK,
     CLOSING_QUOTE,
@@ -19,6 +20,7 @@ from tflogs.redact.syntax import (
     SECRET_MASK,
     SECRET_NAME,
     WORD,
+    inside_quotes,
     quoted,
     within_argument,
 )
@@ -46,6 +48,7 @@ _REASON = (
     r"(?i:received|failed|failure|cannot|could|can't|couldn't|unable|error|invalid|unexpected|no|not|missing|expired"
     r"|context|connection|dial|operation|permission|access|unauthorized|forbidden|request|timeout|status|http|get"
     r"|post|put|bad|the|this|your|a|an|\w{2,20}ing|[45]\d\d)(?::? (?:[a-z\"]|HTTP|\d{3}\b|[A-Z][a-z]++\b)|$)"
+    r"|EOF$|i/o timeout|Too Many Requests|[Rr]ate (?:limit|exceeded)|(?:stat|open) /|cipher: |[A-Z]\w{1,60}Exception: "
 )
 # Their values say how to answer, and open no door.
 _HARMLESS_PARAMETERS = (
@@ -61,6 +64,16 @@ _ARGUMENTS = r"(?:[^\n|;&]{0,200}? )??"  # of one command
 _VAR_NAME = r"[\w.-]{1,200} ?="
 
 _MORE_PREFIXES = "glpat- glc_ dapi NRAK- tskey- dp.st. sk-proj- sk-ant- k8s-aws-v1. AGE-SECRET-KEY- GR1348941"
+
+
+def _words_after_var(backslashes: int) -> str:
+    """Returns a pattern for the arguments between a `-var` and the next flag, in a Go list.
+
+    Its quotes follow so many backslashes. A resource's address, or a file's name with a dot, is a proper argument.
+    """
+    inside, gap = inside_quotes(backslashes), rf'\\{{{backslashes}}}", \\{{{backslashes}}}"(?!-)'
+    return rf"(?:=|{gap}){inside}{gap}(?![\w/-]*+\.[\w/])({inside}(?>{gap}{inside})*+)"
+
 
 SECRET_RULES = {
     "quoted value of a secret-named key": Rule(
@@ -102,10 +115,15 @@ SECRET_RULES = {
             "api error: ExpiredToken: The security token included in the request is expired",
             'diagnostic_summary="ExpiredToken: the security token has expired" tf_rpc=ReadResource',
             "getToken: dial tcp: lookup login.example: no such host",
+            "GetSecretValue: AccessDeniedException: not authorized",
+            "RefreshToken: i/o timeout",
+            "kubeconfig: stat /home/ci/.kube/config: no such file or directory",
+            "ManagedIdentityCredential: managed identity timed out",
             "password: «correct horse battery»",
         ),
-        # Not a resource address, and not the last word of a sentence.
-        unless_after=r"(?:(?:\.|terraform-provider-)[\w-]*|[\w,] [A-Za-z]*|[\w,] \w+_\w*)",
+        # Not a resource address, the last word of a sentence, or a way of signing in that Azure's SDK has tried.
+        unless_after=r"(?:(?:\.|terraform-provider-)[\w-]*|[\w,] [A-Za-z]*|[\w,] \w+_\w*"
+        r"|\b(?:Environment|(?:Managed|Workload)Identity|Azure(?:Developer)?CLI|DefaultAzure)Credential)",
     ),
     "secret named in a sentence": Rule(
         SECRET_KEY,
@@ -209,12 +227,35 @@ SECRET_RULES = {
             "terraform plan -var region=«eu» -var 'name=«a b»' -var size=\"«big one»\" -out plan",
         ),
     ),
+    "rest of a -var that the shell has split at a space": Rule(
+        r"-var\b",
+        "|".join(map(_words_after_var, (0, 1))),
+        ('[]string{"plan", "-var", "a=«1»", "«b", "c»", "-var=d=«1»", "«e»", "-var", "f=«1»", "prod.plan"}',),
+    ),
     "TF_VAR_": Rule("TF_VAR_", rf"\w{{1,200}}+(?:=|: )(?:{QUOTED}|({WORD}))", ("TF_VAR_db=«abc» terraform plan",)),
     "password in a URL": Rule(
         _URL_WITH_USER,
         r'[^\s/:@"\\]{0,200}+:(?!\d{1,5}[/"\s?\\])([^\s"?]{1,300}|[^\s"@/]{1,300})@(?=[\w\[])',
         ("postgres://app:«p@ss/word»@db:5432/app", "http://proxy:3128/users/me@example.com"),
         starts_after=b"://",
+    ),
+    "password in a URL whose user is a mail address": Rule(
+        _URL_WITH_USER,
+        r'[\w.+-]{1,100}+@[\w.-]{1,100}+:([^\s"/]{1,300})@(?=[\w\[])',
+        ("git::https://me@acme.example:«p@ss»@git.example/x", "ssh://git@git.example:acme/x.git@v1"),
+        starts_after=b"://",
+    ),
+    # Go cuts a URL at a `#`, `/` or `?` in its password, and then takes the password's start for a port.
+    "start of a password in a URL that Go refuses": Rule(
+        r'://[^\s"/@]+:[^\s"/@]+":',
+        r'[^\s/:@"\\\[]{0,200}+:(?!\d{1,5}\\*")([^\s"/@\\]{1,300}+)\\*":(?: invalid|$)',
+        ('parse "postgres://app:«hunter»": invalid port', 'parse "http://db:80800": invalid port'),
+        starts_after=b"://",
+    ),
+    "start of a password that Go takes for a port": Rule(
+        BAD_PORT,
+        r'(?<=:)([^\s"\\]{1,300}+)\\*"(?: after|$)',
+        ('invalid port ":«hunter»" after host',),
     ),
     "token as a URL's user": Rule(
         _URL_WITH_USER,

@@ -65,6 +65,8 @@ SECRET_NAME = f"(?i:{SECRET_KEY.removeprefix('(?i)')}){KEY_END}"
 FAILED_CHECK = (
     rf'[\w.\[\]"\\]{{0,200}}?{SECRET_NAME} (?!(?:string|UTF-8|list|set|map) |value must be (?:one|at|between) )'
 )
+# Go's words for a URL that it cannot parse. An error box wraps at any space.
+BAD_PORT = r'(?:invalid |│ |^)port(?: \\?":|$)'
 BODY_KEY = r"(?i)(?:request|response|req|res|resp)[._]?body"
 BODY_FIELD = r"[\w.]*(?i:(?:request|response|req|res|resp)[._]?body)"
 # What stands left of the text in an error box. Its bar is often garbled by the wrong code page.
