@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from harness import conda
 from harness.terraform import Project
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import redact_bytes
@@ -132,6 +133,8 @@ terraform {
   }
 }
 
+variable "given" { default = "" }
+
 locals {
   value = sensitive("Maple30Harbor")
 }
@@ -147,6 +150,14 @@ FAILING_TEST = """
 run "compares" {
   assert {
     condition     = { a = nonsensitive(output.hidden), b = "one\\nMaple31Harbor" } == { a = "Maple32Harbor", b = "one" }
+    error_message = "They differ."
+  }
+}
+
+run "shows" {
+  variables { given = "Maple43Harbor" }
+  assert {
+    condition     = var.given == "a"
     error_message = "They differ."
   }
 }
@@ -179,9 +190,77 @@ def test_no_hidden_value_stays_in_a_saved_console(tmp_path, tool):
     for command in ("output -json", "show -json", "show -json saved", "state pull"):
         check(command)
     (tmp_path / "a.tftest.hcl").write_text(FAILING_TEST)
-    for command in ("test", "test -no-color", "test -json -verbose"):
+    for command in ("test", "test -no-color", "test -verbose", "test -json -verbose"):
         check(command)
     outputs = (f'output "a{number}" {{ value = {call} }}\n' for number, call in enumerate(FAILING_CALLS))
     (tmp_path / "calls.tf").write_text("".join(outputs))
     for command in ("plan", "plan -no-color", "plan -json"):
         check(command)
+
+
+MISTAKES = """
+variable "given" {}
+locals {
+      misplaced="Maple50Harbor"
+}
+resource "terraform_data" "any" { input = var.given }
+"""
+
+
+def test_no_value_stays_in_what_terraform_says_of_a_mistake(tmp_path):
+    project = Project(tmp_path, "terraform==1.15.5", {}, MISTAKES)
+    (tmp_path / "pg").mkdir()
+    (tmp_path / "pg/main.tf").write_text('terraform {\n  backend "pg" {}\n}\n')
+    for command, settings in [
+        ("fmt -check -diff", {}),
+        ("plan -out saved -var given=Maple51Harbor", {}),
+        ("apply -var given=Maple52Harbor saved", {}),
+        ("apply -json -var given=Maple52Harbor saved", {}),
+        ("apply -no-color saved", {"TF_VAR_given": "Maple53Harbor"}),
+        ("plan -var given=a Maple54Harbor", {"TF_LOG": "INFO"}),
+        # The user's name moves the place at which the error box wraps.
+        *(
+            ("-chdir=pg init", {"PG_CONN_STR": f"postgres://{'u' * length}:Maple55Harbor#a@127.0.0.1:1/db"})
+            for length in range(1, 50, 4)
+        ),
+    ]:
+        done = subprocess.run(
+            [project.binary, *command.split()], cwd=tmp_path, env=project.environment | settings, capture_output=True
+        )
+        assert VALUE.search(console := done.stdout + done.stderr), console
+        assert [line for line in redact_bytes(console, Policy()).splitlines() if VALUE.search(line)] == [], command
+
+
+HOOKS = """
+terraform {
+  before_hook "login" {
+    commands = ["plan"]
+    execute  = ["sh", "-c", "echo Maple60Harbor; echo Maple61Harbor >&2; exit 1"]
+  }
+}
+locals {
+  fetched = run_cmd("--terragrunt-quiet", "echo", "Maple62Harbor\\nMaple63Harbor")
+}
+"""
+WRONG_INPUTS = 'locals {\n  a = "Maple64Harbor"\n}\ninputs = { b = local.a + "Maple65Harbor" }\n'
+
+
+@pytest.mark.parametrize("log_format", ["pretty", "key-value", "json", "bare"])
+@pytest.mark.parametrize("configuration", [HOOKS, WRONG_INPUTS], ids=["hooks", "wrong inputs"])
+def test_no_value_stays_in_terragrunts_own_messages(tmp_path, configuration, log_format):
+    project = Project(tmp_path / "home", "terraform==1.15.5", {}, "")
+    (unit := tmp_path / "unit").mkdir()
+    (unit / "main.tf").touch()
+    (unit / "terragrunt.hcl").write_text(configuration)
+    terragrunt = conda.install("terragrunt==1.0.6") / "bin/terragrunt"
+    console = subprocess.run(
+        [terragrunt, "plan", "--tf-path", project.binary, "--log-level", "debug", "--log-format", log_format],
+        cwd=unit,
+        env=project.environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    ).stdout
+    assert VALUE.search(console), console
+    stored = redact_bytes(console, Policy())
+    assert [line for line in stored.splitlines() if VALUE.search(line)] == []
+    assert b"exit code 1" in stored or b"a number is required" in stored

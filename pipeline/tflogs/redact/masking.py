@@ -29,7 +29,7 @@ _QUOTE = ord('"')
 _MAYBE_CLOSING_QUOTE = re.compile(rb'"(?:(?<!\\")|(?<=\\\\"))')
 _OPEN_FIELD = re.compile(rb' diagnostic_\w+="(?>[^"\\]++|\\.)*+\Z')
 # A message that ends like `password "` has no value: that quote closes it, and the record's next member follows.
-_FOLLOWS_A_STRING = re.compile(rb'(?<=[^\\]")(?:[,}\] ]++\Z| [\w.@]++=)')
+_FOLLOWS_A_STRING = re.compile(rb'(?<=[^\\]")(?:[,}\] ]++\Z|(?<!":") [\w.@]++=)')
 _JSON_STRING = re.compile(inside_quotes(0).encode())
 
 

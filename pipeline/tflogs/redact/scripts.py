@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tflogs.redact.console import CONSOLE_LINE, CONSOLE_LINES, RECORD_HEADER
+from tflogs.redact.normalize.terragrunt import MESSAGE_START
 from tflogs.redact.rules import Rule
 from tflogs.redact.syntax import BOX_MARGIN, SCRIPT_MASK, Span, compiled, groups, inside_quotes, line_end
 
@@ -33,6 +34,16 @@ SCRIPT_RULES = {
         r'"action_type":"local_command",',
         rf'[^\n]{{1,600}}?\}},"message":"({inside_quotes(0)})',
         (r'{"@level":"info","hook":{"action":{"action_type":"local_command","action_key":1},"message":"«\nabc»"}}',),
+        mask=SCRIPT_MASK,
+    ),
+    "a command that failed under Terragrunt": Rule(
+        r'Failed to execute \\?"',
+        r'(?>\S*(?:terraform|tofu)[\w.-]* [a-z-]++ ?)?+(.*[^\\])\\?" in (?:[./]|[A-Z]:)',
+        (
+            'Failed to execute "«login "a b"»" in ./db',
+            'Failed to execute "/bin/tofu apply «-var a=b c»" in .',
+            'Failed to execute "tofu apply" in .',
+        ),
         mask=SCRIPT_MASK,
     ),
     "a remote command": Rule(
@@ -126,6 +137,18 @@ SCRIPT_ERRORS = {
         ),
         opener="-------$",
         in_string=rf"(?<=\\n)({inside_quotes(0)})",
+    ),
+    "Terragrunt's hooks and `run_cmd`": ScriptError(
+        r'(?:^|DEBUG  |\] |msg=)Running command: |run_cmd(?:, cached)? output: |" \(command: |Executing hook: [^\n]*$',
+        r"\) exited with non-zero exit code \d+:?$",
+        # The next message, a report of errors, or the job's next step.
+        rf"{MESSAGE_START}|\* |(?:\d+ )?errors? occurred:|##\[|{CONSOLE_LINE}",
+        (
+            "INFO[0000] Executing hook: a\n«abc»\n\n«def»\nInitializing the backend...\nkept\n",
+            'ERRO[0000] Hook "a" (command: «login abc») exited with non-zero exit code 1:\n«abc»\nINFO[0000] kept\n',
+            "DEBU[0000] Running command: «login»\n«abc»\nDEBU[0000] run_cmd output: «[abc»\n«def]»\n##[group]kept\n",
+        ),
+        ends_only_at_closer=True,
     ),
     "the external provider, before 2.2": ScriptError(
         r'failed to execute \\?"[^"\n]*": ',

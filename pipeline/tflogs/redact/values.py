@@ -2,6 +2,7 @@
 
 from tflogs.redact.blocks import Block
 from tflogs.redact.console import CONSOLE_LINE, END_OF_PARAGRAPH, RECORD_HEADER
+from tflogs.redact.normalize.terragrunt import MESSAGE_START
 from tflogs.redact.plans import PLAN_BLOCKS
 from tflogs.redact.rules import Rule
 from tflogs.redact.syntax import (
@@ -32,6 +33,10 @@ _BEFORE_BARE_ARGUMENT = (
 )
 _BEFORE_ANSWER = r'(?:\] |")(?:(?:GET|UPLOAD|DELETE) STATE|(?:UN)?LOCK), [\w ]{3,30}: '
 _INNER_BAR = rf"(?:{BAR} )? {{4}}{BAR}"  # of the values below a diagnostic's source
+_ABOVE_SOURCE = r" line \d+(?::|, in [^\n]*:)$"
+_ABOVE_VALUES = r"(?:────────|\|-{16}|(?:ÔöÇ){4}|(?:â”€){4}|(?:ΓöÇ){4})$"
+_SHOWN_VALUE = rf" (?:is|as) (?:{QUOTED}|(\d{{5,}}+))"
+_SAVED_PLAN = "when applying a saved plan"
 
 
 def _last_argument(backslashes: int) -> str:
@@ -76,6 +81,7 @@ VALUE_RULES = {
         r'"snippet":\{',
         rf'"context":(?:null|"{IN_STRING}"),"code":"{_NO_BLOCK_START}({IN_STRING})',
         r'{"@level":"error","snippet":{"context":null,"code":"«login = \"abc\"»","start_line":1}}',
+        r'{"@level":"error","snippet":{"context":null,"code":"« login=\"abc\"»","start_line":1}}',
     ),
     "old and new value in a 0.11 diff": _rule(
         r"ResourceAttrDiff\{",
@@ -143,6 +149,12 @@ VALUE_RULES = {
     "key that two items share": _rule(
         r"items produced the key ", QUOTED, "Two different items produced the key \"«abc»\" in this 'for' expression."
     ),
+    "variable that differs from a saved plan, inside a string": _rule(
+        _SAVED_PLAN,
+        rf' file, [^"]{{1,200}}? specifies (?:{QUOTED}|.{{1,100}}?) as the value [a-z ]{{1,40}}value (?:{QUOTED})?',
+        'when applying a saved plan file, because it does. The saved plan specifies "«a»" as the value whereas during '
+        'apply the value "«b»" was set by a CLI argument.',
+    ),
     "bare argument in a function's error": _rule(
         _BEFORE_BARE_ARGUMENT.replace('"', r'\\?"'),
         f" {_REST}",
@@ -203,7 +215,7 @@ VALUE_RULES = {
 VALUE_BLOCKS = {
     **PLAN_BLOCKS,
     "source lines": Block(
-        r" line \d+(?::|, in [^\n]*:)$",
+        _ABOVE_SOURCE,
         "",
         rf"^{BOX_MARGIN}\d++: {_NO_BLOCK_START}\s*+(.+)",
         rf"(?!{BOX_MARGIN}\d+:|{RECORD_HEADER})",
@@ -213,15 +225,57 @@ VALUE_BLOCKS = {
         mask=VALUE_MASK,
     ),
     "values below the source": Block(
-        r"(?:────────|\|-{16}|(?:ÔöÇ){4}|(?:â”€){4}|(?:ΓöÇ){4})$",
+        _ABOVE_VALUES,
         "",
-        rf'\["{IN_STRING}"\]|(?=")(?:{QUOTED})| (?:is|as) (?:{QUOTED}|(\d{{5,}}+))',
+        rf'\["{IN_STRING}"\]|(?=")(?:{QUOTED})|{_SHOWN_VALUE}',
         rf"{BOX_MARGIN}$",
         1000,
         '│     ├────────\n│     │ var.login is "«abc»"\n│     │ var.pin is «804170»\n'
         '│     │ var.b["key"] is "«abc»"\n'
         '│     │ var.a is null\n│ \n│ It is "odd".\n',
         mask=VALUE_MASK,
+    ),
+    "values below a test's diff, and objects": Block(
+        _ABOVE_VALUES,
+        "",
+        rf"^{_INNER_BAR}(?:  ++(.+)|.*?{_SHOWN_VALUE})",
+        rf"(?!{_INNER_BAR}|{BOX_MARGIN}$|{RECORD_HEADER})",
+        10_000,
+        '│     ├────────\n│     │ var.a is null\n│ \n│     │ output.a is {\n│     │     «"pin": 804170»\n'
+        '│     │   «}»\n│     │ output.b is "«abc»"\n│ \n│ It is "odd".\n',
+        mask=VALUE_MASK,
+    ),
+    "Terragrunt's source lines and values": Block(
+        _ABOVE_SOURCE,
+        "",
+        rf"^{MESSAGE_START}?+ *+(?:\d++: {_NO_BLOCK_START}\s*+(.+)|(?>with )?+\S++{_SHOWN_VALUE})",
+        rf"(?!{MESSAGE_START}?+ *+(?:\d++:|with |\S++ (?:as|set to) |[,.]? *$))",
+        1000,
+        "03:04:05.123 ERROR    on terragrunt.hcl line 5:\n03:04:05.123 ERROR     5: «inputs = local.a + 1»\n"
+        '03:04:05.123 ERROR  with \n03:04:05.123 ERROR  local.a as "«abc»"\n03:04:05.123 ERROR  .\n'
+        '03:04:05.123 ERROR  Unsuitable value: it is "odd".\n',
+        mask=VALUE_MASK,
+    ),
+    "the diff of `fmt`": Block(
+        r"^\+\+\+ new/",
+        "",
+        r"^(?!--- old/|\+\+\+ new/)[-+ ]\s*+(.+)",
+        rf"(?![-+ @\\]|$|{RECORD_HEADER})",
+        10_000_000,
+        '--- old/a.tfvars\n+++ new/a.tfvars\n@@ -1,2 +1,2 @@\n «a = "abc"»\n-«b="abc"»\n+«b = "abc"»\nb.tf\n- kept\n',
+        mask=VALUE_MASK,
+    ),
+    "variable that differs from a saved plan": Block(
+        _SAVED_PLAN,
+        "$",
+        "(?!)",
+        rf".*╵$|{CONSOLE_LINE}",
+        1000,
+        '│ Warning: Ignoring variable when applying a saved plan\n│ \n│ The saved plan specifies "«a»\n'
+        '│ «b»" as the value\n│ whereas the value "«c»" was set. Use\n│ ephemeral = true.\n"kept"\n',
+        mask=VALUE_MASK,
+        last=r".* true\.$",
+        masks_strings=True,
     ),
     "a test's diff": Block(
         r"(?:│|\|) (?:Diff|LHS|RHS): ?$",

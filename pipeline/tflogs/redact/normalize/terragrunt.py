@@ -29,7 +29,9 @@ FORMATS = {
 _FORMATS = [re.compile(pattern.encode()) for pattern in FORMATS]
 # In the format `bare`, Terraform's lines have no prefix.
 _BARE_MESSAGE = re.compile(rb"(?:ERRO|WARN|INFO|DEBU|TRAC)\[\d{4}\] ")
-# Before 0.67 they had one only with `--terragrunt-include-module-prefix`.
+# What stands before a message of Terragrunt's own. It stays in the stored line.
+MESSAGE_START = re.sub(r"\(\?P<\w+>", "(?:", f"(?:{'|'.join(FORMATS)}|{_BARE_MESSAGE.pattern.decode()})")
+# Before 0.67 Terraform's lines had a prefix only with `--terragrunt-include-module-prefix`.
 _MODULE_PREFIX = re.compile(rb"\[(/[\w.@+-]+/[\w./@+-]+)\](?: |$)")
 _REPORT = re.compile(rb'\s*\* Failed to execute "[^\n]*" in (.+)')
 _OLD_REPORT = re.compile(
