@@ -10,6 +10,9 @@ from tflogs.redact.normalize.terragrunt import MESSAGE_START
 from tflogs.redact.rules import Rule
 from tflogs.redact.syntax import BOX_MARGIN, SCRIPT_MASK, Span, compiled, groups, inside_quotes, line_end
 
+# What a script's command may keep, if it is Terraform itself.
+_TERRAFORM_COMMAND = r"(?:\S*/)?(?:terraform|tofu) (?:init|validate|plan|apply|destroy|import|output|-version)\b ?"
+
 # Each line of these has the script's name before it.
 SCRIPT_RULES = {
     "a provisioner's output": Rule(
@@ -38,7 +41,7 @@ SCRIPT_RULES = {
     ),
     "a command that failed under Terragrunt": Rule(
         r'Failed to execute \\?"',
-        r'(?>\S*(?:terraform|tofu)[\w.-]* [a-z-]++ ?)?+(.*[^\\])\\?" in (?:[./]|[A-Z]:)',
+        rf'(?>{_TERRAFORM_COMMAND})?+(.*[^\\])\\?" in (?:[./]|[A-Z]:)',
         (
             'Failed to execute "«login "a b"»" in ./db',
             'Failed to execute "/bin/tofu apply «-var a=b c»" in .',
@@ -140,12 +143,13 @@ SCRIPT_ERRORS = {
     ),
     "Terragrunt's hooks and `run_cmd`": ScriptError(
         r'(?:^|DEBUG  |\] |msg=)Running command: |run_cmd(?:, cached)? output: |" \(command: |Executing hook: [^\n]*$',
-        r"\) exited with non-zero exit code \d+:?$",
+        rf"^{_TERRAFORM_COMMAND}|\) exited with non-zero exit code \d+:?$",
         # The next message, a report of errors, or the job's next step.
         rf"{MESSAGE_START}|\* |(?:\d+ )?errors? occurred:|##\[|{CONSOLE_LINE}",
         (
             "INFO[0000] Executing hook: a\n«abc»\n\n«def»\nInitializing the backend...\nkept\n",
             'ERRO[0000] Hook "a" (command: «login abc») exited with non-zero exit code 1:\n«abc»\nINFO[0000] kept\n',
+            "DEBU[0000] Running command: tofu apply «-var a=b c»\nDEBU[0000] Running command: tofu init\n",
             "DEBU[0000] Running command: «login»\n«abc»\nDEBU[0000] run_cmd output: «[abc»\n«def]»\n##[group]kept\n",
         ),
         ends_only_at_closer=True,
