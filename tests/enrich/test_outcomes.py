@@ -50,6 +50,48 @@ def test_outcome(log, outcomes):
     assert enrich(*log.splitlines(keepends=True)) == enrich(log)
 
 
+# Without colours, as a failed `check` prints it.
+WARNING = 'Warning: Check block assertion failed\n\n  on main.tf line 4, in check "a":\n\nUnwell.\n\nError: 503\n\n'
+PLANNED = w.begin("plan") + w.walk("Plan") + w.started() + w.exited() + PLAN
+LOCK_STAYS = "Error releasing the state lock"
+READING = "data.acme_box.b: Reading...\n"
+
+
+@pytest.mark.parametrize(
+    ("log", "outcome", "errors"),
+    [
+        (APPLYING + w.exited() + WARNING + APPLIED, "ok", []),
+        (APPLYING + w.exited() + WARNING * 2 + "Error: no answer\n\n" + APPLIED, "ok", []),
+        (READING + PLAN + WARNING + READING + WARNING + APPLIED, "ok", []),
+        (PLAN + WARNING + "Saved the plan to: tfplan\n", "ok", []),
+        (WARNING + "Success! The configuration is valid, but there were some warnings\n", "ok", []),
+        (PLANNED + WARNING, "ok", []),
+        (PLAN + WARNING + "Do you want to perform these actions?\n", "incomplete", []),
+        (PLAN + WARNING + CREATING + "Error: No room\n", "failed", ["No room"]),
+        (PLAN + WARNING + "Saved the plan to: tfplan\n\nError: No room\n", "failed", ["No room"]),
+        # Nothing shows that these are no errors.
+        (APPLYING + w.exited() + WARNING, "failed", ["503"]),
+        (PLANNED + w.record("Planning encountered errors, so plan is not applyable") + WARNING, "failed", ["503"]),
+        (PLANNED + "Warning: Old\n\nError: No room\n\n  with acme_box.a,\n", "failed", ["No room"]),
+        (PLANNED + "Warning: Old\n\nError: Error releasing the state lock\n", "failed", [LOCK_STAYS]),
+    ],
+)
+def test_a_paragraph_of_a_warning_is_no_error_if_the_run_goes_on_or_succeeds(log, outcome, errors):
+    tables = enrich(log)
+    assert (pick(tables["runs"], "outcome"), pick(tables["errors"], "summary")) == ([outcome], errors)
+    assert enrich(*log.splitlines(keepends=True)) == tables
+
+
+@pytest.mark.parametrize(("code", "outcome", "errors"), [(0, "ok", 0), (2, "ok", 0), (1, "failed", 1)])
+def test_the_exit_status_tells_a_paragraph_of_a_warning_from_an_error(code, outcome, errors):
+    tables = enrich(w.begin("plan"), process=Process("terraform", "plan", exit_code=code), stderr=WARNING)
+    assert (pick(tables["runs"], "outcome"), len(tables["errors"])) == ([outcome], errors)
+
+
+def test_a_paragraph_of_a_warning_does_not_stand_for_the_end_of_a_cut_log():
+    assert pick(enrich(APPLYING + WARNING + CREATING)["runs"], "uncounted_reason") == ["no_run_end"]
+
+
 @pytest.mark.parametrize("erased", [0, 1, 2])
 def test_the_other_runs_of_a_console_outlive_an_erased_one(tmp_path, erased):
     store, log = tmp_path / "store", tmp_path / "job.log"

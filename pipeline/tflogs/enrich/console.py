@@ -22,6 +22,7 @@ _ERROR_IN_LIST = re.compile(wording.ERROR_IN_LIST)
 _BANNER = re.compile(wording.BANNER)
 _TRACE_OF_PLUGIN = re.compile(wording.TRACE_OF_PLUGIN)
 _PLUGIN_CRASHED = re.compile(wording.PLUGIN_CRASHED)
+_PLAN_IS_OVER = re.compile(wording.PLAN_IS_OVER, re.MULTILINE)
 _GOROUTINE = re.compile(wording.GOROUTINE)
 _HEREDOC = re.compile(wording.HEREDOC)
 _EDGE = re.compile(f"({wording.BOX_TOP})|{wording.BOX_BOTTOM}")
@@ -59,6 +60,7 @@ class _ConsoleBlock:
     record: Record
     error: list[str] = field(default_factory=list)  # the lines of the error being read
     continues_detail: bool = False  # those lines are the rest of the error before
+    may_be_warning: bool = False  # the block is a warning without a box, or may go on with one
     in_drawn_box: bool = False
     heredoc: str | None = None  # inside a heredoc: "-" if its content is indented, else empty
 
@@ -75,6 +77,8 @@ class _ConsoleBlock:
         # Without colours, only an empty line before it tells a new error from a line of a detail that begins alike.
         may_be_detail = run.detail_next_line == self.record.line or run.errors.quotes(lines[0])
         self.continues_detail = may_be_detail and _is_plain_error(lines[0])
+        follows_warning = run.warning_seq == seq - 1 and _is_plain_error(lines[0])
+        self.may_be_warning = follows_warning or lines[0].startswith("Warning: ")
         # `Error: ` begins a block of its own, except within a diagnostic of `-json` output.
         self.in_drawn_box = lines[0].startswith(("Error: ", "Warning: ")) and "\nError: " in self.record.message
         read_line = self._read_boxed if self.in_drawn_box else self._read_line
@@ -83,6 +87,10 @@ class _ConsoleBlock:
         if "" in self.error:  # so this text has kept its empty lines
             run.detail_next_line = self.record.line + len(lines)
         self._end_error()
+        if self.may_be_warning and _PLAN_IS_OVER.search(self.record.message):
+            run.errors.forget_doubtful()
+        elif self.may_be_warning:
+            run.warning_seq = seq
         if self.heredoc == "" and not self.record.unterminated:
             run.heredoc_seq = seq
 
@@ -233,12 +241,14 @@ class _ConsoleBlock:
         # After the run's last word, an error is that of a later step of the job.
         if not lines or lines[0].startswith("Warning:") or (run.said_complete and run.start):
             return
-        run.said_failed = run.said_end = True
+        run.said_failed |= not self.may_be_warning  # first, so that it holds even if a rule below raises
         lines = _unwrapped([line for line in lines if not _POWERSHELL_NOTE.match(line)], run)
         text = [lines[0], *(line for line in lines[1:] if not _WITH.match(line) and not _SOURCE.match(line))]
         told = _ERROR_LABEL.sub("", "\n".join(text))
         summary, detail = map(str.strip, split_summary(told))
         address, node, location = _place(lines[1:])
+        # Without colours, a paragraph of a warning can look like an error. It names no place, and the log lacks it.
+        self.may_be_warning &= not (address or node or location or run.errors.is_certain(summary))
         error: RunError | None
         if address or node:
             self.record.resource = self.record.resource or address
@@ -248,10 +258,20 @@ class _ConsoleBlock:
         run.console_error = error
         if error and location:
             error.locations[location] = None
+        self.may_be_warning &= bool(error and not _is_in_terraforms_words(error, summary))
+        if self.may_be_warning:
+            run.errors.doubt(summary)
+        else:
+            run.said_failed = run.said_end = True
 
 
 def _is_plain_error(line: str) -> bool:
     return bool(_ERROR.match(line)) and not (_first_rule(line) or _PLUGIN_CRASHED.match(line))
+
+
+def _is_in_terraforms_words(error: RunError, summary: str) -> bool:
+    """Tells whether an error is about a plugin or a lock, or was told in a list or after its resource."""
+    return error.lost_call or error.error_class in ("plugin_start", "state_lock") or error.summary != summary
 
 
 def _first_rule(text: str) -> tuple[Handler, Match] | None:

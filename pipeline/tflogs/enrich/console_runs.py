@@ -10,6 +10,7 @@ _PLANNED = re.compile(wording.PLANNED)
 _PLAN_IS_OVER = re.compile(wording.PLAN_IS_OVER, re.MULTILINE)
 _APPLIED = re.compile(wording.APPLIED)
 _FAILED = re.compile(rf"^ *(?:(?:{wording.BAR}) ?)?{wording.ERROR}|{wording.BANNER}", re.MULTILINE)
+_PLACE = re.compile(r"^ +(?:with \S+,$|on .+ line \d)", re.MULTILINE)
 # Terraform can still fail to release its lock when it has shown a plan.
 _ERROR_BOX = re.compile(rf"(?:{wording.BOX_TOP})\n(?:{wording.BAR}) ?Error: (?!Error releasing)")
 
@@ -22,6 +23,7 @@ class ConsoleRuns:
 
     def _reset(self) -> None:
         self._has_planned = self._has_applied = self._is_over = self._has_failed = self._has_worked = False
+        self._in_warning = False
         self._started: set[str] = set()  # lines such as `a.b: Creating...`
 
     def opens_run(self, block: str) -> bool:
@@ -35,7 +37,10 @@ class ConsoleRuns:
         self._has_applied |= bool(_APPLIED.match(block))
         self._is_over |= bool(self._has_applied or _PLAN_IS_OVER.search(block))
         # An error with nothing above it may be a run's stderr, saved before its stdout.
-        self._has_failed |= self._has_worked and bool(_FAILED.search(block))
+        # The apply may yet follow a plan's warning, of which a paragraph looks like an error.
+        may_go_on = self._in_warning and self._has_planned and block.startswith("Error: ") and not _PLACE.search(block)
+        self._in_warning = may_go_on or block.startswith("Warning: ")
+        self._has_failed |= self._has_worked and not may_go_on and bool(_FAILED.search(block))
         return opens
 
     def _follows_a_run(self, block: str) -> bool:

@@ -62,7 +62,6 @@ def report_errors(run: Run, record: Record, text: str, modules: str = "") -> Run
         elif resource:
             owner_of_list = resource
             modules = modules or "".join(re.findall(r"module\.[\w-]+\.", resource.address))
-    run.logged_failure = True
     if _QUOTES_OUTPUT.search(text):
         run.quoting_seq = record.seq
     return error

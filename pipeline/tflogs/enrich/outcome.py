@@ -16,6 +16,22 @@ _LAST_WALKS = {
 WALKING_COMMANDS = (*_LAST_WALKS, None)
 
 
+def settle_doubtful_errors(run: Run) -> None:
+    """Decides on the errors that may be paragraphs of a warning. They stand unless the run is seen to succeed."""
+    if not run.errors.has_doubtful:
+        return
+    if run.exit_code is not None and not run.exit_is_a_scripts:
+        succeeded = _exited_with_success(run)
+    else:
+        # A plan that fails can show its summary too, but then its log tells of the failure.
+        is_plan_shown = run.command == "plan" and run.shows_stdout
+        succeeded = is_plan_shown and run.errors.all_are_doubtful and not run.logged_failure
+    if succeeded:
+        run.errors.forget_doubtful()
+    else:
+        run.said_failed = run.said_end = True
+
+
 def outcome(run: Run, crashes: list[Crash]) -> str:
     """Returns the first that holds of `crashed`, `interrupted`, `failed`, `ok` and `incomplete`."""
     if crashes:
@@ -24,8 +40,7 @@ def outcome(run: Run, crashes: list[Crash]) -> str:
         return "ok"
     if run.interrupt:
         return "interrupted"
-    # With `plan -detailed-exitcode`, 2 means that there are changes.
-    succeeded = run.exit_code == 0 or (run.exit_code == 2 and run.command in ("plan", None))
+    succeeded = _exited_with_success(run)
     if run.said_failed or (run.exit_code and not succeeded):
         return "failed"
     # An error in a log record can be one that Terraform tolerates, as in a `check` block or a test.
@@ -48,6 +63,11 @@ def shows_end(run: Run, crashes: list[Crash], outcome: str, *, is_followed: bool
         # Commands such as `test` and `show` have no last record. What a healthy one needs, a crashed one needs too.
         return is_followed and run.plugins.all_exited
     return outcome == "ok" or (outcome != "incomplete" and run.plugins.all_exited)
+
+
+def _exited_with_success(run: Run) -> bool:
+    # With `plan -detailed-exitcode`, 2 means that there are changes.
+    return run.exit_code == 0 or (run.exit_code == 2 and run.command in ("plan", None))
 
 
 def _plan_is_over(run: Run) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tflogs.enrich.addresses import by_release
 from tflogs.enrich.change_counts import count_columns, shows_all_changes
 from tflogs.enrich.crashes import Crash, crash_row, find_crashes
-from tflogs.enrich.outcome import outcome, shows_end
+from tflogs.enrich.outcome import outcome, settle_doubtful_errors, shows_end
 from tflogs.enrich.plugins import provider_columns
 from tflogs.enrich.rule_errors import note_rule_error
 from tflogs.enrich.run import Run
@@ -72,6 +72,7 @@ class RunResult:
         self._crashes: list[Crash] = []
         self._crash_rows: list[Row] = []
         try:
+            settle_doubtful_errors(run)
             self._find_crashes(above)
         except Exception as error:
             note_rule_error(run, error)

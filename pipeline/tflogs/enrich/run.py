@@ -89,6 +89,7 @@ class Run:
     failing: tuple[RunError, Record] | None = None  # a 0.x error that did not name its node
     console_error: RunError | None = None  # the latest
     quoting_seq: int = NO_RECORD  # the last record of an error that quotes another program's output
+    warning_seq: int = NO_RECORD  # the last record that may be part of a warning without a box
     heredoc_seq: int = NO_RECORD  # the last record that ended inside a heredoc
     detail_next_line: int | None = None  # the line right after the text of the latest error
 

@@ -75,6 +75,7 @@ class Errors:
         self._tellings: dict[str, dict[object, RunError]] = {}
         self._latest_details: dict[str, str] = {}
         self._quoted: set[str] = set()  # the beginnings of the details' lines that look like errors of their own
+        self._doubtful: set[str] = set()  # the fingerprints of the errors that may be paragraphs of a warning
 
     def __bool__(self) -> bool:
         return any(error.is_confirmed for error in self._all())
@@ -87,9 +88,22 @@ class Errors:
         """The resources that any error hit."""
         return {resource.address for error in self._all() for resource in error.resources}
 
+    @property
+    def has_doubtful(self) -> bool:
+        return bool(self._doubtful)
+
+    @property
+    def all_are_doubtful(self) -> bool:
+        certain = (tellings for key, tellings in self._tellings.items() if key not in self._doubtful)
+        return not any(error.is_confirmed for tellings in certain for error in tellings.values())
+
     def knows(self, summary: str) -> bool:
         """Tells whether an error with this summary has been added."""
         return fingerprint(summary.strip()[:MAX_ERROR_CHARS]) in self._tellings
+
+    def is_certain(self, summary: str) -> bool:
+        """Tells whether an error with this summary has been added, and is not doubtful."""
+        return self.knows(summary) and fingerprint(summary) not in self._doubtful
 
     def quotes(self, line: str) -> bool:
         """Tells whether a line that begins with `Error: ` is known only as a line of another error's detail."""
@@ -134,6 +148,15 @@ class Errors:
         """Takes back the errors that a test can expect."""
         for summary in FAILED_CONDITIONS:
             self._tellings.pop(fingerprint(summary), None)
+
+    def doubt(self, summary: str) -> None:
+        """Notes that an error may be only a paragraph of a warning."""
+        self._doubtful.add(fingerprint(summary))
+
+    def forget_doubtful(self) -> None:
+        """Takes back the doubtful errors, since the run has gone on or succeeded."""
+        while self._doubtful:
+            self._tellings.pop(self._doubtful.pop(), None)
 
     def rows(self, plugins: Plugins, *, crashed: bool, interrupted: bool) -> list[Row]:
         """Returns the rows of `errors`, given whether the run had a crash or an interrupt."""

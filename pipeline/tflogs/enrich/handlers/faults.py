@@ -43,6 +43,7 @@ def evaluation_failed(run: Run, record: Record, match: Match) -> None:
     module_names = scope.split(".")[1:] if scope.startswith("root") else []
     modules = "".join(f"module.{name}." for name in module_names)
     error = report_errors(run, record, match["error"], modules)
+    run.logged_failure = True
     if error and not record.resource:
         run.failing = (error, record)
 

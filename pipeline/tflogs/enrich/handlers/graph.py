@@ -60,6 +60,8 @@ def evaluation(run: Run, record: Record, match: Match) -> None:
 
 def action_started(run: Run, record: Record, match: Match) -> None:
     run.said_prepared = False
+    if run.command != "test":  # which goes on after an error
+        run.errors.forget_doubtful()
     if resource := tag_node(record, match):
         action = _action(match["action"])
         run.spans.start_action(record, resource, action, run.phase, run.plugins.owner(resource.type))

@@ -95,6 +95,7 @@ def nothing_planned(run: Run, _record: Record, _match: Match) -> None:
 
 def approval_asked(run: Run, _record: Record, _match: Match) -> None:
     run.asked_for_approval, run.said_prepared = True, False
+    run.errors.forget_doubtful()
 
 
 def applied(run: Run, record: Record, match: Match) -> None:
@@ -106,6 +107,7 @@ def applied(run: Run, record: Record, match: Match) -> None:
 
 def completed(run: Run, _record: Record, _match: Match) -> None:
     run.said_complete = run.said_end = True
+    run.errors.forget_doubtful()
 
 
 def tests_passed(run: Run, record: Record, match: Match) -> None:
@@ -121,6 +123,7 @@ def prepared(run: Run, record: Record, match: Match) -> None:
         completed(run, record, match)
     elif not run.command:
         run.said_prepared = True
+        run.errors.forget_doubtful()
 
 
 def failed(run: Run, _record: Record, _match: Match) -> None:
