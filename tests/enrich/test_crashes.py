@@ -379,3 +379,35 @@ def test_of_two_providers_of_a_type_only_the_graph_tells_which_lost_its_call(ass
 def test_the_last_provider_to_exit_is_not_blamed_for_a_call_that_only_the_console_shows_lost():
     log = APPLYING + w.started(42, name="other") + w.exited() + OTHER_ENDS + w.box("Plugin did not respond")
     assert pick(enrich(log)["crashes"], "provider") == [None]
+
+
+def signature_in(function, file="box.go"):
+    frame = f"example.com/terraform-provider-acme/internal/service/shed.{function}(0x1)\n\t/src/{file}:12 +0x1f\n"
+    [crash] = enrich(w.relayed(f"panic: no box\n\ngoroutine 7 [running]:\n{frame}"))["crashes"]
+    assert crash["function"] == function
+    return crash["signature"].removeprefix("v1:acme:no-box:shed.")
+
+
+@pytest.mark.parametrize(
+    ("name", "functions"),
+    [
+        ("create.func:box.go", "create.func1 create.func2 create.func1.3 create.func2-range1"),
+        ("create.func:box.go", "create.gowrap1 create.deferwrap2 create·dwrap·7"),
+        ("create", "create create-range1 create-range1-range2"),
+        ("status.func:box.go", "status.func1 wait.status.func3.1 wait.func2.status.2 init.status.func2"),
+        ("Read.func:box.go", "Box.Read.func1 wait.Box.Read.func4 (*Box).Read.Box.Read.func1"),
+        ("(*Box).Read.func:box.go", "(*Box).Read.func1 wait.(*Box).Read.func5"),
+        ("(*Box[...]).Read.func:box.go", "(*Box[...]).Read.func1 wait.(*Box[...]).Read.func6"),
+        ("Map[...].func:box.go", "Map[...].func1 wait.Map[...].func7"),
+        ("init.func:box.go", "glob..func3 glob..func1.1 init.func7 init.0 init.1.func1"),
+        ("Box.readV2", "Box.readV2"),
+    ],
+)
+def test_a_closure_has_one_signature_however_the_compiler_names_it(name, functions):
+    assert set(map(signature_in, functions.split())) == {name}
+
+
+def test_closures_in_other_functions_or_files_are_other_bugs():
+    places = [("Box.Read.func1",), ("Box.Create.func1",), ("Lid.Read.func1", "lid.go"), ("Box.Read",)]
+    places += [("init.func1",), ("init.func1", "lid.go")]
+    assert len({signature_in(*place) for place in places}) == len(places)

@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from tflogs.enrich.stacks import Frame, GoStack
+from tflogs.enrich.stacks import Frame, GoStack, read_stack
+from tflogs.tables import Row
 
 # Raise this if the form of signatures changes. When only some get a better name, `reprocess` notes their renaming.
 VERSION = 1
@@ -35,6 +36,14 @@ PANIC_CLASSES = {
 _OPENING_WORDS = re.compile(r"(?:[A-Za-z][a-z'-]*+,?(?: |$|(?=[:.]))|[A-Z][A-Za-z]++ ){1,5}")
 # Large providers repeat a function's name in each service's package. Other package names change as code moves.
 _SERVICE = re.compile(r"/services?/([\w-]+)")
+# The compiler numbers a closure, a `go` or `defer` statement, and an `init`. Its name ends with the function that holds
+# it, after those into which that was inlined. Up to Go 1.20, `glob.` holds the closures of a package's variables.
+_NUMBERED = re.compile(
+    r"(?<![^.])(?P<holder>(?:\(\*[^()]+\)\.)?\w+(?:\[\.\.\.\])?|glob\.)"
+    r"(?:\.(?:func|gowrap|deferwrap)?\d+|·dwrap·\d+)+$"
+)
+# The body of a loop over an iterator is compiled as a function of its own.
+_LOOP_BODY = re.compile(r"-range\d+")
 # Terraform's console shows 100 lines of a provider's trace, which hold little more than this.
 _FRAMES_OF_A_RECURSION = 40
 
@@ -55,6 +64,13 @@ def signature(culprit: str | None, stack: GoStack | None, own: Frame | None, end
     frame = own or next((frame for frame in stack.frames if not frame.is_go), None)
     place = f":{_name(frame)}" if frame else ""
     return f"v{VERSION}:{culprit or 'unknown'}:{panic_class or stack.kind or 'unknown'}{place}"
+
+
+def signature_of_row(crash: Row) -> str:
+    """Signs a stored crash anew from its trace, so that one bug keeps one name throughout its history."""
+    stack = read_stack(crash["trace"]) if crash["trace"] else None
+    own = stack.own_frame(crash["component"]) if stack else None
+    return signature(crash["provider"] or crash["component"], stack, own, crash["message"])
 
 
 def _from_recursion(frames: list[Frame]) -> list[Frame]:
@@ -80,8 +96,20 @@ def _class(message: str | None) -> str | None:
 
 def _name(frame: Frame) -> str:
     """Returns a frame's function, after its service if it has one."""
-    service = _SERVICE.search(frame.package)
-    return f"{service[1]}.{frame.function}" if service else frame.function
+    service, function = _SERVICE.search(frame.package), _without_numbers(frame)
+    return f"{service[1]}.{function}" if service else function
+
+
+def _without_numbers(frame: Frame) -> str:
+    """Returns a frame's function, or for a closure the function and the file that hold it: `Create.func:box.go`.
+
+    The file tells apart the `Create` methods of two types, since a type's name looks like that of an inlining caller.
+    """
+    function = _LOOP_BODY.sub("", frame.function)
+    if not (closure := _NUMBERED.search(function)):
+        return function
+    holder = "init" if closure["holder"] == "glob." else closure["holder"]
+    return f"{holder}.func:{frame.file}" if frame.file else f"{holder}.func"
 
 
 def _slug(text: str) -> str:

@@ -8,8 +8,7 @@ from itertools import groupby, islice
 import pyarrow as pa
 
 from tflogs.enrich.fingerprints import fingerprint
-from tflogs.enrich.signature import signature
-from tflogs.enrich.stacks import read_stack
+from tflogs.enrich.signature import signature_of_row
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import redact_bytes, redact_labels, redact_name, redact_text
 from tflogs.redact.syntax import TEXT_MASK
@@ -40,7 +39,7 @@ def updated_rows(table: Table, parts: Iterable[pa.Table], policies: Mapping[str,
                 if table is EVENTS:
                     _redact_messages(new, policy)
             for row in new if table is CRASHES else ():
-                row["signature"] = _signature_of(row)
+                row["signature"] = signature_of_row(row)
             for row in new if table is ERRORS else ():
                 row["fingerprint"] = fingerprint(row["summary"], row["detail"] or "")
             yield from zip(old, new, strict=True)
@@ -82,10 +81,3 @@ def _header_of(event: Row) -> str:
     if not logger and ("@module=" in event["message"] or "@caller=" in event["message"]):
         logger = f"provider.terraform-provider-{event['provider'] or 'unknown'}"
     return f"{_ANY_TIME} {level:7} {f'{logger}: ' if logger else ''}"
-
-
-def _signature_of(crash: Row) -> str:
-    """Signs a crash from its stored trace, so that one bug keeps one name throughout its history."""
-    stack = read_stack(crash["trace"]) if crash["trace"] else None
-    own = stack.own_frame(crash["component"]) if stack else None
-    return signature(crash["provider"] or crash["component"], stack, own, crash["message"])
