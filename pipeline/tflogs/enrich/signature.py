@@ -73,6 +73,12 @@ def signature_of_row(crash: Row) -> str:
     return signature(crash["provider"] or crash["component"], stack, own, crash["message"])
 
 
+def has_compilers_number(stored: str) -> bool:
+    """Tells whether a stored signature names a closure by its number, as it may until `reprocess` renames it."""
+    function = stored.rpartition(":")[2]
+    return bool(_NUMBERED.search(function) or _LOOP_BODY.search(function))
+
+
 def _from_recursion(frames: list[Frame]) -> list[Frame]:
     """Returns the frames of a recursion by name, and then its callers.
 

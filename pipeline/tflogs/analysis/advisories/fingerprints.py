@@ -1,4 +1,4 @@
-"""Decides which fingerprints are one fault.
+"""Decides which fingerprints, and which signatures, are one fault.
 
 An error's detail can change its fingerprint. But whether a log has the detail depends on how it was collected, and on
 the provider's release. So the details of a summary tell faults apart only if no log lacks them.
@@ -8,10 +8,28 @@ from collections import defaultdict
 
 from tflogs.analysis.advisories.history import Fault
 from tflogs.enrich.fingerprints import fingerprint
+from tflogs.enrich.signature import has_compilers_number, signature_of_row
+from tflogs.store.query import Queries
 from tflogs.tables import Row
 
+_TRACES = """
+select signature, min(provider) as provider, min(component) as component, min(trace) as trace, null as message
+from crashes where signature in (select unnest($signatures)) and trace is not null group by signature
+"""
 
-def faults_of(rows: list[Row]) -> list[tuple[Fault, str | None]]:
+
+def outdated_signatures(database: Queries, rows: list[Row]) -> dict[str, Fault]:
+    """The fault of each signature that `reprocess` has yet to rename, and of its new name, which is no new crash."""
+    stored = {row["key"] for row in rows if row["symptom"] == "crash"}
+    old_names = defaultdict(set)
+    if outdated := sorted(filter(has_compilers_number, stored)):
+        for crash in database.read(_TRACES, {"signatures": outdated}).to_pylist():
+            old_names[signature_of_row(crash)].add(crash["signature"])
+    groups = [([new] if new in stored else []) + sorted(old - {new}) for new, old in old_names.items()]
+    return {name: Fault("crash", names[0], tuple(names[1:])) for names in groups for name in names}
+
+
+def faults_of(rows: list[Row], outdated: dict[str, Fault]) -> list[tuple[Fault, str | None]]:
     """For each row of `loading._FAULTS`, its fault, and for an error the fingerprint of its summary alone."""
     summaries = [row["summary"] and fingerprint(row["summary"]) for row in rows]
     alike = defaultdict(list)
@@ -22,6 +40,6 @@ def faults_of(rows: list[Row]) -> list[tuple[Fault, str | None]]:
         if any(one["has_detail"] for one in others) and any(one["lacks_detail"] for one in others):
             key, *aliases = sorted({one["key"] for one in others})
             return Fault("error", key, tuple(aliases))
-        return Fault(row["symptom"], row["key"])
+        return outdated.get(row["key"]) or Fault(row["symptom"], row["key"])
 
     return [(fault_of(row, alike[row["provider"], one]), one) for row, one in zip(rows, summaries, strict=True)]

@@ -33,7 +33,7 @@ class Fault(NamedTuple):
 
     symptom: str  # `crash`, `error` or `slowdown`
     key: str | None = None  # a signature or a fingerprint; None for a slowdown, and for crashes of any signature
-    aliases: tuple[str, ...] = ()  # further fingerprints that the logs cannot tell from it
+    aliases: tuple[str, ...] = ()  # further keys that stand for the same fault
 
 
 class Stack(NamedTuple):

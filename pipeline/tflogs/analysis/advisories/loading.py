@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tflogs.analysis.advisories.fingerprints import faults_of
+from tflogs.analysis.advisories.fingerprints import faults_of, outdated_signatures
 from tflogs.analysis.advisories.history import (
     CHANGED,
     MAYBE_CHANGED,
@@ -111,7 +111,8 @@ def load_histories(database: Queries, period: Period) -> list[History]:
     for number, history in enumerate(cores):
         runs.tool[history.run] = number
     histories = [*providers, *with_moves(cores)]
-    _add_faults(faults, runs, {row["provider_version"]: row["version_key"] for row in variants}, histories)
+    version_keys = {row["provider_version"]: row["version_key"] for row in variants}
+    _add_faults(database, faults, runs, version_keys, histories)
     return histories
 
 
@@ -200,7 +201,9 @@ def _histories(runs: Runs, uses: _Uses, releases: dict[int, tuple[Component, str
         yield History(component, versions[component], runs, *columns)
 
 
-def _add_faults(faults: pa.Table, runs: Runs, version_keys: dict[str, int], histories: list[History]) -> None:
+def _add_faults(
+    database: Queries, faults: pa.Table, runs: Runs, version_keys: dict[str, int], histories: list[History]
+) -> None:
     """A fault that names no provider is the core's."""
     by_name = defaultdict(list)
     for history in histories:
@@ -209,7 +212,7 @@ def _add_faults(faults: pa.Table, runs: Runs, version_keys: dict[str, int], hist
     if not rows:
         return
     runs_of_rows = np.split(runs.ids.find(np.concatenate(hashes)), np.cumsum(list(map(len, hashes)))[:-1])
-    columns = rows, faults_of(rows), runs_of_rows, integer_lists(faults["versions"])
+    columns = rows, faults_of(rows, outdated_signatures(database, rows)), runs_of_rows, integer_lists(faults["versions"])
     for row, (fault, summary), hit, hashed_versions in zip(*columns, strict=True):
         is_crash = fault.symptom == "crash"
         for history in by_name[row["provider"]]:
