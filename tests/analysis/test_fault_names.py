@@ -27,3 +27,15 @@ def test_a_crash_that_was_stored_with_its_closures_number_is_not_new(tmp_path, s
     pq.write_table(crashes, tmp_path / "crashes.parquet")
     advisories = Assessment(LooseTables(tmp_path), Period(), Triage()).advisories
     assert pick(advisories, "signatures") == [[f"v1:cloud:index:{name}" for name in names] for names in signatures]
+
+
+@pytest.mark.parametrize(("stored", "advisories"), [("box logs is broken", 0), ("box logs is full", 1)])
+def test_an_error_that_was_stored_with_its_resources_name_is_not_new(tmp_path, stored, advisories):
+    fleet = Fleet(1)
+    fleet.spread(fleet.stacks, OLD, (0, 54), apply=160, old_error=40)
+    fleet.spread(fleet.stacks[:2], NEW, (54, 56), old_error=2)
+    for run in fleet.runs:
+        summary, name = (stored, "logs") if run.versions["cloud"] == OLD else ("box media is broken", "media")
+        run.error, run.resources = run.error and summary, {f"acme_box.{name}": 1}
+    write_loose(tmp_path, fleet.runs)
+    assert len(Assessment(LooseTables(tmp_path), Period(), Triage()).advisories) == advisories

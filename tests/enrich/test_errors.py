@@ -241,3 +241,32 @@ def test_an_error_below_a_heading_is_the_same_in_the_log_and_on_the_console(vers
         + w.box("1 error occurred:\n│ \t* no room", "", "acme_box.a")
     )
     assert pick(enrich(log)["errors"], "summary", "resource", "provider") == [("no room", "acme_box.a", "acme")]
+
+
+def named(text, name, address="acme_box.{}"):
+    """An error about a resource of that name, as the provider, the core and the console tell it."""
+    summary, address = text.format(name), address.format(name)
+    return by_provider(summary) + by_core(summary, address.replace('"', '\\"')) + w.box(summary, "", address)
+
+
+@pytest.mark.parametrize("address", ["acme_box.{}", 'acme_box.a["{}"]', "module.{}[0].acme_box.this"])
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("making Box {}: denied", ["logs", "timeout", "deploy_bot", "web-2"]),
+        ("no lid named {}.", ["logs", "media"]),
+        ("{} is broken", ["deploy_bot", "quota_alerts"]),
+    ],
+)
+def test_the_name_of_its_resource_is_no_part_of_an_errors_fingerprint_or_class(text, names, address):
+    apart = [row for name in names for row in enrich(APPLYING + named(text, name, address))["errors"]]
+    assert len(set(pick(apart, "fingerprint", "error_class"))) == 1
+    [together] = enrich(APPLYING + "".join(named(text, name, address) for name in names))["errors"]
+    assert (together["fingerprint"], together["resources"]) == (apart[0]["fingerprint"], pick(apart, "resource"))
+
+
+@pytest.mark.parametrize("name", ["api", "error", "box", "lid", "acme_box_lid", "denied"])
+def test_a_resource_that_is_named_like_a_word_of_its_error_changes_no_fingerprint(name):
+    text = "making box lid data for acme_box_lid: api error denied"
+    errors = (enrich(named(text, name, address))["errors"] for address in ("module.a.data.acme_box_lid.{}", "a_b.c"))
+    assert len({row["fingerprint"] for rows in errors for row in rows}) == 1

@@ -1,7 +1,9 @@
-"""Picks the words of an error that may tell its class, which its names and scripts do not."""
+"""Picks the words of an error that may tell what went wrong, which its names and scripts do not."""
 
 import re
 from typing import NamedTuple
+
+from tflogs.enrich.addresses import resource_of
 
 
 class FalseLead(NamedTuple):
@@ -45,6 +47,8 @@ _BARE_NAMES = re.compile(
     rf"(?:(?:arn:|\w+://|[\w.-]*/[\w.-]+/)[^\s,<>]*[\w/]|{MAIL_OR_HOST}"
     rf"|(?!{_JOINED_CODE})[a-z]\w*+(?>-\w++)++)"
 )
+_NAME_IN_ADDRESS = re.compile(r'(?<=[."])(?!(?:module|data|ephemeral)\.)\w+(?![\w-])')
+_WORD = re.compile(r"(?<![\w./-])\w++(?![/-]|\.\w)")
 # A script's text and output are stored only on request.
 _SCRIPT = re.compile(r"(?:Error running command '|\bProgram: ).*")
 
@@ -54,3 +58,20 @@ def telling_words(text: str) -> str:
     text = _FALSE_LEAD.sub("_", _SCRIPT.sub("", " ".join(text.split())))
     text = QUOTED_CODE.sub(lambda code: f"code {code[1]} {_WORD_START.sub(' ', code[1])}", text)
     return " ".join(_BARE_NAMES.sub("_", _NAMES.sub("", text)).split())
+
+
+def without_own_names(summary: str, address: str | None) -> str:
+    """Returns a summary with `0` for each name or key of its resource's address, as in `bucket logs: denied`.
+
+    A resource may be called `api` or `error`. So a plain word is a name only after `name` or a word of the type.
+    """
+    if not (resource := resource_of(address or "")):
+        return summary
+    names = {name for name in _NAME_IN_ADDRESS.findall(resource.address) if f"_{name}_" not in f"_{resource.type}_"}
+    openers = tuple(f" {word} " for word in (*resource.type.split("_")[1:], "name", "name:", "named", "called"))
+
+    def masked(word: re.Match[str]) -> str:
+        is_name = word[0] in names and ("_" in word[0] or f" {summary[: word.start()]}".lower().endswith(openers))
+        return "0" if is_name else word[0]
+
+    return _WORD.sub(masked, summary)

@@ -6,7 +6,7 @@ from functools import lru_cache
 import xxhash
 
 from tflogs.enrich.error_classes import classify
-from tflogs.enrich.error_words import MAIL_OR_HOST, QUOTED_CODE
+from tflogs.enrich.error_words import MAIL_OR_HOST, QUOTED_CODE, without_own_names
 from tflogs.redact.syntax import SECRET_MASK
 
 # The core's summaries for any action that fails. The detail begins with the provider's summary and a colon.
@@ -27,12 +27,13 @@ _SERVICE_NAME = re.compile(r"[A-Z][A-Za-z]{0,15}\d{1,2}(?:[A-Z][a-z]{2,})*:?")
 
 
 @lru_cache(maxsize=1024)
-def fingerprint(summary: str, detail: str = "") -> str:
+def fingerprint(summary: str, detail: str = "", resource: str | None = None) -> str:
     """Returns a hash of a summary without its ids, names and numbers, but with its error codes.
 
     A summary such as `Request failed` stands for unrelated faults, so a class that only the detail shows counts too.
-    The detail's own words do not: logs cut it at different places.
+    The detail's own words do not: logs cut it at different places. `resource` is the address that the error hit.
     """
+    summary = without_own_names(summary, resource)
     if detail and summary in ACTION_ERRORS:
         summary = f"{summary}: {' '.join(detail.split()).partition(': ')[0]}"
     if detail and (error_class := classify(summary, detail)) != classify(summary):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from tflogs.enrich.addresses import Provider, Resource
 from tflogs.enrich.error_classes import classify
+from tflogs.enrich.error_words import without_own_names
 from tflogs.enrich.fingerprints import fingerprint
 from tflogs.enrich.plugins import Plugins, provider_columns
 from tflogs.parse.record import Record
@@ -45,6 +46,16 @@ class RunError:
     @property
     def error_class(self) -> str:
         return classify(self.summary, self.detail)
+
+    @property
+    def shown_resources(self) -> list[str]:
+        """The addresses of the instances that it hit, or else of the nodes that stand for them."""
+        resources = [one for one in self.resources if one.is_instance] or list(self.resources)
+        return list(dict.fromkeys(resource.address for resource in resources))
+
+    @property
+    def resource(self) -> str | None:
+        return next(iter(self.shown_resources), None)
 
     @property
     def has_whole_detail(self) -> bool:
@@ -161,9 +172,8 @@ class Errors:
     def rows(self, plugins: Plugins, *, crashed: bool, interrupted: bool) -> list[Row]:
         """Returns the rows of `errors`, given whether the run had a crash or an interrupt."""
         rows = []
-        for error in self._distinct(plugins):
-            resources = [one for one in error.resources if one.is_instance] or list(error.resources)
-            error_class = error.error_class
+        for error in _joined_across_names(self._distinct(plugins), plugins):
+            error_class = classify(without_own_names(error.summary, error.resource), error.detail)
             # A call that is lost looks the same whether its plugin died or the job was cancelled.
             if error.lost_call and crashed:
                 error_class = "crash"
@@ -172,12 +182,12 @@ class Errors:
             rows.append(
                 {
                     "error_class": error_class,
-                    "fingerprint": fingerprint(error.summary, error.detail),
+                    "fingerprint": fingerprint(error.summary, error.detail, error.resource),
                     "summary": error.summary,
                     "detail": error.detail or None,
                     **provider_columns(error.provider(plugins)),
-                    "resource": resources[0].address if resources else None,
-                    "resources": list(dict.fromkeys(resource.address for resource in resources)),
+                    "resource": error.resource,
+                    "resources": error.shown_resources,
                     "locations": list(error.locations),
                     "phase": error.phase,
                     "log_line": error.first.line,
@@ -223,6 +233,15 @@ def _by_cause(tellings: list[RunError], plugins: Plugins) -> list[list[RunError]
             errors.append(error)
             known.update(cause)
     return [errors for errors, _cause in groups]
+
+
+def _joined_across_names(errors: list[RunError], plugins: Plugins) -> list[RunError]:
+    """Joins the errors whose summaries differ only in the names of their resources, which not every telling shows."""
+    groups: dict[object, list[RunError]] = {}
+    for number, error in enumerate(errors):
+        key = fingerprint(error.summary, error.detail, error.resource), error.provider(plugins)
+        groups.setdefault(key if error.resources else number, []).append(error)
+    return list(map(_joined, groups.values()))
 
 
 def _joined(tellings: list[RunError]) -> RunError:

@@ -41,7 +41,7 @@ def updated_rows(table: Table, parts: Iterable[pa.Table], policies: Mapping[str,
             for row in new if table is CRASHES else ():
                 row["signature"] = signature_of_row(row)
             for row in new if table is ERRORS else ():
-                row["fingerprint"] = fingerprint(row["summary"], row["detail"] or "")
+                row["fingerprint"] = fingerprint(row["summary"], row["detail"] or "", row["resource"])
             yield from zip(old, new, strict=True)
 
 

@@ -7,6 +7,7 @@ the provider's release. So the details of a summary tell faults apart only if no
 from collections import defaultdict
 
 from tflogs.analysis.advisories.history import Fault
+from tflogs.enrich.error_words import without_own_names
 from tflogs.enrich.fingerprints import fingerprint
 from tflogs.enrich.signature import has_compilers_number, signature_of_row
 from tflogs.store.query import Queries
@@ -31,15 +32,20 @@ def outdated_signatures(database: Queries, rows: list[Row]) -> dict[str, Fault]:
 
 def faults_of(rows: list[Row], outdated: dict[str, Fault]) -> list[tuple[Fault, str | None]]:
     """For each row of `loading._FAULTS`, its fault, and for an error the fingerprint of its summary alone."""
-    summaries = [row["summary"] and fingerprint(row["summary"]) for row in rows]
+    summaries = [row["summary"] and fingerprint(row["summary"], "", row["resource"]) for row in rows]
     alike = defaultdict(list)
     for row, summary in zip(rows, summaries, strict=True):
         alike[row["provider"], summary].append(row)
 
     def fault_of(row: Row, others: list[Row]) -> Fault:
-        if any(one["has_detail"] for one in others) and any(one["lacks_detail"] for one in others):
-            key, *aliases = sorted({one["key"] for one in others})
-            return Fault("error", key, tuple(aliases))
-        return outdated.get(row["key"]) or Fault(row["symptom"], row["key"])
+        if row["symptom"] == "crash":
+            return outdated.get(row["key"]) or Fault("crash", row["key"])
+        if not (any(one["has_detail"] for one in others) and any(one["lacks_detail"] for one in others)):
+            # Until `reprocess`, a stored fingerprint can have the name of a resource in it.
+            of_class = [one for one in others if one["class"] == row["class"]]
+            has_names = any(without_own_names(one["summary"], one["resource"]) != one["summary"] for one in of_class)
+            others = of_class if has_names else [row]
+        key, *aliases = sorted({one["key"] for one in others})
+        return Fault("error", key, tuple(aliases))
 
     return [(fault_of(row, alike[row["provider"], one]), one) for row, one in zip(rows, summaries, strict=True)]

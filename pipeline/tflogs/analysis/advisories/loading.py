@@ -54,15 +54,16 @@ from {with_namespace("seen", "seen")}
 # A provisioner runs a script of the configuration, whichever provider its resource has.
 _FAULTS = f"""
 select symptom, key, class, provider, list(hash(run_id)) as runs, list(hash(provider_version)) as versions,
-    min(summary) as summary, bool_or(detail is not null) as has_detail,
+    min(summary) as summary, first(resource order by summary, resource) as resource,
+    bool_or(detail is not null) as has_detail,
     bool_or(symptom = 'error' and coalesce(ends_with(detail, '{OMITTED}'), true)) as lacks_detail
 from (
     select run_id, 'crash' as symptom, signature as key, 'crash' as class, provider, provider_version,
-        null as summary, null as detail
+        null as summary, null as detail, null as resource
     from crashes where provider is not null or component = 'core'
     union all
     select run_id, 'error', fingerprint, if(summary like '% provisioner error', 'configuration', error_class),
-        provider, provider_version, summary, detail
+        provider, provider_version, summary, detail, resource
     from errors where error_class not in ('crash', 'state_lock', 'cancelled') and fingerprint is not null
 )
 group by all order by symptom, key, class
@@ -212,7 +213,12 @@ def _add_faults(
     if not rows:
         return
     runs_of_rows = np.split(runs.ids.find(np.concatenate(hashes)), np.cumsum(list(map(len, hashes)))[:-1])
-    columns = rows, faults_of(rows, outdated_signatures(database, rows)), runs_of_rows, integer_lists(faults["versions"])
+    columns = (
+        rows,
+        faults_of(rows, outdated_signatures(database, rows)),
+        runs_of_rows,
+        integer_lists(faults["versions"]),
+    )
     for row, (fault, summary), hit, hashed_versions in zip(*columns, strict=True):
         is_crash = fault.symptom == "crash"
         for history in by_name[row["provider"]]:
