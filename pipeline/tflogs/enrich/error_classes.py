@@ -65,7 +65,8 @@ ERROR_CLASSES = {
         r"^(?:unsupported|missing required|missing (?:name|map|item|newline|attribute|resource)|reference to"
         r"|invalid (?!(?:\w+ )?(?:cred|token|grant|client|auth|api key|response\b)|character \S+ looking)"
         r"|incorrect (?:attribute|condition)|: conflicts with \w+$"
-        r"|duplicate (?:\w+ ){0,3}(?:definition|declaration|configuration)|no value for required"
+        r"|duplicate (?:\w+ ){0,3}(?:definition|declaration|configuration|block|object key)|no value for required"
+        r"|value for undeclared|cyclic dependency in|resource import not implemented"
         r"|error in function call|cycle:|conflicting conf"
         r"|argument or block|unclosed|(?:too many|insufficient) \w+ blocks|module not installed|no configuration files"
         r"|inconsistent (?:dependency lock|conditional)|backend (?:initialization required|configuration changed)"
@@ -82,6 +83,10 @@ ERROR_CLASSES = {
             "Unsupported argument",
             "Reference to undeclared resource",
             "Invalid for_each argument",
+            "Duplicate object key",
+            "Value for undeclared variable",
+            "Cyclic dependency in move statements",
+            "Resource Import Not Implemented",
             '"name": conflicts with name_prefix',
             "InvalidParameterCombination: Cannot find engine 9",
             "module 'net': unknown variable referenced: 'zone'",
@@ -106,7 +111,8 @@ ERROR_CLASSES = {
         r"|(?:could not|cannot|can't|unable to|failed to) (?:log ?in|sign in|authenticate|assume|acquire access token)"
         r"|incorrect user ?name or password"
         r"|(?:login|logon) (?:failed|required)|az login|building (?:\w+ )?(?:account|authorizer)|nocredentialproviders"
-        r"|authentication (?:error|required)|(?:requires|needs?) authentication|unrecognizedclient|invalidaccesskeyid"
+        r"|authentication (?:error|required)|(?:requires|needs?|invalid) auth(?:entication|\b)"
+        r"|unrecognizedclient|invalidaccesskeyid"
         r"|(?:insufficient|missing|not have(?: \S+){0,2}) (?:\S+ )?(?:permission|privilege"
         r"|scope|access)"
         r"|permission denied|cannot be assumed|notauthori[sz]ed|authorization_requestdenied|provide credentials"
@@ -115,6 +121,8 @@ ERROR_CLASSES = {
             "StatusCode: 403, api error AccessDenied",
             "No valid credential sources found",
             "ExpiredToken",
+            "HTTP remote state endpoint requires auth",
+            "HTTP remote state endpoint invalid auth",
             "Incorrect username or password was given",
             'oauth2: "invalid_grant" "the session is over"',
             "it does not have box open/close permission",
@@ -151,8 +159,13 @@ ERROR_CLASSES = {
     ),
     "not_found": ErrorClass(
         rf"not ?found|\bnosuch[a-z]|does not exist|(?:could not|couldn't) (?:be )?f[io]u?nd|no match(?:ing|es)"
-        rf"|empty result|returned no results|no such file|{_status('404')}",
-        ("reading IAM Role (ci): couldn't find resource", "InvalidVpcID.NotFound", 'no matches for kind "Box"'),
+        rf"|empty result|returned no results|no such (?:file|resource)|{_status('404')}",
+        (
+            "reading IAM Role (ci): couldn't find resource",
+            "InvalidVpcID.NotFound",
+            'no matches for kind "Box"',
+            "No such resource instance",
+        ),
     ),
 }
 WEAK_EVIDENCE = {
