@@ -11,9 +11,10 @@ from harness.synthetic import Run, write_loose
 from tests.analysis.support import BOTH, MONDAY, NEW_BUG, put, regressed, retries, runs_of
 from tests.support import pick, rows, tflogs
 from tflogs.analysis.advisories.assessment import Assessment
+from tflogs.analysis.crashes import latest_run
 from tflogs.analysis.triage import Triage
 from tflogs.store.delta import DeltaStore
-from tflogs.store.query import LooseTables, Period
+from tflogs.store.query import Database, LooseTables, Period
 from tflogs.store.signatures import DOCUMENT, Renames
 from tflogs.store.state import StateDocument
 
@@ -183,6 +184,8 @@ def test_mutes_and_tickets_follow_a_renamed_signature(store, tmp_path):
     )
     assert pick(rows(*arguments), "muted", "tickets", "crashed_runs") == [(True, ["https://example.com/?id=1"], 30)]
     assert "muted https://example.com/?id=1" in tflogs(*arguments[:2], "crashes", "--store", store).stdout
+    database = Database(DeltaStore(store))
+    assert latest_run(database, "v0:a") == latest_run(database, NEW_BUG)
     tflogs("regressions", "--store", store, "--ticket", "a=javascript:alert(1)", status=2)
 
 

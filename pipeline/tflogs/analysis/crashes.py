@@ -6,6 +6,7 @@ from tflogs.analysis.relations import EVERYTHING, Scope, with_namespace
 from tflogs.analysis.triage import Triage
 from tflogs.errors import TflogsError
 from tflogs.store.query import Database, Period
+from tflogs.store.signatures import read_renames
 from tflogs.tables import Row
 from tflogs.text import store_flag
 from tflogs.text.keys import split_namespace, with_namespace_in
@@ -46,7 +47,7 @@ order by runs desc, last_seen desc, signature, provider_namespace
 
 _LATEST = f"""
 select arg_max(run_id, (seen_at, run_id)) from {CRASHES_WITH_NAMESPACE}
-where signature = $signature and ($namespace::varchar is null or lower(provider_namespace) = $namespace)
+where list_contains($signatures, signature) and ($namespace::varchar is null or lower(provider_namespace) = $namespace)
 """
 
 
@@ -89,9 +90,10 @@ def with_muted(database: Database, streaks: list[Row], triage: Triage) -> list[R
 
 
 def latest_run(database: Database, key: str) -> str:
-    """The id of the latest run with a crash. `key` is its signature, with or without the provider's namespace."""
+    """The id of the latest run with a crash. `key` is a signature that it has or had, with or without a namespace."""
     signature, namespace = split_namespace(key)
-    run_id: str | None = database.read(_LATEST, {"signature": signature, "namespace": namespace})[0][0].as_py()
+    signatures = sorted(read_renames(database.snapshot.store).names(signature))
+    run_id: str | None = database.read(_LATEST, {"signatures": signatures, "namespace": namespace})[0][0].as_py()
     if run_id is None:
         command = f"tflogs crashes{store_flag(database.snapshot.store.location)}"
         raise TflogsError(f"no crash has the signature {key!r}; `{command}` lists them")
