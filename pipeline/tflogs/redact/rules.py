@@ -232,6 +232,17 @@ SECRET_RULES = {
         "|".join(map(_words_after_var, (0, 1))),
         ('[]string{"plan", "-var", "a=«1»", "«b", "c»", "-var=d=«1»", "«e»", "-var", "f=«1»", "prod.plan"}',),
     ),
+    "-var without a name": Rule(
+        r"-var\b",
+        r'(?:=|\\?", \\?")((?>[^"=\\]++|\\[^"])++)\\?"[,}]',
+        ('[]string{"plan", "-var", "«abc»", "-var=«a b»"}',),
+    ),
+    "-var without a name, in TF_CLI_ARGS": Rule(
+        r"-var\b",
+        r""".{0,999}?-var[ =]'?([^\s"'=\\]++)(?!=| =)""",
+        ('TF_CLI_ARGS_plan value: "-lock=false -var «abc» -input=false"',),
+        starts_after=b"TF_CLI_ARGS",
+    ),
     "TF_VAR_": Rule("TF_VAR_", rf"\w{{1,200}}+(?:=|: )(?:{QUOTED}|({WORD}))", ("TF_VAR_db=«abc» terraform plan",)),
     "password in a URL": Rule(
         _URL_WITH_USER,
@@ -256,6 +267,12 @@ SECRET_RULES = {
         BAD_PORT,
         r'(?<=:)([^\s"\\]{1,300}+)\\*"(?: after|$)',
         ('invalid port ":«hunter»" after host',),
+    ),
+    "password with a space, in a URL that Go refuses": Rule(
+        r'": net/url: invalid',
+        r'[^\s/:"\\]{0,200}+:([^"]{1,300})@[^"@]{0,300}": net/url',
+        ('parse "http://app:«open sesame»@db/x": net/url: invalid userinfo',),
+        starts_after=b"://",
     ),
     "token as a URL's user": Rule(
         _URL_WITH_USER,

@@ -36,6 +36,7 @@ _INNER_BAR = rf"(?:{BAR} )? {{4}}{BAR}"  # of the values below a diagnostic's so
 _ABOVE_SOURCE = r" line \d+(?::|, in [^\n]*:)$"
 _ABOVE_VALUES = r"(?:────────|\|-{16}|(?:ÔöÇ){4}|(?:â”€){4}|(?:ΓöÇ){4})$"
 _SHOWN_VALUE = rf" (?:is|as) (?:{QUOTED}|(\d{{5,}}+))"
+_BAD_VAR = "The given -var option"
 _SAVED_PLAN = "when applying a saved plan"
 
 
@@ -154,6 +155,9 @@ VALUE_RULES = {
         rf' file, [^"]{{1,200}}? specifies (?:{QUOTED}|.{{1,100}}?) as the value [a-z ]{{1,40}}value (?:{QUOTED})?',
         'when applying a saved plan file, because it does. The saved plan specifies "«a»" as the value whereas during '
         'apply the value "«b»" was set by a CLI argument.',
+    ),
+    "-var without a name, inside a string": _rule(
+        _BAD_VAR, f" {QUOTED}", r'{"@level":"error","detail":"The given -var option \"«abc»\" is wrong.","a":"b"}'
     ),
     "bare argument in a function's error": _rule(
         _BEFORE_BARE_ARGUMENT.replace('"', r'\\?"'),
@@ -275,6 +279,17 @@ VALUE_BLOCKS = {
         '│ «b»" as the value\n│ whereas the value "«c»" was set. Use\n│ ephemeral = true.\n"kept"\n',
         mask=VALUE_MASK,
         last=r".* true\.$",
+        masks_strings=True,
+    ),
+    "-var without a name": Block(
+        _BAD_VAR,
+        ' "',
+        "(?!)",
+        rf".*╵$|{END_OF_PARAGRAPH}",
+        1000,
+        '│ The given -var option "«a»\n│ «b»" is not correctly specified. Must be a name and value\n'
+        '│ separated by an equals sign, like -var="«key=value»".\n╵\n"kept"\n',
+        mask=VALUE_MASK,
         masks_strings=True,
     ),
     "a test's diff": Block(

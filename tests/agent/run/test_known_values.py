@@ -61,6 +61,19 @@ def test_a_secret_is_found_however_it_is_given(found, way):
     assert found(**way) == {"Quartz81"}
 
 
+@pytest.mark.parametrize(
+    ("url", "secrets"),
+    [
+        ("postgres://app:Quartz81#Opal@db/app", {"Quartz81#Opal", "Quartz81"}),
+        ("git::https://app:Quartz81/Opal@git.example/x", {"Quartz81/Opal", "Quartz81"}),
+        ("http://app:open sesame@db", {"open sesame"}),
+        ("http://proxy:3128/users/me@example.com", set()),
+    ],
+)
+def test_a_password_that_should_have_been_escaped_is_found_as_go_quotes_it(found, url, secrets):
+    assert found(ADDRESS=url) == secrets
+
+
 CALLS = {
     "HCL": {"main.tf": 'module "net" {\n  given = var.x\n  login = var.plain\n}'},
     "quoted": {"main.tf": 'module net {\n  given = "${var.x}"\n}'},
