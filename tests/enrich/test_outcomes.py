@@ -82,6 +82,29 @@ def test_a_paragraph_of_a_warning_is_no_error_if_the_run_goes_on_or_succeeds(log
     assert enrich(*log.splitlines(keepends=True)) == tables
 
 
+VALID = "Success! The configuration is valid, but there were some warnings\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "outcomes"),
+    [
+        ("", INIT, ["failed"]),
+        ("", PLAN + CREATING + APPLIED, ["failed"]),
+        ("", CREATING + APPLIED, ["failed"]),
+        ("", "No changes. Your infrastructure matches the configuration.\n" + APPLIED, ["failed"]),
+        (PLAN, VALID, ["failed"]),
+        (CREATING, VALID, ["failed"]),
+        (CREATING, "acme_box.b: Creating...\n" + APPLIED, ["failed"]),
+        (PLAN + CREATING, "acme_box.b: Creating...\n" + APPLIED, ["failed"]),
+        (PLAN + CREATING, CREATING + APPLIED, ["failed", "ok"]),
+    ],
+)
+def test_the_success_of_a_later_command_takes_back_no_error_after_a_warning(before, after, outcomes):
+    tables = enrich(log := f"{before}Warning: Old\n\nError: Failed to save state\n\n{after}")
+    assert (pick(tables["runs"], "outcome"), pick(tables["errors"], "summary")) == (outcomes, ["Failed to save state"])
+    assert enrich(*log.splitlines(keepends=True)) == tables
+
+
 @pytest.mark.parametrize(("code", "outcome", "errors"), [(0, "ok", 0), (2, "ok", 0), (1, "failed", 1)])
 def test_the_exit_status_tells_a_paragraph_of_a_warning_from_an_error(code, outcome, errors):
     tables = enrich(w.begin("plan"), process=Process("terraform", "plan", exit_code=code), stderr=WARNING)

@@ -83,9 +83,10 @@ RULES = (
         "deploy.sh: line 9:   412 Killed                  terraform apply -auto-approve"),
     ConsoleRule(r"(?:Error: )?Process completed with exit code", lifecycle.nothing,
         "Error: Process completed with exit code 1."),
-    ConsoleRule(r"Outputs:$|Initializing (?:the backend|provider plugins|modules)\.\.\.|Warning: "
-        r"|Releasing state lock\.", lifecycle.nothing,
+    ConsoleRule(r"Initializing (?:the backend|modules)\.\.\.", lifecycle.init_begun,
         "Initializing the backend..."),
+    ConsoleRule(r"Outputs:$|Initializing provider plugins\.\.\.|Warning: |Releasing state lock\.", lifecycle.nothing,
+        "Initializing provider plugins..."),
 )
 # fmt: on
 

@@ -23,7 +23,7 @@ class ConsoleRuns:
 
     def _reset(self) -> None:
         self._has_planned = self._has_applied = self._is_over = self._has_failed = self._has_worked = False
-        self._in_warning = False
+        self._in_warning = self._awaits_apply = False
         self._started: set[str] = set()  # lines such as `a.b: Creating...`
 
     def opens_run(self, block: str) -> bool:
@@ -34,11 +34,13 @@ class ConsoleRuns:
             self._started.add(work[0])
         self._has_worked |= bool(work or _BEGINS_ANEW.match(block))
         self._has_planned |= bool(_PLANNED.match(block))
+        self._awaits_apply = not work and (self._awaits_apply or bool(_PLANNED.match(block)))
         self._has_applied |= bool(_APPLIED.match(block))
         self._is_over |= bool(self._has_applied or _PLAN_IS_OVER.search(block))
         # An error with nothing above it may be a run's stderr, saved before its stdout.
         # The apply may yet follow a plan's warning, of which a paragraph looks like an error.
-        may_go_on = self._in_warning and self._has_planned and block.startswith("Error: ") and not _PLACE.search(block)
+        follows_warning = self._in_warning and block.startswith("Error: ")
+        may_go_on = follows_warning and self._awaits_apply and not _PLACE.search(block)
         self._in_warning = may_go_on or block.startswith("Warning: ")
         self._has_failed |= self._has_worked and not may_go_on and bool(_FAILED.search(block))
         return opens

@@ -100,6 +100,12 @@ class Run:
         if phase not in self.phases:
             self.phases.append(phase)
 
+    def note_next_command(self) -> None:
+        """Notes a console line that no command prints after its warnings. Success from here on clears no error."""
+        if self.errors.has_doubtful and not self.start:  # with a version line, the run is one process
+            self.errors.uphold_doubtful()
+            self.said_failed = self.said_end = True
+
     def do_once(self, step: str) -> None:
         """Notes a step that one process takes only once. A second time shows that several wrote to the log."""
         self.interleaved |= step in self.once

@@ -164,6 +164,10 @@ class Errors:
         """Notes that an error may be only a paragraph of a warning."""
         self._doubtful.add(fingerprint(summary))
 
+    def uphold_doubtful(self) -> None:
+        """Takes the doubtful errors for real ones."""
+        self._doubtful.clear()
+
     def forget_doubtful(self) -> None:
         """Takes back the doubtful errors, since the run has gone on or succeeded."""
         while self._doubtful:

@@ -60,6 +60,8 @@ def evaluation(run: Run, record: Record, match: Match) -> None:
 
 def action_started(run: Run, record: Record, match: Match) -> None:
     run.said_prepared = False
+    if run.changes.started or not run.shows_stdout:  # only a plan's warnings come before an action
+        run.note_next_command()
     if run.command != "test":  # which goes on after an error
         run.errors.forget_doubtful()
     if resource := tag_node(record, match):

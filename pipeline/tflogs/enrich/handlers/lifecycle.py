@@ -73,6 +73,11 @@ def plan_ended(run: Run, record: Record, _match: Match) -> None:
 def went_on(run: Run, _record: Record, _match: Match) -> None:
     """Notes that another command has followed an `init` or a `validate` on the console."""
     run.said_prepared = False
+    run.note_next_command()
+
+
+def init_begun(run: Run, _record: Record, _match: Match) -> None:
+    run.note_next_command()
 
 
 def plan_begun(run: Run, record: Record, match: Match) -> None:
@@ -83,6 +88,7 @@ def plan_begun(run: Run, record: Record, match: Match) -> None:
 def planned(run: Run, _record: Record, match: Match) -> None:
     """Reads a plan's summary. `No changes.` and `Changes to Outputs:` stand for counts of zero."""
     run.said_planned, run.said_prepared, run.shows_stdout = True, False, True
+    run.note_next_command()
     if "to destroy" in match.string:
         run.changes.plan_summary = _counts(match.string, "add", "change", "destroy")
     elif not match.string.startswith("Plan:"):
@@ -123,6 +129,8 @@ def prepared(run: Run, record: Record, match: Match) -> None:
         completed(run, record, match)
     elif not run.command:
         run.said_prepared = True
+        if run.said_planned or run.changes.started:
+            run.note_next_command()
         run.errors.forget_doubtful()
 
 
