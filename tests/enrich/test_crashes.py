@@ -381,6 +381,11 @@ def test_the_last_provider_to_exit_is_not_blamed_for_a_call_that_only_the_consol
     assert pick(enrich(log)["crashes"], "provider") == [None]
 
 
+def test_a_provider_that_has_just_exited_does_not_hide_the_running_one_that_owns_the_lost_call():
+    log = APPLYING + w.started(42, name="other") + w.exited(42, name="other") + w.lost()
+    assert pick(enrich(log)["crashes"], "provider", "pid") == [("acme", 41)]
+
+
 def signature_in(function, file="box.go"):
     frame = f"example.com/terraform-provider-acme/internal/service/shed.{function}(0x1)\n\t/src/{file}:12 +0x1f\n"
     [crash] = enrich(w.relayed(f"panic: no box\n\ngoroutine 7 [running]:\n{frame}"))["crashes"]

@@ -194,9 +194,13 @@ def _crashes_of_unnamed_provider(run: Run) -> list[Crash]:
     return [Crash("provider", lost.record, lost.phase, provider, own[0] if len(own) == 1 else None)]
 
 
+def _had_exited(process: PluginProcess, record: Record) -> bool:
+    return process.exit is not None and process.status_known and process.exit.seq <= record.seq
+
+
 def _may_have_lost(process: PluginProcess, call: LostCall) -> bool:
     """Tells whether a process may have lost a call. One that exits with status 0 is logged as if it had been closed."""
-    if not process.exit or not process.status_known or process.exit.seq > call.record.seq:
+    if not (process.exit and _had_exited(process, call.record)):
         return True
     is_in_same_walk = call.record.timed and process.exit_phase == call.phase
     return is_in_same_walk and call.record.seen_at - process.exit.seen_at < _EXIT_RACE_MICROSECONDS
@@ -216,9 +220,12 @@ def _suspects(run: Run, running: list[PluginProcess]) -> set[Provider | None]:
     for call in run.lost_calls:
         if call.proves_crash and call.resource and not call.by_adjacency:
             owners &= {None, *run.changes.possible_owners(providers, call.resource)}
-    # The lost resources pick a suspect only if the log also shows it to exit.
+    # The lost resources pick a suspect only if the log also shows it to exit, or the others to have exited.
     is_alive = owners and not any(process.status_known and process.provider in owners for process in running)
-    return suspects if is_alive else owners
+    if not is_alive:
+        return owners
+    first = run.lost_calls[0].record
+    return owners | {process.provider for process in running if not _had_exited(process, first)}
 
 
 def _crash_of_core(run: Run, *, explained: bool) -> list[Crash]:
