@@ -41,7 +41,8 @@ SCRIPT_RULES = {
     ),
     "a command that failed under Terragrunt": Rule(
         r'Failed to execute \\?"',
-        rf'(?>{_TERRAFORM_COMMAND})?+(.*[^\\])\\?" in (?:[./]|[A-Z]:)',
+        # A line without the folder is matched too, so that it is not searched anew at each trigger.
+        rf'(?>{_TERRAFORM_COMMAND})?+(.*[^\\])\\?" in (?:[./]|[A-Z]:)|.*',
         (
             'Failed to execute "«login "a b"»" in ./db',
             'Failed to execute "/bin/tofu apply «-var a=b c»" in .',
