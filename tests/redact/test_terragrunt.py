@@ -172,3 +172,8 @@ def test_a_line_of_many_failed_commands_without_a_folder_takes_little_time():
     start = time.process_time()
     redact_bytes(b'Failed to execute "' * 10_000, Policy())
     assert time.process_time() - start < 2
+
+
+def test_an_error_that_only_reads_like_a_hooks_keeps_its_cause():
+    log = w.box("Task failed", 'Task "a" (command: sync) failed:\nconnection refused', "acme_box.a")
+    assert pick(enrich(log)["errors"], "error_class") == ["network"]

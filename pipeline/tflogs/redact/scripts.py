@@ -143,7 +143,8 @@ SCRIPT_ERRORS = {
         in_string=rf"(?<=\\n)({inside_quotes(0)})",
     ),
     "Terragrunt's hooks and `run_cmd`": ScriptError(
-        r'(?:^|DEBUG  |\] |msg=)Running command: |run_cmd(?:, cached)? output: |" \(command: |Executing hook: [^\n]*$',
+        r"(?:^|DEBUG  |\] |msg=)Running command: |run_cmd(?:, cached)? output: |Executing hook: [^\n]*$"
+        r'|Hook \\?"[^"\n]*" \(command: ',
         rf"^{_TERRAFORM_COMMAND}|\) exited with non-zero exit code \d+:?$",
         # The next message, a report of errors, or the job's next step.
         rf"{MESSAGE_START}|\* |(?:\d+ )?errors? occurred:|##\[|{CONSOLE_LINE}",
