@@ -109,6 +109,13 @@ def test_a_long_line_that_powershell_did_not_break_is_not_its_width():
     assert b"hidden" not in stored
 
 
+@pytest.mark.parametrize("next_line", ["Error: No room\n", "╷\n", "Apply complete!\n", "acme_box.a: Creating...\n"])
+def test_a_long_word_on_standard_output_does_not_swallow_terraforms_next_line(next_line):
+    stdout = saving.saved(GITHUB.__add__, f"https://example.com/{'a/' * 100}\n{next_line}".encode())
+    stored = redact_bytes(in_a_job(GITHUB, saving.by_powershell(w.begin().encode())) + stdout, Policy())
+    assert without_tags(stored).endswith(f"/\n{next_line}".encode())
+
+
 def test_no_saved_form_lets_a_secret_through():
     prefixed = {name: prefix.example.__add__ for name, prefix in PREFIXES.items()}
     stored = {

@@ -10,7 +10,7 @@ A CI system then puts its prefix before each part of a line.
 import re
 from typing import NamedTuple
 
-from tflogs.redact.console import RECORD_HEADER
+from tflogs.redact.console import CONSOLE_LINE, RECORD_HEADER
 from tflogs.redact.normalize.prefixes import BUILDKITE_TIME, match_prefix
 from tflogs.redact.syntax import compiled
 
@@ -20,6 +20,7 @@ _PROGRAM = re.compile(rf"(?:[^ \n]*[\\/])?{PROGRAM_NAME}".encode())
 _FIRST_NOTE, _LATER_NOTE = "At ", ("+ ", " ")
 # A note as it is known by itself, where the lines were not joined.
 NOTE = r"At .+ char:\d+$|\+ (?:~+$|CategoryInfo |FullyQualifiedErrorId |.*(?:terraform|tofu))"
+_TERRAFORMS_LINE = f"╷|{CONSOLE_LINE}"
 _MIN_WIDTH = 79
 # A break before the header that a provider's own logger has written.
 _INSIDE_RELAY = re.compile(r"terraform-provider-\S+: \n\d{4}/")
@@ -92,4 +93,6 @@ class PowerShellLines:
         if self._previous.endswith((" ", "\t")):
             return length + first_word > self._width
         last_word = len(self._previous.replace("\t", " ").rpartition(" ")[2])
-        return length in (self._width, self._longest) and last_word + first_word > length
+        is_cut = length in (self._width, self._longest) and last_word + first_word > length
+        # A line that is wider than any known to be stderr's may be a whole one of standard output.
+        return is_cut and (length == self._width or not compiled(_TERRAFORMS_LINE).match(line.encode()))
