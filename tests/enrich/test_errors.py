@@ -270,3 +270,14 @@ def test_a_resource_that_is_named_like_a_word_of_its_error_changes_no_fingerprin
     text = "making box lid data for acme_box_lid: api error denied"
     errors = (enrich(named(text, name, address))["errors"] for address in ("module.a.data.acme_box_lid.{}", "a_b.c"))
     assert len({row["fingerprint"] for rows in errors for row in rows}) == 1
+
+
+def test_the_diff_of_fmt_does_not_take_in_the_records_of_the_next_command():
+    diff = "--- old/a.tf\n+++ new/a.tf\n@@ -1 +1 @@\n-a=1\n+a = 1\n"
+    log = APPLYING + w.record(
+        "provider.terraform-provider-acme_v1.2.3_x5: Response contains error diagnostic: diagnostic_severity=ERROR\n"
+        "  diagnostic_detail=\n  | AccessDenied\n  | Ask for access.\n"
+        '   diagnostic_summary="Cannot read" tf_rpc=ReadResource timestamp=2026-03-02T10:00:00.000Z',
+        "ERROR",
+    )
+    assert pick(enrich(diff + log)["errors"], "summary", "error_class") == [("Cannot read", "auth")]

@@ -264,7 +264,8 @@ VALUE_BLOCKS = {
         r"^\+\+\+ new/",
         "",
         r"^(?!--- old/|\+\+\+ new/)[-+ ]\s*+(.+)",
-        rf"(?![-+ @\\]|$|{RECORD_HEADER})",
+        # Records can fall into the diff. But `fmt` starts no plugin, and a plugin's record can have indented lines.
+        rf"(?![-+ @\\]|$|{RECORD_HEADER})|\d[^\]]{{1,50}}\] ++(?:provider|plugin)[.:]",
         10_000_000,
         '--- old/a.tfvars\n+++ new/a.tfvars\n@@ -1,2 +1,2 @@\n «a = "abc"»\n-«b="abc"»\n+«b = "abc"»\nb.tf\n- kept\n',
         mask=VALUE_MASK,
