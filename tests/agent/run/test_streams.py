@@ -106,3 +106,12 @@ def test_a_script_can_turn_the_jobs_file_on_and_read_it(job):
     script = 'terraform; bin/terraform; TF_LOG=DEBUG terraform; cat "$TF_LOG_PATH"'
     assert job.run(job.to_store, "sh", "-c", script, TF_LOG_PATH="own.log")[0] == CRASHED.read_bytes()
     assert job.runs("outcome", "exit_code") == [("crashed", 1)] * 2
+
+
+@pytest.mark.parametrize("setting", ["export TF_LOG=INFO", "TF_LOG=${TF_LOG:-INFO}", ': "${TF_LOG:=INFO}"'])
+@pytest.mark.parametrize("command", [["terraform"], ["sh", "-c", "terraform"]], ids=["directly", "in a script"])
+def test_a_wrapper_can_turn_the_jobs_file_on(job, command, setting):
+    job.terraform(f'{setting}; printf "$TF_LOG,$TF_LOG_PROVIDER"; {LOGGING}')
+    assert job.run(job.to_store, *command, TF_LOG_PATH="own.log")[0] == b"INFO,"
+    assert (job.folder / "own.log").read_bytes() == CRASHED.read_bytes()
+    assert job.runs("outcome", "exit_code") == [("crashed", 1)]

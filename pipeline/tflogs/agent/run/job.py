@@ -57,7 +57,7 @@ def run_job(
         with listen(job) as listener:
             _start_janitor(job)
             worker = _WorkerProcess(job, listener, make_settings)
-            watched = WatchedCommand(job, command, os.environ, by_shim=False)
+            watched = WatchedCommand(job, command, executable, os.environ, by_shim=False)
         add_shims(job, watched, executable, os.environ)
         watched.start(executable)
     except Exception as error:

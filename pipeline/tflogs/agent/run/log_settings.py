@@ -1,10 +1,12 @@
 """Decides what a command logs, and where: the TF_LOG variables that it gets."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
 _LEVEL_VARIABLES = ("TF_LOG", "TF_LOG_CORE", "TF_LOG_PROVIDER")
 _VARIABLES = (*_LEVEL_VARIABLES, "TF_LOG_PATH")
+_SETS_A_LEVEL = rb"""(?<![\w$])TF_LOG(?:_CORE|_PROVIDER)?["'\] :]*=(?!=)"""
 
 
 class LogLevels(NamedTuple):
@@ -35,6 +37,11 @@ def levels_for(environment: Mapping[str, str]) -> LogLevels:
 def writes_own_log(environment: Mapping[str, str]) -> bool:
     """Tells whether the job has named a log file and a level. Without a level, Terraform leaves that file empty."""
     return bool(environment.get("TF_LOG_PATH")) and _turns_logging_on(environment)
+
+
+def sets_a_level(script: bytes) -> bool:
+    """Tells whether a script's text assigns to one of the level variables."""
+    return bool(re.search(_SETS_A_LEVEL, script))
 
 
 def _turns_logging_on(environment: Mapping[str, str]) -> bool:

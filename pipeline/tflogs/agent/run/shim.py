@@ -156,7 +156,7 @@ def main(shims: Shims, shim: str, installed: str, arguments: list[str]) -> NoRet
         run_plainly(command, environment, executable)
     try:
         watched = WatchedCommand(
-            Path(shims.job), command, call.environment, by_shim=True, logs_to_stderr=call.logs_to_stderr
+            Path(shims.job), command, executable, call.environment, by_shim=True, logs_to_stderr=call.logs_to_stderr
         )
         add_shims(Path(shims.job), watched, executable, call.environment)
         watched.start(executable)

@@ -40,6 +40,7 @@ class WatchedCommand:
         self,
         job: Path,
         command: Sequence[str],
+        executable: str,
         environment: Mapping[str, str],
         *,
         by_shim: bool,
@@ -53,7 +54,9 @@ class WatchedCommand:
         levels = log_settings.LogLevels({}) if logs_to_stderr else log_settings.levels_for(environment)
         # A file for which the job has set no level must get no log, since the job may publish it.
         if own and not log_settings.writes_own_log(environment):
-            if self._is_script and _can_be_a_log(Path(own)):
+            is_wrapper = bool(interpreter_line(executable))
+            may_set_one = self._is_script or (is_wrapper and log_settings.sets_a_level(Path(executable).read_bytes()))
+            if may_set_one and _can_be_a_log(Path(own)):
                 levels = log_settings.LogLevels({})  # the script may yet set one, and then read the file
             else:
                 _create_if_missing(Path(own))
