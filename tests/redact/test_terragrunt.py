@@ -177,3 +177,8 @@ def test_a_line_of_many_failed_commands_without_a_folder_takes_little_time():
 def test_an_error_that_only_reads_like_a_hooks_keeps_its_cause():
     log = w.box("Task failed", 'Task "a" (command: sync) failed:\nconnection refused', "acme_box.a")
     assert pick(enrich(log)["errors"], "error_class") == ["network"]
+
+
+def test_an_error_box_right_after_a_hooks_output_stays_whole():
+    box = w.box("Task failed", "It said:\n\nError: access denied")
+    assert pick(enrich(f"INFO[0000] Executing hook: a\nabc\n{box}")["errors"], "summary") == ["Task failed"]
