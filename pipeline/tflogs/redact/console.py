@@ -18,7 +18,7 @@ _TOOL = "(?:Terraform|OpenTofu)"
 
 # By what they show. A test holds this to the lines that enrichment reads.
 CONSOLE_LINES = {
-    "an error": rf"{BOX_MARGIN}(?:╷|(?:Error|Warning): |Error (?:applying|running) plan:|Error refreshing state:"
+    "an error": rf"╷|{BOX_MARGIN}(?:(?:Error|Warning): |Error (?:applying|running) plan:|Error refreshing state:"
     r"|Error [a-z][\w .:]{1,80}: \d+ error\(s\) occurred:)",
     "a crash": rf"\s*!{{10}}|\s*Stack trace from |panic: |fatal error: |{GO_RUNTIME}|goroutine \d+ |Exception 0x"
     rf"|{GO_SIGNAL}: ",

@@ -146,8 +146,8 @@ SCRIPT_ERRORS = {
         r"(?:^|DEBUG  |\] |msg=)Running command: |run_cmd(?:, cached)? output: |Executing hook: [^\n]*$"
         r'|Hook \\?"[^"\n]*" \(command: ',
         rf"^{_TERRAFORM_COMMAND}|\) exited with non-zero exit code \d+:?$",
-        # The next message, a report of errors, the top of a box, or the job's next step.
-        rf"{MESSAGE_START}|\* |(?:\d+ )?errors? occurred:|##\[|╷|{CONSOLE_LINE}",
+        # The next message, a report of errors, or the job's next step.
+        rf"{MESSAGE_START}|\* |(?:\d+ )?errors? occurred:|##\[|{CONSOLE_LINE}",
         (
             "INFO[0000] Executing hook: a\n«abc»\n\n«def»\nInitializing the backend...\nkept\n",
             'ERRO[0000] Hook "a" (command: «login abc») exited with non-zero exit code 1:\n«abc»\nINFO[0000] kept\n',

@@ -20,7 +20,6 @@ _PROGRAM = re.compile(rf"(?:[^ \n]*[\\/])?{PROGRAM_NAME}".encode())
 _FIRST_NOTE, _LATER_NOTE = "At ", ("+ ", " ")
 # A note as it is known by itself, where the lines were not joined.
 NOTE = r"At .+ char:\d+$|\+ (?:~+$|CategoryInfo |FullyQualifiedErrorId |.*(?:terraform|tofu))"
-_TERRAFORMS_LINE = f"╷|{CONSOLE_LINE}"
 _MIN_WIDTH = 79
 # A break before the header that a provider's own logger has written.
 _INSIDE_RELAY = re.compile(r"terraform-provider-\S+: \n\d{4}/")
@@ -95,4 +94,4 @@ class PowerShellLines:
         last_word = len(self._previous.replace("\t", " ").rpartition(" ")[2])
         is_cut = length in (self._width, self._longest) and last_word + first_word > length
         # A line that is wider than any known to be stderr's may be a whole one of standard output.
-        return is_cut and (length == self._width or not compiled(_TERRAFORMS_LINE).match(line.encode()))
+        return is_cut and (length == self._width or not compiled(CONSOLE_LINE).match(line.encode()))
