@@ -26,8 +26,8 @@ _DESCRIPTIVE_FIELD = re.compile(
     r"(?i)(?:type|id|uri|url|email|name|user|host|port|region|domain|engine|endpoint|identifier|version)$"
 )
 _URL_PASSWORD = re.compile(r"://[^/\s:]*:([^/\s]+)@|^[\w.@-]*:(?!//)(\S+)@(?:tcp|unix)\(")
-# A password that should have been escaped. Go ends it at the first of these signs, and quotes that part in its error.
-_UNESCAPED_PASSWORD = re.compile(r"[\w+.:-]+://[^/\s:]*:(?!\d{1,5}/)(([^/?#\n]*).*)@[\w\[]")
+# A password that should have been escaped. Go ends it at a `/`, `?` or `#`, and quotes that part in its error.
+_UNESCAPED_PASSWORD = re.compile(r"[\w+.:-]+://[^/\s:]*:(?!\d{1,5}/)(.*)@[\w\[]")
 _NAME_AND_PASSWORD = re.compile(r"(?:[\w.@-]+:(?!//)|(?i:bearer|basic|token) )(\S+)")
 # As in a connection string, an INI file, YAML or HCL.
 _SETTING = re.compile(r"""(?<![\w.-])([\w.-]++)( ?+= ?+|: )(?=(?:"([^"\n]*)"|'([^'\n]*)'|([^;&\s]{1,4096})))""")
@@ -107,7 +107,7 @@ def _secrets_of_text(text: str, is_secret: bool) -> Iterator[str]:
     for password in map("".join, _URL_PASSWORD.findall(text)):
         yield from (password, unquote(password))
     if unescaped := _UNESCAPED_PASSWORD.match(text):
-        yield from unescaped.groups()
+        yield from (unescaped[1], re.split("[/?#]", unescaped[1])[0])
     for key, separator, *spellings in _SETTING.findall(text):
         value = "".join(spellings)
         is_password = _names_a_secret(key) or (key.lower() == "pwd" and not value.startswith("/"))  # or a folder
