@@ -58,8 +58,8 @@ def run_job(
             _start_janitor(job)
             worker = _WorkerProcess(job, listener, make_settings)
             watched = WatchedCommand(job, command, executable, os.environ, by_shim=False)
-        add_shims(job, watched, executable, os.environ)
-        watched.start(executable)
+        add_shims(job, watched, os.environ)
+        watched.start()
     except Exception as error:
         if worker:
             worker.kill()

@@ -21,7 +21,7 @@ from tflogs.agent.run.containers import (
 from tflogs.agent.run.flags import with_flag_values
 from tflogs.agent.run.log_settings import call_in_script, logging_variables, without_given
 from tflogs.agent.run.supervisor import exit_like, restore_locale, run_plainly
-from tflogs.agent.run.watched import TOOLS, WatchedCommand, interpreter_line, tool_of
+from tflogs.agent.run.watched import TOOLS, WatchedCommand, tool_of
 
 # How a self-contained build, which has no Python to call, is told to run a shim's script.
 FROZEN_FLAG = "--as-shim"
@@ -119,7 +119,7 @@ def _header() -> str:
     return f"#!/bin/sh\n'''exec' {shlex.quote(sys.executable)} {flag} \"$0\" \"$@\"\n'''"
 
 
-def add_shims(job: Path, watched: WatchedCommand, executable: str, around: Mapping[str, str]) -> None:
+def add_shims(job: Path, watched: WatchedCommand, around: Mapping[str, str]) -> None:
     """Gives a command the shims that it needs. `around` is the environment that it would have without tflogs.
 
     A script gets all. A wrapper named like Terraform is recorded already, and gets those of the container tools if
@@ -130,7 +130,7 @@ def add_shims(job: Path, watched: WatchedCommand, executable: str, around: Mappi
     if not tool_of(program):
         shims.install(shims.terragrunt_folder, [_TERRAGRUNT], environment)
         shims.install(shims.folder, [*TOOLS, *CONTAINER_TOOLS], environment)
-    elif interpreter_line(executable) and names_a_container_tool(Path(executable).read_bytes()):
+    elif watched.interpreter and names_a_container_tool(Path(watched.executable).read_bytes()):
         shims.install(shims.folder, CONTAINER_TOOLS, environment)
     if Path(program).name == _TERRAGRUNT:
         watched.command = shims.for_terragrunt(watched.command, environment)
@@ -158,8 +158,8 @@ def main(shims: Shims, shim: str, installed: str, arguments: list[str]) -> NoRet
         watched = WatchedCommand(
             Path(shims.job), command, executable, call.environment, by_shim=True, logs_to_stderr=call.logs_to_stderr
         )
-        add_shims(Path(shims.job), watched, executable, call.environment)
-        watched.start(executable)
+        add_shims(Path(shims.job), watched, call.environment)
+        watched.start()
     except OSError:
         run_plainly(command, call.environment if call.logs_to_stderr else environment, executable)
     exit_like(watched.wait().status)

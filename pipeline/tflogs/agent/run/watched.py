@@ -47,6 +47,7 @@ class WatchedCommand:
         logs_to_stderr: bool = False,
     ) -> None:
         self._job, self.command, self._worker = job, list(command), NoteSender(job)
+        self.executable, self.interpreter = executable, interpreter_line(executable)
         self._is_script = not tool_of(command[0])
         # A script that kills a shim, as Python does at a timeout, takes it for Terraform.
         self._supervisor = Supervisor(shares_a_kill=by_shim)
@@ -54,8 +55,9 @@ class WatchedCommand:
         levels = log_settings.LogLevels({}) if logs_to_stderr else log_settings.levels_for(environment)
         # A file for which the job has set no level must get no log, since the job may publish it.
         if own and not log_settings.writes_own_log(environment):
-            is_wrapper = bool(interpreter_line(executable))
-            may_set_one = self._is_script or (is_wrapper and log_settings.sets_a_level(Path(executable).read_bytes()))
+            may_set_one = self._is_script or (
+                self.interpreter and log_settings.sets_a_level(Path(executable).read_bytes())
+            )
             if may_set_one and _can_be_a_log(Path(own)):
                 levels = log_settings.LogLevels({})  # the script may yet set one, and then read the file
             else:
@@ -68,7 +70,6 @@ class WatchedCommand:
         self._drop = None if in_place or logs_to_stderr else LogDrop.create(job)
         self._files: list[LogFile] = []
         self._files_taken = 0
-        self._is_wrapper = False
         self._stderr: int | None = None
         levels = log_settings.for_a_script(levels) if self._is_script else levels
         self.environment = {**environment, **levels.variables}
@@ -85,11 +86,9 @@ class WatchedCommand:
             "offset": (Path(own).stat().st_size if Path(own).exists() else 0) if in_place else None,
         }
 
-    def start(self, executable: str) -> None:
-        interpreter = interpreter_line(executable)
-        self._is_wrapper = bool(interpreter)
-        relay = self._make_relay(interpreter)
-        pid = self._supervisor.start(self.command, executable, self.environment, relay)
+    def start(self) -> None:
+        relay = self._make_relay()
+        pid = self._supervisor.start(self.command, self.executable, self.environment, relay)
         self._worker.send("start", {**self._start_note, "pid": pid}, self._stderr)
 
     def wait(self) -> CommandEnding:
@@ -102,7 +101,7 @@ class WatchedCommand:
         self._worker.send("end", {"status": ending.status, "interrupted": ending.interrupted, "offsets": offsets})
         return ending
 
-    def _make_relay(self, interpreter: bytes) -> Relay | None:
+    def _make_relay(self) -> Relay | None:
         """Makes the relay for stderr. A script whose streams go to one place gets none: it could reorder them."""
         is_merged = streams_are_merged()
         if is_merged and self._is_script:
@@ -110,7 +109,7 @@ class WatchedCommand:
         with tempfile.TemporaryFile(dir=private_folder(self._job)) as file:
             self._stderr = os.dup(file.fileno())
         # Node, which runs setup-terraform's wrapper, may lose output on a full pipe.
-        is_node = b"node" in interpreter
+        is_node = b"node" in self.interpreter
         # Terraform wraps its text to the width of a terminal, which stdout must therefore stay.
         return Relay(self._stderr, keep_order=is_merged and not os.isatty(1) and not is_node)
 
@@ -134,7 +133,7 @@ class WatchedCommand:
                 self._files.remove(done)
                 os.close(done.descriptor)
         self._files.append(file)
-        if self._is_script or self._is_wrapper or file.overlaps:
+        if self._is_script or self.interpreter or file.overlaps:
             # This takes some milliseconds, in which the drop must be ready for the next process.
             threading.Thread(target=self._send_log_file, args=(file, True), daemon=True).start()
         else:
