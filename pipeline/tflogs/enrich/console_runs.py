@@ -33,8 +33,9 @@ class ConsoleRuns:
         if work := _BEGINS_WORK.match(block):
             self._started.add(work[0])
         self._has_worked |= bool(work or _BEGINS_ANEW.match(block))
-        self._has_planned |= bool(_PLANNED.match(block))
-        self._awaits_apply = not work and (self._awaits_apply or bool(_PLANNED.match(block)))
+        is_a_plan = bool(_PLANNED.match(block))
+        self._has_planned |= is_a_plan
+        self._awaits_apply = not work and (self._awaits_apply or is_a_plan)
         self._has_applied |= bool(_APPLIED.match(block))
         self._is_over |= bool(self._has_applied or _PLAN_IS_OVER.search(block))
         # An error with nothing above it may be a run's stderr, saved before its stdout.
