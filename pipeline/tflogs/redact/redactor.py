@@ -10,6 +10,11 @@ from tflogs.redact.providers.records import ProviderRecords
 from tflogs.redact.state import LogState, State
 from tflogs.redact.streams import StreamRedactor
 
+_USUAL_RECORD = (
+    b"2000-01-01T00:00:00.000Z [DEBUG] provider.terraform-provider-a: "
+    b"Request sent: url=/?token=a timestamp=2000-01-01T00:00:00.000Z\n"
+)
+
 
 class Redactor:
     """Takes one log's bytes in order, and returns its clean, redacted lines."""
@@ -42,8 +47,8 @@ class Redactor:
 
 
 def compile_rules() -> None:
-    """Compiles the rules now, so that the first log does not wait for it."""
-    redact_bytes(b"token", Policy())
+    """Compiles the rules that every log needs now, so that the first one does not wait for it."""
+    redact_bytes(_USUAL_RECORD, Policy())
 
 
 def redact_text(text: str, policy: Policy) -> str:
