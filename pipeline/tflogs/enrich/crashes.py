@@ -9,13 +9,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
-from tflogs.enrich.addresses import Provider, Resource, could_own, provider_of
-from tflogs.enrich.plugins import STATUS_OF_A_GO_CRASH, PluginProcess, provider_columns
+from tflogs.enrich.addresses import Provider, provider_of
+from tflogs.enrich.plugins import STATUS_OF_A_GO_CRASH, PluginProcess
 from tflogs.enrich.run import LostCall, Run
-from tflogs.enrich.signature import signature
 from tflogs.enrich.traces import Trace
 from tflogs.parse.record import Record
-from tflogs.tables import Row
 
 T = TypeVar("T")
 
@@ -23,19 +21,11 @@ T = TypeVar("T")
 _CANCELLATION_RACE_MICROSECONDS = 5_000_000
 # A plugin's exit can also be logged before the call that was lost with it.
 _EXIT_RACE_MICROSECONDS = 1_000_000
-_SIGNALS_FROM_OUTSIDE = tuple(f"signal: {name}" for name in ("killed", "terminated", "quit", "hangup", "interrupt"))
+SIGNALS_FROM_OUTSIDE = tuple(f"signal: {name}" for name in ("killed", "terminated", "quit", "hangup", "interrupt"))
 SIGNALS_TO_STOP = ("SIGINT", "SIGTERM", "SIGHUP", "SIGPIPE")
-_EXIT_CODE_OF_A_CORE_PANIC = 11
+EXIT_CODE_OF_A_CORE_PANIC = 11
 _DIED_AT_START = re.compile(r"Failed to read any lines from plugin's stdout|plugin exited before we could connect")
 _CORE_BINARY = re.compile(r"(?:terraform|tofu)(?:[_-]?v?\d[\w.-]*|-bin)?(?:\.exe)?")
-# The core's name for each call that a provider's frames name otherwise.
-_CALL_NAMES = {
-    "GetSchema": "GetProviderSchema",
-    "Configure": "ConfigureProvider",
-    "PrepareProviderConfig": "ValidateProviderConfig",
-    "ValidateResourceTypeConfig": "ValidateResourceConfig",
-    "ValidateDataSourceConfig": "ValidateDataResourceConfig",
-}
 
 
 @dataclass
@@ -59,27 +49,36 @@ def find_crashes(run: Run) -> list[Crash]:
     return crashes + _crash_of_core(run, explained=bool(crashes))
 
 
-def _crashes_of_binary(run: Run, binary: str) -> Iterator[Crash]:
-    """Pairs the failed exits of one binary's processes with its traces, from the last to the first."""
+def _crashes_of_binary(run: Run, binary: str) -> list[Crash]:
+    """Returns the crashes of one binary's processes."""
     processes = [process for process in run.plugins.processes if process.binary == binary]
     traces = [trace for trace in run.traces.all if trace.binary == binary]
     relayed = _distinct(trace for trace in traces if trace.relayed)
     reported = _distinct(trace for trace in traces if not trace.relayed)  # Terraform says that these died
-    unmatched = list(relayed or reported)
-    crashes = []
+    crashes = list(_shown_by_exits(run, binary, processes, relayed or reported))
+    return (crashes or list(_shown_by_traces(run, binary, processes, relayed, reported)))[::-1]
+
+
+def _shown_by_exits(run: Run, binary: str, processes: list[PluginProcess], traces: list[Trace]) -> Iterator[Crash]:
+    """Pairs the failed exits of the processes with the traces, from the last to the first."""
+    unmatched = list(traces)
     for process in reversed([process for process in processes if process.exit_error]):
         trace = _take_trace(unmatched, process, lost_a_call=bool(run.lost_calls))
         if not trace and process.exit_error == STATUS_OF_A_GO_CRASH and (run.tool_version or "0.").startswith("0."):
             trace = run.traces.take_loose_head(binary, process.exit_phase)
         if process.exit and (trace or not _was_stopped(run, process)):
-            crashes.append(_crash(run, binary, trace, process))
-    if not crashes:  # no exit shows it, as in a fragment or on a console
-        reported = [trace for trace in reported if not _was_survived(run, trace, processes)]
-        fatal = [trace for trace in relayed if reported or _ended_process(run, trace, processes)][-1:]
-        for trace in fatal or reported:
-            suspects = [process for process in processes if not process.status_known and _began_before(process, trace)]
-            crashes.append(_crash(run, binary, trace, suspects[0] if len(suspects) == 1 else None))
-    return reversed(crashes)
+            yield _crash(run, binary, trace, process)
+
+
+def _shown_by_traces(
+    run: Run, binary: str, processes: list[PluginProcess], relayed: list[Trace], reported: list[Trace]
+) -> Iterator[Crash]:
+    """Yields the crashes that no exit shows, as in a fragment or on a console."""
+    reported = [trace for trace in reported if not _was_survived(run, trace, processes)]
+    fatal = [trace for trace in relayed if reported or _ended_process(run, trace, processes)][-1:]
+    for trace in fatal or reported:
+        suspects = [process for process in processes if not process.status_known and _began_before(process, trace)]
+        yield _crash(run, binary, trace, suspects[0] if len(suspects) == 1 else None)
 
 
 def _distinct(traces: Iterable[Trace]) -> list[Trace]:
@@ -97,7 +96,7 @@ def _began_before(process: PluginProcess, trace: Trace) -> bool:
 def _take_trace(traces: list[Trace], process: PluginProcess, *, lost_a_call: bool) -> Trace | None:
     """Takes the last of the traces off the list, if it can be what ended this process."""
     # A process that prints a trace exits by itself, unless Terraform loses patience with a long dump.
-    if process.exit_error in _SIGNALS_FROM_OUTSIDE and not (process.killed_by_terraform and lost_a_call):
+    if process.exit_error in SIGNALS_FROM_OUTSIDE and not (process.killed_by_terraform and lost_a_call):
         return None
     return traces.pop() if traces and _began_before(process, traces[-1]) else None
 
@@ -189,7 +188,7 @@ def _crashes_of_unnamed_provider(run: Run) -> list[Crash]:
     # The record that proves the loss may follow the one that first tells of it, and the exit, by long.
     first = next(call for call in run.lost_calls if call is lost or (call.rpc and call.phase == lost.phase))
     running = [process for process in run.plugins.processes if _may_have_lost(process, first)]
-    provider = _only(_suspects(run, running))
+    provider = sole_value(_suspects(run, running))
     own = [process for process in running if provider and process.provider == provider]
     return [Crash("provider", lost.record, lost.phase, provider, own[0] if len(own) == 1 else None)]
 
@@ -209,7 +208,7 @@ def _may_have_lost(process: PluginProcess, call: LostCall) -> bool:
 def _suspects(run: Run, running: list[PluginProcess]) -> set[Provider | None]:
     """Returns the providers that can have lost the run's calls. None stands for a plugin that is no provider."""
     plugins, providers = run.plugins, run.plugins.providers()
-    if source := _only(call.provider_source for call in run.lost_calls if call.provider_source):
+    if source := sole_value(call.provider_source for call in run.lost_calls if call.provider_source):
         return {one for one in providers if one.source == source} or {Provider(source.rpartition("/")[2], None, source)}
     # Only a log that shows every process can rule the other providers out. INFO shows no starts, but each exit.
     shows_each_exit = plugins.all_exited and plugins.launches == len(plugins.processes)
@@ -236,7 +235,7 @@ def _crash_of_core(run: Run, *, explained: bool) -> list[Crash]:
         return [Crash("core", run.core_panic.record, run.core_panic.phase, trace=trace)]
     if trace:
         return [Crash("core", trace.first, trace.phase, trace=trace)]
-    ended_abnormally = run.exit_code == _EXIT_CODE_OF_A_CORE_PANIC or (run.signal and not run.interrupt)
+    ended_abnormally = run.exit_code == EXIT_CODE_OF_A_CORE_PANIC or (run.signal and not run.interrupt)
     if run.last and not run.banner and ended_abnormally:
         return [Crash("core", run.last, run.phase)]
     bare = [trace for trace in run.traces.all if not trace.binary and trace.text]
@@ -247,83 +246,7 @@ def _crash_of_core(run: Run, *, explained: bool) -> list[Crash]:
     return [Crash(component, run.banner.record, run.banner.phase, trace=bare[0] if bare else None)]
 
 
-def crash_row(run: Run, crash: Crash, crashed: set[Provider]) -> Row:
-    """Returns a row of `crashes`. `crashed` are all providers that died in the run."""
-    trace = crash.trace if crash.trace and crash.trace.text else None
-    stack = trace.stack if trace else None
-    own = stack.own_frame(crash.component) if stack else None
-    ending = _ending(run, crash)
-    rpc, resources = _lost_work(run, crash, crashed)
-    return {
-        "signature": signature(crash.provider.name if crash.provider else crash.component, stack, own, ending),
-        "component": crash.component,
-        "kind": (stack and stack.kind) or _kind_without_trace(run, crash, ending),
-        **provider_columns(crash.provider),
-        "pid": crash.process and crash.process.pid,
-        "phase": crash.phase or run.phase_of_fragment,
-        "rpc": rpc,
-        "resource": _only(resource.address for resource in resources),
-        "resource_type": _only(resource.type for resource in resources),
-        "function": own and own.function,
-        "file": own and own.file,
-        "line": own and own.line,
-        "message": (stack and stack.message) or ending,
-        "trace": trace and trace.text,
-        "log_line": crash.first.line,
-        "seen_at": crash.first.seen_at,
-    }
-
-
-def _ending(run: Run, crash: Crash) -> str | None:
-    """Returns how the process ended, in Go's words, if that is known."""
-    if crash.first is not run.last:
-        return crash.process.exit_error if crash.process else None
-    if run.signal:
-        return f"signal: {'killed' if run.signal == 'SIGKILL' else run.signal}"
-    return f"exit status {run.exit_code}"
-
-
-def _kind_without_trace(run: Run, crash: Crash, ending: str | None) -> str | None:
-    panicked = run.core_panic or run.banner or run.exit_code == _EXIT_CODE_OF_A_CORE_PANIC
-    if crash.component == "core" and panicked and not crash.process:
-        return "panic"
-    if ending is None or ending == STATUS_OF_A_GO_CRASH:
-        return None  # a panic, a fatal error and SIGQUIT all end so
-    return "killed" if ending in _SIGNALS_FROM_OUTSIDE else "exit"
-
-
-def _lost_work(run: Run, crash: Crash, crashed: set[Provider]) -> tuple[str | None, list[Resource]]:
-    """Returns the call that was in progress, and the resources that it may have been for."""
-    if crash.component != "provider":
-        return None, [run.core_panic.resource] if run.core_panic and run.core_panic.resource else []
-    calls = [span for span in run.spans.calls.values() if span.provider == crash.provider]
-    rpc = (
-        (crash.trace and crash.trace.stack.rpc)
-        or _only(call.rpc for call in run.lost_calls if call.rpc)
-        or _only(span.name for span in calls)
-    )
-    if rpc in ("Stop", "StopProvider"):
-        return rpc, []
-    # The calls of other resources are lost with the process too.
-    bystanders = {call.resource for call in run.lost_calls if rpc and call.rpc and not _is_same_call(rpc, call.rpc)}
-    lost = [call for call in run.lost_calls if call.resource not in bystanders]
-    resources = _lost_resources([call for call in lost if not call.by_adjacency]) or _lost_resources(lost)
-    if crash.provider and len(crashed) > 1:
-        resources = [resource for resource in resources if could_own(crash.provider.name, resource.type)]
-    return rpc, [resource for resource in resources if resource.type in run.panicked_types] or resources
-
-
-def _is_same_call(one: str, other: str) -> bool:
-    return _CALL_NAMES.get(one, one) == _CALL_NAMES.get(other, other)
-
-
-def _lost_resources(calls: list[LostCall]) -> list[Resource]:
-    """Returns the instances that the calls were for, or else the nodes that stand for them."""
-    resources = list(dict.fromkeys(call.resource for call in calls if call.resource))
-    return [resource for resource in resources if resource.is_instance] or resources
-
-
-def _only(values: Iterable[T]) -> T | None:
+def sole_value(values: Iterable[T]) -> T | None:
     """Returns the value if all are equal, and else None."""
     distinct = set(values)
     return distinct.pop() if len(distinct) == 1 else None

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from tflogs.enrich.addresses import by_release
 from tflogs.enrich.change_counts import count_columns, shows_all_changes
-from tflogs.enrich.crashes import Crash, crash_row, find_crashes
+from tflogs.enrich.crash_rows import crash_row
+from tflogs.enrich.crashes import Crash, find_crashes
 from tflogs.enrich.outcome import outcome, settle_doubtful_errors, shows_end
 from tflogs.enrich.plugins import provider_columns
 from tflogs.enrich.rule_errors import note_rule_error
@@ -200,13 +201,7 @@ class RunResult:
             return "reprinted"
         if (run.tool_version or "").startswith("0.") and self._crashes and _CRASH_LOG.search(path):
             return "crash_log"
-        shows_plugins = any(process.start for process in plugins.processes) or (
-            plugins.shows_exits and plugins.launches
-        )
-        had_plugins = (
-            plugins.origins or plugins.launches or plugins.has_silent_launch or (self._crashes and not run.core_panic)
-        )
-        if had_plugins and not shows_plugins:
+        if self._level_hides_plugins():
             return "log_level"
         if not self._shows_end:
             return "no_run_end"
@@ -216,3 +211,11 @@ class RunResult:
         if any(terminated) and not (run.last or run.shows_stdout):
             return "maybe_cancelled"
         return None
+
+    def _level_hides_plugins(self) -> bool:
+        """Tells whether the run had plugins, and its log shows neither their starts nor their exits."""
+        plugins = self.run.plugins
+        if any(process.start for process in plugins.processes) or (plugins.shows_exits and plugins.launches):
+            return False
+        may_be_a_plugins_crash = self._crashes and not self.run.core_panic
+        return bool(plugins.origins or plugins.launches or plugins.has_silent_launch or may_be_a_plugins_crash)
