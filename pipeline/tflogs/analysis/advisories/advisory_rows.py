@@ -54,65 +54,83 @@ def advisory_rows(
     """
     if not blames:
         return []
-    by_component, runs = {one.component: one for one in histories}, histories[0].runs
+    by_component = {one.component: one for one in histories}
     grouped: dict[tuple[Release, str], list[Blame]] = defaultdict(list)
     for blame in sorted(blames, key=lambda one: (one.confidence != CONFIRMED, -one.comparison.hit.sum())):
         grouped[blame.release, blame.comparison.case.fault.symptom].append(blame)
     advisories = [_Advisory(by_component[release.component], own) for (release, _), own in grouped.items()]
-    hits = [one.comparison.hit_runs for one in blames]
-    details = Details(database, runs, [*hits, *(one.hits for one in advisories)])
+    describer = _Describer(database, period, advisories, blames, suspects)
+    rows = [describer.row(advisory, triage) for advisory in advisories]
+    rows.sort(key=lambda row: (row["last_hit_at"], -_SYMPTOMS.index(row["symptom"])), reverse=True)
+    return sorted(rows, key=lambda row: row["confidence"] != CONFIRMED)
 
-    def keys_of(blame: Blame) -> list[str]:
-        return details.keys(blame.comparison.case.fault, blame.comparison.hit_runs)
 
-    def types_of(blame: Blame) -> list[str]:
-        return details.resource_types(blame.comparison.case.fault, blame.comparison.hit_runs)
+class _Describer:
+    """Makes the advisories' rows. It looks up the details of all their runs at once."""
 
-    components = {one.release.component for one in blames if types_of(one)}
-    types = ResourceTypes(database, period, runs, (name for one in blames for name in types_of(one)), components)
+    def __init__(
+        self,
+        database: Queries,
+        period: Period,
+        advisories: list[_Advisory],
+        blames: list[Blame],
+        suspects: set[Release],
+    ) -> None:
+        self._blames, self._suspects, runs = blames, suspects, advisories[0].history.runs
+        hits = [*(one.comparison.hit_runs for one in blames), *(one.hits for one in advisories)]
+        self._details = Details(database, runs, hits)
+        types = (name for one in blames for name in self._types_of(one))
+        components = {one.release.component for one in blames if self._types_of(one)}
+        self._types = ResourceTypes(database, period, runs, types, components)
 
-    def usage_of(blame: Blame) -> TypeUsage:
-        usage = types.usage(blame.comparison.case.series.history, types_of(blame))
-        return usage if blame.comparison.case.work == CHANGE else usage._replace(changed_by=set())
-
-    def pin(own: list[Blame]) -> str | None:
-        component, findings = own[0].release.component, [(one.comparison.over_all_runs(), usage_of(one)) for one in own]
-        bad = {one.release.version for one in blames if one.release.component == component}
-        doubtful = {one.version for one in suspects if one.component == component}
-        return recommend(findings, bad | doubtful) or recommend(findings, bad)
-
-    rows = []
-    for advisory in advisories:
-        main, release, fault = advisory.main, advisory.blames[0].release, advisory.main.case.fault
-        keys = list(dict.fromkeys(key for one in advisory.blames for key in keys_of(one)))
-        resource_types = list(dict.fromkeys(name for one in advisory.blames for name in types_of(one)))
-        users = types.usage(advisory.history, resource_types).stacks if all(map(types_of, advisory.blames)) else None
+    def row(self, advisory: _Advisory, triage: Triage) -> Row:
+        blames, main, release = advisory.blames, advisory.main, advisory.blames[0].release
+        fault, of_release = main.case.fault, [one for one in self._blames if one.release == release]
+        keys = list(dict.fromkeys(key for one in blames for key in self._keys_of(one)))
+        resource_types = list(dict.fromkeys(name for one in blames for name in self._types_of(one)))
+        users = self._types.usage(advisory.history, resource_types).stacks if all(map(self._types_of, blames)) else None
         row = {
             **release.component.columns,
             "provider_version": release.version,
             "symptom": fault.symptom,
-            "confidence": advisory.blames[0].confidence,
+            "confidence": blames[0].confidence,
             # One pin for all symptoms of the release, if there is one.
-            "recommended_version": pin([one for one in blames if one.release == release]) or pin(advisory.blames),
+            "recommended_version": self._pin(of_release) or self._pin(blames),
             "work": main.case.work,
             "signatures": keys if fault.symptom == "crash" else [],
             "fingerprints": keys if fault.symptom == "error" else [],
-            "message": details.message(fault, main.hit_runs),
+            "message": self._details.message(fault, main.hit_runs),
             "resource_types": resource_types,
             **_counts(advisory),
             "seconds": main.seconds if isinstance(main, Slowdown) else None,
             "baseline_seconds": main.baseline_seconds if isinstance(main, Slowdown) else None,
             "p_value": main.p_value,
             "upgraded_with": [
-                f"{provider_name(one.component.columns)} {one.version}" for one in advisory.blames[0].upgraded_with
+                f"{provider_name(one.component.columns)} {one.version}" for one in blames[0].upgraded_with
             ],
-            **details.hit_columns(advisory.hits),
+            **self._details.hit_columns(advisory.hits),
             **_exposed(advisory, users),
             **_triaged(triage, release, keys),
         }
-        rows.append({name: row[name] for name in ADVISORIES.names})
-    rows.sort(key=lambda row: (row["last_hit_at"], -_SYMPTOMS.index(row["symptom"])), reverse=True)
-    return sorted(rows, key=lambda row: row["confidence"] != CONFIRMED)
+        return {name: row[name] for name in ADVISORIES.names}
+
+    def _pin(self, blames: list[Blame]) -> str | None:
+        """Returns the version that is free of all those faults of one release, if there is one."""
+        component = blames[0].release.component
+        findings = [(one.comparison.over_all_runs(), self._usage_of(one)) for one in blames]
+        bad = {one.release.version for one in self._blames if one.release.component == component}
+        doubtful = {one.version for one in self._suspects if one.component == component}
+        return recommend(findings, bad | doubtful) or recommend(findings, bad)
+
+    def _keys_of(self, blame: Blame) -> list[str]:
+        return self._details.keys(blame.comparison.case.fault, blame.comparison.hit_runs)
+
+    def _types_of(self, blame: Blame) -> list[str]:
+        return self._details.resource_types(blame.comparison.case.fault, blame.comparison.hit_runs)
+
+    def _usage_of(self, blame: Blame) -> TypeUsage:
+        usage = self._types.usage(blame.comparison.case.series.history, self._types_of(blame))
+        return usage if blame.comparison.case.work == CHANGE else usage._replace(changed_by=set())
 
 
 def _counts(advisory: _Advisory) -> Row:
