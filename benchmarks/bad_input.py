@@ -80,6 +80,7 @@ CASES = {
         "", lambda n: begin().replace("2026-03", f"{1980 + n // 12}-{n % 12 + 1:02}"), 3000
     ),
     "secret names without end": repeating(begin(), "the token: password=secret" * 4000 + "\n", 20),
+    "failed commands without a folder": repeating(begin(), 'Failed to execute "' * 100_000 + "\n", 20),
     "YAML blocks without end": repeating(begin(), r"token: |\n\n\n password: >\n " * 4000 + "token: |\n a\n", 20),
     "100,000 plugins in one run": numbered(begin(), lambda n: started(n + 1) + exited(n + 1, "exit status 2"), 100_000),
     "20,000 providers in one run": numbered(begin(), lambda n: started(n + 1, name=word(n)), 20_000),

@@ -33,6 +33,7 @@ def test_mutations_of_the_fixtures_are_read_or_refused(target):
         "Error: " + "url=" * 400_000,
         "Terraform v1.9." + "8" * 1_000_000 + "!",
         'running "' + 'terraform plan in "' * 20_000,
+        'Failed to execute "' * 100_000,
         "Error: " + r" HTTP/1.1\r" * 100_000,
         "Error: " + "a_b.c: " * 200_000 + "no",
         "Error: no\n\n  on main.tf" + " line 20" * 100_000,

@@ -1,7 +1,6 @@
 """The saved console of `terragrunt run --all`. `harness.record_terragrunt` describes the recordings."""
 
 import gzip
-import time
 
 import pytest
 from hypothesis import given, settings
@@ -166,12 +165,6 @@ def test_erasing_a_run_leaves_the_other_units_as_they_were(tmp_path, store, name
     assert b"makeslice" not in stored_bytes(store / "raw")
     expected = {table: [row for row in rows if row["run_id"] not in erased] for table, rows in before.items()}
     assert contents(store, without=["seq"]) == expected
-
-
-def test_a_line_of_many_failed_commands_without_a_folder_takes_little_time():
-    start = time.process_time()
-    redact_bytes(b'Failed to execute "' * 10_000, Policy())
-    assert time.process_time() - start < 2
 
 
 def test_an_error_that_only_reads_like_a_hooks_keeps_its_cause():
