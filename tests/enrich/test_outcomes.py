@@ -63,6 +63,7 @@ READING = "data.acme_box.b: Reading...\n"
         (APPLYING + w.exited() + WARNING + APPLIED, "ok", []),
         (APPLYING + w.exited() + WARNING * 2 + "Error: no answer\n\n" + APPLIED, "ok", []),
         (READING + PLAN + WARNING + READING + WARNING + APPLIED, "ok", []),
+        (APPLYING + w.exited() + WARNING + WARNING.replace("503", "502") + APPLIED, "ok", []),
         (PLAN + WARNING + "Saved the plan to: tfplan\n", "ok", []),
         (WARNING + "Success! The configuration is valid, but there were some warnings\n", "ok", []),
         (PLANNED + WARNING, "ok", []),
@@ -103,6 +104,26 @@ def test_the_success_of_a_later_command_takes_back_no_error_after_a_warning(befo
     tables = enrich(log := f"{before}Warning: Old\n\nError: Failed to save state\n\n{after}")
     assert (pick(tables["runs"], "outcome"), pick(tables["errors"], "summary")) == (outcomes, ["Failed to save state"])
     assert enrich(*log.splitlines(keepends=True)) == tables
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "No room\n\n  with acme_box.a,",
+        "No room\n\nwith acme_box.a,",
+        "No room\n\n  with acme_box.a (stack/box),\n",
+        "acme_box.a: no room",
+        "Plugin did not respond",
+        LOCK_STAYS,
+    ],
+)
+def test_an_error_after_a_warning_that_is_no_paragraph_of_it_ends_its_run(error):
+    """The next attempt is a run of its own, as it is without the warning."""
+    warned, plain = (
+        pick(enrich(f"{READING}{PLAN}{warning}Error: {error}\n\n{READING}{APPLIED}")["runs"], "outcome")
+        for warning in ("Warning: Old\n\n", "")
+    )
+    assert (warned, warned[1:]) == (plain, ["ok"])
 
 
 @pytest.mark.parametrize(("code", "outcome", "errors"), [(0, "ok", 0), (2, "ok", 0), (1, "failed", 1)])

@@ -72,7 +72,7 @@ def fail(*_arguments):
 
 
 @pytest.mark.parametrize(
-    ("module", "name"), [(processes, "_process_fields"), (console, "_place"), (result, "find_crashes")]
+    ("module", "name"), [(processes, "_process_fields"), (console, "read_error"), (result, "find_crashes")]
 )
 def test_a_rule_that_raises_costs_only_its_runs_place_in_the_rates(module, name, monkeypatch, caplog):
     log = HEALTHY + w.box("No room")

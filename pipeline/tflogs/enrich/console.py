@@ -6,7 +6,8 @@ from functools import cache
 
 from tflogs.enrich import console_rules as wording
 from tflogs.enrich.addresses import ADDRESS, resource_of
-from tflogs.enrich.error_reports import report_error, report_errors, split_summary
+from tflogs.enrich.console_errors import read_error
+from tflogs.enrich.error_reports import report_error, report_errors
 from tflogs.enrich.handlers import Handler, Match
 from tflogs.enrich.run import NO_RECORD, CrashEvidence, LostCall, Run
 from tflogs.enrich.run_errors import RunError
@@ -16,7 +17,6 @@ from tflogs.parse.record import Record
 from tflogs.redact.normalize import powershell
 
 _ERROR = re.compile(wording.ERROR)
-_ERROR_LABEL = re.compile(r"\AError: *")
 _ERROR_LIST = re.compile(wording.ERROR_LIST)
 _ERROR_IN_LIST = re.compile(wording.ERROR_IN_LIST)
 _BANNER = re.compile(wording.BANNER)
@@ -27,11 +27,7 @@ _GOROUTINE = re.compile(wording.GOROUTINE)
 _HEREDOC = re.compile(wording.HEREDOC)
 _EDGE = re.compile(f"({wording.BOX_TOP})|{wording.BOX_BOTTOM}")
 _BAR = re.compile(f"(?:{wording.BAR}) ?")
-# CDKTF puts the construct's name after the address.
-_WITH = re.compile(rf'with (?:({ADDRESS})(?: \([^()]+\))?|(\S*provider\["[^\s,]+)),?$')
-_LOCATION = re.compile(r"on (\S.{0,300}?) line (\d{1,9})(?:, in .*)?:$")
 _WRAPPED = re.compile(rf" \n(?!with {ADDRESS},$|on \S+ line \d)(?=.)", re.MULTILINE)
-_SOURCE = re.compile(r"on (?=.*:$).+ line \d|\d+:(?: |$)|[├│]")
 # Redaction takes these off, except behind a prefix that it has had to learn, and inside a container's log.
 _POWERSHELL_PREFIX = re.compile(f"{powershell.PROGRAM_NAME}?")
 _POWERSHELL_NOTE = re.compile(powershell.NOTE)
@@ -76,8 +72,8 @@ class _ConsoleBlock:
         lines = self.record.message.split("\n")
         # Without colours, only an empty line before it tells a new error from a line of a detail that begins alike.
         may_be_detail = run.detail_next_line == self.record.line or run.errors.quotes(lines[0])
-        self.continues_detail = may_be_detail and _is_plain_error(lines[0])
-        follows_warning = run.warning_seq == seq - 1 and _is_plain_error(lines[0])
+        self.continues_detail = may_be_detail and is_plain_error(lines[0])
+        follows_warning = run.warning_seq == seq - 1 and is_plain_error(lines[0])
         self.may_be_warning = follows_warning or lines[0].startswith("Warning: ")
         # `Error: ` begins a block of its own, except within a diagnostic of `-json` output.
         self.in_drawn_box = lines[0].startswith(("Error: ", "Warning: ")) and "\nError: " in self.record.message
@@ -242,36 +238,28 @@ class _ConsoleBlock:
         if not lines or lines[0].startswith("Warning:") or (run.said_complete and run.start):
             return
         run.said_failed |= not self.may_be_warning  # first, so that it holds even if a rule below raises
-        lines = _unwrapped([line for line in lines if not _POWERSHELL_NOTE.match(line)], run)
-        text = [lines[0], *(line for line in lines[1:] if not _WITH.match(line) and not _SOURCE.match(line))]
-        told = _ERROR_LABEL.sub("", "\n".join(text))
-        summary, detail = map(str.strip, split_summary(told))
-        address, node, location = _place(lines[1:])
-        # Without colours, a paragraph of a warning can look like an error. It names no place, and the log lacks it.
-        self.may_be_warning &= not (address or node or location or run.errors.is_certain(summary))
-        error: RunError | None
-        if address or node:
-            self.record.resource = self.record.resource or address
-            error = report_error(run, self.record, summary, detail, resource_of(address or ""), node or "")
-        else:
-            error = report_errors(run, self.record, told)
-        run.console_error = error
-        if error and location:
-            error.locations[location] = None
-        self.may_be_warning &= bool(error and not _is_in_terraforms_words(error, summary))
+        shown = read_error(_unwrapped([line for line in lines if not _POWERSHELL_NOTE.match(line)], run))
         if self.may_be_warning:
-            run.errors.doubt(summary)
+            self.may_be_warning = shown.may_be_part_of_a_warning and not run.errors.is_certain(shown.summary)
+        error: RunError | None
+        if shown.address or shown.node:
+            self.record.resource = self.record.resource or shown.address
+            resource = resource_of(shown.address or "")
+            error = report_error(run, self.record, shown.summary, shown.detail, resource, shown.node or "")
+        else:
+            error = report_errors(run, self.record, shown.text)
+        run.console_error = error
+        if error and shown.location:
+            error.locations[shown.location] = None
+        if error and self.may_be_warning:
+            run.errors.doubt(error.summary)
         else:
             run.said_failed = run.said_end = True
 
 
-def _is_plain_error(line: str) -> bool:
+def is_plain_error(line: str) -> bool:
+    """Tells whether a line begins an error without a box, and is no notice of a crash or of an exit status."""
     return bool(_ERROR.match(line)) and not (_first_rule(line) or _PLUGIN_CRASHED.match(line))
-
-
-def _is_in_terraforms_words(error: RunError, summary: str) -> bool:
-    """Tells whether an error is about a plugin or a lock, or was told in a list or after its resource."""
-    return error.lost_call or error.error_class in ("plugin_start", "state_lock") or error.summary != summary
 
 
 def _first_rule(text: str) -> tuple[Handler, Match] | None:
@@ -292,15 +280,3 @@ def _unwrapped(lines: list[str], run: Run) -> list[str]:
     if run.errors.knows(lines[0].removeprefix("Error: ")):
         return [line.rstrip() for line in lines]
     return _WRAPPED.sub(" ", "\n".join(lines)).replace(" \n", "\n").rstrip().split("\n")
-
-
-def _place(lines: list[str]) -> tuple[str | None, str | None, str | None]:
-    """Returns the resource or the provider that an error names, and its `file:line`. They follow its summary.
-
-    A summary can have many paragraphs. Any place after the first is one that the detail quotes.
-    """
-    first = next((number for number, line in enumerate(lines) if _WITH.match(line) or _LOCATION.match(line)), 0)
-    nearby = lines[first : first + 4]
-    named, location = (next(filter(None, map(pattern.match, nearby)), None) for pattern in (_WITH, _LOCATION))
-    address, node = named.groups() if named else (None, None)
-    return address, node, f"{location[1]}:{location[2]}" if location else None

@@ -3,6 +3,8 @@
 import re
 
 from tflogs.enrich import console_rules as wording
+from tflogs.enrich.console import is_plain_error
+from tflogs.enrich.console_errors import read_error
 
 _BEGINS_ANEW = re.compile(rf"{wording.NODE}Refreshing state\.\.\.|{wording.OPENS_COMMAND}")
 _BEGINS_WORK = re.compile(rf"{wording.NODE}(?:Creating|Modifying|Destroying|Reading)\.\.\.")
@@ -10,7 +12,6 @@ _PLANNED = re.compile(wording.PLANNED)
 _PLAN_IS_OVER = re.compile(wording.PLAN_IS_OVER, re.MULTILINE)
 _APPLIED = re.compile(wording.APPLIED)
 _FAILED = re.compile(rf"^ *(?:(?:{wording.BAR}) ?)?{wording.ERROR}|{wording.BANNER}", re.MULTILINE)
-_PLACE = re.compile(r"^ +(?:with \S+,$|on .+ line \d)", re.MULTILINE)
 # Terraform can still fail to release its lock when it has shown a plan.
 _ERROR_BOX = re.compile(rf"(?:{wording.BOX_TOP})\n(?:{wording.BAR}) ?Error: (?!Error releasing)")
 
@@ -40,8 +41,7 @@ class ConsoleRuns:
         self._is_over |= bool(self._has_applied or _PLAN_IS_OVER.search(block))
         # An error with nothing above it may be a run's stderr, saved before its stdout.
         # The apply may yet follow a plan's warning, of which a paragraph looks like an error.
-        follows_warning = self._in_warning and block.startswith("Error: ")
-        may_go_on = follows_warning and self._awaits_apply and not _PLACE.search(block)
+        may_go_on = self._in_warning and self._awaits_apply and _may_continue_a_warning(block)
         self._in_warning = may_go_on or block.startswith("Warning: ")
         self._has_failed |= self._has_worked and not may_go_on and bool(_FAILED.search(block))
         return opens
@@ -57,3 +57,8 @@ class ConsoleRuns:
         work = _BEGINS_WORK.match(block)
         is_new_attempt = bool(work and (work[0] in self._started or work[0].endswith("Reading...")))
         return bool(work and self._is_over) or (self._has_failed and is_new_attempt)
+
+
+def _may_continue_a_warning(block: str) -> bool:
+    lines = [line.strip() for line in block.split("\n")]
+    return is_plain_error(lines[0]) and read_error(lines).may_be_part_of_a_warning

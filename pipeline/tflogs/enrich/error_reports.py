@@ -3,6 +3,7 @@
 import re
 
 from tflogs.enrich.addresses import ADDRESS, Resource, action_type_of, resource_of
+from tflogs.enrich.error_classes import classify
 from tflogs.enrich.run import LostCall, Run
 from tflogs.enrich.run_errors import MAX_ERROR_CHARS, RunError
 from tflogs.parse.record import Record
@@ -45,6 +46,14 @@ def split_summary(text: str) -> tuple[str, str]:
     if first.count("(") > first.count(")") and (more := _REST_OF_PARENTHESIS.match(text, len(first))):
         return " ".join(text[: more.end()].split()), text[more.end() + 1 :]
     return first, rest
+
+
+def is_in_terraforms_words(summary: str, detail: str) -> bool:
+    """Tells whether an error is about a plugin or a lock, or is told in a list or after its resource."""
+    summary, detail = summary[:MAX_ERROR_CHARS], detail[:MAX_ERROR_CHARS]
+    is_lost_call = summary.startswith(tuple(LOST_CALLS)) or _NO_ANSWER in " ".join(f"{summary} {detail}".split())
+    has_terraforms_form = bool(_ERROR_LIST.match(summary) or _split_resource(summary, "")[0])
+    return is_lost_call or has_terraforms_form or classify(summary, detail) in ("plugin_start", "state_lock")
 
 
 def report_errors(run: Run, record: Record, text: str, modules: str = "") -> RunError | None:
