@@ -265,6 +265,21 @@ def test_the_name_of_its_resource_is_no_part_of_an_errors_fingerprint_or_class(t
     assert (together["fingerprint"], together["resources"]) == (apart[0]["fingerprint"], pick(apart, "resource"))
 
 
+@pytest.mark.parametrize("told", [by_core("making Box timeout: denied", "acme_box.timeout"), ""])
+def test_the_events_of_an_error_have_the_class_of_its_row(told):
+    tables = enrich(APPLYING + told + w.box("making Box timeout: denied", "", "acme_box.timeout"))
+    assert set(filter(None, pick(tables["events"], "error_class"))) == set(pick(tables["errors"], "error_class"))
+
+
+def test_the_name_of_its_resource_neither_joins_two_errors_nor_splits_one():
+    summary, details = "making Box timeout", {"acme_box.timeout[0]": "Access denied", "acme_box.timeout[1]": "HTTP 429"}
+    log = "".join(by_provider(summary, detail) for detail in details.values())
+    console = "".join(w.box(summary, detail, address) for address, detail in details.items())
+    for told in (console, log + console):
+        errors = pick(enrich(APPLYING + told)["errors"], "error_class", "resources")
+        assert errors == [("auth", ["acme_box.timeout[0]"]), ("throttling", ["acme_box.timeout[1]"])]
+
+
 @pytest.mark.parametrize("name", ["api", "error", "box", "lid", "acme_box_lid", "denied"])
 def test_a_resource_that_is_named_like_a_word_of_its_error_changes_no_fingerprint(name):
     text = "making box lid data for acme_box_lid: api error denied"

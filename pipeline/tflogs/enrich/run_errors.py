@@ -45,7 +45,7 @@ class RunError:
 
     @property
     def error_class(self) -> str:
-        return classify(self.summary, self.detail)
+        return _class_of(self.summary, self.detail, self.resource)
 
     @property
     def shown_resources(self) -> list[str]:
@@ -144,8 +144,9 @@ class Errors:
         key, binary = fingerprint(summary), record.relayed_from
         detail_so_far = self._latest_details[key] = detail or self._latest_details.get(key, "")
         self._quoted.update(line[:_UNWRAPPED_CHARS] for line in detail.split("\n") if line.startswith("Error: "))
-        error_class = classify(summary, detail_so_far)
-        subject = resource.address if resource else action_type or (binary and (binary, error_class))
+        address = resource.address if resource else None
+        error_class = _class_of(summary, detail_so_far, address)
+        subject = address or action_type or (binary and (binary, error_class))
         error = self._tellings.setdefault(key, {}).setdefault(subject, RunError(record, summary, detail, phase, binary))
         error.is_confirmed |= confirms
         error.action_type = action_type
@@ -177,7 +178,7 @@ class Errors:
         """Returns the rows of `errors`, given whether the run had a crash or an interrupt."""
         rows = []
         for error in _joined_across_names(self._distinct(plugins), plugins):
-            error_class = classify(without_own_names(error.summary, error.resource), error.detail)
+            error_class = error.error_class
             # A call that is lost looks the same whether its plugin died or the job was cancelled.
             if error.lost_call and crashed:
                 error_class = "crash"
@@ -220,11 +221,19 @@ class Errors:
         return distinct
 
 
+def _class_of(summary: str, detail: str, address: str | None) -> str:
+    """Returns an error's class, to which the names of the resource that it hit do not count."""
+    return classify(without_own_names(summary, address), detail)
+
+
 def _by_cause(tellings: list[RunError], plugins: Plugins) -> list[list[RunError]]:
     """Groups the tellings of one summary by provider and class. One that fits several groups joins none."""
+    # A provider's record lacks the address, but its summary has the same names in it as the others.
+    address = next((error.resource for error in tellings if error.resource), None)
     causes = []
     for error in tellings:
-        provider, error_class = error.provider(plugins), error.error_class if error.has_whole_detail else None
+        provider = error.provider(plugins)
+        error_class = error.has_whole_detail and _class_of(error.summary, error.detail, error.resource or address)
         shown = {"provider": provider.name if provider else None, "class": error_class}
         causes.append((error, {name: value for name, value in shown.items() if value}))
     groups: list[tuple[list[RunError], dict[str, str]]] = []
