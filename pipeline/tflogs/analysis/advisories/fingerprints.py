@@ -36,16 +36,31 @@ def faults_of(rows: list[Row], outdated: dict[str, Fault]) -> list[tuple[Fault, 
     alike = defaultdict(list)
     for row, summary in zip(rows, summaries, strict=True):
         alike[row["provider"], summary].append(row)
+    shared = {group: _shared_faults(members) for group, members in alike.items()}
 
-    def fault_of(row: Row, others: list[Row]) -> Fault:
+    def fault_of(row: Row, summary: str | None) -> Fault:
         if row["symptom"] == "crash":
             return outdated.get(row["key"]) or Fault("crash", row["key"])
-        if not (any(one["has_detail"] for one in others) and any(one["lacks_detail"] for one in others)):
-            # Until `reprocess`, a stored fingerprint can have the name of a resource in it.
-            of_class = [one for one in others if one["class"] == row["class"]]
-            has_names = any(without_own_names(one["summary"], one["resource"]) != one["summary"] for one in of_class)
-            others = of_class if has_names else [row]
-        key, *aliases = sorted({one["key"] for one in others})
-        return Fault("error", key, tuple(aliases))
+        return shared[row["provider"], summary].get(row["class"]) or Fault("error", row["key"])
 
-    return [(fault_of(row, alike[row["provider"], one]), one) for row, one in zip(rows, summaries, strict=True)]
+    return [(fault_of(row, summary), summary) for row, summary in zip(rows, summaries, strict=True)]
+
+
+def _shared_faults(rows: list[Row]) -> dict[str, Fault]:
+    """Takes the rows of one summary, and returns the fault of each class whose errors are all one."""
+    by_class = defaultdict(list)
+    for row in rows:
+        by_class[row["class"]].append(row)
+    if any(row["has_detail"] for row in rows) and any(row["lacks_detail"] for row in rows):
+        return dict.fromkeys(by_class, _one_fault(rows))
+    # Until `reprocess`, a stored fingerprint can have the name of a resource in it.
+    return {name: _one_fault(members) for name, members in by_class.items() if any(map(_has_own_names, members))}
+
+
+def _has_own_names(row: Row) -> bool:
+    return bool(row["summary"]) and without_own_names(row["summary"], row["resource"]) != row["summary"]
+
+
+def _one_fault(rows: list[Row]) -> Fault:
+    key, *aliases = sorted({row["key"] for row in rows})
+    return Fault("error", key, tuple(aliases))
