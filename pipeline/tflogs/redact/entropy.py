@@ -29,7 +29,7 @@ _NAMES_AN_ID = (
     r"(?i)(?:(?:request|req|host|trace|correlation|activity|operation|transaction)[ _.-]?id|commit|revision|\bref"
     r"|sha-?(?:1|256|512)?|checksum|\bh1|\bzh|etag|lineage)[\s\\\"':=>\[]{1,6}[\w+/~-]++"
 )
-# The commonest random token of all, such as `x_amzn_requestid=…`.
+# Only for speed: the commonest such id, as in `x_amzn_requestid=…`, is passed over before it is weighed.
 _FIELD_WITH_AN_ID = r"[a-z_.]{0,60}request_?id=[\w+/~-]{1,100}+"
 _MAX_ID_BYTES = 120  # with its name
 _MAX_NAME_BYTES = 16
