@@ -50,6 +50,24 @@ def test_outcome(log, outcomes):
     assert enrich(*log.splitlines(keepends=True)) == enrich(log)
 
 
+@pytest.mark.parametrize(
+    ("command", "refusal"),
+    [
+        ("workspace", '\nWorkspace "a" doesn\'t exist.\n\nYou can create this workspace with the "new" subcommand '),
+        ("workspace", 'Workspace "a" already exists'),
+        ("workspace", 'Workspace "a" is your active workspace.'),
+        ("workspace", 'The workspace name "a/b" is not allowed. The name must contain only URL safe'),
+        ("workspace", "The selected workspace is currently overridden using the TF_WORKSPACE"),
+        ("force-unlock", "Failed to unlock state: LocalState not locked"),
+        ("state", "No state file was found!"),
+        ("state", "No instance found for the given address!"),
+    ],
+)
+def test_a_refusal_without_an_error_fails_its_own_command_and_no_other(command, refusal):
+    assert pick(enrich(f"{w.begin(command)}\x1b[31m{refusal}\x1b[0m\n")["runs"], "outcome") == ["failed"]
+    assert pick(enrich(f"{INIT}{refusal}\n{PLAN}")["runs"], "outcome") == ["ok"]
+
+
 # Without colours, as a failed `check` prints it.
 WARNING = 'Warning: Check block assertion failed\n\n  on main.tf line 4, in check "a":\n\nUnwell.\n\nError: 503\n\n'
 PLANNED = w.begin("plan") + w.walk("Plan") + w.started() + w.exited() + PLAN

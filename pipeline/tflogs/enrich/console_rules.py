@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tflogs.enrich.addresses import ADDRESS
 from tflogs.enrich.handlers import Handler, graph, lifecycle
-from tflogs.redact.console import GO_SIGNAL
+from tflogs.redact.console import GO_SIGNAL, PLAIN_REFUSAL
 
 
 class ConsoleRule(NamedTuple):
@@ -50,6 +50,8 @@ RULES = (
         "Operation failed: failed running terraform plan (exit 137)"),
     ConsoleRule(r"Failure! \d+ passed, |(?:Apply|Destroy) cancelled\.|Operation failed: failed ", lifecycle.failed,
         "Operation failed: failed running terraform plan (exit 1)"),
+    ConsoleRule(PLAIN_REFUSAL, lifecycle.refused,
+        "Failed to unlock state: LocalState not locked"),
     ConsoleRule(r"Do you (?:really )?want to (?:perform these actions|destroy all resources)", lifecycle.approval_asked,
         "Do you want to perform these actions?"),
     ConsoleRule(PLANNED, lifecycle.planned,

@@ -15,6 +15,12 @@ GO_SIGNAL = "SIG(?:ABRT|BUS|EMT|FPE|HUP|ILL|QUIT|SEGV|STKFLT|SYS|TERM|TRAP)"
 
 _ADDRESS = r"[\w-]+\.[\w-](?>[\w.-]|\[(?:\d+|\"[^\n]{0,500}?\")\])*+"
 _TOOL = "(?:Terraform|OpenTofu)"
+# `workspace`, `force-unlock` and `state` tell of these failures without `Error:`.
+PLAIN_REFUSAL = (
+    r"Workspace \"[^\"]+\" (?:doesn't exist\.|already exists|is your active workspace\.)$"
+    r"|The workspace name \"[^\"]*\" is not allowed\.|The selected workspace is currently overridden "
+    r"|Failed to unlock state: |No state file was found!|No instance found for the given address!"
+)
 
 # By what they show. A test holds this to the lines that enrichment reads.
 CONSOLE_LINES = {
@@ -26,6 +32,7 @@ CONSOLE_LINES = {
     rf"|{_ADDRESS} \(\w+-exec\):",
     "a result": r"(?:Apply|Destroy) complete!|Import successful!|Success! |Failure! |Plan: \d|No changes\. "
     r"|Changes to Outputs:|Outputs:$|Planning failed\. |Operation failed: |(?:Apply|Destroy) cancelled\.",
+    "a refusal": PLAIN_REFUSAL,
     "a step": rf"{_TOOL} (?:v?\d+\.\d|has been |used the |will perform |exited with |command '\w+' failed )"
     r"|An execution plan has been"
     r"|Initializing [a-z ]+\.\.\.|(?:Acquiring|Releasing) state lock|Refreshing Terraform state"

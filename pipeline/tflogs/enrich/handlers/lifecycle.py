@@ -138,6 +138,15 @@ def failed(run: Run, _record: Record, _match: Match) -> None:
     run.said_failed = run.said_end = True
 
 
+def refused(run: Run, record: Record, match: Match) -> None:
+    """Notes a failure of a command that only its log can name.
+
+    On a console alone the line fails nothing, since scripts go on from it, as `workspace select || workspace new` does.
+    """
+    if run.command in ("workspace", "force-unlock", "state"):
+        failed(run, record, match)
+
+
 def ended(run: Run, record: Record, match: Match) -> None:
     """Reads how Terraform's process ended, as a shell or a CI tool tells it. `tflogs run` overrules this."""
     if run.said_complete and run.start:  # a later step of the job
