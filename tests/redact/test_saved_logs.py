@@ -368,6 +368,11 @@ NO_LOGS = {
     "an error after 1 MiB": (b"1234567\n" * (1 << 17) + b"Error: no\n", "not a Terraform or OpenTofu log"),
     "a JSON document": (json.dumps({"events": [{"message": CRASH.decode()}]}, indent=4).encode(), "inside JSON or CSV"),
     "unknown JSON lines": (saving.saved(lambda text: json.dumps({"body": text}), CRASH), "inside JSON or CSV"),
+    "an error of Terragrunt's own": (
+        b"03:04:05.123 ERROR  Error: Unsupported attribute\n03:04:05.123 ERROR    on /live/terragrunt.hcl line 1:\n"
+        b"03:04:05.123 ERROR  error occurred:\n\n* /live/terragrunt.hcl:1,21-26: Unsupported attribute; No such.\n",
+        "Terragrunt failed on its own configuration",
+    ),
     "another container": (saving.saved(saving.docker, b"GET /\n"), "not a Terraform or OpenTofu log"),
 }
 

@@ -57,6 +57,8 @@ _QUOTING_STARTS = (
     rf'(?!{_TIME} )(?:"|.{{0,500}}?,"?){_TIME} \[[A-Z]',  # a column of records
     r"EVENTS\t",  # `aws logs --output text`
 )
+# Terragrunt's last word on an error in its own configuration, as in `terragrunt.hcl:1,21-26: Unsupported attribute; `.
+_TERRAGRUNTS_ERROR = re.compile(rb"\.hcl:(?:(?<=terragrunt\.hcl:)|(?<=root\.hcl:))\d+,[\d,-]+: ")
 _QUOTING = re.compile(f"^(?:{'|'.join(_QUOTING_STARTS)}).*".encode(), re.MULTILINE)
 
 
@@ -78,7 +80,7 @@ class Recogniser:
         self.is_log = self.has_text = False
         self.head = b""  # the first bytes, after any zeros that a truncation has left
         self._size = self._returns = 0
-        self._has_line_break = self._quotes_a_log = False
+        self._has_line_break = self._quotes_a_log = self._has_terragrunts_error = False
 
     def feed(self, lines: bytes, original: bytes = b"") -> None:
         """Takes the file's next redacted lines, and its next bytes as they were read."""
@@ -91,6 +93,7 @@ class Recogniser:
         if not self._is_binary and not self._ends_lines_in_cr:
             self.is_log = shows_terraform(lines, at_start=not self.has_text)
             self._quotes_a_log = self._quotes_a_log or (not self.is_log and _ANY_EVIDENCE.finds(lines))
+            self._has_terragrunts_error |= not self.is_log and bool(_TERRAGRUNTS_ERROR.search(lines))
         self.has_text = self.is_log or self.has_text or bool(without_tags(lines).strip())
 
     @property
@@ -116,6 +119,8 @@ class Recogniser:
             return BadInputError("its lines end in CR alone; convert it with tr '\\r' '\\n'")
         if self._quotes_a_log:
             return BadInputError("its log lies inside JSON or CSV; take the lines out, as `jq -r '.[].message'` does")
+        if self._has_terragrunts_error:
+            return UnrelatedFileError("Terragrunt failed on its own configuration, and Terraform did not run")
         return UnrelatedFileError("not a Terraform or OpenTofu log")
 
     @property
