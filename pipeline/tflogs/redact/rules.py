@@ -166,6 +166,8 @@ SECRET_RULES = {
         (
             "expected length of tunnel1_preshared_key to be in the range (8 - 64), got «two words»",
             'expected value of admin_password to not contain any of "@", got «(a@b»',
+            "expected length of value_wo to be in the range (1 - 4), got «two words»",
+            "expected value_wo_version to be at least (1), got 0",
             'expected http_tokens to be one of ["optional" "required"], got enabled',
         ),
         starts_after=b"expected ",
@@ -175,6 +177,7 @@ SECRET_RULES = {
         rf"{FAILED_CHECK}{_WHAT_IT_GOT}",
         (
             "Attribute auth.api_token value must match regular expression '^a', got: «abc»",
+            "Attribute data_wo value must match regular expression '^a', got: «abc»",
             "Attribute password string length must be at least 16, got: 12",
         ),
         starts_after=b"Attribute ",

@@ -60,7 +60,8 @@ SECRET_KEY = (
 KEY_END = (
     rf"(?i:s?(?>[_-]?(?:key|value|string|data|binary|hash|raw|wo|b64|base64|pem|json|openssh|\d))*+){CLOSING_QUOTE}"
 )
-SECRET_NAME = f"(?i:{SECRET_KEY.removeprefix('(?i)')}){KEY_END}"
+# The end of the name of an attribute that holds a secret. One that ends in `_wo` is write-only.
+SECRET_NAME = f"(?i:{SECRET_KEY.removeprefix('(?i)')}|_wo){KEY_END}"
 # After `Attribute `, the plugin framework's words for a refused secret. A length or a choice is none.
 FAILED_CHECK = (
     rf'[\w.\[\]"\\]{{0,200}}?{SECRET_NAME} (?!(?:string|UTF-8|list|set|map) |value must be (?:one|at|between) )'
