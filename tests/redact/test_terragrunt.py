@@ -1,6 +1,7 @@
 """The saved console of `terragrunt run --all`. `harness.record_terragrunt` describes the recordings."""
 
 import gzip
+import json
 
 import pytest
 from hypothesis import given, settings
@@ -175,3 +176,15 @@ def test_an_error_that_only_reads_like_a_hooks_keeps_its_cause():
 def test_an_error_box_right_after_a_hooks_output_stays_whole():
     box = w.box("Task failed", "It said:\n\nError: access denied")
     assert pick(enrich(f"INFO[0000] Executing hook: a\nabc\n{box}")["errors"], "summary") == ["Task failed"]
+
+
+@pytest.mark.parametrize("time", ["2026-01-02UTC03:04:05Z", "Friday"])
+def test_an_error_in_one_units_configuration_fails_no_other_unit(time):
+    error = ["Error: Unsupported attribute", "  on /live/bad/terragrunt.hcl line 1:", '   1: a = { b = "sunflower" }']
+    objects = [{"level": "error", "working-dir": "bad", "msg": text} for text in error]
+    applied = "Apply complete! Resources: 1 added, 0 changed, 0 destroyed.\n"
+    objects.append({"level": "stdout", "working-dir": "net", "tf-path": "terraform", "msg": applied})
+    log = "".join(json.dumps({"time": time, **one}) + "\n" for one in objects).encode()
+    tables = enrich(log)
+    assert (pick(tables["runs"], "stack", "outcome"), tables["errors"]) == ([("net", "ok")], [])
+    assert b"sunflower" not in redact_bytes(log, Policy())

@@ -107,9 +107,11 @@ def _as_bytes(value: object) -> bytes | None:
 
 def _of_terragrunt(fields: dict[str, Any], content: bytes, time: bytes, *, ends_line: bool) -> UnwrappedLine:
     """Reads an object of `--log-format json`, which has Terraform's output in the pieces in which it arrived."""
-    if "tf-path" not in fields and "tfpath" not in fields:
-        return UnwrappedLine(Line(content, time), is_terragrunt_message=True)
     unit = folder_unit(str(fields.get("working-dir") or fields.get("workingDir") or "").encode())
+    if "tf-path" not in fields and "tfpath" not in fields:
+        # Its own errors read like Terraform's, so they are stored as the format `key-value` has them.
+        start = b"time=%b level=error msg=" % (time or b"-") if unit and fields.get("level") == "error" else b""
+        return UnwrappedLine(Line(start + content, time), is_terragrunt_message=True)
     return UnwrappedLine(
         Line(content, time, STDOUT if fields.get("level") in ("stdout", "info") else STDERR, unit), not ends_line
     )
