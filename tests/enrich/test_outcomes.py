@@ -359,3 +359,28 @@ def test_an_apply_is_not_over_with_its_plugins_while_a_built_in_resource_is_at_w
     )
     assert pick(enrich(at_work)["runs"], "outcome", "uncounted_reason") == [("incomplete", "no_run_end")]
     assert pick(enrich(at_work + w.record(node + "visit complete", "TRACE"))["runs"], "outcome") == ["ok"]
+
+
+EARLIER_STEP = "Run npm ci\nError: cache not found\n\n"
+
+
+@pytest.mark.parametrize(
+    ("log", "outcome", "errors"),
+    [
+        (EARLIER_STEP + INIT + PLAN + CREATING + APPLIED, "ok", []),
+        (EARLIER_STEP + INIT + PLAN + "\nSaved the plan to: p\n", "ok", []),
+        # These may be Terraform's stderr, saved before its stdout.
+        (EARLIER_STEP + INIT + PLAN, "failed", ["cache not found"]),
+        (EARLIER_STEP + INIT + PLAN + CREATING, "failed", ["cache not found"]),
+        (w.box("No room") + CREATING + APPLIED, "failed", ["No room"]),
+        (
+            "Error: Error releasing the state lock\n\n" + CREATING + APPLIED,
+            "failed",
+            ["Error releasing the state lock"],
+        ),
+        (EARLIER_STEP + CREATING + APPLIED + "\nError: Failed to save state\n", "failed", ["Failed to save state"]),
+    ],
+)
+def test_another_programs_error_above_a_console_fails_no_run_that_succeeds(log, outcome, errors):
+    tables = enrich(log)
+    assert (pick(tables["runs"], "outcome"), pick(tables["errors"], "summary")) == ([outcome], errors)

@@ -83,8 +83,9 @@ class _ConsoleBlock:
         if "" in self.error:  # so this text has kept its empty lines
             run.detail_next_line = self.record.line + len(lines)
         self._end_error()
-        if self.may_be_warning and _PLAN_IS_OVER.search(self.record.message):
+        if (self.may_be_warning or run.errors.has_foreign) and _PLAN_IS_OVER.search(self.record.message):
             run.errors.forget_doubtful()
+            run.note_success()
         elif self.may_be_warning:
             run.warning_seq = seq
         if self.heredoc == "" and not self.record.unterminated:
@@ -131,6 +132,7 @@ class _ConsoleBlock:
         kept = f"{text} " if is_wrapped and text else text
         if matched := _first_rule(text):
             self._end_error()
+            self.run.has_spoken = True
             handler, match = matched
             handler(self.run, self.record, match)
         elif _ERROR.match(kept) or (not self.error and _ERROR_LIST.match(text)):
@@ -239,8 +241,9 @@ class _ConsoleBlock:
             return
         run.said_failed |= not self.may_be_warning  # first, so that it holds even if a rule below raises
         shown = read_error(_unwrapped([line for line in lines if not _POWERSHELL_NOTE.match(line)], run))
-        if self.may_be_warning:
-            self.may_be_warning = shown.may_be_part_of_a_warning and not run.errors.is_certain(shown.summary)
+        is_above = not (run.start or run.has_spoken or self.in_drawn_box)
+        is_vague = (self.may_be_warning or is_above) and shown.is_vague and not run.errors.is_certain(shown.summary)
+        self.may_be_warning &= is_vague
         error: RunError | None
         if shown.address or shown.node:
             self.record.resource = self.record.resource or shown.address
@@ -255,6 +258,8 @@ class _ConsoleBlock:
             run.errors.doubt(error.summary)
         else:
             run.said_failed = run.said_end = True
+            if error and is_vague:
+                run.errors.note_foreign(error.summary)
 
 
 def is_plain_error(line: str) -> bool:

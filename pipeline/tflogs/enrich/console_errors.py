@@ -24,8 +24,8 @@ class ConsoleError(NamedTuple):
     location: str | None  # `file:line`
 
     @property
-    def may_be_part_of_a_warning(self) -> bool:
-        """Whether it may be a paragraph of a warning above it. Without colours, one can look like an error."""
+    def is_vague(self) -> bool:
+        """Whether nothing in it shows Terraform. Without a box, it may be part of a warning or another program's."""
         names_a_place = self.address or self.node or self.location
         return bool(self.summary) and not names_a_place and not is_in_terraforms_words(self.summary, self.detail)
 

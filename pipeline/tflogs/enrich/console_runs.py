@@ -61,4 +61,4 @@ class ConsoleRuns:
 
 def _may_continue_a_warning(block: str) -> bool:
     lines = [line.strip() for line in block.split("\n")]
-    return is_plain_error(lines[0]) and read_error(lines).may_be_part_of_a_warning
+    return is_plain_error(lines[0]) and read_error(lines).is_vague

@@ -78,6 +78,7 @@ class Run:
     said_end: bool = False  # the console has shown something that Terraform prints only when its walks are over
     asked_for_approval: bool = False
     shows_stdout: bool = False
+    has_spoken: bool = False  # the console has shown a line that only Terraform prints
     has_rule_error: bool = False
     # Steps that one process takes only once.
     once: set[str] = field(default_factory=set)
@@ -105,6 +106,12 @@ class Run:
         if self.errors.has_doubtful and not self.start:  # with a version line, the run is one process
             self.errors.uphold_doubtful()
             self.said_failed = self.said_end = True
+
+    def note_success(self) -> None:
+        """Notes that a plan or an apply has succeeded. So the errors above Terraform's first line were not its own."""
+        if self.errors.has_foreign:
+            self.errors.forget_foreign()
+            self.said_failed = bool(self.errors)
 
     def do_once(self, step: str) -> None:
         """Notes a step that one process takes only once. A second time shows that several wrote to the log."""

@@ -87,6 +87,7 @@ class Errors:
         self._latest_details: dict[str, str] = {}
         self._quoted: set[str] = set()  # the beginnings of the details' lines that look like errors of their own
         self._doubtful: set[str] = set()  # the fingerprints of the errors that may be paragraphs of a warning
+        self._foreign: set[str] = set()  # and of those that may be from an earlier step of the job
 
     def __bool__(self) -> bool:
         return any(error.is_confirmed for error in self._all())
@@ -173,6 +174,19 @@ class Errors:
         """Takes back the doubtful errors, since the run has gone on or succeeded."""
         while self._doubtful:
             self._tellings.pop(self._doubtful.pop(), None)
+
+    @property
+    def has_foreign(self) -> bool:
+        return bool(self._foreign)
+
+    def note_foreign(self, summary: str) -> None:
+        """Notes that an error may be another program's."""
+        self._foreign.add(fingerprint(summary))
+
+    def forget_foreign(self) -> None:
+        """Takes back the errors that may be another program's."""
+        while self._foreign:
+            self._tellings.pop(self._foreign.pop(), None)
 
     def rows(self, plugins: Plugins, *, crashed: bool, interrupted: bool) -> list[Row]:
         """Returns the rows of `errors`, given whether the run had a crash or an interrupt."""

@@ -107,6 +107,7 @@ def approval_asked(run: Run, _record: Record, _match: Match) -> None:
 def applied(run: Run, record: Record, match: Match) -> None:
     """Reads the summary of an apply or a destroy that has succeeded."""
     completed(run, record, match)
+    run.note_success()
     if "destroyed" in match.string:
         run.changes.apply_summary = _counts(match.string, "added", "changed", "destroyed")
 
