@@ -4,6 +4,7 @@ import pytest
 
 from tests.support import RECEIVED_AT, enrich, example, pick
 from tests.support import written as w
+from tflogs.agent.run.log_summary import LogSummary
 
 HEALTHY = w.begin() + w.walk("Validate") + w.walk() + w.started() + w.exited()
 NOTICE = "2026/03/02 11:00:00 [WARN] Log levels other than TRACE are currently unreliable\n  Use TF_LOG=TRACE\n"
@@ -126,3 +127,21 @@ def test_a_release_is_one_row_of_a_run_however_its_address_is_shown():
     assert pick(enrich(log)["provider_runs"], "provider_source", "crashed") == [("registry.terraform.io/corp/acme", 1)]
     other = w.started(44, namespace="other") + w.exited(44, namespace="other")
     assert pick(enrich(log.replace(bare, other))["provider_runs"], "crashed") == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("logged", "version"),
+    [
+        ("1.11.0 rc1", "1.11.0-rc1"),
+        ("1.12.0 alpha20250213", "1.12.0-alpha20250213"),
+        ("1.9.0 dev", "1.9.0-dev"),
+        ("0.12.0 beta1 ac4fff416318bf09", "0.12.0-beta1"),
+        ("1.11.0 ", "1.11.0"),
+        ("0.11.11  de4fff416318bf09", "0.11.11"),
+        ("0.11.10 be850e9a55d33c43", "0.11.10"),
+    ],
+)
+def test_a_pre_release_of_the_core_is_not_its_final_release(logged, version):
+    log, summary = w.begin(version=logged), LogSummary()
+    summary.feed(log.encode())
+    assert pick(enrich(log)["runs"], "tool_version") == [release.version for release in summary.releases] == [version]

@@ -12,6 +12,7 @@ from tflogs.enrich.addresses import ADDRESS
 from tflogs.enrich.handlers import Handler, faults, graph, lifecycle, processes, retries
 from tflogs.enrich.stacks import HEAD
 from tflogs.parse.grammar import LoggerKind
+from tflogs.text.versions import LOGGED_VERSION
 
 
 class Emitter(Enum):
@@ -33,7 +34,7 @@ class LogRule(NamedTuple):
     example: str
 
 
-VERSION_LINE = re.compile(r"(?P<tool>Terraform|OpenTofu) version: v?(?P<version>\d+\.\d+[\w.+-]*)(?![^\n]*@module=)")
+VERSION_LINE = re.compile(rf"(?P<tool>Terraform|OpenTofu) version: v?(?P<version>{LOGGED_VERSION})(?![^\n]*@module=)")
 VERSION_LINE_STARTS = (b"Terraform version: ", b"OpenTofu version: ")
 ERASED_VERSION = "0.0.0"  # in the version line that holds the place of an erased run
 WRAPPED_VERSION = "0.0.0-wrapped"  # and in that of a run which is stored as `tflogs run` has sent it

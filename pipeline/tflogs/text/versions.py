@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 _VERSION = re.compile(r"(?P<release>\d{1,18}(?:\.\d{1,18})*)(?P<suffix>[^+]*)", re.ASCII)
 _STAGE = re.compile(r"-([a-z])\D*(\d{0,9})", re.ASCII)
+# A version in the first record of Terraform and OpenTofu, where a space stands before a pre-release: `1.11.0 rc1`.
+LOGGED_VERSION = r"\d+\.\d+[\w.+-]*(?: (?:alpha|beta|rc|dev)[\w.-]*)?"
 
 
 class VersionKey(NamedTuple):
@@ -47,3 +49,8 @@ def is_version(version: str | None) -> bool:
 
 def is_prerelease(version: str) -> bool:
     return "-" in version.partition("+")[0]
+
+
+def from_logged(version: str) -> str:
+    """A `LOGGED_VERSION` as its release is named: `1.11.0-rc1`."""
+    return version.replace(" ", "-")

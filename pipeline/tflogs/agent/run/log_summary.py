@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from tflogs.enrich.addresses import provider_of
 from tflogs.redact.line_pattern import LinePattern
+from tflogs.text.versions import LOGGED_VERSION, from_logged
 
-VERSION_LINE = re.compile(rb'(?:\[INFO\] +|"@message":")(Terraform|OpenTofu) version: v?(\d+\.\d+[\w.+-]*)')
+VERSION_LINE = re.compile(rf'(?:\[INFO\] +|"@message":")(Terraform|OpenTofu) version: v?({LOGGED_VERSION})'.encode())
 _PREFILTER = LinePattern(
     r"(?:Terraform|OpenTofu) version: |plugin started|plugin process exited|client automatic mTLS|provider logger"
     r"|CLI command args: |backend/local: starting "
@@ -51,7 +52,7 @@ class LogSummary:
                 self._has_version = True
                 self._seen_in_this_run.clear()
                 self._running_in_earlier_runs |= self._running
-                self.releases.add(UsedRelease("core", version[1].decode().lower(), version[2].decode()))
+                self.releases.add(UsedRelease("core", version[1].decode().lower(), from_logged(version[2].decode())))
             elif (plugin := _PLUGIN.search(line)) and (pid := _PID.search(line)):
                 self._note_plugin(line, pid[1], started=plugin[1] == b"started")
             elif once := _ONCE_IN_A_RUN.search(line):

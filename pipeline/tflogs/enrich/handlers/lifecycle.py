@@ -8,6 +8,7 @@ from tflogs.enrich.handlers import Match
 from tflogs.enrich.handlers.matches import phase_of
 from tflogs.enrich.run import Run
 from tflogs.parse.record import Record
+from tflogs.text.versions import from_logged
 
 # By Go's or a shell's word for each, and by the exit code that a shell gives for it.
 _SIGNALS: dict[str | int, str] = {
@@ -22,7 +23,7 @@ _ONE_WALK_EACH = {"validate", "apply", "destroy"}
 
 
 def tool_started(run: Run, record: Record, match: Match) -> None:
-    run.tool, run.tool_version, run.start = match["tool"].lower(), match["version"], record
+    run.tool, run.tool_version, run.start = match["tool"].lower(), from_logged(match["version"]), record
 
 
 def tool_named(run: Run, record: Record, match: Match) -> None:
