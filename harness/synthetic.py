@@ -33,6 +33,7 @@ class Run:
     core_crash: str | None = None  # the function in which the core died
     error: str | None = None  # the summary, and the fingerprint, of an error of the first provider
     detail: str | None = None  # of that error. It counts towards the fingerprint
+    destroys_stack: bool | None = None
     received_at: datetime | None = None  # of its log; by default the run's end
 
     def rows(self, source_id):
@@ -53,6 +54,7 @@ class Run:
             "source": f"{source_id}.log",
             "first_line": 1,
             "command": self.command,
+            "destroys_stack": self.destroys_stack,
             "tool": self.tool_version and self.tool,
             "tool_version": self.tool_version,
             "outcome": "crashed"

@@ -118,6 +118,9 @@ RUNS = Table(
         Column("tool", KEYWORD, "`terraform` or `opentofu`."),
         Column("tool_version", KEYWORD, "The tool's version."),
         Column("command", KEYWORD, "The subcommand, such as `apply`."),
+        Column(
+            "destroys_stack", BOOLEAN, "Whether it is `destroy` or `apply -destroy`, with no `-target` or `-exclude`."
+        ),
         Column("outcome", KEYWORD, "The first that holds of `crashed`, `interrupted`, `failed`, `ok`, `incomplete`."),
         Column("phases", KEYWORDS, "The graph walks, in order."),
         Column("exit_code", INTEGER, "The tool's exit code; else that of a script around it, if the log agrees."),

@@ -35,6 +35,8 @@ KINDS = {
     "plan_error_in_apply": {"error": "cannot decode state", **_BOX},
     "script_error": {"error": "local-exec provisioner error", **_BOX},
     "destroy": {"command": "destroy", **_BOX},
+    "targeted_destroy": {"command": "destroy", "destroys_stack": False, **_BOX},
+    "apply_destroy": {"destroys_stack": True, **_BOX},
     "failed_destroy": {"command": "destroy", "error": "token expired", "error_class": "auth", **_BOX},
     "validate": {"command": "validate", "changed": False},
     "plan_denied": {"error": "token expired", "error_class": "auth", **_READS},

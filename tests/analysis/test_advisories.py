@@ -183,6 +183,8 @@ def test_a_stack_that_has_only_planned_with_the_release_is_still_exposed(assess)
         pytest.param([-50, -40], [], False, id="no run in 90 days"),
         pytest.param(range(54), ["destroy"], False, id="destroyed"),
         pytest.param(range(54), ["destroy", "plan"], True, id="destroyed in part"),
+        pytest.param(range(54), ["targeted_destroy"], True, id="destroyed with -target"),
+        pytest.param(range(54), ["apply_destroy"], False, id="destroyed by apply"),
         pytest.param(range(54), ["failed_destroy"], True, id="not quite destroyed"),
     ],
 )

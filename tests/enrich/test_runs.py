@@ -145,3 +145,19 @@ def test_a_pre_release_of_the_core_is_not_its_final_release(logged, version):
     log, summary = w.begin(version=logged), LogSummary()
     summary.feed(log.encode())
     assert pick(enrich(log)["runs"], "tool_version") == [release.version for release in summary.releases] == [version]
+
+
+@pytest.mark.parametrize(
+    ("words", "destroys"),
+    [
+        ("destroy -auto-approve", True),
+        ("apply -destroy", True),
+        ("destroy -target=acme_box.a", False),
+        ("apply -destroy -exclude acme_box.a", False),
+        ("destroy -target-file=targets", False),
+        ("plan -destroy", False),
+        ("apply -destroy=false", False),
+    ],
+)
+def test_only_a_whole_destroy_ends_a_stack(words, destroys):
+    assert pick(enrich(w.begin('", "'.join(words.split())))["runs"], "destroys_stack") == [destroys]

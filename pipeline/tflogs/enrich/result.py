@@ -166,6 +166,7 @@ class RunResult:
             "tool": run.tool or next((stack.tool for stack in core_stacks), None),
             "tool_version": run.tool_version,
             "command": run.command,
+            "destroys_stack": run.destroys_stack,
             "outcome": self.outcome,
             "phases": run.phases,
             "exit_code": self._exit_code(process),

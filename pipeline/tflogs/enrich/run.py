@@ -44,6 +44,7 @@ class Run:
     tool_version: str | None = None
     start: Record | None = None  # the version line
     command: str | None = None
+    destroys_stack: bool | None = None  # known from the arguments
     exit_code: int | None = None
     signal: str | None = None
     exit_is_a_scripts: bool = False  # a script can succeed though Terraform failed

@@ -30,7 +30,8 @@ from tflogs.text.versions import is_version, sort_key
 _RUNS = """
 select hash(run_id) as run, hash(repository, stack) as stack, epoch_us(seen_at) as time, hash(command) as command,
     coalesce(command in ('apply', 'destroy'), false)::tinyint as applies, hash(tool, tool_version) as core,
-    coalesce(command = 'test', false)::tinyint as is_test, coalesce(command = 'destroy', false)::tinyint as destroys,
+    coalesce(command = 'test', false)::tinyint as is_test,
+    coalesce(destroys_stack, command = 'destroy', false)::tinyint as destroys,
     case when outcome = 'ok' then greatest(epoch_us(ended_at) - epoch_us(started_at), 0) else -1 end as duration
 from runs where uncounted_reason is null and {period}
 """

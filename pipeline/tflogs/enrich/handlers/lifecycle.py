@@ -20,6 +20,8 @@ _SIGNALS: dict[str | int, str] = {
     130: "SIGINT",
 }
 _ONE_WALK_EACH = {"validate", "apply", "destroy"}
+_DESTROY_FLAG = re.compile(r"--?destroy(?:=true)?")
+_TARGETING_FLAG = re.compile(r"--?(?:target|exclude)\b")
 
 
 def tool_started(run: Run, record: Record, match: Match) -> None:
@@ -43,6 +45,8 @@ def arguments(run: Run, _record: Record, match: Match) -> None:
     # `-version` and `-help` are commands too.
     command = next((word.lstrip("-") for word in words if not word.startswith("-chdir")), None)
     run.command = "version" if command == "v" else command
+    destroys = command == "destroy" or (command == "apply" and any(map(_DESTROY_FLAG.fullmatch, words)))
+    run.destroys_stack = destroys and not any(map(_TARGETING_FLAG.match, words))
 
 
 def operation_started(run: Run, _record: Record, _match: Match) -> None:
