@@ -17,7 +17,7 @@ import msgspec
 from tests.enrich.test_chunking import PIECES
 from tests.redact.test_rules import ONE_LINE, unmarked
 from tests.support import EXAMPLE_NAMES, enrich, example
-from tflogs.analysis.check.pins import read_pins
+from tflogs.analysis.check import pins
 from tflogs.analysis.explain.excerpt import explain_excerpt
 from tflogs.errors import BadInputError
 from tflogs.wire import protocol
@@ -91,7 +91,7 @@ def read_log(data):
 def read_lock_file(data):
     with tempfile.NamedTemporaryFile() as file, suppress(BadInputError):
         Path(file.name).write_bytes(data)
-        read_pins(Path(file.name))
+        pins.read_lock_file(Path(file.name))
 
 
 def chunk_case(rng):

@@ -256,3 +256,54 @@ def test_the_nearest_file_that_names_the_tool_decides(mixed, module, name, text,
     (folder.parent / ".terraform-version").write_text(NEW_CORE)
     (folder / name).write_text(text)
     assert pick(rows("check", folder, "--server", mixed), "provider_version") == [NEW_CORE] * is_pin
+
+
+def requiring(version):
+    return f'terraform {{\n  required_version = "{version}"\n}}\n'
+
+
+BAD, GOOD = requiring(NEW_CORE), requiring("1.9.8")
+
+
+@pytest.mark.parametrize(
+    ("files", "place"),
+    [
+        ({"main.tf": f"locals {{\n  a = <<EOT\nrm -rf build/*\nEOT\n}}\n{BAD}"}, ("main.tf", 7)),
+        ({"main.tf": f'locals {{\n  a = "${{join("/*", provider::b::c())}}"\n}}\n{BAD}'}, ("main.tf", 5)),
+        ({"main.tf": f"locals {{\n  a = <<EOT\n{BAD}EOT\n}}\n", "versions.tf": GOOD}, None),
+        ({"main.tf": f'{BAD}terraform {{\n  backend "local" {{}}\n}}\n'}, ("main.tf", 2)),
+        ({"main.tf": GOOD, "a_override.tf": BAD}, ("a_override.tf", 2)),
+        ({"main.tf": BAD, "override.tf": requiring(">= 1.9")}, None),
+        ({".old.tf": GOOD, "a.tofu": GOOD, "main.tf": BAD}, ("main.tf", 2)),
+        ({"main.tf": requiring(">= 1.9, 1.10")}, ("main.tf", 2)),
+        ({"main.tf": requiring("~> 1.10")}, None),
+        ({"main.tf.json": json.dumps({"terraform": [{"required_version": NEW_CORE}]})}, ("main.tf.json", 1)),
+        (
+            {"mise.toml": f'[tasks]\nterraform = "terraform plan"\n[tools]\nterraform = "{NEW_CORE}"\n'},
+            ("mise.toml", 4),
+        ),
+    ],
+)
+def test_the_cores_version_is_read_as_terraform_reads_it(mixed, module, files, place):
+    folder = module("other")
+    for name, text in files.items():
+        (folder / name).write_text(text, encoding="utf-8-sig", newline="\r\n")
+    found = pick(rows("check", folder, "--server", mixed), "file", "line")
+    assert found == ([(str(folder / place[0]), place[1])] if place else [])
+
+
+@pytest.mark.parametrize("registry", ["registry.terraform.io", "registry.example"])
+@pytest.mark.parametrize(("program", "versions"), [("terraform", [NEW_CORE]), ("tofu", [])])
+def test_the_header_of_a_lock_file_tells_the_tool(mixed, module, registry, program, versions):
+    lock = module("other", registry) / ".terraform.lock.hcl"
+    lock.write_text(f'# This file is maintained automatically by "{program} init".\n{lock.read_text()}')
+    lock.with_name("main.tf").write_text(BAD)
+    assert pick(rows("check", lock, "--server", mixed), "provider_version") == versions
+
+
+def test_a_merge_conflict_is_refused(mixed, lock):
+    versions = f'<<<<<<< HEAD\n  version = "{OLD}"\n=======\n  version = "{NEW}"\n>>>>>>> theirs\n'
+    lock.write_text(f'provider "registry.terraform.io/corp/failing" {{\n{versions}}}\n')
+    assert (
+        ":3: not a lock file: a provider has two versions" in tflogs("check", lock, "--server", mixed, status=1).stderr
+    )

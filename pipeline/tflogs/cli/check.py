@@ -53,15 +53,15 @@ def check(
 
     if not (server := options.chosen_server(server)):
         require_full_package("`check` without --server")
-    pins = read_lock_files(lockfiles or [Path()])
+    files = read_lock_files(lockfiles or [Path()])
     advisories = _from_server(server, ca_file, muted, tickets) if server else _from_store(store, muted, tickets)
-    warnings = find_warnings(pins, [one.linked(links) for one in advisories])
+    warnings = find_warnings(files, [one.linked(links) for one in advisories])
     if output_format != "table":
         print_records(COLUMNS, (one.row() for one in warnings), output_format)
     elif warnings:
         click.echo("\n".join(map(_in_words, warnings)))
     else:
-        click.echo(f"No advisory for {counted(sum(map(len, pins.values())), 'pinned provider')}.")
+        click.echo(f"No advisory for {counted(sum(len(file.pins) for file in files), 'pinned provider')}.")
     if strict and any(one.advisory.is_confirmed_failure for one in warnings):
         raise SystemExit(1)
 

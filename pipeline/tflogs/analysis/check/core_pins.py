@@ -4,56 +4,108 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator
+import tomllib
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 from tflogs.agent.repository import repository_root
-from tflogs.analysis.check.pins import Pin, without_comments
+from tflogs.agent.run.hcl import read_document
+from tflogs.analysis.check.pins import Pin
 
 _PROGRAMS = {"terraform": "terraform", "opentofu": "tofu"}
 _MAX_FILE_BYTES = 1 << 20
 _MAX_PROGRAM_SECONDS = 5
 _VERSION = r"v?(?P<version>\d+\.\d+\.\d+(?:-[\w.]+)?)"
+_PROGRAM_VERSION = re.compile(rf"^(?P<tool>Terraform|OpenTofu) {_VERSION}", re.MULTILINE)
+# One of the conditions of a constraint. Terraform takes `1.10` for `1.10.0`.
+_EXACT = re.compile(r"(?:^|,)\s*=?\s*v?(?P<release>\d+\.\d+)(?P<patch>\.\d+)?(?P<stage>-[\w.]+)?\s*(?:,|$)")
+_CONFIGURATION_FILE = re.compile(r"(?P<stem>[^.].*)\.(?P<language>tf|tofu)(?P<json>\.json)?")
+
+
+def _only_word(text: str, _tool: str) -> str | None:
+    return found[1] if (found := re.search(r"^[ \t]*([^#\s]\S*)", text, re.MULTILINE)) else None
+
+
+def _word_after_tool(text: str, tool: str) -> str | None:
+    return found[1] if (found := re.search(rf"^[ \t]*{tool}[ \t]+(\S+)", text, re.MULTILINE)) else None
+
+
+def _tool_of_mise(text: str, tool: str) -> str | None:
+    """Its key may name a backend, and its value may be a list, of which the first is used, or a table."""
+    try:
+        tools = dict(tomllib.loads(text).get("tools", {}))
+    except (ValueError, TypeError, RecursionError):
+        return None
+    entry = next((value for key, value in tools.items() if re.split("[:/]", key)[-1] == tool), None)
+    entry = entry[0] if entry and isinstance(entry, list) else entry
+    entry = entry.get("version") if isinstance(entry, dict) else entry
+    return entry if isinstance(entry, str) else None
 
 
 class VersionFile(NamedTuple):
     """A version manager's file. `{tool}` stands for `terraform` or `opentofu`."""
 
     name: str
-    entry: str  # what stands before the version
+    entry: Callable[[str, str], str | None]  # is given the text and the tool, and returns what the file asks for
     example: str
 
 
 VERSION_FILES = (
-    VersionFile(".{tool}-version", r"^[ \t]*(?=[^#\s])", "1.10.0\n"),
-    VersionFile(".tool-versions", r"^{tool}[ \t]+", "nodejs 24.1.0\n{tool} 1.10.0 # why\n"),
-    *(
-        VersionFile(name, r"""^{tool}[ \t]*=[ \t]*["']?""", '[tools]\n{tool} = "1.10.0"\n')
-        for name in ("mise.toml", ".mise.toml")
-    ),
+    VersionFile(".{tool}-version", _only_word, "1.10.0\n"),
+    VersionFile(".tool-versions", _word_after_tool, "nodejs 24.1.0\n{tool} 1.10.0 # why\n"),
+    VersionFile("mise.toml", _tool_of_mise, '[tools]\n  {tool} = ["1.10.0", "1.9.8"]\n'),
+    VersionFile(".mise.toml", _tool_of_mise, '[tools]\n"aqua:corp/{tool}" = {{ version = "1.10.0" }}\n'),
 )
-_REQUIRED_VERSION = re.compile(rf'\brequired_version(?:\s*=|"\s*:)\s*"\s*=?\s*{_VERSION}\s*"')
-_PROGRAM_VERSION = re.compile(rf"^(?P<tool>Terraform|OpenTofu) {_VERSION}", re.MULTILINE)
 
 
 def core_pin(lock_file: Path, tool: str) -> Pin | None:
     """Takes an exact version from `required_version`, else a version manager's file, else the program on PATH."""
     folder = lock_file.parent
-    suffixes = (".tofu", ".tofu.json", ".tf", ".tf.json") if tool == "opentofu" else (".tf", ".tf.json")
-    for path in (path for suffix in suffixes for path in sorted(folder.glob(f"*{suffix}"))):
-        if pin := _pin_in(path, without_comments(_text(path)), _REQUIRED_VERSION, tool):
-            return pin
+    for path, constraint in _constraints(folder, tool):
+        if exact := _EXACT.search(constraint):
+            version = exact["release"] + (exact["patch"] or ".0") + (exact["stage"] or "")
+            return Pin(path, _line_of(path, "required_version", constraint), "core", None, tool, version)
     for place, file in product(_up_to_repository(folder), VERSION_FILES):
-        path, entry = place / file.name.format(tool=tool), file.entry.format(tool=tool)
-        if re.search(entry, text := _text(path), re.MULTILINE):
-            if pin := _pin_in(path, text, re.compile(rf"""{entry}{_VERSION}(?![^\s"'])""", re.MULTILINE), tool):
-                return pin
+        path = place / file.name.format(tool=tool)
+        if entry := file.entry(_text(path), tool):
+            if exact := re.fullmatch(_VERSION, entry):
+                return Pin(path, _line_of(path, tool, entry), "core", None, tool, exact["version"])
             break  # the nearest entry holds even if it is no exact version, such as `latest`
-    version = _program_version(tool, os.environ.get("PATH"))
-    return Pin(lock_file, 1, "core", None, tool, version) if version else None
+    installed = _program_version(tool, os.environ.get("PATH"))
+    return Pin(lock_file, 1, "core", None, tool, installed) if installed else None
+
+
+def _constraints(folder: Path, tool: str) -> list[tuple[Path, str]]:
+    """Returns each `required_version` that holds, with its file. That of the last override file replaces the others."""
+    found = [(path, one) for path in _configuration_files(folder, tool) for one in _required_versions(_text(path))]
+    overrides = [(path, one) for path, one in found if re.search(r"(?:^|_)override\.(?:tf|tofu)\b", path.name)]
+    return overrides[-1:] or found
+
+
+def _configuration_files(folder: Path, tool: str) -> list[Path]:
+    """Returns the files that the tool reads, in order. OpenTofu reads `a.tofu` in place of `a.tf`."""
+    files = {}
+    for path in sorted(folder.glob("*")):
+        if (name := _CONFIGURATION_FILE.fullmatch(path.name)) and (name["language"] == "tf" or tool == "opentofu"):
+            files[name["stem"], name["json"]] = path
+    return list(files.values())
+
+
+def _required_versions(text: str) -> list[str]:
+    blocks = read_document(text).get("terraform") if "required_version" in text else None
+    blocks = blocks if isinstance(blocks, list) else [blocks]  # JSON may have several
+    values = (block.get("required_version") for block in blocks if isinstance(block, dict))
+    return [value for value in values if isinstance(value, str)]
+
+
+def _line_of(path: Path, name: str, value: str) -> int:
+    """Returns the number of the line that sets a value: best one that is no comment, and has its name too."""
+    lines = _text(path).split("\n")
+    fits = [(value in line, not line.lstrip().startswith(("#", "//")), name in line) for line in lines]
+    return fits.index(max(fits)) + 1
 
 
 def _text(path: Path) -> str:
@@ -63,12 +115,6 @@ def _text(path: Path) -> str:
         return path.read_text("utf-8-sig", "replace") if is_usable else ""
     except OSError:
         return ""
-
-
-def _pin_in(path: Path, text: str, pattern: re.Pattern[str], tool: str) -> Pin | None:
-    if not (found := pattern.search(text)):
-        return None
-    return Pin(path, text.count("\n", 0, found.start("version")) + 1, "core", None, tool, found["version"])
 
 
 def _up_to_repository(folder: Path) -> Iterator[Path]:

@@ -9,7 +9,7 @@ import msgspec
 
 from tflogs.analysis.advisories.public import Advisory
 from tflogs.analysis.check.core_pins import core_pin
-from tflogs.analysis.check.pins import LOCK_FILE, Pin, read_pins
+from tflogs.analysis.check.pins import LOCK_FILE, LockFile, Pin, read_lock_file
 from tflogs.text.keys import split_namespace
 
 COLUMNS = (
@@ -17,8 +17,6 @@ COLUMNS = (
     *("runs", "crashed_runs", "rate", "baseline_versions", "baseline_runs", "baseline_crashed_runs", "baseline_rate"),
     *("tickets", "component", "symptom", "confidence", "summary", "evidence", "url"),
 )
-# OpenTofu can take a provider from Terraform's registry, and not the other way round.
-_TOOL_OF_REGISTRY = {"registry.opentofu.org": "opentofu", "registry.terraform.io": "terraform"}
 
 
 class PinWarning(NamedTuple):
@@ -33,19 +31,18 @@ class PinWarning(NamedTuple):
         return place | self.advisory.regression() | self.advisory.brief() | {"evidence": self.advisory.evidence}
 
 
-def read_lock_files(paths: Iterable[Path]) -> dict[Path, list[Pin]]:
-    """The pins of each lock file. A folder stands for the one in it."""
+def read_lock_files(paths: Iterable[Path]) -> list[LockFile]:
+    """Reads each lock file once. A folder stands for the one in it."""
     files = [path / LOCK_FILE if path.is_dir() else path for path in paths]
-    return {file: read_pins(file) for file in files}
+    return list(map(read_lock_file, dict.fromkeys(files)))
 
 
-def find_warnings(lock_files: Mapping[Path, list[Pin]], advisories: Sequence[Advisory]) -> list[PinWarning]:
+def find_warnings(lock_files: Sequence[LockFile], advisories: Sequence[Advisory]) -> list[PinWarning]:
     """The warnings for providers, then those for the core. Its version is only looked for if it has any advisory."""
     tools = sorted({one.provider for one in advisories if one.component == "core"})
-    pins = [pin for own in lock_files.values() for pin in own]
-    for path, own in lock_files.items():
-        used = _tool_that_wrote(own)
-        pins += filter(None, (core_pin(path, tool) for tool in tools if used in (tool, None)))
+    pins = [pin for file in lock_files for pin in file.pins]
+    for file in lock_files:
+        pins += filter(None, (core_pin(file.path, tool) for tool in tools if file.tool in (tool, None)))
     return [PinWarning(pin, one) for pin in dict.fromkeys(pins) for one in advisories if pin.is_concerned(one)]
 
 
@@ -63,9 +60,3 @@ def with_own_triage(advisories: Iterable[Advisory], muted: Iterable[str], ticket
         own_links = (links[key] for key in product((release, *faults), namespaces) if key in links)
         kept.append(msgspec.structs.replace(one, tickets=list(dict.fromkeys((*one.tickets, *own_links)))))
     return kept
-
-
-def _tool_that_wrote(pins: list[Pin]) -> str | None:
-    """`terraform` or `opentofu`, if a lock file names a public registry."""
-    registries = {pin.registry for pin in pins}
-    return next((tool for registry, tool in _TOOL_OF_REGISTRY.items() if registry in registries), None)
