@@ -99,4 +99,7 @@ def _scope(providers: Names, repositories: Names) -> Scope:
 
 
 def _period(since: Moment | None, until: Moment | None) -> Period:
-    return Period(*(None if moment is None else parse_moment(moment) for moment in (since, until)))
+    period = Period(*(None if moment is None else parse_moment(moment) for moment in (since, until)))
+    if period.since and period.until and period.since >= period.until:
+        raise UsageError("since must be before until, which is not included")
+    return period

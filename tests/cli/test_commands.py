@@ -16,6 +16,7 @@ from harness.servers import eventually
 from tests.support import COMMAND, pick, query, rows, tflogs
 from tests.support import written as w
 from tflogs.cli.main import main
+from tflogs.errors import UsageError
 
 
 def run(day=2, crashed=False, **provider):
@@ -280,3 +281,27 @@ def test_ctrl_c_ends_a_long_query(fleet, tmp_path):
             assert process.wait(30) == -signal.SIGINT
         finally:
             process.kill()
+
+
+def test_sql_gives_an_interval_in_seconds_and_the_api_as_a_duration(example_store):
+    sql = "select interval '-90.5 seconds' a, interval '1 month 1 day' b, null::interval c, interval 0 day d"
+    assert query(example_store, sql) == [{"a": -90.5, "b": 31 * 86400, "c": None, "d": 0}]
+    assert tflogs("sql", sql, "--store", example_store, "--format", "csv").stdout == "a,b,c,d\n-90.5,2678400.0,,0.0\n"
+    assert api.Store(example_store).sql(sql)["a"].mean().total_seconds() == -90.5
+
+
+def test_sql_prints_a_map_of_dates_and_refuses_a_time_without_end(example_store):
+    counts = tflogs("sql", "select histogram(date '2026-03-02') a", "--store", example_store).stdout
+    assert '{"2026-03-02":1}' in counts
+    refusal = tflogs("sql", "select 'infinity'::timestamptz", "--store", example_store, status=1).stderr
+    assert "outside the years 1 to 9999" in refusal
+
+
+def test_the_crashes_of_the_core_go_by_the_name_of_its_tool(example_store):
+    found = rows("crashes", "--provider", "terraform", "--store", example_store)
+    assert set(pick(found, "component")) == {"core"}
+
+
+def test_the_api_refuses_a_period_that_ends_before_it_begins(example_store):
+    with pytest.raises(UsageError, match="since must be before until"):
+        api.Store(example_store).advisories(since="2026-03-02", until="2026-03-01")

@@ -39,8 +39,8 @@ select signature,
     arg_max(run_id, (c.seen_at, run_id)) as last_run_id,
     provider_namespace,
     signature in (from shared) as is_shared
-from (from all_crashes where {{scope}}) c join runs r using (run_id)
-where {{period}} and r.uncounted_reason is distinct from 'open'
+from all_crashes c join runs r using (run_id)
+where {{scope}} and {{period}} and r.uncounted_reason is distinct from 'open'
 group by signature, provider_namespace
 order by runs desc, last_seen desc, signature, provider_namespace
 """
@@ -57,7 +57,8 @@ def crashes(database: Database, period: Period, triage: Triage, scope: Scope = E
     `key` is the name to show, and to give to `--mute` or `explain`. It is the signature, with the provider's namespace
     put in where two providers of one name have that signature.
     """
-    table = database.read(_QUERY.format(period=period.condition("c.seen_at"), scope=scope.condition), scope.parameters)
+    in_scope = scope.condition_on("if(component = 'core', r.tool, provider)")
+    table = database.read(_QUERY.format(period=period.condition("c.seen_at"), scope=in_scope), scope.parameters)
     versions = [sorted(versions, key=sort_key) for versions in table["versions"].to_pylist()]
     table = table.set_column(
         table.column_names.index("versions"), "versions", pa.array(versions, pa.list_(pa.string()))

@@ -47,8 +47,12 @@ class Scope(NamedTuple):
     @property
     def condition(self) -> str:
         """The SQL that a row must meet."""
+        return self.condition_on("provider")
+
+    def condition_on(self, provider: str) -> str:
+        """Is `condition` for rows whose provider is that expression."""
         conditions = {
-            "providers": "list_contains($providers, provider)",
+            "providers": f"list_contains($providers, {provider})",
             "repositories": "run_id in (select run_id from runs where list_contains($repositories, repository))",
         }
         return " and ".join(conditions[name] for name in self.parameters) or "true"

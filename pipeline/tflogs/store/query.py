@@ -5,9 +5,9 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import duckdb
 import pyarrow as pa
@@ -18,6 +18,8 @@ from tflogs.store.commits import Snapshot
 from tflogs.store.copies import LocalFile
 from tflogs.store.delta import DataFile, DeltaStore
 from tflogs.tables import ENRICHED, EVENTS, TABLES, Table
+
+Rows = TypeVar("Rows", pa.Table, pa.RecordBatch)
 
 _ROWS_AT_ONCE = 10_000
 
@@ -52,13 +54,13 @@ class Queries(ABC):
 
     def read(self, query: str, parameters: Mapping[str, Any] | None = None) -> pa.Table:
         with _as_user_error():
-            return self._execute(query, parameters).to_arrow_table()
+            return _with_durations(self._execute(query, parameters).to_arrow_table())
 
     def stream(self, query: str, parameters: Mapping[str, Any] | None = None) -> pa.RecordBatchReader:
         """Returns a result in batches, for one that may not fit in memory."""
         with _as_user_error():
             reader: pa.RecordBatchReader = self._execute(query, parameters).to_arrow_reader(_ROWS_AT_ONCE)
-        return pa.RecordBatchReader.from_batches(reader.schema, _batches(reader))
+        return pa.RecordBatchReader.from_batches(_with_durations(reader.schema.empty_table()).schema, _batches(reader))
 
     def _execute(self, query: str, parameters: Mapping[str, Any] | None) -> duckdb.DuckDBPyRelation:
         named = set(re.findall(r"\w+", query.lower()))
@@ -151,13 +153,25 @@ class LooseTables(Queries):
 
 def _batches(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
     with _as_user_error():
-        yield from reader
+        yield from map(_with_durations, reader)
+
+
+def _with_durations(rows: Rows) -> Rows:
+    """Turns each column of intervals into one of durations. A month is 30 days, as in DuckDB's `epoch`."""
+    for place, field in enumerate(rows.schema):
+        if field.type == pa.month_day_nano_interval():
+            intervals = rows.column(place).to_pylist()
+            lengths = [one and timedelta(30 * one.months + one.days, 0, one.nanoseconds // 1000) for one in intervals]
+            rows = rows.set_column(place, field.name, pa.array(lengths, pa.duration("us")))
+    return rows
 
 
 @contextmanager
 def _as_user_error() -> Iterator[None]:
     try:
         yield
+    except OverflowError:
+        raise TflogsError("an interval in the result is too long; cast it to varchar") from None
     except duckdb.Error as error:
         # DuckDB would suggest one of its own, since a view is only set up when it is named.
         unknown = re.match(r"Catalog Error: Table with name (.+) does not exist", str(error))

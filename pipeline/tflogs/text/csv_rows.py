@@ -24,10 +24,17 @@ def cell_text(value: Any) -> str:
     if isinstance(value, list) and all(isinstance(one, str) for one in value):
         return ", ".join(value)
     if isinstance(value, bool | dict | list):
-        return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=cell_text)
+        return json.dumps(_with_text_keys(value), ensure_ascii=False, separators=(",", ":"), default=cell_text)
     if isinstance(value, datetime):
         return value.isoformat(timespec="milliseconds").replace("+00:00", "Z")
     return value.isoformat() if isinstance(value, date) else str(value)
+
+
+def _with_text_keys(value: Any) -> Any:
+    """JSON has no other keys, while those of a map may be dates."""
+    if isinstance(value, dict):
+        return {cell_text(key): _with_text_keys(member) for key, member in value.items()}
+    return list(map(_with_text_keys, value)) if isinstance(value, list) else value
 
 
 def _cell(value: Any) -> str:
