@@ -13,6 +13,7 @@ from tests.web.support import serving
 from tflogs.analysis.advisories import wording
 from tflogs.text import duration, percent
 from tflogs.text.links import Links
+from tflogs.web.pages.components import constraint
 
 pytestmark = pytest.mark.xdist_group("pages")
 LINKS = Links("")
@@ -217,3 +218,10 @@ def test_a_pipeline_that_is_stuck_on_a_muted_crash_is_nothing_to_do(fleet, pages
     assert len(pages.get("/").all(".stuck")) == 1
     with serving(fleet, muted=["v1:dns:index:stuck"]) as muted:
         assert muted.get("/").all(".stuck") == []
+
+
+@pytest.mark.parametrize(("baseline", "rule"), [("1.8.0", '"!= 1.9.0"'), ("terraform", None)])
+def test_no_constraint_shuts_out_the_tool_to_stay_with(baseline, rule):
+    advisory = {"provider_version": "1.9.0", "recommended_version": None, "baseline_versions": [baseline]}
+    text = constraint({"component": "core", "provider": "opentofu"}, advisory, [advisory])
+    assert text == (rule and f"terraform {{\n  required_version = {rule}\n}}")

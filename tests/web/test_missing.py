@@ -90,3 +90,12 @@ def test_a_stored_report_is_served_as_it_was_sent(store):
         reply = pages.request(pages.get("/reports").link("As sent"))
     assert reply.data == b"<p>as sent</p>"
     assert reply.headers["content-security-policy"].startswith("default-src 'none'; style-src 'unsafe-inline'; img")
+
+
+def test_a_providers_page_lacks_the_errors_of_its_namesake(store):
+    put(
+        store, [Run(MONDAY, {"dns": "1.0.0"}, error=f"no {name} left", registry=f"example.com/{name}") for name in "ab"]
+    )
+    with serving(store) as pages:
+        page = pages.request("/providers/a/dns").data.decode()
+    assert ("no a left" in page, "no b left" in page) == (True, False)

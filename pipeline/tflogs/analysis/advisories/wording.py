@@ -42,12 +42,12 @@ def release_name(row: _Row) -> str:
 def baseline(row: _Row) -> str:
     """The versions that a release was compared with."""
     first, *later = row["baseline_versions"]
-    if later and _former_tool(row):
+    if later and former_tool(row):
         return f"{first} and {baseline({'baseline_versions': later})}"
     return f"{first} to {later[-1]}" if later else str(first)
 
 
-def _former_tool(row: _Row) -> str | None:
+def former_tool(row: _Row) -> str | None:
     """`terraform` or `opentofu`, if the release was compared with the tool from which stacks moved to it."""
     return next((one for one in row["baseline_versions"] or () if not is_version(one)), None)
 
@@ -81,7 +81,7 @@ def advice(row: _Row) -> str:
     """What to pin."""
     if version := row["recommended_version"]:
         return f"Pin {provider_name(row)} to {version}."
-    if tool := _former_tool(row):
+    if tool := former_tool(row):
         return f"Avoid {release_name(row)}; stay with {tool}."
     return f"Avoid {release_name(row)}; no other version has shown that it can do this work."
 

@@ -1,9 +1,8 @@
 """The page of a provider, or of Terraform or OpenTofu: its versions and their advisories."""
 
 import re
-from dataclasses import replace
 
-from tflogs.analysis.advisories.wording import provider_name
+from tflogs.analysis.advisories.wording import former_tool, provider_name
 from tflogs.analysis.charts import column_chart, interval_scale, rate_chart, version_styles
 from tflogs.analysis.relations import with_namespace
 from tflogs.tables import Row
@@ -11,7 +10,7 @@ from tflogs.web import figures
 from tflogs.web.exchange import Reply
 from tflogs.web.figures import StoreView
 from tflogs.web.filters import Filters
-from tflogs.web.pages.errors import error_groups
+from tflogs.web.pages.errors import errors_of_provider
 from tflogs.web.visit import PageNotFoundError, Visit
 
 _TREND_WEEKS = 26
@@ -84,7 +83,7 @@ def _component_page(visit: Visit, component: Row) -> Reply:
         adoption=column_chart("Share of runs", trends, axis, styles, as_shares=True),
         trend=rate_chart("Crash rate", trends, axis, styles),
         crashes=[row for row in crashes if row["component"] == "core"] if kind == "core" else own(crashes),
-        errors=[] if kind == "core" else visit.fetch(error_groups, replace(filters, provider=name)),
+        errors=[] if kind == "core" else visit.fetch(errors_of_provider, filters, name, namespace),
         max_faults=_MAX_FAULTS,
     )
 
@@ -107,6 +106,8 @@ def _usage(view: StoreView, filters: Filters, kind: str, name: str, namespace: s
 def constraint(component: Row, advisory: Row, advisories: list[Row]) -> str | None:
     """The HCL that pins the recommended version, or else shuts out every version that has an advisory."""
     pin = advisory["recommended_version"]
+    if not pin and former_tool(advisory):  # a constraint would hold for that tool's versions too
+        return None
     versions = [pin] if pin else list(dict.fromkeys(row["provider_version"] for row in advisories))
     name, source = component["provider"], _PUBLIC_REGISTRY.sub("", component.get("provider_source") or "")
     if not all(map(_PLAIN.fullmatch, [name, source or name, *versions])):

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tflogs.analysis.explain.issue import bug_reports
-from tflogs.analysis.relations import SETTLED
+from tflogs.analysis.relations import SETTLED, with_namespace
 from tflogs.tables import Row
 from tflogs.web import figures
 from tflogs.web.exchange import Reply
@@ -24,13 +24,24 @@ select fingerprint, count(distinct run_id) as runs, min(seen_at) as first_seen, 
 from errors where {{chosen}} and {SETTLED}
 group by fingerprint order by runs desc, last_seen desc, fingerprint limit {_MAX_LISTED}
 """
+_IS_LISTED = "error_class != 'crash' and fingerprint is not null"
+# An error has no namespace. One from a run that does not show it either is listed for each namesake.
+_OF_PROVIDER = f"""provider = $name and run_id not in (
+    select run_id from {with_namespace("(from provider_runs where provider = $name)")}
+    group by run_id having not bool_or(coalesce(provider_namespace = $namespace, provider_namespace is null))
+)"""
 _EXAMPLE = "from errors where run_id = $run and fingerprint = $fingerprint order by log_line limit 1"
 
 
 def error_groups(view: StoreView, filters: Filters) -> list[Row]:
     """The commonest errors, each with the `total` of all. One that only reports a crash is listed as that crash."""
-    chosen = f"{filters.row_condition} and error_class != 'crash' and fingerprint is not null"
-    return view.rows(_GROUPS.format(chosen=chosen), **filters.scope.parameters)
+    return view.rows(_GROUPS.format(chosen=f"{filters.row_condition} and {_IS_LISTED}"), **filters.scope.parameters)
+
+
+def errors_of_provider(view: StoreView, filters: Filters, name: str, namespace: str | None) -> list[Row]:
+    """Is `error_groups` for one provider, without the errors of its namesakes."""
+    query = _GROUPS.format(chosen=f"{filters.row_condition} and {_IS_LISTED} and {_OF_PROVIDER}")
+    return view.rows(query, name=name, namespace=namespace, **filters.scope.parameters)
 
 
 def error_list(visit: Visit) -> Reply:
