@@ -213,3 +213,18 @@ def test_rates_and_crashes_narrow_to_a_provider_and_a_repository(tmp_path):
     assert "short name" in tflogs("rates", *store, "--provider", "corp/dns", status=2).stderr
     for command in ("rates", "crashes"):
         assert "short name" in tflogs(command, "--store", tmp_path / "none", "--provider", "corp/dns", status=2).stderr
+
+
+def test_a_crash_outside_the_rates_shows_that_its_version_has_no_fix(evidence):
+    later = runs_of("2.10.1", 100, week=2)
+    pasted = Run(MONDAY, {"dns": "2.10.1"}, "newBug", uncounted_reason="no_run_start")
+    found = evidence(regressed(), later, [pasted])
+    [history] = [row for row in found.signature_histories() if row["signature"] == NEW_BUG]
+    assert (history["status"], history["versions"], history["free_versions"]) == (
+        "present",
+        ["2.10.0", "2.10.1"],
+        ["2.9.0"],
+    )
+    assert pick(found.advisories, "recommended_version") == ["2.9.0"]
+    pasted.uncounted_reason = "open"
+    assert pick(evidence(regressed(), later, [pasted]).advisories, "recommended_version") == ["2.10.1"]

@@ -274,3 +274,20 @@ def test_a_job_and_a_ticket_stay_whole_links_in_markdown(store, tmp_path):
     write(put(store, runs), tmp_path, "2026-W11", "--ticket", f"{NEW_BUG}={ticket}")
     rendered = MarkdownIt().render((tmp_path / "summary.md").read_text())
     assert [html.unescape(url) for url in re.findall('href="(.*?)"', rendered)] == [job, ticket]
+
+
+@pytest.mark.parametrize(
+    ("later", "upgrades"), [(["1.1.0-rc1"], []), (["2.0.0"], []), (["1.1.0-rc1", "1.1.0"], ["1.1.0"])]
+)
+def test_no_upgrade_goes_to_a_pre_release_or_a_later_major_version(store, tmp_path, later, upgrades):
+    put(store, runs_of("1.0.0", 200, ["a"] * 40) + [run for version in later for run in runs_of(version, 200)])
+    summary = (write(store, tmp_path / "out", "2026-W10") / "summary.md").read_text()
+    assert re.findall(r"Upgrade corp/dns to (\S+)\.\*", summary) == upgrades
+
+
+def test_a_pipeline_that_has_recovered_is_no_call_to_act(store, tmp_path):
+    runs = retries("1.0.0", 6)
+    runs[-1].crash = None
+    report = write(put(store, runs), tmp_path / "out")
+    assert "keeps crashing" not in (report / "summary.md").read_text()
+    assert pick(table(report, "stuck_pipelines"), "crashed_runs", "ongoing") == [("5", "false")]

@@ -1,18 +1,19 @@
 """What a fleet's runs show of its releases, as plain rows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Self
 
 from tflogs.analysis.advisories import regressions, signatures
 from tflogs.analysis.advisories.advisory_rows import advisory_rows
-from tflogs.analysis.advisories.attribution import Blame, attribute, find_all, release_of
+from tflogs.analysis.advisories.attribution import Blame, Release, attribute, find_all, release_of
 from tflogs.analysis.advisories.details import run_names
 from tflogs.analysis.advisories.faults import FaultJudge, Findings
 from tflogs.analysis.advisories.history import Component
 from tflogs.analysis.advisories.incident_rows import incident_rows
 from tflogs.analysis.advisories.loading import load_histories
 from tflogs.analysis.advisories.trials import Trials
+from tflogs.analysis.advisories.uncounted import UncountedCrashes
 from tflogs.analysis.triage import Triage
 from tflogs.store.query import Database, Period, Queries
 from tflogs.tables import Row
@@ -46,7 +47,7 @@ class Assessment:
     @cached_property
     def advisories(self) -> list[Row]:
         """A row of `ADVISORIES` for each release and symptom, the confirmed ones first."""
-        suspects = set(map(release_of, self._findings.suspected))
+        suspects = {*map(release_of, self._findings.suspected), *self._unfixed_releases()}
         return advisory_rows(self._database, self._period, self._triage, self._histories, self._blames, suspects)
 
     @cached_property
@@ -74,6 +75,14 @@ class Assessment:
         names = run_names(self._database, self._histories[0].runs, (run for run, _ in streaks))
         rows = [row | names[run] for run, row in streaks]
         return sorted(rows, key=lambda row: (row["crashed_runs"], row["last_seen"]), reverse=True)
+
+    def _unfixed_releases(self) -> Iterator[Release]:
+        """Yields the releases after a bad one in which a run that enters no rate had its crash."""
+        for blame in self._blames:
+            case = blame.comparison.case
+            for version in self._uncounted.versions(history := case.series.history, case.fault):
+                if version > blame.comparison.version:
+                    yield blame.release._replace(version=history.versions[version])
 
     @cached_property
     def _versions(self) -> list[Row]:
@@ -106,4 +115,8 @@ class Assessment:
 
     @cached_property
     def _signature_histories(self) -> dict[Component, list[Row]]:
-        return {one.component: signatures.signature_histories(one) for one in self._providers}
+        return {one.component: signatures.signature_histories(one, self._uncounted) for one in self._providers}
+
+    @cached_property
+    def _uncounted(self) -> UncountedCrashes:
+        return UncountedCrashes(self._database, self._period)

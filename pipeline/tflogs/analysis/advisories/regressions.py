@@ -91,10 +91,14 @@ def _verdict(advisory: Row | None, independent_runs: int, *, has_baseline: bool)
 
 
 def stuck_pipelines(trials: Trials) -> Iterator[tuple[int, Row]]:
-    """The streaks of five or more crashes: each one's last run, and its row of `PIPELINES` but for that run's names."""
+    """The streaks of five or more crashes: each one's last run, and its row of `PIPELINES` but for that run's names.
+
+    A streak is ongoing until its stack succeeds with the same command.
+    """
     history, (firsts, lengths) = trials.history, trials.streaks()
     for first, length in zip(firsts[lengths >= _STUCK_CRASHES], lengths[lengths >= _STUCK_CRASHES], strict=True):
         last, stack = first + length - 1, history.runs.stacks[trials.stack[first]]
+        group_end = (trials.group_starts + trials.group_sizes)[trials.group[last]]
         row = {
             "provider": history.component.name,
             "provider_namespace": history.component.namespace,
@@ -104,5 +108,6 @@ def stuck_pipelines(trials: Trials) -> Iterator[tuple[int, Row]]:
             "crashed_runs": int(length),
             "first_seen": moment(trials.time[first]),
             "last_seen": moment(trials.time[last]),
+            "ongoing": not trials.succeeded[last:group_end].any(),
         }
         yield int(history.run[trials.use[last]]), row

@@ -76,5 +76,6 @@ PIPELINES = pa.schema(
         "crashed_runs": _COUNT,
         **dict.fromkeys(["first_seen", "last_seen"], TIME.arrow),
         **dict.fromkeys(["last_run_id", "job_url"], _TEXT),
+        "ongoing": pa.bool_(),
     }
 )

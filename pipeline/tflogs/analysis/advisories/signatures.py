@@ -6,21 +6,23 @@ from tflogs.analysis.advisories.faults import FaultJudge
 from tflogs.analysis.advisories.history import History
 from tflogs.analysis.advisories.sides import EARLY_EVIDENCE
 from tflogs.analysis.advisories.trials import Trials
+from tflogs.analysis.advisories.uncounted import UncountedCrashes
 from tflogs.analysis.statistics import Contrast
 from tflogs.tables import Row
 
 _MIN_CRASHES = 3
 
 
-def signature_histories(history: History) -> list[Row]:
-    """A row of `SIGNATURES` for each signature."""
+def signature_histories(history: History, uncounted: UncountedCrashes) -> list[Row]:
+    """A row of `SIGNATURES` for each signature. A version has a crash if any run shows that, counted or not."""
     judge, rows = FaultJudge(history), []
     for fault in sorted(fault for fault in history.faults if fault.symptom == "crash"):
         uses = history.faults[fault]
         cases = map(judge.case, judge.sightings(fault, uses))
         trials = max((case.trials for case, _ in cases), key=lambda one: one.counts[0].sum())
         component = {"provider": history.component.name, "provider_namespace": history.component.namespace}
-        rows.append({"signature": fault.key, **component, **_course(trials, np.unique(history.version[uses]).tolist())})
+        hit = {*np.unique(history.version[uses]).tolist(), *uncounted.versions(history, fault)}
+        rows.append({"signature": fault.key, **component, **_course(trials, sorted(hit))})
     return rows
 
 

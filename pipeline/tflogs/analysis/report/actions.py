@@ -10,6 +10,7 @@ from tflogs.analysis.report.week import Week
 from tflogs.tables import Row
 from tflogs.text import counted, listed
 from tflogs.text.links import Links
+from tflogs.text.versions import is_prerelease, sort_key
 
 _MAX_ADVISORIES = 10
 _MAX_OF_A_KIND = 5
@@ -54,7 +55,7 @@ def other_actions(tables: dict[str, list[Row]], links: Links | None, store_argum
     """Returns the stuck pipelines, new crashes and upgrades. A crash of an advisory or an incident is left out."""
     told = {(name, row["provider_namespace"]) for row in tables["advisories"] for name in row["signatures"]}
     told |= set(map(_crash_key, tables["incidents"]))
-    stuck = [row for row in tables["stuck_pipelines"] if not row["muted"]]
+    stuck = [row for row in tables["stuck_pipelines"] if row["ongoing"] and not row["muted"]]
     new = [row for row in tables["signatures"] if row["new"] and not row["muted"] and _crash_key(row) not in told]
     return [
         *_first([_stuck(row, links, store_argument) for row in stuck], "stuck pipeline", "stuck pipelines"),
@@ -111,8 +112,19 @@ def _upgrades(tables: dict[str, list[Row]], told: set[tuple[str, str | None]], l
     sound -= set(map(release_key, tables["advisories"]))
     reasons = defaultdict(list)
     for row in tables["signature_histories"]:
-        release = row | {"provider_version": row["fixed_in"]}
-        if row["status"] == "fixed" and _crash_key(row) in still_hit and release_key(release) in sound:
-            title = f"Upgrade {wording.provider_name(row)} to {row['fixed_in']}."
+        releases = (row | {"provider_version": version} for version in _with_the_fix(row))
+        if _crash_key(row) in still_hit and (
+            release := next((one for one in releases if release_key(one) in sound), None)
+        ):
+            title = f"Upgrade {wording.provider_name(row)} to {release['provider_version']}."
             reasons[title, links.release(release) if links else None].append(wording.history(row))
     return [Action(title, details[:_MAX_OF_A_KIND], url=url) for (title, url), details in reasons.items()]
+
+
+def _with_the_fix(history: Row) -> list[str]:
+    """Returns the versions that are free of a fixed crash, the oldest first, but no pre-release or later major one."""
+    if history["status"] != "fixed":
+        return []
+    fix, major = history["fixed_in"], sort_key(history["versions"][-1]).release[:1]
+    later = [version for version in history["free_versions"] if sort_key(version) > sort_key(fix)]
+    return [one for one in (fix, *later) if not is_prerelease(one) and sort_key(one).release[:1] <= major]

@@ -50,7 +50,8 @@ def front_page(visit: Visit) -> Reply:
         stuck_pipelines=[
             row
             for row in advice.stuck_pipelines
-            if not row["muted"]
+            if row["ongoing"]
+            and not row["muted"]
             and row["last_seen"] >= recently
             and filters.provider in ("", row["provider"])
             and filters.repository in ("", row["repository"])
