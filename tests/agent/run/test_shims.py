@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.agent.run.support import HEALTHY, PATIENT_COMMAND
+from tests.agent.run.support import CRASHED, HEALTHY, PATIENT_COMMAND
 
 LOGS = f'cat {HEALTHY} >> "$TF_LOG_PATH"; echo "$@"'
 USES_OF_A_FOUND_PATH = {
@@ -77,8 +77,9 @@ def test_a_wrapper_named_terraform_gives_its_container_only_the_jobs_own_variabl
     assert (out, err, status) == (expected, b"", 3)
 
 
-def run_with_noexec(job, *command, **environment):
-    mounted = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o noexec none "$TMPDIR" && exec "$@"', "sh"]
+def run_mounted(job, options, *command, **environment):
+    """Runs the job with a temporary folder that is mounted with those options."""
+    mounted = ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs -o {options} none "$TMPDIR" && exec "$@"', "sh"]
     if subprocess.run(["env", *mounted, "true"], env=job.environment, capture_output=True).returncode:
         pytest.skip("this user cannot mount a folder")
     wrapped = [*mounted, *PATIENT_COMMAND, "run", *job.to_store, "--", *command]
@@ -87,7 +88,7 @@ def run_with_noexec(job, *command, **environment):
 
 def test_a_script_that_could_start_a_container_is_not_recorded_where_no_shim_runs(job):
     job.program("docker", 'echo "${TF_LOG-unset}"')
-    done = run_with_noexec(job, "sh", "-c", "docker")
+    done = run_mounted(job, "noexec", "sh", "-c", "docker")
     assert (done.stdout, done.returncode, done.stderr.count(b"\n")) == (b"unset\n", 0, 1)
     assert b"set TMPDIR" in done.stderr
 
@@ -99,6 +100,26 @@ def test_any_other_job_is_recorded_where_no_shim_runs(job, command, other):
     tools = job.folder / "bin"
     for name in ("sh", "cat", "env", "unshare", "mount", "true"):  # and no container tool of this machine
         (tools / name).symlink_to(shutil.which(name))
-    done = run_with_noexec(job, command, "apply", TG_TF_PATH=f"{tools}/terraform", PATH=str(tools))
+    done = run_mounted(job, "noexec", command, "apply", TG_TF_PATH=f"{tools}/terraform", PATH=str(tools))
     assert (done.stdout, done.stderr, done.returncode) == (b"apply\n", b"", 0)
     assert job.runs("outcome") == ["ok"]
+
+
+@pytest.mark.parametrize("command", [["terraform", "apply"], ["sh", "-c", "terraform apply"]])
+def test_a_run_whose_log_met_a_full_disk_enters_no_rate(job, command):
+    fill = 'cat /dev/zero > "$TMPDIR/filler" 2>/dev/null'
+    job.terraform(f'head -60 {CRASHED} >> "$TF_LOG_PATH"; {fill}; cat {CRASHED} 2>/dev/null >> "$TF_LOG_PATH"; exit 1')
+    done = run_mounted(job, "size=4m", *command)
+    assert (done.returncode, done.stderr.count(b"tflogs: warning: part of the log is lost: the disk")) == (1, 1)
+    assert job.count("runs where uncounted_reason is null") == 0
+    assert job.count("runs") > 0
+
+
+def test_a_small_temporary_folder_does_not_cut_the_jobs_own_log(job):
+    job.terraform(f'for copy in $(seq 200); do cat {HEALTHY}; done >> "$TF_LOG_PATH"')
+    own = job.folder / "own.log"
+    done = run_mounted(job, "size=2m", "sh", "-c", "terraform apply", TF_LOG="DEBUG", TF_LOG_PATH=str(own))
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert own.read_bytes() == HEALTHY.read_bytes() * 200
+    assert own.stat().st_size > 2 << 20
+    assert job.count("runs where uncounted_reason is null") == 200

@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass
 
 from tflogs.agent.reader import READ_BYTES, FilePosition
+from tflogs.agent.run.disk_space import is_disk_full
 from tflogs.agent.run.log_drop import is_closed
 from tflogs.agent.run.trace_filter import TraceFilter
 from tflogs.redact.redactor import Redactor
@@ -42,6 +43,9 @@ class PrivateStream:
 
     def unread(self) -> int:
         return sum(max(os.fstat(file.descriptor).st_size - file.offset, 0) for file in self._files)
+
+    def is_disk_full(self) -> bool:
+        return any(is_disk_full(file.descriptor) for file in self._files)
 
     def has_writers(self) -> bool:
         return not all(is_closed(file.descriptor) for file in self._files)

@@ -18,6 +18,7 @@ import msgspec
 from tflogs.agent.reader import READ_BYTES, FilePosition, LogFileReader, RewrittenError
 from tflogs.agent.run.channel import Note
 from tflogs.agent.run.ci import job_identity
+from tflogs.agent.run.disk_space import is_disk_full
 from tflogs.agent.run.known_values import known_values
 from tflogs.agent.run.log_summary import LogSummary
 from tflogs.agent.run.memory import MemoryMeter
@@ -63,6 +64,7 @@ class ProcessLog:
         self._excerpt: deque[Chunk] = deque()
         self._sent_at = time.monotonic()
         self.summary = LogSummary()
+        self.may_have_gaps = False  # its disk was seen to be full
         self.describe(start, memory)
 
     def describe(self, process: Note, memory: MemoryMeter | None) -> None:
@@ -104,6 +106,7 @@ class ProcessLog:
 
     def chunks(self, *, now: bool = False, others_ran: bool = False) -> Iterator[Chunk]:
         """Yields what has been written since the last call. Small amounts wait, unless `now` marks the last call."""
+        self._look_at_disk()  # before reading, which gives space back
         if now:
             self.private_log.end()
             self._stderr.end()
@@ -115,6 +118,7 @@ class ProcessLog:
             log, stderr = None if is_muted and self.in_place else self._read_log(), self._stderr.read()
             if log is None and stderr is None:
                 break
+            self._look_at_disk()
             self._is_run = self._is_run or bool(log and log.strip())
             if is_muted:
                 self._held_stderr = b""
@@ -163,6 +167,10 @@ class ProcessLog:
     @property
     def _log(self) -> LogFileReader | PrivateStream:
         return self._jobs_log or self.private_log
+
+    def _look_at_disk(self) -> None:
+        is_jobs_disk_full = self._jobs_log is not None and is_disk_full(self._jobs_log.descriptor)
+        self.may_have_gaps |= is_jobs_disk_full or self.private_log.is_disk_full() or self._stderr.is_disk_full()
 
     def _hold_stderr(self, lines: bytes) -> None:
         """Keeps the latest of stderr for the next chunk."""

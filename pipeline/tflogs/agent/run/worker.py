@@ -29,6 +29,7 @@ from tflogs.wire.protocol import Chunk
 
 _POLL_SECONDS = 0.2
 _MAX_EXPLAINED = 5
+_DISK_WAS_FULL = "the disk of the temporary folder or of TF_LOG_PATH was full"
 _MAYBE_A_CRASH = Scanner(["exit status 2|signal: |did not respond|CRASH|panic|Stack trace from"])
 
 
@@ -139,6 +140,8 @@ class JobWorker:
     def _finish(self, log: ProcessLog, command: CommandLogs, end: Note | None, offset: int | None) -> None:
         """Spools a log's last chunk, and notes what the job should be told of it."""
         if last := log.last_chunk(end, self._shims_ran or command.had_others, offset, self._positions):
+            if log.may_have_gaps:  # its crash may be among them, so it must not seem whole
+                self._abandoned.setdefault(last.header.source_id, _DISK_WAS_FULL)
             self._add(last)
             self._releases |= log.summary.releases
             self._uncounted_reason = self._uncounted_reason or log.uncounted_reason()
