@@ -28,6 +28,12 @@ def test_a_store_that_is_not_there_is_not_made(store):
     assert not store.exists()
 
 
+@pytest.mark.parametrize("section", ["serve", "schedule", "collect", "run", "doctor"])
+def test_a_section_of_the_settings_file_wins_over_its_top_level(example_store, tmp_path, section):
+    (tmp_path / "tflogs.toml").write_text(f"store = '{example_store}'\n[{section}]\nstore = 'elsewhere'")
+    assert fault(doctor()).startswith("store: elsewhere: no store here")
+
+
 def test_it_tells_why_recent_runs_do_not_count(store):
     ingest_today(store, example("crashed-random-3.7.2-no-log"))
     assert re.match("runs: 1 cannot, for the reason no_run_start.*`tflogs run`", fault(doctor("--store", store)))

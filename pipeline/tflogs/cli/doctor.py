@@ -12,7 +12,7 @@ from tflogs.cli.install import is_full_package
 from tflogs.cli.opensearch import cluster_options
 from tflogs.cli.runner import RunnerSettings, runner_options
 from tflogs.cli.schedule import schedule_options
-from tflogs.cli.settings import F
+from tflogs.cli.settings import F, merge_sections
 from tflogs.text import printable
 
 if TYPE_CHECKING:
@@ -37,10 +37,8 @@ class _Doctor(click.Command):
     def make_context(
         self, info_name: str | None, args: list[str], parent: click.Context | None = None, **extra: Any
     ) -> click.Context:
-        sections = (parent and parent.default_map) or {}
-        defaults: dict[str, Any] = {}
-        for name in ("schedule", "serve", "collect", "run", "doctor"):
-            defaults |= sections.get(name, {})
+        by_command = (parent and parent.default_map) or {}
+        defaults = merge_sections(by_command, ("schedule", "serve", "collect", "run", "doctor"))
         return super().make_context(info_name, args, parent, default_map=defaults, **extra)
 
 

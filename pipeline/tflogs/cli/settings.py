@@ -3,6 +3,7 @@
 import math
 import os
 import tomllib
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -83,7 +84,7 @@ def _near(name: str, known: Iterable[str]) -> str | None:
     return next(iter(get_close_matches(name, known, 1, cutoff=0.8)), None)
 
 
-def load_defaults(path: Path, commands: Mapping[str, click.Command]) -> dict[str, dict[str, Any]]:
+def load_defaults(path: Path, commands: Mapping[str, click.Command]) -> dict[str, Mapping[str, Any]]:
     """Reads the settings file into click's `default_map`.
 
     A top-level key holds for each command with that option, and a key under `[command]` for that one.
@@ -101,7 +102,7 @@ def _defaults(
     settings: dict[str, Any],
     inherited: dict[str, Any],
     groups: tuple[str, ...],
-) -> dict[str, dict[str, Any]]:
+) -> dict[str, Mapping[str, Any]]:
     """The defaults of one group. `[dashboards]` holds for all its commands, and `[dashboards.push]` for that one."""
     known = {key for command in commands.values() for key in _keys(command)}
     # A name can be both a command and an option, and then only a table means the command.
@@ -113,7 +114,7 @@ def _defaults(
     shared = {key: value for key, value in settings.items() if key not in sections}
     _check(path, shared, known, f" under [{'.'.join(groups)}]" if groups else "", commands)
     shared = inherited | shared
-    defaults: dict[str, dict[str, Any]] = {}
+    defaults: dict[str, Mapping[str, Any]] = {}
     for name, command in commands.items():
         own, section = sections.get(name, {}), ".".join((*groups, name))
         if not isinstance(own, dict):
@@ -123,9 +124,25 @@ def _defaults(
             continue
         options = _options(command)
         _check(path, own, set(options), f" under [{section}]")
-        chosen = {options[_key(key)]: value for key, value in (shared | own).items() if _key(key) in options}
-        defaults[name] = {str(option.name): value for option, value in chosen.items()}
+        defaults[name] = ChainMap(_by_parameter(own, options), _by_parameter(shared, options))
     return defaults
+
+
+def _by_parameter(settings: dict[str, Any], options: dict[str, click.Option]) -> dict[str, Any]:
+    """Returns the settings that those options take, by the names of their parameters."""
+    return {str(options[_key(key)].name): value for key, value in settings.items() if _key(key) in options}
+
+
+def merge_sections(defaults: Mapping[str, ChainMap[str, Any]], commands: Iterable[str]) -> dict[str, Any]:
+    """Merges the defaults of some commands. A section wins over the top level, and over the sections before it."""
+    top_level: dict[str, Any] = {}
+    sections: dict[str, Any] = {}
+    for name in commands:
+        if name in defaults:
+            own, inherited = defaults[name].maps
+            sections |= own
+            top_level |= inherited
+    return top_level | sections
 
 
 def _keys(command: click.Command) -> set[str]:
