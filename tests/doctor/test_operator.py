@@ -6,6 +6,7 @@ import shutil
 from datetime import UTC, datetime
 
 import pytest
+import trustme
 
 from tests.doctor.support import doctor, fault, results
 from tests.support import example, tflogs
@@ -32,6 +33,36 @@ def test_a_store_that_is_not_there_is_not_made(store):
 def test_a_section_of_the_settings_file_wins_over_its_top_level(example_store, tmp_path, section):
     (tmp_path / "tflogs.toml").write_text(f"store = '{example_store}'\n[{section}]\nstore = 'elsewhere'")
     assert fault(doctor()).startswith("store: elsewhere: no store here")
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ("keep-raw = '90'", "`tflogs serve` would not start: Invalid value for 'keep_raw' in tflogs.toml"),
+        ("[schedule]\nverify-every = '0'", "`tflogs schedule` would not start: Invalid value for 'verify_every'"),
+        ("[serve]\ntls-cert = 'missing.pem'", "'missing.pem' does not exist"),
+        ("tls-cert = 'tflogs.toml'", "cannot load the certificate"),
+        ("tls-key = 'tflogs.toml'", "--tls-key needs --tls-cert"),
+        ("keep-indexed = '1d'", "--keep-indexed needs --opensearch"),
+        ("listen = '127.0.0.1'", "not a HOST:PORT"),
+        ("[serve]\ntoken = 's3cret'\nread-token = 's3cret'", "a read token must differ"),
+    ],
+)
+def test_a_setting_with_which_the_server_would_not_start(example_store, tmp_path, settings, cause):
+    (tmp_path / "tflogs.toml").write_text(settings)
+    assert cause in fault([row for row in doctor("--store", example_store) if row["check"] == "settings"])
+
+
+def test_right_settings_pass_also_if_a_flag_completes_them(example_store, tmp_path):
+    trustme.CA().issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "server.pem")
+    (tmp_path / "tflogs.toml").write_text("keep-indexed = '1d'\ntls-cert = 'server.pem'\nread-token = 's3cret'")
+    with http_server(lambda *_: (401, b"")) as url:
+        assert "settings" not in results(doctor("--store", example_store, "--opensearch", url))
+
+
+def test_a_job_is_not_held_to_the_servers_settings(service, tmp_path):
+    (tmp_path / "tflogs.toml").write_text("[serve]\ntls-cert = 'missing.pem'")
+    assert "settings" not in results(doctor("--server", service.url, TFLOGS_TOKEN="s3cret-send"))
 
 
 def test_it_tells_why_recent_runs_do_not_count(store):

@@ -11,8 +11,9 @@ from tflogs.cli import options
 from tflogs.cli.install import is_full_package
 from tflogs.cli.opensearch import cluster_options
 from tflogs.cli.runner import RunnerSettings, runner_options
-from tflogs.cli.schedule import schedule_options
+from tflogs.cli.schedule import schedule_command_options, schedule_options
 from tflogs.cli.settings import F, merge_sections
+from tflogs.errors import TflogsError
 from tflogs.text import printable
 
 if TYPE_CHECKING:
@@ -84,6 +85,8 @@ def doctor(
         checks = [_no_destination()]
     else:
         has_store, checks = has_store or not settings.server, [_of_a_runner(settings)]
+    if plan and has_store:
+        checks.append(_refused_settings(context))
     if plan:
         checks.append(_of_a_server(settings.store if has_store else None, cluster, plan, send=not no_messages))
     diagnoses = []
@@ -114,6 +117,28 @@ def _of_a_runner(settings: RunnerSettings) -> "Iterator[Diagnosis]":
         yield runner.check_repository(os.environ, settings.labels)
         yield runner.check_spool(settings.state_folder, settings.rescue)
     yield runner.check_log_level(os.environ)
+
+
+def _refused_settings(context: click.Context) -> "Iterator[Diagnosis]":
+    """Reads the settings as `serve` and `schedule` do, and yields a failure if one of them would not start."""
+    from tflogs.cli.serve import server_options
+    from tflogs.doctor.diagnosis import failed
+    from tflogs.server.assembly import check_settings
+
+    source_of = context.get_parameter_source
+    flags = {name: value for name, value in context.params.items() if source_of(name) is ParameterSource.COMMANDLINE}
+    trials = {"serve": server_options(check_settings), "schedule": schedule_command_options(lambda **_values: None)}
+    for name, callback in trials.items():
+        trial = click.command(name)(callback)
+        try:
+            with trial.make_context(name, [], context.parent) as parsed:
+                parsed.params |= {key: value for key, value in flags.items() if key in parsed.params}
+                trial.invoke(parsed)
+        except (click.ClickException, TflogsError) as error:
+            cause = error.format_message() if isinstance(error, click.ClickException) else str(error)
+            remedy = f"Correct that setting, or run this with all the variables that `tflogs {name}` has."
+            yield failed("settings", f"`tflogs {name}` would not start: {cause.rstrip('.')}.", remedy)
+            return
 
 
 def _of_a_server(

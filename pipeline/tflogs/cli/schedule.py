@@ -130,13 +130,15 @@ def _settings(given: dict[str, Any]) -> "NotifySettings":
     )
 
 
+def schedule_command_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options of `tflogs schedule` but `--once`. `tflogs doctor` checks them too."""
+    with_cluster = cluster_options(level=False, help="The cluster to prune and verify.")
+    return options.store(schedule_options(redaction_options(with_cluster(job_options(command)))))
+
+
 @click.command()
 @as_service
-@options.store
-@schedule_options
-@redaction_options
-@cluster_options(level=False, help="The cluster to prune and verify.")
-@job_options
+@schedule_command_options
 @option("--once", is_flag=True, help="Do what is due and exit; with status 1 if a message is unsent or a job failed.")
 def schedule(store: str, once: bool, plan: "NotifySettings", jobs: "JobSettings", **_in_jobs: object) -> None:
     """Send the weekly report and alerts of advisories, new crashes and stalled runs, and run upkeep.

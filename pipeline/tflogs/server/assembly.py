@@ -81,6 +81,13 @@ def serve(settings: ServerSettings) -> None:
     limit_the_exit(0)
 
 
+def check_settings(settings: ServerSettings) -> None:
+    """Fails as `serve` would on a wrong address, token or certificate. It neither listens nor opens the store."""
+    http.listen_address(settings.listen, has_token=bool(settings.tokens))
+    with server_pages(settings.site, [*settings.tokens, *settings.check_tokens]) as pages:
+        http.http_server(pages, settings.tls)
+
+
 def run_schedule(store: DeltaStore, plan: NotifySettings, maintenance: JobSettings) -> None:
     """Runs a server's alerts, reports and maintenance, and nothing else, until SIGTERM or SIGINT."""
     scheduler, stop = Scheduler(), threading.Event()
