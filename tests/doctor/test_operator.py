@@ -98,6 +98,20 @@ def test_a_folder_in_which_the_stores_owner_may_not_write(store, folder, mode):
     assert results(rows)["store"] == "failed"
 
 
+@pytest.mark.parametrize("table", ["sources", "crashes"])
+@pytest.mark.parametrize("damage", ["no folder", "no file", "cut file"])
+def test_a_damaged_table(example_store, store, table, damage):
+    shutil.copytree(example_store, store)
+    file = min((store / table).glob("day=*/*.parquet"))
+    if damage == "no folder":
+        shutil.rmtree(store / table)
+    elif damage == "no file":
+        file.unlink()
+    else:
+        os.truncate(file, 500)
+    assert re.match(f"store: {store}/{table}.*(backup|`tflogs verify`)", fault(doctor("--store", store)))
+
+
 @pytest.mark.parametrize(("megabytes", "result"), [(100, "failed"), (500, "warning")])
 def test_a_disk_on_which_a_server_refuses_logs_is_a_failure(example_store, monkeypatch, megabytes, result):
     usage = shutil.disk_usage(example_store)._replace(total=1 << 40, free=megabytes << 20)

@@ -1,4 +1,4 @@
-"""Checks that a store can be written, that runs arrive in it, and that they count."""
+"""Checks that a store is whole and can be written, that runs arrive in it, and that they count."""
 
 import os
 import shutil
@@ -12,8 +12,9 @@ from pathlib import Path
 from tflogs.doctor.diagnosis import Diagnosis, failed, passed, warning
 from tflogs.errors import TflogsError
 from tflogs.store import heartbeats
-from tflogs.store.delta import HARMLESS, DeltaStore
+from tflogs.store.delta import HARMLESS, DeltaStore, data_files
 from tflogs.store.query import Database
+from tflogs.tables import TABLES, Table
 from tflogs.text import counted
 
 _RECENT_DAYS = 7
@@ -22,6 +23,7 @@ _MIN_FREE_BYTES = 1 << 30
 _MAX_FOLDER_DEPTH = 3  # as of ledgers/schedule/_delta_log
 _WRAP = "Run the jobs under `tflogs run`"
 _REPORT = "Report it as a fault of tflogs, with the output of `tflogs explain RUN_ID`."
+_VERIFY = "Run `tflogs verify`, which names what is damaged."
 # By `runs.uncounted_reason`.
 REMEDIES = {
     "no_run_start": f"{_WRAP}, or collect whole files that were written at TF_LOG=DEBUG.",
@@ -51,13 +53,16 @@ def open_store(location: str) -> DeltaStore | Diagnosis:
 
 
 def check_store(store: DeltaStore) -> Iterator[Diagnosis]:
-    yield _check_writing(store)
+    writing = _check_writing(store)
+    # A folder that this user may not enter would pass for damage.
+    if writing.result != "failed" and (damage := _check_tables(store)):
+        yield damage
+        return
+    yield writing
     try:
         yield from _check_runs(Database(store))
     except (TflogsError, OSError) as error:
-        yield failed(
-            "runs", f"The tables cannot be read: {error}.", "Run `tflogs verify`, which names what is damaged."
-        )
+        yield failed("runs", f"The tables cannot be read: {error}.", _VERIFY)
 
 
 def _access_remedy(location: str) -> str:
@@ -115,6 +120,28 @@ def _folders(folder: Path, depth: int = 0) -> Iterator[tuple[Path, os.stat_resul
                 names = sorted(entry.name for entry in entries if entry.is_dir() and entry.name not in HARMLESS)
             for name in names:
                 yield from _folders(folder / name, depth + 1)
+
+
+def _check_tables(store: DeltaStore) -> Diagnosis | None:
+    """Finds a table that does not open, or a file of one that is missing or has the wrong size. It reads no rows."""
+    try:
+        for table in TABLES.values():
+            expected = _file_sizes(store, table)
+            found = {entry.name: entry.size for entry in store.list(table.name, recursive=True)}
+            wrong = {name for name, size in expected.items() if found.get(name) != size}
+            # Upkeep may have taken a file out of the table meanwhile.
+            if wrong and (lost := wrong.intersection(_file_sizes(store, table))):
+                return failed("store", f"{store.location}/{min(lost)} is missing or damaged.", _VERIFY)
+    except TflogsError as error:
+        return failed("store", f"{error}.", "If it is lost or damaged, restore a backup: see docs/operations.md.")
+    except OSError as error:
+        return failed("store", f"{store.location} cannot be read: {error}.", _access_remedy(store.location))
+    return None
+
+
+def _file_sizes(store: DeltaStore, table: Table) -> dict[str, int]:
+    """Returns the size that a table's log gives each of its files, by the file's name in the store."""
+    return {f"{table.name}/{file.path}": file.size for file in data_files(store.delta(table.name))}
 
 
 def _check_runs(database: Database) -> Iterator[Diagnosis]:
