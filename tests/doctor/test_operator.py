@@ -119,6 +119,12 @@ def test_a_disk_on_which_a_server_refuses_logs_is_a_failure(example_store, monke
     assert results(doctor("--store", example_store))["store"] == result
 
 
+def test_a_full_disk_needs_some_room_before_prune_can_help(example_store, monkeypatch):
+    usage = shutil.disk_usage(example_store)._replace(free=0)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _path: usage)
+    assert "free a few megabytes first" in fault(doctor("--store", example_store))
+
+
 def test_a_store_on_s3_in_which_nothing_has_arrived_lately(s3_store):
     tflogs("ingest", "-", "--store", s3_store, stdin=re.sub(rb"20\d\d-", b"2020-", example("ok-random-3.6.3-1")))
     rows = doctor("--store", s3_store)

@@ -90,6 +90,7 @@ def _check_writing(store: DeltaStore) -> Diagnosis:
             "Enlarge the disk, or drop old text with `tflogs prune`, which frees the space after twice its --grace."
         )
         if store.is_nearly_full():
+            remedy += " On a full disk, free a few megabytes first: `prune` has to write before it can delete."
             return failed("store", f"{detail} now.", remedy)
         return warning("store", f"{detail} before it is full.", remedy)
     served = "A server is" if heartbeats.is_served(store) else "No server is"
