@@ -93,6 +93,8 @@ def load_defaults(path: Path, commands: Mapping[str, click.Command]) -> dict[str
         settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise UsageError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+    except RecursionError:
+        raise UsageError(f"{path}: its lists or tables are nested too deeply") from None
     return _defaults(path, commands, settings, {}, ())
 
 
@@ -186,4 +188,7 @@ def _as_text(value: Any, refusal: str, *, is_switch: bool = False) -> str:
         raise click.BadParameter(refusal)
     if isinstance(value, bool) and not is_switch:
         raise click.BadParameter("it is no switch, and takes neither true nor false")
-    return str(value)
+    try:
+        return str(value)
+    except ValueError:  # Python writes no number with thousands of digits
+        raise click.BadParameter("the number is too large") from None

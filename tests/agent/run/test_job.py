@@ -218,7 +218,7 @@ def test_a_script_that_passes_the_shims_by_is_still_recorded_and_one_without_ter
     assert job.runs("outcome", "exit_code") == [("crashed", 3)]
 
 
-@pytest.mark.parametrize("fault", ["state", "settings", "variable", "pattern", "url", "spool limit"])
+@pytest.mark.parametrize("fault", ["state", "settings", "deep settings", "variable", "pattern", "url", "spool limit"])
 def test_a_fault_of_tflogs_costs_the_job_one_warning(job, fault):
     job.terraform('echo "$TF_LOG_PATH" >/dev/null; echo out; exit 7')
     where, environment = job.to_spool, {}
@@ -226,6 +226,8 @@ def test_a_fault_of_tflogs_costs_the_job_one_warning(job, fault):
         job.state.write_text("a file")
     elif fault == "settings":
         (job.folder / "tflogs.toml").write_text("nonsense")
+    elif fault == "deep settings":
+        (job.folder / "tflogs.toml").write_text("redact = " + "[" * 2000 + "]" * 2000)
     elif fault == "variable":
         environment = {"TFLOGS_SPOOL_SIZE": "much"}
     elif fault == "spool limit":
