@@ -10,6 +10,7 @@ import msgspec
 import pytest
 import trustme
 import urllib3
+from cryptography.hazmat.primitives import serialization
 
 from harness import chaos
 from harness.chaos import comparable
@@ -188,6 +189,20 @@ def test_a_certificate_without_its_key_gets_a_remedy(tmp_path, store):
     assert failed.returncode == 1
     assert "server.pem: cannot load" in failed.stderr
     assert "--tls-key" in failed.stderr
+
+
+@pytest.mark.parametrize("form", ["PKCS8", "TraditionalOpenSSL"])
+def test_an_encrypted_key_without_a_terminal_is_named(tmp_path, store, form):
+    issued = trustme.CA().issue_cert("127.0.0.1")
+    issued.cert_chain_pems[0].write_to_path(tmp_path / "server.pem")
+    key = serialization.load_pem_private_key(issued.private_key_pem.bytes(), None)
+    key_format, encryption = getattr(serialization.PrivateFormat, form), serialization.BestAvailableEncryption(b"words")
+    (tmp_path / "key.pem").write_bytes(key.private_bytes(serialization.Encoding.PEM, key_format, encryption))
+    command = [*COMMAND, "serve", "--listen", "127.0.0.1:0", "--store", store]
+    command += ["--tls-cert", tmp_path / "server.pem", "--tls-key", tmp_path / "key.pem"]
+    failed = subprocess.run(command, input="", capture_output=True, text=True, timeout=60, start_new_session=True)
+    assert failed.returncode == 1
+    assert "key.pem: the key is encrypted, and there is no terminal to ask for its passphrase" in failed.stderr
 
 
 def test_a_stopping_server_commits_what_a_killed_one_acknowledged(tmp_path, store, expected):

@@ -1,7 +1,10 @@
 """The listening socket, and uvicorn on it."""
 
 import ipaddress
+import re
 import socket
+import ssl
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +19,7 @@ _SECONDS_FOR_OPEN_REQUESTS = 5
 _KEEP_ALIVE_SECONDS = 75
 _MAX_UNACCEPTED_CONNECTIONS = 2048
 _MAX_PORT = 65_535
+_ENCRYPTED_KEY = re.compile(rb"BEGIN ENCRYPTED PRIVATE KEY|Proc-Type: 4,ENCRYPTED")
 
 
 class Tls(NamedTuple):
@@ -71,7 +75,22 @@ def http_server(app: ASGIApp, tls: Tls | None) -> uvicorn.Server:
     try:
         config.load()
     except OSError as error:
-        name = tls.certificate if tls else "serve"
-        hint = "; if the key has a file of its own, name it with --tls-key" if tls and not tls.key else ""
-        raise TflogsError(f"{name}: cannot load the certificate and key: {error}{hint}") from None
+        if not tls:
+            raise
+        raise TflogsError(_why_not_loaded(tls, error)) from None
     return uvicorn.Server(config)
+
+
+def _why_not_loaded(tls: Tls, error: OSError) -> str:
+    """Words a failure to load the certificate and its key. OpenSSL names neither the file nor a missing passphrase."""
+    key = tls.key or tls.certificate
+    with suppress(OSError):
+        if not isinstance(error, ssl.SSLError) and _ENCRYPTED_KEY.search(key.read_bytes()):
+            return (
+                f"{key}: the key is encrypted, and there is no terminal to ask for its passphrase; "
+                "give the server a copy without one, as `openssl pkey` writes it"
+            )
+    if tls.key:
+        return f"{tls.certificate}: cannot load the certificate and its key {tls.key}: {error}"
+    hint = "if the key has a file of its own, name it with --tls-key"
+    return f"{tls.certificate}: cannot load the certificate and key: {error}; {hint}"
