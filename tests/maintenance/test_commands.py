@@ -178,6 +178,28 @@ def test_reprocess_applies_a_new_pattern_to_logs_and_stderr_and_keeps_the_exit_s
     assert_sound(settled)
 
 
+def test_reprocess_says_that_writers_need_its_pattern_and_does_not_print_it(store):
+    ingest(store, job(1, SECRET))
+    assert "tflogs.toml" not in tflogs("reprocess", "--store", store).stderr
+    result = tflogs("reprocess", "--store", store, "--redact", SECRET)
+    assert "set `redact` at the top of their tflogs.toml" in result.stderr
+    assert SECRET not in result.output
+
+
+def test_a_pattern_in_the_settings_file_keeps_a_secret_out_of_a_grown_or_repeated_log(store, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    log = tmp_path / "job.log"
+    log.write_text(job(1, SECRET))
+    tflogs("ingest", log, "--store", store)
+    (tmp_path / "tflogs.toml").write_text(f"redact = ['{SECRET}']")
+    assert do("reprocess", store)["redacted"] == 1
+    log.write_text(job(1, SECRET) + job(2))
+    tflogs("ingest", log, "--store", store)
+    tflogs("collect", log, "--once", "--store", store, "--state", tmp_path / "state")
+    assert jobs(store) == [1, 2]
+    assert SECRET.encode() not in stored_bytes(store)
+
+
 def test_http_bodies_that_were_kept_go_only_on_request(store):
     ingest(store, job(1) + w.relayed(f'HTTP Response Received: http.response.body="{SECRET}"'), "--keep-http-bodies")
     assert do("reprocess", store)["changed"] == 0

@@ -173,6 +173,12 @@ def reprocess(
             f"tflogs: the store has pruned the text and events of {counted(unchecked, 'log')}; if OpenSearch still has "
             "those events, they are not redacted, and `tflogs index --rebuild` drops them"
         )
+    if redaction.redact:
+        note(
+            "tflogs: the store does not remember --redact, so a log that grows or is sent again brings the text back "
+            "unless `serve`, `ingest`, `run` and `collect` have the same patterns; set `redact` at the top of their "
+            "tflogs.toml, and restart those that are running"
+        )
     if cluster:
         _index(opened, cluster, done="The store is reprocessed.")
     counts = summary.counts + Counter(renamed=len(summary.renamed), dropped=dropped, failed=len(summary.failures))
