@@ -6,8 +6,20 @@ import subprocess
 import pytest
 
 from harness.stored import copy_store
-from tests.maintenance.support import THREE_RUNS, assert_sound, do, ingest, job, jobs, ship, tables, tailed
-from tests.support import rows, tflogs
+from tests.maintenance.support import (
+    SECRET,
+    THREE_RUNS,
+    assert_sound,
+    do,
+    ingest,
+    job,
+    jobs,
+    run_of,
+    ship,
+    tables,
+    tailed,
+)
+from tests.support import rows, stored_bytes, tflogs
 from tflogs.load.intake import Intake
 from tflogs.redact.policy import Policy
 from tflogs.store.delta import DeltaStore
@@ -32,6 +44,20 @@ def test_a_restored_store_has_its_rows_its_waiting_chunks_and_its_memory(request
     assert jobs(restored) == [1, 2, 2, 3, 4, 5, 6, 7]
     assert do("reprocess", restored)["same"] == 6  # the open log has ended
     assert_sound(restored)
+
+
+def test_an_erased_run_that_came_after_the_backup_is_erased_again_once_its_artifact_is_in(tmp_path, store):
+    ingest(store, job(1))
+    restored = shutil.copytree(store, tmp_path / "restored")
+    ship(store, tailed(job(2, SECRET)))
+    do("prune", store, "--erase-run", first_id := run_of(store, 2))
+    assert_sound(restored)
+    ingest(restored, job(2, SECRET))
+    assert run_of(restored, 2) != first_id
+    do("prune", restored, "--erase-run", run_of(restored, 2))
+    ingest(restored, job(2, SECRET))
+    assert jobs(restored) == [1]
+    assert SECRET.encode() not in stored_bytes(restored)
 
 
 @pytest.mark.parametrize("early", ["sources", "runs"])
