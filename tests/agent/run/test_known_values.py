@@ -30,6 +30,14 @@ def found(tmp_path):
 WAYS = {
     "TF_VAR": {"TF_VAR_a": "Quartz81", "TF_VAR_plain": "Visible1"},
     "-var": {"arguments": ["-var", "a=Quartz81", "-var", "plain=Visible1"]},
+    "below an exponent": {
+        "files": {"more.tf": 'variable "n" {\n  default = 1e3\n}\nvariable "x" {\n  sensitive = true\n}\n'},
+        "TF_VAR_x": "Quartz81",
+    },
+    "under a repeated key": {
+        "files": {"more.tf.json": '{"variable": {"x": {"sensitive": true}}, "variable": {"n": {}}}'},
+        "TF_VAR_x": "Quartz81",
+    },
     "--var=": {"arguments": ["--var=a=Quartz81"]},
     "TF_CLI_ARGS": {"TF_CLI_ARGS_apply": "-var 'a=Quartz81'"},
     "-var-file": {"arguments": ["-var-file=p"], "files": {"p": 'a = "Quartz81"\nplain = "Visible1"\n'}},
@@ -147,3 +155,7 @@ def test_a_pipe_is_left_for_terraform_to_read(found, tmp_path):
 @pytest.mark.parametrize("broken", ["b = " + "[" * 5000, "b = {", "\0\0", 'variable = "x"\nvariable "y" {}'])
 def test_a_broken_file_hides_no_other_secret(found, broken):
     assert found(files={"terraform.tfvars": broken, "b.tf": broken + "# variable"}, TF_VAR_a="Quartz81") == {"Quartz81"}
+
+
+def test_a_secret_that_reads_like_an_exponent_stays_as_it_is(found):
+    assert found(files={"terraform.tfvars": 'n = -2E+3\na = "Quartz 1e3"'}) == {"Quartz 1e3"}

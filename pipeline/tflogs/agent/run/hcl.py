@@ -10,19 +10,20 @@ import tree_sitter_hcl
 from tree_sitter import Language, Node, Parser
 
 _MAX_DEPTH = 100
+_BEFORE_EXPONENT = re.compile(rb"(?<![\w.])\d++(?=[eE][-+]?\d)")
 _VARIABLE = re.compile(r'(var\.[\w-]+)|"\$\{(var\.[\w-]+)\}"')
 
 
 def read_document(text: str) -> dict[str, Any]:
     """Returns a file's attributes and blocks, nested as Terraform's JSON syntax nests them.
 
-    A value that is just a variable is spelled as in that syntax too: `${var.NAME}`.
+    The blocks of one type are a list. A value that is just a variable is spelled as in that syntax too: `${var.NAME}`.
     """
     try:
-        document = json.loads(text)
+        document = json.loads(text, object_pairs_hook=_with_repeats_as_lists)
     except (ValueError, RecursionError):
         document = {}
-        for body in _parser().parse(text.encode(errors="replace")).root_node.named_children:
+        for body in _parse(text).named_children:
             document |= _body(body, 0)
     return document if isinstance(document, dict) else {}
 
@@ -34,11 +35,31 @@ def read_value(text: str) -> Any:
     with suppress(ValueError, RecursionError):
         return json.loads(text)
     # A file of settings begins with a bracket too.
-    root = _parser().parse(f"value = {text}\n".encode(errors="replace")).root_node
+    root = _parse(f"value = {text}\n")
     members = [] if root.has_error else _parts(_parts(root)[0])
     if len(members) != 1:
         return text
     return _value(_parts(members[0])[-1], 1) or text
+
+
+def _with_repeats_as_lists(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Terraform lets a JSON object repeat a key, for several blocks of one type."""
+    values: dict[str, list[Any]] = {}
+    for key, value in pairs:
+        values.setdefault(key, []).append(value)
+    return {key: own[0] if len(own) == 1 else own for key, own in values.items()}
+
+
+def _parse(text: str) -> Node:
+    """Parses HCL. The grammar misreads `1e3` and all that follows it, so such a number becomes `1.0e3`."""
+    source = text.encode(errors="replace")
+    root = _parser().parse(source).root_node
+
+    def with_point(number: re.Match[bytes]) -> bytes:
+        node = root.descendant_for_byte_range(*number.span())
+        return number[0] + b".0" if node and node.type == "numeric_lit" else number[0]
+
+    return _parser().parse(_BEFORE_EXPONENT.sub(with_point, source)).root_node if root.has_error else root
 
 
 @cache
@@ -53,12 +74,12 @@ def _body(body: Node, depth: int) -> dict[str, Any]:
         if member.type == "attribute":
             members[_text(parts[0])] = _value(parts[-1], depth + 1)
         elif member.type == "block" and depth < _MAX_DEPTH:
-            block = members
-            for label in (part for part in parts if part.type in ("identifier", "string_lit")):
-                inner = block.setdefault(_text(label).strip('"'), {})
-                block = inner if isinstance(inner, dict) else {}
-            for inner_body in (part for part in parts if part.type == "body"):
-                block |= _body(inner_body, depth + 1)
+            kind, *labels = (_text(part).strip('"') for part in parts if part.type in ("identifier", "string_lit"))
+            block = next((_body(part, depth + 1) for part in parts if part.type == "body"), {})
+            for label in reversed(labels):
+                block = {label: block}
+            if isinstance(blocks := members.setdefault(kind, []), list):
+                blocks.append(block)
     return members
 
 

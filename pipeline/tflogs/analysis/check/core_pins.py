@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-import tomllib
 from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import product
@@ -22,6 +21,7 @@ _VERSION = r"v?(?P<version>\d+\.\d+\.\d+(?:-[\w.]+)?)"
 _PROGRAM_VERSION = re.compile(rf"^(?P<tool>Terraform|OpenTofu) {_VERSION}", re.MULTILINE)
 # One of the conditions of a constraint. Terraform takes `1.10` for `1.10.0`.
 _EXACT = re.compile(r"(?:^|,)\s*=?\s*v?(?P<release>\d+\.\d+)(?P<patch>\.\d+)?(?P<stage>-[\w.]+)?\s*(?:,|$)")
+_TOOLS_OF_MISE = re.compile(r"^[ \t]*\[tools\].*(?:\n(?![ \t]*\[).*)*", re.MULTILINE)
 _CONFIGURATION_FILE = re.compile(r"(?P<stem>[^.].*)\.(?P<language>tf|tofu)(?P<json>\.json)?")
 
 
@@ -34,15 +34,11 @@ def _word_after_tool(text: str, tool: str) -> str | None:
 
 
 def _tool_of_mise(text: str, tool: str) -> str | None:
-    """Its key may name a backend, and its value may be a list, of which the first is used, or a table."""
-    try:
-        tools = dict(tomllib.loads(text).get("tools", {}))
-    except (ValueError, TypeError, RecursionError):
-        return None
-    entry = next((value for key, value in tools.items() if re.split("[:/]", key)[-1] == tool), None)
-    entry = entry[0] if entry and isinstance(entry, list) else entry
-    entry = entry.get("version") if isinstance(entry, dict) else entry
-    return entry if isinstance(entry, str) else None
+    """Its key may name a backend, and its value may be a list or a table. `tomllib` refuses the newer TOML of mise."""
+    key = rf"""["']?(?:\w+:)?(?:hashicorp/|opentofu/)?{tool}["']?"""
+    entry = rf"""^[ \t]*{key}[ \t]*=[ \t]*(?:\[\s*|\{{[^}}]*?\bversion\s*=\s*)?["']([^"'\n]*)"""
+    tools = _TOOLS_OF_MISE.search(text)
+    return found[1] if tools and (found := re.search(entry, tools[0], re.MULTILINE)) else None
 
 
 class VersionFile(NamedTuple):
@@ -57,7 +53,7 @@ VERSION_FILES = (
     VersionFile(".{tool}-version", _only_word, "1.10.0\n"),
     VersionFile(".tool-versions", _word_after_tool, "nodejs 24.1.0\n{tool} 1.10.0 # why\n"),
     VersionFile("mise.toml", _tool_of_mise, '[tools]\n  {tool} = ["1.10.0", "1.9.8"]\n'),
-    VersionFile(".mise.toml", _tool_of_mise, '[tools]\n"aqua:corp/{tool}" = {{ version = "1.10.0" }}\n'),
+    VersionFile(".mise.toml", _tool_of_mise, '[tools]\n"asdf:{tool}" = {{ version = "1.10.0" }}\n'),
 )
 
 
@@ -81,7 +77,7 @@ def core_pin(lock_file: Path, tool: str) -> Pin | None:
 def _constraints(folder: Path, tool: str) -> list[tuple[Path, str]]:
     """Returns each `required_version` that holds, with its file. That of the last override file replaces the others."""
     found = [(path, one) for path in _configuration_files(folder, tool) for one in _required_versions(_text(path))]
-    overrides = [(path, one) for path, one in found if re.search(r"(?:^|_)override\.(?:tf|tofu)\b", path.name)]
+    overrides = [(path, one) for path, one in found if re.search(r"(?:^|_)override\.\w+(?:\.json)?$", path.name)]
     return overrides[-1:] or found
 
 
@@ -96,7 +92,7 @@ def _configuration_files(folder: Path, tool: str) -> list[Path]:
 
 def _required_versions(text: str) -> list[str]:
     blocks = read_document(text).get("terraform") if "required_version" in text else None
-    blocks = blocks if isinstance(blocks, list) else [blocks]  # JSON may have several
+    blocks = blocks if isinstance(blocks, list) else [blocks]
     values = (block.get("required_version") for block in blocks if isinstance(block, dict))
     return [value for value in values if isinstance(value, str)]
 
