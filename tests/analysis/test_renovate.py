@@ -35,20 +35,23 @@ def test_renovate_holds_back_the_releases_with_an_advisory(tmp_path):
     server = Service(tmp_path, store, environment={"TFLOGS_TOKEN": "send", "TFLOGS_CHECK_TOKEN": "ask"})
     registry = renovate.Registry({"corp/cloud": VERSIONS, "fork/cloud": VERSIONS}, [OLD_CORE, "1.9.9", NEW_CORE])
     preset_url = f"{server.url}/v1/renovate.json"
+    limit = {"matchFileNames": ["preset-limit/*"], "allowedVersions": f"<={OLD}"}
+    registry.answers["/limit.json"] = {"packageRules": [limit]}
     files = {
         "hit/main.tf": requiring("hit", "corp/cloud"),
         "namesake/main.tf": requiring("namesake", "fork/cloud"),
         "own-limit/main.tf": requiring("limited", "corp/cloud"),
+        "preset-limit/main.tf": requiring("capped", "corp/cloud"),
         ".terraform-version": OLD_CORE,
-        "renovate.json": json.dumps(
-            {"extends": [preset_url], "packageRules": [{"matchFileNames": ["own-limit/*"], "allowedVersions": "<2"}]}
-        ),
     }
     for name, text in files.items():
         (path := tmp_path / "repository" / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
 
     with server.running(), registry.running():
+        own_limit = {"matchFileNames": ["own-limit/*"], "allowedVersions": "<2"}
+        settings = {"extends": [f"{registry.url}/limit.json", preset_url], "packageRules": [own_limit]}
+        (tmp_path / "repository" / "renovate.json").write_text(json.dumps(settings))
         assert urllib3.request("GET", preset_url, headers={"Authorization": "Bearer send"}).status == 401
         served = urllib3.request("GET", preset_url, headers={"Authorization": "Bearer ask"}).json()
         token_rule = {"matchHost": preset_url, "token": "ask", "allowInternal": True}

@@ -34,6 +34,7 @@ def _rules(advisories: list[Advisory]) -> Iterator[dict[str, Any]]:
     yield {
         "description": [f"{one.provider_version}: {one.confidence} {one.symptom} advisory" for one in advisories],
         **package,
+        "matchJsonata": ["$not($exists(allowedVersions))"],  # this rule would replace that of an earlier preset
         "allowedVersions": f"!/^v?({'|'.join(map(_literal, versions))})$/",
     }
     yield {
