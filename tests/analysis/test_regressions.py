@@ -228,3 +228,10 @@ def test_a_crash_outside_the_rates_shows_that_its_version_has_no_fix(evidence):
     assert pick(found.advisories, "recommended_version") == ["2.9.0"]
     pasted.uncounted_reason = "open"
     assert pick(evidence(regressed(), later, [pasted]).advisories, "recommended_version") == ["2.10.1"]
+
+
+def test_a_crash_outside_the_rates_on_an_earlier_version_leaves_a_fix_as_it_is(evidence):
+    runs = [runs_of("1.0.0", 2000), runs_of("1.1.0", 200, ["a"] * 40, week=1), runs_of("1.2.0", 200, week=2)]
+    pasted = Run(MONDAY, {"dns": "1.0.0"}, "a", uncounted_reason="no_run_start")
+    histories = evidence(*runs, [pasted]).signature_histories()
+    assert pick(histories, "fixed_in", "versions") == [("1.2.0", ["1.0.0", "1.1.0"])]

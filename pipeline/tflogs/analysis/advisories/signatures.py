@@ -21,16 +21,18 @@ def signature_histories(history: History, uncounted: UncountedCrashes) -> list[R
         cases = map(judge.case, judge.sightings(fault, uses))
         trials = max((case.trials for case, _ in cases), key=lambda one: one.counts[0].sum())
         component = {"provider": history.component.name, "provider_namespace": history.component.namespace}
-        hit = {*np.unique(history.version[uses]).tolist(), *uncounted.versions(history, fault)}
-        rows.append({"signature": fault.key, **component, **_course(trials, sorted(hit))})
+        counted = set(np.unique(history.version[uses]).tolist())
+        hit = sorted(counted.union(uncounted.versions(history, fault)))
+        rows.append({"signature": fault.key, **component, **_course(trials, hit, counted)})
     return rows
 
 
-def _course(trials: Trials, hit: list[int]) -> Row:
+def _course(trials: Trials, hit: list[int], counted: set[int]) -> Row:
     """A crash is absent from versions that have done enough of the work that crashed, in the stacks where it did."""
     versions, (failures, runs) = trials.history.versions, trials.counts
 
     def is_absent(others: range, shown_by: list[int]) -> bool:
+        shown_by = [version for version in shown_by if version in counted]  # the others give no rate
         crashes = failures[:, shown_by].sum(axis=1)
         if crashes.sum() < _MIN_CRASHES or not runs[:, others].any():
             return False
