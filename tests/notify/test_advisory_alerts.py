@@ -220,3 +220,20 @@ def test_a_flood_is_split_and_names_every_advisory():
         10,
         "• And 15 more; see tflogs crashes --store s",
     )
+
+
+def incident_at(hour, **more):
+    return finding(Kind.INCIDENT, hits=(MONDAY + timedelta(hours=hour), MONDAY + timedelta(hours=hour + 1)), **more)
+
+
+def test_two_incidents_of_one_fault_between_checks_are_each_told_once():
+    both = [incident_at(0, routed_to="a"), incident_at(5, routed_to="b")]
+    notices, deliveries = decide({}, both, MONDAY)
+    assert [one.channels - {DEFAULT_CHANNELS} for one in deliveries] == [{"a"}, {"b"}]
+    assert decide(notices, both, MONDAY)[1] == []
+
+
+def test_an_old_incident_is_no_news_and_keeps_no_later_one_standing():
+    old, routed = incident_at(-900, is_history=True), incident_at(-900, is_history=True, routed_to="a")
+    checks = told([old], [routed], [incident_at(0)], [routed], [routed])
+    assert checks == [[], [], [(Kind.INCIDENT,)], [(Kind.WITHDRAWN,)], []]

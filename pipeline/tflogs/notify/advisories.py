@@ -8,6 +8,7 @@ from tflogs.analysis.advisories import wording
 from tflogs.analysis.advisories.assessment import Assessment
 from tflogs.notify.alerts import AlertFinding, Kind
 from tflogs.notify.context import CheckContext
+from tflogs.notify.history import HistoryCutoff
 from tflogs.notify.notices import is_announced
 from tflogs.notify.routes import routed_channels
 from tflogs.notify.state import advisory_key
@@ -34,11 +35,17 @@ where r.repository is null and r.stack is null and r.seen_at between f.first_hit
 
 
 def advisories(context: CheckContext) -> list[AlertFinding]:
-    """Returns a finding for each advisory that stands, and for the latest incident of each fault."""
+    """Returns a finding for each advisory that stands, and for each fault's incidents that are new or its latest."""
     history, links = context.history, context.links
     assessment = Assessment(context.database, Period(), context.triage)
     releases = {_key(row): row for row in assessment.advisories}
-    incidents = {_incident_key(row): row for row in sorted(assessment.incidents, key=lambda row: row["first_hit_at"])}
+    in_order = sorted(assessment.incidents, key=lambda row: row["first_hit_at"])
+    latest = {_incident_key(row): row for row in in_order}
+    incidents = {
+        f"incident {number}": row
+        for number, row in enumerate(in_order)
+        if row is latest[_incident_key(row)] or not _is_over(row, history)
+    }
     channels = _routed_channels(context, releases | incidents)
     old = _shown_by_history(context, releases)
     findings = [
@@ -57,17 +64,22 @@ def advisories(context: CheckContext) -> list[AlertFinding]:
     return findings + [
         AlertFinding(
             kind=Kind.INCIDENT,
-            key=key,
+            key=_incident_key(row),
             lines=[wording.incident(row), *map(str, wording.incident_details(row, context.store_argument))],
-            routed_to=channels[key],
+            routed_to=channels[name],
             url=links.incident(row) if links else None,
             title=f"the outside incident of {wording.provider_name(row)} of {row['first_hit_at']:%Y-%m-%d}.",
-            is_history=history.is_everything or row["last_hit_at"] < history.ends_at,
+            is_history=_is_over(row, history),
             is_muted=row["muted"],
             hits=(row["first_hit_at"], row["last_hit_at"]),
         )
-        for key, row in incidents.items()
+        for name, row in incidents.items()
     ]
+
+
+def _is_over(incident: Row, history: HistoryCutoff) -> bool:
+    """Tells whether an incident ended within history."""
+    return bool(history.is_everything or incident["last_hit_at"] < history.ends_at)
 
 
 def _key(row: Row) -> str:

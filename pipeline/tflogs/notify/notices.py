@@ -7,7 +7,7 @@ Nothing here reads the store or the clock, so a replica that loses the race for 
 """
 
 from collections.abc import Collection, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -17,6 +17,8 @@ from tflogs.notify.state import DEFAULT_CHANNELS, Notice
 from tflogs.text.keys import split_namespace
 
 _ADVISORIES = (Kind.EARLY.name, Kind.CONFIRMED.name)
+# Later runs can move the end of an incident back by so much.
+_DRIFT_OF_AN_END = timedelta(days=1)
 
 
 class Delivery(NamedTuple):
@@ -29,9 +31,13 @@ class Delivery(NamedTuple):
 def decide(
     before: dict[str, Notice], findings: Sequence[AlertFinding], now: datetime
 ) -> tuple[dict[str, Notice], list[Delivery]]:
-    """Returns the notices to store, and the alerts to send. `findings` must have all advisories that stand."""
+    """Returns the notices to store, and the alerts to send. `findings` must have all advisories that stand.
+
+    The incidents of one fault share a key, and must come in their order.
+    """
+    notices, deliveries = _follow_namespaces(before, {finding.key for finding in findings}), []
+    findings = [one for one in findings if not _precedes_the_announced(one, findings, notices.get(one.key))]
     standing = {finding.key for finding in findings}
-    notices, deliveries = _follow_namespaces(before, standing), []
     for finding in findings:
         notices[finding.key], channels = _notice(finding, notices.get(finding.key), now)
         if channels:
@@ -58,6 +64,15 @@ def is_announced(finding_kind: Kind, notice: Notice | None) -> bool:
     return not (finding_kind is Kind.CONFIRMED and notice.kind == Kind.EARLY.name)
 
 
+def _precedes_the_announced(finding: AlertFinding, findings: Sequence[AlertFinding], notice: Notice | None) -> bool:
+    """Tells whether the finding is an earlier incident than the one that its fault's notice is about."""
+    if not (finding.hits and notice and notice.last_hit_at):
+        return False
+    starts = (one.hits[0] for one in findings if one.key == finding.key and one.hits)
+    is_followed = any(finding.hits[0] < start <= notice.last_hit_at for start in starts)
+    return is_followed or finding.hits[1] < notice.last_hit_at - _DRIFT_OF_AN_END
+
+
 def _notice(finding: AlertFinding, old: Notice | None, now: datetime) -> tuple[Notice, frozenset[str]]:
     """Returns the finding's notice after this check, and the channels that hear of it now."""
     if old and finding.hits and old.last_hit_at and finding.hits[0] > old.last_hit_at:
@@ -66,7 +81,7 @@ def _notice(finding: AlertFinding, old: Notice | None, now: datetime) -> tuple[N
     if old and is_announced(finding.kind, old):
         notice = replace(old, title=finding.title, url=url, is_inherited=False)
         channels = finding.routed_to - old.told - old.passed_over
-        is_silent = finding.is_muted or old.is_inherited
+        is_silent = finding.is_muted or old.is_inherited or (finding.is_history and finding.kind is Kind.INCIDENT)
     else:
         told = old.told if old else frozenset()
         last_hit_at = finding.hits[1] if finding.hits else None
