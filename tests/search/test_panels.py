@@ -13,6 +13,7 @@ from tests.analysis.support import MONDAY, put
 from tests.search.support import healthy, ingest
 from tests.support import ROOT, pick, query, rows, tflogs
 from tflogs.analysis.advisories.wording import comparison, headline, release_name
+from tflogs.analysis.crashes import CRASHES_WITH_NAMESPACE
 from tflogs.search.builds import part_of
 from tflogs.search.client import whole
 from tflogs.search.dashboards.dql import Query
@@ -30,6 +31,8 @@ def view(table):
 
 
 CRASHES, ERRORS = view("crashes"), view("errors")
+NAMED_CRASHES = f"""(select *, nullif(concat_ws('/', provider_namespace, provider), '') as name
+    from {view(CRASHES_WITH_NAMESPACE)})"""
 SPREAD = "count(distinct run_id), count(distinct repository)"
 # OpenSearch cuts microseconds off, where `epoch_ms` would round them.
 DAY, FIRST, LAST = "epoch_ms(seen_at::date)", "epoch_us(min(seen_at)) // 1000", "epoch_us(max(seen_at)) // 1000"
@@ -58,8 +61,8 @@ RELEASE_RUNS = """(
 GROUPED = {
     "rate-filters: Repository": f"repository, {USES} where repository is not null",
     "rate-filters: Command": f"command, {USES} where command is not null",
-    "signatures": f"signature, {SPREAD}, {FIRST}, {LAST} from {CRASHES}",
-    "signature-versions": f"signature, provider_version, {SPREAD} from {CRASHES}",
+    "signatures": f"signature, name, {SPREAD}, {FIRST}, {LAST} from {NAMED_CRASHES}",
+    "signature-versions": f"signature, name, provider_version, {SPREAD} from {NAMED_CRASHES}",
     "crashes-by-phase": f"phase, count(*) from {CRASHES}",
     "crashes-by-rpc": f"rpc, count(*) from {CRASHES}",
     "crashes-by-resource-type": f"resource_type, count(*) from {CRASHES}",

@@ -19,6 +19,8 @@ _PROVIDER = Terms("Provider", "provider", missing="none")
 _NAMED_PROVIDER = Terms("Provider", "provider_name", size=1000, by="Runs")
 _RELEASE = Terms("Version", "release", size=1000, by="version_sort")
 _VERSION = Terms("Version", "provider_version", by="version_sort", missing="unknown")
+# Two providers of one name can have the same signature.
+_SIGNATURE = (Terms("Signature", "signature", size=500), Terms("Provider", "provider_name", missing="none"))
 _DAY, _WEEK = Dates("Day", "d"), Dates("Week", "w")
 _BUSIEST_BY_WEEK = (Terms("Provider", "provider_name", size=10, by="_count"), _WEEK)
 
@@ -133,7 +135,7 @@ TRIAGE = Dashboard(
         (14, [
             ChartPanel("signatures", "Signatures", "table", "crashes", _FINAL,
                        [*_SPREAD, Metric("First seen", "min", "seen_at"), _LAST_SEEN],
-                       (Terms("Signature", "signature", size=500),)),
+                       _SIGNATURE),
         ]),
         (18, [
             Listing("crashes", "Crashes", "crashes", _FINAL,
@@ -141,7 +143,7 @@ TRIAGE = Dashboard(
         ]),
         (14, [
             ChartPanel("signature-versions", "Versions hit", "table", "crashes", _FINAL, _SPREAD,
-                       (Terms("Signature", "signature", size=500), _VERSION)),
+                       (*_SIGNATURE, _VERSION)),
         ]),
         (12, [
             _crashes_by("phase", "phase", "phase"),
