@@ -157,6 +157,28 @@ def test_a_server_in_trouble_asks_for_another_try(folder, monkeypatch, trouble, 
     assert folder.list("inbox") == []
 
 
+@pytest.mark.parametrize("leaves_folder", [False, True])
+def test_a_server_whose_store_is_gone_takes_nothing_until_it_is_back(tmp_path, store, expected, leaves_folder):
+    def health():
+        return urllib3.request("GET", f"{service.url}/healthz", retries=False).status
+
+    first, *others = map(pack, chunks_of(LOG))
+    with Service(tmp_path, store).running() as service:
+        assert post(service, first).status == 204
+        eventually(lambda: query(store, "from runs"))
+        volume = store.rename(tmp_path / "volume")
+        if leaves_folder:  # as a mount point stays
+            store.mkdir()
+        eventually(lambda: health() == 503)
+        assert post(service, others[0]).status == 503
+        assert (store.exists(), list(store.glob("*"))) == (leaves_folder, [])
+        volume.replace(store)
+        eventually(lambda: health() == 200)
+        assert {post(service, body).status for body in others} == {204}
+        service.stop()
+    assert comparable(store) == expected
+
+
 def test_another_address_than_loopback_needs_a_token():
     assert listen_address("127.0.0.1:80", has_token=False).socket_address == ("127.0.0.1", 80)
     assert listen_address("0.0.0.0:80", has_token=True).socket_address == ("0.0.0.0", 80)

@@ -77,7 +77,8 @@ class Rebuild:
 
     def __init__(self, store: DeltaStore, group: SourceGroup, scratch: Path) -> None:
         snapshot = Snapshot(store)
-        self.store, self._scratch, self._scratch_tables = store, scratch, DeltaStore(scratch / "tables")
+        self.store, self._scratch = store, scratch
+        self._scratch_tables = DeltaStore(scratch / "tables", needs_marker=False)
         self.events_from = events_from(store)
         self._stored_files = {name: snapshot.files(table) for name, table in TABLES.items()}
         files = (file for file in self._stored_files[SOURCES.name] if file.day in group.received)

@@ -1,11 +1,13 @@
 """A store: its format version, and its Delta tables."""
 
+import errno
 import os
 import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Self, TypeVar
 
 import msgspec
@@ -65,8 +67,10 @@ class _NotWrittenError(CommitFailedError):
 class DeltaStore(ObjectStore):
     """A folder or an S3 prefix with the tables of tflogs in it."""
 
-    def __init__(self, location: str | os.PathLike[str]) -> None:
+    def __init__(self, location: str | os.PathLike[str], *, needs_marker: bool = True) -> None:
+        """Without `needs_marker`, it also works in a folder that is no store, or none yet."""
         super().__init__(location)
+        self._needs_marker = needs_marker
         self._opened: dict[str, DeltaTable] = {}
         self.copies: LocalCopies | None = None
 
@@ -81,12 +85,13 @@ class DeltaStore(ObjectStore):
     @classmethod
     def existing_or_new(cls, location: str | os.PathLike[str]) -> Self:
         """Opens a store, or makes one in a place that is missing or empty."""
-        store = cls(location)
+        store = cls(location, needs_marker=False)
         if not store._has_marker():
             try:
                 store._create()
             except OSError as error:
                 raise TflogsError(f"{location}: cannot make a store: {_reason(error)}") from error
+        store._needs_marker = True
         return store
 
     def _create(self) -> None:
@@ -128,6 +133,12 @@ class DeltaStore(ObjectStore):
             )
         return True
 
+    def _check_in_place(self) -> None:
+        """Raises OSError if the store has left its folder. A lost mount leaves an empty folder, or none."""
+        if self.is_local and self._needs_marker and not Path(self.path(_MARKER)).exists():
+            # Not FileNotFoundError, which callers take for a file that another process has tidied away.
+            raise OSError(errno.ENODEV, "the store is gone; is its volume mounted?", self.location)
+
     @contextmanager
     def keeping_copies(self) -> Iterator[None]:
         """Lets queries read local copies of the tables while this lasts, if the store is in S3.
@@ -151,6 +162,7 @@ class DeltaStore(ObjectStore):
 
     def create_delta(self, name: str, schema: pa.Schema, partition: str | None = None) -> DeltaTable:
         """Opens a Delta table, which it makes first if it is missing."""
+        self._check_in_place()
         if self.is_local:
             self.filesystem.create_dir(self.path(name))
 
@@ -224,6 +236,7 @@ class DeltaStore(ObjectStore):
                 if not attempt_id or attempt_id.encode() not in winner:
                     raise
 
+        self._check_in_place()
         with self._naming_failures(entry):
             self._retried(attempt, lambda error: isinstance(error, _NotWrittenError))
 
@@ -261,6 +274,7 @@ class DeltaStore(ObjectStore):
     @contextmanager
     def latest(self, name: str) -> Iterator[DeltaTable]:
         """Lends the latest version of a table. It is kept open, since an update reads only the new commits."""
+        self._check_in_place()
         delta = self._opened.pop(name, None)
         try:
             if delta:

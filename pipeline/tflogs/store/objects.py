@@ -155,6 +155,7 @@ class ObjectStore:
         return self.filesystem.open_output_stream(self.path(name), compression=None)
 
     def _write_atomically(self, name: str, fill: Callable[[Path], object]) -> None:
+        self._check_in_place()
         target = Path(self.path(name))
         target.parent.mkdir(parents=True, exist_ok=True)
         temporary = target.with_name(f".{uuid.uuid4().hex}")
@@ -170,6 +171,10 @@ class ObjectStore:
             raise OSError(error.errno, error.strerror, self.location) from error
         finally:
             temporary.unlink(missing_ok=True)
+        self._check_in_place()  # else the file may lie in the folder that a lost volume has left behind
+
+    def _check_in_place(self) -> None:
+        """Raises OSError if the root is no longer the one that was opened. Any folder will do for plain files."""
 
 
 def _check_location(location: str) -> None:
