@@ -15,3 +15,7 @@ class UsageError(TflogsError, ValueError):
 
 class UnrelatedFileError(BadInputError):
     """The file can be read, and is no log."""
+
+
+class DamagedFileError(TflogsError, ValueError):
+    """A file of the store has other bytes than were written."""

@@ -52,7 +52,7 @@ def compact(store: DeltaStore) -> Counter[str]:
     counts += _commit(store, waiting)
     if counts["merged"]:
         for table in TABLES.values():  # else each reader would first hear of every old file, and then of its removal
-            store.delta(table.name).create_checkpoint()
+            store.checkpoint(table.name)
     _index_sources(store)
     if failure:
         raise TflogsError(f"{failure}; run `tflogs verify`")

@@ -47,12 +47,12 @@ def sweep(store: DeltaStore, grace: timedelta) -> Counter[str]:
     delete(spent_chunks(store, head.files(SOURCES)))
     delete(entry for folder in ("inbox", index.FOLDER) for entry in store.list(folder) if _DRAFT.fullmatch(entry.name))
     for table in TABLES.values():
-        delta = store.delta(table.name)
         if not grace:
-            delta.create_checkpoint()
+            store.checkpoint(table.name)
         log = DeltaLog(store, table.name, cutoff)
         if log.version is None:
             continue
+        delta = store.delta(table.name)
         delta.load_as_version(log.version)
         present, earlier = head.files(table), data_files(delta)
         if table is SOURCES:  # raw text goes first: an erasure finds replaced text through the old rows
@@ -72,7 +72,7 @@ def _trim_versions(store: DeltaStore, document: str, cutoff: float) -> Counter[s
     if len(commits) < 2:
         return Counter()
     if max(commits).removesuffix("json") + "checkpoint.parquet" not in names:
-        store.delta(document).create_checkpoint()
+        store.checkpoint(document)
     return DeltaLog(store, document, cutoff).trim()
 
 

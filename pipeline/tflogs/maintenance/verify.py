@@ -6,8 +6,7 @@ from datetime import date
 from itertools import groupby
 from typing import NamedTuple
 
-import pyarrow as pa
-
+from tflogs.errors import DamagedFileError
 from tflogs.maintenance.rebuild import Rebuild, partition_sources
 from tflogs.maintenance.retention import events_from
 from tflogs.search.settings import Cluster
@@ -107,10 +106,10 @@ def _damage(store: DeltaStore, table: Table, file: DataFile) -> str | None:
             rows = sum(len(parquet.read_row_group(index)) for index in range(parquet.num_row_groups))
     except FileNotFoundError:
         return "is missing"
-    except (pa.ArrowInvalid, OSError) as error:
+    except (DamagedFileError, OSError) as error:
         # pyarrow reports a bad page and a failed request alike, and only the first leaves the bytes readable.
         store.read(f"{table.name}/{file.path}")
-        return f"is damaged ({error})"
+        return f"is damaged ({error.__cause__})"
     return None if rows == file.rows else f"has {rows} rows, not {file.rows}"
 
 

@@ -17,7 +17,7 @@ from deltalake import CommitProperties, DeltaTable, Schema, Transaction
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction
 
-from tflogs.errors import TflogsError
+from tflogs.errors import DamagedFileError, TflogsError
 from tflogs.store.copies import LocalCopies
 from tflogs.store.objects import TEMPORARY_NAME, ObjectStore
 from tflogs.store.scratch import delete_abandoned_folders, scratch_folder
@@ -32,6 +32,7 @@ LIVE = "live-"
 _MARKER = "tflogs-store.json"
 # What a new volume or a file manager leaves in a folder that is otherwise empty.
 HARMLESS = ("lost+found", ".DS_Store", ".gitkeep", ".keep", ".snapshot", "Thumbs.db", "desktop.ini")
+SEE_VERIFY = "run `tflogs verify`, which tells how to mend the store"
 _MAX_TRIES_OF_A_COMMIT = 8
 # deltalake puts each cause of an error on a line of its own, after a coloured arrow.
 _NEXT_CAUSE = re.compile(r"\n\s*(?:\x1b\[\d+m)?↳(?:\x1b\[0m)? *")
@@ -237,8 +238,31 @@ class DeltaStore(ObjectStore):
                     raise
 
         self._check_in_place()
-        with self._naming_failures(entry):
+        with self._naming_failed_write(entry):
             self._retried(attempt, lambda error: isinstance(error, _NotWrittenError))
+
+    def checkpoint(self, name: str) -> None:
+        """Sums a table's log up in one file, so that readers need not read each commit."""
+        with self._naming_failed_write(f"{name}/_delta_log"):
+            self.delta(name).create_checkpoint()
+
+    @contextmanager
+    def _naming_failed_write(self, name: str) -> Iterator[None]:
+        """Words any failure of deltalake to write as one line, but for a lost race, which the caller handles."""
+        try:
+            with self._naming_failures(name):
+                yield
+        except CommitFailedError:
+            raise
+        except (DeltaError, OSError) as error:
+            place = f"{self.location}/{name}"
+            for number in (errno.ENOSPC, errno.EDQUOT):
+                if f"(os error {number})" in str(error):
+                    advice = "make room on the disk, and run the command again"
+                    raise OSError(number, f"{os.strerror(number)}; {advice}", place) from error
+            if isinstance(error, OSError):
+                raise
+            raise TflogsError(f"{place}: cannot write: {_one_line(error)}") from error
 
     @contextmanager
     def _naming_failures(self, name: str) -> Iterator[None]:
@@ -292,9 +316,19 @@ class DeltaStore(ObjectStore):
         if not all(info.is_file for info in self.filesystem.get_file_info(list(map(self.path, names)))):
             raise TflogsError(f"{self.location}: upkeep deleted files before they were committed; raise its --grace")
 
-    def parquet(self, table: Table, file: DataFile) -> pq.ParquetFile:
-        path = self.path(f"{table.name}/{file.path}")
-        return pq.ParquetFile(path, filesystem=self.filesystem, pre_buffer=not self.is_local)
+    @contextmanager
+    def parquet(self, table: Table, file: DataFile) -> Iterator[pq.ParquetFile]:
+        """Opens a file of a table. A failure to read it within the block names the file."""
+        name = f"{table.name}/{file.path}"
+        try:
+            with pq.ParquetFile(self.path(name), filesystem=self.filesystem, pre_buffer=not self.is_local) as parquet:
+                yield parquet
+        except FileNotFoundError as error:
+            raise FileNotFoundError(f"{self.location}/{name} is missing; {SEE_VERIFY}") from error
+        except pa.ArrowInvalid as error:
+            raise DamagedFileError(f"{self.location}/{name} is damaged ({_one_line(error)}); {SEE_VERIFY}") from error
+        except OSError as error:  # a bad page or a failed request: pyarrow reports them alike
+            raise OSError(f"{self.location}/{name} cannot be read ({_reason(error)}); {SEE_VERIFY}") from error
 
 
 def _log_entry(table: str, version: int, kind: str = "json") -> str:
