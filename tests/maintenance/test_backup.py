@@ -1,7 +1,9 @@
 """The backup and restore of docs/operations.md."""
 
+import json
 import shutil
 import subprocess
+import uuid
 
 import pytest
 
@@ -22,6 +24,7 @@ from tests.maintenance.support import (
 from tests.support import rows, stored_bytes, tflogs
 from tflogs.load.intake import Intake
 from tflogs.redact.policy import Policy
+from tflogs.store import commits
 from tflogs.store.delta import DeltaStore
 
 
@@ -69,3 +72,55 @@ def test_a_copy_made_during_writes_is_found_out_and_not_written_to(tmp_path, fil
     shutil.move(tmp_path / early, filled / early)
     assert "restore a backup" in tflogs("verify", "--store", filled, status=1).stdout
     assert "copied at different times" in tflogs("ingest", "-", "--store", filled, stdin=job(9), status=1).stderr
+
+
+def tear(store, tmp_path, early, *later_commands):
+    """Makes the store a copy in which those tables lack one batch, and all that the later commands do."""
+    for name in early:
+        shutil.copytree(store / name, tmp_path / name)
+    ingest(store, job(7, crashes=True))
+    for command, *options in later_commands:
+        do(command, store, *options)
+    for name in early:
+        shutil.rmtree(store / name)
+        shutil.move(tmp_path / name, store / name)
+
+
+@pytest.mark.parametrize(
+    ("early", "named"),
+    [
+        (["crashes"], ["crashes"]),
+        (["events", "provider_runs"], ["events", "provider_runs"]),
+        (["crashes", "errors", "events", "plugins", "provider_runs", "runs", "sources"], ["spans"]),
+    ],
+)
+def test_any_table_that_was_copied_one_batch_apart_is_found_out(tmp_path, filled, early, named):
+    tear(filled, tmp_path, early)
+    found = json.loads(tflogs("verify", "--store", filled, "--format=json", status=1).stdout)
+    assert [one["subject"] for one in found if "copied at different times" in one["problem"]] == named
+    assert "copied at different times" in tflogs("ingest", "-", "--store", filled, stdin=job(9), status=1).stderr
+    assert "copied at different times" in tflogs("compact", "--store", filled, status=1).stderr
+
+
+def test_an_early_table_is_found_out_without_raw_text_and_without_old_commits(tmp_path, filled):
+    tear(filled, tmp_path, ["crashes"], ("prune", "--keep-raw=0", "--grace=0"))
+    assert "crashes: is at batch" in tflogs("verify", "--store", filled, status=1).stdout
+
+
+def test_verify_finds_an_early_table_that_an_earlier_release_has_written_on(tmp_path, store, monkeypatch):
+    monkeypatch.setattr(commits, "_last_change_of", lambda _name: uuid.uuid4().hex)  # as if `runs` kept no numbers
+    ingest(store, job(1))
+    tear(store, tmp_path, ["crashes"])
+    ingest(store, job(8, crashes=True))
+    do("prune", store, "--keep-raw=0")
+    assert "crashes: lacks batch 2" in tflogs("verify", "--store", store, status=1).stdout
+
+
+def test_verify_names_an_empty_commit_and_its_advice_fixes_the_store(store):
+    ingest(store, THREE_RUNS)
+    (commit := max(store.glob("runs/_delta_log/*.json"))).write_text("")
+    said = tflogs("verify", "--store", store, status=1).stdout
+    assert f"{commit.name}: is empty\n  Fix: copy it from a backup, or: tflogs compact" in said
+    do("compact", store)
+    assert jobs(store) == [1, 2, 3]
+    assert_sound(store)

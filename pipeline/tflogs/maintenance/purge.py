@@ -28,7 +28,7 @@ def purge_replaced(store: DeltaStore, grace: timedelta) -> None:
     """Deletes every file that a commit has replaced, with the raw text that only such files name."""
     replaced = {
         f"{name}/{file.path}"
-        for changes in logged_changes(store)
+        for changes in logged_changes(store).values()
         for name, one in changes.items()
         for file in one.remove
     }

@@ -9,9 +9,10 @@ from typing import NamedTuple
 from tflogs.errors import DamagedFileError
 from tflogs.maintenance.rebuild import Rebuild, partition_sources
 from tflogs.maintenance.retention import events_from
+from tflogs.maintenance.torn_tables import empty_last_commits, torn_tables
 from tflogs.search.settings import Cluster
 from tflogs.store.catalog import Catalog
-from tflogs.store.commits import Change, Head, Snapshot, batch_number, commit_planned
+from tflogs.store.commits import Change, Head, Snapshot, commit_planned
 from tflogs.store.delta import DataFile, DeltaStore
 from tflogs.store.query import Period
 from tflogs.store.transaction import Transaction
@@ -19,7 +20,8 @@ from tflogs.tables import ENRICHED, RUNS, SOURCES, TABLES, Table
 
 _RESTORE = "restore a backup"
 _REPROCESS = "tflogs reprocess"
-_DROP = "copy it from a backup, or: tflogs reprocess --drop-damaged"
+_COPY = "copy it from a backup"
+_DROP = f"{_COPY}, or: tflogs reprocess --drop-damaged"
 
 
 class Finding(NamedTuple):
@@ -36,8 +38,8 @@ def verify(
 ) -> tuple[Counter[str], list[Finding]]:
     """Returns how many logs were `compared`, were `pruned` or are `waiting` for the indexer, and what differs."""
     counts: Counter[str] = Counter()
-    findings = list(_torn_tables(store)) or [
-        Finding(f"{table.name}/{file.path}", problem, "copy it from a backup" if table is SOURCES else _DROP)
+    findings = _faults_of_delta_logs(store) or [
+        Finding(f"{table.name}/{file.path}", problem, _COPY if table is SOURCES else _DROP)
         for table, file, problem in _damaged_files(store)
     ]
     if findings:  # rows cannot be compared while some cannot be read
@@ -81,15 +83,15 @@ def drop_damaged(store: DeltaStore, period: Period) -> int:
     return count
 
 
-def _torn_tables(store: DeltaStore) -> Iterator[Finding]:
-    """Finds tables at the wrong batch. `sources` is read before and after the others, to allow for live writers."""
-    earliest = batch_number(store.delta(SOURCES.name))
-    numbers = {table.name: batch_number(store.delta(table.name)) for table in ENRICHED}
-    latest = batch_number(store.delta(SOURCES.name))
-    for name, number in numbers.items():
-        if number > latest or (name == RUNS.name and number < earliest - 1):
-            problem = f"is at batch {number} and sources at {latest}, as in a copy made during writes"
-            yield Finding(name, problem, _RESTORE)
+def _faults_of_delta_logs(store: DeltaStore) -> list[Finding]:
+    return [
+        # Every batch reaches `runs` last, so the next writer makes that commit again.
+        Finding(name, "is empty", f"{_COPY}, or: tflogs compact" if table is RUNS else _COPY)
+        for table, name in empty_last_commits(store)
+    ] or [
+        Finding(name, f"{problem}, as when the tables are copied at different times", _RESTORE)
+        for name, problem in torn_tables(store).items()
+    ]
 
 
 def _damaged_files(store: DeltaStore) -> Iterator[tuple[Table, DataFile, str]]:

@@ -25,6 +25,7 @@ from tflogs.server.pages import server_pages
 from tflogs.server.replicas import Replica
 from tflogs.server.runtime import tune_interpreter
 from tflogs.server.scheduler import Scheduler, limit_the_exit
+from tflogs.store.commits import Head
 from tflogs.store.delta import DeltaStore
 from tflogs.store.inbox.inbox import Inbox
 from tflogs.web.exchange import SiteSettings
@@ -90,6 +91,7 @@ def check_settings(settings: ServerSettings) -> None:
 
 def run_schedule(store: DeltaStore, plan: NotifySettings, maintenance: JobSettings) -> None:
     """Runs a server's alerts, reports and maintenance, and nothing else, until SIGTERM or SIGINT."""
+    Head(store)  # it refuses tables that were copied at different times, which the jobs do not look for
     scheduler, stop = Scheduler(), threading.Event()
     jobs.add_notifications(scheduler, store, plan)
     jobs.add_maintenance(scheduler, store, maintenance)

@@ -4,9 +4,12 @@ Delta commits are atomic per table. So a batch is first committed to `sources`, 
 other tables, and that commit decides: only one writer can make batch n. The changes then go to each table in turn,
 fenced by the batch's number. Whoever comes next finishes a batch whose writer died, and readers do not see a batch
 until it has reached the last table.
+
+A table that a batch does not change gets no commit. So that a table which lags by right can be told from one that was
+copied too early, `runs` also keeps the number of the last batch that changed each other table.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
@@ -47,8 +50,10 @@ class Head:
     def __init__(self, store: DeltaStore) -> None:
         self.store = store
         self.number, applied = _latest_number(store, SOURCES), _latest_number(store, RUNS)
-        if applied < self.number - 1 or (applied > self.number and self.is_current()):
+        is_torn = applied < self.number - 1 or (applied > self.number and self.is_current())
+        if is_torn or (store.is_unchecked and tables_at_wrong_batch(store)):
             raise TflogsError(f"{store.location}: its tables were copied at different times; restore a whole backup")
+        store.is_unchecked = False
         if applied < self.number:
             # If this is a later batch, its writer has finished ours, and a commit from this head will be overtaken.
             with store.latest(SOURCES.name) as sources:
@@ -118,11 +123,29 @@ def commit_planned(latest: Callable[[], Head], plan: Callable[[Head], Changes]) 
             return changes
 
 
-def logged_changes(store: DeltaStore) -> Iterator[Changes]:
-    """Yields the changes of each batch that the log of `sources` still has."""
-    for commit in store.delta(SOURCES.name).history():
-        if _APP in commit:
-            yield msgspec.json.decode(commit[_APP], type=_Batch).changes
+def logged_changes(store: DeltaStore) -> dict[int, Changes]:
+    """Returns the changes of each batch that the log of `sources` still has, by the batch's number."""
+    commits = (commit for commit in store.delta(SOURCES.name).history() if _APP in commit)
+    batches = (msgspec.json.decode(commit[_APP], type=_Batch) for commit in commits)
+    return {batch.number: batch.changes for batch in batches}
+
+
+def tables_at_wrong_batch(store: DeltaStore) -> dict[str, str]:
+    """Returns what is wrong with each table that is behind or ahead of the others, by the table's name.
+
+    The bounds are read before and after the tables, to allow for live writers.
+    """
+    at_least = {RUNS.name: _latest_number(store, SOURCES) - 1}
+    with store.latest(RUNS.name) as runs:
+        for name in (table.name for table in ENRICHED if table is not RUNS):
+            at_least[name] = runs.transaction_version(_last_change_of(name)) or 0
+    numbers = {table.name: _latest_number(store, table) for table in ENRICHED}
+    at_most = _latest_number(store, SOURCES)
+    return {
+        name: f"is at batch {number} and sources at {at_most}"
+        for name, number in numbers.items()
+        if not at_least[name] <= number <= at_most
+    }
 
 
 def batch_number(delta: DeltaTable) -> int:
@@ -166,7 +189,14 @@ def _commit(store: DeltaStore, delta: DeltaTable, table: Table, batch: _Batch, m
         for file in change.add
     ]
     actions += [RemoveAction(file.path, is_new, milliseconds, file.size, _partition(file)) for file in change.remove]
-    store.commit(table.name, delta, actions, metadata, [Transaction(_APP, batch.number)])
+    others = batch.changes.keys() - {SOURCES.name, RUNS.name} if table is RUNS else ()
+    numbered = [_APP, *map(_last_change_of, others)]
+    store.commit(table.name, delta, actions, metadata, [Transaction(app_id, batch.number) for app_id in numbered])
+
+
+def _last_change_of(table_name: str) -> str:
+    """Returns the id under which `runs` keeps the number of the last batch that changed a table."""
+    return f"{_APP}:{table_name}"
 
 
 def _partition(file: DataFile) -> dict[str, str | None]:

@@ -74,6 +74,9 @@ class DeltaStore(ObjectStore):
         self._needs_marker = needs_marker
         self._opened: dict[str, DeltaTable] = {}
         self.copies: LocalCopies | None = None
+        # Whether the next writer must compare the batches of all tables, which costs requests. A command does so once,
+        # and its workers and jobs rely on that.
+        self.is_unchecked = False
 
     @classmethod
     def existing(cls, location: str | os.PathLike[str]) -> Self:
@@ -81,13 +84,16 @@ class DeltaStore(ObjectStore):
         store = cls(location)
         if not store._has_marker():
             raise TflogsError(f"{location}: no store here; name one with --store, or make one with `tflogs ingest`")
+        store.is_unchecked = True
         return store
 
     @classmethod
     def existing_or_new(cls, location: str | os.PathLike[str]) -> Self:
         """Opens a store, or makes one in a place that is missing or empty."""
         store = cls(location, needs_marker=False)
-        if not store._has_marker():
+        if store._has_marker():
+            store.is_unchecked = True
+        else:
             try:
                 store._create()
             except OSError as error:
