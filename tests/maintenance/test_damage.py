@@ -6,8 +6,8 @@ import pytest
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
-from tests.maintenance.support import job
-from tests.support import tflogs
+from tests.maintenance.support import assert_sound, do, ingest, job, ship, tables, tailed
+from tests.support import pick, query, rows, tflogs
 
 
 def spoil_pages(path):
@@ -44,3 +44,74 @@ def test_compact_on_a_full_disk_says_so(filled, monkeypatch, write):
     [line] = tflogs("compact", "--grace=0", "--store", filled, status=1).stderr.splitlines()
     assert line.startswith(f"tflogs: {filled}/sources/_delta_log")
     assert line.endswith("No space left on device; make room on the disk, and run the command again")
+
+
+def lose(store, table, day="2026-03-02"):
+    assert [path.unlink() for path in store.glob(f"{table}/day={day}/*.parquet")]
+
+
+def rate(store):
+    return pick(rows("rates", "--store", store, "--by=provider"), "runs", "crashed_runs")
+
+
+@pytest.fixture
+def pruned(store):
+    """Without text: two crashed runs and two healthy ones, and one of each is of March 2. With text: another of it."""
+    ingest(store, job(1) + job(2, crashes=True) + job(3, crashes=True))
+    ingest(store, job(2, "healthy"))
+    do("prune", store, "--keep-raw=0")
+    ingest(store, job(2, "with text", crashes=True))
+    assert rate(store) == [(5, 3)]
+    return store
+
+
+@pytest.mark.parametrize("table", ["crashes", "errors", "spans", "provider_runs", "runs"])
+def test_runs_that_may_have_lost_rows_for_good_leave_the_rates_whether_they_crashed_or_not(pruned, table):
+    lose(pruned, table)
+    said = tflogs("reprocess", "--drop-damaged", "--store", pruned).stdout
+    assert "2 logs without raw text may have lost rows for good. Took 2 runs of the files' days out" in said
+    assert rate(pruned) == [(3, 2)]
+    reasons = query(pruned, "select day(seen_at) d, uncounted_reason r from runs where r is not null")
+    assert pick(reasons, "d", "r") == ([] if table == "runs" else [(2, "lost_rows")] * 2)
+    assert_sound(pruned)
+    before = tables(pruned)
+    assert do("reprocess", pruned, "--drop-damaged")["dropped"] == 0
+    assert tables(pruned) == before
+
+
+@pytest.mark.parametrize("table", ["events", "plugins"])
+def test_lost_details_cost_no_run_its_place_in_the_rates(pruned, table):
+    lose(pruned, table)
+    assert pick([do("reprocess", pruned, "--drop-damaged")], "incomplete", "uncounted") == [(2, 0)]
+    assert rate(pruned) == [(5, 3)]
+
+
+def test_a_run_that_loses_its_text_along_with_its_crash_leaves_the_rates(store):
+    ingest(store, job(1) + job(2, crashes=True))
+    lose(store, "crashes")
+    next(store.glob("raw/*/*")).unlink()
+    assert do("reprocess", store, "--drop-damaged")["dropped"] == 2
+    assert rate(store) == [(1, 0)]
+
+
+def test_a_run_that_crashed_after_midnight_leaves_the_rates_with_the_next_days_file(store):
+    first, rest = job(1, crashes=True).split("\n", 1)
+    ingest(store, f"{first}\n{rest.replace('2026-03-01', '2026-03-02')}")
+    do("prune", store, "--keep-raw=0")
+    lose(store, "crashes")
+    assert do("reprocess", store, "--drop-damaged")["uncounted"] == 1
+
+
+def test_the_finished_runs_of_an_open_log_get_their_rows_back(store):
+    ship(store, tailed(job(2, crashes=True) + job(3) + job(4), last=False))
+    lose(store, "crashes")
+    do("reprocess", store, "--drop-damaged")
+    assert len(query(store, "from crashes")) == 1
+    assert_sound(store)
+
+
+@pytest.mark.parametrize(("table", "options"), [("sources", []), ("crashes", ["--since=1d"])])
+def test_no_file_is_given_up_if_its_rows_would_not_be_accounted_for(filled, table, options):
+    lose(filled, table, day="*")
+    tflogs("reprocess", "--drop-damaged", *options, "--store", filled, status=1)
+    assert "is missing" in tflogs("verify", "--store", filled, status=1).stdout

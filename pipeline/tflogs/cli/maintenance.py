@@ -151,7 +151,7 @@ def reprocess(
       tflogs reprocess --since 30d --redact 'acme_[0-9a-f]{32}'
     """
     from tflogs.load.workers import default_jobs, open_workers
-    from tflogs.maintenance import verify
+    from tflogs.maintenance.drop_damaged import drop_damaged as drop
     from tflogs.maintenance.purge import purge_replaced
     from tflogs.maintenance.reprocess import reprocess
     from tflogs.maintenance.sweep import sweep
@@ -162,7 +162,7 @@ def reprocess(
     period = Period(since, until)
     with open_workers(scheduler, jobs or default_jobs()) as workers, _progress() as progress:
         opened = _open(store, grace)
-        dropped = verify.drop_damaged(opened, period) if drop_damaged else 0
+        losses = drop(opened, period) if drop_damaged else Counter[str]()
         summary = reprocess(opened, cleaning, period, workers, progress)
     purge_replaced(opened, grace)
     sweep(opened, grace)
@@ -181,7 +181,7 @@ def reprocess(
         )
     if cluster:
         _index(opened, cluster, done="The store is reprocessed.")
-    counts = summary.counts + Counter(renamed=len(summary.renamed), dropped=dropped, failed=len(summary.failures))
+    counts = summary.counts + losses + Counter(renamed=len(summary.renamed), failed=len(summary.failures))
     sentences = [f"Reprocessed {counted(counts['changed'] + counts['same'], 'log')}; {counts['changed']:,} changed."]
     sentences += _remarks(
         counts,
@@ -190,11 +190,14 @@ def reprocess(
         open=("Left {} that had not ended.", "log"),
         renamed=("Renamed {}.", "signature"),
         dropped=("Gave up {}.", "damaged file"),
+        incomplete=("{} without raw text may have lost rows for good.", "log"),
+        uncounted=("Took {} of the files' days out of the rates, with the uncounted_reason lost_rows.", "run"),
     )
     if reports := sorted(summary.reports):
         sentences.append(f"Reports that may quote the text went too: {listed(reports)}.")
         sentences.append("`tflogs report --week` makes them again.")
-    names = ("changed", "same", "redacted", "pruned", "open", "renamed", "dropped", "failed", "reports")
+    names = ["changed", "same", "redacted", "pruned", "open", "renamed", "dropped", "failed", "reports"]
+    names += ["incomplete", "uncounted"]
     _print(output_format, sentences, {name: counts[name] for name in names} | {"reports": reports}, *names)
     if summary.failures:
         raise SystemExit(1)

@@ -36,6 +36,7 @@ REMEDIES = {
     "maybe_cancelled": f"{_WRAP}, which sees the signal that cancels a job.",
     "over_limit": _REPORT,
     "rule_error": _REPORT,
+    "lost_rows": "Only a backup brings those rows back. Later runs are not affected.",
 }
 _BY_REASON = """
     select uncounted_reason as reason, count(*) as runs, arg_max(run_id, seen_at) as latest_run

@@ -6,17 +6,14 @@ from datetime import date
 from itertools import groupby
 from typing import NamedTuple
 
-from tflogs.errors import DamagedFileError
+from tflogs.maintenance.damage import damaged_files
 from tflogs.maintenance.rebuild import Rebuild, partition_sources
 from tflogs.maintenance.retention import events_from
 from tflogs.maintenance.torn_tables import empty_last_commits, torn_tables
 from tflogs.search.settings import Cluster
-from tflogs.store.catalog import Catalog
-from tflogs.store.commits import Change, Head, Snapshot, commit_planned
-from tflogs.store.delta import DataFile, DeltaStore
+from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Period
-from tflogs.store.transaction import Transaction
-from tflogs.tables import ENRICHED, RUNS, SOURCES, TABLES, Table
+from tflogs.tables import RUNS, SOURCES
 
 _RESTORE = "restore a backup"
 _REPROCESS = "tflogs reprocess"
@@ -40,7 +37,7 @@ def verify(
     counts: Counter[str] = Counter()
     findings = _faults_of_delta_logs(store) or [
         Finding(f"{table.name}/{file.path}", problem, _COPY if table is SOURCES else _DROP)
-        for table, file, problem in _damaged_files(store)
+        for table, file, problem in damaged_files(store)
     ]
     if findings:  # rows cannot be compared while some cannot be read
         return counts, findings
@@ -63,26 +60,6 @@ def verify(
     return counts, findings
 
 
-def drop_damaged(store: DeltaStore, period: Period) -> int:
-    """Takes unreadable files out of the tables, treats unreadable raw text as pruned, and returns their number."""
-    damaged = [(table, file) for table, file, _problem in _damaged_files(store) if table is not SOURCES]
-    commit_planned(
-        lambda: Head(store),
-        lambda head: {
-            table.name: Change(remove=[file for file in head.files(table) if (table, file) in damaged])
-            for table in ENRICHED
-        },
-    )
-    count = len(damaged)
-    for group in partition_sources(store, period):
-        with Rebuild.open(store, group) as rebuild:
-            lost = [source.without_text() for source, _cause in rebuild.unreadable]
-        if lost:
-            Transaction.of(lost).commit(Catalog(store))
-            count += len(lost)
-    return count
-
-
 def _faults_of_delta_logs(store: DeltaStore) -> list[Finding]:
     return [
         # Every batch reaches `runs` last, so the next writer makes that commit again.
@@ -92,27 +69,6 @@ def _faults_of_delta_logs(store: DeltaStore) -> list[Finding]:
         Finding(name, f"{problem}, as when the tables are copied at different times", _RESTORE)
         for name, problem in torn_tables(store).items()
     ]
-
-
-def _damaged_files(store: DeltaStore) -> Iterator[tuple[Table, DataFile, str]]:
-    for table in TABLES.values():
-        damaged = {file: problem for file in Snapshot(store).files(table) if (problem := _damage(store, table, file))}
-        for file in Snapshot(store).files(table) if damaged else ():  # an erasure may have taken one out meanwhile
-            if file in damaged:
-                yield table, file, damaged[file]
-
-
-def _damage(store: DeltaStore, table: Table, file: DataFile) -> str | None:
-    try:
-        with store.parquet(table, file) as parquet:
-            rows = sum(len(parquet.read_row_group(index)) for index in range(parquet.num_row_groups))
-    except FileNotFoundError:
-        return "is missing"
-    except (DamagedFileError, OSError) as error:
-        # pyarrow reports a bad page and a failed request alike, and only the first leaves the bytes readable.
-        store.read(f"{table.name}/{file.path}")
-        return f"is damaged ({error.__cause__})"
-    return None if rows == file.rows else f"has {rows} rows, not {file.rows}"
 
 
 def _differences(rebuild: Rebuild) -> Iterator[Finding]:

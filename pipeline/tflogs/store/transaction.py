@@ -36,11 +36,13 @@ class _Removal:
     source_ids: set[str] = field(default_factory=set)
     run_ids: set[str] = field(default_factory=set)
     days: set[str] = field(default_factory=set)  # of the runs; a source's row in `sources` names its own
+    files: set[DataFile] = field(default_factory=set)  # these go whole, and are not read
 
     def update(self, other: "_Removal") -> None:
         self.source_ids |= other.source_ids
         self.run_ids |= other.run_ids
         self.days |= other.days
+        self.files |= other.files
 
     def condition(self, more_source_ids: Iterable[str] = ()) -> pc.Expression:
         return is_among("source_id", [*self.source_ids, *more_source_ids]) | is_among("run_id", self.run_ids)
@@ -74,6 +76,10 @@ class Transaction:
         """Takes out the stored rows of those runs, all of which lie on those days."""
         for table in ENRICHED:
             self._removals[table.name].update(_Removal(set(), set(run_ids), set(days)))
+
+    def drop_file(self, table: Table, file: DataFile) -> None:
+        """Takes out a file with all its rows, without reading it."""
+        self._removals[table.name].files.add(file)
 
     def keep_provisional(self, source_id: str, table_names: Iterable[str]) -> None:
         """Leaves an open source's provisional rows in those tables, so that the tables need no commit."""
@@ -179,7 +185,8 @@ class _Planner:
         was_open = [source for source in stored if source.state == "open" and source.source_id not in kept]
         days = removal.days.union(*(source.days for source in stored if source.source_id in removal.source_ids))
         live_days = days.union(*(source.days for source in was_open))
-        files = head.files(table) if live_days else []
+        present = head.files(table) if live_days or removal.files else []
+        files = [one for one in present if one not in removal.files]
         change = self._without(
             table, [one for one in files if not one.is_live and one.day in days], removal.condition()
         )
@@ -188,7 +195,7 @@ class _Planner:
         live = [
             one for one in files if one.is_live and one.day in live_days and holds(self._store, table, one, outdated)
         ]
-        change.remove += live
+        change.remove += [*live, *removal.files.intersection(present)]
         change.add += self._write(table, read_rows(self._store, table, live, ~outdated), live=True) if live else []
         change.add += self._transaction.files.get(table.name, [])
         return change
