@@ -6,8 +6,12 @@ import pytest
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
-from tests.maintenance.support import assert_sound, do, ingest, job, ship, tables, tailed
-from tests.support import pick, query, rows, tflogs
+from tests.maintenance.support import SECRET, assert_sound, do, ingest, job, ship, tables, tailed
+from tests.support import pick, query, rows, stored_bytes, tflogs
+from tflogs.load import due_logs
+from tflogs.load.intake import Intake
+from tflogs.redact.policy import Policy
+from tflogs.store.delta import DeltaStore
 
 
 def spoil_pages(path):
@@ -115,3 +119,50 @@ def test_no_file_is_given_up_if_its_rows_would_not_be_accounted_for(filled, tabl
     lose(filled, table, day="*")
     tflogs("reprocess", "--drop-damaged", *options, "--store", filled, status=1)
     assert "is missing" in tflogs("verify", "--store", filled, status=1).stdout
+
+
+def cut_short(path):
+    os.truncate(path, path.stat().st_size - 20)
+
+
+@pytest.mark.parametrize("harm", [os.unlink, cut_short, lambda path: os.truncate(path, 20)])
+@pytest.mark.parametrize("quiet_seconds", [0, 3600])  # after a pause, provisional runs are counted
+def test_a_lost_chunk_of_an_open_log_is_found_and_can_be_given_up(store, caplog, monkeypatch, harm, quiet_seconds):
+    monkeypatch.setattr(due_logs, "QUIET_SECONDS", quiet_seconds)
+    ship(store, tailed(job(1, crashes=True) + job(2) + job(3, SECRET), last=False))
+    [chunk] = store.glob("chunks/*/*")
+    harm(chunk)
+    said = tflogs("verify", "--store", store, status=1).stdout
+    assert f"is still arriving, and chunk 0 of log {'a' * 16} is" in said
+    assert "tflogs reprocess --drop-damaged" in said
+    assert "so it is not redacted" in tflogs("reprocess", "--redact", SECRET, "--store", store, status=1).stderr
+    assert "Traceback" not in caplog.text
+    assert do("reprocess", store, "--drop-damaged", "--redact", SECRET)["cut"] == 1
+    reasons = pick(query(store, "select uncounted_reason r from runs order by seen_at"), "r")
+    assert reasons == [None, "lost_rows", "lost_rows"]  # the last two were provisional
+    assert rate(store) == [(1, 1)]
+    assert len(query(store, "from crashes")) == 1
+    assert SECRET.encode() not in stored_bytes(store)
+    assert_sound(store)
+
+
+def test_a_log_goes_on_after_its_lost_chunk_is_given_up(store):
+    first, second = tailed(job(1) + job(2, crashes=True), lines=job(1).count("\n"))[:2]
+    ship(store, [first])
+    next(store.glob("chunks/*/*")).unlink()
+    do("reprocess", store, "--drop-damaged")
+    ship(store, [second])
+    assert pick(query(store, "select day(seen_at) d from runs order by 1"), "d") == [1, 2]
+    assert_sound(store)
+
+
+@pytest.mark.parametrize("harm", [cut_short, lambda path: os.truncate(path, 20)])
+def test_a_damaged_chunk_that_waits_for_its_commit_is_found_and_given_up(store, harm):
+    [chunk] = tailed(job(1, SECRET))
+    Intake(DeltaStore.existing_or_new(store), Policy()).accept(chunk)
+    [group] = store.glob("inbox/*")
+    harm(group)
+    assert f"inbox/{group.name}: is damaged" in tflogs("verify", "--store", store, status=1).stdout
+    assert "so it is not redacted" in tflogs("reprocess", "--redact", SECRET, "--store", store, status=1).stderr
+    assert do("reprocess", store, "--drop-damaged")["dropped"] == 1
+    assert_sound(store)

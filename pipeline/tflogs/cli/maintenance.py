@@ -190,6 +190,7 @@ def reprocess(
         open=("Left {} that had not ended.", "log"),
         renamed=("Renamed {}.", "signature"),
         dropped=("Gave up {}.", "damaged file"),
+        cut=("Ended {} whose chunks are lost; the rows stay, without raw text.", "open log"),
         incomplete=("{} without raw text may have lost rows for good.", "log"),
         uncounted=("Took {} of the files' days out of the rates, with the uncounted_reason lost_rows.", "run"),
     )
@@ -197,7 +198,7 @@ def reprocess(
         sentences.append(f"Reports that may quote the text went too: {listed(reports)}.")
         sentences.append("`tflogs report --week` makes them again.")
     names = ["changed", "same", "redacted", "pruned", "open", "renamed", "dropped", "failed", "reports"]
-    names += ["incomplete", "uncounted"]
+    names += ["cut", "incomplete", "uncounted"]
     _print(output_format, sentences, {name: counts[name] for name in names} | {"reports": reports}, *names)
     if summary.failures:
         raise SystemExit(1)

@@ -35,8 +35,8 @@ UNCOUNTED_REASONS = {
     "are sure to show that the whole job was cancelled.",
     "over_limit": "The run has more plugins than the limit, and the later ones were not followed.",
     "rule_error": "A rule of tflogs failed on the run's text, so its rows may lack something. Please report it.",
-    "lost_rows": "A file of the store with rows of the run's day was lost, and the run has no raw text to rebuild "
-    "them from. Healthy and crashed runs are left out alike.",
+    "lost_rows": "The store has lost a file with rows of the run's day, and has no raw text to rebuild them from; or "
+    "it lost the run's text while that was arriving. Healthy and crashed runs are left out alike.",
 }
 
 

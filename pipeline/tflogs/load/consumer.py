@@ -8,6 +8,7 @@ import logging
 import time
 from collections.abc import Callable, Collection
 
+from tflogs.errors import DamagedFileError
 from tflogs.load.due_logs import Backlog, DueLog, InboxState, Timeouts
 from tflogs.load.gaps import give_up_on_gap, pass_on
 from tflogs.load.micro_batch import MicroBatch
@@ -56,6 +57,11 @@ class InboxConsumer:
         self._has_put_off = False  # a log had to wait for the next micro-batch, which should then follow at once
         self._refreshed_at, self._next_commit_at = time.monotonic(), 0.0
         self.backlog = Backlog()
+
+    @property
+    def failed_logs(self) -> list[str]:
+        """The ids of the logs that it has failed to load just now, and leaves alone for a while."""
+        return [source_id for source_id in self._failed_at if not self._may_try(source_id)]
 
     def poll(self, owns: Owns) -> bool:
         """Commits one micro-batch, if one is due, and tells whether it was. While none is, it only lists the inbox."""
@@ -219,5 +225,8 @@ class InboxConsumer:
         for one, error in failures:
             if self._catalog.by_id([one.source_id]) == ([one.stored] if one.stored else []):
                 message = "cannot parse log %s; its chunks are kept, and it will be tried again"
-                log.error(message, one.source_id, exc_info=error)
+                if isinstance(error, DamagedFileError | FileNotFoundError):
+                    log.error(f"{message}: %s", one.source_id, error)
+                else:
+                    log.error(message, one.source_id, exc_info=error)
                 self._failed_at[one.source_id] = time.monotonic()

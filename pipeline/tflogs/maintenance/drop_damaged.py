@@ -13,14 +13,15 @@ from msgspec.structs import replace
 
 from tflogs.errors import TflogsError
 from tflogs.load.consumer import InboxConsumer
-from tflogs.maintenance.damage import damaged_files, is_raw_text_lost
+from tflogs.maintenance.damage import damaged_files, damaged_open_logs, is_raw_text_lost
 from tflogs.store.catalog import Catalog
 from tflogs.store.delta import DataFile, DeltaStore
+from tflogs.store.inbox.inbox import Inbox
 from tflogs.store.query import Period
 from tflogs.store.rows import is_among, read_rows, read_sources, write_rows
 from tflogs.store.sources import StoredSource
 from tflogs.store.transaction import ConflictError, Transaction
-from tflogs.tables import EVENTS, PLUGINS, PROVIDER_RUNS, RUNS, SOURCES, Row, Table
+from tflogs.tables import ENRICHED, EVENTS, PLUGINS, PROVIDER_RUNS, RUNS, SOURCES, Row, Table
 
 # No rate and no advisory reads them.
 _ONLY_FOR_DETAILS = (EVENTS, PLUGINS)
@@ -30,10 +31,10 @@ _Damaged = Mapping[DataFile, Table]
 
 
 def drop_damaged(store: DeltaStore, period: Period) -> Counter[str]:
-    """Takes unreadable files out of the tables, and treats unreadable raw text as pruned. `reprocess` must follow.
+    """Takes unreadable files out of the tables and the inbox, and treats lost text as pruned. `reprocess` must follow.
 
     It returns how many files were `dropped`, how many logs are `incomplete` since they may have lost rows and have no
-    text, and how many of their runs are now `uncounted`.
+    text, how many of their runs are now `uncounted`, and how many open logs were `cut`.
     """
     catalog = Catalog(store)
     damaged = {file: table for table, file, _problem in damaged_files(store)}
@@ -41,7 +42,10 @@ def drop_damaged(store: DeltaStore, period: Period) -> Counter[str]:
         raise TflogsError(f"{store.location}: only a backup can replace a file of sources; `tflogs verify` names it")
     if damaged and period != Period():
         raise TflogsError("a log of any time may have had rows in the damaged files; leave --since and --until out")
-    counts = Counter(dropped=len(damaged) + _drop_lost_text(catalog, period))
+    inbox = Inbox(store)
+    inbox.refresh()
+    counts = Counter(dropped=len(damaged) + inbox.drop_damaged() + _drop_lost_text(catalog, period))
+    counts["cut"] = _cut_open_logs(catalog, inbox, damaged)
     while damaged:
         try:
             counts += _drop_files(catalog, damaged)
@@ -66,6 +70,36 @@ def _drop_lost_text(catalog: Catalog, period: Period) -> int:
     except ConflictError:
         return _drop_lost_text(catalog, period)
     return len(lost)
+
+
+def _cut_open_logs(catalog: Catalog, inbox: Inbox, damaged: _Damaged) -> int:
+    """Ends the open logs that have lost text as pruned ones, with the rows that they have, and returns how many.
+
+    Their provisional runs enter no rate. What more arrives of such a log goes on under a new source id.
+    """
+    store, sources = catalog.store, [source for source, _loss in damaged_open_logs(catalog.store, inbox)]
+    if not sources:
+        return 0
+    transaction = Transaction.of(
+        replace(one.without_text(), state="closed" if one.has_rows else one.state, generation=one.generation + 1)
+        for one in sources
+    )
+    catalog.refresh()
+    for table in ENRICHED:
+        live = [file for file in catalog.head.files(table) if file.is_live]
+        for file in filter(damaged.__contains__, live):  # else the commit would have to read it
+            transaction.drop_file(table, file)
+        readable = (file for file in live if file not in damaged)
+        parts = read_rows(store, table, readable, is_among("source_id", transaction.sources))
+        if table in (RUNS, PROVIDER_RUNS):
+            parts = (_uncounted(table, rows, set(rows["run_id"].to_pylist())) for rows in parts)
+        transaction.files[table.name] += write_rows(store, table, parts)
+    try:
+        transaction.commit(catalog)
+    except ConflictError:
+        return _cut_open_logs(catalog, inbox, damaged)
+    inbox.tidy(transaction.sources, force=True)
+    return len(sources)
 
 
 def _drop_files(catalog: Catalog, damaged: _Damaged) -> Counter[str]:
@@ -122,6 +156,11 @@ def _readable_rows(
 
 
 def _uncounted(table: Table, rows: pa.Table, run_ids: Collection[str]) -> pa.Table:
-    """Returns rows of `runs` or `provider_runs`, with those runs outside the rates."""
-    mark = {"uncounted_reason": _LOST_ROWS} if table is RUNS else {"counted": False}
-    return table.from_rows([row | mark if row["run_id"] in run_ids else row for row in rows.to_pylist()])
+    """Returns rows of `runs` or `provider_runs`, with those runs outside the rates. A final reason stays."""
+    marked = rows.to_pylist()
+    for row in (row for row in marked if row["run_id"] in run_ids):
+        if table is PROVIDER_RUNS:
+            row["counted"] = False
+        elif row["uncounted_reason"] in (None, "open"):
+            row["uncounted_reason"] = _LOST_ROWS
+    return table.from_rows(marked)

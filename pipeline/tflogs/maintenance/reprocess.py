@@ -22,6 +22,7 @@ from tflogs.maintenance.text import Cleaning
 from tflogs.redact.policy import Policy
 from tflogs.store.catalog import Catalog
 from tflogs.store.delta import DeltaStore
+from tflogs.store.inbox.inbox import Inbox
 from tflogs.store.query import Period
 from tflogs.store.rows import read_sources, write_rows
 from tflogs.store.sources import StoredSource
@@ -89,8 +90,8 @@ def reprocess(
     """Reprocesses the logs that were received in the period. `progress` is told each further fraction that is done."""
     workers = workers or Workers(1, map)
     catalog = Catalog(store)  # it finishes the batch of a killed run, which the tasks would not see
-    _close_unclean_logs(catalog, cleaning, period)
-    summary = ReprocessSummary(Counter(open=len(catalog.open_sources())))
+    failures = _close_unclean_logs(catalog, cleaning, period)
+    summary = ReprocessSummary(Counter(open=len(catalog.open_sources())), failures)
     tasks = [ReprocessTask(group, cleaning) for group in partition_sources(store, period, workers.task_count)]
     total = sum(task.work for task in tasks) or 1
     results = workers.stage_all(tasks, store, lambda place: progress(tasks[place].work / total))
@@ -101,15 +102,21 @@ def reprocess(
     return summary
 
 
-def _close_unclean_logs(catalog: Catalog, cleaning: Cleaning, period: Period) -> None:
-    """Packs the chunks of the logs that may lose text, since only raw text is redacted again."""
-    consumer = InboxConsumer(catalog.store)
+def _close_unclean_logs(catalog: Catalog, cleaning: Cleaning, period: Period) -> list[tuple[str, str]]:
+    """Packs the chunks of the logs that may lose text, since only raw text is redacted again.
+
+    It returns what it could not pack, each with the cause.
+    """
+    inbox = Inbox(catalog.store)
+    consumer = InboxConsumer(catalog.store, inbox=inbox)
     consumer.drain_present(gap_seconds=-math.inf)
     is_unfinished = pc.field("state").isin(["open", "duplicate"])
     unfinished = read_sources(catalog.store, catalog.refresh().files(SOURCES), is_unfinished)
     chosen = (source for source in unfinished if cleaning.may_take_text(source) and period.includes(source.seen_at))
     consumer.close_logs([source.source_id for source in chosen if source.shipment])
     catalog.refresh()
+    failures = [(f"log {id}", "its chunks cannot be loaded, so it is not redacted") for id in consumer.failed_logs]
+    return failures or [(name, "it is damaged, so it is not redacted") for name in inbox.damaged_groups()]
 
 
 def _stage_rebuilt(rebuild: Rebuild, staged: StagedRebuild) -> None:

@@ -6,12 +6,13 @@ from datetime import date
 from itertools import groupby
 from typing import NamedTuple
 
-from tflogs.maintenance.damage import damaged_files
+from tflogs.maintenance.damage import damaged_files, damaged_open_logs
 from tflogs.maintenance.rebuild import Rebuild, partition_sources
 from tflogs.maintenance.retention import events_from
 from tflogs.maintenance.torn_tables import empty_last_commits, torn_tables
 from tflogs.search.settings import Cluster
 from tflogs.store.delta import DeltaStore
+from tflogs.store.inbox.inbox import Inbox
 from tflogs.store.query import Period
 from tflogs.tables import RUNS, SOURCES
 
@@ -41,6 +42,7 @@ def verify(
     ]
     if findings:  # rows cannot be compared while some cannot be read
         return counts, findings
+    findings += _damaged_chunks(store)
     groups = partition_sources(store, period)
     total = sum(group.size for group in groups) or 1
     for group in groups:
@@ -69,6 +71,14 @@ def _faults_of_delta_logs(store: DeltaStore) -> list[Finding]:
         Finding(name, f"{problem}, as when the tables are copied at different times", _RESTORE)
         for name, problem in torn_tables(store).items()
     ]
+
+
+def _damaged_chunks(store: DeltaStore) -> Iterator[Finding]:
+    inbox = Inbox(store)
+    for source, loss in damaged_open_logs(store, inbox):
+        yield Finding(f"{source.source} ({source.source_id})", f"is still arriving, and {loss}", _DROP)
+    for name in inbox.damaged_groups():
+        yield Finding(name, "is damaged; it holds chunks that a server has acknowledged", _DROP)
 
 
 def _differences(rebuild: Rebuild) -> Iterator[Finding]:

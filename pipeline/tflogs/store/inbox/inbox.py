@@ -7,6 +7,7 @@ from contextlib import suppress
 import xxhash
 from msgspec.structs import replace
 
+from tflogs.errors import BadInputError, DamagedFileError
 from tflogs.store.inbox import archives
 from tflogs.store.inbox.groups import GroupMember, InboxEntry, PackedChunk
 from tflogs.store.inbox.index import InboxIndex
@@ -55,17 +56,43 @@ class Inbox:
         return next(self.read_committed(source_id, range(number, number + 1)))
 
     def read_committed(self, source_id: str, numbers: range) -> Iterator[Chunk]:
-        """Yields a log's chunks in order, from the inbox or from its archives. Raises FileNotFoundError for a gap."""
+        """Yields a log's chunks in order, from the inbox or from its archives.
+
+        Raises FileNotFoundError for a gap, and DamagedFileError for a chunk that cannot be unpacked.
+        """
         attempts = 0
         while numbers:
             try:
                 for body in self._next_bodies(source_id, numbers):
+                    chunk = unpack(body)
                     numbers, attempts = numbers[1:], 0
-                    yield unpack(body)
+                    yield chunk
+            except BadInputError as error:
+                where = f"{self._objects.location}: chunk {numbers.start} of log {source_id}"
+                raise DamagedFileError(f"{where} is damaged ({error})") from None
             except FileNotFoundError:  # another process may have moved the chunk
                 if (attempts := attempts + 1) == _MAX_READ_ATTEMPTS:
                     raise
                 self.refresh()
+
+    def damaged_groups(self) -> list[str]:
+        """Reads every chunk, and returns the names of the groups of which some part cannot be unpacked."""
+        damaged = []
+        for name, members in self._index.groups().items():
+            with suppress(FileNotFoundError):  # another process has tidied it away
+                # A group has no members only if its list of them is damaged.
+                if not members or not all(map(_is_whole, self._index.bodies(members))):
+                    damaged.append(name)
+        return sorted(damaged)
+
+    def drop_damaged(self) -> int:
+        """Deletes the damaged groups, but for their whole chunks, and returns how many they were."""
+        names, groups = self.damaged_groups(), self._index.groups()
+        for name in names:
+            if whole := [chunk for chunk in self._packed(groups[name]) if _is_whole(chunk.body)]:
+                self._index.write(whole)
+            self._index.delete([name])
+        return len(names)
 
     def tidy(self, stored: Mapping[str, StoredSource], *, force: bool = False) -> None:
         """Takes out the chunks that those sources account for. Without `force`, some stay for another minute."""
@@ -155,6 +182,14 @@ def _batches(members: Iterable[GroupMember]) -> Iterator[list[GroupMember]]:
         size += member.entry.size
     if batch:
         yield batch
+
+
+def _is_whole(body: bytes) -> bool:
+    try:
+        unpack(body)
+    except BadInputError:
+        return False
+    return True
 
 
 def _renamed(packed: PackedChunk, source_id: str, number: int, first_line: int | None = None) -> PackedChunk:
