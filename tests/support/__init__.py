@@ -63,7 +63,9 @@ def enrich(*chunks, path="job.log", process=None, stderr="", is_whole=True):
         outputs.append(enricher.finish(redactor.finish()))
     tables = defaultdict(list)
     for output in outputs:
-        tables["events"] += (row for part in output.events for row in part.to_pylist())
+        for part in output.events:
+            # Columns without dictionaries become Python values in half the time.
+            tables["events"] += part.cast(TABLES["events"].schema).to_pylist()
         for name, table_rows in output.rows.items():
             tables[name] += TABLES[name].from_rows(table_rows).to_pylist()
     tables["spans"].sort(key=lambda span: (span["log_line"], span["kind"]))
