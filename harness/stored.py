@@ -29,8 +29,9 @@ def stored_bytes(folder):
 
 
 def _with_dictionaries(parquet):
-    names = pq.read_schema(pa.BufferReader(parquet)).names
-    return pq.read_table(pa.BufferReader(parquet), read_dictionary=names)
+    metadata = pq.read_metadata(pa.BufferReader(parquet))
+    columns = range(metadata.num_columns)
+    return pq.ParquetFile(pa.BufferReader(parquet), metadata=metadata, read_dictionary=columns).read(use_threads=False)
 
 
 def _stored_values(column):
