@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
 PYTEST := $(BIN)/pytest -q -n auto --dist loadgroup
+# With this set, each of pytest's workers would rewrite the assertions of all tests, at each run.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo check test compiled lint generate lock
 
