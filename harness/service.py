@@ -14,16 +14,23 @@ from tflogs.store.inbox.inbox import Inbox
 from tflogs.wire.protocol import DIGEST_NUMBER
 
 COMMAND = [str(Path(sys.executable).with_name("tflogs"))]
+# A server pauses for seconds between commits. Tests that are not about that pause need not wait for it.
+_EAGER = """
+from tflogs.load import consumer
+consumer.SECONDS_BETWEEN_COMMITS = 1
+import tflogs.__main__
+"""
+EAGER_COMMAND = [sys.executable, "-P", "-c", _EAGER]
 
 
 class Service:
     """It can be started again after it was stopped or killed, on the same port."""
 
-    def __init__(self, folder, store, *arguments, environment=None):
+    def __init__(self, folder, store, *arguments, environment=None, command=COMMAND):
         self.store, self.port = store, free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = folder / f"serve-{self.port}.log"
-        self.command = [*COMMAND, "serve", "--listen", f"127.0.0.1:{self.port}", "--store", store, *arguments]
+        self.command = [*command, "serve", "--listen", f"127.0.0.1:{self.port}", "--store", store, *arguments]
         self.environment = environment or {}
 
     @contextmanager

@@ -10,7 +10,7 @@ from harness import conda
 from harness import terraform as tf
 from harness.relay import relay
 from harness.servers import eventually
-from harness.service import Service
+from harness.service import EAGER_COMMAND, Service
 from tests.support import COMMAND, pick, query, rows, tflogs
 from tflogs.wire.protocol import CAUSE_PATH
 
@@ -22,7 +22,8 @@ RANDOM = {"random": "3.7.2"}
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
     folder = tmp_path_factory.mktemp("service")
-    with Service(folder, folder / "store", environment={"TFLOGS_TOKEN": "old,new"}).running() as service:
+    tokens = {"TFLOGS_TOKEN": "old,new"}
+    with Service(folder, folder / "store", environment=tokens, command=EAGER_COMMAND).running() as service:
         yield service
 
 
