@@ -38,6 +38,14 @@ def _no_pause_before_a_purge(monkeypatch):
     monkeypatch.setattr(erase, "MAX_SECONDS_BEFORE_PURGE", 0)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _no_wait_for_the_disk():
+    """Only a power cut would tell the difference. The processes that tests start still sync their files."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", os.fstat)  # which fails as well if the file is not open
+        yield
+
+
 @pytest.fixture
 def store(tmp_path):
     """Where a new store can go."""
