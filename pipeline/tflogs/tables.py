@@ -54,6 +54,8 @@ class Table:
 
     def from_stored(self, rows: pa.Table) -> pa.Table:
         """Returns stored rows in today's schema. A column that was declared after they were written is null."""
+        if rows.schema == self.schema:
+            return rows
         if (names := rows.column_names) != self.schema.names:
             if unknown := set(names).difference(self.schema.names):
                 raise TflogsError(f"a later release has stored {self.name}.{min(unknown)}; upgrade tflogs")

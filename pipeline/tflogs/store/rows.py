@@ -22,7 +22,7 @@ def is_among(column: str, values: Iterable[str]) -> pc.Expression:
 def holds(store: DeltaStore, table: Table, file: DataFile, ids: pc.Expression) -> bool:
     """Tells whether a file has a row that meets a condition on `source_id` and `run_id`."""
     with store.parquet(table, file) as parquet:
-        return any(len(part.filter(ids)) for part in parquet.iter_batches(columns=_ID_COLUMNS))
+        return any(len(part.filter(ids)) for part in parquet.iter_batches(columns=_ID_COLUMNS, use_threads=False))
 
 
 def read_rows(
@@ -32,9 +32,11 @@ def read_rows(
     for file in files:
         with store.parquet(table, file) as parquet:
             for index in range(parquet.num_row_groups):
-                if ids is None or len(parquet.read_row_group(index, _ID_COLUMNS).filter(ids)):
+                if ids is None:
+                    yield table.from_stored(parquet.read_row_group(index, use_threads=False))
+                elif count := len(parquet.read_row_group(index, _ID_COLUMNS, use_threads=False).filter(ids)):
                     rows = table.from_stored(parquet.read_row_group(index, use_threads=False))
-                    yield rows if ids is None else rows.filter(ids)
+                    yield rows if count == len(rows) else rows.filter(ids)
 
 
 def read_sources(store: DeltaStore, files: Iterable[DataFile], where: pc.Expression) -> Iterator[StoredSource]:
