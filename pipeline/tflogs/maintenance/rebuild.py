@@ -1,6 +1,6 @@
 """Parses stored sources again from their raw text, and compares the result with the tables."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from tflogs.load.parsing import LogParser
 from tflogs.load.staged_log import StagedLog, as_enriched, process_end
 from tflogs.maintenance.retention import events_from
 from tflogs.store.commits import Snapshot
-from tflogs.store.delta import DataFile, DeltaStore
+from tflogs.store.delta import PARTITION, DataFile, DeltaStore
 from tflogs.store.query import Period
 from tflogs.store.raw import UNREADABLE, read_raw
 from tflogs.store.rows import is_among, read_rows, read_sources, write_rows
@@ -26,6 +26,7 @@ from tflogs.tables import ENRICHED, EVENTS, SOURCES, TABLES, Table
 
 TableFiles = Mapping[str, list[DataFile]]
 _IS_ENDED = pc.field("state").isin(["closed", "duplicate"])
+_BYTES_WORTH_A_QUERY = 1 << 20
 
 
 class SourceGroup(NamedTuple):
@@ -154,10 +155,13 @@ class Rebuild:
 
     def _compare(self) -> None:
         ids = self.rebuilt.keys()
-        stored = _digests(self.store, {table.name: self._files_of(table, ids) for table in ENRICHED}, ids)
+        stored_files = {table.name: self._files_of(table, ids) for table in ENRICHED}
+        with duckdb.connect(config={"autoinstall_known_extensions": False, "threads": "1"}) as connection:
+            stored = _digests(connection, self.store, stored_files, ids)
+            rebuilt = _digests(connection, self._scratch_tables, self._files, ids)
         self._digests = {
             place: digest
-            for place, digest in _digests(self._scratch_tables, self._files, ids).items()
+            for place, digest in rebuilt.items()
             if place.table != EVENTS.name or place.day >= self.events_from or place in stored  # else they were pruned
         }
         for place in sorted(stored.keys() | self._digests.keys()):
@@ -165,18 +169,34 @@ class Rebuild:
                 self.differences[place] = stored.get(place, RowsDigest()), self._digests.get(place, RowsDigest())
 
 
-def _digests(store: DeltaStore, files: TableFiles, source_ids: Collection[str]) -> dict[RowsPlace, RowsDigest]:
+def _digests(
+    connection: duckdb.DuckDBPyConnection, store: DeltaStore, files: TableFiles, source_ids: Collection[str]
+) -> dict[RowsPlace, RowsDigest]:
     """Returns a digest of those sources' rows in each place. `seq` is left out, since erasing a run moves it."""
     digests: dict[RowsPlace, RowsDigest] = {}
     ids = is_among("source_id", source_ids)
-    with duckdb.connect(config={"autoinstall_known_extensions": False, "threads": "1"}) as connection:
-        for table in ENRICHED:
-            columns = ", ".join(f'"{name}"' for name in table.schema.names if name != "seq")
-            for file in files.get(table.name, ()):
-                for rows in read_rows(store, table, [file], ids):
-                    sums = connection.from_arrow(rows).aggregate(f"source_id, count(*), sum(hash({columns}))")
-                    for source_id, count, total in sums.fetchall():
-                        place = RowsPlace(source_id, table.name, file.day)
-                        before = digests.get(place, RowsDigest())
-                        digests[place] = RowsDigest(before.rows + count, before.hash + total)
+    for table in ENRICHED:
+        columns = ", ".join(f'"{name}"' for name in table.schema.names if name != "seq")
+        for rows in _rows_with_days(store, table, files.get(table.name, ()), ids):
+            sums = connection.from_arrow(rows).aggregate(f"source_id, {PARTITION}, count(*), sum(hash({columns}))")
+            for source_id, day, count, total in sums.fetchall():
+                place = RowsPlace(source_id, table.name, day)
+                before = digests.get(place, RowsDigest())
+                digests[place] = RowsDigest(before.rows + count, before.hash + total)
     return digests
+
+
+def _rows_with_days(
+    store: DeltaStore, table: Table, files: Iterable[DataFile], ids: pc.Expression
+) -> Iterator[pa.Table]:
+    """Yields the rows that meet a condition, with a column for the day of their file. Small files come together."""
+    parts, size = [], 0
+    for file in files:
+        for rows in read_rows(store, table, [file], ids):
+            parts.append(rows.append_column(PARTITION, pa.repeat(file.day, len(rows))))
+            size += rows.get_total_buffer_size()
+            if size >= _BYTES_WORTH_A_QUERY:
+                yield pa.concat_tables(parts)
+                parts, size = [], 0
+    if parts:
+        yield pa.concat_tables(parts)
