@@ -71,6 +71,9 @@ class RunnerSettings(NamedTuple):
             server = ServerClient(self.server, self.token, self.ca_file)
             return lambda: server
         require_full_package("writing to a store instead of --server")
+        from tflogs.cli.tuning import tune_for_streaming
+
+        tune_for_streaming()  # now, since it changes how modules are found and no other thread imports yet
 
         def open_store() -> "Sink":
             from tflogs.load.local import LocalReceiver

@@ -90,6 +90,15 @@ def test_a_stack_with_many_megabytes_of_variables_is_recorded(job, command):
     assert job.runs("outcome", "exit_code") == [("ok", 0)]
 
 
+def test_a_job_that_loads_its_own_log_does_not_wait_for_pandas(job):
+    hook = "import sys; sys.addaudithook(lambda event, about: event == 'import' and print(about[0], file=imports))"
+    (job.folder / "sitecustomize.py").write_text(f"imports = open('imports', 'a', buffering=1); {hook}")
+    job.terraform(f'cat {CRASHED} >> "$TF_LOG_PATH"; exit 1')
+    job.run(job.to_store, "terraform", "apply", PYTHONPATH=str(job.folder))
+    imports = (job.folder / "imports").read_text()
+    assert ("deltalake" in imports, "pandas.core" in imports) == (True, False)
+
+
 def test_a_container_is_not_wrapped_from_outside(job):
     job.terraform('echo "${TF_LOG-unset}"')
     (job.folder / "bin/terraform").rename(job.folder / "bin/docker")
