@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from tflogs.agent.run.hcl import read_document
+from tflogs.agent.run.hcl import objects_in, read_document
 
 _PLAIN_VARIABLE = re.compile(r"\$\{var\.([\w-]+)\}")
 # Each call of Terraform in a job brings the same files, and so does each use of one module.
@@ -32,13 +32,9 @@ def sensitive_variables(modules: Mapping[str, list[str]], key: str = "") -> set[
 def blocks(kind: str, texts: Iterable[str]) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yields each block of a kind, such as `variable`, with its name. JSON may put a list at either level."""
     for text in texts:
-        for by_name in _objects(_read_document(text).get(kind)):
+        for by_name in objects_in(_read_document(text).get(kind)):
             for name, bodies in by_name.items():
-                yield from ((name, body) for body in _objects(bodies))
-
-
-def _objects(value: Any) -> list[dict[str, Any]]:
-    return [one for one in (value if isinstance(value, list) else [value]) if isinstance(one, dict)]
+                yield from ((name, body) for body in objects_in(bodies))
 
 
 def _is_sensitive(declaration: dict[str, Any]) -> bool:

@@ -42,6 +42,11 @@ def read_value(text: str) -> Any:
     return _value(_parts(members[0])[-1], 1) or text
 
 
+def objects_in(value: Any) -> list[dict[str, Any]]:
+    """Returns the blocks at one level of a document, where JSON may have one object or a list of them."""
+    return [one for one in (value if isinstance(value, list) else [value]) if isinstance(one, dict)]
+
+
 def _with_repeats_as_lists(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """Terraform lets a JSON object repeat a key, for several blocks of one type."""
     values: dict[str, list[Any]] = {}

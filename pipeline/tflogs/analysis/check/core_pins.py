@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tflogs.agent.repository import repository_root
-from tflogs.agent.run.hcl import read_document
+from tflogs.agent.run.hcl import objects_in, read_document
 from tflogs.analysis.check.pins import Pin
 
 _PROGRAMS = {"terraform": "terraform", "opentofu": "tofu"}
@@ -92,8 +92,7 @@ def _configuration_files(folder: Path, tool: str) -> list[Path]:
 
 def _required_versions(text: str) -> list[str]:
     blocks = read_document(text).get("terraform") if "required_version" in text else None
-    blocks = blocks if isinstance(blocks, list) else [blocks]
-    values = (block.get("required_version") for block in blocks if isinstance(block, dict))
+    values = (block.get("required_version") for block in objects_in(blocks))
     return [value for value in values if isinstance(value, str)]
 
 
