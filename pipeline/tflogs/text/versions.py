@@ -54,3 +54,9 @@ def is_prerelease(version: str) -> bool:
 def from_logged(version: str) -> str:
     """A `LOGGED_VERSION` as its release is named: `1.11.0-rc1`."""
     return version.replace(" ", "-")
+
+
+def can_replace(version: str, current: str) -> bool:
+    """Whether a version may be advised in place of another. A pre-release is not, and a later major is a migration."""
+    is_later_major = sort_key(version).release[:1] > sort_key(current).release[:1]
+    return is_version(version) and not is_prerelease(version) and not is_later_major

@@ -9,7 +9,7 @@ from tflogs.analysis.advisories.questions import Comparison
 from tflogs.analysis.advisories.sides import CHANCE_RATE
 from tflogs.analysis.arrays import Flags
 from tflogs.analysis.statistics import Contrast
-from tflogs.text.versions import is_prerelease, is_version, sort_key
+from tflogs.text.versions import can_replace
 
 _MIN_EVIDENCE = 10
 _MIN_RUNS = 3
@@ -19,13 +19,8 @@ def recommend(findings: Sequence[tuple[Comparison, TypeUsage]], bad_versions: Co
     """The version for a release with these findings. `bad_versions` are those that have an advisory."""
     history = findings[0][0].case.series.history
     versions = history.versions
-    # A later major version is a migration, and no pin.
-    major = sort_key(versions[findings[0][0].version]).release[:1]
-    allowed = [
-        index
-        for index, one in enumerate(versions)
-        if is_version(one) and one not in bad_versions and not is_prerelease(one) and sort_key(one).release[:1] <= major
-    ]
+    release = versions[findings[0][0].version]
+    allowed = [index for index, one in enumerate(versions) if one not in bad_versions and can_replace(one, release)]
     for candidate in reversed(allowed):
         if all(_is_shown_better(candidate, *finding) for finding in findings):
             return versions[candidate]

@@ -10,7 +10,7 @@ from tflogs.analysis.report.week import Week
 from tflogs.tables import Row
 from tflogs.text import counted, listed
 from tflogs.text.links import Links
-from tflogs.text.versions import is_prerelease, sort_key
+from tflogs.text.versions import can_replace, sort_key
 
 _MAX_ADVISORIES = 10
 _MAX_OF_A_KIND = 5
@@ -125,6 +125,6 @@ def _with_the_fix(history: Row) -> list[str]:
     """Returns the versions that are free of a fixed crash, the oldest first, but no pre-release or later major one."""
     if history["status"] != "fixed":
         return []
-    fix, major = history["fixed_in"], sort_key(history["versions"][-1]).release[:1]
+    fix, last_hit = history["fixed_in"], history["versions"][-1]
     later = [version for version in history["free_versions"] if sort_key(version) > sort_key(fix)]
-    return [one for one in (fix, *later) if not is_prerelease(one) and sort_key(one).release[:1] <= major]
+    return [one for one in (fix, *later) if can_replace(one, last_hit)]
