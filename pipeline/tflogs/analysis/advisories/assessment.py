@@ -80,9 +80,11 @@ class Assessment:
         """Yields the releases after a bad one in which a run that enters no rate had its crash."""
         for blame in self._blames:
             case = blame.comparison.case
-            for version in self._uncounted.versions(history := case.series.history, case.fault):
+            if case.fault.symptom != "crash":
+                continue
+            for version in self._uncounted.versions(case.series.history, case.fault):
                 if version > blame.comparison.version:
-                    yield blame.release._replace(version=history.versions[version])
+                    yield blame.release._replace(version=case.series.history.versions[version])
 
     @cached_property
     def _versions(self) -> list[Row]:

@@ -98,7 +98,7 @@ def stuck_pipelines(trials: Trials) -> Iterator[tuple[int, Row]]:
     history, (firsts, lengths) = trials.history, trials.streaks()
     for first, length in zip(firsts[lengths >= _STUCK_CRASHES], lengths[lengths >= _STUCK_CRASHES], strict=True):
         last, stack = first + length - 1, history.runs.stacks[trials.stack[first]]
-        group_end = (trials.group_starts + trials.group_sizes)[trials.group[last]]
+        group_end = trials.group_starts[trials.group[last]] + trials.group_sizes[trials.group[last]]
         row = {
             "provider": history.component.name,
             "provider_namespace": history.component.namespace,
