@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import click
 
-from tflogs.cli.settings import F, LinesType, option
+from tflogs.cli.settings import F, LinesType, add_options, option
 
 if TYPE_CHECKING:
     from tflogs.redact.policy import Policy
@@ -75,6 +75,4 @@ def redaction_options(command: F) -> F:
         given = {name: values.pop(name) for name in Redaction._fields if name in values}
         return command(*arguments, redaction=Redaction(**given) if given else None, **values)
 
-    for decorate in reversed(_OPTIONS):
-        with_redaction = decorate(with_redaction)
-    return cast("F", with_redaction)
+    return cast("F", add_options(with_redaction, _OPTIONS))

@@ -17,7 +17,7 @@ from click.core import ParameterSource
 from tflogs.cli import options
 from tflogs.cli.install import is_full_package, is_windows, require_full_package, run_unwrapped_on_windows
 from tflogs.cli.redaction import Redaction, redaction_options
-from tflogs.cli.settings import BAD_SETTINGS, F, NumberRange, option
+from tflogs.cli.settings import BAD_SETTINGS, F, NumberRange, add_options, option
 from tflogs.cli.terminal import note, printable
 from tflogs.errors import TflogsError, UsageError
 
@@ -84,7 +84,8 @@ class RunnerSettings(NamedTuple):
 
 
 def runner_options(command: F) -> F:
-    for decorate in reversed(
+    return add_options(
+        command,
         [
             option("--server", metavar="URL", help="Send to this `tflogs serve`. Without it, write to --store."),
             options.store,
@@ -101,10 +102,8 @@ def runner_options(command: F) -> F:
             ),
             options.labels,
             redaction_options,
-        ]
-    ):
-        command = decorate(command)
-    return command
+        ],
+    )
 
 
 def _settings(context: click.Context, values: dict[str, Any]) -> RunnerSettings:

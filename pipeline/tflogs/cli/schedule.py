@@ -14,7 +14,7 @@ from tflogs.cli.opensearch import cluster_options
 from tflogs.cli.redaction import redaction_options
 from tflogs.cli.report import timezone
 from tflogs.cli.service import as_service
-from tflogs.cli.settings import LinesType, NumberRange, option
+from tflogs.cli.settings import LinesType, NumberRange, add_options, option
 from tflogs.cli.triage import triage_options
 from tflogs.errors import TflogsError
 from tflogs.text import counted
@@ -102,10 +102,7 @@ def schedule_options(command: Callable[..., None]) -> Callable[..., None]:
         plan = _settings({name: arguments.pop(name) for name in _NAMES})
         command(**arguments, plan=plan)
 
-    decorated: Callable[..., None] = with_plan
-    for add in reversed(_OPTIONS):
-        decorated = add(decorated)
-    return decorated
+    return add_options(with_plan, _OPTIONS)
 
 
 def _settings(given: dict[str, Any]) -> "NotifySettings":

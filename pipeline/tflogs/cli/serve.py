@@ -13,7 +13,7 @@ from tflogs.cli.opensearch import cluster_options
 from tflogs.cli.redaction import Redaction, redaction_options
 from tflogs.cli.schedule import schedule_options
 from tflogs.cli.service import as_service
-from tflogs.cli.settings import NumberRange, option
+from tflogs.cli.settings import NumberRange, add_options, option
 from tflogs.search.settings import Cluster
 
 if TYPE_CHECKING:
@@ -108,10 +108,7 @@ def server_options(command: Callable[["ServerSettings"], None]) -> Callable[...,
         )
         command(settings)
 
-    decorated: Callable[..., None] = with_settings
-    for add in reversed(_OPTIONS):
-        decorated = add(decorated)
-    return decorated
+    return add_options(with_settings, _OPTIONS)
 
 
 @click.command()

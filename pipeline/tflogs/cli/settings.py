@@ -4,7 +4,7 @@ import math
 import os
 import tomllib
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
@@ -60,6 +60,13 @@ class _Setting(click.Option):
         if self._source is ParameterSource.DEFAULT_MAP and context:
             return f"{_key(self.opts[0])!r} in {context.find_root().params.get('config') or DEFAULT_FILE}"
         return repr(self.opts[0])
+
+
+def add_options(command: F, options: Sequence[Callable[[Any], Any]]) -> F:
+    """Adds options to a command, which lists them in that order."""
+    for add in reversed(options):
+        command = add(command)
+    return command
 
 
 def option(flag: str, *names: str, **attributes: Any) -> Callable[[F], F]:
