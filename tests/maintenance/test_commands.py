@@ -182,7 +182,7 @@ def test_reprocess_says_that_writers_need_its_pattern_and_does_not_print_it(stor
     ingest(store, job(1, SECRET))
     assert "tflogs.toml" not in tflogs("reprocess", "--store", store).stderr
     result = tflogs("reprocess", "--store", store, "--redact", SECRET)
-    assert "set `redact` at the top of their tflogs.toml" in result.stderr
+    assert "set `redact` at the top of the tflogs.toml of `serve`" in result.stderr
     assert SECRET not in result.output
 
 

@@ -175,9 +175,8 @@ def reprocess(
         )
     if redaction.redact:
         note(
-            "tflogs: the store does not remember --redact, so a log that grows or is sent again brings the text back "
-            "unless `serve`, `ingest`, `run` and `collect` have the same patterns; set `redact` at the top of their "
-            "tflogs.toml, and restart those that are running"
+            "tflogs: the store does not remember --redact, so to mask the text in new lines too, set `redact` at the "
+            "top of the tflogs.toml of `serve`, `ingest`, `run` and `collect`, and restart those that are running"
         )
     if cluster:
         _index(opened, cluster, done="The store is reprocessed.")

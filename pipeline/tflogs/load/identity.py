@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import NamedTuple
 
 from tflogs.load.erased_runs import erased_in_copy, erased_without_text, has_erased_lines
 from tflogs.load.incoming_log import IncomingLog
@@ -21,7 +21,8 @@ class Identity(Enum):
     ERASED = auto()  # it repeats erased text that cannot be taken out of it
 
 
-class Resolution(NamedTuple):
+@dataclass(frozen=True)
+class Resolution:
     identity: Identity
     replaces: tuple[StoredSource, ...] = ()  # the shortest first
     # Parts of a file that `tflogs run` has sent. They stay, since they have the stderr and exit status that no file
@@ -30,6 +31,8 @@ class Resolution(NamedTuple):
     erased_runs: frozenset[int] = frozenset()  # the numbers of its runs that were erased from a matching log
     # The other way round: this log is from `tflogs run`, and its lines must be left out of those stored files.
     holders: tuple[StoredSource, ...] = ()
+    # All that share lines with it, and whose masks it takes over. One that grows does not change the decision.
+    copies: tuple[StoredSource, ...] = field(default=(), compare=False)
 
     @property
     def has_rows(self) -> bool:
@@ -50,10 +53,11 @@ def resolve(log: IncomingLog, catalog: Catalog) -> Resolution:
     if any(_keeps_out(source, log) for source in copies + [file for file in cut if file.raw]):
         return Resolution(Identity.ERASED)
     erased_runs = frozenset(run for copy in copies for run in _erased_runs_in(log, copy, wrapped, catalog))
+    masking = tuple(copies) + holders
     if longer or any(_stands_for(source, log) for source in matches.without(holders).same):
-        return Resolution(Identity.DUPLICATE, wrapped=wrapped, erased_runs=erased_runs)
+        return Resolution(Identity.DUPLICATE, wrapped=wrapped, erased_runs=erased_runs, copies=masking)
     replaced = tuple(parts + same)
-    return Resolution(Identity.EXTENDS if replaced else Identity.NEW, replaced, wrapped, erased_runs, holders)
+    return Resolution(Identity.EXTENDS if replaced else Identity.NEW, replaced, wrapped, erased_runs, holders, masking)
 
 
 def _gives_way(stored: StoredSource, log: IncomingLog, objects: ObjectStore) -> bool:

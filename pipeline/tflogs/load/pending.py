@@ -11,6 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tflogs.load.erased_runs import without_runs
+from tflogs.load.stored_masks import write_masked
 from tflogs.load.wrapped_runs import leave_out
 from tflogs.parse.arrays.text import count_lines
 from tflogs.store.inbox.groups import InboxEntry
@@ -42,11 +43,19 @@ class PackedText(NamedTuple):
         """Returns a copy without the text of those runs."""
         with raw_writer(copy := self.raw.with_suffix(".erased")) as file:
             file.writelines(without_runs(objects, self.raw, run_ids))
-        return self._replace(raw=copy, whole_bytes=same_place(objects, self.raw, self.whole_bytes, copy))
+        return self._rewritten(objects, copy)
 
     def without_lines(self, objects: ObjectStore, spans: Sequence[range]) -> "PackedText":
         """Returns a copy without the lines with those numbers."""
         leave_out(objects, self.raw, copy := self.raw.with_name(uuid.uuid4().hex), spans)
+        return self._rewritten(objects, copy)
+
+    def with_masks_of(self, objects: ObjectStore, sources: Sequence[StoredSource], first_line: int) -> "PackedText":
+        """Returns a copy in which all is masked that those sources mask."""
+        write_masked(objects, sources, self.raw, first_line, copy := self.raw.with_name(uuid.uuid4().hex))
+        return self._rewritten(objects, copy)
+
+    def _rewritten(self, objects: ObjectStore, copy: Path) -> "PackedText":
         return self._replace(raw=copy, whole_bytes=same_place(objects, self.raw, self.whole_bytes, copy))
 
 

@@ -13,6 +13,7 @@ from tflogs.load.matches import has_candidates, holds
 from tflogs.load.pending import PackedText, PendingChunks
 from tflogs.load.resuming import OpenLog, Resumption, resume, resume_changed
 from tflogs.load.staged_log import StagedLog, process_end
+from tflogs.load.stored_masks import first_line_masked_in
 from tflogs.store.catalog import Catalog
 from tflogs.store.days import day_name, day_of
 from tflogs.store.inbox.inbox import Inbox
@@ -71,6 +72,10 @@ class Preparer:
         if any(is_taken(other.source_id) for other in resolution.replaces + resolution.holders):
             return None
         wrapped_lines = [one.lines for one in resolution.wrapped]
+        changed_lines = [lines.start for lines in wrapped_lines]
+        if masked_line := first_line_masked_in(self._store, resolution.copies, packed.raw, source.first_line):
+            packed = packed.with_masks_of(self._store, resolution.copies, source.first_line)
+            changed_lines.append(masked_line)
         if wrapped_lines:
             source, packed = self._leave_out(wrapped_lines, source, packed)
         inheriting = source.with_erased_runs(resolution.erased_runs)
@@ -82,8 +87,8 @@ class Preparer:
         )
         if not resolution.has_rows:
             prepared = self._without_rows(source, packed, is_erased=resolution.identity is Identity.ERASED)
-        elif wrapped_lines:
-            resumption = self._resume_changed(pending.stored, source, packed, wrapped_lines)
+        elif changed_lines:
+            resumption = self._resume_changed(pending.stored, source, packed, min(changed_lines))
             prepared = self._parse(resumption, source, packed, close=close, quiet=quiet)
         else:
             resumption = self._resume(pending, source)
@@ -117,7 +122,7 @@ class Preparer:
         source, packed = self._leave_out([log.shipped.lines], holder, packed)
         if source.shipment:
             source = source.with_shipment(packed_chunks=source.shipment.chunks, packed_bytes=packed.whole_bytes)
-        resumption = self._resume_changed(holder, source, packed, [log.shipped.lines])
+        resumption = self._resume_changed(holder, source, packed, log.first_line)
         quiet = bool(holder.shipment and holder.shipment.quiet)
         return self._parse(resumption, source, packed, close=holder.state == "closed", quiet=quiet)
 
@@ -134,10 +139,10 @@ class Preparer:
         return resume(pending, source, self._open_logs.pop(source.source_id, None))
 
     def _resume_changed(
-        self, stored: StoredSource | None, source: StoredSource, packed: PackedText, spans: Sequence[range]
+        self, stored: StoredSource | None, source: StoredSource, packed: PackedText, changed_line: int
     ) -> Resumption:
         self._open_logs.pop(source.source_id, None)
-        return resume_changed(self._store, stored, source, packed, min(span.start for span in spans))
+        return resume_changed(self._store, stored, source, packed, changed_line)
 
     def _parse(
         self,

@@ -48,7 +48,7 @@ def resume(pending: PendingChunks, source: StoredSource, open_log: OpenLog | Non
 def resume_changed(
     objects: ObjectStore, stored: StoredSource | None, source: StoredSource, packed: PackedText, changed_line: int
 ) -> Resumption:
-    """Chooses where to go on in a log that has lost some lines, the first being `changed_line`."""
+    """Chooses where to go on in a log in which some lines are emptied or masked, the first being `changed_line`."""
     again = _again(stored, source, lambda skipped: after_lines(read_raw(objects, packed.raw), skipped), changed_line)
     return again._replace(has_lost_lines=True)
 

@@ -18,6 +18,7 @@ from tflogs.load.identity import Identity, Resolution, resolve
 from tflogs.load.inputs import Input
 from tflogs.load.parsing import LogParser
 from tflogs.load.staged_log import StagedLog, as_enriched
+from tflogs.load.stored_masks import first_line_masked_in, write_masked
 from tflogs.load.summary import IngestSummary, StoredLog
 from tflogs.load.wrapped_runs import leave_out
 from tflogs.redact.policy import Policy
@@ -99,7 +100,9 @@ class Stager:
         if not resolution.has_rows or (resolution.wrapped and not self._leave_out(resolution.wrapped, log)):
             self.staged.summary.skipped["known"] += 1
             self._delete(log.raw)
-        elif any(part.source_id in self._write.transaction.sources for part in resolution.replaces):
+            return
+        self._take_over_masks(resolution.copies, log)
+        if any(part.source_id in self._write.transaction.sources for part in resolution.replaces):
             self._publish_raw(log, now())
             self.staged.deferred.append(log)
         else:
@@ -127,6 +130,13 @@ class Stager:
         is_left = leave_out(self._store, earlier, log.raw, [source.lines for source in wrapped])
         self._delete(earlier)
         return is_left
+
+    def _take_over_masks(self, copies: Sequence[StoredSource], log: CapturedLog) -> None:
+        if first_line_masked_in(self._store, copies, log.raw, log.first_line):
+            self._drop_current()
+            earlier, log.raw = log.raw, self._scratch / uuid.uuid4().hex
+            write_masked(self._store, copies, earlier, log.first_line, log.raw)
+            self._delete(earlier)
 
     def _add(self, log: CapturedLog, resolution: Resolution, report: _Report) -> None:
         source = self._source_of(log, resolution)
