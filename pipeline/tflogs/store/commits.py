@@ -18,7 +18,7 @@ from deltalake.exceptions import CommitFailedError
 from deltalake.transaction import AddAction, RemoveAction
 
 from tflogs.errors import TflogsError
-from tflogs.store.delta import PARTITION, DataFile, DeltaStore, data_files, now
+from tflogs.store.delta import PARTITION, SEE_VERIFY, DataFile, DeltaStore, data_files, now
 from tflogs.tables import ENRICHED, RUNS, SOURCES, Table
 
 _APP = "tflogs"
@@ -101,6 +101,8 @@ class Snapshot:
         """Returns a table's files, and whether each has exactly the columns that are declared now."""
         if table.name not in self._listed:
             delta = self._runs if table is RUNS else self.store.delta(table.name)
+            if table is not RUNS and batch_number(delta) < _last_change(self._runs, table):
+                raise TflogsError(f"{self.store.location}/{table.name} is behind the other tables; {SEE_VERIFY}")
             columns = [field.name for field in delta.schema().fields]
             self._listed[table.name] = _files_after(self.number, delta), columns == [*table.schema.names, PARTITION]
         return self._listed[table.name]
@@ -137,8 +139,7 @@ def tables_at_wrong_batch(store: DeltaStore) -> dict[str, str]:
     """
     at_least = {RUNS.name: _latest_number(store, SOURCES) - 1}
     with store.latest(RUNS.name) as runs:
-        for name in (table.name for table in ENRICHED if table is not RUNS):
-            at_least[name] = runs.transaction_version(_last_change_of(name)) or 0
+        at_least |= {table.name: _last_change(runs, table) for table in ENRICHED if table is not RUNS}
     numbers = {table.name: _latest_number(store, table) for table in ENRICHED}
     at_most = _latest_number(store, SOURCES)
     return {
@@ -192,6 +193,11 @@ def _commit(store: DeltaStore, delta: DeltaTable, table: Table, batch: _Batch, m
     others = batch.changes.keys() - {SOURCES.name, RUNS.name} if table is RUNS else ()
     numbered = [_APP, *map(_last_change_of, others)]
     store.commit(table.name, delta, actions, metadata, [Transaction(app_id, batch.number) for app_id in numbered])
+
+
+def _last_change(runs: DeltaTable, table: Table) -> int:
+    """Returns the number of the last batch that changed a table, as the loaded version of `runs` has it."""
+    return runs.transaction_version(_last_change_of(table.name)) or 0
 
 
 def _last_change_of(table_name: str) -> str:
