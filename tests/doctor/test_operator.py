@@ -9,15 +9,16 @@ import pytest
 import trustme
 
 from tests.doctor.support import doctor, fault, results
+from tests.search.support import healthy
 from tests.support import example, tflogs
 from tests.support.servers import http_server, smtp_server
 from tflogs.doctor.store import REMEDIES
 from tflogs.enrich.result import UNCOUNTED_REASONS
 
 
-def ingest_today(store, log):
+def ingest_today(store, log, *options):
     today = f"{datetime.now(UTC):%Y-%m-%d}".encode()
-    tflogs("ingest", "-", "--store", store, stdin=re.sub(rb"\d{4}-\d\d-\d\d(?=T)", today, log))
+    tflogs("ingest", "-", "--store", store, *options, stdin=re.sub(rb"\d{4}-\d\d-\d\d(?=T)", today, log))
 
 
 def test_each_reason_not_to_count_has_a_remedy():
@@ -152,6 +153,14 @@ def test_each_channel_gets_one_message_and_a_broken_one_is_named(example_store, 
         assert re.match("alerts: .*webhook .* answered 404.*still exists", fault(doctor()))
     assert posts == ["/s3cret", "/s3cret-gone"]
     assert [(mail["To"], mail["Subject"]) for mail in box.mails] == [("c@example.com", "tflogs: a test message")]
+
+
+def test_a_route_that_matches_no_run_is_named(store):
+    ingest_today(store, healthy().encode(), "--label", "team=pay", "--label", "repository=acme/pay")
+    labels = ["team=Pay", "repository=acme/*", "teem=pay", "team=pay,repository=other/*"]
+    routes = [f"--route={one} https://chat.example/s3cret" for one in labels]
+    rows = [row for row in doctor("--store", store, "--no-messages", *routes) if row["check"] == "routes"]
+    assert [re.search(r"matches (\S+),", row["detail"])[1] for row in rows] == labels[2:]
 
 
 def test_a_mail_server_that_is_down(example_store, nowhere):

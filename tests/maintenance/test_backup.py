@@ -102,6 +102,12 @@ def test_any_table_that_was_copied_one_batch_apart_is_found_out(tmp_path, filled
     assert "copied at different times" in tflogs("compact", "--store", filled, status=1).stderr
 
 
+@pytest.mark.parametrize("command", [["rates"], ["crashes"], ["advisories"], ["sql", "from crashes"], ["doctor"]])
+def test_no_number_comes_from_a_table_that_was_copied_early(tmp_path, filled, command):
+    tear(filled, tmp_path, ["crashes", "provider_runs"])
+    assert "tflogs verify" in tflogs(*command, "--store", filled, status=1).output
+
+
 def test_an_early_table_is_found_out_without_raw_text_and_without_old_commits(tmp_path, filled):
     tear(filled, tmp_path, ["crashes"], ("prune", "--keep-raw=0", "--grace=0"))
     assert "crashes: is at batch" in tflogs("verify", "--store", filled, status=1).stdout

@@ -153,7 +153,7 @@ def _of_a_server(
         yield store
         store = None
     elif store:
-        yield from check_store(store)
+        yield from check_store(store, plan.routes)
     if cluster:
         from tflogs.doctor.opensearch import check_opensearch
 

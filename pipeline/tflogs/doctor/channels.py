@@ -1,15 +1,19 @@
-"""Sends a test message through each alert channel."""
+"""Checks that alerts arrive: each channel takes a test message, and each route matches some run."""
 
 import uuid
-from collections.abc import Iterator
-from datetime import UTC, datetime
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
 
 from tflogs.doctor.diagnosis import Diagnosis, failed, passed, skipped, warning
 from tflogs.notify.channels import Channel, DeliveryError, Mail
+from tflogs.notify.routes import Route, routed_channels
 from tflogs.notify.settings import NotifySettings
 from tflogs.notify.state import Message
+from tflogs.store.query import Database
 
 _CHECK = "alerts"
+_RECENT_DAYS = 30
+_RECENT_RUNS = "select '' as key, run_id from runs where seen_at >= $since"
 _SUBJECT = "tflogs: a test message"
 _TEXT = "`tflogs doctor` sent this to check that alerts arrive here. Nothing needs to be done."
 _MAIL_REMEDY = (
@@ -33,6 +37,18 @@ def check_channels(plan: NotifySettings, *, send: bool) -> Iterator[Diagnosis]:
         yield warning(_CHECK, "No channel is set, so alerts go only to the server's log.", remedy)
     for channel in channels:
         yield _send_test(channel) if send else skipped(_CHECK, f"No test message was sent by {channel.name}.")
+
+
+def check_routes(routes: Sequence[Route], database: Database) -> Iterator[Diagnosis]:
+    """Warns of each route that no recent run matches, as when a label is mistyped."""
+    since = {"since": datetime.now(UTC) - timedelta(days=_RECENT_DAYS)}
+    if not routes or not database.read(f"{_RECENT_RUNS} limit 1", since).num_rows:
+        return
+    for route in routes:
+        if not routed_channels(database, [route], _RECENT_RUNS, since)[""]:
+            labels = ",".join(f"{key}={pattern}" for key, pattern in route.patterns.items())
+            detail = f"No run of the last {_RECENT_DAYS} days matches {labels}, so that route gets no alerts."
+            yield warning("routes", detail, "Compare it with the labels that the jobs send, which a run's page shows.")
 
 
 def _send_test(channel: Channel) -> Diagnosis:

@@ -4,14 +4,17 @@ import os
 import shutil
 import stat
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from tflogs.doctor.channels import check_routes
 from tflogs.doctor.diagnosis import Diagnosis, failed, passed, warning
 from tflogs.errors import TflogsError
+from tflogs.notify.routes import Route
 from tflogs.store import heartbeats
+from tflogs.store.commits import tables_at_wrong_batch
 from tflogs.store.delta import HARMLESS, DeltaStore, data_files
 from tflogs.store.query import Database
 from tflogs.tables import TABLES, Table
@@ -53,7 +56,7 @@ def open_store(location: str) -> DeltaStore | Diagnosis:
         return failed("store", f"{error}.", _access_remedy(location))
 
 
-def check_store(store: DeltaStore) -> Iterator[Diagnosis]:
+def check_store(store: DeltaStore, routes: Sequence[Route]) -> Iterator[Diagnosis]:
     writing = _check_writing(store)
     # A folder that this user may not enter would pass for damage.
     if writing.result != "failed" and (damage := _check_tables(store)):
@@ -61,7 +64,8 @@ def check_store(store: DeltaStore) -> Iterator[Diagnosis]:
         return
     yield writing
     try:
-        yield from _check_runs(Database(store))
+        yield from _check_runs(database := Database(store))
+        yield from check_routes(routes, database)
     except (TflogsError, OSError) as error:
         yield failed("runs", f"The tables cannot be read: {error}.", _VERIFY)
 
@@ -125,8 +129,10 @@ def _folders(folder: Path, depth: int = 0) -> Iterator[tuple[Path, os.stat_resul
 
 
 def _check_tables(store: DeltaStore) -> Diagnosis | None:
-    """Finds a table that does not open, or a file of one that is missing or has the wrong size. It reads no rows."""
+    """Finds a table that does not open or is out of step, or a file that is missing or of the wrong size."""
     try:
+        for name, problem in tables_at_wrong_batch(store).items():
+            return failed("store", f"{store.location}/{name} {problem}, as in a copy made during writes.", _VERIFY)
         for table in TABLES.values():
             expected = _file_sizes(store, table)
             found = {entry.name: entry.size for entry in store.list(table.name, recursive=True)}
