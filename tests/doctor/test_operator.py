@@ -9,7 +9,7 @@ import pytest
 import trustme
 
 from tests.doctor.support import doctor, fault, results
-from tests.search.support import healthy
+from tests.search.support import crashed, healthy
 from tests.support import example, tflogs
 from tests.support.servers import http_server, smtp_server
 from tflogs.doctor.store import REMEDIES
@@ -19,6 +19,13 @@ from tflogs.enrich.result import UNCOUNTED_REASONS
 def ingest_today(store, log, *options):
     today = f"{datetime.now(UTC):%Y-%m-%d}".encode()
     tflogs("ingest", "-", "--store", store, *options, stdin=re.sub(rb"\d{4}-\d\d-\d\d(?=T)", today, log))
+
+
+@pytest.fixture(scope="module")
+def sound_store(tmp_path_factory):
+    """A store with a crash of today, in which `doctor` finds no fault on any date."""
+    ingest_today(path := tmp_path_factory.mktemp("sound") / "store", crashed().encode())
+    return path
 
 
 def test_each_reason_not_to_count_has_a_remedy():
@@ -31,8 +38,8 @@ def test_a_store_that_is_not_there_is_not_made(store):
 
 
 @pytest.mark.parametrize("section", ["serve", "schedule", "collect", "run", "doctor"])
-def test_a_section_of_the_settings_file_wins_over_its_top_level(example_store, tmp_path, section):
-    (tmp_path / "tflogs.toml").write_text(f"store = '{example_store}'\n[{section}]\nstore = 'elsewhere'")
+def test_a_section_of_the_settings_file_wins_over_its_top_level(sound_store, tmp_path, section):
+    (tmp_path / "tflogs.toml").write_text(f"store = '{sound_store}'\n[{section}]\nstore = 'elsewhere'")
     assert fault(doctor()).startswith("store: elsewhere: no store here")
 
 
@@ -49,16 +56,16 @@ def test_a_section_of_the_settings_file_wins_over_its_top_level(example_store, t
         ("[serve]\ntoken = 's3cret'\nread-token = 's3cret'", "a read token must differ"),
     ],
 )
-def test_a_setting_with_which_the_server_would_not_start(example_store, tmp_path, settings, cause):
+def test_a_setting_with_which_the_server_would_not_start(sound_store, tmp_path, settings, cause):
     (tmp_path / "tflogs.toml").write_text(settings)
-    assert cause in fault([row for row in doctor("--store", example_store) if row["check"] == "settings"])
+    assert cause in fault([row for row in doctor("--store", sound_store) if row["check"] == "settings"])
 
 
-def test_right_settings_pass_also_if_a_flag_completes_them(example_store, tmp_path):
+def test_right_settings_pass_also_if_a_flag_completes_them(sound_store, tmp_path):
     trustme.CA().issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "server.pem")
     (tmp_path / "tflogs.toml").write_text("keep-indexed = '1d'\ntls-cert = 'server.pem'\nread-token = 's3cret'")
     with http_server(lambda *_: (401, b"")) as url:
-        assert "settings" not in results(doctor("--store", example_store, "--opensearch", url))
+        assert "settings" not in results(doctor("--store", sound_store, "--opensearch", url))
 
 
 def test_a_job_is_not_held_to_the_servers_settings(service, tmp_path):
@@ -101,8 +108,8 @@ def test_a_folder_in_which_the_stores_owner_may_not_write(store, folder, mode):
 
 @pytest.mark.parametrize("table", ["sources", "crashes"])
 @pytest.mark.parametrize("damage", ["no folder", "no file", "cut file"])
-def test_a_damaged_table(example_store, store, table, damage):
-    shutil.copytree(example_store, store)
+def test_a_damaged_table(sound_store, store, table, damage):
+    shutil.copytree(sound_store, store)
     file = min((store / table).glob("day=*/*.parquet"))
     if damage == "no folder":
         shutil.rmtree(store / table)
@@ -114,16 +121,16 @@ def test_a_damaged_table(example_store, store, table, damage):
 
 
 @pytest.mark.parametrize(("megabytes", "result"), [(100, "failed"), (500, "warning")])
-def test_a_disk_on_which_a_server_refuses_logs_is_a_failure(example_store, monkeypatch, megabytes, result):
-    usage = shutil.disk_usage(example_store)._replace(total=1 << 40, free=megabytes << 20)
+def test_a_disk_on_which_a_server_refuses_logs_is_a_failure(sound_store, monkeypatch, megabytes, result):
+    usage = shutil.disk_usage(sound_store)._replace(total=1 << 40, free=megabytes << 20)
     monkeypatch.setattr(shutil, "disk_usage", lambda _path: usage)
-    assert results(doctor("--store", example_store))["store"] == result
+    assert results(doctor("--store", sound_store))["store"] == result
 
 
-def test_a_full_disk_needs_some_room_before_prune_can_help(example_store, monkeypatch):
-    usage = shutil.disk_usage(example_store)._replace(free=0)
+def test_a_full_disk_needs_some_room_before_prune_can_help(sound_store, monkeypatch):
+    usage = shutil.disk_usage(sound_store)._replace(free=0)
     monkeypatch.setattr(shutil, "disk_usage", lambda _path: usage)
-    assert "free a few megabytes first" in fault(doctor("--store", example_store))
+    assert "free a few megabytes first" in fault(doctor("--store", sound_store))
 
 
 def test_a_store_on_s3_in_which_nothing_has_arrived_lately(s3_store):
@@ -133,7 +140,7 @@ def test_a_store_on_s3_in_which_nothing_has_arrived_lately(s3_store):
     assert "The newest is of 2020-" in rows[2]["detail"]
 
 
-def test_each_channel_gets_one_message_and_a_broken_one_is_named(example_store, tmp_path):
+def test_each_channel_gets_one_message_and_a_broken_one_is_named(sound_store, tmp_path):
     posts = []
 
     def chat(request, _body):
@@ -143,7 +150,7 @@ def test_each_channel_gets_one_message_and_a_broken_one_is_named(example_store, 
     with http_server(chat) as url, smtp_server() as box:
         (tmp_path / "tflogs.toml").write_text(f"""
             [serve]
-            store = "{example_store}"
+            store = "{sound_store}"
             webhook = "{url}/s3cret"
             route = ["team=a {url}/s3cret", "team=b {url}/s3cret-gone", "team=c c@example.com"]
             smtp = "smtp://127.0.0.1:{box.port}"
@@ -163,13 +170,13 @@ def test_a_route_that_matches_no_run_is_named(store):
     assert [re.search(r"matches (\S+),", row["detail"])[1] for row in rows] == labels[2:]
 
 
-def test_a_mail_server_that_is_down(example_store, nowhere):
+def test_a_mail_server_that_is_down(sound_store, nowhere):
     mail = ("--smtp", nowhere.replace("http", "smtp"), "--mail-from", "a@example.com", "--mail-to", "b@example.com")
-    assert "TFLOGS_SMTP" in fault(doctor("--store", example_store, *mail))
+    assert "TFLOGS_SMTP" in fault(doctor("--store", sound_store, *mail))
 
 
 @pytest.mark.parametrize(("status", "said"), [(401, "TFLOGS_OPENSEARCH_PASSWORD"), (403, "deploy/opensearch")])
-def test_a_cluster_that_refuses(example_store, status, said):
+def test_a_cluster_that_refuses(sound_store, status, said):
     login = {"TFLOGS_OPENSEARCH_USER": "me", "TFLOGS_OPENSEARCH_PASSWORD": "s3cret"}
     with http_server(lambda *_: (status, b"")) as url:
-        assert said in fault(doctor("--store", example_store, "--opensearch", url, **login))
+        assert said in fault(doctor("--store", sound_store, "--opensearch", url, **login))
