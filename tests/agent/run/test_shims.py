@@ -123,3 +123,11 @@ def test_a_small_temporary_folder_does_not_cut_the_jobs_own_log(job):
     assert own.read_bytes() == HEALTHY.read_bytes() * 200
     assert own.stat().st_size > 2 << 20
     assert job.count("runs where uncounted_reason is null") == 200
+
+
+def test_a_job_is_told_of_a_call_for_whose_log_the_temporary_folder_has_no_room(job):
+    job.terraform(f'cat {HEALTHY} >> "$TF_LOG_PATH"')
+    own = job.folder / "own.log"
+    done = run_mounted(job, "size=2m", "sh", "-c", f"TF_LOG=DEBUG TF_LOG_PATH={own} terraform apply")
+    assert (done.returncode, own.read_bytes()) == (0, HEALTHY.read_bytes())
+    assert done.stderr.startswith(b"tflogs: warning: a call of Terraform is not recorded")

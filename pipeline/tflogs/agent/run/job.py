@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from tflogs.agent.run.channel import is_inside_a_job, listen, make_job_folder
 from tflogs.agent.run.containers import CONTAINER_TOOLS
+from tflogs.agent.run.disk_space import had_unrecorded_call
 from tflogs.agent.run.log_drop import ALL_DROPS
 from tflogs.agent.run.shim import add_shims
 from tflogs.agent.run.supervisor import exit_like, run_plainly
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 # The job ends at most 10 s late.
 _SECONDS_FOR_THE_WORKER, _SECONDS_FOR_SENDING = 9.2, 8.5
+_NO_ROOM = "a call of Terraform is not recorded: the temporary folder is too small for its log; set TMPDIR to another"
 
 
 class JobReport(NamedTuple):
@@ -70,7 +72,10 @@ def run_job(
         run_plainly(command, os.environ)
     status = watched.wait().status
     try:
+        had_no_room = had_unrecorded_call(job)  # the worker deletes the folder
         report = worker.report()
+        if had_no_room and not report.warning:
+            report = report._replace(warning=_NO_ROOM)
         shutil.rmtree(job, ignore_errors=True)
         tell(report)
     finally:

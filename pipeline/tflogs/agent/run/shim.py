@@ -18,7 +18,7 @@ from tflogs.agent.run.containers import (
     replace_all,
     with_replacements,
 )
-from tflogs.agent.run.disk_space import endangers_own_log
+from tflogs.agent.run.disk_space import endangers_own_log, mark_unrecorded_call
 from tflogs.agent.run.flags import with_flag_values
 from tflogs.agent.run.log_settings import call_in_script, logging_variables, without_given
 from tflogs.agent.run.supervisor import exit_like, restore_locale, run_plainly
@@ -156,6 +156,8 @@ def main(shims: Shims, shim: str, installed: str, arguments: list[str]) -> NoRet
     if Path(shims.job) in Path(call.environment.get("TF_LOG_PATH", "")).parents:  # another shim records this call
         run_plainly(command, environment, executable)
     if endangers_own_log(Path(shims.job), call.environment):
+        if call.environment["TF_LOG_PATH"] != shims.given.get("TF_LOG_PATH"):  # that file is read anyway
+            mark_unrecorded_call(Path(shims.job))
         run_plainly(command, call.environment, executable)
     try:
         watched = WatchedCommand(
