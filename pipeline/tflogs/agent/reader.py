@@ -54,6 +54,11 @@ class LogFileReader:
 
     def read(self, end: int | None = None) -> bytes | None:
         """Returns the next whole lines, from before the offset `end` if given; None if there are no more bytes."""
+        new = self.read_bytes(end)
+        return self.redactor.feed(new) if new else None
+
+    def read_bytes(self, end: int | None) -> bytes:
+        """Returns the next bytes as they stand in the file. The redactor does not see them."""
         wanted = READ_BYTES if end is None else min(READ_BYTES, end - self.offset)
         # One read, so that no truncation can come between the comparison and the new bytes.
         data = os.pread(self.descriptor, len(self._recent) + wanted, self.offset - len(self._recent))
@@ -61,12 +66,12 @@ class LogFileReader:
             raise RewrittenError
         new = data[len(self._recent) :]
         if not new:
-            return None
+            return b""
         if self.offset == len(self.head):
             self.head += new[: _REMEMBERED_BYTES - len(self.head)]
         self._recent, self.last_read = data[-_REMEMBERED_BYTES:], new
         self.position.hasher.update(new)
-        return self.redactor.feed(new)
+        return new
 
     def is_intact(self) -> bool:
         """Whether the file still holds what has been read."""

@@ -6,12 +6,13 @@ Such a Terraform was started by a provisioner, or by a script in a way that pass
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 
-from tflogs.agent.run.log_drop import is_closed
+from tflogs.agent.run.jobs_log import append_to
+from tflogs.agent.run.log_drop import LogFile, is_closed
 from tflogs.agent.run.log_summary import VERSION_LINE
 from tflogs.agent.run.process_log import ProcessLog
 from tflogs.agent.run.recording import OpenedLog, Recording
-from tflogs.agent.run.watched import LogFile, append_to
 from tflogs.redact.policy import Policy
 
 # Only a few notices can stand above a run's version line.
@@ -50,7 +51,9 @@ class CommandLogs:
         offsets = self.recording.end["offsets"] if self.recording.end else {}
         if self.appends and not self.recording.end:
             with suppress(OSError):
-                offsets = append_to(self.recording.start["jobs_log"], self._to_append)
+                offsets = append_to(
+                    Path(self.recording.start["job"]), self.recording.start["jobs_log"], self._to_append
+                )
         for file in self._to_append:
             os.close(file.descriptor)
         return {log: offsets[str(first)] for log, first in self._first_files.items() if str(first) in offsets}

@@ -46,7 +46,7 @@ def run_job(
 
     `make_settings` is called in the worker, so that the job does not wait for what it loads.
     """
-    job, worker = None, None
+    job, worker, watched = None, None, None
     executable = shutil.which(command[0])
     if executable is None or is_inside_a_job(os.environ):
         run_plainly(command, os.environ)
@@ -65,6 +65,8 @@ def run_job(
     except Exception as error:
         if worker:
             worker.kill()
+        if watched:
+            watched.release()
         if job:
             shutil.rmtree(job, ignore_errors=True)
         with suppress(OSError):
@@ -79,6 +81,7 @@ def run_job(
         shutil.rmtree(job, ignore_errors=True)
         tell(report)
     finally:
+        watched.release()
         exit_like(status)
 
 

@@ -17,10 +17,19 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 # A pattern for the paths of all drops, from the job's folder.
 ALL_DROPS = "drop-*/log"
 _SECONDS_FOR_TURNING_AWAY = 0.5
+
+
+class LogFile(NamedTuple):
+    """A file that was taken from the log drop."""
+
+    number: int
+    descriptor: int
+    overlaps: bool  # an earlier one was still being written when this one was opened
 
 
 class LogDrop:

@@ -15,10 +15,12 @@ from typing import Any
 
 import msgspec
 
-from tflogs.agent.reader import READ_BYTES, FilePosition, LogFileReader, RewrittenError
+from tflogs.agent.reader import READ_BYTES, FilePosition
 from tflogs.agent.run.channel import Note
 from tflogs.agent.run.ci import job_identity
 from tflogs.agent.run.disk_space import is_disk_full
+from tflogs.agent.run.jobs_log import AppendList
+from tflogs.agent.run.jobs_log_reader import JobsLogReader
 from tflogs.agent.run.known_values import known_values
 from tflogs.agent.run.log_summary import LogSummary
 from tflogs.agent.run.memory import MemoryMeter
@@ -55,7 +57,7 @@ class ProcessLog:
         self._stderr = PrivateStream(Redactor(policy))
         if stderr is not None:
             (self.private_log if start["logs_to_stderr"] else self._stderr).add(stderr, is_from_drop=False)
-        self._jobs_log: LogFileReader | None = None
+        self._jobs_log: JobsLogReader | None = None
         # A script is no run itself. Its log counts if it has called Terraform in a way that passes the shims by.
         self.is_script: bool = start["is_script"]
         self._is_run = not self.is_script
@@ -112,14 +114,15 @@ class ProcessLog:
             self._stderr.end()
         elif time.monotonic() - self._sent_at < _SECONDS_BETWEEN_CHUNKS and self._unread() < READ_BYTES:
             return
-        # Once the shims are at work, the script's stderr and the job's own log file only repeat what they have.
+        # Once the shims are at work, the script's stderr only repeats what they have.
         is_muted = self.is_script and others_ran
         while True:
-            log, stderr = None if is_muted and self.in_place else self._read_log(), self._stderr.read()
+            log, stderr = self._read_log(is_last=now), self._stderr.read()
             if log is None and stderr is None:
                 break
             self._look_at_disk()
-            self._is_run = self._is_run or bool(log and log.strip())
+            if log and not self._is_run:
+                self._look_for_a_run(log)
             if is_muted:
                 self._held_stderr = b""
             else:
@@ -129,11 +132,6 @@ class ProcessLog:
         if self._is_run and time.monotonic() - self._sent_at > _HEARTBEAT_SECONDS:
             yield self._chunk(b"")
 
-    def take_back(self, chunk: Chunk) -> None:
-        """Forgets the latest chunk, which was not sent."""
-        self.header, self.summary = chunk.header, LogSummary()
-        self._is_run = chunk.header.number > 0
-
     def last_chunk(
         self, end: Note | None, others_ran: bool, offset: int | None, positions: dict[str, FilePosition]
     ) -> Chunk | None:
@@ -142,12 +140,12 @@ class ProcessLog:
         `offset` is where the log has been appended to the job's own file, and `positions` how far that is read.
         """
         is_muted = self.is_script and others_ran
-        tail = b"" if is_muted and self.in_place else self._log.redactor.finish()
+        tail = self._log.redactor.finish()
         if not is_muted:
             self._hold_stderr(self._stderr.redactor.finish())
             if end:
                 self._set_ending(end["status"], end["interrupted"])
-        if not (self._is_run or tail.strip() or shows_terraform(self._held_stderr)):
+        if not (self._is_run or self._shows_a_run(tail) or shows_terraform(self._held_stderr)):
             return None
         chunk = self._chunk(b"")
         header = msgspec.structs.replace(chunk.header, last=True, **self._place_in_jobs_log(offset, positions))
@@ -165,8 +163,18 @@ class ProcessLog:
             os.close(self._jobs_log.descriptor)
 
     @property
-    def _log(self) -> LogFileReader | PrivateStream:
+    def _log(self) -> JobsLogReader | PrivateStream:
         return self._jobs_log or self.private_log
+
+    def _shows_a_run(self, log: bytes) -> bool:
+        """Tells whether a script's log has text of Terraform's. It may write other text to its own file."""
+        return shows_terraform(log) if self.in_place else bool(log.strip())
+
+    def _look_for_a_run(self, log: bytes) -> None:
+        """Notes that a script's log begins with these lines, or else after them."""
+        self._is_run = self._shows_a_run(log)
+        if self.in_place and not self._is_run:
+            self.header = msgspec.structs.replace(self.header, first_line=self.header.first_line + log.count(b"\n"))
 
     def _look_at_disk(self) -> None:
         is_jobs_disk_full = self._jobs_log is not None and is_disk_full(self._jobs_log.descriptor)
@@ -203,21 +211,19 @@ class ProcessLog:
             return os.fstat(self._jobs_log.descriptor).st_size - self._jobs_log.offset
         return self.private_log.unread()
 
-    def _read_log(self) -> bytes | None:
+    def _read_log(self, *, is_last: bool) -> bytes | None:
         if not self.in_place:
             return self.private_log.read()
         if self._jobs_log is None:
             try:
-                self._jobs_log = LogFileReader(os.open(self._start["jobs_log"], os.O_RDONLY), self.policy)
+                descriptor = os.open(self._start["jobs_log"], os.O_RDONLY)
             except FileNotFoundError:
                 return None
+            appends = AppendList(Path(self._start["job"]), self._start["jobs_log"])
+            self._jobs_log = JobsLogReader(descriptor, self.policy, appends)
             self._jobs_log.position.skip(self._jobs_log.descriptor, self._start["offset"])
             self.header = msgspec.structs.replace(self.header, first_line=self._jobs_log.position.lines + 1)
-        try:
-            return self._jobs_log.read()
-        except RewrittenError:  # the job has emptied the file; what it writes next is more of the same job
-            self._jobs_log.start_over()
-            return self._jobs_log.read()
+        return self._jobs_log.read_own(is_last=is_last)
 
     def _measured_process(self) -> Process:
         if not (memory := self._memory):

@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tflogs.agent.run.channel import Note, NoteReceiver
-from tflogs.agent.run.log_drop import LogDrop
+from tflogs.agent.run.log_drop import LogDrop, LogFile
 from tflogs.agent.run.memory import MemoryMeter, ProcessTree
-from tflogs.agent.run.watched import LogFile
 
 _POLL_SECONDS = 0.1
 _MAX_OPEN_FILES = 1 << 16

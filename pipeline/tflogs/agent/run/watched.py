@@ -3,34 +3,25 @@
 This module needs only the standard library, since each call of Terraform in a script waits for it to load.
 """
 
-import fcntl
 import os
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from tflogs.agent.run import log_settings
 from tflogs.agent.run.channel import Note, NoteSender, private_folder
 from tflogs.agent.run.ci import job_identity
+from tflogs.agent.run.disk_space import endangers_own_log
 from tflogs.agent.run.environment import secret_inputs
-from tflogs.agent.run.log_drop import LogDrop, is_closed, release, sole_opener
+from tflogs.agent.run.jobs_log import AppendList, append_to
+from tflogs.agent.run.log_drop import LogDrop, LogFile, is_closed, release, sole_opener
 from tflogs.agent.run.relay import Relay, streams_are_merged
 from tflogs.agent.run.stacks import stack
 from tflogs.agent.run.supervisor import CommandEnding, Supervisor
 
 TOOLS = {"terraform": "terraform", "tofu": "opentofu"}
-_COPY_BYTES = 1 << 20
-
-
-class LogFile(NamedTuple):
-    """A file that was taken from the log drop."""
-
-    number: int
-    descriptor: int
-    overlaps: bool  # an earlier one was still being written when this one was opened
 
 
 class WatchedCommand:
@@ -65,13 +56,18 @@ class WatchedCommand:
                 own = ""
         jobs_log = str(Path(own).absolute()) if own else None
         # The calls in a script may run side by side, so each gets a file of its own even if the job has named one.
-        in_place = bool(own) and not by_shim and _can_be_a_log(Path(own))
-        self._appends_to = None if in_place else jobs_log
-        self._drop = None if in_place or logs_to_stderr else LogDrop.create(job)
+        self._appends = AppendList(job, own) if own and not by_shim and _can_be_a_log(Path(own)) else None
+        in_place = bool(self._appends and self._appends.claim())
+        # Where another `run` reads that file, a script still keeps its path, and its shims record its calls.
+        keeps_path = in_place or bool(self._appends and self._is_script)
+        if self._appends and not keeps_path and endangers_own_log(job, environment):
+            raise OSError("the temporary folder is too small for its log; set TMPDIR to another")
+        self._appends_to = None if keeps_path else jobs_log
+        self._drop = None if keeps_path or logs_to_stderr else LogDrop.create(job)
         self._files: list[LogFile] = []
         self._files_taken = 0
         self._stderr: int | None = None
-        levels = log_settings.for_a_script(levels) if self._is_script else levels
+        levels = log_settings.for_a_script(levels, environment) if self._is_script else levels
         self.environment = {**environment, **levels.variables}
         if self._drop:
             self.environment["TF_LOG_PATH"] = str(self._drop.path)
@@ -82,6 +78,7 @@ class WatchedCommand:
             "drop": self._drop and str(self._drop.path),
             "logs_to_stderr": logs_to_stderr,
             "trace_filtered": levels.trace_filtered,
+            "job": str(job),
             "jobs_log": jobs_log,
             "offset": (Path(own).stat().st_size if Path(own).exists() else 0) if in_place else None,
         }
@@ -95,11 +92,16 @@ class WatchedCommand:
         ending, offsets = self._supervisor.wait(self._poll), {}
         with suppress(OSError):
             self._take_log_file()
-            offsets = append_to(self._appends_to, self._files) if self._appends_to else {}
+            offsets = append_to(self._job, self._appends_to, self._files) if self._appends_to else {}
         if self._drop:
             self._drop.close()
         self._worker.send("end", {"status": ending.status, "interrupted": ending.interrupted, "offsets": offsets})
         return ending
+
+    def release(self) -> None:
+        """Lets another `run` read the job's own log in place. Call it when the worker is done."""
+        if self._appends:
+            self._appends.release()
 
     def _make_relay(self) -> Relay | None:
         """Makes the relay for stderr. A script whose streams go to one place gets none: it could reorder them."""
@@ -186,18 +188,6 @@ def _describe_opener(descriptor: int) -> Note | None:
         return {**describe(command, dict(pair.partition("=")[::2] for pair in pairs)), "pid": pid}
     except OSError:  # it belongs to another user
         return None
-
-
-def append_to(jobs_log: str, files: Sequence[LogFile]) -> dict[str, int]:
-    """Gives the job the log that it asked for, in one piece. Returns where each file begins there, by its number."""
-    offsets = {}
-    with Path(jobs_log).open("ab", buffering=0) as target:
-        fcntl.flock(target, fcntl.LOCK_EX)
-        for file in sorted(files, key=lambda file: file.overlaps):
-            offsets[str(file.number)], done = os.fstat(target.fileno()).st_size, 0
-            while data := os.pread(file.descriptor, _COPY_BYTES, done):
-                done += target.write(data)
-    return offsets
 
 
 def interpreter_line(executable: str) -> bytes:

@@ -130,11 +130,6 @@ class JobWorker:
 
     def _read(self, log: ProcessLog, command: CommandLogs, *, now: bool) -> None:
         for chunk in log.chunks(now=now, others_ran=self._shims_ran or command.had_others):
-            if log.is_script and log.in_place and not self._shims_ran:
-                self._discover()  # what was just read from the job's own file may be a shim's, appended to it
-                if self._shims_ran:
-                    log.take_back(chunk)
-                    break
             self._add(chunk)
 
     def _finish(self, log: ProcessLog, command: CommandLogs, end: Note | None, offset: int | None) -> None:
