@@ -16,7 +16,7 @@ from tflogs.cli.main import main
 pytestmark = pytest.mark.xdist_group("docs")
 PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "schemas/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need a server, a job or a path of the reader's. Other tests run them against real ones.
-NEEDS_MORE = re.compile(r"://|\b(?:run|collect|serve|ui|schedule|check) |\b[A-Z]{3,}\b| /|\.\.\.|…")
+NEEDS_MORE = re.compile(r"://|\b(?:run|collect|serve|ui|schedule|check) |\bdoctor\b|\b[A-Z]{3,}\b| /|\.\.\.|…")
 
 
 def blocks(page, languages):
