@@ -413,6 +413,12 @@ def test_stack(tmp_path):
     assert stack(["tofu"], tmp_path / "net/.terragrunt-cache/a/b", {"TF_WORKSPACE": "default"}) == "net"
 
 
+def test_a_stack_without_git_is_named_within_the_workspace_of_jenkins(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert stack(["terraform"], tmp_path / "infra@2/prod", {"WORKSPACE": f"{tmp_path}/infra@2"}) == "prod"
+    assert stack(["terraform"], tmp_path / "prod", {"WORKSPACE": "prod", "CI_PROJECT_DIR": str(tmp_path)}) == "prod"
+
+
 def test_a_forgotten_destination_and_a_glob_that_matches_nothing_are_told(job, monkeypatch):
     monkeypatch.chdir(job.folder)
     assert job.run([], "true")[1:] == (b"tflogs: no --server or --store is set, so logs go to ./tflogs-store\n", 0)

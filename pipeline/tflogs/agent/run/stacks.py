@@ -11,7 +11,14 @@ from pathlib import Path
 from tflogs.agent.repository import repository_root
 from tflogs.agent.run.environment import value_of
 
-_CHECKOUTS = ("GITHUB_WORKSPACE", "CI_PROJECT_DIR", "BUILD_SOURCESDIRECTORY", "BUILDKITE_BUILD_CHECKOUT_PATH")
+# The last is Jenkins's. Elsewhere it may be the name of a Terraform workspace.
+_CHECKOUTS = (
+    "GITHUB_WORKSPACE",
+    "CI_PROJECT_DIR",
+    "BUILD_SOURCESDIRECTORY",
+    "BUILDKITE_BUILD_CHECKOUT_PATH",
+    "WORKSPACE",
+)
 TERRAGRUNT_COPY = re.compile(r"(?P<downloads>.*/)?(?P<unit>[\w-]{27})/[\w-]{27}(?:/[^:]*)?(?P<workspace>:.*)?")
 
 
@@ -30,4 +37,5 @@ def stack(arguments: Sequence[str], folder: Path, environment: Mapping[str, str]
 
 
 def checkout_of(folder: Path, environment: Mapping[str, str]) -> Path | None:
-    return repository_root(folder, {Path(environment[name]).resolve() for name in _CHECKOUTS if environment.get(name)})
+    named = (Path(environment.get(name, "")) for name in _CHECKOUTS)
+    return repository_root(folder, {path.resolve() for path in named if path.is_absolute()})
