@@ -243,7 +243,7 @@ SECRET_RULES = {
     "-var without a name, in TF_CLI_ARGS": Rule(
         r"-var\b",
         r""".{0,999}?-var[ =]'?([^\s"'=\\]++)(?!=| =)""",
-        ('TF_CLI_ARGS_plan value: "-lock=false -var «abc» -input=false"',),
+        ('export TF_CLI_ARGS_plan="-lock=false -var «abc» -input=false"',),
         starts_after=b"TF_CLI_ARGS",
     ),
     "TF_VAR_": Rule("TF_VAR_", rf"\w{{1,200}}+(?:=|: )(?:{QUOTED}|({WORD}))", ("TF_VAR_db=«abc» terraform plan",)),

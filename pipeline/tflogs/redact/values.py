@@ -171,6 +171,20 @@ VALUE_RULES = {
         r'{"@level":"error","detail":"Invalid value for \"a\" parameter: it is empty.","called_as":"one"}',
         r'{"@level":"error","detail":"Call to function \"a\" failed: Plugin did not","called_as":"provider::a::b"}',
     ),
+    # It is not yet split into words, and can be quoted in any way. `CLI command args` repeats the words.
+    "arguments in TF_CLI_ARGS": _rule(
+        r"TF_CLI_ARGS\w* value: ",
+        QUOTED,
+        r'[INFO]  TF_CLI_ARGS_plan value: "«-var  a={\\\"b\\\":1} -lock=false»"',
+        r'{"@level":"info","@message":"TF_CLI_ARGS value: \"«-var  a=b»\""}',
+    ),
+    "word that a variable file has in a value's place": Rule(
+        r'" is not a valid (?:JSON|template)',
+        r'([^\s"\\]++)\\*+" is not a valid ',
+        ('│ "«abc»" is not a valid JSON keyword.', r'{"detail":"\"«abc»\" is not a valid template control keyword."}'),
+        mask=VALUE_MASK,
+        starts_after=b'"',
+    ),
     "import id in the arguments": _rule(
         r'"import\\?", ',
         "|".join(map(_last_argument, (0, 1))),
