@@ -118,6 +118,13 @@ def test_a_folder_stands_for_its_lock_file_and_the_store_flag_beats_the_server_v
     assert pick(rows("check", lock.parent, "--store", fleet), "file") == [str(lock)]
 
 
+def test_it_says_so_if_it_asks_only_the_default_store(fleet, lock, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "tflogs-store").symlink_to(fleet)
+    assert "only ./tflogs-store is asked" in tflogs("check", lock).stderr
+    assert not tflogs("check", lock, "--store", fleet).stderr
+
+
 def test_a_job_has_one_token_to_ship_and_one_to_check(answer, lock, monkeypatch):
     monkeypatch.setenv("TFLOGS_TOKEN", "ships")
     monkeypatch.setenv("TFLOGS_CHECK_TOKEN", "s3cret")

@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from click.core import ParameterSource
 
 from tflogs.agent.repository import repository_root
 from tflogs.cli import options
 from tflogs.cli.database import open_database
 from tflogs.cli.install import require_full_package
 from tflogs.cli.settings import option
+from tflogs.cli.terminal import note
 from tflogs.cli.triage import triage_options
 from tflogs.text import counted, one_line
 from tflogs.text.links import Links
@@ -55,6 +57,9 @@ def check(
         require_full_package("`check` without --server")
     files = read_lock_files(lockfiles or [Path()])
     advisories = _from_server(server, ca_file, muted, tickets) if server else _from_store(store, muted, tickets)
+    if not server and click.get_current_context().get_parameter_source("store") is ParameterSource.DEFAULT:
+        # In a job that has lost its TFLOGS_SERVER, `run` makes this store, which knows of no other job.
+        note(f"tflogs: no --server or --store is set, so only ./{store} is asked")
     warnings = find_warnings(files, [one.linked(links) for one in advisories])
     if output_format != "table":
         print_records(COLUMNS, (one.row() for one in warnings), output_format)
