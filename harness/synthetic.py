@@ -34,6 +34,7 @@ class Run:
     error: str | None = None  # the summary, and the fingerprint, of an error of the first provider
     detail: str | None = None  # of that error. It counts towards the fingerprint
     destroys_stack: bool | None = None
+    phases: tuple[str, ...] = ()
     received_at: datetime | None = None  # of its log; by default the run's end
 
     def rows(self, source_id):
@@ -64,7 +65,7 @@ class Run:
             else "ok",
             "started_at": seen_at,
             "ended_at": seen_at + int(self.seconds * 1e6),
-            "phases": [],
+            "phases": list(self.phases),
             "uncounted_reason": self.uncounted_reason,
         }
         signature = f"v1:{uses[0]['provider']}:index:{self.crash}"

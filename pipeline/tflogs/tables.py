@@ -121,7 +121,9 @@ RUNS = Table(
         Column("tool_version", KEYWORD, "The tool's version."),
         Column("command", KEYWORD, "The subcommand, such as `apply`."),
         Column(
-            "destroys_stack", BOOLEAN, "Whether it is `destroy` or `apply -destroy`, with no `-target` or `-exclude`."
+            "destroys_stack",
+            BOOLEAN,
+            "Whether it is `destroy`, `apply -destroy` or `plan -destroy`, with no `-target` or `-exclude`.",
         ),
         Column("outcome", KEYWORD, "The first that holds of `crashed`, `interrupted`, `failed`, `ok`, `incomplete`."),
         Column("phases", KEYWORDS, "The graph walks, in order."),

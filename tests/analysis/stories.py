@@ -36,6 +36,8 @@ KINDS = {
     "script_error": {"error": "local-exec provisioner error", **_BOX},
     "destroy": {"command": "destroy", **_BOX},
     "targeted_destroy": {"command": "destroy", "destroys_stack": False, **_BOX},
+    "plan_destroy": {"command": "plan", "destroys_stack": True, **_READS},
+    "saved_destroy": {"destroys_stack": False, "phases": ("destroy",), **_BOX},
     "apply_destroy": {"destroys_stack": True, **_BOX},
     "failed_destroy": {"command": "destroy", "error": "token expired", "error_class": "auth", **_BOX},
     "validate": {"command": "validate", "changed": False},

@@ -185,6 +185,10 @@ def test_a_stack_that_has_only_planned_with_the_release_is_still_exposed(assess)
         pytest.param(range(54), ["destroy", "plan"], True, id="destroyed in part"),
         pytest.param(range(54), ["targeted_destroy"], True, id="destroyed with -target"),
         pytest.param(range(54), ["apply_destroy"], False, id="destroyed by apply"),
+        pytest.param(range(54), ["plan_destroy", "saved_destroy"], False, id="destroyed by a saved plan"),
+        pytest.param(range(54), ["plan", "saved_destroy"], True, id="destroyed by a saved plan with -target"),
+        pytest.param(range(54), ["plan_destroy"], True, id="its destruction is only planned"),
+        pytest.param(range(54), ["plan_destroy", "apply"], True, id="that plan is given up"),
         pytest.param(range(54), ["failed_destroy"], True, id="not quite destroyed"),
     ],
 )

@@ -43,6 +43,26 @@ def test_an_apply_is_not_over_until_the_providers_of_its_graph_have_run():
     assert reasons(planned + needs + w.walk() + w.started(42) + w.exited(42)) == [None]
 
 
+@pytest.mark.parametrize("spared", ["data.other_file.a", "other_box.not_targeted"])
+def test_a_destroy_is_over_without_a_provider_that_only_its_plan_needs(spared):
+    needs = w.record(
+        f'ProviderTransformer: "{spared} (destroy)" (*terraform.NodePlanDestroyableResourceInstance) '
+        'needs provider["registry.terraform.io/corp/other"]'
+    )
+    planned = w.begin("destroy") + needs + w.walk("PlanDestroy") + w.started() + w.exited()
+    assert reasons(planned + w.walk("Destroy") + w.started(42) + w.exited(42)) == [None]
+
+
+@pytest.mark.parametrize(
+    ("middle", "outcome"),
+    [(w.walk("Plan"), "ok"), ("", "failed"), (w.record("Graph validation failed. Graph:", "ERROR"), "failed")],
+)
+def test_a_plan_that_ends_without_its_walk_has_failed(middle, outcome):
+    end = "" if "ERROR" in middle else w.record("backend/local: plan operation completed", "INFO")
+    runs = enrich(w.begin("plan") + w.walk("Validate") + w.started() + w.exited() + middle + end)["runs"]
+    assert pick(runs, "outcome", "uncounted_reason") == [(outcome, None)]
+
+
 def test_a_plan_is_not_over_before_its_plugins_start():
     assert reasons(w.begin("plan") + w.walk("Validate") + w.started() + w.exited() + w.walk("Plan")) == ["no_run_end"]
 

@@ -155,7 +155,8 @@ def test_a_pre_release_of_the_core_is_not_its_final_release(logged, version):
         ("destroy -target=acme_box.a", False),
         ("apply -destroy -exclude acme_box.a", False),
         ("destroy -target-file=targets", False),
-        ("plan -destroy", False),
+        ("plan -destroy -out=plan", True),
+        ("plan -destroy -target=acme_box.a", False),
         ("apply -destroy=false", False),
     ],
 )

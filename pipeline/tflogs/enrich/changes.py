@@ -42,12 +42,14 @@ class Changes:
         self.started: dict[ResourceChange, None] = {}  # in order
         self.completed: set[ResourceChange] = set()
         self.changed_types: dict[str, str] = {}  # the type of each resource whose change began, by address
-        self.provider_sources: dict[str, str] = {}  # of the resources in the apply graph, by address
+        self.provider_sources: dict[str, str] = {}  # of the resources that a graph names, by address
+        self.needed_providers: set[str] = set()  # the names of those that the apply graph needs as plugins
 
-    @property
-    def needed_providers(self) -> set[str]:
-        """The names of the providers that the apply graph needs as plugins."""
-        return {source.rpartition("/")[2] for source in self.provider_sources.values()} - {_BUILT_IN_PROVIDER}
+    def assign(self, resource: Resource, source: str, *, is_applied: bool) -> None:
+        """Notes a resource's provider. `is_applied`: it is in the apply graph, and not only in that of a plan."""
+        self.provider_sources[resource.address] = source
+        if is_applied and (name := source.rpartition("/")[2]) != _BUILT_IN_PROVIDER:
+            self.needed_providers.add(name)
 
     def plan(self, resource: Resource, planned_action: str, deposed_key: str) -> None:
         """Notes a planned change, by Terraform's name for its action."""

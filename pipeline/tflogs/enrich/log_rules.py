@@ -76,6 +76,8 @@ RULES = (
         "backend/local: plan operation completed"),
     LogRule(CORE, "Planning encountered errors", "Planning encountered errors", faults.failure_logged,
         "Planning encountered errors, so plan is not applyable"),
+    LogRule(CORE, "Graph validation failed", "Graph validation failed", faults.failure_logged,
+        "Graph validation failed. Graph:\n\nnull_resource.a\n  null_resource.a"),
     LogRule(CORE, "Errors while provisioning", "Errors while provisioning .*, so aborting", faults.failure_logged,
         'Errors while provisioning null_resource.a with "local-exec", so aborting'),
     LogRule(CORE, 'root" errored, so', 'dag/walk: upstream of "root" errored, so skipping', faults.failure_logged,
@@ -137,7 +139,8 @@ RULES = (
         lifecycle.nothing_planned,
         "no planned changes, skipping apply graph check"),
     LogRule(CORE, r"Instance(?:Object)?\) needs ",
-        rf'ProviderTransformer: {_QUOTED} \S+ needs \S*provider\["(?P<source>[^"]+)"\]', graph.provider_assigned,
+        rf'ProviderTransformer: {_QUOTED} (?P<node>\S+) needs \S*provider\["(?P<source>[^"]+)"\]',
+        graph.provider_assigned,
         'ProviderTransformer: "null_resource.a" (*terraform.NodeApplyableResourceInstance) '
         'needs provider["registry.terraform.io/hashicorp/null"]'),
     LogRule(CORE, ": apply errored, but", rf"{_ADDRESS}: apply errored, but [^:]*: (?P<error>(?s:.*))",

@@ -41,7 +41,11 @@ def _current(runs: Runs, run: Integers, values: Integers) -> Integers:
 def _is_destroyed(runs: Runs) -> Flags:
     """Whether each stack's last run destroyed it. Without a stack label, that may have been one of many modules."""
     is_destroyed, is_dated = np.zeros(len(runs.stacks), bool), ~runs.is_misdated
-    is_destroyed[runs.stack[is_dated]] = (runs.destroys & runs.is_ok)[is_dated]  # the last write stays
+    # The apply of a saved plan does not show whether that had `-target`, so the stack's latest plan must.
+    has_destroy_plan, plans = np.zeros(len(runs.stacks), bool), runs.plans & is_dated
+    has_destroy_plan[runs.stack[plans]] = runs.destroys[plans]  # the last write stays
+    destroys = (runs.destroys & runs.applies) | (runs.applies_destroy_plan & has_destroy_plan[runs.stack])
+    is_destroyed[runs.stack[is_dated]] = (destroys & runs.is_ok)[is_dated]
     return is_destroyed & runs.has_stack_label
 
 

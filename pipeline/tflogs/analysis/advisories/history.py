@@ -71,7 +71,9 @@ class Runs:
     time: Integers  # in microseconds
     command: Integers
     applies: Flags  # whether the command is `apply` or `destroy`
-    destroys: Flags
+    destroys: Flags  # whether its arguments ask to destroy the whole stack, or to plan that
+    plans: Flags
+    applies_destroy_plan: Flags
     is_test: Flags  # a test may change resources, but does not upgrade its stack
     is_ok: Flags
     seconds: Floats  # 0 unless the run succeeded and its log has times

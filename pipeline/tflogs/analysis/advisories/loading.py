@@ -32,6 +32,8 @@ select hash(run_id) as run, hash(repository, stack) as stack, epoch_us(seen_at) 
     coalesce(command in ('apply', 'destroy'), false)::tinyint as applies, hash(tool, tool_version) as core,
     coalesce(command = 'test', false)::tinyint as is_test,
     coalesce(destroys_stack, command = 'destroy', false)::tinyint as destroys,
+    coalesce(command = 'plan', false)::tinyint as plans,
+    coalesce(command = 'apply' and list_contains(phases, 'destroy'), false)::tinyint as applies_destroy_plan,
     case when outcome = 'ok' then greatest(epoch_us(ended_at) - epoch_us(started_at), 0) else -1 end as duration
 from runs where uncounted_reason is null and {period}
 """
@@ -140,6 +142,8 @@ def _runs(table: pa.Table) -> tuple[Runs, list[int], _Coded]:
         command=_coded(table, "command", order).codes,
         applies=_column(table, "applies")[order] > 0,
         destroys=_column(table, "destroys")[order] > 0,
+        plans=_column(table, "plans")[order] > 0,
+        applies_destroy_plan=_column(table, "applies_destroy_plan")[order] > 0,
         is_test=_column(table, "is_test")[order] > 0,
         is_ok=duration >= 0,
         seconds=duration.clip(min=0) / 1e6,

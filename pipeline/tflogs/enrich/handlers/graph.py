@@ -102,9 +102,9 @@ def change_planned(run: Run, record: Record, match: Match) -> None:
 
 
 def provider_assigned(run: Run, record: Record, match: Match) -> None:
-    """Notes which provider the apply graph gives a resource."""
+    """Notes which provider a graph gives a resource. That of a destroy's plan has more than will be destroyed."""
     if resource := tag_node(record, match):
-        run.changes.provider_sources[resource.address] = match["source"].lower()
+        run.changes.assign(resource, match["source"].lower(), is_applied=".NodePlan" not in match["node"])
 
 
 @lru_cache(maxsize=64)

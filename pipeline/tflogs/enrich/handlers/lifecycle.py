@@ -20,6 +20,7 @@ _SIGNALS: dict[str | int, str] = {
     130: "SIGINT",
 }
 _ONE_WALK_EACH = {"validate", "apply", "destroy"}
+_PLAN_WALKS = {"plan", "plan_destroy"}
 _DESTROY_FLAG = re.compile(r"--?destroy(?:=true)?")
 _TARGETING_FLAG = re.compile(r"--?(?:target|exclude)\b")
 
@@ -45,7 +46,7 @@ def arguments(run: Run, _record: Record, match: Match) -> None:
     # `-version` and `-help` are commands too.
     command = next((word.lstrip("-") for word in words if not word.startswith("-chdir")), None)
     run.command = "version" if command == "v" else command
-    destroys = command == "destroy" or (command == "apply" and any(map(_DESTROY_FLAG.fullmatch, words)))
+    destroys = command == "destroy" or (command in ("apply", "plan") and any(map(_DESTROY_FLAG.fullmatch, words)))
     run.destroys_stack = destroys and not any(map(_TARGETING_FLAG.match, words))
 
 
@@ -71,8 +72,10 @@ def walk_called(run: Run, record: Record, match: Match) -> None:
 
 
 def plan_ended(run: Run, record: Record, _match: Match) -> None:
+    """Notes the end of a plan, which is logged also if it has failed. One that never began its walk has."""
     run.spans.end_walk(record.seen_at)
     run.said_planned = True
+    run.logged_failure |= run.shows_walks and _PLAN_WALKS.isdisjoint(run.phases)
 
 
 def went_on(run: Run, _record: Record, _match: Match) -> None:
