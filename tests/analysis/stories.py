@@ -505,6 +505,15 @@ def an_outage_hits_plans_with_the_release_and_applies_with_the_old_version(fleet
 
 
 @story()
+def an_outage_on_a_stores_first_day_hits_the_upgraded_stack_first(fleet):
+    fleet.spread(fleet.stacks, OLD, (54, 54.19), apply=300)
+    fleet.retry(fleet.stacks[0], NEW, "error", 54.2, 3)
+    for stack in fleet.stacks[1:7]:
+        fleet.retry(stack, OLD, "error", 54.23, 3)
+    fleet.spread(fleet.stacks, OLD, (54.4, 56), apply=40)
+
+
+@story()
 def a_broken_branch_upgrades_in_the_hope_of_a_fix(fleet):
     first = fleet.stacks[0]
     fleet.past(50)

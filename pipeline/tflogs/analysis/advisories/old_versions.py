@@ -14,8 +14,11 @@ _HIT_EVIDENCE = 3
 
 def meanwhile(sides: Sides) -> tuple[int, int]:
     """The start and the end of the time in which the old versions must have stayed well."""
-    times = sides.case.trials.time[sides.hit]
-    return int(times.min()) - _LEAD, int(times.max()) + LAG
+    times, trials = sides.case.trials.time[sides.hit], sides.case.unsplit
+    start = int(times.min()) - _LEAD
+    if trials.time.min() >= start:  # the first hours of a store must leave some runs to compare with
+        start = int(trials.time[trials.failed].min())
+    return start, int(times.max()) + LAG
 
 
 def were_hit_too(sides: Sides) -> bool:
