@@ -10,7 +10,7 @@ import pytest
 from harness.synthetic import Run
 from tests.analysis.support import MONDAY, put, runs_of
 from tests.notify.support import subjects
-from tests.support import ROOT, rows, tflogs
+from tests.support import ROOT, query, rows, tflogs
 from tflogs.notify.alerts import Alert, AlertFinding, Kind, messages
 from tflogs.notify.channels import Webhook
 from tflogs.notify.notices import decide
@@ -209,6 +209,37 @@ def test_a_withdrawal_does_not_call_off_the_pin_of_another_advisory():
     _, [second] = decide(notices, [], MONDAY)
     assert "Keep a pin" in first.alert.lines[1]
     assert "can go" in second.alert.lines[1]
+
+
+@pytest.mark.parametrize(("other", "said"), [("1.10.0", "Pin it to 1.1.0."), ("1.0.9", "can go")])
+def test_a_withdrawal_keeps_the_pin_for_a_later_bad_release(other, said):
+    standing = finding(key=f"corp/dns@{other} crash", advice="Pin it to 1.1.0.")
+    notices, _ = decide({}, [finding(), standing], MONDAY)
+    _, [delivery] = decide(notices, [standing], MONDAY)
+    assert said in delivery.alert.lines[-1]
+
+
+def test_those_who_were_advised_a_version_hear_once_that_it_is_bad_too(fleet):
+    fleet.route("first", repository="acme/a")
+    applies(fleet, "ac", "1.1.0", 6)
+    applies(fleet, "a", "1.2.0", 3, crash="create")
+    assert "Pin corp/dns to 1.1.0." in fleet.alerts()[0]
+    applies(fleet, "a", "1.1.0", 2)
+    applies(fleet, "de", "1.1.0", 4, error="Invalid zone")
+    [post] = fleet.alerts()
+    assert "1.1.0, which was advised, now has an advisory of its own.\n    Pin corp/dns to 1.0.0." in post
+    applies(fleet, "b", "1.0.0", 1)
+    assert fleet.alerts() == []
+    assert fleet.heard() == {"first": ["tflogs: 1 early advisory", "tflogs: 1 changed pin"]}
+
+
+def test_erasing_the_runs_of_an_advisory_does_not_call_its_pin_off(fleet):
+    applies(fleet, "a", "1.1.0", 3, crash="create")
+    fleet.alerts()
+    hit = query(fleet.store, "select run_id from crashes where provider_version = '1.1.0'")
+    tflogs("prune", "--store", fleet.store, *(f"--erase-run={row['run_id']}" for row in hit))
+    [post] = fleet.alerts()
+    assert "That does not clear the release, so keep a pin." in post
 
 
 def test_a_flood_is_split_and_names_every_advisory():

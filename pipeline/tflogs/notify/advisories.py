@@ -1,6 +1,6 @@
 """Turns the advisories and outside incidents that stand into findings."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import xxhash
 
@@ -11,8 +11,8 @@ from tflogs.notify.context import CheckContext
 from tflogs.notify.history import HistoryCutoff
 from tflogs.notify.notices import is_announced
 from tflogs.notify.routes import routed_channels
-from tflogs.notify.state import advisory_key
-from tflogs.store.query import Period
+from tflogs.notify.state import Notice, advisory_key
+from tflogs.store.query import Period, Queries
 from tflogs.tables import Row
 from tflogs.text.keys import with_namespace_in
 
@@ -56,6 +56,9 @@ def advisories(context: CheckContext) -> list[AlertFinding]:
             routed_to=channels[key],
             url=links.release(row) if links else None,
             title=wording.headline(row) + ".",
+            advice=wording.advice(row),
+            pin=row["recommended_version"],
+            run_id=row["last_run_id"],
             is_history=key in old,
             is_muted=row["muted"],
         )
@@ -75,6 +78,16 @@ def advisories(context: CheckContext) -> list[AlertFinding]:
         )
         for name, row in incidents.items()
     ]
+
+
+def without_evidence(database: Queries, notices: Mapping[str, Notice], standing: Collection[str]) -> set[str]:
+    """Returns the keys of the advisories that have gone, and whose latest run has left the store."""
+    run_ids = {key: notice.run_id for key, notice in notices.items() if notice.run_id and key not in standing}
+    if not run_ids:
+        return set()
+    query = "select run_id from runs where list_contains($ids, run_id)"
+    present = database.read(query, {"ids": list(run_ids.values())})["run_id"].to_pylist()
+    return {key for key, run_id in run_ids.items() if run_id not in present}
 
 
 def _is_over(incident: Row, history: HistoryCutoff) -> bool:

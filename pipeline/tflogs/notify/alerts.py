@@ -23,6 +23,7 @@ class Kind(Enum):
 
     CONFIRMED = "confirmed advisory", "confirmed advisories"
     EARLY = "early advisory", "early advisories"
+    CHANGED_PIN = "changed pin", "changed pins"
     WITHDRAWN = "withdrawal", "withdrawals"
     INCIDENT = "outside incident", "outside incidents"
     CRASH = "new crash", "new crashes"
@@ -60,6 +61,10 @@ class AlertFinding:
     is_muted: bool = False
     # For a fault that can come again under the same key: its first and latest hit this time.
     hits: tuple[datetime, datetime] | None = None
+    # Of an advisory:
+    advice: str = ""
+    pin: str | None = None  # the version that it advises
+    run_id: str | None = None  # the latest that shows it
 
 
 def job_lines(run_id: str, job_url: str | None, store_argument: str) -> list[str]:

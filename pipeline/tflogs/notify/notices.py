@@ -2,7 +2,8 @@
 
 The state keeps a notice for each finding: what kind it was, and whom it has reached. A finding is announced to the
 default channels and to its routes when it has no notice, or has grown from early to confirmed. After that it only
-goes to a route that it did not match before. When an advisory is gone, those who were told hear that it is withdrawn.
+goes to a route that it did not match before. Those who were told of an advisory hear when it is withdrawn, and when
+the version that it advised gets an advisory of its own.
 Nothing here reads the store or the clock, so a replica that loses the race for the state can simply decide again.
 """
 
@@ -13,7 +14,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tflogs.notify.alerts import REMEMBERED, Alert, AlertFinding, Kind
-from tflogs.notify.state import DEFAULT_CHANNELS, Notice
+from tflogs.notify.corrections import changed_pin, of_same_provider, withdrawal
+from tflogs.notify.state import DEFAULT_CHANNELS, Notice, release_in
 from tflogs.text.keys import split_namespace
 
 _ADVISORIES = (Kind.EARLY.name, Kind.CONFIRMED.name)
@@ -29,26 +31,35 @@ class Delivery(NamedTuple):
 
 
 def decide(
-    before: dict[str, Notice], findings: Sequence[AlertFinding], now: datetime
+    before: dict[str, Notice], findings: Sequence[AlertFinding], now: datetime, erased: Collection[str] = ()
 ) -> tuple[dict[str, Notice], list[Delivery]]:
     """Returns the notices to store, and the alerts to send. `findings` must have all advisories that stand.
 
-    The incidents of one fault share a key, and must come in their order.
+    The incidents of one fault share a key, and must come in their order. `erased` has the keys of the advisories
+    whose runs have left the store.
     """
     notices, deliveries = _follow_namespaces(before, {finding.key for finding in findings}), []
     findings = [one for one in findings if not _precedes_the_announced(one, findings, notices.get(one.key))]
     standing = {finding.key for finding in findings}
+    advisories = [finding for finding in findings if finding.kind.name in _ADVISORIES]
     for finding in findings:
-        notices[finding.key], channels = _notice(finding, notices.get(finding.key), now)
+        notice, channels = _notice(finding, notices.get(finding.key), now)
         if channels:
             deliveries.append(Delivery(Alert(finding.kind, finding.lines, finding.url), channels))
+        bad_pins = notice.pins & _bad_versions(finding, advisories)
+        if bad_pins and (misled := notice.told - channels):
+            deliveries.append(Delivery(changed_pin(finding, bad_pins), misled))
+        advised = {finding.pin} if finding.pin and (channels or bad_pins) else set()
+        notices[finding.key] = replace(notice, pins=notice.pins - bad_pins | advised, run_id=finding.run_id)
     for key, notice in list(notices.items()):
         is_recent = now - notice.made_at < REMEMBERED
         can_be_withdrawn = notice.kind in _ADVISORIES or (notice.kind == Kind.INCIDENT.name and is_recent)
         if key not in standing and can_be_withdrawn and not notice.is_inherited:
-            notices[key] = replace(notice, kind=Kind.WITHDRAWN.name, passed_over=frozenset())
+            notices[key] = replace(
+                notice, kind=Kind.WITHDRAWN.name, passed_over=frozenset(), pins=frozenset(), run_id=None
+            )
             if notice.told:
-                deliveries.append(Delivery(_withdrawal(key, notice, standing), notice.told))
+                deliveries.append(Delivery(withdrawal(key, notice, advisories, is_erased=key in erased), notice.told))
         elif notice.kind == Kind.CRASH.name:  # the state's list of signatures outlasts it
             if not (is_recent and notice.told):
                 del notices[key]
@@ -85,7 +96,8 @@ def _notice(finding: AlertFinding, old: Notice | None, now: datetime) -> tuple[N
     else:
         told = old.told if old else frozenset()
         last_hit_at = finding.hits[1] if finding.hits else None
-        notice = Notice(finding.kind.name, now, finding.title, told, last_hit_at=last_hit_at, url=url)
+        pins = old.pins if old else frozenset()
+        notice = Notice(finding.kind.name, now, finding.title, told, last_hit_at=last_hit_at, url=url, pins=pins)
         channels = finding.routed_to | told | {DEFAULT_CHANNELS}
         # Those who have heard of it must hear what became of it, whichever runs brought that about.
         is_silent = finding.is_muted or (finding.is_history and not told)
@@ -106,13 +118,8 @@ def _follow_namespaces(notices: dict[str, Notice], standing: Collection[str]) ->
     return moved
 
 
-def _withdrawal(key: str, notice: Notice, standing: Collection[str]) -> Alert:
-    lines = [f"Withdrawn: {notice.title}"]
-    release = key.rpartition(" ")[0]
-    if notice.kind == Kind.INCIDENT.name:
-        lines.append("The runs no longer show that this fault hits all versions alike.")
-    elif any(other.rpartition(" ")[0] == release for other in standing):
-        lines.append("The runs no longer show this. Keep a pin: the release has another advisory.")
-    else:
-        lines.append("The runs no longer show that this release is at fault. A pin that was set for it can go.")
-    return Alert(Kind.WITHDRAWN, lines, notice.url)
+def _bad_versions(finding: AlertFinding, advisories: Sequence[AlertFinding]) -> set[str]:
+    """Returns the versions of an advisory's provider that have an advisory."""
+    if not finding.advice or finding.is_muted:
+        return set()
+    return {release_in(other.key)[1] for other in of_same_provider(finding.key, advisories)}

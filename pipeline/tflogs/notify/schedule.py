@@ -75,6 +75,8 @@ class Schedule:
 
     def alert(self) -> None:
         """Queues an alert for each finding that someone has yet to hear of, if the store has changed."""
+        from tflogs.notify.advisories import without_evidence  # late, so that a server starts quickly
+
         now, known = self._clock(), self._state.read()
         if Snapshot(self._store).number == self._checked_batch:
             self._state.update(lambda state: replace(state, checked_at=now) if _is_stale(state, now) else None)
@@ -83,6 +85,7 @@ class Schedule:
         database.drop_outdated_copies()
         batch, deliveries = database.snapshot.number, list[Delivery]()
         findings, is_complete = self._findings(database, known, now)
+        erased = without_evidence(database, known.notices, {one.key for one in findings})
 
         def note(state: NotifyState) -> NotifyState | None:
             deliveries.clear()
@@ -91,7 +94,7 @@ class Schedule:
             # Another replica may have put a signature on the list meanwhile.
             taken = set(state.signatures).difference(known.signatures)
             fresh = [one for one in findings if one.key not in taken]
-            notices, decided = decide(state.notices, fresh, now)
+            notices, decided = decide(state.notices, fresh, now, erased)
             deliveries.extend(decided)
             crashes = [one.key for one in fresh if one.kind is Kind.CRASH]
             changed = replace(state, notices=notices, signatures=list(dict.fromkeys([*state.signatures, *crashes])))

@@ -41,11 +41,19 @@ class Notice(msgspec.Struct, frozen=True, omit_defaults=True):
     passed_over: frozenset[str] = frozenset()  # those that it concerned while it was muted or history
     last_hit_at: datetime | None = None  # of an incident, when it was announced
     url: str | None = None  # of an advisory's page, for its withdrawal
+    pins: frozenset[str] = frozenset()  # the versions that an advisory's alerts have advised, and not taken back
+    run_id: str | None = None  # a run that showed an advisory at the last check
     is_inherited: bool = False  # it comes from format 1, and no check has found it since
 
 
 def advisory_key(namespace: str | None, provider: str, version: str, symptom: str) -> str:
     return with_namespace_in(f"{provider}@{version} {symptom}", namespace)
+
+
+def release_in(key: str) -> tuple[str, str]:
+    """Returns the provider, with any namespace, and the version of an advisory's key."""
+    provider, _, version = key.rpartition(" ")[0].rpartition("@")
+    return provider, version
 
 
 class NotifyState(msgspec.Struct, frozen=True):
