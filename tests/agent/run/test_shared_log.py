@@ -14,7 +14,7 @@ TERRAFORM = f"""
         head -n 20 {HEALTHY} >> "$TF_LOG_PATH"; touch started
         while [ ! -e go ]; do sleep 0.05; done
         tail -n +21 {HEALTHY} >> "$TF_LOG_PATH";;
-    crash) cat {CRASHED} >> "$TF_LOG_PATH"; exit 1;;
+    crash) cat {CRASHED} >> "$TF_LOG_PATH"; echo "Error: Plugin did not respond"; exit 1;;
     *) cat {OTHER} >> "$TF_LOG_PATH";;
     esac
 """
@@ -28,10 +28,10 @@ def own(job):
 
 
 def assert_counted_once(job, own, outcomes):
-    """Also after an `ingest` of the job's file, which stores a script's own lines as a run without an end."""
+    """Also after an `ingest` of the job's file."""
     assert sorted(job.runs("outcome", "uncounted_reason")) == [(outcome, None) for outcome in outcomes]
     tflogs("ingest", own, "--store", job.store)
-    assert sorted(outcome for outcome in job.runs("outcome") if outcome != "incomplete") == outcomes
+    assert sorted(job.runs("outcome")) == outcomes
     assert not list(job.scratch.iterdir())
 
 
@@ -50,29 +50,35 @@ def test_two_jobs_side_by_side_record_only_their_own_calls(job, own, first, seco
     assert_counted_once(job, own, ["crashed", "ok"])
 
 
+def test_a_second_script_records_a_call_that_passes_the_shims_by(job, own):
+    with job.start([*job.to_store, "--label=stack=first"], "terraform", "apply") as first:
+        eventually((job.folder / "started").exists)
+        script = "touch go; while [ ! -e first-is-over ]; do sleep 0.05; done; : > own.log; bin/terraform crash"
+        with job.start([*job.to_store, "--label=stack=second"], "sh", "-c", script) as second:
+            first.communicate()
+            (job.folder / "first-is-over").touch()
+            second.communicate()
+    assert ("second", "crashed") in job.runs("stack", "outcome")
+
+
+def test_a_run_whose_shared_log_is_emptied_enters_no_rate(job, own):
+    with job.start(job.to_store, "terraform", "apply") as process:
+        eventually((job.folder / "started").exists)
+        job.run(job.to_store, "terraform", "crash")
+        own.write_bytes(b"")
+        (job.folder / "go").touch()
+        assert b"part of the log is lost: the file in TF_LOG_PATH" in process.communicate()[1]
+    assert [outcome for outcome, reason in job.runs("outcome", "uncounted_reason") if not reason] == ["crashed"]
+
+
 @pytest.mark.parametrize(
-    "script",
-    [
-        "terraform plan; bin/terraform crash",
-        "bin/terraform crash; terraform plan",
-        'echo "== plan" >> own.log; terraform plan; echo "== apply" >> own.log; bin/terraform crash',
-    ],
+    "script", ["terraform crash | tee -a own.log", "TF_LOG_PATH=one.log terraform crash; cat one.log >> own.log"]
 )
-def test_a_call_that_passes_the_shims_by_is_recorded_beside_one_that_does_not(job, own, script):
+def test_what_a_script_adds_to_its_log_is_no_further_run(job, own, script):
     job.run(job.to_store, "sh", "-c", script)
-    assert_counted_once(job, own, ["crashed", "ok"])
+    assert job.runs("outcome") == ["crashed"]
 
 
-@pytest.mark.parametrize(
-    "change", ["echo done >> own.log", "sed 1d own.log > cut; cat cut cut > own.log", ": > own.log"]
-)
-def test_what_a_script_does_to_its_log_adds_no_run(job, own, change):
-    job.run(job.to_store, "sh", "-c", f"terraform plan; sleep 2.5; {change}; terraform crash")
-    assert sorted(job.runs("outcome")) == ["crashed", "ok"]
-
-
-def test_a_scripts_default_level_gives_it_its_log(job):
-    job.terraform(f'[ -z "$TF_LOG" ] || cat {HEALTHY} >> "$TF_LOG_PATH"')
-    job.run(job.to_store, "sh", "-c", "export TF_LOG=${TF_LOG:-DEBUG} TF_LOG_PATH=own.log; terraform plan")
-    assert (job.folder / "own.log").read_bytes() == HEALTHY.read_bytes()
-    assert job.runs("outcome") == ["ok"]
+def test_a_script_that_unsets_the_usual_variables_gets_no_log_of_the_core(job):
+    job.terraform('echo "$TF_LOG$TF_LOG_CORE"')
+    assert job.run(job.to_store, "sh", "-c", "unset TF_LOG TF_LOG_PATH; bin/terraform plan")[0] == b"\n"

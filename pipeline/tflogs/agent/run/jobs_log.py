@@ -1,7 +1,7 @@
 """The log file that a job has named in TF_LOG_PATH, which several processes may share.
 
-Only one `tflogs run` at a time reads such a file in place. Any other, and each shim, records its call in a private file
-and appends that afterwards. It lists the bytes that it has appended, so that the reader does not record them again.
+The first `tflogs run` claims the file, and reads it in place. A later Terraform, and each shim, records its call in a
+private file and appends that afterwards. It lists the appended bytes, so that the reader does not record them again.
 
 This module needs only the standard library, since each call of Terraform in a script waits for it to load.
 """
@@ -68,8 +68,9 @@ class AppendList:
             self._claimed = None
 
     def read(self) -> tuple[list[AppendedPart], bool]:
-        """Returns the listed parts, and whether an append is under way. Raises OSError without a list."""
-        with os.fdopen(self._open(os.O_RDONLY), "rb") as file:
+        """Returns the listed parts, and whether an append is under way."""
+        text = b""
+        with suppress(OSError), os.fdopen(self._open(os.O_RDONLY), "rb") as file:
             text = file.read()
         parts = [AppendedPart(*map(int, numbers)) for numbers in re.findall(rb"(\d+)-(\d+)-(\d+)", text)]
         return parts, bool(text) and not text.endswith(b"\n")

@@ -9,26 +9,23 @@ from tflogs.redact.policy import Policy
 
 
 class JobsLogReader(LogFileReader):
-    """The reader of the one `tflogs run` that has claimed the file."""
+    """Gives up if the job rewrites a file that holds such parts, since nothing then tells whose text is whose."""
 
     def __init__(self, descriptor: int, policy: Policy, appends: AppendList) -> None:
         super().__init__(descriptor, policy)
         self._appends = appends
-        self._has_lost_track = False
+        self.has_lost_track = False
 
     def read_own(self, *, is_last: bool) -> bytes | None:
         """Returns the next redacted lines, or None if there are none now. An appended line is given as skipped."""
         size = os.fstat(self.descriptor).st_size  # first, so that the list has all appends below it
-        try:
-            appended, is_appending = self._appends.read()
-        except OSError:  # the job has deleted it, so that nothing tells whose text this is
-            return None
-        if self._has_lost_track or (is_appending and not is_last):
+        appended, is_appending = self._appends.read()
+        if self.has_lost_track or (is_appending and not is_last):
             return None
         try:
             return self._read_around(appended, size)
         except RewrittenError:  # the job has emptied the file; what it writes next is more of the same job
-            self._has_lost_track = bool(appended)  # or moved those parts, which must not be read as new
+            self.has_lost_track = bool(appended)  # or moved those parts, which must not be read as new
             self.start_over()
             return self.read_own(is_last=is_last)
 

@@ -48,16 +48,9 @@ def _turns_logging_on(environment: Mapping[str, str]) -> bool:
     return any(environment.get(name, "").upper() not in ("", "OFF") for name in _LEVEL_VARIABLES)
 
 
-def for_a_script(levels: LogLevels, environment: Mapping[str, str]) -> LogLevels:
-    """Returns the levels as a script gets them, for its calls that pass the shims by.
-
-    TF_LOG stays unset if it was, so that the script's own default for it applies. Levels are spelled like `Debug`:
-    Terraform ignores the case, and a shim can tell them from the script's own.
-    """
-    variables = dict(levels.variables)
-    if not environment.get("TF_LOG") and (level := variables.pop("TF_LOG", None)):
-        variables = {"TF_LOG_CORE": level, "TF_LOG_PROVIDER": environment.get("TF_LOG_PROVIDER") or level} | variables
-    return levels._replace(variables={name: level.title() for name, level in variables.items()})
+def for_a_script(levels: LogLevels) -> LogLevels:
+    """Spells the levels like `Debug`. Terraform ignores the case, and a shim can tell them from the script's own."""
+    return levels._replace(variables={name: level.title() for name, level in levels.variables.items()})
 
 
 def logging_variables(environment: Mapping[str, str]) -> dict[str, str]:

@@ -29,6 +29,7 @@ from tflogs.agent.run.script_output import ScriptOutputFilter
 from tflogs.agent.run.terragrunt_units import named_by_unit
 from tflogs.parse.recognise import shows_terraform
 from tflogs.redact.known import is_common
+from tflogs.redact.normalize.line_tags import without_tags
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import Redactor, redact_labels, redact_name
 from tflogs.redact.state import LogState
@@ -38,6 +39,8 @@ _SECONDS_BETWEEN_CHUNKS = 2
 # An apply can be silent for an hour, and the server takes silence for a runner that has vanished.
 _HEARTBEAT_SECONDS = 60
 _EXCERPT_BYTES = 4 << 20
+_DISK_WAS_FULL = "the disk of the temporary folder or of TF_LOG_PATH was full"
+_REWRITTEN = "the file in TF_LOG_PATH, which another job logs to as well, was rewritten"
 
 
 class ProcessLog:
@@ -66,7 +69,7 @@ class ProcessLog:
         self._excerpt: deque[Chunk] = deque()
         self._sent_at = time.monotonic()
         self.summary = LogSummary()
-        self.may_have_gaps = False  # its disk was seen to be full
+        self.cause_of_gaps: str | None = None  # why parts of it may be missing
         self.describe(start, memory)
 
     def describe(self, process: Note, memory: MemoryMeter | None) -> None:
@@ -114,10 +117,10 @@ class ProcessLog:
             self._stderr.end()
         elif time.monotonic() - self._sent_at < _SECONDS_BETWEEN_CHUNKS and self._unread() < READ_BYTES:
             return
-        # Once the shims are at work, the script's stderr only repeats what they have.
+        # Once the shims are at work, the script's stderr and the job's own log file only repeat what they have.
         is_muted = self.is_script and others_ran
         while True:
-            log, stderr = self._read_log(is_last=now), self._stderr.read()
+            log, stderr = None if is_muted and self.in_place else self._read_log(is_last=now), self._stderr.read()
             if log is None and stderr is None:
                 break
             self._look_at_disk()
@@ -132,6 +135,11 @@ class ProcessLog:
         if self._is_run and time.monotonic() - self._sent_at > _HEARTBEAT_SECONDS:
             yield self._chunk(b"")
 
+    def take_back(self, chunk: Chunk) -> None:
+        """Forgets the latest chunk, which was not sent."""
+        self.header, self.summary = chunk.header, LogSummary()
+        self._is_run = chunk.header.number > 0
+
     def last_chunk(
         self, end: Note | None, others_ran: bool, offset: int | None, positions: dict[str, FilePosition]
     ) -> Chunk | None:
@@ -140,12 +148,12 @@ class ProcessLog:
         `offset` is where the log has been appended to the job's own file, and `positions` how far that is read.
         """
         is_muted = self.is_script and others_ran
-        tail = self._log.redactor.finish()
+        tail = b"" if is_muted and self.in_place else self._log.redactor.finish()
         if not is_muted:
             self._hold_stderr(self._stderr.redactor.finish())
             if end:
                 self._set_ending(end["status"], end["interrupted"])
-        if not (self._is_run or self._shows_a_run(tail) or shows_terraform(self._held_stderr)):
+        if not (self._is_run or tail.strip() or shows_terraform(self._held_stderr)):
             return None
         chunk = self._chunk(b"")
         header = msgspec.structs.replace(chunk.header, last=True, **self._place_in_jobs_log(offset, positions))
@@ -166,19 +174,16 @@ class ProcessLog:
     def _log(self) -> JobsLogReader | PrivateStream:
         return self._jobs_log or self.private_log
 
-    def _shows_a_run(self, log: bytes) -> bool:
-        """Tells whether a script's log has text of Terraform's. It may write other text to its own file."""
-        return shows_terraform(log) if self.in_place else bool(log.strip())
-
     def _look_for_a_run(self, log: bytes) -> None:
         """Notes that a script's log begins with these lines, or else after them."""
-        self._is_run = self._shows_a_run(log)
+        self._is_run = bool(without_tags(log).strip())
         if self.in_place and not self._is_run:
             self.header = msgspec.structs.replace(self.header, first_line=self.header.first_line + log.count(b"\n"))
 
     def _look_at_disk(self) -> None:
         is_jobs_disk_full = self._jobs_log is not None and is_disk_full(self._jobs_log.descriptor)
-        self.may_have_gaps |= is_jobs_disk_full or self.private_log.is_disk_full() or self._stderr.is_disk_full()
+        if is_jobs_disk_full or self.private_log.is_disk_full() or self._stderr.is_disk_full():
+            self.cause_of_gaps = _DISK_WAS_FULL
 
     def _hold_stderr(self, lines: bytes) -> None:
         """Keeps the latest of stderr for the next chunk."""
@@ -223,7 +228,10 @@ class ProcessLog:
             self._jobs_log = JobsLogReader(descriptor, self.policy, appends)
             self._jobs_log.position.skip(self._jobs_log.descriptor, self._start["offset"])
             self.header = msgspec.structs.replace(self.header, first_line=self._jobs_log.position.lines + 1)
-        return self._jobs_log.read_own(is_last=is_last)
+        log = self._jobs_log.read_own(is_last=is_last)
+        if self._jobs_log.has_lost_track:
+            self.cause_of_gaps = _REWRITTEN
+        return log
 
     def _measured_process(self) -> Process:
         if not (memory := self._memory):

@@ -57,17 +57,16 @@ class WatchedCommand:
         jobs_log = str(Path(own).absolute()) if own else None
         # The calls in a script may run side by side, so each gets a file of its own even if the job has named one.
         self._appends = AppendList(job, own) if own and not by_shim and _can_be_a_log(Path(own)) else None
-        in_place = bool(self._appends and self._appends.claim())
-        # Where another `run` reads that file, a script still keeps its path, and its shims record its calls.
-        keeps_path = in_place or bool(self._appends and self._is_script)
-        if self._appends and not keeps_path and endangers_own_log(job, environment):
+        # So does Terraform where another `run` reads that file. A script keeps its path, since it may use the file.
+        in_place = self._appends is not None and (self._appends.claim() or self._is_script)
+        if self._appends and not in_place and endangers_own_log(job, environment):
             raise OSError("the temporary folder is too small for its log; set TMPDIR to another")
-        self._appends_to = None if keeps_path else jobs_log
-        self._drop = None if keeps_path or logs_to_stderr else LogDrop.create(job)
+        self._appends_to = None if in_place else jobs_log
+        self._drop = None if in_place or logs_to_stderr else LogDrop.create(job)
         self._files: list[LogFile] = []
         self._files_taken = 0
         self._stderr: int | None = None
-        levels = log_settings.for_a_script(levels, environment) if self._is_script else levels
+        levels = log_settings.for_a_script(levels) if self._is_script else levels
         self.environment = {**environment, **levels.variables}
         if self._drop:
             self.environment["TF_LOG_PATH"] = str(self._drop.path)

@@ -29,7 +29,6 @@ from tflogs.wire.protocol import Chunk
 
 _POLL_SECONDS = 0.2
 _MAX_EXPLAINED = 5
-_DISK_WAS_FULL = "the disk of the temporary folder or of TF_LOG_PATH was full"
 _MAYBE_A_CRASH = Scanner(["exit status 2|signal: |did not respond|CRASH|panic|Stack trace from"])
 
 
@@ -130,13 +129,18 @@ class JobWorker:
 
     def _read(self, log: ProcessLog, command: CommandLogs, *, now: bool) -> None:
         for chunk in log.chunks(now=now, others_ran=self._shims_ran or command.had_others):
+            if log.is_script and log.in_place and not self._shims_ran:
+                self._discover()  # what was just read from the job's own file may be a shim's, appended to it
+                if self._shims_ran:
+                    log.take_back(chunk)
+                    break
             self._add(chunk)
 
     def _finish(self, log: ProcessLog, command: CommandLogs, end: Note | None, offset: int | None) -> None:
         """Spools a log's last chunk, and notes what the job should be told of it."""
         if last := log.last_chunk(end, self._shims_ran or command.had_others, offset, self._positions):
-            if log.may_have_gaps:  # its crash may be among them, so it must not seem whole
-                self._abandoned.setdefault(last.header.source_id, _DISK_WAS_FULL)
+            if log.cause_of_gaps:  # its crash may be among them, so it must not seem whole
+                self._abandoned.setdefault(last.header.source_id, log.cause_of_gaps)
             self._add(last)
             self._releases |= log.summary.releases
             self._uncounted_reason = self._uncounted_reason or log.uncounted_reason()
