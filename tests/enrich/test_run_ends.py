@@ -63,6 +63,28 @@ def test_a_plan_that_ends_without_its_walk_has_failed(middle, outcome):
     assert pick(runs, "outcome", "uncounted_reason") == [(outcome, None)]
 
 
+def test_a_plan_that_was_killed_after_its_providers_had_exited_is_not_over():
+    begun = w.begin("plan") + w.record("backend/local: plan calling Plan", "INFO")
+    walked = begun + w.walk("Plan") + w.started() + w.exited()
+    assert reasons(walked) == ["no_run_end"]
+    assert reasons(walked + w.record("backend/local: plan operation completed", "INFO")) == [None]
+
+
+@pytest.mark.parametrize("after", ["", w.begin("init")])
+@pytest.mark.parametrize(
+    ("command", "crash"),
+    [
+        ("validate", w.exited(error="signal: killed") + w.lost()),
+        ("import", w.exited(error="signal: killed") + w.lost()),
+        ("test", w.record('vertex "acme_box.a" panicked', "ERROR")),
+    ],
+)
+def test_without_a_last_record_a_crash_counts_only_where_a_healthy_run_would(command, crash, after):
+    begun = w.begin(command) + w.started()
+    assert enrich(begun + crash + after)["runs"][0]["outcome"] == "crashed"
+    assert reasons(begun + crash + after)[0] == reasons(begun + w.exited() + after)[0]
+
+
 def test_a_plan_is_not_over_before_its_plugins_start():
     assert reasons(w.begin("plan") + w.walk("Validate") + w.started() + w.exited() + w.walk("Plan")) == ["no_run_end"]
 

@@ -14,6 +14,7 @@ _LAST_WALKS = {
     "import": {"import"},
 }
 WALKING_COMMANDS = (*_LAST_WALKS, None)
+_SILENT_AT_INFO = ("validate", "import")
 
 
 def settle_doubtful_errors(run: Run) -> None:
@@ -57,12 +58,17 @@ def shows_end(run: Run, crashes: list[Crash], outcome: str, *, is_followed: bool
     """Tells whether the log goes on to where a crash would have stood. `is_followed`: another run comes after it."""
     if run.end_is_lost:
         return False
-    if run.last or run.exit_code is not None or run.said_end or any(one.component == "core" for one in crashes):
+    if run.last or run.exit_code is not None or run.said_end:
         return True
-    if run.command not in WALKING_COMMANDS:
-        # Commands such as `test` and `show` have no last record. What a healthy one needs, a crashed one needs too.
-        return is_followed and run.plugins.all_exited
-    return outcome == "ok" or (outcome != "incomplete" and run.plugins.all_exited)
+    core_died = any(one.component == "core" for one in crashes)
+    if not _has_a_last_record(run):  # what a healthy run needs, a crashed one needs too
+        return (is_followed and (core_died or run.plugins.all_exited)) or bool(core_died and run.banner)
+    return core_died or outcome == "ok" or (outcome != "incomplete" and run.plugins.all_exited)
+
+
+def _has_a_last_record(run: Run) -> bool:
+    """Tells whether the log alone would show a healthy run to be over. That of `test` or `show` never does."""
+    return run.command in WALKING_COMMANDS and (run.shows_walks or run.command not in _SILENT_AT_INFO)
 
 
 def _exited_with_success(run: Run) -> bool:
@@ -82,6 +88,8 @@ def _last_walk_is_over(run: Run) -> bool:
 
     No log record says that a run has succeeded, so this stands in for one.
     """
+    if run.command == "plan" and run.shows_backend_calls and not (run.tool_version or "0.").startswith("0."):
+        return False  # the backend would log the end of that call too
     last_walks = _LAST_WALKS.get(run.command or "", set())
     reached = run.phases if run.shows_walks else run.walks_reached
     if last_walks.isdisjoint(reached) or not run.plugins.all_exited:

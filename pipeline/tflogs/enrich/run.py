@@ -55,6 +55,7 @@ class Run:
     phases: list[str] = field(default_factory=list)
     phase_of_fragment: str | None = None  # the walk that was under way when the log begins
     shows_walks: bool = False  # the core logs at DEBUG or TRACE
+    shows_backend_calls: bool = False  # such as `plan calling Plan`
     walks_reached: set[str] = field(default_factory=set)  # also at INFO, which names no walk
 
     plugins: Plugins = field(default_factory=Plugins)

@@ -1,5 +1,6 @@
 """Handlers for the nodes of the graph, and for the work that they do on resources."""
 
+import re
 from functools import lru_cache
 
 from tflogs.enrich.error_reports import note_if_lost
@@ -8,6 +9,7 @@ from tflogs.enrich.handlers.matches import milliseconds, phase_of, tag_node
 from tflogs.enrich.run import Run
 from tflogs.parse.record import Record
 
+_NODE_OF_AN_APPLY = re.compile(r"\.Node(?:Applyable|Destroy(?!able)|Forget)")
 # By the first letters of a word such as `Creating`, `Creation` or `Create`.
 _ACTIONS = {
     "creat": "create",
@@ -104,7 +106,7 @@ def change_planned(run: Run, record: Record, match: Match) -> None:
 def provider_assigned(run: Run, record: Record, match: Match) -> None:
     """Notes which provider a graph gives a resource. That of a destroy's plan has more than will be destroyed."""
     if resource := tag_node(record, match):
-        run.changes.assign(resource, match["source"].lower(), is_applied=".NodePlan" not in match["node"])
+        run.changes.assign(resource, match["source"].lower(), is_applied=bool(_NODE_OF_AN_APPLY.search(match["node"])))
 
 
 @lru_cache(maxsize=64)

@@ -69,6 +69,7 @@ def walk_called(run: Run, record: Record, match: Match) -> None:
     """Notes that the backend moves on to a plan, an apply or a refresh. INFO shows this, and no walk."""
     run.spans.end_walk(record.seen_at)
     run.walks_reached.add(match["walk"].lower())
+    run.shows_backend_calls = True
 
 
 def plan_ended(run: Run, record: Record, _match: Match) -> None:
