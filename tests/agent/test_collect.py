@@ -363,6 +363,14 @@ def test_a_full_spool_holds_the_reading_back_and_loses_nothing(runner, monkeypat
     assert runner.has_stored(ONE)
 
 
+def test_a_spool_that_empties_just_after_a_poll_does_not_end_the_reading(runner, monkeypatch):
+    answers = iter([True] * 3)
+    monkeypatch.setattr(Spool, "is_full", lambda _spool: next(answers, False))
+    runner.write(ONE)
+    runner.once()
+    assert runner.has_stored(ONE)
+
+
 def test_a_spool_leaves_its_disk_the_room_that_it_needs_to_shrink(runner, monkeypatch):
     def free_bytes():
         return 300_000 - runner.spool.path.stat().st_size

@@ -53,7 +53,7 @@ def collect(
 def _read_all(watcher: FileWatcher, shipper: Shipper, spool: Spool) -> bool:
     """Reads each file to its end. Returns False if the spool fills up and does not empty."""
     stuck_since = time.monotonic()
-    while _poll(watcher, shipper, finish=True) or spool.is_full():
+    while _poll(watcher, shipper, finish=True) or watcher.was_held_back:
         if not spool.is_full():
             stuck_since = time.monotonic()
         elif shipper.problem or time.monotonic() - stuck_since > _TIMEOUT_SECONDS:

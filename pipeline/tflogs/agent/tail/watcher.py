@@ -43,23 +43,24 @@ class FileWatcher:
         # What each truncated file held before: its copy, or failing that as much as was read of it.
         self._truncated: dict[Inode, TailedFile] = {}
         self._sent_again_at: dict[bytes, float] = {}  # by path
+        self.was_held_back = False  # the latest poll found the spool full, so it may have left text unread
 
     def poll(self, refused: Container[str | None] = (), *, finish: bool = False) -> bool:
         """Reads what is new in each file, and returns whether there may be more. `finish` ends each log."""
         if not self._patterns:  # the checkpoints are another collector's, whose redaction rules are not known here
             return False
-        files = self._matching()
+        files, self.was_held_back = self._matching(), False
         self._truncated = {inode: tail for inode, tail in self._truncated.items() if inode in files}
         giving_way = self._quietest(self._open_new(files), refused)
-        busy = not self._settings.spool.is_full() and any(map(self._has_unread, self._truncated.values()))
+        busy = self._has_room() and any(map(self._has_unread, self._truncated.values()))
         for inode, tail in list(self._tails.items()):
             try:
                 if tail.source_id in refused:
                     self._truncated = {other: one for other, one in self._truncated.items() if one is not tail}
                     continue
-                if all(not self._settings.spool.is_full() and tail.read_more() for _read in range(_READS_PER_POLL)):
+                if all(self._has_room() and tail.read_more() for _read in range(_READS_PER_POLL)):
                     busy = True
-                elif not self._settings.spool.is_full():
+                elif self._has_room():
                     is_done = finish or (inode in giving_way and time.monotonic() - tail.grew_at > _GIVE_WAY_SECONDS)
                     busy |= self._close_if_quiet(inode, tail, is_matched=inode in files, finish=is_done)
             except RewrittenError:
@@ -97,6 +98,11 @@ class FileWatcher:
     def close(self) -> None:
         for inode in list(self._tails):
             self._close(inode)
+
+    def _has_room(self) -> bool:
+        is_full = self._settings.spool.is_full()
+        self.was_held_back |= is_full
+        return not is_full
 
     def _quietest(self, count: int, refused: Container[str | None]) -> set[Inode]:
         """Returns so many of the open files that may be closed, those first that have been quiet the longest."""
