@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
-from click.core import ParameterSource
 
 from tflogs.agent.repository import repository_root
 from tflogs.cli import options
@@ -57,7 +56,7 @@ def check(
         require_full_package("`check` without --server")
     files = read_lock_files(lockfiles or [Path()])
     advisories = _from_server(server, ca_file, muted, tickets) if server else _from_store(store, muted, tickets)
-    if not server and click.get_current_context().get_parameter_source("store") is ParameterSource.DEFAULT:
+    if not server and not options.is_store_named():
         # In a job that has lost its TFLOGS_SERVER, `run` makes this store, which knows of no other job.
         note(f"tflogs: no --server or --store is set, so only ./{store} is asked")
     warnings = find_warnings(files, [one.linked(links) for one in advisories])

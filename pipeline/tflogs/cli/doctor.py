@@ -80,7 +80,7 @@ def doctor(
 
     settings = RunnerSettings(**values)
     settings.redaction.policy()  # with a bad pattern, jobs run without tflogs
-    has_store = context.get_parameter_source("store") is not ParameterSource.DEFAULT
+    has_store = options.is_store_named()
     if not settings.server and not (plan and (has_store or os.path.exists(settings.store))):  # noqa: PTH110
         checks = [_no_destination()]
     else:

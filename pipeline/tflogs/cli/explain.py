@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-from click.core import ParameterSource
 
 from tflogs.cli import options
 from tflogs.cli.database import open_database
@@ -87,8 +86,7 @@ def explain(
         target = _latest_run(store, target)
     is_run = bool(_RUN_ID.fullmatch(target)) and not Path(target).exists()
     stories = [_story_of_run(store, target)] if is_run else _stories_of_file(target, redaction.policy(), most_runs)
-    is_named = click.get_current_context().get_parameter_source("store") is not ParameterSource.DEFAULT
-    if (is_named or Path(store).is_dir()) and any(one.crashes for one in stories):
+    if (options.is_store_named() or Path(store).is_dir()) and any(one.crashes for one in stories):
         _add_fleet(stories, store, muted, tickets)
     if _STDOUT not in (html_file, issue_file):
         _print(stories, output_format, is_run)

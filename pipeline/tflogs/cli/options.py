@@ -121,6 +121,11 @@ def store_argument() -> str:
     return store_flag(context.params["store"]) if is_flag else ""
 
 
+def is_store_named() -> bool:
+    """Tells whether a flag, a variable or the settings file names the store."""
+    return click.get_current_context().get_parameter_source("store") is not ParameterSource.DEFAULT
+
+
 def chosen_server(server: str | None) -> str | None:
     """The server to use, or None for the store. `--store` on the command line wins over `TFLOGS_SERVER`."""
     source = click.get_current_context().get_parameter_source

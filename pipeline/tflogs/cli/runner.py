@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
-from click.core import ParameterSource
 
 from tflogs.cli import options
 from tflogs.cli.install import is_full_package, is_windows, require_full_package, run_unwrapped_on_windows
@@ -106,9 +105,9 @@ def runner_options(command: F) -> F:
     )
 
 
-def _settings(context: click.Context, values: dict[str, Any]) -> RunnerSettings:
+def _settings(values: dict[str, Any]) -> RunnerSettings:
     settings = RunnerSettings(**values)._replace(server=options.chosen_server(values["server"]))
-    if not settings.server and context.get_parameter_source("store") is ParameterSource.DEFAULT and is_full_package():
+    if not settings.server and not options.is_store_named() and is_full_package():
         # In a checkout that is thrown away, this would lose every log unnoticed.
         note(f"tflogs: no --server or --store is set, so logs go to ./{settings.store}")
     return settings
@@ -151,7 +150,7 @@ def run(context: click.Context, /, command: tuple[str, ...], **values: Any) -> N
     if problem := context.meta.get(BAD_SETTINGS):  # its redaction rules may be among what could not be read
         note(f"tflogs: warning: the job runs without tflogs: {problem}")
         run_plainly(command, os.environ)
-    settings = _settings(context, values)
+    settings = _settings(values)
     run_job(command, lambda: _worker_settings(settings), _tell)
 
 
@@ -232,7 +231,7 @@ def collect(context: click.Context, /, patterns: tuple[str, ...], once: bool, **
 
     reuse_freed_memory()
     gc.freeze()  # what the imports have made need not be searched for cycles again and again
-    settings = _settings(context, values)
+    settings = _settings(values)
     if not patterns and not once:
         raise click.UsageError("give a GLOB, or --once to send what waits in the spool")
     policy, open_sink = settings.redaction.policy(), settings.sink_opener(adopt=True)
