@@ -3,9 +3,10 @@
 from tflogs.enrich.crashes import Crash
 from tflogs.enrich.run import Run
 
+PLAN_WALKS = {"plan", "plan_destroy"}
 APPLY_WALKS = {"apply", "destroy"}
 _LAST_WALKS = {
-    "plan": {"plan", "plan_destroy"},
+    "plan": PLAN_WALKS,
     "query": {"plan"},
     "apply": APPLY_WALKS,
     "destroy": APPLY_WALKS,

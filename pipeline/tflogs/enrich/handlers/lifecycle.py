@@ -6,6 +6,7 @@ from tflogs.enrich.changes import ChangeCounts
 from tflogs.enrich.crashes import SIGNALS_TO_STOP
 from tflogs.enrich.handlers import Match
 from tflogs.enrich.handlers.matches import phase_of
+from tflogs.enrich.outcome import PLAN_WALKS
 from tflogs.enrich.run import Run
 from tflogs.parse.record import Record
 from tflogs.text.versions import from_logged
@@ -20,7 +21,6 @@ _SIGNALS: dict[str | int, str] = {
     130: "SIGINT",
 }
 _ONE_WALK_EACH = {"validate", "apply", "destroy"}
-_PLAN_WALKS = {"plan", "plan_destroy"}
 _DESTROY_FLAG = re.compile(r"--?destroy(?:=true)?")
 _TARGETING_FLAG = re.compile(r"--?(?:target|exclude)\b")
 
@@ -76,7 +76,7 @@ def plan_ended(run: Run, record: Record, _match: Match) -> None:
     """Notes the end of a plan, which is logged also if it has failed. One that never began its walk has."""
     run.spans.end_walk(record.seen_at)
     run.said_planned = True
-    run.logged_failure |= run.shows_walks and _PLAN_WALKS.isdisjoint(run.phases)
+    run.logged_failure |= run.shows_walks and PLAN_WALKS.isdisjoint(run.phases)
 
 
 def went_on(run: Run, _record: Record, _match: Match) -> None:
