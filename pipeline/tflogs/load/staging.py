@@ -125,18 +125,22 @@ class Stager:
 
     def _leave_out(self, wrapped: Sequence[StoredSource], log: CapturedLog) -> bool:
         """Empties the lines of those sources in the log, and tells whether any other line is left."""
-        self._drop_current()
-        earlier, log.raw = log.raw, self._scratch / uuid.uuid4().hex
-        is_left = leave_out(self._store, earlier, log.raw, [source.lines for source in wrapped])
-        self._delete(earlier)
-        return is_left
+        with self._rewriting(log) as (earlier, later):
+            return leave_out(self._store, earlier, later, [source.lines for source in wrapped])
 
     def _take_over_masks(self, copies: Sequence[StoredSource], log: CapturedLog) -> None:
         if first_line_masked_in(self._store, copies, log.raw, log.first_line):
-            self._drop_current()
-            earlier, log.raw = log.raw, self._scratch / uuid.uuid4().hex
-            write_masked(self._store, copies, earlier, log.first_line, log.raw)
-            self._delete(earlier)
+            with self._rewriting(log) as (earlier, later):
+                write_masked(self._store, copies, earlier, log.first_line, later)
+
+    @contextmanager
+    def _rewriting(self, log: CapturedLog) -> Iterator[tuple[str | Path, Path]]:
+        """Lends the log's text, and a new file that takes its place. What was parsed of the earlier text is dropped."""
+        self._drop_current()
+        earlier, later = log.raw, self._scratch / uuid.uuid4().hex
+        log.raw = later
+        yield earlier, later
+        self._delete(earlier)
 
     def _add(self, log: CapturedLog, resolution: Resolution, report: _Report) -> None:
         source = self._source_of(log, resolution)
