@@ -6,7 +6,6 @@ from harness.servers import eventually
 from tests.agent.run.support import CRASHED, HEALTHY
 from tests.support import tflogs
 
-OTHER = HEALTHY.with_name("ok-random-3.6.3-2.log")
 # With `apply`, it stops in the middle of its log until the file `go` exists.
 TERRAFORM = f"""
     case $1 in
@@ -15,7 +14,6 @@ TERRAFORM = f"""
         while [ ! -e go ]; do sleep 0.05; done
         tail -n +21 {HEALTHY} >> "$TF_LOG_PATH";;
     crash) cat {CRASHED} >> "$TF_LOG_PATH"; echo "Error: Plugin did not respond"; exit 1;;
-    *) cat {OTHER} >> "$TF_LOG_PATH";;
     esac
 """
 
