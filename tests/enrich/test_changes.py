@@ -37,6 +37,11 @@ def test_a_debug_log_alone_gives_the_counts_of_a_good_apply():
     assert counts(apply_with("acme", records=records)) == ((1, 1, 1), (1, 1, 1))
 
 
+def test_a_deposed_object_is_one_more_delete_at_its_address():
+    records = applying("acme_box.a", "Create") + applying("acme_box.a", "Delete") * 2
+    assert counts(apply_with("acme", records=records)) == ((1, 0, 2), (1, 0, 2))
+
+
 def test_a_change_in_a_test_may_be_that_of_a_mock():
     log = apply_with("acme", "beta", records=applying("acme_box.a", "Create")).replace(begin(), begin("test"))
     assert changed(log + "Success! 1 passed, 0 failed.\n") == {"acme": None, "beta": False}

@@ -1,5 +1,6 @@
 """The resource changes that one run planned and began, and the providers that it asked to make them."""
 
+from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -41,6 +42,7 @@ class Changes:
         self.planned: set[ResourceChange] = set()  # at TRACE
         self.started: dict[ResourceChange, None] = {}  # in order
         self.completed: set[ResourceChange] = set()
+        self._logged_deletes: Counter[str] = Counter()  # by address
         self.changed_types: dict[str, str] = {}  # the type of each resource whose change began, by address
         self.provider_sources: dict[str, str] = {}  # of the resources that a graph names, by address
         self.needed_providers: set[str] = set()  # the names of those that the apply graph needs as plugins
@@ -63,6 +65,13 @@ class Changes:
             self.changed_types[resource.address] = resource.type
             if action:
                 self.started[ResourceChange(resource.address, action)] = None
+
+    def count_logged_delete(self, resource: Resource) -> None:
+        """Takes each further delete at an address for that of a deposed object, whose key the log does not show."""
+        earlier = self._logged_deletes[resource.address]
+        if earlier and resource.is_managed:
+            self.started[ResourceChange(resource.address, "delete", deposed_key=str(earlier))] = None
+        self._logged_deletes[resource.address] += 1
 
     def complete(self, resource: Resource, action: str) -> None:
         if resource.is_managed and action in ACTIONS:

@@ -70,6 +70,8 @@ def action_started(run: Run, record: Record, match: Match) -> None:
         action = _action(match["action"])
         run.spans.start_action(record, resource, action, run.phase, run.plugins.owner(resource.type))
         run.changes.start(resource, action)
+        if action == "delete" and not record.console:
+            run.changes.count_logged_delete(resource)
 
 
 def action_ended(run: Run, record: Record, match: Match) -> None:
