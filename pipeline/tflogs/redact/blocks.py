@@ -159,7 +159,11 @@ def block_spans(
     opens, current = compiled(block.opener).match, open_blocks.pop(name, OpenBlock(0))
     position = _read(block, current, lines, 0, spans)
     for end in trigger_ends:
-        if end >= position and opens(lines, end):
+        if end < position:
+            # An open block passes over records, which may have a trigger of their own.
+            if block.masks_strings and opens(lines, end):
+                spans += _strings(block, OpenBlock(0), lines, end)
+        elif opens(lines, end):
             current = OpenBlock(block.max_lines)
             if block.masks_strings:
                 spans += _strings(block, current, lines, end)

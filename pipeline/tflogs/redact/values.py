@@ -29,8 +29,14 @@ _FUNCTION_ERROR = r'(?:Invalid value for|Call to function) "[\w:]{1,80}" (?:para
 _NO_ANSWER = r"Plugin(?: did|$)"
 # Go's own errors follow these, and they give the argument without quotes.
 _BEFORE_BARE_ARGUMENT = (
-    r'Call to function "(?:file\w*|cidr\w+|replace|uuidv5)" failed:|\w" parameter: (?:open|invalid regexp)'
+    r'Call to function "(?:file\w*|cidr\w+|replace|timeadd|uuidv5)" failed:|\w" parameter: (?:open|invalid regexp)'
 )
+# Terragrunt, and Terraform before 0.15, put no double quotes around the argument that follows these.
+_BEFORE_OLD_ARGUMENT = "no file exists at|decode base64 data"
+_OLD_ARGUMENT = "(.+?)(?=; this|$)"
+# These records repeat whole errors. They do not say if a function is a provider's, which can word its error in any way.
+_REPEATS_ERRORS = r"failed expanding dynamic subgraph: |evalCheckRule: |check rule evaluation failed: "
+_UP_TO_FUNCTION_ERROR = ".*?" + _FUNCTION_ERROR.replace('"', r'\\?"') + " "
 _BEFORE_ANSWER = r'(?:\] |")(?:(?:GET|UPLOAD|DELETE) STATE|(?:UN)?LOCK), [\w ]{3,30}: '
 _INNER_BAR = rf"(?:{BAR} )? {{4}}{BAR}"  # of the values below a diagnostic's source
 _ABOVE_SOURCE = r" line \d+(?::|, in [^\n]*:)$"
@@ -163,6 +169,24 @@ VALUE_RULES = {
         _BEFORE_BARE_ARGUMENT.replace('"', r'\\?"'),
         f" {_REST}",
         'Call to function "cidrhost" failed: «invalid CIDR address: abc.»',
+    ),
+    "path of a file that a function has missed": _rule(
+        "no file exists at ",
+        rf'(?!\\*"){_OLD_ARGUMENT}',
+        "no file exists at «/a/b;c d»; this function works only with files that are distributed",
+    ),
+    "function's error in a record of the core": _rule(
+        _REPEATS_ERRORS,
+        # A line without one is matched too, so that it is not searched anew at each trigger.
+        f"{_UP_TO_FUNCTION_ERROR}{_REST}|.*",
+        'failed expanding dynamic subgraph: Invalid function argument: Invalid value for "a" parameter: «stat abc.»',
+        'evalCheckRule: ResourcePrecondition: Error in function call: Call to function "provider::a::b" failed: «abc.»',
+        "failed expanding dynamic subgraph: Invalid count argument: It is not known yet.",
+    ),
+    "outputs of a Terragrunt dependency in one line": _rule(
+        " as json: ",
+        r"(\{.+)",
+        'Retrieved output from db/terragrunt.hcl as json: «{"a":{"type":"string","value":"abc"}} using s3 bucket»',
     ),
     "error of a provider's function in JSON": _rule(
         r'"detail":"(?:Invalid value for|Call to function) ',
@@ -323,7 +347,9 @@ VALUE_BLOCKS = {
         END_OF_PARAGRAPH,
         1000,
         '│ Invalid value for "path" parameter: no file "«a»" exists at\n│ "«b \\" c»\n│ «d»\n'
-        '2026-01-02T03:04:05.000Z [TRACE] vertex "a"\n│ «e»"; it must.\n│ \n│ It is "odd".\n',
+        '2026-01-02T03:04:05.000Z [TRACE] vertex "a"\n│ «e»"; it must.\n│ \n│ It is "odd".\n'
+        + '2026/01/02 03:04:05 [ERROR] eval: Invalid value for "v" parameter: cannot convert "«abc»" to number\n'
+        * 2,
         mask=VALUE_MASK,
         masks_strings=True,
     ),
@@ -347,6 +373,26 @@ VALUE_BLOCKS = {
         END_OF_PARAGRAPH,
         1000,
         '│ Call to function "file" failed: «open a»\n│ «b: file name too long.»\npanic: after\n',
+        mask=VALUE_MASK,
+    ),
+    "argument without double quotes that an error box has wrapped": Block(
+        _BEFORE_OLD_ARGUMENT,
+        r"""$| (?!\\*"|.*(?:; this|'\.$))""",
+        f"^(?!{RECORD_HEADER}){BOX_MARGIN}(?!this ){_OLD_ARGUMENT}",
+        f'{BOX_MARGIN}"|{END_OF_PARAGRAPH}',
+        1000,
+        "no file exists at\n«a»\n«b»; this function\nworks so.\n\nfailed to decode base64 data\n«'abc'.»\n\nkept\n",
+        mask=VALUE_MASK,
+        last=".*; this|this ",
+    ),
+    "rest of a record of the core with several errors": Block(
+        _REPEATS_ERRORS,
+        rf"\d+ problems:$|{_UP_TO_FUNCTION_ERROR}",
+        f"^(?:- {_UP_TO_FUNCTION_ERROR}|(?!- ))(.+)",
+        f"{RECORD_HEADER}|{CONSOLE_LINE}",
+        10_000_000,
+        "failed expanding dynamic subgraph: 2 problems:\n\n- Invalid index: It is too high.\n"
+        '- Invalid function argument: Invalid value for "a" parameter: «stat a»\n«b.»\nError: after\n',
         mask=VALUE_MASK,
     ),
     "rest of an answer to the http backend": Block(
