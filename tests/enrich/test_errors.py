@@ -23,12 +23,15 @@ def by_core(summary, address="acme_box.a"):
 
 
 UNREAD = by_provider("Cannot read", "The box was not found.", "ReadDataSource")
+INVALID = by_provider("Invalid Attribute Value", "The list is empty.", "ValidateDataSourceConfig")
 
 
 @pytest.mark.parametrize(
     ("log", "outcome", "errors"),
     [
         (APPLYING + UNREAD + w.exited(), "ok", []),
+        (APPLYING + INVALID + w.exited(), "ok", []),
+        (APPLYING + INVALID + by_core("Invalid Attribute Value") + w.exited(), "failed", ["configuration"]),
         (APPLYING + UNREAD, "incomplete", []),
         (APPLYING + UNREAD + by_core("No room") + w.exited(), "failed", ["other"]),
         (APPLYING + UNREAD + by_core("Cannot read", "data.acme_box.a") + w.exited(), "failed", ["not_found"]),

@@ -11,6 +11,7 @@ from tflogs.parse.key_values import parse_fields, unquote
 from tflogs.parse.record import Record
 
 _VERSIONS_THAT_LOG_NO_ERROR = ("0.14.", "0.15.", "1.0.")
+_DATA_SOURCE_CALLS = ("ReadDataSource", "ValidateDataSourceConfig", "ValidateDataResourceConfig")
 # Older versions escape neither quotes nor line breaks, so a value ends only before the SDK's next field. Redaction
 # omits its later lines, and the closing quote with them.
 _QUOTED_DIAGNOSTIC = re.compile(
@@ -57,9 +58,9 @@ def provider_reported_error(run: Run, record: Record, _match: Match) -> None:
         return
     detail = fields.get("diagnostic_detail") or more
     # A data source in a `check` block may fail, and redaction may have cut the summary. So the core decides.
-    is_read = fields.get("tf_rpc") == "ReadDataSource"
-    if (is_read or OMITTED in record.message) and _core_logs_errors(run):
-        run.logged_failure |= not is_read
+    is_of_data_source = fields.get("tf_rpc") in _DATA_SOURCE_CALLS
+    if (is_of_data_source or OMITTED in record.message) and _core_logs_errors(run):
+        run.logged_failure |= not is_of_data_source
         run.errors.add(record, summary, detail, None, run.phase, confirms=False)
     else:
         report_error(run, record, summary, detail, None)
