@@ -112,6 +112,31 @@ def the_first_stack_crashes_and_goes_back(fleet):
     fleet.spread(fleet.stacks, OLD, (54.6, 56), apply=24)
 
 
+@story(FAILS)
+def one_stack_fails_once_more_after_it_has_gone_back(fleet):
+    fleet.past(50)
+    fleet.spread(fleet.stacks[3:], OLD, (50, 56), apply=36)
+    for day, stack in enumerate(fleet.stacks[:3], 51):
+        fleet.retry(stack, NEW, "error", day, 2)
+    fleet.run(fleet.stacks[0], OLD, "error", 53.5)
+
+
+@story(FAILS)
+def every_apply_fails_and_then_an_expired_token_hides_that(fleet):
+    fleet.past(44)
+    fleet.spread(fleet.stacks[:4], NEW, (44, 50), error=24)
+    fleet.spread(fleet.stacks[:4], NEW, (50, 56), denied=24)
+
+
+@story(CRASHES, ("cloud", LATER, "crash", OLD))
+def stacks_go_back_to_a_version_that_had_never_done_the_work_and_crash_there_too(fleet):
+    fleet.past(44)
+    fleet.spread(fleet.stacks[3:], OLD, (44, 56), apply=72)
+    fleet.spread(fleet.stacks[:3], NEW, (44, 50), disk_apply=15)
+    fleet.spread(fleet.stacks[:3], LATER, (50, 53), crash=9)
+    fleet.spread(fleet.stacks[:3], NEW, (53, 54), crash=3)
+
+
 @story(CRASHES)
 def the_first_stack_crashes_and_stays(fleet):
     fleet.past(54)

@@ -80,6 +80,14 @@ def test_without_labels_a_version_that_one_stack_always_had_is_judged_once_it_sp
     assert pick(assess(fleet).advisories, "provider_version") == [NEW]
 
 
+def test_runs_that_failed_otherwise_do_not_make_a_second_error_look_late(assess):
+    fleet = Fleet(1)
+    fleet.past(44)
+    fleet.spread(fleet.stacks[:4], NEW, (50, 52), error=24)
+    fleet.spread(fleet.stacks[2:6], NEW, (52, 54), old_error=24)
+    assert [set(row["fingerprints"]) for row in assess(fleet).advisories] == [{"inconsistent result", "bad range"}]
+
+
 def test_an_advisory_is_early_then_confirmed(assess):
     fleet = told("the_first_stack_crashes_and_stays")
     assert pick(assess(fleet).advisories, "confidence") == ["early"]

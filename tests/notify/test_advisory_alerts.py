@@ -21,6 +21,7 @@ from tflogs.text.links import Links
 
 TEAMS = "abcdef"
 BOX = {"dns_record.www": 1}
+PROD_OF_A = {"repository": "acme/a", "stack": "prod"}
 
 
 def applies(chat, teams, version, count, minutes=5, **fields):
@@ -224,7 +225,7 @@ def test_those_who_were_advised_a_version_hear_once_that_it_is_bad_too(fleet):
     applies(fleet, "ac", "1.1.0", 6)
     applies(fleet, "a", "1.2.0", 3, crash="create")
     assert "Pin corp/dns to 1.1.0." in fleet.alerts()[0]
-    applies(fleet, "a", "1.1.0", 2)
+    applies(fleet, "a", "1.2.0", 1, crash="create")
     applies(fleet, "de", "1.1.0", 4, error="Invalid zone")
     [post] = fleet.alerts()
     assert "1.1.0, which was advised, now has an advisory of its own.\n    Pin corp/dns to 1.0.0." in post
@@ -233,11 +234,47 @@ def test_those_who_were_advised_a_version_hear_once_that_it_is_bad_too(fleet):
     assert fleet.heard() == {"first": ["tflogs: 1 early advisory", "tflogs: 1 changed pin"]}
 
 
-def test_erasing_the_runs_of_an_advisory_does_not_call_its_pin_off(fleet):
+def test_the_weekly_report_repeats_no_pin_that_has_gone_bad_since(fleet):
+    applies(fleet, "ac", "1.1.0", 6)
+    applies(fleet, "a", "1.2.0", 3, crash="create")
+    fleet.now = MONDAY + timedelta(weeks=1)
+    applies(fleet, "de", "1.1.0", 4, error="Invalid zone")
+    _alert, report = fleet.after(timedelta(hours=8))
+    assert "The advice has changed since the week's end." in report
+    assert set(re.findall(r"Pin corp/dns to (\S+)\.", report)) == {"1.0.0"}
+
+
+def test_a_route_gets_the_stacks_that_are_on_the_release_and_not_those_that_it_had_long_ago(fleet):
+    put(fleet.store, [Run(MONDAY - timedelta(days=60), {"dns": "1.0.0"}, labels=PROD_OF_A | {"runner": "old"})])
+    fleet.route("former", runner="old")
+    fleet.route("upgraded", repository="acme/b")
+    applies(fleet, "b", "1.1.0", 1, changed=False, resources={})
     applies(fleet, "a", "1.1.0", 3, crash="create")
-    fleet.alerts()
-    hit = query(fleet.store, "select run_id from crashes where provider_version = '1.1.0'")
-    tflogs("prune", "--store", fleet.store, *(f"--erase-run={row['run_id']}" for row in hit))
+    assert "On this release, and not hit yet: acme/b prod\n" in fleet.alerts()[0]
+    assert fleet.heard() == {"upgraded": ["tflogs: 1 early advisory"]}
+
+
+def test_a_muted_error_does_not_hide_a_further_one(fleet):
+    known = "a" * 16
+    applies(fleet, "abcd", "1.1.0", 6, minutes=120, error=known)
+    assert fleet.alerts(muted=(known,)) == []
+    applies(fleet, "e", "1.1.0", 3, error="Zone was deleted")
+    [post] = fleet.alerts(muted=(known,))
+    assert (subjects([post]), "Message: Zone was deleted" in post) == (["tflogs: 1 early advisory"], True)
+    applies(fleet, "f", "1.0.0", 1)
+    assert fleet.alerts(muted=(known,)) == []
+
+
+def test_an_advisory_that_returns_muted_is_not_withdrawn_again():
+    assert told([finding()], [], [finding(is_muted=True)], []) == [[(Kind.EARLY,)], [(Kind.WITHDRAWN,)], [], []]
+
+
+@pytest.mark.parametrize("erased", [slice(None), slice(1)], ids=["all", "the first"])
+def test_erasing_the_runs_of_an_advisory_does_not_call_its_pin_off(fleet, erased):
+    applies(fleet, "ab", "1.1.0", 1, error="Invalid zone")
+    assert subjects(fleet.alerts()) == ["tflogs: 1 early advisory"]
+    hit = query(fleet.store, "select run_id from errors order by seen_at")
+    tflogs("prune", "--store", fleet.store, *(f"--erase-run={row['run_id']}" for row in hit[erased]))
     [post] = fleet.alerts()
     assert "That does not clear the release, so keep a pin." in post
 

@@ -181,26 +181,31 @@ def test_the_service_alerts_by_itself_and_stops_when_asked(chat):
         assert service.wait(60) == 0
 
 
-def test_after_an_outage_messages_arrive_in_their_order(chat):
+class Filtering(Webhook):
+    def send(self, message, page):
+        if "blocked" in message.lines[0]:
+            raise DeliveryError("the server answered 403")
+        super().send(message, page)
+
+
+@pytest.mark.parametrize("waiting", [["first"], ["blocked", "first"]])
+def test_after_an_outage_messages_arrive_in_their_order(chat, waiting):
     """A withdrawal that overtook its advisory would leave "pin this" as the last word."""
-    chat.after()
+    channels = [Filtering(chat.url)]
+    chat.after(channels=channels)
     chat.status = 503
-    chat.crash("first")
+    for function in waiting:
+        chat.crash(function)
+        chat.after(channels=channels)
     for _ in range(4):
-        chat.after(timedelta(minutes=5))
+        chat.after(timedelta(minutes=10), channels=channels)
     chat.status = 200
     chat.crash("second")
-    assert [post.split("\n")[1].rpartition(":")[2] for post in chat.after()] == ["first", "second"]
+    assert [post.split("\n")[1].rpartition(":")[2] for post in chat.after(channels=channels)] == ["first", "second"]
 
 
 @pytest.mark.parametrize("wait", [timedelta(minutes=1), timedelta(hours=2)])
 def test_a_message_that_is_always_refused_holds_up_no_other(chat, wait):
-    class Filtering(Webhook):
-        def send(self, message, page):
-            if "blocked" in message.lines[0]:
-                raise DeliveryError("the server answered 403")
-            super().send(message, page)
-
     channels = [Filtering(chat.url)]
     chat.after(channels=channels)
     chat.crash("blocked")

@@ -27,13 +27,14 @@ class Scope(NamedTuple):
         return cls(providers, repositories)
 
     def concerned(self, findings: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
-        """The advisories or incidents of these providers that hit or expose these repositories.
+        """The advisories or incidents of these providers that hit these repositories, or may yet.
 
         They are still judged on the whole fleet's runs, since one repository's alone would show less.
         """
 
         def is_concerned(row: dict[str, Any]) -> bool:
-            repositories = {*row["repositories"], *row.get("exposed_repositories", ())}
+            spared = (*row.get("exposed_repositories", ()), *row.get("upgraded_repositories", ()))
+            repositories = {*row["repositories"], *spared}
             fits_provider = not self.providers or row["provider"] in self.providers
             return fits_provider and (not self.repositories or not repositories.isdisjoint(self.repositories))
 

@@ -18,20 +18,34 @@ from tflogs.text.keys import with_namespace_in
 
 _KINDS = {"early": Kind.EARLY, "confirmed": Kind.CONFIRMED}
 
-# The runs whose labels say whom a finding concerns: those of the stacks that are hit or exposed, and the runs that
-# are hit and name no stack.
-_CONCERNED_RUNS = """
+_RUNS_TO_REMEMBER = 10
+
+_FINDINGS = """
 with findings as (select unnest($findings, max_depth := 2)),
-faults as (select run_id, signature as fault from crashes union all select run_id, fingerprint from errors)
-select key, last_run_id as run_id from findings
-union all
-select key, run_id from (select key, unnest(stacks::varchar[]) as stack from findings) f
-    join runs r on f.stack = nullif(concat_ws(' ', r.repository, r.stack), '')
-union all
-select key, run_id from (select *, unnest(faults::varchar[]) as fault from findings) f
-    join faults using (fault) join runs r using (run_id)
-where r.repository is null and r.stack is null and r.seen_at between f.first_hit_at and f.last_hit_at
+faults as (select run_id, signature as fault from crashes union all select run_id, fingerprint from errors),
+hits as (
+    select distinct key, run_id, r.seen_at, r.repository, r.stack
+    from (select *, unnest(faults::varchar[]) as fault from findings) f
+        join faults using (fault) join runs r using (run_id)
+    where r.seen_at between f.first_hit_at and f.last_hit_at
+)
 """
+# The runs whose labels say whom a finding concerns: the recent ones of its stacks, since a stack can change hands, and
+# those that are hit and name no stack.
+_CONCERNED_RUNS = f"""{_FINDINGS}
+select key, last_run_id as run_id from findings
+union all (
+    select key, run_id from (select key, unnest(stacks::varchar[]) as stack from findings) f
+        join runs r on f.stack = nullif(concat_ws(' ', r.repository, r.stack), '')
+    qualify r.seen_at >= max(r.seen_at) over (partition by key, f.stack) - interval 30 days
+)
+union all
+select key, run_id from hits where repository is null and stack is null
+"""
+_LATEST_HITS = f"{_FINDINGS} select key, max_by(run_id, seen_at, {_RUNS_TO_REMEMBER}) as ids from hits group by key"
+_KEPT_RUNS = (
+    "select run_id from runs where list_contains($ids, run_id) and uncounted_reason is distinct from 'lost_rows'"
+)
 
 
 def advisories(context: CheckContext) -> list[AlertFinding]:
@@ -47,7 +61,7 @@ def advisories(context: CheckContext) -> list[AlertFinding]:
         if row is latest[_incident_key(row)] or not _is_over(row, history)
     }
     channels = _routed_channels(context, releases | incidents)
-    old = _shown_by_history(context, releases)
+    old, hits = _shown_by_history(context, releases), _latest_hits(context.database, releases)
     findings = [
         AlertFinding(
             kind=_KINDS[row["confidence"]],
@@ -58,7 +72,8 @@ def advisories(context: CheckContext) -> list[AlertFinding]:
             title=wording.headline(row) + ".",
             advice=wording.advice(row),
             pin=row["recommended_version"],
-            run_id=row["last_run_id"],
+            run_ids=frozenset([row["last_run_id"], *hits.get(key, ())]),
+            faults=frozenset(map(_digest, _faults(row))),
             is_history=key in old,
             is_muted=row["muted"],
         )
@@ -81,13 +96,20 @@ def advisories(context: CheckContext) -> list[AlertFinding]:
 
 
 def without_evidence(database: Queries, notices: Mapping[str, Notice], standing: Collection[str]) -> set[str]:
-    """Returns the keys of the advisories that have gone, and whose latest run has left the store."""
-    run_ids = {key: notice.run_id for key, notice in notices.items() if notice.run_id and key not in standing}
+    """Returns the keys of the advisories that have gone, and one of whose latest runs is erased or lost."""
+    run_ids = {key: notice.run_ids for key, notice in notices.items() if notice.run_ids and key not in standing}
     if not run_ids:
         return set()
-    query = "select run_id from runs where list_contains($ids, run_id)"
-    present = database.read(query, {"ids": list(run_ids.values())})["run_id"].to_pylist()
-    return {key for key, run_id in run_ids.items() if run_id not in present}
+    wanted = [run_id for ids in run_ids.values() for run_id in ids]
+    kept = set(database.read(_KEPT_RUNS, {"ids": wanted})["run_id"].to_pylist())
+    return {key for key, ids in run_ids.items() if not ids <= kept}
+
+
+def _latest_hits(database: Queries, releases: Mapping[str, Row]) -> dict[str, list[str]]:
+    """Returns the ids of the latest runs that had each advisory's crashes or errors."""
+    if not releases:
+        return {}
+    return {row["key"]: row["ids"] for row in database.read(_LATEST_HITS, _as_parameters(releases)).to_pylist()}
 
 
 def _is_over(incident: Row, history: HistoryCutoff) -> bool:
@@ -100,9 +122,13 @@ def _key(row: Row) -> str:
 
 
 def _incident_key(row: Row) -> str:
-    """Names an incident by a digest of its fault. The key is stored, and a fingerprint quotes a log."""
-    digest = xxhash.xxh3_64_hexdigest((row["signature"] or row["fingerprint"] or "").encode())
+    digest = _digest(row["signature"] or row["fingerprint"] or "")
     return with_namespace_in(f"{row['provider']} incident {row['symptom']} {digest}", row["provider_namespace"])
+
+
+def _digest(fault: str) -> str:
+    """Names a signature or a fingerprint in the stored state, which must not quote a log."""
+    return xxhash.xxh3_64_hexdigest(fault.encode())
 
 
 def _shown_by_history(context: CheckContext, releases: Mapping[str, Row]) -> set[str]:
@@ -119,16 +145,21 @@ def _shown_by_history(context: CheckContext, releases: Mapping[str, Row]) -> set
 def _routed_channels(context: CheckContext, rows: Mapping[str, Row]) -> dict[str, frozenset[str]]:
     if not rows:
         return {}
+    return routed_channels(context.database, context.routes, _CONCERNED_RUNS, _as_parameters(rows))
+
+
+def _as_parameters(rows: Mapping[str, Row]) -> dict[str, list[Row]]:
+    """Returns the parameters of a query that begins with `_FINDINGS`."""
     findings = [
         {
             "key": key,
-            "stacks": [*row["stacks"], *row.get("exposed_stacks", ())],
+            "stacks": [*row["stacks"], *row.get("upgraded_stacks", ()), *row.get("exposed_stacks", ())],
             "faults": _faults(row),
             **{name: row[name] for name in ("last_run_id", "first_hit_at", "last_hit_at")},
         }
         for key, row in rows.items()
     ]
-    return routed_channels(context.database, context.routes, _CONCERNED_RUNS, {"findings": findings})
+    return {"findings": findings}
 
 
 def _faults(row: Row) -> list[str]:

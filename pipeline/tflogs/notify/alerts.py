@@ -64,7 +64,8 @@ class AlertFinding:
     # Of an advisory:
     advice: str = ""
     pin: str | None = None  # the version that it advises
-    run_id: str | None = None  # the latest that shows it
+    run_ids: frozenset[str] = frozenset()  # the latest that show it
+    faults: frozenset[str] = frozenset()  # the digests of its signatures or fingerprints
 
 
 def job_lines(run_id: str, job_url: str | None, store_argument: str) -> list[str]:

@@ -50,13 +50,18 @@ def decide(
         if bad_pins and (misled := notice.told - channels):
             deliveries.append(Delivery(changed_pin(finding, bad_pins), misled))
         advised = {finding.pin} if finding.pin and (channels or bad_pins) else set()
-        notices[finding.key] = replace(notice, pins=notice.pins - bad_pins | advised, run_id=finding.run_id)
+        notices[finding.key] = replace(
+            notice,
+            pins=notice.pins - bad_pins | advised,
+            run_ids=finding.run_ids,
+            muted_faults=finding.faults if finding.is_muted else frozenset(),
+        )
     for key, notice in list(notices.items()):
         is_recent = now - notice.made_at < REMEMBERED
         can_be_withdrawn = notice.kind in _ADVISORIES or (notice.kind == Kind.INCIDENT.name and is_recent)
         if key not in standing and can_be_withdrawn and not notice.is_inherited:
-            notices[key] = replace(
-                notice, kind=Kind.WITHDRAWN.name, passed_over=frozenset(), pins=frozenset(), run_id=None
+            notices[key] = Notice(
+                Kind.WITHDRAWN.name, notice.made_at, notice.title, notice.told, last_hit_at=notice.last_hit_at
             )
             if notice.told:
                 deliveries.append(Delivery(withdrawal(key, notice, advisories, is_erased=key in erased), notice.told))
@@ -89,7 +94,7 @@ def _notice(finding: AlertFinding, old: Notice | None, now: datetime) -> tuple[N
     if old and finding.hits and old.last_hit_at and finding.hits[0] > old.last_hit_at:
         old = None  # the same fault has come again
     url = finding.url if finding.kind.name in _ADVISORIES else None  # any other may quote a log, and is not stored
-    if old and is_announced(finding.kind, old):
+    if old and is_announced(finding.kind, old) and not _has_outgrown_its_mute(finding, old):
         notice = replace(old, title=finding.title, url=url, is_inherited=False)
         channels = finding.routed_to - old.told - old.passed_over
         is_silent = finding.is_muted or old.is_inherited or (finding.is_history and finding.kind is Kind.INCIDENT)
@@ -101,9 +106,16 @@ def _notice(finding: AlertFinding, old: Notice | None, now: datetime) -> tuple[N
         channels = finding.routed_to | told | {DEFAULT_CHANNELS}
         # Those who have heard of it must hear what became of it, whichever runs brought that about.
         is_silent = finding.is_muted or (finding.is_history and not told)
+        if is_silent and old and old.kind == Kind.WITHDRAWN.name:
+            notice = replace(notice, told=frozenset())  # the withdrawal stays the last that they have heard
     if is_silent:
         return replace(notice, passed_over=notice.passed_over | channels), frozenset()
     return replace(notice, told=notice.told | channels), channels
+
+
+def _has_outgrown_its_mute(finding: AlertFinding, old: Notice) -> bool:
+    """Tells whether a muted advisory has got a further fault, which is not muted."""
+    return bool(old.muted_faults and not finding.is_muted and finding.faults - old.muted_faults)
 
 
 def _follow_namespaces(notices: dict[str, Notice], standing: Collection[str]) -> dict[str, Notice]:

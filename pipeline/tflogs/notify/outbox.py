@@ -1,8 +1,9 @@
 """Sends each message from one replica, and tries again until it has arrived."""
 
 import logging
+import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import datetime, timedelta
 
@@ -22,6 +23,8 @@ log = logging.getLogger("tflogs.schedule")
 _LEASE = timedelta(minutes=5)
 _BACKOFF = wait_exponential(multiplier=30, max=timedelta(hours=1))
 _GIVE_UP_AFTER = timedelta(days=7)
+# A channel that does not answer must not hold up the others for as long as all its messages would take.
+_SECONDS_FOR_FAILURES = 30
 
 
 class Outbox:
@@ -77,21 +80,21 @@ class Outbox:
 
         Only one that has failed again is passed over, since the receiver may refuse just that one.
         """
-        keeps_order = True
-        while message := self._next(channel, keeps_order=keeps_order):
+        passed_over: set[str] = set()
+        deadline = time.monotonic() + _SECONDS_FOR_FAILURES
+        while message := self._next(channel, passed_over):
             if not self._try(message):
-                if not (keeps_order and message.attempts):
+                if not message.attempts or time.monotonic() > deadline:
                     return
-                keeps_order = False
+                passed_over.add(message.id)
 
-    def _next(self, channel: str, *, keeps_order: bool) -> Message | None:
+    def _next(self, channel: str, passed_over: Collection[str]) -> Message | None:
         """Returns the message to try now. To keep the order, an older one is tried early when a newer one is due."""
         now = self._clock()
-        waiting = [message for message in self._state.read().outbox if message.channel == channel]
-        due = [message for message in waiting if message.due_at <= now]
-        if not due or any(message.is_leased and message.due_at > now for message in waiting):
-            return None
-        return waiting[0] if keeps_order else due[0]
+        waiting = [one for one in self._state.read().outbox if one.channel == channel and one.id not in passed_over]
+        is_any_due = any(message.due_at <= now for message in waiting)
+        is_being_sent = any(message.is_leased and message.due_at > now for message in waiting)
+        return waiting[0] if is_any_due and not is_being_sent else None
 
     def _try(self, message: Message) -> bool:
         """Leases a message and sends it. Returns False if its channel failed."""

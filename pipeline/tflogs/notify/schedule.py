@@ -140,9 +140,12 @@ class Schedule:
         return messages([one.alert for one in deliveries if audience in one.channels], store_flag(self._store.location))
 
     def _report(self, week: Week) -> None:
-        from tflogs.analysis.report.documents import PAGE, WeeklyReport  # late: pandas serves once a week
+        # These are imported late: pandas serves once a week.
+        from tflogs.analysis.advisories.assessment import Assessment
+        from tflogs.analysis.report.documents import PAGE, WeeklyReport
 
-        report = WeeklyReport(Database(self._store), week, self._triage(), self._settings.links)
+        database, triage = Database(self._store), self._triage()
+        report = WeeklyReport(database, week, triage, self._settings.links)
         place = f"{REPORTS}/{week.name}"
         for name, content in report.files().items():
             self._store.write(f"{place}/{name}", content)
@@ -152,7 +155,7 @@ class Schedule:
             link = self._settings.links.report(week.name)
         else:
             link = f"{self._store.location}/{place}/{PAGE}"
-        lines = [*report.lines(), f"Full report: {link}"]
+        lines = [*report.lines(Assessment(database, Period(), triage).advisories), f"Full report: {link}"]
         names = dict.fromkeys(channel.name for channel in self._settings.channels)
         copies = [self._outbox.addressed(name, report.title, lines, f"{place}/{PAGE}") for name in names]
 

@@ -42,7 +42,8 @@ class Notice(msgspec.Struct, frozen=True, omit_defaults=True):
     last_hit_at: datetime | None = None  # of an incident, when it was announced
     url: str | None = None  # of an advisory's page, for its withdrawal
     pins: frozenset[str] = frozenset()  # the versions that an advisory's alerts have advised, and not taken back
-    run_id: str | None = None  # a run that showed an advisory at the last check
+    run_ids: frozenset[str] = frozenset()  # the latest runs that showed an advisory at the last check
+    muted_faults: frozenset[str] = frozenset()  # the digests of an advisory's faults, if it was muted then
     is_inherited: bool = False  # it comes from format 1, and no check has found it since
 
 

@@ -1,14 +1,14 @@
 """Describes findings as rows of `ADVISORIES`."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from tflogs.analysis.advisories.attribution import Blame, Release
 from tflogs.analysis.advisories.details import Details, ResourceTypes, TypeUsage, most_common
-from tflogs.analysis.advisories.exposure import waiting_stacks
+from tflogs.analysis.advisories.exposure import waiting_and_upgraded
 from tflogs.analysis.advisories.history import History
 from tflogs.analysis.advisories.questions import CONFIRMED, Comparison
 from tflogs.analysis.advisories.recommendation import recommend
@@ -84,6 +84,8 @@ class _Describer:
         self._types = ResourceTypes(database, period, runs, types, components)
 
     def row(self, advisory: _Advisory, triage: Triage) -> Row:
+        """Describes an advisory. A muted fault gives the confidence and the message only if all are muted."""
+        advisory = replace(advisory, blames=sorted(advisory.blames, key=lambda one: self._is_muted(one, triage)))
         blames, main, release = advisory.blames, advisory.main, advisory.blames[0].release
         fault, of_release = main.case.fault, [one for one in self._blames if one.release == release]
         keys = list(dict.fromkeys(key for one in blames for key in self._keys_of(one)))
@@ -121,6 +123,9 @@ class _Describer:
         bad = {one.release.version for one in self._blames if one.release.component == component}
         doubtful = {one.version for one in self._suspects if one.component == component}
         return recommend(findings, bad | doubtful) or recommend(findings, bad)
+
+    def _is_muted(self, blame: Blame, triage: Triage) -> bool:
+        return _are_all_muted(triage, blame.release, self._keys_of(blame))
 
     def _keys_of(self, blame: Blame) -> list[str]:
         return self._details.keys(blame.comparison.case.fault, blame.comparison.hit_runs)
@@ -164,21 +169,29 @@ def _counts(advisory: _Advisory) -> Row:
 
 
 def _exposed(advisory: _Advisory, users: list[int] | None) -> Row:
-    """The stacks that have yet to upgrade. `users` are those of the resource types, if the fault has any."""
+    """The stacks that are not hit yet. `users` are those of the resource types, if the fault has any."""
     main, runs = advisory.main, advisory.history.runs
-    waiting = np.setdiff1d(waiting_stacks(main.case.series.history, main.version), runs.stack[advisory.hits])
-    stacks = [runs.stacks[one] for one in (waiting if users is None else waiting[np.isin(waiting, users)])]
-    return {
-        "exposed_repositories": most_common(one.repository for one in stacks),
-        "exposed_stacks": most_common(map(str, stacks)),
-    }
+
+    def columns(prefix: str, found: Integers) -> Row:
+        spared = np.setdiff1d(found, runs.stack[advisory.hits])
+        stacks = [runs.stacks[one] for one in (spared if users is None else spared[np.isin(spared, users)])]
+        return {
+            f"{prefix}_repositories": most_common(one.repository for one in stacks),
+            f"{prefix}_stacks": most_common(map(str, stacks)),
+        }
+
+    waiting, upgraded = waiting_and_upgraded(main.case.series.history, main.version)
+    return columns("exposed", waiting) | columns("upgraded", upgraded)
+
+
+def _are_all_muted(triage: Triage, release: Release, keys: list[str]) -> bool:
+    return bool(keys) and all(triage.is_muted(key, release.component.namespace) for key in keys)
 
 
 def _triaged(triage: Triage, release: Release, keys: list[str]) -> Row:
     """An advisory is muted by the key of its release, or when all its signatures are."""
     own_key, namespace = f"{release.component.name}@{release.version}", release.component.namespace
-    are_all_muted = bool(keys) and all(triage.is_muted(key, namespace) for key in keys)
     return {
-        "muted": triage.is_muted(own_key, namespace) or are_all_muted,
+        "muted": triage.is_muted(own_key, namespace) or _are_all_muted(triage, release, keys),
         "tickets": list(dict.fromkeys(filter(None, (triage.ticket(key, namespace) for key in (own_key, *keys))))),
     }

@@ -1,4 +1,4 @@
-"""Finds the stacks that have yet to upgrade to a release, and that still exist."""
+"""Finds the stacks that are on a release or have yet to upgrade to it, and that still exist."""
 
 import numpy as np
 
@@ -12,19 +12,20 @@ _MIN_SILENCE, _MAX_SILENCE = 14 * DAY, 90 * DAY
 _MIN_HABIT, _PAUSES = 30 * DAY, 3
 
 
-def waiting_stacks(history: History, version: int) -> Integers:
-    """The stacks that are on a version before this one."""
+def waiting_and_upgraded(history: History, version: int) -> tuple[Integers, Integers]:
+    """The stacks that are on a version before this one, and those that are on it."""
     runs = history.runs
     is_known = (history.version >= 0) & ~runs.is_misdated[history.run]
     run = history.run[is_known]
     current = _current(runs, run, history.version[is_known])
-    is_waiting = np.isin(current, history.releases) & (current < version) & ~_is_destroyed(runs)
+    is_user = np.isin(current, history.releases) & ~_is_destroyed(runs)
     if history.component.kind == "core":
         own_tool = runs.tool[history.run[history.version == version][0]]
         with_tool = np.flatnonzero((runs.tool >= 0) & ~runs.is_misdated)
-        is_waiting &= _current(runs, with_tool, runs.tool[with_tool]) == own_tool
+        is_user &= _current(runs, with_tool, runs.tool[with_tool]) == own_tool
     active = _active_stacks(runs.stack[run], runs.time[run], runs.latest_time)
-    return active[is_waiting[active]]
+    users = active[is_user[active]]
+    return users[current[users] < version], users[current[users] == version]
 
 
 def _current(runs: Runs, run: Integers, values: Integers) -> Integers:

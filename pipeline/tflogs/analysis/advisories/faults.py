@@ -11,6 +11,7 @@ from tflogs.analysis.advisories.old_versions import meanwhile
 from tflogs.analysis.advisories.onset import CLEAR_LEAD
 from tflogs.analysis.advisories.outbreaks import OPEN_END, Outbreak, find_outbreaks, set_apart
 from tflogs.analysis.advisories.questions import CONFIRMED, Comparison
+from tflogs.analysis.advisories.rollbacks import without_untried_runs
 from tflogs.analysis.advisories.screening import Screening, Sighting
 from tflogs.analysis.advisories.sides import (
     CLEAR_EVIDENCE,
@@ -113,6 +114,8 @@ class FaultJudge:
         """The case of a sighting, with its outbreaks."""
         fault, fault_class, work, series, rows = sighting
         trials, own_class = series.trials(rows), frozenset([fault_class])
+        if fault.symptom == "crash" and fault.key and work == CHANGE and self._database:
+            trials = without_untried_runs(trials, fault, self._database)
         outbreaks = find_outbreaks(trials)
         if fault.symptom == "crash" and outbreaks and _came_with_one_release(outbreaks[0], trials, series):
             # It is the time after it that is unlike the rest, and that time is no incident.

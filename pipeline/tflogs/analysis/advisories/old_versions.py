@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from tflogs.analysis.advisories.sides import CLEAR_EVIDENCE, LAG, Sides
+from tflogs.analysis.advisories.sides import CLEAR_EVIDENCE, LAG, OLD_VERSIONS_WELL_EVIDENCE, Sides
 from tflogs.analysis.advisories.trials import HOUR
+from tflogs.analysis.arrays import Integers, distinct
 from tflogs.analysis.statistics import Contrast
 
 # "Meanwhile" is from a little before a release's first failure until those who were hit have had time to go back.
@@ -35,7 +36,23 @@ def were_hit_too(sides: Sides) -> bool:
     if old_versions_got_worse < _HIT_EVIDENCE:
         return False
     side_by_side = trials.contrast((trials.version == sides.version) & during, is_old & during, trials.group * 0)
-    return not sides.shows_rise(side_by_side, CLEAR_EVIDENCE)
+    if sides.shows_rise(side_by_side, CLEAR_EVIDENCE):
+        return False
+    return not _is_one_failed_rollback(sides, distinct(trials.stack[is_old & during & trials.failed]))
+
+
+def _is_one_failed_rollback(sides: Sides, failed_on_old: Integers) -> bool:
+    """Whether the old versions failed only in one stack that the release hit, and did better in all the others.
+
+    That stack may fail on a state that the release has written.
+    """
+    if len(failed_on_old) > 1 or failed_on_old[0] not in sides.case.trials.stack[sides.hit]:
+        return False
+    start, end = meanwhile(sides)
+    elsewhere = sides.across_stacks(
+        lambda one: (one.stack != failed_on_old[0]) & (one.time >= start) & (one.time <= end)
+    )
+    return sides.shows_rise(elsewhere, OLD_VERSIONS_WELL_EVIDENCE)
 
 
 def were_hit_in_other_work(sides: Sides) -> bool:

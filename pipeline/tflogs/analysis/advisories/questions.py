@@ -13,7 +13,15 @@ import numpy as np
 from tflogs.analysis.advisories import old_versions
 from tflogs.analysis.advisories.onset import Spell, is_explained_by, likeliest_spell
 from tflogs.analysis.advisories.outbreaks import find_outbreaks, set_apart
-from tflogs.analysis.advisories.sides import CLEAR_EVIDENCE, CONFIRMED_EVIDENCE, EARLY_EVIDENCE, LAG, MIN_RATIO, Sides
+from tflogs.analysis.advisories.sides import (
+    CLEAR_EVIDENCE,
+    CONFIRMED_EVIDENCE,
+    EARLY_EVIDENCE,
+    LAG,
+    MIN_RATIO,
+    OLD_VERSIONS_WELL_EVIDENCE,
+    Sides,
+)
 from tflogs.analysis.advisories.stuck_stacks import stuck_stack_evidence
 from tflogs.analysis.advisories.trials import DAY, HOUR
 from tflogs.analysis.arrays import Flags
@@ -22,8 +30,8 @@ from tflogs.analysis.statistics import least_excess, log_choose
 EARLY, CONFIRMED = "early", "confirmed"
 # So many times as well as an outside cause must the upgrade explain a confirmed fault. Few outages crash a provider.
 _MIN_ODDS_OF_UPGRADE = {"crash": 2, "error": 10, "slowdown": 10}
-# Old versions that would have had so many failures at the release's rate must have done better, with this evidence.
-_TELLING_FAILURES, _OLD_VERSIONS_WELL_EVIDENCE = 3, 10
+# Old versions that would have had so many failures at the release's rate must have done better.
+_TELLING_FAILURES = 3
 # The chance of a start as late as the one seen, if the release is at fault: what is prompt, doubtful and too late.
 _PROMPT_START, _DOUBTFUL_START, _LATE_START = 0.3, 0.01, 0.001
 # Once other faults of a class have gone, the class as a whole must have got worse.
@@ -129,7 +137,7 @@ class Comparison(Sides):
         failures = meanwhile.failures.sum()
         have_run_enough = meanwhile.other_runs.sum() * failures >= _TELLING_FAILURES * meanwhile.runs.sum()
         is_needed = have_run_enough or (self._ran_well_first and failures < 2 * _MANY_FAILURES)
-        return bool(is_needed) and self._old_versions_stayed_well < _OLD_VERSIONS_WELL_EVIDENCE
+        return bool(is_needed) and self._old_versions_stayed_well < OLD_VERSIONS_WELL_EVIDENCE
 
     @cached_property
     def _ran_well_first(self) -> bool:
@@ -180,7 +188,7 @@ class Comparison(Sides):
         trials = self.case.trials
         first_failure = trials.time[self.hit & ~trials.retry].min()
         since = self.on_release & (trials.time >= first_failure)
-        failures, later_runs, _, earlier_runs = trials.contrast(since, self.on_release & ~since)
+        failures, later_runs, _, earlier_runs = trials.contrast(since, self.succeeded & ~since)
         chance = np.exp((log_choose(later_runs, failures) - log_choose(later_runs + earlier_runs, failures)).sum())
         if failures.sum() >= _MANY_FAILURES:
             return bool(chance >= _LATE_START)

@@ -29,6 +29,7 @@ ADVISORIES = pa.schema(
         "upgraded_with": _NAMES,
         **_HITS,
         **dict.fromkeys(["exposed_repositories", "exposed_stacks"], _NAMES),
+        **dict.fromkeys(["upgraded_repositories", "upgraded_stacks"], _NAMES),
         **_TRIAGE,
     }
 )

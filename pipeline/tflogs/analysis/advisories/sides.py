@@ -18,6 +18,8 @@ from tflogs.store.query import Queries
 
 # The least is enough only for a fault that is new and strikes every time.
 EARLY_EVIDENCE, CLEAR_EVIDENCE, CONFIRMED_EVIDENCE = 25, 150, 400
+# With this much, the old versions are seen to do better at the same time.
+OLD_VERSIONS_WELL_EVIDENCE = 10
 # A large fleet can prove a rise from 1.0% to 1.1%, which is no reason to roll back.
 MIN_RATIO = {"crash": 1.5, "error": 2, "slowdown": 3}
 # Times vary, so up to this share of any version's runs is slow. Nothing crashes or fails without a cause.
@@ -135,15 +137,17 @@ class Sides:
     @cached_property
     def side_by_side(self) -> Contrast:
         """The release against the old versions of all stacks, from its first failure to its last."""
-        series, trials = self.case.series, self.case.unsplit
         times = self.case.trials.time[self.hit & ~self.case.trials.retry]
         if not len(times):
             return Contrast.of_totals(0, 0, 0, 0)
+        return self.across_stacks(lambda one: (one.time >= times.min()) & (one.time <= times.max()))
+
+    def across_stacks(self, is_chosen: Callable[[Series], Flags]) -> Contrast:
+        """The release against the old versions in some of the fleet's runs, also of stacks that were never hit."""
+        series, trials = self.case.series, self.case.unsplit
 
         def tally(is_side: Callable[[Series], Flags]) -> tuple[int, int]:
-            of_all, of_hit = (
-                is_side(one) & (one.time >= times.min()) & (one.time <= times.max()) for one in (series, trials)
-            )
+            of_all, of_hit = (is_side(one) & is_chosen(one) for one in (series, trials))
             return int((of_hit & trials.failed & ~trials.retry).sum()), int(
                 of_all.sum() - (of_hit & trials.retry).sum()
             )

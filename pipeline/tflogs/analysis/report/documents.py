@@ -35,9 +35,9 @@ class WeeklyReport:
         self.title = f"Terraform provider crashes, {week.name}"
         self._figures = gather(database, week, triage)
         self._tables = {name: records(table) for name, table in self._figures.tables.items()}
-        store_argument = store_flag(database.snapshot.store.location)
-        self._advice = advisory_actions(self._tables, week, links, store_argument)
-        self._actions = other_actions(self._tables, links, store_argument)
+        self._store_argument = store_flag(database.snapshot.store.location)
+        self._advice = advisory_actions(self._tables, week, links, self._store_argument)
+        self._actions = other_actions(self._tables, links, self._store_argument)
         self._is_partial = week.start <= datetime.now(UTC) < week.end
 
     def files(self) -> dict[str, bytes]:
@@ -59,12 +59,18 @@ class WeeklyReport:
             f"which cost {duration(totals['seconds_lost'])} of CI time.{partial}"
         )
 
-    def lines(self) -> list[str]:
-        """Returns the summary as plain text, for a message."""
+    def lines(self, advisories_now: list[Row]) -> list[str]:
+        """Returns the summary as plain text, for a message. It repeats no advice that has been taken back since."""
         if self._figures.is_empty:
             return [self.overview()]
-        advice, actions = _plain_lines(self._advice), _plain_lines(self._actions)
-        return [*(advice or [self._no_advisory()]), self.overview(), *(actions or self._nothing_else())]
+        advice, actions, note = self._advice, self._actions, []
+        if not _pins(self._tables["advisories"]) <= _pins(advisories_now):
+            tables = self._tables | {"advisories": advisories_now}
+            advice = advisory_actions(tables, self.week, self._links, self._store_argument)
+            actions = other_actions(tables, self._links, self._store_argument)
+            note = ["The advice has changed since the week's end. This is today's; the full report has the week's."]
+        summary = [*(_plain_lines(advice) or [self._no_advisory()]), self.overview()]
+        return [*note, *summary, *(_plain_lines(actions) or self._nothing_else())]
 
     def _no_advisory(self) -> str:
         no = "Mutes aside, no" if self._has_muted("advisories", "incidents") else "No"
@@ -117,6 +123,11 @@ class WeeklyReport:
             lines += ["| provider | runs | crashed | rate | 95% interval | last week |", "| --- |" + " ---: |" * 5]
             lines += map(_rate_line, sorted(crashing, key=lambda row: -row["crashed_runs"])[:_MAX_SUMMARY_RATES])
         return "\n".join(lines) + "\n"
+
+
+def _pins(advisories: list[Row]) -> set[tuple[str | None, ...]]:
+    """Returns each release that is advised against, with the version to pin."""
+    return {(*release_key(row), row["recommended_version"]) for row in advisories if not row["muted"]}
 
 
 def _plain_lines(actions: list[Action]) -> list[str]:
