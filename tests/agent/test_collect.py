@@ -506,6 +506,15 @@ def test_a_file_of_which_the_server_has_lost_or_replaced_a_chunk_is_sent_again(r
     assert (sum(chunk.log.count(b"\n") for chunk in again), runner.spool.waiting()) == ((ONE + TWO).count(b"\n"), [])
 
 
+def test_without_a_glob_a_file_that_must_be_sent_again_is_named(runner, server):
+    runner.write(ONE)
+    server.answer = lambda _chunk: 401
+    runner.once("--server", server.url, status=1)
+    server.answer = lambda _chunk: GAP
+    said = tflogs("collect", "--state", runner.state, "--once", "--server", server.url, status=1).stderr
+    assert "tf.log: the server's copy is incomplete or differs; give `collect` this file" in said
+
+
 def test_a_server_that_always_lacks_a_chunk_gets_a_file_only_twice(runner, server):
     runner.write(ONE)
     server.answer = lambda _chunk: GAP

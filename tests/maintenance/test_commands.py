@@ -1,6 +1,7 @@
 """What `compact`, `prune`, `reprocess` and `verify` do to a store, and what they leave."""
 
 import os
+import re
 import shutil
 from datetime import UTC, date, datetime, timedelta
 
@@ -228,6 +229,14 @@ def test_a_changed_signature_keeps_its_mute_and_raises_no_alert_even_if_its_log_
         ("v99:acme:index:readBox", 2, True),
     ]
     assert_sound(store)
+
+
+def test_a_pattern_masks_the_function_of_a_pruned_crash(store):
+    ingest(store, job(2, crashes=True))
+    [function] = pick(query(store, "from crashes"), "function")
+    do("prune", store, "--keep-raw=0")
+    do("reprocess", store, "--redact", re.escape(function))
+    assert pick(query(store, "from crashes"), "function") == ["[REDACTED]"]
 
 
 def test_an_error_of_a_pruned_log_gets_todays_fingerprint(store, monkeypatch):

@@ -1,17 +1,22 @@
 """What the commands do with a store that has lost files, or whose files are damaged."""
 
 import os
+import shutil
+from contextlib import suppress
 
 import pytest
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
-from tests.maintenance.support import SECRET, assert_sound, do, ingest, job, ship, tables, tailed
+from tests.maintenance.support import SECRET, assert_sound, do, ingest, job, run_of, ship, tables, tailed
 from tests.support import pick, query, rows, stored_bytes, tflogs
 from tflogs.load import due_logs
 from tflogs.load.intake import Intake
+from tflogs.maintenance.drop_damaged import drop_damaged
 from tflogs.redact.policy import Policy
 from tflogs.store.delta import DeltaStore
+from tflogs.store.query import Period
+from tflogs.wire.zstd import zstd
 
 
 def spoil_pages(path):
@@ -88,6 +93,59 @@ def test_lost_details_cost_no_run_its_place_in_the_rates(pruned, table):
     lose(pruned, table)
     assert pick([do("reprocess", pruned, "--drop-damaged")], "incomplete", "uncounted") == [(2, 0)]
     assert rate(pruned) == [(5, 3)]
+
+
+def test_runs_stay_out_of_the_rates_if_their_rebuilding_never_comes(store):
+    ingest(store, job(1) + job(2, crashes=True))
+    lose(store, "crashes")
+    drop_damaged(DeltaStore.existing(store), Period())
+    assert pick(query(store, "from runs order by seen_at"), "uncounted_reason") == [None, "lost_rows"]
+    do("reprocess", store)
+    assert rate(store) == [(2, 1)]
+
+
+def test_a_run_can_be_erased_though_its_row_was_given_up(store):
+    ingest(store, job(1) + job(2, SECRET, crashes=True))
+    run_id = run_of(store, 2)
+    do("prune", store, "--keep-raw=0")
+    lose(store, "runs")
+    do("reprocess", store, "--drop-damaged")
+    assert SECRET.encode() in stored_bytes(store)
+    do("prune", store, f"--erase-run={run_id}", "--grace=0")
+    assert SECRET.encode() not in stored_bytes(store)
+
+
+def test_a_flipped_bit_in_a_table_is_found_without_raw_text(store):
+    ingest(store, job(2, crashes=True))
+    do("prune", store, "--keep-raw=0")
+    [path] = store.glob("provider_runs/day=*/*")
+    path.write_bytes(path.read_bytes().replace(b"1.2.3", b"1.2.7", 1))
+    assert f"{path.relative_to(store)}: is damaged" in tflogs("verify", "--store", store, status=1).stdout
+
+
+@pytest.mark.parametrize("files", ["raw/*/*", "chunks/*/*"])
+def test_no_flipped_bit_gives_other_text(store, files):
+    ingest(store, job(2, crashes=True))
+    ship(store, tailed(job(3, crashes=True), last=False))
+    [packed] = (path.read_bytes() for path in store.glob(files))
+    texts = set()
+    for place in range(len(packed)):
+        with suppress(zstd.ZstdError):
+            texts.add(zstd.decompress(packed[:place] + bytes([packed[place] ^ 4]) + packed[place + 1 :]))
+    assert texts <= {zstd.decompress(packed)}
+
+
+@pytest.mark.parametrize("size", [0, 40])
+def test_a_cut_ledger_is_named_and_can_be_deleted(store, size):
+    ingest(store, job(2, crashes=True))
+    tflogs("schedule", "--once", "--store", store)
+    (store / "ledgers/.DS_Store").touch()
+    os.truncate(latest := max(store.glob("ledgers/schedule/_delta_log/*.json")), size)
+    assert f"{latest.relative_to(store)}: is damaged" in tflogs("verify", "--store", store, status=1).stdout
+    assert f"{latest} is damaged" in tflogs("doctor", "--store", store, status=1).stdout
+    shutil.rmtree(store / "ledgers/schedule")
+    tflogs("schedule", "--once", "--store", store)
+    assert_sound(store)
 
 
 def test_a_run_that_loses_its_text_along_with_its_crash_leaves_the_rates(store):

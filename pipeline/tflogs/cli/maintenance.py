@@ -236,6 +236,7 @@ def verify(
         remarks = _remarks(
             counts,
             pruned=("Skipped {} without raw text.", "log"),
+            open=("Skipped {} still arriving.", "log"),
             waiting=("OpenSearch has yet to get {}; `tflogs index` sends them.", "changed log"),
         )
         click.echo(" ".join([f"{counted(len(findings), 'difference')}." if findings else agreed, *remarks]))

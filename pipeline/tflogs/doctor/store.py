@@ -17,6 +17,7 @@ from tflogs.store import heartbeats
 from tflogs.store.commits import tables_at_wrong_batch
 from tflogs.store.delta import HARMLESS, DeltaStore, data_files
 from tflogs.store.query import Database
+from tflogs.store.state import damaged_commits
 from tflogs.tables import TABLES, Table
 from tflogs.text import counted
 
@@ -129,8 +130,10 @@ def _folders(folder: Path, depth: int = 0) -> Iterator[tuple[Path, os.stat_resul
 
 
 def _check_tables(store: DeltaStore) -> Diagnosis | None:
-    """Finds a table that does not open or is out of step, or a file that is missing or of the wrong size."""
+    """Finds a table that does not open or is out of step, a damaged ledger, or a lost or cut file of rows."""
     try:
+        for name in damaged_commits(store):
+            return failed("store", f"{store.location}/{name} is damaged.", _VERIFY)
         for name, problem in tables_at_wrong_batch(store).items():
             return failed("store", f"{store.location}/{name} {problem}, as in a copy made during writes.", _VERIFY)
         for table in TABLES.values():

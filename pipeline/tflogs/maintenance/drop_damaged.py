@@ -1,7 +1,7 @@
 """Gives up the files that are lost or damaged, and keeps the runs that have lost rows for good out of the rates.
 
 A lost file does not tell whose rows it held. To leave out only the runs that show a loss would leave out those that
-crashed, so all runs of the file's day go, unless their text is there to rebuild them.
+crashed, so all runs of the file's day go. Those that have text come back as `reprocess` rebuilds them.
 """
 
 from collections import Counter
@@ -108,9 +108,8 @@ def _drop_files(catalog: Catalog, damaged: _Damaged) -> Counter[str]:
     for file, table in damaged.items():
         transaction.drop_file(table, file)
     days = {file.day for file in damaged}
-    has_no_text = (pc.field("state") == "closed") & pc.field("raw").is_null()
-    without_text = read_sources(store, catalog.refresh().files(SOURCES), has_no_text)
-    sources = {source.source_id: source for source in without_text if days.intersection(source.days)}
+    closed = read_sources(store, catalog.refresh().files(SOURCES), pc.field("state") == "closed")
+    sources = {source.source_id: source for source in closed if days.intersection(source.days)}
     run_ids = _uncountable_runs(catalog, sources.values(), damaged)
     changed = [sources[source_id] for source_id in set(run_ids.values())]
     for table in (RUNS, PROVIDER_RUNS):
@@ -121,7 +120,8 @@ def _drop_files(catalog: Catalog, damaged: _Damaged) -> Counter[str]:
         transaction.clear(source.source_id, (RUNS, PROVIDER_RUNS))
     transaction.commit(catalog)
     catalog.refresh()
-    return Counter(incomplete=len(sources), uncounted=len(run_ids))
+    without_text = {source_id for source_id, source in sources.items() if not source.raw}
+    return Counter(incomplete=len(without_text), uncounted=sum(one in without_text for one in run_ids.values()))
 
 
 def _uncountable_runs(catalog: Catalog, sources: Collection[StoredSource], damaged: _Damaged) -> dict[str, str]:

@@ -27,7 +27,7 @@ from tflogs.store.raw import UNREADABLE
 from tflogs.store.rows import is_among, read_rows, read_sources
 from tflogs.store.sources import StoredSource, as_sources, erased_name, run_number
 from tflogs.store.transaction import ConflictError, Transaction
-from tflogs.tables import RUNS, SOURCES
+from tflogs.tables import ENRICHED, RUNS, SOURCES
 
 _Reasons = dict[str, str | None]  # the runs of a source, each with the reason why it is not counted
 
@@ -88,8 +88,11 @@ def _choose(state: Head | Snapshot, run_ids: set[str], repositories: Collection[
     runs = _runs(state, sources.values())
     for run_id in sorted(run_ids):
         source = sources.get(_source_id(run_id))
-        if not source or not (run_id in {*runs[source.source_id], *source.erased_runs} or source.state == "erased"):
+        if source and (run_id in {*runs[source.source_id], *source.erased_runs} or source.state == "erased"):
+            continue
+        if not (source and _has_other_rows(state, source, run_id)):
             raise TflogsError(f"{state.store.location}: no run {run_id!r}")
+        runs[source.source_id][run_id] = "lost_rows"
     erasure, whole_ids, seen = _Erasure(), set(of_repositories), set(sources)
     while sources:
         successors = set()
@@ -155,6 +158,15 @@ def _runs(state: Head | Snapshot, sources: Collection[StoredSource]) -> defaultd
         for run in rows.select(["source_id", "run_id", "uncounted_reason"]).to_pylist():
             runs[run["source_id"]][run["run_id"]] = run["uncounted_reason"]
     return runs
+
+
+def _has_other_rows(state: Head | Snapshot, source: StoredSource, run_id: str) -> bool:
+    """Tells whether any table has a run, whose row in `runs` may have been given up with a damaged file."""
+    for table in ENRICHED:
+        files = (file for file in state.files(table) if file.day in source.days)
+        if any(map(len, read_rows(state.store, table, files, is_among("run_id", [run_id])))):
+            return True
+    return False
 
 
 def _check_numbering(head: Head, sources: list[StoredSource]) -> None:

@@ -16,7 +16,11 @@ from tflogs.tables import CRASHES, ERRORS, EVENTS, IDENTITY, RUNS, SPANS, Row, T
 
 # The columns that quote the log, beside the message of an event.
 _QUOTING_COLUMNS = {"http_url", "summary", "detail", "message", "trace"}
-_NAMING_COLUMNS = {"source", "resource", "resources", "locations", "name", *(column.name for column in IDENTITY)}
+_NAMING_COLUMNS = {
+    *("source", "resource", "resources", "locations", "name", "function", "file", "api_operation"),
+    *("resource_type", "tf_resource_type", "tf_data_source_type"),
+    *(column.name for column in IDENTITY),
+}
 REDACTED_TABLES = (EVENTS, ERRORS, CRASHES, SPANS, RUNS)
 _ANY_TIME = "2000-01-01T00:00:00.000Z"
 # An error's detail begins with the values that stood below its source, without the line that announced them.

@@ -6,20 +6,26 @@ from datetime import date
 from itertools import groupby
 from typing import NamedTuple
 
+import pyarrow.compute as pc
+
 from tflogs.maintenance.damage import damaged_files, damaged_open_logs
 from tflogs.maintenance.rebuild import Rebuild, partition_sources
 from tflogs.maintenance.retention import events_from
 from tflogs.maintenance.torn_tables import empty_last_commits, torn_tables
 from tflogs.search.settings import Cluster
+from tflogs.store.commits import Snapshot
 from tflogs.store.delta import DeltaStore
 from tflogs.store.inbox.inbox import Inbox
 from tflogs.store.query import Period
+from tflogs.store.rows import read_sources
+from tflogs.store.state import damaged_commits
 from tflogs.tables import RUNS, SOURCES
 
 _RESTORE = "restore a backup"
 _REPROCESS = "tflogs reprocess"
 _COPY = "copy it from a backup"
 _DROP = f"{_COPY}, or: tflogs reprocess --drop-damaged"
+_FORGET = f"{_COPY}, or delete its ledger's folder; docs/upkeep.md says what the store then forgets"
 
 
 class Finding(NamedTuple):
@@ -34,15 +40,17 @@ def verify(
     cluster: Cluster | None,
     progress: Callable[[float], object] = lambda _fraction: None,
 ) -> tuple[Counter[str], list[Finding]]:
-    """Returns how many logs were `compared`, were `pruned` or are `waiting` for the indexer, and what differs."""
+    """Returns how many logs were `compared`, are `pruned`, `open` or `waiting` for the indexer, and what differs."""
     counts: Counter[str] = Counter()
     findings = _faults_of_delta_logs(store) or [
         Finding(f"{table.name}/{file.path}", problem, _COPY if table is SOURCES else _DROP)
         for table, file, problem in damaged_files(store)
     ]
+    findings += (Finding(name, "is damaged", _FORGET) for name in damaged_commits(store))
     if findings:  # rows cannot be compared while some cannot be read
         return counts, findings
     findings += _damaged_chunks(store)
+    counts["open"] = sum(1 for _ in read_sources(store, Snapshot(store).files(SOURCES), pc.field("state") == "open"))
     groups = partition_sources(store, period)
     total = sum(group.size for group in groups) or 1
     for group in groups:

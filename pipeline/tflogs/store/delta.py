@@ -327,7 +327,12 @@ class DeltaStore(ObjectStore):
         """Opens a file of a table. A failure to read it within the block names the file."""
         name = f"{table.name}/{file.path}"
         try:
-            with pq.ParquetFile(self.path(name), filesystem=self.filesystem, pre_buffer=not self.is_local) as parquet:
+            with pq.ParquetFile(
+                self.path(name),
+                filesystem=self.filesystem,
+                pre_buffer=not self.is_local,
+                page_checksum_verification=True,
+            ) as parquet:
                 yield parquet
         except FileNotFoundError as error:
             raise FileNotFoundError(f"{self.location}/{name} is missing; {SEE_VERIFY}") from error

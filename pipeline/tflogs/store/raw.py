@@ -9,12 +9,11 @@ from pathlib import Path
 
 from tflogs.store.days import day_name, day_of
 from tflogs.store.objects import ObjectStore
-from tflogs.wire.zstd import zstd
+from tflogs.wire.zstd import FAST_AND_CHECKED, zstd
 
 # What reading raw text raises if it is lost or damaged.
 UNREADABLE = (FileNotFoundError, EOFError, zstd.ZstdError)
 _CHUNK_BYTES = 1 << 20
-_LEVEL = 1
 
 
 def new_raw_name(received_at: int) -> str:
@@ -22,13 +21,13 @@ def new_raw_name(received_at: int) -> str:
 
 
 def raw_writer(path: Path, *, append: bool = False) -> zstd.ZstdFile:
-    return zstd.ZstdFile(path, "ab" if append else "wb", level=_LEVEL)
+    return zstd.ZstdFile(path, "ab" if append else "wb", options=FAST_AND_CHECKED)
 
 
 @contextmanager
 def raw_frames(path: Path) -> Iterator[Callable[[bytes], None]]:
     """Yields a function that writes a text as a frame of its own, which suits long ones: zstd reads them in place."""
-    compressor = zstd.ZstdCompressor(_LEVEL)
+    compressor = zstd.ZstdCompressor(options=FAST_AND_CHECKED)
 
     def write(text: bytes) -> None:
         file.write(compressor.compress(text, compressor.FLUSH_FRAME))

@@ -1,13 +1,14 @@
 """A small document that all processes of a store share, and that only one of them can change at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
 import msgspec
 import pyarrow as pa
-from deltalake.exceptions import CommitFailedError
+from deltalake.exceptions import CommitFailedError, DeltaError
 
-from tflogs.store.delta import DeltaStore
+from tflogs.errors import TflogsError
+from tflogs.store.delta import SEE_VERIFY, DeltaStore
 
 T = TypeVar("T", bound=msgspec.Struct)
 
@@ -26,8 +27,11 @@ class StateDocument(Generic[T]):
         self._kind = kind
 
     def read(self) -> T:
-        self._delta.update_incremental()
-        return msgspec.json.decode(next(iter(self._delta.history(1))).get(_KEY, "{}"), type=self._kind)
+        try:
+            self._delta.update_incremental()
+            return msgspec.json.decode(next(iter(self._delta.history(1))).get(_KEY, "{}"), type=self._kind)
+        except (DeltaError, msgspec.DecodeError) as error:
+            raise TflogsError(f"{self._store.location}/{self._name} cannot be read; {SEE_VERIFY}") from error
 
     def update(self, change: Callable[[T], T | None]) -> T | None:
         """Stores what `change` makes of the document, unless that is None. It is called again after a lost race."""
@@ -47,3 +51,18 @@ class StateDocument(Generic[T]):
 def read_document(store: DeltaStore, name: str, kind: type[T]) -> T:
     """Returns a document, or its default if it is missing. It writes nothing, since a reader may have no right to."""
     return StateDocument(store, name, kind).read() if store.list(f"{FOLDER}/{name}/_delta_log") else kind()
+
+
+def damaged_commits(store: DeltaStore) -> Iterator[str]:
+    """Yields the name of each document's latest commit that is empty, or is not whole lines of JSON."""
+    for name in sorted(store.children(FOLDER)):
+        commits = [entry.name for entry in store.list(f"{FOLDER}/{name}/_delta_log") if entry.name.endswith(".json")]
+        if commits and not _is_whole(store.read(commits[-1])):
+            yield commits[-1]
+
+
+def _is_whole(commit: bytes) -> bool:
+    try:
+        return bool(msgspec.json.Decoder().decode_lines(commit))
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return False

@@ -118,6 +118,7 @@ class TableWriter:
                 column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
                 write_statistics=[one.name for one in columns if one.name in ("run_id", "seen_at")],
                 store_schema=False,
+                write_page_checksum=True,
             )
             self._open[day] = path, writer
         return self._open[day][1]

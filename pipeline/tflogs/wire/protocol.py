@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from tflogs.errors import BadInputError
-from tflogs.wire.zstd import zstd
+from tflogs.wire.zstd import FAST_AND_CHECKED, zstd
 
 VERSION = 1
 CHUNKS_PATH = f"/v{VERSION}/chunks"
@@ -98,7 +98,8 @@ class Chunk(msgspec.Struct, frozen=True):
 def pack(chunk: Chunk) -> bytes:
     """Encodes and compresses a chunk. Labels and a path that are over their limits are cut."""
     header = msgspec.structs.replace(chunk.header, log_bytes=len(chunk.log), stderr_bytes=len(chunk.stderr))
-    return zstd.compress(b"".join([_header_line(header), b"\n", chunk.log, chunk.stderr, chunk.tail]), level=1)
+    text = b"".join([_header_line(header), b"\n", chunk.log, chunk.stderr, chunk.tail])
+    return zstd.compress(text, options=FAST_AND_CHECKED)
 
 
 def _header_line(header: Header) -> bytes:

@@ -92,7 +92,11 @@ class FileWatcher:
             tail.start_again()
         else:
             del self._closed[source_id]  # so the next poll takes the file for a new one
-        self._warn(f"{os.fsdecode(checkpoint.path)}: the server's copy is incomplete or differs, so it is sent again")
+        path, cause = os.fsdecode(checkpoint.path), "the server's copy is incomplete or differs"
+        if self._patterns:
+            self._warn(f"{path}: {cause}, so it is sent again")
+        else:
+            self._report(path, f"{cause}; give `collect` this file, so that it is sent again")
         return True
 
     def close(self) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from tflogs.errors import BadInputError
-from tflogs.wire.zstd import zstd
+from tflogs.wire.zstd import FAST_AND_CHECKED, zstd
 
 SUFFIX = ".group.zst"
 
@@ -48,7 +48,7 @@ class GroupMember(NamedTuple):
 
 
 def encode_group(chunks: Sequence[PackedChunk]) -> bytes:
-    index = zstd.compress(msgspec.json.encode([chunk.entry for chunk in chunks]) + b"\n", level=1)
+    index = zstd.compress(msgspec.json.encode([chunk.entry for chunk in chunks]) + b"\n", options=FAST_AND_CHECKED)
     return b"".join([index, *(chunk.body for chunk in chunks)])
 
 
