@@ -257,7 +257,7 @@ def test_verify_finds_rows_of_other_rules_and_reprocess_fixes_them(filled, monke
     lines = tflogs("verify", "--store", filled, status=1).stdout
     assert lines.count("differs from its raw text in crashes (other values)\n  Fix: tflogs reprocess\n") == 3
     do("reprocess", filled)
-    assert tflogs("verify", "--store", filled).stdout == "4 logs and the tables agree.\n"
+    assert tflogs("verify", "--store", filled).stdout == "4 logs and the tables agree. Skipped 1 log still arriving.\n"
 
 
 @pytest.mark.parametrize("place", ["crashes/day=2026-03-02", "raw/*"])
