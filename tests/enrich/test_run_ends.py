@@ -143,3 +143,20 @@ def test_a_wrappers_status_and_stderr_are_those_of_the_command_that_it_was_given
     assert {exit_code for exit_code, _outcome in earlier} == {None}
     assert last == ((1, "failed") if is_the_last_runs else (None, "ok"))
     assert ("Denied" in pick(tables["errors"], "summary")) == is_the_last_runs
+
+
+@pytest.mark.parametrize(
+    ("version", "check", "outcome"),
+    [
+        ("1.9.8", "", "failed"),
+        ("1.9.8", "building apply graph to check for errors", "ok"),
+        ("1.9.8", "no planned changes, skipping apply graph check", "ok"),
+        ("1.2.9", "", "ok"),
+        ("2.0.0", "", "ok"),
+    ],
+)
+def test_a_plan_that_ends_without_its_check_has_failed(version, check, outcome):
+    """That is all that the log shows of an error such as "Moved object still exists"."""
+    log = w.begin("plan", version=version) + w.record("Building and walking plan graph for NormalMode") + w.walk("Plan")
+    log += w.started() + w.exited() + w.record(check) + w.record("backend/local: plan operation completed", "INFO")
+    assert pick(enrich(log)["runs"], "outcome") == [outcome]

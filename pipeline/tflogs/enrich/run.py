@@ -73,6 +73,7 @@ class Run:
     interrupt: Record | None = None
 
     logged_failure: bool = False  # Terraform may yet tolerate it
+    awaits_plan_check: bool = False  # a plan is being made, and has yet to log that it has no errors
     said_failed: bool = False  # on the console, which is final
     said_prepared: bool = False  # an `init` or `validate` has succeeded, and nothing has followed it yet
     said_planned: bool = False

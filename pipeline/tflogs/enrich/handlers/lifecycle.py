@@ -9,7 +9,7 @@ from tflogs.enrich.handlers.matches import phase_of
 from tflogs.enrich.outcome import PLAN_WALKS
 from tflogs.enrich.run import Run
 from tflogs.parse.record import Record
-from tflogs.text.versions import from_logged
+from tflogs.text.versions import from_logged, sort_key
 
 # By Go's or a shell's word for each, and by the exit code that a shell gives for it.
 _SIGNALS: dict[str | int, str] = {
@@ -21,6 +21,9 @@ _SIGNALS: dict[str | int, str] = {
     130: "SIGINT",
 }
 _ONE_WALK_EACH = {"validate", "apply", "destroy"}
+# From the first to before the second, each plan without errors logs a check of its apply graph. A later version may
+# word that otherwise, and its plans must not all pass for failed.
+_VERSIONS_THAT_CHECK_A_PLAN = {"terraform": ((1, 3, 9), (1, 16, 0)), "opentofu": ((1, 6, 0), (1, 12, 0))}
 _DESTROY_FLAG = re.compile(r"--?destroy(?:=true)?")
 _TARGETING_FLAG = re.compile(r"--?(?:target|exclude)\b")
 
@@ -72,11 +75,21 @@ def walk_called(run: Run, record: Record, match: Match) -> None:
     run.shows_backend_calls = True
 
 
+def plan_graph_built(run: Run, _record: Record, _match: Match) -> None:
+    if versions := _VERSIONS_THAT_CHECK_A_PLAN.get(run.tool or ""):
+        run.awaits_plan_check = versions[0] <= sort_key(run.tool_version).release < versions[1]
+
+
+def plan_checked(run: Run, _record: Record, _match: Match) -> None:
+    run.awaits_plan_check = False
+
+
 def plan_ended(run: Run, record: Record, _match: Match) -> None:
-    """Notes the end of a plan, which is logged also if it has failed. One that never began its walk has."""
+    """Notes the end of a plan, which is logged also if it has failed: before its walk, or before its check."""
     run.spans.end_walk(record.seen_at)
     run.said_planned = True
     run.logged_failure |= run.shows_walks and PLAN_WALKS.isdisjoint(run.phases)
+    run.logged_failure |= run.awaits_plan_check and run.command == "plan"
 
 
 def went_on(run: Run, _record: Record, _match: Match) -> None:
@@ -104,7 +117,8 @@ def planned(run: Run, _record: Record, match: Match) -> None:
         run.changes.plan_summary = run.changes.plan_summary or ChangeCounts()
 
 
-def nothing_planned(run: Run, _record: Record, _match: Match) -> None:
+def nothing_planned(run: Run, record: Record, match: Match) -> None:
+    plan_checked(run, record, match)
     run.changes.plan_summary = ChangeCounts()
 
 
