@@ -128,6 +128,15 @@ def every_apply_fails_and_then_an_expired_token_hides_that(fleet):
     fleet.spread(fleet.stacks[:4], NEW, (50, 56), denied=24)
 
 
+@story(CRASHES)
+def one_stack_crashes_after_going_back_to_the_only_earlier_version(fleet):
+    fleet.spread(fleet.stacks, OLD, (0, 50), disk_apply=180)
+    fleet.spread(fleet.stacks[6:], OLD, (50, 56), apply=36)
+    fleet.spread(fleet.stacks[:6], NEW, (50, 54), crash=30)
+    fleet.run(fleet.stacks[0], OLD, "crash", 54.1)
+    fleet.spread(fleet.stacks[1:6], OLD, (54, 56), disk_apply=15)
+
+
 @story(CRASHES, ("cloud", LATER, "crash", OLD))
 def stacks_go_back_to_a_version_that_had_never_done_the_work_and_crash_there_too(fleet):
     fleet.past(44)
@@ -1055,3 +1064,29 @@ def a_drift_job_on_the_other_tool_takes_the_newest_provider_and_fails(fleet):
     fleet.past(56)
     for day in range(40, 56):
         fleet.spread(fleet.stacks[:2], NEW, (day, day + HOUR), plan_error=2, **TOFU)
+
+
+@story()
+def an_outage_ends_unseen_since_a_token_expires(fleet):
+    fleet.past(50)
+    fleet.spread(fleet.stacks, NEW, (50, 51), apply=6)
+    fleet.spread(fleet.stacks, NEW, (51, 51.3), request_failed=24)
+    fleet.spread(fleet.stacks, NEW, (51.3, 56), denied=48)
+
+
+@story()
+def an_account_breaks_and_the_stack_that_goes_back_keeps_failing(fleet):
+    fleet.past(50)
+    fleet.spread(fleet.stacks[3:], OLD, (50, 56), apply=60)
+    fleet.spread(fleet.stacks[:3], NEW, (51, 52), request_failed=9)
+    fleet.spread(fleet.stacks[:1], OLD, (52, 56), request_failed=12)
+
+
+@story()
+def an_account_breaks_for_hours_and_recovers_on_both_versions(fleet):
+    fleet.past(50)
+    fleet.spread(fleet.stacks[3:], OLD, (50, 56), apply=120)
+    fleet.spread(fleet.stacks[:3], NEW, (51, 51.3), request_failed=9)
+    fleet.retry(fleet.stacks[0], OLD, "request_failed", 51.31, 2)
+    fleet.spread(fleet.stacks[:1], OLD, (51.5, 56), apply=5)
+    fleet.spread(fleet.stacks[1:3], NEW, (51.5, 56), apply=6)

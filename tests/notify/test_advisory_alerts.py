@@ -246,12 +246,14 @@ def test_the_weekly_report_repeats_no_pin_that_has_gone_bad_since(fleet):
 
 def test_a_route_gets_the_stacks_that_are_on_the_release_and_not_those_that_it_had_long_ago(fleet):
     put(fleet.store, [Run(MONDAY - timedelta(days=60), {"dns": "1.0.0"}, labels=PROD_OF_A | {"runner": "old"})])
+    put(fleet.store, [Run(MONDAY + timedelta(days=36_500), {"dns": "1.0.0"}, labels=PROD_OF_A | {"runner": "ahead"})])
+    fleet.route("hit", job_url="https://ci.example/a/0")
     fleet.route("former", runner="old")
     fleet.route("upgraded", repository="acme/b")
     applies(fleet, "b", "1.1.0", 1, changed=False, resources={})
     applies(fleet, "a", "1.1.0", 3, crash="create")
     assert "On this release, and not hit yet: acme/b prod\n" in fleet.alerts()[0]
-    assert fleet.heard() == {"upgraded": ["tflogs: 1 early advisory"]}
+    assert fleet.heard() == {room: ["tflogs: 1 early advisory"] for room in ("hit", "upgraded")}
 
 
 def test_a_muted_error_does_not_hide_a_further_one(fleet):

@@ -14,6 +14,7 @@ from tests.analysis.support import MONDAY, NEW_BUG, put, regressed, runs_of
 from tests.notify.support import subjects
 from tests.support import COMMAND, EXAMPLES, tflogs
 from tests.support.servers import smtp_server
+from tflogs.notify import outbox
 from tflogs.notify.channels import DeliveryError, Mail, Webhook
 from tflogs.notify.schedule import Schedule
 from tflogs.notify.state import Message
@@ -212,6 +213,19 @@ def test_a_message_that_is_always_refused_holds_up_no_other(chat, wait):
     assert chat.after(wait, channels=channels) == []
     chat.crash("fresh")
     [post] = chat.after(wait, channels=channels)
+    assert "fresh" in post
+
+
+def test_messages_that_fail_slowly_hold_up_no_later_one(chat, monkeypatch):
+    monkeypatch.setattr(outbox, "_SECONDS_FOR_FAILURES", 0)
+    channels = [Filtering(chat.url)]
+    chat.after(channels=channels)
+    for function in ("blocked", "blockedToo"):
+        chat.crash(function)
+        for _ in range(4):
+            chat.after(timedelta(minutes=10), channels=channels)
+    chat.crash("fresh")
+    [post] = chat.after(channels=channels)
     assert "fresh" in post
 
 

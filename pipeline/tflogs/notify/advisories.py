@@ -6,6 +6,7 @@ import xxhash
 
 from tflogs.analysis.advisories import wording
 from tflogs.analysis.advisories.assessment import Assessment
+from tflogs.analysis.relations import WELL_DATED
 from tflogs.notify.alerts import AlertFinding, Kind
 from tflogs.notify.context import CheckContext
 from tflogs.notify.history import HistoryCutoff
@@ -37,7 +38,9 @@ select key, last_run_id as run_id from findings
 union all (
     select key, run_id from (select key, unnest(stacks::varchar[]) as stack from findings) f
         join runs r on f.stack = nullif(concat_ws(' ', r.repository, r.stack), '')
-    qualify r.seen_at >= max(r.seen_at) over (partition by key, f.stack) - interval 30 days
+    qualify coalesce(
+        seen_at >= max(seen_at) filter ({WELL_DATED}) over (partition by key, f.stack) - interval 30 days, true
+    )
 )
 union all
 select key, run_id from hits where repository is null and stack is null

@@ -23,7 +23,7 @@ log = logging.getLogger("tflogs.schedule")
 _LEASE = timedelta(minutes=5)
 _BACKOFF = wait_exponential(multiplier=30, max=timedelta(hours=1))
 _GIVE_UP_AFTER = timedelta(days=7)
-# A channel that does not answer must not hold up the others for as long as all its messages would take.
+# After failures that took so long, only what is due is tried, lest a channel that does not answer hold up the others.
 _SECONDS_FOR_FAILURES = 30
 
 
@@ -81,20 +81,22 @@ class Outbox:
         Only one that has failed again is passed over, since the receiver may refuse just that one.
         """
         passed_over: set[str] = set()
-        deadline = time.monotonic() + _SECONDS_FOR_FAILURES
-        while message := self._next(channel, passed_over):
+        keeps_order, deadline = True, time.monotonic() + _SECONDS_FOR_FAILURES
+        while message := self._next(channel, passed_over, keeps_order=keeps_order):
             if not self._try(message):
-                if not message.attempts or time.monotonic() > deadline:
+                if not (keeps_order and message.attempts):
                     return
                 passed_over.add(message.id)
+                keeps_order = time.monotonic() < deadline
 
-    def _next(self, channel: str, passed_over: Collection[str]) -> Message | None:
+    def _next(self, channel: str, passed_over: Collection[str], *, keeps_order: bool) -> Message | None:
         """Returns the message to try now. To keep the order, an older one is tried early when a newer one is due."""
         now = self._clock()
         waiting = [one for one in self._state.read().outbox if one.channel == channel and one.id not in passed_over]
-        is_any_due = any(message.due_at <= now for message in waiting)
-        is_being_sent = any(message.is_leased and message.due_at > now for message in waiting)
-        return waiting[0] if is_any_due and not is_being_sent else None
+        due = [message for message in waiting if message.due_at <= now]
+        if not due or any(message.is_leased and message.due_at > now for message in waiting):
+            return None
+        return waiting[0] if keeps_order else due[0]
 
     def _try(self, message: Message) -> bool:
         """Leases a message and sends it. Returns False if its channel failed."""

@@ -158,11 +158,13 @@ def block_spans(
     spans: list[Span] = []
     opens, current = compiled(block.opener).match, open_blocks.pop(name, OpenBlock(0))
     position = _read(block, current, lines, 0, spans)
+    masked_until = 0
     for end in trigger_ends:
         if end < position:
             # An open block passes over records, which may have a trigger of their own.
-            if block.masks_strings and opens(lines, end):
+            if block.masks_strings and end > masked_until and opens(lines, end):
                 spans += _strings(block, OpenBlock(0), lines, end)
+                masked_until = line_end(lines, end)
         elif opens(lines, end):
             current = OpenBlock(block.max_lines)
             if block.masks_strings:

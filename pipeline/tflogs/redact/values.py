@@ -32,11 +32,11 @@ _BEFORE_BARE_ARGUMENT = (
     r'Call to function "(?:file\w*|cidr\w+|replace|timeadd|uuidv5)" failed:|\w" parameter: (?:open|invalid regexp)'
 )
 # Terragrunt, and Terraform before 0.15, put no double quotes around the argument that follows these.
-_BEFORE_OLD_ARGUMENT = "no file exists at|decode base64 data"
+_BEFORE_OLD_ARGUMENT = r'parameter: no file exists at|"base64decode" failed: failed to decode base64 data'
 _OLD_ARGUMENT = "(.+?)(?=; this|$)"
 # These records repeat whole errors. They do not say if a function is a provider's, which can word its error in any way.
 _REPEATS_ERRORS = r"failed expanding dynamic subgraph: |evalCheckRule: |check rule evaluation failed: "
-_UP_TO_FUNCTION_ERROR = ".*?" + _FUNCTION_ERROR.replace('"', r'\\?"') + " "
+_UP_TO_FUNCTION_ERROR = ".{0,300}?" + _FUNCTION_ERROR.replace('"', r'\\?"') + f" (?!{_NO_ANSWER})"
 _BEFORE_ANSWER = r'(?:\] |")(?:(?:GET|UPLOAD|DELETE) STATE|(?:UN)?LOCK), [\w ]{3,30}: '
 _INNER_BAR = rf"(?:{BAR} )? {{4}}{BAR}"  # of the values below a diagnostic's source
 _ABOVE_SOURCE = r" line \d+(?::|, in [^\n]*:)$"
@@ -171,22 +171,24 @@ VALUE_RULES = {
         'Call to function "cidrhost" failed: «invalid CIDR address: abc.»',
     ),
     "path of a file that a function has missed": _rule(
-        "no file exists at ",
+        "parameter: no file exists at ",
         rf'(?!\\*"){_OLD_ARGUMENT}',
-        "no file exists at «/a/b;c d»; this function works only with files that are distributed",
+        'Invalid value for "path" parameter: no file exists at «/a/b;c d»; this function works only with files',
+        "Error: reading the key: no file exists at /a/b: permission denied",
     ),
     "function's error in a record of the core": _rule(
         _REPEATS_ERRORS,
-        # A line without one is matched too, so that it is not searched anew at each trigger.
-        f"{_UP_TO_FUNCTION_ERROR}{_REST}|.*",
+        f"{_UP_TO_FUNCTION_ERROR}{_REST}",
         'failed expanding dynamic subgraph: Invalid function argument: Invalid value for "a" parameter: «stat abc.»',
         'evalCheckRule: ResourcePrecondition: Error in function call: Call to function "provider::a::b" failed: «abc.»',
         "failed expanding dynamic subgraph: Invalid count argument: It is not known yet.",
+        'evalCheckRule: Error in function call: Call to function "provider::a::b" failed: Plugin did not respond',
     ),
     "outputs of a Terragrunt dependency in one line": _rule(
-        " as json: ",
-        r"(\{.+)",
+        "Retrieved output from ",
+        r".{1,1000}? as json: (\{.+)",
         'Retrieved output from db/terragrunt.hcl as json: «{"a":{"type":"string","value":"abc"}} using s3 bucket»',
+        'Error: cannot parse the body as json: {"a":1}: Too Many Requests',
     ),
     "error of a provider's function in JSON": _rule(
         r'"detail":"(?:Invalid value for|Call to function) ',
@@ -381,7 +383,9 @@ VALUE_BLOCKS = {
         f"^(?!{RECORD_HEADER}){BOX_MARGIN}(?!this ){_OLD_ARGUMENT}",
         f'{BOX_MARGIN}"|{END_OF_PARAGRAPH}',
         1000,
-        "no file exists at\n«a»\n«b»; this function\nworks so.\n\nfailed to decode base64 data\n«'abc'.»\n\nkept\n",
+        'Invalid value for "path" parameter: no file exists at\n«a»\n«b»; this function\nworks so.\n\n'
+        """Call to function "base64decode" failed: failed to decode base64 data\n«'abc'.»\n\n"""
+        "could not decode base64 data in the answer:\ntimed out\n",
         mask=VALUE_MASK,
         last=".*; this|this ",
     ),

@@ -115,7 +115,7 @@ class FaultJudge:
         fault, fault_class, work, series, rows = sighting
         trials, own_class = series.trials(rows), frozenset([fault_class])
         if fault.symptom == "crash" and fault.key and work == CHANGE and self._database:
-            trials = without_untried_runs(trials, fault, self._database)
+            trials = without_untried_runs(trials, series, fault, self._database)
         outbreaks = find_outbreaks(trials)
         if fault.symptom == "crash" and outbreaks and _came_with_one_release(outbreaks[0], trials, series):
             # It is the time after it that is unlike the rest, and that time is no incident.

@@ -4,13 +4,14 @@ import numpy as np
 
 from tflogs.analysis.advisories.sides import CLEAR_EVIDENCE, LAG, OLD_VERSIONS_WELL_EVIDENCE, Sides
 from tflogs.analysis.advisories.trials import HOUR
-from tflogs.analysis.arrays import Integers, distinct
+from tflogs.analysis.arrays import Flags, distinct
 from tflogs.analysis.statistics import Contrast
 
 # "Meanwhile" is from a little before a release's first failure until those who were hit have had time to go back.
 _LEAD = 6 * HOUR
 # One failure of an old version, with a fault that it never had before, is about this much evidence.
 _HIT_EVIDENCE = 3
+_MAX_FAILURES_OF_A_ROLLBACK = 3
 
 
 def meanwhile(sides: Sides) -> tuple[int, int]:
@@ -38,20 +39,22 @@ def were_hit_too(sides: Sides) -> bool:
     side_by_side = trials.contrast((trials.version == sides.version) & during, is_old & during, trials.group * 0)
     if sides.shows_rise(side_by_side, CLEAR_EVIDENCE):
         return False
-    return not _is_one_failed_rollback(sides, distinct(trials.stack[is_old & during & trials.failed]))
+    return not _is_one_failed_rollback(sides, is_old & during & trials.failed)
 
 
-def _is_one_failed_rollback(sides: Sides, failed_on_old: Integers) -> bool:
-    """Whether the old versions failed only in one stack that the release hit, and did better in all the others.
+def _is_one_failed_rollback(sides: Sides, old_failures: Flags) -> bool:
+    """Whether the old versions only failed briefly in one stack that had gone back, and did better in the others.
 
     That stack may fail on a state that the release has written.
     """
-    if len(failed_on_old) > 1 or failed_on_old[0] not in sides.case.trials.stack[sides.hit]:
+    trials, hits = sides.case.unsplit, sides.case.trials.take(sides.hit)
+    stack, *others = distinct(trials.stack[old_failures])
+    times = trials.time[old_failures]
+    has_gone_back = ((hits.stack == stack) & (hits.time < times.min())).any()
+    if others or not has_gone_back or len(times) > _MAX_FAILURES_OF_A_ROLLBACK or sides.has_run_well:
         return False
-    start, end = meanwhile(sides)
-    elsewhere = sides.across_stacks(
-        lambda one: (one.stack != failed_on_old[0]) & (one.time >= start) & (one.time <= end)
-    )
+    start, end = hits.time.min(), max(hits.time.max(), times.max())
+    elsewhere = sides.across_stacks(lambda one: (one.stack != stack) & (one.time >= start) & (one.time <= end))
     return sides.shows_rise(elsewhere, OLD_VERSIONS_WELL_EVIDENCE)
 
 

@@ -38,8 +38,9 @@ def find_outbreaks(trials: Trials) -> list[Outbreak]:
     """Finds the outbreaks, the clearest first. A later one can surround an earlier one, and stands for the rest."""
     outbreaks: list[Outbreak] = []
     cell = trials.group * len(trials.history.versions) + trials.version
-    # A run that failed in another way may not have got as far as this fault, so it does not show a better time.
-    left = ~trials.retry & (trials.failed | trials.succeeded)
+    # On a version that has never run well, runs that failed in another way show no better time.
+    has_run_well = np.isin(trials.version, trials.version[trials.succeeded & ~trials.failed], kind="table")
+    left = ~trials.retry & (trials.failed | has_run_well)
     while len(outbreaks) < _MAX_PERIODS and (failures := np.count_nonzero(left & trials.failed)) >= MIN_FAILURES:
         telling = left & np.isin(cell, cell[left & trials.failed], kind="table")
         window = densest_windows(cell[telling] * 0, cell[telling], trials.time[telling], trials.failed[telling])

@@ -4,20 +4,23 @@ import numpy as np
 
 from tflogs.analysis.advisories.details import changed_only_other_types
 from tflogs.analysis.advisories.history import Fault
-from tflogs.analysis.advisories.trials import Trials
+from tflogs.analysis.advisories.trials import Series, Trials
 from tflogs.analysis.arrays import Flags, distinct
 from tflogs.store.query import Queries
 
 
-def without_untried_runs(trials: Trials, fault: Fault, database: Queries) -> Trials:
+def without_untried_runs(trials: Trials, series: Series, fault: Fault, database: Queries) -> Trials:
     """Leaves out the good runs of a version that was first given the crashing work after a rollback.
 
     They changed only other resource types. They would make its crashes look new, and so like those of an outage.
+    It takes a yet earlier version, which other stacks still run, to tell the two apart.
     """
     run, untried = trials.history.run[trials.use], np.zeros(len(trials.use), bool)
+    in_use = series.version[series.time >= trials.time[trials.failed].min()]
     for version in distinct(trials.version[trials.failed])[:-1]:
         good = (trials.version == version) & trials.succeeded & ~trials.failed
-        if good.any() and _failed_only_after_rollbacks(trials, version):
+        has_baseline = (trials.version < version).any() and (in_use < version).any()
+        if good.any() and has_baseline and _failed_only_after_rollbacks(trials, version):
             passed_by = changed_only_other_types(database, trials.history.runs, fault, run[trials.failed], run[good])
             untried |= good & np.isin(run[good], passed_by).all()
     return trials.take(~untried) if untried.any() else trials
