@@ -22,6 +22,7 @@ KINDS = {
     "crash": {"crash": "create", **_BOX},
     "old_crash": {"crash": "update", **_DISK},
     "plan_crash": {"crash": "read", **_READS},
+    "net_plan_crash": {"crash": "read", "resources": {"acme_net.a": 1}, **_READS},
     "core_crash": {"core_crash": "walk", "changed": False},
     "error": {"error": "inconsistent result", "error_class": "inconsistent_result", **_BOX},
     "old_error": {"error": "bad range", **_DISK},

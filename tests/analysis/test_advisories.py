@@ -88,6 +88,15 @@ def test_runs_that_failed_otherwise_do_not_make_a_second_error_look_late(assess)
     assert [set(row["fingerprints"]) for row in assess(fleet).advisories] == [{"inconsistent result", "bad range"}]
 
 
+def test_a_headline_names_only_the_types_that_break_in_its_kind_of_work(assess):
+    fleet = Fleet(1)
+    fleet.past(44)
+    fleet.spread(fleet.stacks[4:], OLD, (44, 56), plan=48, apply=48)
+    fleet.spread(fleet.stacks[:4], NEW, (44, 56), old_crash=24, net_plan_crash=12, plan=24)
+    [advisory] = assess(fleet).advisories
+    assert (len(advisory["signatures"]), advisory["work"], advisory["resource_types"]) == (2, "change", ["acme_disk"])
+
+
 def test_an_advisory_is_early_then_confirmed(assess):
     fleet = told("the_first_stack_crashes_and_stays")
     assert pick(assess(fleet).advisories, "confidence") == ["early"]

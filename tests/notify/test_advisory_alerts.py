@@ -252,7 +252,7 @@ def test_a_route_gets_the_stacks_that_are_on_the_release_and_not_those_that_it_h
     fleet.route("upgraded", repository="acme/b")
     applies(fleet, "b", "1.1.0", 1, changed=False, resources={})
     applies(fleet, "a", "1.1.0", 3, crash="create")
-    assert "On this release, and not hit yet: acme/b prod\n" in fleet.alerts()[0]
+    assert "Also on this release: acme/b prod\n" in fleet.alerts()[0]
     assert fleet.heard() == {room: ["tflogs: 1 early advisory"] for room in ("hit", "upgraded")}
 
 
@@ -262,7 +262,8 @@ def test_a_muted_error_does_not_hide_a_further_one(fleet):
     assert fleet.alerts(muted=(known,)) == []
     applies(fleet, "e", "1.1.0", 3, error="Zone was deleted")
     [post] = fleet.alerts(muted=(known,))
-    assert (subjects([post]), "Message: Zone was deleted" in post) == (["tflogs: 1 early advisory"], True)
+    assert subjects([post]) == ["tflogs: 1 early advisory"]
+    assert "Message: Zone was deleted\n    Fingerprint: Zone was deleted\n    Hit: acme/e prod\n" in post
     applies(fleet, "f", "1.0.0", 1)
     assert fleet.alerts(muted=(known,)) == []
 

@@ -171,6 +171,18 @@ def test_a_repository_without_stack_labels_shows_the_advisories_of_all_its_root_
     assert page.table("stacks")[0][1] == "corp/dns 2.10.0 advisory, corp/queue 1.0.0"
 
 
+def test_neither_a_later_plan_nor_a_provider_filter_hides_the_release_that_a_stack_has_applied(store):
+    runs, labels = regressed(), {"repository": "late", "stack": "prod"}
+    end = max(run.at for run in runs)
+    runs.append(Run(end - timedelta(hours=1), {"dns": "2.9.0", "queue": "1.0.0"}, labels=labels))
+    runs.append(Run(end, {"dns": "2.10.0"}, labels=labels))
+    runs.append(Run(end + timedelta(hours=1), {"dns": "2.11.0"}, labels=labels, command="plan", changed=False))
+    with serving(put(store, runs)) as pages:
+        for page in map(pages.get, ("/repositories/late", "/repositories/late?provider=queue")):
+            assert page.one(".advisory").one("h3").text == "Pin corp/dns to 2.9.0. confirmed"
+            assert page.table("stacks")[0][1] == "corp/dns 2.10.0 advisory, corp/dns 2.11.0"
+
+
 def test_a_run_that_is_dated_in_the_future_is_not_a_stacks_latest(store):
     labels, now = {"repository": "team-3", "stack": "prod"}, datetime.now(UTC)
     misdated = Run(now + timedelta(days=400), {"dns": "1.0.0"}, labels=labels)

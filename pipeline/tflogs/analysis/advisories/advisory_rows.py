@@ -1,6 +1,7 @@
 """Describes findings as rows of `ADVISORIES`."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -84,13 +85,14 @@ class _Describer:
         self._types = ResourceTypes(database, period, runs, types, components)
 
     def row(self, advisory: _Advisory, triage: Triage) -> Row:
-        """Describes an advisory. A muted fault gives the confidence and the message only if all are muted."""
-        advisory = replace(advisory, blames=sorted(advisory.blames, key=lambda one: self._is_muted(one, triage)))
+        """Describes an advisory by its faults that are not muted, or else by all."""
+        if unmuted := [one for one in advisory.blames if not self._is_muted(one, triage)]:
+            advisory = replace(advisory, blames=unmuted)
         blames, main, release = advisory.blames, advisory.main, advisory.blames[0].release
         fault, of_release = main.case.fault, [one for one in self._blames if one.release == release]
         keys = list(dict.fromkeys(key for one in blames for key in self._keys_of(one)))
-        resource_types = list(dict.fromkeys(name for one in blames for name in self._types_of(one)))
-        users = self._types.usage(advisory.history, resource_types).stacks if all(map(self._types_of, blames)) else None
+        all_types = self._types_of_all(blames)
+        users = self._types.usage(advisory.history, all_types).stacks if all(map(self._types_of, blames)) else None
         row = {
             **release.component.columns,
             "provider_version": release.version,
@@ -102,7 +104,7 @@ class _Describer:
             "signatures": keys if fault.symptom == "crash" else [],
             "fingerprints": keys if fault.symptom == "error" else [],
             "message": self._details.message(fault, main.hit_runs),
-            "resource_types": resource_types,
+            "resource_types": self._types_of_all(one for one in blames if one.comparison.case.work == main.case.work),
             **_counts(advisory),
             "seconds": main.seconds if isinstance(main, Slowdown) else None,
             "baseline_seconds": main.baseline_seconds if isinstance(main, Slowdown) else None,
@@ -132,6 +134,9 @@ class _Describer:
 
     def _types_of(self, blame: Blame) -> list[str]:
         return self._details.resource_types(blame.comparison.case.fault, blame.comparison.hit_runs)
+
+    def _types_of_all(self, blames: Iterable[Blame]) -> list[str]:
+        return list(dict.fromkeys(name for one in blames for name in self._types_of(one)))
 
     def _usage_of(self, blame: Blame) -> TypeUsage:
         usage = self._types.usage(blame.comparison.case.series.history, self._types_of(blame))
@@ -169,7 +174,7 @@ def _counts(advisory: _Advisory) -> Row:
 
 
 def _exposed(advisory: _Advisory, users: list[int] | None) -> Row:
-    """The stacks that are not hit yet. `users` are those of the resource types, if the fault has any."""
+    """The stacks that may yet be hit. `users` are those of the resource types, if the fault has any."""
     main, runs = advisory.main, advisory.history.runs
 
     def columns(prefix: str, found: Integers) -> Row:

@@ -99,7 +99,7 @@ def details(advisory: _Row, store_argument: str = "") -> list[Detail]:
         ("Crash", advisory["signatures"]),
         ("Fingerprint", advisory["fingerprints"]),
         ("Hit", advisory["stacks"]),
-        ("On this release, and not hit yet", advisory["upgraded_stacks"]),
+        ("Also on this release", advisory["upgraded_stacks"]),
         ("Exposed, and yet to upgrade", advisory["exposed_stacks"]),
     )
 

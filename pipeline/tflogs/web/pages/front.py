@@ -98,8 +98,8 @@ def _split_advisories(
     """Returns those that call for action, and those that are muted or whose release is no longer in use."""
     pressing, earlier = [], []
     for row in filters.scope.concerned(advisories):
-        is_exposed = filters.repository in row["exposed_repositories"]
-        is_current = is_exposed or release_of(row) in in_use or row["last_hit_at"] >= recently
+        may_be_hit = filters.repository in (*row["exposed_repositories"], *row["upgraded_repositories"])
+        is_current = may_be_hit or release_of(row) in in_use or row["last_hit_at"] >= recently
         if is_current and not row["muted"]:
             pressing.append(row)
         else:

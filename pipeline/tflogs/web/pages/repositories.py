@@ -26,13 +26,18 @@ select stack, {_COUNTS}, arg_max(run_id, ({WELL_DATED}, seen_at, run_id)) as las
     arg_max(outcome, ({WELL_DATED}, seen_at, run_id)) as last_outcome
 from runs where {{chosen}} and {SETTLED} group by stack order by stack
 """
-# An `init` starts no provider, so a stack's versions are those of its latest run that started one. Runs without
-# a stack label may be of many root modules, so all of their last week count.
+# An `init` starts no provider, so a stack's versions are those of its latest run that started one, and of its
+# latest apply, since a pull request plans with what the stack does not have yet. Runs without a stack label may be of
+# many root modules, so all of their last week count.
 _VERSIONS = f"""
-with own as materialized (select run_id, seen_at, stack, tool, tool_version from runs where {{chosen}} and {SETTLED}),
+with own as materialized (
+    select run_id, seen_at, stack, tool, tool_version, stack is not null and command = 'apply' as applies
+    from runs where {{chosen}} and {SETTLED}
+),
 latest as materialized (
     from own where {WELL_DATED} and run_id in (select run_id from provider_runs)
     qualify row_number() over (partition by stack order by seen_at desc, run_id desc) = 1
+        or (applies and row_number() over (partition by stack, applies order by seen_at desc, run_id desc) = 1)
         or (stack is null and seen_at > max(seen_at) over (partition by stack) - interval 7 days)
 )
 select stack, 'core' as component, tool as provider, null as provider_namespace, tool_version as provider_version
@@ -64,8 +69,9 @@ def repository_page(visit: Visit) -> Reply:
             "`tflogs run` takes that label from the CI system. For `tflogs ingest`, give it with --label.",
         )
     filters = replace(visit.filters, repository=name)
-    stacks = visit.fetch(_stacks, filters)
-    in_use = {release_of(release) for stack in stacks for release in stack["releases"]}
+    releases = visit.fetch(_releases, figures.of_any_provider(filters))
+    stacks = [row | {"releases": releases.get(row["stack"], [])} for row in visit.fetch(_stacks, filters)]
+    in_use = {release_of(release) for of_stack in releases.values() for release in of_stack}
     advisories = visit.fetch(figures.advice, figures.up_to(filters)).advisories
     rates = visit.fetch(figures.release_rates, filters, "provider", None)
     return visit.page(
@@ -84,11 +90,12 @@ def repository_page(visit: Visit) -> Reply:
 
 
 def _stacks(view: StoreView, filters: Filters) -> list[Row]:
-    """Each stack with the `releases` that it ran last."""
-    chosen, parameters = filters.run_condition, filters.scope.parameters
-    stacks: dict[str | None, Row] = {
-        row["stack"]: row | {"releases": []} for row in view.rows(_STACKS.format(chosen=chosen), **parameters)
-    }
-    for release in view.rows(_VERSIONS.format(chosen=chosen), **parameters):
-        stacks[release["stack"]]["releases"].append(release)
-    return list(stacks.values())
+    return view.rows(_STACKS.format(chosen=filters.run_condition), **filters.scope.parameters)
+
+
+def _releases(view: StoreView, filters: Filters) -> dict[str | None, list[Row]]:
+    """The releases that each stack ran or applied last."""
+    by_stack: dict[str | None, list[Row]] = {}
+    for release in view.rows(_VERSIONS.format(chosen=filters.run_condition), **filters.scope.parameters):
+        by_stack.setdefault(release["stack"], []).append(release)
+    return by_stack
