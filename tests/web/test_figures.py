@@ -76,7 +76,7 @@ def test_advisories(fleet, pages):
         for words in (wording.advice(row), wording.headline(row), wording.comparison(row)):
             assert words in card.text
             assert words in section.text
-        assert section.texts("li") == row["stacks"] + row["exposed_stacks"]
+        assert section.texts("li") == row["stacks"] + row["upgraded_stacks"] + row["exposed_stacks"]
         assert f'version = "{row["recommended_version"]}"' in section.one("pre").text
     assert len(pages.get("/?repository=acme/search").all(".advisory")) == 1
 

@@ -79,7 +79,7 @@ VALUE_RULES = {
         r"cty\.Number(?:U?Int|Float)Val\(", r"([\d.e+-]{5,}+)", "cty.NumberIntVal(«80417»)"
     ),
     "value in a JSON diagnostic": _rule(
-        r'"statement":"(?:is|as) ',
+        r'"statement": ?"(?:is|as) ',
         rf"(?:{QUOTED}|(\d{{5,}}+)|(?=[{{\[](?!value ))({IN_STRING}))",
         r'{"@level":"error","values":[{"traversal":"var.login","statement":"is \"«abc»\""}]}',
         r'{"@level":"error","values":[{"traversal":"output.a","statement":"is «{\n  \"login\": \"abc\"\n}»"}]}',
@@ -268,6 +268,16 @@ VALUE_BLOCKS = {
         "2026-01-02T03:04:05.000Z [TRACE] a: b\n│    3: «c = 1»\n│ \n│ 3: kept\n",
         mask=VALUE_MASK,
     ),
+    "source in an indented JSON diagnostic": Block(
+        r'  "snippet": \{$',
+        "",
+        rf'^ ++"code": "{_NO_BLOCK_START}({IN_STRING})',
+        r" *\}",
+        2,
+        '  "snippet": {\n    "context": null,\n    "code": "«login = \\"abc\\"»",\n    "start_line": 1,\n'
+        '    "values": [\n      {\n        "statement": "is \\"«abc»\\""\n      }\n    ]\n  }\n',
+        mask=VALUE_MASK,
+    ),
     "values below the source": Block(
         _ABOVE_VALUES,
         "",
@@ -372,9 +382,9 @@ VALUE_BLOCKS = {
         _BEFORE_BARE_ARGUMENT,
         "",
         rf"^(?!{RECORD_HEADER}){BOX_MARGIN}(.+)",
-        END_OF_PARAGRAPH,
+        rf".*╵$|{CONSOLE_LINE}|{MESSAGE_START}",  # the argument may have blank lines
         1000,
-        '│ Call to function "file" failed: «open a»\n│ «b: file name too long.»\npanic: after\n',
+        '│ Call to function "file" failed: «open a»\n│ \n│ «b: file name too long.»\npanic: after\n',
         mask=VALUE_MASK,
     ),
     "argument without double quotes that an error box has wrapped": Block(
@@ -409,12 +419,13 @@ VALUE_BLOCKS = {
         mask=VALUE_MASK,
     ),
     "state in JSON": Block(
-        r'^  "lineage": "',
+        r'^  (?:"lineage|(?:  )?"terraform_version)": "',
         "",
         _JSON_VALUE,
         r"\}",
         10_000_000,
-        '{\n  "lineage": "a",\n  "outputs": {\n    "a": {\n      "value": "«abc»"\n    }\n  }\n}\n  "b": "kept"\n',
+        '{\n  "lineage": "a",\n  "outputs": {\n    "a": {\n      "value": "«abc»"\n    }\n  }\n}\n  "b": "kept"\n'
+        '{\n  "terraform_version": "1.9.8",\n  "variables": {\n    "a": {\n      "value": "«abc»"\n    }\n  }\n}\n',
         mask=VALUE_MASK,
     ),
     "output in JSON": Block(

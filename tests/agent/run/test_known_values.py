@@ -60,6 +60,11 @@ WAYS = {
     "not a commit's message": {"API_KEY": "Quartz81", "CI_COMMIT_MESSAGE": "Set kms_key = aws_kms_key.main"},
     "state encryption": {"TF_ENCRYPTION": 'key_provider "pbkdf2" "a" {\n  passphrase = "Quartz81"\n}'},
     "not the CI's own names": {"API_KEY": "Quartz81", "BUILDKITE_STEP_KEY": "Visible1", "VAULT_AUTH_ROLE": "Visible2"},
+    "set in a test file": {"arguments": ["test"], "files": {"tests/a.tftest.hcl": 'variables {\n a = "Quartz81"\n}'}},
+    "declared in a test file, and set for a run": {
+        "arguments": ["test"],
+        "files": {"a.tofutest.hcl": 'variable "z" { sensitive = true }\nrun "r" {\n variables { z = "Quartz81" }\n}'},
+    },
     "a test's variables": {"arguments": ["test"], "files": {"tests/terraform.tfvars": 'a = "Quartz81"'}},
 }
 

@@ -1,7 +1,7 @@
 """Works out which of the root module's variables are declared sensitive, there or in a module that is given them."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -35,6 +35,13 @@ def blocks(kind: str, texts: Iterable[str]) -> Iterator[tuple[str, dict[str, Any
         for by_name in objects_in(_read_document(text).get(kind)):
             for name, bodies in by_name.items():
                 yield from ((name, body) for body in objects_in(bodies))
+
+
+def variables_of_tests(texts: Sequence[str]) -> Iterator[tuple[str, Any]]:
+    """Yields each variable that test files set, for all their runs or for one, with its value."""
+    for body in (*map(_read_document, texts), *(run for _name, run in blocks("run", texts))):
+        for given in objects_in(body.get("variables")):
+            yield from given.items()
 
 
 def _is_sensitive(declaration: dict[str, Any]) -> bool:

@@ -16,6 +16,7 @@ MAX_FILE_BYTES = 4 << 20
 
 _VARIABLE_FILE = re.compile(r"(?:terraform|.*\.auto)\.tfvars(?:\.json)?")
 _CONFIGURATION_FILE = re.compile(r".*\.(?:tf|tofu)(?:\.json)?")
+_TEST_FILE = re.compile(r".*\.(?:tf|tofu)test\.(?:hcl|json)")
 _DECLARES_OR_CALLS = ("variable", "module")
 # Stacks have hundreds of child modules, so only the files that can make a value secret are taken from those.
 _TELLS_OF_SECRETS = ("sensitive", "ephemeral", "module ", 'module"')
@@ -26,6 +27,7 @@ class SecretInputs(TypedDict):
     environment: dict[str, str]
     assignments: list[str]  # each `NAME=VALUE` of `-var` and `-backend-config`
     variable_files: list[str]  # their text, in HCL or JSON
+    tests: list[str]  # the text of the files that `test` runs
     plan_variables: dict[str, str]  # those of a saved plan, as `saved_plan` gives them
     # The text of the files that declare variables or call modules, by module: "" is the root, and "a.b" a grandchild.
     modules: dict[str, list[str]]
@@ -49,6 +51,7 @@ def secret_inputs(command: Sequence[str], environment: Mapping[str, str]) -> Sec
         environment=dict(environment),
         assignments=assignments,
         variable_files=[_read(path) for path in variable_files],
+        tests=[_read(path) for path in files + test_files if "test" in words and _TEST_FILE.fullmatch(path.name)],
         plan_variables=_plan_variables(folder / command[-1]) if "apply" in words else {},
         modules={key: _configuration(folder / place, _TELLS_OF_SECRETS) for key, place in children.items()}
         | {"": _configuration(folder, _DECLARES_OR_CALLS)},

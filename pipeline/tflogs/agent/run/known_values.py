@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 import msgspec
 
-from tflogs.agent.run.declarations import blocks, sensitive_variables
+from tflogs.agent.run.declarations import blocks, sensitive_variables, variables_of_tests
 from tflogs.agent.run.environment import SecretInputs
 from tflogs.agent.run.hcl import read_document, read_value
 from tflogs.enrich.error_classes import ERROR_CLASSES, WEAK_EVIDENCE
@@ -50,8 +50,10 @@ _OWN_WORDS = {
 
 def known_values(inputs: SecretInputs) -> set[str]:
     """Returns the secret values and their secret parts."""
-    sensitive = sensitive_variables(inputs["modules"])
-    variables = [(name, declaration.get("default")) for name, declaration in blocks("variable", inputs["modules"][""])]
+    root = [*inputs["modules"][""], *inputs["tests"]]
+    sensitive = sensitive_variables(inputs["modules"] | {"": root})
+    variables = [(name, declaration.get("default")) for name, declaration in blocks("variable", root)]
+    variables += variables_of_tests(inputs["tests"])
     variables += [pair for text in inputs["variable_files"] for pair in read_document(text).items()]
     variables += [assignment.partition("=")[::2] for assignment in inputs["assignments"]]
     variables += [(name, _unpacked(packed)) for name, packed in inputs["plan_variables"].items()]
