@@ -10,7 +10,7 @@ import numpy as np
 from tflogs.analysis.advisories.attribution import Blame, Release
 from tflogs.analysis.advisories.details import Details, ResourceTypes, TypeUsage, most_common
 from tflogs.analysis.advisories.exposure import waiting_and_upgraded
-from tflogs.analysis.advisories.history import History
+from tflogs.analysis.advisories.history import History, Runs
 from tflogs.analysis.advisories.questions import CONFIRMED, Comparison
 from tflogs.analysis.advisories.recommendation import recommend
 from tflogs.analysis.advisories.schemas import ADVISORIES
@@ -60,7 +60,7 @@ def advisory_rows(
     for blame in sorted(blames, key=lambda one: (one.confidence != CONFIRMED, -one.comparison.hit.sum())):
         grouped[blame.release, blame.comparison.case.fault.symptom].append(blame)
     advisories = [_Advisory(by_component[release.component], own) for (release, _), own in grouped.items()]
-    describer = _Describer(database, period, advisories, blames, suspects)
+    describer = _Describer(database, period, histories[0].runs, blames, suspects)
     rows = [describer.row(advisory, triage) for advisory in advisories]
     rows.sort(key=lambda row: (row["last_hit_at"], -_SYMPTOMS.index(row["symptom"])), reverse=True)
     return sorted(rows, key=lambda row: row["confidence"] != CONFIRMED)
@@ -70,16 +70,12 @@ class _Describer:
     """Makes the advisories' rows. It looks up the details of all their runs at once."""
 
     def __init__(
-        self,
-        database: Queries,
-        period: Period,
-        advisories: list[_Advisory],
-        blames: list[Blame],
-        suspects: set[Release],
+        self, database: Queries, period: Period, runs: Runs, blames: list[Blame], suspects: set[Release]
     ) -> None:
-        self._blames, self._suspects, runs = blames, suspects, advisories[0].history.runs
-        hits = [*(one.comparison.hit_runs for one in blames), *(one.hits for one in advisories)]
-        self._details = Details(database, runs, hits)
+        self._blames, self._suspects = blames, suspects
+        hits = [one.comparison.hit_runs for one in blames]
+        # An advisory's hits are sorted, which decides the latest of runs that began at one moment.
+        self._details = Details(database, runs, [*hits, *map(np.sort, hits)])
         types = (name for one in blames for name in self._types_of(one))
         components = {one.release.component for one in blames if self._types_of(one)}
         self._types = ResourceTypes(database, period, runs, types, components)
