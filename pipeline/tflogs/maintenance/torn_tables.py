@@ -10,8 +10,8 @@ from tflogs.tables import ENRICHED, TABLES, Table
 def empty_last_commits(store: DeltaStore) -> Iterator[tuple[Table, str]]:
     """Yields each table whose latest commit is an empty file, with its name. deltalake takes it for no change."""
     for table in TABLES.values():
-        commits = [entry for entry in store.list(f"{table.name}/_delta_log") if entry.name.endswith(".json")]
-        yield from ((table, entry.name) for entry in commits[-1:] if not entry.size)
+        if (commit := store.last_commit(table.name)) and not commit.size:
+            yield table, commit.name
 
 
 def torn_tables(store: DeltaStore) -> dict[str, str]:

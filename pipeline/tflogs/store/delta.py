@@ -19,7 +19,7 @@ from deltalake.transaction import AddAction, RemoveAction
 
 from tflogs.errors import DamagedFileError, TflogsError
 from tflogs.store.copies import LocalCopies
-from tflogs.store.objects import TEMPORARY_NAME, ObjectStore
+from tflogs.store.objects import TEMPORARY_NAME, Entry, ObjectStore
 from tflogs.store.scratch import delete_abandoned_folders, scratch_folder
 from tflogs.tables import TABLES, Table
 
@@ -313,6 +313,10 @@ class DeltaStore(ObjectStore):
             delta = None
         yield (delta := delta or self.delta(name))
         self._opened[name] = delta
+
+    def last_commit(self, name: str) -> Entry | None:
+        """Returns the file of a table's latest commit, without opening the table."""
+        return max((entry for entry in self.list(f"{name}/_delta_log") if entry.name.endswith(".json")), default=None)
 
     def _delta_options(self) -> dict[str, str] | None:
         return self.s3.delta_options() if self.s3 else None

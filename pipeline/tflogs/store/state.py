@@ -55,10 +55,9 @@ def read_document(store: DeltaStore, name: str, kind: type[T]) -> T:
 
 def damaged_commits(store: DeltaStore) -> Iterator[str]:
     """Yields the name of each document's latest commit that is empty, or is not whole lines of JSON."""
-    for name in sorted(store.children(FOLDER)):
-        commits = [entry.name for entry in store.list(f"{FOLDER}/{name}/_delta_log") if entry.name.endswith(".json")]
-        if commits and not _is_whole(store.read(commits[-1])):
-            yield commits[-1]
+    for name in store.children(FOLDER):
+        if (commit := store.last_commit(f"{FOLDER}/{name}")) and not _is_whole(store.read(commit.name)):
+            yield commit.name
 
 
 def _is_whole(commit: bytes) -> bool:
