@@ -27,11 +27,11 @@ def were_hit_too(sides: Sides) -> bool:
     """Whether the old versions got worse at the same time, and the release is no worse than they."""
     trials, (start, end) = sides.case.unsplit, meanwhile(sides)
     is_old, during = sides.is_old(trials), (trials.time >= start) & (trials.time <= end)
-    series, old_failures = sides.case.series, np.count_nonzero(is_old & during & trials.failed)
-    if not old_failures:
+    series, old_failures = sides.case.series, is_old & during & trials.failed
+    if not old_failures.any():
         return False
     old_runs = np.count_nonzero(sides.is_old(series) & (series.time >= start) & (series.time <= end))
-    if old_failures <= sides.chance_rate * old_runs:
+    if np.count_nonzero(old_failures) <= sides.chance_rate * old_runs:
         return False
     old_versions_got_worse = trials.contrast(is_old & during, is_old & ~during).evidence()
     if old_versions_got_worse < _HIT_EVIDENCE:
@@ -39,7 +39,7 @@ def were_hit_too(sides: Sides) -> bool:
     side_by_side = trials.contrast((trials.version == sides.version) & during, is_old & during, trials.group * 0)
     if sides.shows_rise(side_by_side, CLEAR_EVIDENCE):
         return False
-    return not _is_one_failed_rollback(sides, is_old & during & trials.failed)
+    return not _is_one_failed_rollback(sides, old_failures)
 
 
 def _is_one_failed_rollback(sides: Sides, old_failures: Flags) -> bool:

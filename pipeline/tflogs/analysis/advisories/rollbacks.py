@@ -13,14 +13,11 @@ def without_untried_runs(trials: Trials, series: Series, fault: Fault, database:
     """Leaves out the good runs of a version that was first given the crashing work after a rollback.
 
     They changed only other resource types. They would make its crashes look new, and so like those of an outage.
-    It takes a yet earlier version, which other stacks still run, to tell the two apart.
     """
     run, untried = trials.history.run[trials.use], np.zeros(len(trials.use), bool)
-    in_use = series.version[series.time >= trials.time[trials.failed].min()]
     for version in distinct(trials.version[trials.failed])[:-1]:
         good = (trials.version == version) & trials.succeeded & ~trials.failed
-        has_baseline = (trials.version < version).any() and (in_use < version).any()
-        if good.any() and has_baseline and _failed_only_after_rollbacks(trials, version):
+        if good.any() and _failed_only_after_rollbacks(trials, version) and _has_a_control(trials, series, version):
             passed_by = changed_only_other_types(database, trials.history.runs, fault, run[trials.failed], run[good])
             untried |= good & np.isin(run[good], passed_by).all()
     return trials.take(~untried) if untried.any() else trials
@@ -32,3 +29,9 @@ def _failed_only_after_rollbacks(trials: Trials, version: int) -> bool:
     _, first = np.unique(trials.group[failed], return_index=True)
     began_later: Flags = trials.version[failed[first]] > version
     return bool(began_later[trials.group[trials.failed & (trials.version == version)]].all())
+
+
+def _has_a_control(trials: Trials, series: Series, version: int) -> bool:
+    """Whether the groups that were hit have run a yet earlier version, and the fleet still runs one."""
+    in_use = series.version[series.time >= trials.time[trials.failed].min()]
+    return bool((trials.version < version).any() and (in_use < version).any())
