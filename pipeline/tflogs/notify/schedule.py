@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -15,6 +16,7 @@ from tflogs.notify.state import DEFAULT_CHANNELS, Message, NotifyState, SharedSt
 from tflogs.store.commits import Snapshot
 from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database, Period
+from tflogs.tables import Row
 from tflogs.text import store_flag
 
 REPORTS = "reports"
@@ -69,9 +71,10 @@ class Schedule:
             )
             reported = (due - 1 if len(earlier) else due).monday
             self._state.update(lambda state: None if state.reported else replace(state, reported=reported))
+        advisories_now = cache(self._advisories)
         for week in (due - back for back in reversed(range(_MAX_MISSED_WEEKS))):
             if week.monday > reported:
-                self._report(week)
+                self._report(week, advisories_now())
 
     def alert(self) -> None:
         """Queues an alert for each finding that someone has yet to hear of, if the store has changed."""
@@ -139,13 +142,15 @@ class Schedule:
     def _messages(self, deliveries: list[Delivery], audience: str) -> Iterator[tuple[str, list[str]]]:
         return messages([one.alert for one in deliveries if audience in one.channels], store_flag(self._store.location))
 
-    def _report(self, week: Week) -> None:
-        # These are imported late: pandas serves once a week.
-        from tflogs.analysis.advisories.assessment import Assessment
-        from tflogs.analysis.report.documents import PAGE, WeeklyReport
+    def _advisories(self) -> list[Row]:
+        from tflogs.analysis.advisories.assessment import Assessment  # late, so that a server starts quickly
 
-        database, triage = Database(self._store), self._triage()
-        report = WeeklyReport(database, week, triage, self._settings.links)
+        return Assessment(Database(self._store), Period(), self._triage()).advisories
+
+    def _report(self, week: Week, advisories_now: list[Row]) -> None:
+        from tflogs.analysis.report.documents import PAGE, WeeklyReport  # late: pandas serves once a week
+
+        report = WeeklyReport(Database(self._store), week, self._triage(), self._settings.links)
         place = f"{REPORTS}/{week.name}"
         for name, content in report.files().items():
             self._store.write(f"{place}/{name}", content)
@@ -155,7 +160,7 @@ class Schedule:
             link = self._settings.links.report(week.name)
         else:
             link = f"{self._store.location}/{place}/{PAGE}"
-        lines = [*report.lines(Assessment(database, Period(), triage).advisories), f"Full report: {link}"]
+        lines = [*report.lines(advisories_now), f"Full report: {link}"]
         names = dict.fromkeys(channel.name for channel in self._settings.channels)
         copies = [self._outbox.addressed(name, report.title, lines, f"{place}/{PAGE}") for name in names]
 
