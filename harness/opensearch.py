@@ -37,14 +37,14 @@ class Server:
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         (self._home / "plugins").mkdir(exist_ok=True)
-        for name in ("config", "data", "logs", "tmp"):
+        for name in ("config", "data", "logs", "snapshots", "tmp"):
             (folder / name).mkdir()
         shutil.copy(self._home / "config" / "log4j2.properties", folder / "config")
         jvm_options = (self._home / "config" / "jvm.options").read_text()
         jvm_options = jvm_options.replace("logs/", f"{folder}/logs/").replace("Path=data", f"Path={folder}/data")
         (folder / "config" / "jvm.options").write_text(jvm_options)
         settings = SETTINGS | {"network.host": "127.0.0.1", "http.port": port, "transport.port": 0}
-        settings |= {"path.data": folder / "data", "path.logs": folder / "logs"}
+        settings |= {"path.data": folder / "data", "path.logs": folder / "logs", "path.repo": folder / "snapshots"}
         (folder / "config" / "opensearch.yml").write_text("".join(f"{key}: {to}\n" for key, to in settings.items()))
         # It refuses to run as root.
         self._user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.getuid() == 0 else {}
@@ -94,7 +94,7 @@ class Container:
         port = free_port()
         self.url, self._log, self._running = f"http://127.0.0.1:{port}", folder / "out.log", ExitStack()
         environment = SETTINGS | dict.fromkeys(("DISABLE_SECURITY_PLUGIN", "DISABLE_INSTALL_DEMO_CONFIG"), "true")
-        environment["OPENSEARCH_JAVA_OPTS"] = java_options
+        environment |= {"OPENSEARCH_JAVA_OPTS": java_options, "path.repo": "/usr/share/opensearch/data/snapshots"}
         options = [f"--publish=127.0.0.1:{port}:9200", *(f"--env={key}={to}" for key, to in environment.items())]
         self._id = docker("create", *options, f"opensearchproject/opensearch:{version}").strip()
 

@@ -95,6 +95,14 @@ class Build:
         found = [build for build in find_builds(self.client, self.prefix) if build.number == self.number]
         self.aliases = found[0].aliases if found else {}
 
+    def identities(self) -> dict[str, str]:
+        """Returns an id for each of its indices, by name. An index that is restored from a snapshot gets a new one."""
+        names = "index.uuid,index.history.uuid"  # one that is restored in place keeps the first
+        found = self.client.indices.get_settings(
+            index=self.everything, name=names, flat_settings=True, expand_wildcards="all"
+        )
+        return {index: " ".join(sorted(one["settings"].values())) for index, one in found.items()}
+
     def create(self, parts: set[IndexPart]) -> None:
         """Creates those of the indices that are missing. In the live build, readers see them at once."""
         if not (missing := sorted(parts - self.aliases.keys())):
@@ -147,9 +155,9 @@ class Build:
         """Makes all that has been written searchable."""
         whole(self.client.indices.refresh(index=self.everything), f"POST /{self.everything}/_refresh")
 
-    def delete_documents(self, query: Json, table: str = "*") -> None:
+    def delete_documents(self, query: Json, table: str = "*", period: str = "*") -> None:
         """Deletes the matching documents. It sees only what was written before the last `refresh`."""
-        indices = f"{self.prefix}.{table}.b{self.number}.*"
+        indices = self.index(IndexPart(table, period))
         answer = self.client.delete_by_query(index=indices, body={"query": query}, conflicts="proceed", refresh=True)
         whole(answer, f"POST /{indices}/_delete_by_query")
 

@@ -39,6 +39,7 @@ class Cursor(msgspec.Struct, frozen=True, kw_only=True):
     events_since: str = ""  # earlier days were dropped on purpose
     parts: frozenset[IndexPart] = frozenset()  # the indices that must exist
     refill: frozenset[IndexPart] = frozenset()  # the indices whose documents must all be sent again
+    identities: dict[str, str] = {}  # of each index, by its name; see `Build.identities`
     namespaces: dict[str, str] = {}  # by provider, the one given to rows that show none
     mappings: str = ""  # a digest of those that the indices have
     assessed_batch: int | None = None  # the advisories are those of this batch

@@ -23,6 +23,7 @@ from tflogs.search.client import ClusterUnavailableError, connected, whole
 from tflogs.search.cursor import Claimant, Cursor, Lease, create_cursor, is_abandoned, read_cursor
 from tflogs.search.mappings import INDEXED, mapping
 from tflogs.search.reading import IndexedSource, SourceReader
+from tflogs.search.restores import create_parts, note_restored
 from tflogs.search.retention import apply_retention, before_day
 from tflogs.search.sending import DocumentSender
 from tflogs.search.settings import LEVELS, Cluster
@@ -86,6 +87,7 @@ class Indexer:
             if live.lacks_aliases:
                 live.publish()
             is_whole = cursor.parts | BASE_PARTS <= live.aliases.keys() and not cursor.refill
+            is_whole = is_whole and cursor.identities == live.identities()
             is_current = cursor.batch >= self._reader.batch and cursor.mappings == _MAPPINGS
             if not (is_whole and is_current) or self._must_assess(cursor) or live.number in self._in_flight:
                 with self._claimant.lease(live) as lease:
@@ -189,6 +191,7 @@ class Indexer:
                     raise
 
     def _send_snapshot(self, lease: Lease) -> None:
+        note_restored(lease)
         self._prepare(lease)
         sender = DocumentSender(lease, self._reader, self.stats, lambda: self._check_stop(lease))
         self._send_changes(lease, sender)
@@ -229,7 +232,7 @@ class Indexer:
             self._note_in_flight(lease, partition, set())
             sender.refill(partition, parts)
             lease.update()
-        lease.build.refresh()
+        sender.remove_stale(parts)
         lease.update(refill=frozenset())
 
     def _must_assess(self, cursor: Cursor) -> bool:
@@ -260,7 +263,7 @@ class Indexer:
                 namespaces=namespaces,
                 assessed_batch=None if is_upgraded or advisories.PART in lost else cursor.assessed_batch,
             )
-        build.create(set(cursor.parts | BASE_PARTS))
+        create_parts(lease, set(cursor.parts | BASE_PARTS))
         if is_upgraded:
             build.extend_mappings()
         if is_upgraded or not cursor.parts >= BASE_PARTS:

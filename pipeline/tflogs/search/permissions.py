@@ -36,6 +36,7 @@ INDEXER_NEEDS = (
     Need(r"POST /_bulk", (_BULK,), (_BULK_SHARD, _INDEX)),
     Need(r"POST /_aliases", indices=(_ALIASES, _DELETE_INDEX)),
     Need(r"GET /[^/]+/_alias", indices=("indices:admin/aliases/get",)),
+    Need(r"GET /[^/]+/_settings/[^/]+", indices=("indices:monitor/settings/get",)),
     Need(r"PUT /[^/]+", indices=("indices:admin/create", _ALIASES)),
     Need(r"DELETE /[^/]+", indices=(_DELETE_INDEX,)),
     Need(r"PUT /[^/]+/_mapping", indices=("indices:admin/mapping/put",)),

@@ -22,6 +22,7 @@ from tflogs.search.client import ClusterUnavailableError, Json, check_permitted,
 from tflogs.search.cursor import Lease
 from tflogs.search.documents import Faults, documents, event_documents, plain_rows, run_fields
 from tflogs.search.reading import IndexedSource, SourceReader
+from tflogs.search.restores import create_parts
 from tflogs.search.settings import LEVELS
 from tflogs.tables import CRASHES, ENRICHED, ERRORS, EVENTS, RUNS, Table
 
@@ -36,6 +37,7 @@ class _Receipt(msgspec.Struct, frozen=True):
     batch: int = 0
     generation: int = 0
     events: int = 0
+    first_batch: int = 0  # of the documents of this generation
     # A digest of what each run's events repeat of it. An open run may show its command after its first events.
     runs: dict[str, str] = {}
 
@@ -74,14 +76,34 @@ class DocumentSender:
         }
         self._send_again(sources, runs, changed_runs & runs.keys())
         self._remove_outdated(settled)
+        first = {id: valid[id].first_batch if id in valid else self._reader.batch for id in digests}
         self._stats.logs += self._write(
-            (self._build.writer(STATE), f"source:{id}", _Receipt(batch, generation, events, digests[id]))
+            (self._build.writer(STATE), f"source:{id}", _Receipt(batch, generation, events, first[id], digests[id]))
             for id, batch, generation, events, _days, _seen_at in sources
         )
 
     def refill(self, sources: list[IndexedSource], parts: Collection[IndexPart]) -> None:
         """Sends all documents that those sources have in those indices."""
         self._send(sources, self._runs(sources), {source.source_id: 0 for source in sources}, parts.__contains__)
+
+    def remove_stale(self, parts: Collection[IndexPart]) -> None:
+        """Deletes what refilled indices hold of rows that have gone, as they do after a restore from a snapshot.
+
+        The cluster may have events that the store has pruned. So of events, only those of earlier generations go.
+        """
+        self._build.refresh()
+        for part in parts:
+            if part.table != EVENTS.name:
+                self._build.delete_documents(_before(self._reader.batch), *part)
+        if any(part.table == EVENTS.name for part in parts):
+            rewritten = [source for source in self._reader.sources(after=0) if source.generation > 1]
+            for start in range(0, len(rewritten), _SOURCES_PER_QUERY):
+                self._check_stop()
+                earlier = [
+                    {"bool": {"filter": [{"term": {"source_id": id}}, _before(receipt.first_batch)]}}
+                    for id, receipt in self._receipts(rewritten[start : start + _SOURCES_PER_QUERY], ()).items()
+                ]
+                self._build.delete_documents({"bool": {"should": earlier}}, EVENTS.name)
 
     def _receipts(self, sources: list[IndexedSource], distrusted: Collection[str]) -> dict[str, _Receipt]:
         ids = [source.source_id for source in sources]
@@ -148,7 +170,7 @@ class DocumentSender:
         for part, rows in _joined(table, found):
             kept = rows.filter(pc.invert(pc.is_in(rows["level"], below))) if len(below) else rows
             if len(kept) and part not in self._lease.cursor.parts:
-                self._build.create({part})
+                create_parts(self._lease, {part})
                 self._lease.update(parts=self._lease.cursor.parts | {part})
             yield part, kept
 
@@ -179,7 +201,7 @@ class DocumentSender:
     def _remove_outdated(self, settled: dict[str, int]) -> None:
         """Deletes the sources' documents from earlier batches, except each one's events before `settled`."""
         self._build.refresh()
-        ids, older = sorted(settled, key=settled.__getitem__), {"range": {"batch": {"lt": self._reader.batch}}}
+        ids, older = sorted(settled, key=settled.__getitem__), _before(self._reader.batch)
         for start in range(0, len(ids), _SOURCES_PER_QUERY):
             partition = ids[start : start + _SOURCES_PER_QUERY]
             final = [
@@ -190,6 +212,11 @@ class DocumentSender:
             self._build.delete_documents(
                 {"bool": {"filter": [{"terms": {"source_id": partition}}, older], "must_not": final}}
             )
+
+
+def _before(batch: int) -> Json:
+    """Returns the query for the documents that were sent for an earlier batch."""
+    return {"range": {"batch": {"lt": batch}}}
 
 
 def _joined(table: Table, found: Iterable[tuple[str, pa.Table]]) -> Iterator[tuple[IndexPart, pa.Table]]:
