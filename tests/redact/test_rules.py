@@ -114,6 +114,13 @@ def test_no_known_value_masks_a_part_of_a_name(name):
     assert redact_text(line, Policy(known_values=tuple(parts))) == line
 
 
+@pytest.mark.parametrize("slash", ["/", "\\\\"])
+def test_a_folder_that_is_named_like_a_secret_does_not_hide_the_provider_below_it(slash):
+    below = "/providers/example.test/acme/db/1.2.0/linux_amd64/terraform-provider-db_v1.2.0".replace("/", slash)
+    masked = f"plugin process exited: plugin=/ci/secrets:[REDACTED]{below} id=7"
+    assert redact_text(masked.replace("[REDACTED]", "prod"), Policy()) == masked == redact_text(masked, Policy())
+
+
 def test_a_yaml_scalar_that_never_ends_does_not_mask_the_rest_of_the_log():
     assert redact_text("token: |\n" + "  line\n" * 2500, Policy()).count("line") == 500
 

@@ -69,7 +69,7 @@ SECRET_BLOCKS = {
         rf"{_NO_RECORD}\s*+(.+)",
         r"[\s│]*EO[TF]\b",
         2000,
-        "  kubeconfig = <<-EOF\n    «user: abc»\n  EOF\n  name = 1\n",
+        "│ kubeconfig = <<-EOF\n«│   user: abc»\n│ EOF\n│ name = 1\n",
     ),
     "secret-named map or list": Block(
         SECRET_KEY,

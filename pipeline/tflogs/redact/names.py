@@ -45,6 +45,11 @@ NAMES = {
     "a file in a trace": Name(r"[\w./@!+-]+\.(?:go|s):\d++", "/src/postgres/db.go:12"),
 }
 _ANY_NAME = rf"(?<![\w./-])(?:{'|'.join(name.pattern for name in NAMES.values())})"
+# A folder such as `secrets:prod` reads as a key and its value, whose mask would take the rest of the path with it.
+_PROVIDER_BELOW_A_FOLDER = (
+    r"(?:/providers)?/[\w.:-]{1,255}+/[\w.-]{1,255}+/[\w-]{1,255}+/\d[\w.+-]{1,99}+/[a-z]{1,20}+_\w{1,20}+"
+    r"/terraform-provider-[\w.+-]++"
+).replace("/", r"[/\\]{1,4}+")
 _NEAR = 1024
 
 
@@ -63,4 +68,13 @@ def outside_names(spans: list[Span], lines: bytes) -> Iterator[Span]:
         place = bisect_right(names, (start, len(lines))) - 1
         name_start, name_end = names[place] if place >= 0 else (0, 0)
         if not (name_start < start < name_end or (name_start == start and end < name_end)):
-            yield span
+            yield from _around_provider(span, lines)
+
+
+def _around_provider(span: Span, lines: bytes) -> list[Span]:
+    """Returns the span without the folders and the file of an installed provider, if it has those."""
+    start, end, mask = span
+    path = compiled(_PROVIDER_BELOW_A_FOLDER).search(lines, start, end)
+    if not path:
+        return [span]
+    return [(first, last, mask) for first, last in ((start, path.start()), (path.end(), end)) if first < last]

@@ -6,7 +6,7 @@ from tflogs.redact.syntax import IN_STRING, VALUE_MASK
 
 _STRING = f'"{IN_STRING}"'
 _NAME = rf'(?:{_STRING}|[\w.%#-]++)(?: *+= |: ++(?="))'
-_ITEM = rf"(?:{_STRING}|-?[\d.]++)(?:,| -> )"
+_ITEM = rf"(?:{_STRING}|-?[\d.]++)(?:,| -> | *+\]|$)"
 _SIGN = r"(?>[-+~] )?+"
 # A line that only opens or closes something, or is a note of Terraform's.
 _STRUCTURE = rf"[\]}})]|# \(\d|EOT|[\w-]++ (?:{_STRING} )?\{{\}}?(?:$| #)"
@@ -25,6 +25,7 @@ _TOP_OF_HCL = r'^[\w-]+(?: += |(?: "[\w./-]+")* \{$)'
 
 _BEFORE_HEREDOC = r'^[ +~-]*(?:(?:"[^\n]*"|[\w.-]+) *= (?:[^\n]* -> )?)?'
 _END_OF_HEREDOC = r" *EOT_*(?:,|\)|(?: ->| #) [^\n]*)?$"
+_HEREDOC_WORD = "[A-Z][A-Z0-9_]{1,40}"
 _NEXT_RUN = rf"(?:{RECORD_HEADER}).{{0,100}}(?:Terraform|OpenTofu) version: "
 
 PLAN_BLOCKS = {
@@ -53,6 +54,7 @@ PLAN_BLOCKS = {
         _VALUE,
         rf"{CONSOLE_LINE}|{_NEXT_RUN}|(?![ \t\]}})]|$|# |{_TOP_OF_HCL}|{RECORD_HEADER})",
         10_000_000,
+        'first = «["a"»,\n  «"b"]»\nlast = [\n  «"c"»\n]\n'
         'login = «a b»\nport  = 5432\nall = tolist([\n  «"a"»,\n])\nDone\n  kept = "a"\n'
         'dependency "db" {\n  mock_outputs = {\n\n2026-01-02T03:04:05.000Z [TRACE] a: b\n    login = «"abc"»\n  }\n}\n'
         "Error: after\n\nrpc error:\ncode = PermissionDenied desc = kept\n",
@@ -77,6 +79,18 @@ PLAN_BLOCKS = {
         10_000_000,
         "      + <<-EOT\n            «Error: a»\n\n2026-01-02T03:04:05.000Z [TRACE] a: b\n          «- b»\n"
         "        EOT,\n      + script = <<-EOT\n            «cut»\npanic: after\n",
+        mask=VALUE_MASK,
+    ),
+    # A file that a job prints can have any word for `EOT`, and a script in it can have heredocs of its own.
+    "heredoc in printed HCL": Block(
+        rf"^ *[\w-]+ *= <<-?{_HEREDOC_WORD}$",
+        r"(?<!<EOT)(?<!<-EOT)(?<!_)",  # Terraform's own have blocks of their own
+        rf"^(?!{RECORD_HEADER})\s*+(.+)",
+        rf"\s*+{_HEREDOC_WORD}$|{CONSOLE_LINE}|{_NEXT_RUN}",
+        10_000,
+        "script = «<<INIT»\n«cat <<'EOF' > a»\n  «abc»\n«EOF»\n«login abc»\nINIT\nkept\n"
+        "notes = «<<-EOF»\n  «cut»\npanic: after\n",
+        deeper=rf""".*[^<]<<-? ?['"]?{_HEREDOC_WORD}\b""",
         mask=VALUE_MASK,
     ),
     "heredoc of an output": Block(
