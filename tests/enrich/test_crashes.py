@@ -418,10 +418,11 @@ def test_closures_in_other_functions_or_files_are_other_bugs():
     assert len({signature_in(*place) for place in places}) == len(places)
 
 
-def test_a_local_build_is_no_release():
+@pytest.mark.parametrize("folder", ["/home/dev", "/home/dev/plugins/example.com/corp/acme/1.2.3/linux_amd64"])
+def test_a_local_build_is_no_release(folder):
     overridden = w.record("Provider example.com/corp/acme is overridden by dev_overrides")
     log = w.begin() + overridden + w.walk() + w.started() + w.exited(error="exit status 2") + w.lost()
-    tables = enrich(log.replace(w.path_of(), "/home/dev/terraform-provider-acme_v1.2.3"))
+    tables = enrich(log.replace(w.path_of(), f"{folder}/terraform-provider-acme_v1.2.3"))
     for table in ("provider_runs", "crashes"):
         assert pick(tables[table], "provider_version", "provider_source") == [("dev", "example.com/corp/acme")]
 

@@ -78,8 +78,8 @@ class Plugins:
     def _provider_of(self, path: str) -> Provider | None:
         """Returns the provider at a path. A local build is no release, whatever version its file's name has."""
         provider = provider_of(path)
-        if provider and not provider.source and provider.name in self._local_builds:
-            return Provider(provider.name, LOCAL_BUILD, self._local_builds[provider.name])
+        if provider and (overridden := self._local_builds.get(provider.name)) and provider.source in (None, overridden):
+            return Provider(provider.name, LOCAL_BUILD, overridden)
         return provider
 
     def _add(self, process: PluginProcess) -> PluginProcess:
