@@ -17,13 +17,21 @@ def repository_root(folder: Path, checkouts: Collection[Path] = ()) -> Path | No
     return next((one for one in (folder, *folder.parents) if one in checkouts or _is_root(one)), None)
 
 
-def origin_url() -> str | None:
-    """Returns the URL from which the current folder's repository was cloned. It may hold a token."""
-    with suppress(OSError):
-        root = repository_root(Path.cwd())
-        if root and (origin := _ORIGIN.search((root / ".git/config").read_text(errors="replace"))):
+def origin_url(folder: Path) -> str | None:
+    """Returns the URL from which a folder's repository was cloned. It may hold a token."""
+    with suppress(OSError, ValueError):
+        root = repository_root(folder.resolve())
+        if root and (origin := _ORIGIN.search((_git_folder(root) / "config").read_text(errors="replace"))):
             return origin[1]
     return None
+
+
+def _git_folder(root: Path) -> Path:
+    """Returns the folder with a checkout's settings. That of a worktree is its main clone's."""
+    git = root / ".git"
+    if git.is_file():
+        git = root / git.read_text().removeprefix("gitdir: ").strip()
+    return git / (git / "commondir").read_text().strip() if (git / "commondir").exists() else git
 
 
 def _is_root(folder: Path) -> bool:

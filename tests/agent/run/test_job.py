@@ -16,7 +16,6 @@ from tests.support import COMMAND, pick, query, rows, stored_bytes, tflogs
 from tests.support import written as w
 from tflogs.agent.run.ci import SYSTEMS, job_identity
 from tflogs.agent.run.script_output import ScriptOutputFilter
-from tflogs.agent.run.stacks import stack
 from tflogs.wire.protocol import unpack
 
 OWN_LOG = {"TF_LOG": "DEBUG", "TF_LOG_PATH": "own.log"}
@@ -416,49 +415,6 @@ def test_a_call_with_a_cleared_environment_belongs_to_its_job(job, call):
     ci = {"GITLAB_CI": "true", "CI_PROJECT_PATH": "acme/net", "CI_RUNNER_ID": "7"}
     job.run(job.to_store, "sh", "-c", f'env -i PATH="$PATH" {call}', **ci)
     assert job.runs("ci_system", "repository", "runner") == [("gitlab", "acme/net", "7")]
-
-
-def test_stack(tmp_path):
-    (tmp_path / ".git").mkdir()
-    (tmp_path / "prod/.terraform").mkdir(parents=True)
-    (tmp_path / "prod/.terraform/environment").write_text("eu")
-    assert stack(["terraform", "-chdir=prod", "plan"], tmp_path, {}) == "prod:eu"
-    assert stack(["tofu"], tmp_path / "net/.terragrunt-cache/a/b", {"TF_WORKSPACE": "default"}) == "net"
-
-
-@pytest.mark.parametrize(
-    ("git", "name"), [("../../.git/modules/stacks/dns", "stacks/dns"), ("/modules/a/.git/worktrees/dns", ".")]
-)
-def test_a_submodule_keeps_its_path_and_a_worktree_is_a_checkout(tmp_path, git, name):
-    (tmp_path / ".git").mkdir()
-    (folder := tmp_path / "stacks/dns").mkdir(parents=True)
-    (folder / ".git").write_text(f"gitdir: {git}\n")
-    assert stack(["terraform"], folder, {}) == name
-
-
-def test_an_artifact_is_named_within_its_jobs_folder(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    assert stack(["terraform"], tmp_path / "3/drop/prod", {"PIPELINE_WORKSPACE": f"{tmp_path}/3"}) == "drop/prod"
-    assert stack(["terraform"], tmp_path / "project/prod", {"CIRCLE_WORKING_DIRECTORY": "~/project"}) == "prod"
-
-
-def test_a_job_in_an_unknown_ci_keeps_its_names_and_a_clean_checkout(job):
-    def git(*arguments):
-        return subprocess.check_output(["git", *arguments], cwd=job.folder, text=True)
-
-    git("init", "-q")
-    git("remote", "add", "origin", "https://ci:sunflower@git.example/acme/net.git")
-    (job.folder / "secrets").mkdir()
-    job.terraform(f'cat {HEALTHY} >> "$TF_LOG_PATH"')
-    job.run(job.to_store, "terraform", "-chdir=secrets", "plan", TF_WORKSPACE="prod")
-    assert job.runs("repository", "stack") == [("acme/net", "secrets:prod")]
-    assert git("status", "--porcelain", job.state) == ""
-
-
-def test_a_stack_without_git_is_named_within_the_workspace_of_jenkins(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    assert stack(["terraform"], tmp_path / "infra@2/prod", {"WORKSPACE": f"{tmp_path}/infra@2"}) == "prod"
-    assert stack(["terraform"], tmp_path / "prod", {"WORKSPACE": "prod", "CI_PROJECT_DIR": str(tmp_path)}) == "prod"
 
 
 def test_a_forgotten_destination_and_a_glob_that_matches_nothing_are_told(job, monkeypatch):

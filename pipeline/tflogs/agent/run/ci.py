@@ -3,6 +3,7 @@
 import re
 import string
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from tflogs.agent.repository import origin_url
@@ -126,7 +127,7 @@ SYSTEMS = {
 }
 
 # All of a clone URL but the repository's path. That drops any credentials too.
-_AROUND_PATH = re.compile(r"^(?:\w+://(?:[^/]*@)?[^/]+/|[^/@]+@[^/:]+:/?)|\.git/?$|/_git(?=/)")
+_AROUND_PATH = re.compile(r"^(?:\w+://(?:[^/]*@)?[^/]+/|[^/@]+@[^/:]+:/?)|(?:\.git)?/?$|/_git(?=/)")
 
 
 def job_identity(environment: Mapping[str, str]) -> dict[str, str]:
@@ -155,8 +156,14 @@ def identity_with_origin(environment: Mapping[str, str]) -> dict[str, str]:
     Without that, the stacks of all repositories that have a folder of one name would be taken for one.
     """
     identity = job_identity(environment)
-    if "repository" not in identity and (url := origin_url()):
-        path = _AROUND_PATH.sub("", url)
-        if _AROUND_PATH.match(url) and re.fullmatch(r"[\w./~%-]+", path):
-            identity["repository"] = path
+    if "repository" not in identity and (origin := origin_of(Path())):
+        identity["repository"] = origin
     return identity
+
+
+def origin_of(folder: Path) -> str | None:
+    """Returns the name of the repository from which a folder's checkout was cloned, if that is on a server."""
+    url = origin_url(folder)
+    if url and _AROUND_PATH.match(url) and re.fullmatch(r"[\w./~%-]+", path := _AROUND_PATH.sub("", url)):
+        return path
+    return None

@@ -82,8 +82,7 @@ class CommandLogs:
                 own.describe(opened.opener, opened.memory)
             return own
         start = self.recording.start
-        labels = {name: value for name, value in start["labels"].items() if name != "stack"}
-        start = {**start, **(opened.opener or {"tool": None, "command": None, "labels": labels}), "is_script": False}
+        start = {**start, **(opened.opener or {"tool": None, "command": None, "stack": None}), "is_script": False}
         self.others.append(ProcessLog(start, None, opened.memory, own.policy, self._labels))
         self.had_others = True
         return self.others[-1]

@@ -26,6 +26,7 @@ from tflogs.agent.run.log_summary import LogSummary
 from tflogs.agent.run.memory import MemoryMeter
 from tflogs.agent.run.private_stream import PrivateStream
 from tflogs.agent.run.script_output import ScriptOutputFilter
+from tflogs.agent.run.stacks import Stack, within_repository
 from tflogs.agent.run.terragrunt_units import named_by_unit
 from tflogs.parse.recognise import shows_terraform
 from tflogs.redact.known import is_common
@@ -82,10 +83,7 @@ class ProcessLog:
         is_in_script = self.is_script and process["pid"] != self._start["pid"]
         tool = None if is_in_script else process["tool"]
         self._process = Process(tool, command, trace_filtered=self._start["trace_filtered"])
-        # The worker has the job's own variables, which a script may keep from its calls, as `env -i` and tox do.
-        found = {"runner": socket.gethostname(), **identity_with_origin(os.environ), **process["labels"]}
-        if "stack" in found:
-            found["stack"] = named_by_unit(found["stack"], os.environ)
+        found = _job_and_stack(process)
         # Which job and stack this is must not depend on what its secrets happen to spell.
         for_names = msgspec.structs.replace(policy, known_values=())
         for_labels = msgspec.structs.replace(policy, known_values=tuple(filterfalse(is_common, values)))
@@ -257,3 +255,15 @@ class ProcessLog:
             self._excerpt.popleft()
         self._excerpt.append(chunk)
         return chunk
+
+
+def _job_and_stack(process: Note) -> dict[str, str]:
+    """Returns the labels that say where a process runs."""
+    # The worker has the job's own variables, which a script may keep from its calls, as `env -i` and tox do.
+    found = {"runner": socket.gethostname(), **identity_with_origin(os.environ), **process["labels"]}
+    if process["stack"]:
+        name, origin = process["stack"]
+        if origin:
+            found.setdefault("repository", origin)
+        found["stack"] = within_repository(Stack(named_by_unit(name, os.environ), origin), found.get("repository", ""))
+    return found

@@ -4,12 +4,16 @@ Terragrunt runs Terraform in a copy: `DOWNLOADS/UNIT/SOURCE/MODULE`, where UNIT 
 `.terragrunt-cache` in the unit's own folder, unless the job has chosen another. Then only the hash tells the unit.
 """
 
+import hashlib
 import os
 import re
+from base64 import urlsafe_b64encode
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from tflogs.agent.repository import repository_root
+from tflogs.agent.run.ci import origin_of
 from tflogs.agent.run.environment import value_of
 
 # The last is Jenkins's. Elsewhere it may be the name of a Terraform workspace.
@@ -20,26 +24,54 @@ _CHECKOUTS = (
     "PIPELINE_WORKSPACE",
     "BITBUCKET_CLONE_DIR",
     "BUILDKITE_BUILD_CHECKOUT_PATH",
-    "CIRCLE_WORKING_DIRECTORY",
     "WORKSPACE",
 )
-TERRAGRUNT_COPY = re.compile(r"(?P<downloads>.*/)?(?P<unit>[\w-]{27})/[\w-]{27}(?:/[^:]*)?(?P<workspace>:.*)?")
+TERRAGRUNT_CACHE = ".terragrunt-cache"
+# A SHA-1 in base64. It has a capital, and only these can be its last character.
+_HASH = r"(?=[\w-]{0,26}[A-Z])[\w-]{26}[AEIMQUYcgkosw048]"
+TERRAGRUNT_COPY = re.compile(
+    rf"(?P<downloads>.*/)?(?P<unit>{_HASH})/(?!(?P=unit)){_HASH}(?:/[^:]*)?(?P<workspace>:.*)?"
+)
 
 
-def stack(arguments: Sequence[str], folder: Path, environment: Mapping[str, str]) -> str:
-    """Names the stack: the root module's folder in its repository, then `:workspace` unless that is the default."""
+class Stack(NamedTuple):
+    name: str  # the root module's folder in its checkout, then `:workspace` unless that is the default
+    origin: str | None  # the repository of which that checkout is a clone
+
+
+def stack(arguments: Sequence[str], folder: Path, environment: Mapping[str, str]) -> Stack:
+    """Names the stack of a command that is run in that folder."""
     folder = (folder / value_of("-chdir", arguments)).resolve()
     selected = folder / environment.get("TF_DATA_DIR", ".terraform") / "environment"
     workspace = environment.get("TF_WORKSPACE") or (
         selected.read_text(errors="replace").strip() if selected.is_file() else ""
     )
-    folder = Path(str(folder).partition("/.terragrunt-cache/")[0])
+    above, _, below = str(folder).partition(f"/{TERRAGRUNT_CACHE}/")
+    if not TERRAGRUNT_COPY.fullmatch(below) or below.startswith(unit_hash(above)):  # else units may share the cache
+        folder = Path(above)
     copy = TERRAGRUNT_COPY.fullmatch(str(folder))  # it may have the `.git` of the module's source
     root = checkout_of(Path(copy["downloads"]) if copy else folder, environment)
     name = str(folder.relative_to(root) if root else folder)
-    return name if workspace in ("", "default") else f"{name}:{workspace}"
+    return Stack(name if workspace in ("", "default") else f"{name}:{workspace}", origin_of(root) if root else None)
+
+
+def within_repository(found: Stack, repository: str) -> str:
+    """Returns the stack's name in the job's repository. One in a clone of another begins with the name of that."""
+    clone = PurePosixPath(found.origin or repository).name
+    if clone.lower() == PurePosixPath(repository).name.lower():
+        return found.name
+    return clone + re.sub(r"^/\.(?=:|$)", "", f"/{found.name}")
+
+
+def unit_hash(folder: str) -> str:
+    """Returns the hash that Terragrunt gives to the unit with that absolute path."""
+    return urlsafe_b64encode(hashlib.sha1(os.fsencode(folder), usedforsecurity=False).digest()).decode().rstrip("=")
 
 
 def checkout_of(folder: Path, environment: Mapping[str, str]) -> Path | None:
-    named = (Path(os.path.expanduser(environment.get(name, ""))) for name in _CHECKOUTS)  # noqa: PTH111 (never raises)
+    """Returns the root of the checkout that a resolved folder is in."""
+    # CircleCI names the job's working folder, which may be a stack's own.
+    home_folder = re.match("~/[^/]+", environment.get("CIRCLE_WORKING_DIRECTORY", ""))
+    texts = [*(environment.get(name, "") for name in _CHECKOUTS), home_folder[0] if home_folder else ""]
+    named = (Path(os.path.expanduser(text)) for text in texts)  # noqa: PTH111 (never raises)
     return repository_root(folder, {path.resolve() for path in named if path.is_absolute()})

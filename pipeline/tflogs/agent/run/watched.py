@@ -156,7 +156,8 @@ def describe(command: Sequence[str], environment: Mapping[str, str]) -> Note:
         "tool": tool,
         "command": next((word for word in command[1:] if not word.startswith("-")), None) if tool else None,
         "level": environment.get("TF_LOG", ""),
-        "labels": {**job_identity(environment), "stack": stack(command, Path.cwd(), environment)},
+        "labels": job_identity(environment),
+        "stack": stack(command, Path.cwd(), environment),
         "secrets": secret_inputs(command, environment),
     }
 
