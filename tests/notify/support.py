@@ -32,7 +32,7 @@ class Chat:
         self.routes.append(Route(patterns, Webhook(f"{self.url}/room/{room}")))
 
     def schedule(self, channels=None, started_at=None, **plan):
-        channels = channels or [Webhook(f"{self.url}/s3cret")]
+        channels = [Webhook(f"{self.url}/s3cret")] if channels is None else channels
         plan = NotifySettings(ZoneInfo("Europe/Berlin"), 0, time(8), 60, channels, self.routes, **plan)
         return Schedule(DeltaStore.existing_or_new(self.store), plan, lambda: self.now, started_at)
 

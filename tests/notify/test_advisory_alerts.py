@@ -4,6 +4,8 @@ import json
 import re
 import shlex
 from datetime import timedelta
+from itertools import chain, repeat
+from unittest.mock import DEFAULT, Mock
 
 import pytest
 
@@ -12,7 +14,7 @@ from tests.analysis.support import MONDAY, put, runs_of
 from tests.notify.support import subjects
 from tests.support import ROOT, query, rows, tflogs
 from tflogs.notify.alerts import Alert, AlertFinding, Kind, messages
-from tflogs.notify.channels import Webhook
+from tflogs.notify.channels import DeliveryError, Webhook
 from tflogs.notify.notices import decide
 from tflogs.notify.state import DEFAULT_CHANNELS, NotifyState, SharedState
 from tflogs.store.delta import DeltaStore
@@ -284,7 +286,7 @@ def test_erasing_the_runs_of_an_advisory_does_not_call_its_pin_off(fleet, erased
 
 def test_a_flood_is_split_and_names_every_advisory():
     alerts = [Alert(kind, [f"{kind.name} {n}.", "x" * 900]) for kind in (Kind.CRASH, Kind.EARLY) for n in range(25)]
-    texts = ["\n".join([subject, *lines]) for subject, lines in messages(alerts, " --store s")]
+    texts = ["\n".join([subject, *lines]) for subject, lines, _advisories in messages(alerts, " --store s")]
     assert max(map(len, texts)) < 12_000
     assert all(f"EARLY {n}." in "".join(texts) for n in range(25))
     assert ("".join(texts).count("CRASH"), texts[-1].splitlines()[-1]) == (
@@ -308,3 +310,45 @@ def test_an_old_incident_is_no_news_and_keeps_no_later_one_standing():
     old, routed = incident_at(-900, is_history=True), incident_at(-900, is_history=True, routed_to="a")
     checks = told([old], [routed], [incident_at(0)], [routed], [routed])
     assert checks == [[], [], [(Kind.INCIDENT,)], [(Kind.WITHDRAWN,)], []]
+
+
+def clear_the_release(fleet):
+    applies(fleet, "bcdef", "1.0.0", 3, error="Boom")
+    applies(fleet, "a", "1.0.0", 2, error="Boom")
+
+
+def test_a_withdrawal_waits_behind_an_advisory_that_fails_again(fleet):
+    channel, failures = Webhook(fleet.url), [DeliveryError("the server answered 503")] * 2
+    channel.send = Mock(wraps=channel.send, side_effect=chain(failures, repeat(DEFAULT)))
+    applies(fleet, "a", "1.1.0", 3, error="Boom")
+    fleet.after(channels=[channel])
+    clear_the_release(fleet)
+    first, last = [post for _ in range(4) for post in fleet.alerts(channels=[channel])]
+    assert ("Pin corp/dns" in first, "Withdrawn" in last) == (True, True)
+
+
+def test_a_withdrawal_that_waits_goes_to_its_routes_new_target(fleet):
+    fleet.route("old", repository="acme/a")
+    applies(fleet, "a", "1.1.0", 3, error="Boom")
+    fleet.after()
+    fleet.heard()
+    clear_the_release(fleet)
+    fleet.status = 410
+    fleet.after()
+    fleet.status, fleet.routes = 200, []
+    fleet.route("new", repository="acme/a")
+    fleet.route("stranger", repository="other/*")
+    fleet.after()
+    heard = fleet.heard()
+    assert (list(heard), "withdrawal" in heard["new"][0]) == (["new"], True)
+
+
+def test_a_pin_that_only_the_weekly_report_gave_is_withdrawn(chat):
+    chat.now = MONDAY + timedelta(days=4)
+    applies(chat, TEAMS, "1.0.0", 30, minutes=20)
+    applies(chat, "a", "1.1.0", 3, error="Boom")
+    chat.now = MONDAY + timedelta(days=7, hours=8)
+    [report] = chat.after()
+    assert "Pin corp/dns to 1.0.0" in report
+    clear_the_release(chat)
+    assert "Withdrawn: corp/dns 1.1.0" in chat.alerts()[0]

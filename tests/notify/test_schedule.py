@@ -2,6 +2,7 @@
 
 import dataclasses
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from unittest.mock import Mock
@@ -13,7 +14,7 @@ from harness.servers import eventually
 from tests.analysis.support import MONDAY, NEW_BUG, put, regressed, runs_of
 from tests.notify.support import subjects
 from tests.support import COMMAND, EXAMPLES, tflogs
-from tests.support.servers import smtp_server
+from tests.support.servers import http_server, smtp_server
 from tflogs.notify import outbox
 from tflogs.notify.channels import DeliveryError, Mail, Webhook
 from tflogs.notify.schedule import Schedule
@@ -160,6 +161,9 @@ def test_the_report_is_mailed_over_tls_with_a_login(store, tls, monkeypatch, sch
         ["--route", "team=a,team=b https://127.0.0.1/s3cret"],
         ["--route", "team=a 127.0.0.1/s3cret"],
         ["--route", "team=a a@example.com"],
+        ["--route", "team=a https://127.0.0.1/s3cret https://127.0.0.1/other"],
+        ["--route", "team=a a@example.com https://127.0.0.1/s3cret"],
+        ["--webhook", "https://127.0.0.1/other https://127.0.0.1/s3cret"],
         ["--smtp", "smtp://me:s3cret@127.0.0.1", "--mail-from", "t@example.com", "--mail-to", "a@example.com"],
         ["--smtp", "smtp://127.0.0.1", "--mail-from", "t@example.com\nBcc: b", "--mail-to", "a@example.com"],
     ],
@@ -242,6 +246,46 @@ def test_what_waits_for_a_replaced_destination_goes_to_the_new_one(chat):
     del revoked.send
     chat.after(timedelta(hours=1), channels=[kept, revoked])
     assert chat.heard() == {"revoked": ["tflogs: 1 new crash"]}
+
+
+def test_what_waits_is_handed_over_only_once(chat):
+    revoked, second, third = (Webhook(f"{chat.url}/room/{name}") for name in ("revoked", "second", "third"))
+    revoked.send = Mock(side_effect=DeliveryError("the server answered 404"))
+    chat.after(channels=[revoked])
+    chat.crash("fresh")
+    for channel in (revoked, second, third):
+        chat.after(channels=[channel])
+    assert chat.heard() == {"second": ["tflogs: 1 new crash"]}
+
+
+def test_a_process_without_channels_leaves_the_alerts_to_one_that_has_them(chat, caplog):
+    chat.after()
+    chat.crash("fresh")
+    assert chat.after(channels=[]) == []
+    assert subjects(chat.after()) == ["tflogs: 1 new crash"]
+    chat.now += timedelta(days=7)
+    chat.crash("unheard")
+    chat.after(channels=[])
+    assert "unheard" in caplog.text
+
+
+def test_a_silent_channel_holds_up_no_other(chat):
+    silent, healthy = Webhook(f"{chat.url}/room/silent"), Webhook(chat.url)
+    chat.after(channels=[silent, healthy])
+    both_are_sending = threading.Barrier(2, timeout=60)
+    silent.send = healthy.send = lambda *_: both_are_sending.wait()
+    chat.crash("fresh")
+    assert chat.schedule([silent, healthy]).all() == 0
+
+
+def test_a_malformed_answer_does_not_put_a_webhooks_url_into_the_log(chat, caplog):
+    def answer(request, _body):
+        request.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\nno header\r\n\r\n")
+        return 200, b""
+
+    with http_server(answer) as url:
+        Webhook(f"{url}/s3cret").send(Message("1", "", "A week", [], chat.now, chat.now), None)
+    assert "s3cret" not in caplog.text
 
 
 def test_a_report_that_is_too_long_for_a_chat_keeps_its_link(chat):

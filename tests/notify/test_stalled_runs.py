@@ -25,10 +25,10 @@ START = w.begin() + w.walk() + w.started() + w.record("acme_box.big: applying th
 class Job:
     """A run under `tflogs run`, which has begun."""
 
-    def __init__(self, chat, letter="a", command="apply"):
+    def __init__(self, chat, letter="a", command="apply", tool="terraform", end=""):
         self._chat = chat
-        text = START.replace('"apply"', f'"{command}"')
-        [first] = tailed(text, letter, labels=LABELS, process=Process("terraform", command))
+        text = START.replace('"apply"', f'"{command}"') + end
+        [first] = tailed(text, letter, labels=LABELS, process=Process(tool, command))
         self._header = replace(first.header, last=False)
         ship(chat.store, [replace(first, header=self._header)])
 
@@ -119,3 +119,10 @@ def test_the_servers_own_outage_is_not_blamed_on_runners_that_come_back(chat):
     chat.now += timedelta(minutes=2)
     schedule.all()
     assert chat.posts[-1].startswith("tflogs: 1 vanished runner\n• Vanished runner: plan in")
+
+
+@pytest.mark.parametrize(("end", "alerts"), [("", ["tflogs: 1 hanging run"]), (w.exited(), [])])
+def test_a_script_that_goes_on_after_its_terraform_is_no_hanging_run(chat, end, alerts):
+    good_runs(chat, 5, 6, 6, 7, 10)
+    Job(chat, tool=None, end=end).heartbeat(60)
+    assert subjects(chat.alerts()) == alerts

@@ -12,7 +12,7 @@ from tflogs.notify.context import CheckContext
 from tflogs.notify.history import HistoryCutoff
 from tflogs.notify.notices import is_announced
 from tflogs.notify.routes import routed_channels
-from tflogs.notify.state import Notice, advisory_key
+from tflogs.notify.state import Notice, key_of
 from tflogs.store.query import Period, Queries
 from tflogs.tables import Row
 from tflogs.text.keys import with_namespace_in
@@ -55,7 +55,7 @@ def advisories(context: CheckContext) -> list[AlertFinding]:
     """Returns a finding for each advisory that stands, and for each fault's incidents that are new or its latest."""
     history, links = context.history, context.links
     assessment = Assessment(context.database, Period(), context.triage)
-    releases = {_key(row): row for row in assessment.advisories}
+    releases = {key_of(row): row for row in assessment.advisories}
     in_order = sorted(assessment.incidents, key=lambda row: row["first_hit_at"])
     latest = {_incident_key(row): row for row in in_order}
     incidents = {
@@ -120,10 +120,6 @@ def _is_over(incident: Row, history: HistoryCutoff) -> bool:
     return bool(history.is_everything or incident["last_hit_at"] < history.ends_at)
 
 
-def _key(row: Row) -> str:
-    return advisory_key(row["provider_namespace"], row["provider"], row["provider_version"], row["symptom"])
-
-
 def _incident_key(row: Row) -> str:
     digest = _digest(row["signature"] or row["fingerprint"] or "")
     return with_namespace_in(f"{row['provider']} incident {row['symptom']} {digest}", row["provider_namespace"])
@@ -141,7 +137,7 @@ def _shown_by_history(context: CheckContext, releases: Mapping[str, Row]) -> set
     if history.is_everything or not new:
         return new
     earlier = Assessment(context.database, Period(until=history.ends_at), context.triage).advisories
-    shown = {_key(row): row["confidence"] for row in earlier}
+    shown = {key_of(row): row["confidence"] for row in earlier}
     return {key for key in new if shown.get(key) in ("confirmed", releases[key]["confidence"])}
 
 

@@ -45,6 +45,15 @@ class Alert(NamedTuple):
     kind: Kind
     lines: list[str]
     url: str | None = None  # of its page
+    advisory: str | None = None  # the key of the one on which it advises
+
+
+class Text(NamedTuple):
+    """What a message says."""
+
+    subject: str
+    lines: list[str]
+    advisories: frozenset[str] = frozenset()  # the keys of those on which it advises
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,25 +83,28 @@ def job_lines(run_id: str, job_url: str | None, store_argument: str) -> list[str
     return [*lines, f"Details: tflogs explain {run_id}{store_argument}"]
 
 
-def messages(alerts: Sequence[Alert], store_argument: str) -> Iterator[tuple[str, list[str]]]:
-    """Yields the subject and the lines of each message. There is one, unless it would be too long for a chat.
+def messages(alerts: Sequence[Alert], store_argument: str) -> Iterator[Text]:
+    """Yields the text of each message. There is one, unless it would be too long for a chat.
 
     A subject holds no text of a log, and such text never begins a line.
     """
     kinds: Counter[Kind] = Counter()
     lines: list[str] = []
-    for kind, count, item in _items(alerts, store_argument):
-        if lines and sum(map(len, lines + item)) > _MAX_MESSAGE_CHARS:
-            yield _subject(kinds), lines
-            kinds, lines = Counter(), []
-        kinds[kind] += count
-        lines += item
+    advisories: frozenset[str] = frozenset()
+    for item, count in _items(alerts, store_argument):
+        if lines and sum(map(len, lines + item.lines)) > _MAX_MESSAGE_CHARS:
+            yield Text(_subject(kinds), lines, advisories)
+            kinds, lines, advisories = Counter(), [], frozenset()
+        kinds[item.kind] += count
+        lines += item.lines
+        if item.advisory:
+            advisories |= {item.advisory}
     if lines:
-        yield _subject(kinds), lines
+        yield Text(_subject(kinds), lines, advisories)
 
 
-def _items(alerts: Sequence[Alert], store_argument: str) -> Iterator[tuple[Kind, int, list[str]]]:
-    """Yields each item of a message, with its kind and the number of alerts that it stands for."""
+def _items(alerts: Sequence[Alert], store_argument: str) -> Iterator[tuple[Alert, int]]:
+    """Yields each item as a message shows it, with the number of alerts that it stands for."""
     for kind in Kind:
         of_kind = [alert for alert in alerts if alert.kind is kind]
         shown = of_kind[:_MAX_OF_A_KIND] if kind in _SHORTENED else of_kind
@@ -100,9 +112,9 @@ def _items(alerts: Sequence[Alert], store_argument: str) -> Iterator[tuple[Kind,
             first, *details = (one_line(line, _MAX_LINE_CHARS) for line in alert.lines)
             if alert.url:
                 details.append(f"Page: {alert.url}")
-            yield kind, 1, [f"• {first}", *(f"    {line}" for line in details)]
+            yield alert._replace(lines=[f"• {first}", *(f"    {line}" for line in details)]), 1
         if rest := len(of_kind) - len(shown):
-            yield kind, rest, [f"• And {rest:,} more; see {_SHORTENED[kind]}{store_argument}"]
+            yield Alert(kind, [f"• And {rest:,} more; see {_SHORTENED[kind]}{store_argument}"]), rest
 
 
 def _subject(kinds: Counter[Kind]) -> str:

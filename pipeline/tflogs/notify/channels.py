@@ -2,6 +2,7 @@
 
 import hashlib
 import html
+import logging
 import re
 import ssl
 from contextlib import closing, suppress
@@ -23,6 +24,9 @@ _SMTP_PORTS = {"smtp": 25, "smtp+starttls": 587, "smtps": 465}
 _ADDRESS = re.compile(r"[\w.+'=-]+@[\w.-]+", re.ASCII)
 # Slack cuts a message at 40,000 characters, and Mattermost splits one at 16,383.
 _MAX_WEBHOOK_CHARS = 12_000
+
+# Its warning of a malformed answer quotes the URL.
+logging.getLogger("urllib3.connection").setLevel(logging.ERROR)
 
 
 class DeliveryError(TflogsError):
@@ -47,6 +51,8 @@ class Webhook:
             parts = urllib3.util.Url()
         if parts.scheme not in ("http", "https") or not parts.host or parts.auth:
             raise UsageError("a webhook must be an http:// or https:// URL without a user name")
+        if url.split()[1:]:
+            raise UsageError("a webhook has a space in its URL; give each webhook an option or a line of its own")
         self._url = url
         self.name = f"webhook {hashlib.sha256(url.encode()).hexdigest()[:8]} at {parts.host}"
 

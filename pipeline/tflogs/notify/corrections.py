@@ -15,18 +15,20 @@ def of_same_provider(key: str, advisories: Sequence[AlertFinding]) -> list[Alert
 def changed_pin(advisory: AlertFinding, bad_pins: Collection[str]) -> Alert:
     """Says that the versions which an advisory has advised are bad too."""
     reasons = (f"{version}, which was advised, now has an advisory of its own." for version in sorted(bad_pins))
-    return Alert(Kind.CHANGED_PIN, [f"Change the pin: {advisory.title}", *reasons, advisory.advice], advisory.url)
+    lines = [f"Change the pin: {advisory.title}", *reasons, advisory.advice]
+    return Alert(Kind.CHANGED_PIN, lines, advisory.url, advisory.key)
 
 
 def withdrawal(key: str, notice: Notice, advisories: Sequence[AlertFinding], *, is_erased: bool) -> Alert:
     """Says that an advisory or an incident no longer stands, and what that means for a pin."""
+    headline = f"Withdrawn: {notice.title}"
     if notice.kind == Kind.INCIDENT.name:
-        reasons = ["The runs no longer show that this fault hits all versions alike."]
-    elif is_erased:
+        return Alert(Kind.WITHDRAWN, [headline, "The runs no longer show that this fault hits all versions alike."])
+    if is_erased:
         reasons = ["Runs that showed this have left the store. That does not clear the release, so keep a pin."]
     else:
         reasons = _what_becomes_of_a_pin(key, of_same_provider(key, advisories))
-    return Alert(Kind.WITHDRAWN, [f"Withdrawn: {notice.title}", *reasons], notice.url)
+    return Alert(Kind.WITHDRAWN, [headline, *reasons], notice.url, key)
 
 
 def _what_becomes_of_a_pin(key: str, others: list[AlertFinding]) -> list[str]:

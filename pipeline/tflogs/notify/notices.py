@@ -7,7 +7,7 @@ the version that it advised gets an advisory of its own.
 Nothing here reads the store or the clock, so a replica that loses the race for the state can simply decide again.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -45,7 +45,8 @@ def decide(
     for finding in findings:
         notice, channels = _notice(finding, notices.get(finding.key), now)
         if channels:
-            deliveries.append(Delivery(Alert(finding.kind, finding.lines, finding.url), channels))
+            advisory = finding.key if finding.kind.name in _ADVISORIES else None
+            deliveries.append(Delivery(Alert(finding.kind, finding.lines, finding.url, advisory), channels))
         bad_pins = notice.pins & _bad_versions(finding, advisories)
         if bad_pins and (misled := notice.told - channels):
             deliveries.append(Delivery(changed_pin(finding, bad_pins), misled))
@@ -71,6 +72,18 @@ def decide(
         elif key not in standing and not is_recent and notice.kind not in (*_ADVISORIES, Kind.WITHDRAWN.name):
             del notices[key]
     return notices, deliveries
+
+
+def as_reported(notices: dict[str, Notice], pins: Mapping[str, str | None]) -> dict[str, Notice]:
+    """Returns the notices after a weekly report, whose readers must hear what becomes of its advisories.
+
+    `pins` has the version that each of those advises, by its key.
+    """
+    return notices | {
+        key: replace(notice, told=notice.told | {DEFAULT_CHANNELS}, pins=notice.pins | ({pin} if pin else set()))
+        for key, pin in pins.items()
+        if (notice := notices.get(key)) and notice.kind in _ADVISORIES
+    }
 
 
 def is_announced(finding_kind: Kind, notice: Notice | None) -> bool:

@@ -4,15 +4,17 @@ import logging
 import time
 import uuid
 from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 from tenacity import wait_exponential
 
+from tflogs.notify.alerts import Text
 from tflogs.notify.channels import DeliveryError
 from tflogs.notify.settings import NotifySettings
-from tflogs.notify.state import Message, NotifyState, SharedState
+from tflogs.notify.state import DEFAULT_CHANNELS, Message, NotifyState, SharedState
 from tflogs.store.delta import DeltaStore
 from tflogs.text import one_line
 from tflogs.wire.backoff import delay_after
@@ -23,8 +25,9 @@ log = logging.getLogger("tflogs.schedule")
 _LEASE = timedelta(minutes=5)
 _BACKOFF = wait_exponential(multiplier=30, max=timedelta(hours=1))
 _GIVE_UP_AFTER = timedelta(days=7)
-# After failures that took so long, only what is due is tried, lest a channel that does not answer hold up the others.
+# After failures that took so long, only what is due is tried, lest a silent channel hold up the next check.
 _SECONDS_FOR_FAILURES = 30
+_CHANNELS_AT_ONCE = 16
 
 
 class Outbox:
@@ -36,49 +39,59 @@ class Outbox:
         self._store, self._state, self._clock = store, state, clock
         channels = [*settings.channels, *(route.channel for route in settings.routes)]
         self._channels = {channel.name: channel for channel in channels}
-        self._defaults = frozenset(channel.name for channel in settings.channels)
+        self._audiences = settings.audiences()
 
-    def addressed(self, channel: str, subject: str, lines: list[str], page: str | None = None) -> Message:
+    def addressed(self, channel: str, text: Text, page: str | None = None) -> Message:
         """Makes a message that is due now. Store it in the same change as the notice that it stems from."""
+        audiences = frozenset(name for name, channels in self._audiences.items() if channel in channels)
+        if DEFAULT_CHANNELS in audiences:  # it gets all alerts, of which a route's next channel must not
+            audiences = frozenset([DEFAULT_CHANNELS])
         now = self._clock()
-        copied_to = self._defaults if channel in self._defaults else frozenset()
-        return Message(uuid.uuid4().hex, channel, subject, lines, now, now, page, copied_to=copied_to)
+        message = Message(uuid.uuid4().hex, channel, text.subject, text.lines, now, now, page)
+        return replace(message, advisories=text.advisories, audiences=audiences, copied_to=self._channels_of(audiences))
 
     def deliver(self) -> int:
         """Sends what is due, and returns how many messages still wait for this process's channels."""
         outbox = self._state.read().outbox
-        if any(map(self._successors, outbox)):
-            self._state.update(self._readdressed)
+        if any(map(self._is_stranded, outbox)):
+            self._state.update(self._handed_over)
             outbox = self._state.read().outbox
         for message in outbox:
             if message.channel not in self._channels and self._is_overdue(message):
                 self._give_up(message)
-        for channel in dict.fromkeys(message.channel for message in outbox if message.channel in self._channels):
-            self._deliver_to(channel)
+        with ThreadPoolExecutor(_CHANNELS_AT_ONCE) as threads:  # so that a silent one holds up no other
+            list(threads.map(self._deliver_to, self._channels.keys() & {message.channel for message in outbox}))
         return sum(message.channel in self._channels for message in self._state.read().outbox)
 
-    def _successors(self, message: Message) -> frozenset[str]:
-        """Returns the default channels that have taken the place of a message's own, as a webhook's new URL does."""
-        is_replaced = message.copied_to and message.channel not in self._channels
-        return self._defaults - message.copied_to if is_replaced else frozenset()
+    def _channels_of(self, audiences: Collection[str]) -> frozenset[str]:
+        return frozenset(channel for audience in audiences for channel in self._audiences.get(audience, ()))
 
-    def _readdressed(self, state: NotifyState) -> NotifyState:
-        """Gives each successor one copy of what waits for the channels that it replaces.
+    def _is_stranded(self, message: Message) -> bool:
+        """Tells whether a message's audience now has other channels, as when a webhook has got a new URL."""
+        return message.channel not in self._channels and bool(self._channels_of(message.audiences))
 
-        The originals stay, since a process with other settings may still have those channels.
+    def _handed_over(self, state: NotifyState) -> NotifyState:
+        """Gives each new channel one copy of what waits for the channels that it replaces.
+
+        The originals stay, since a process with other settings may still have those channels. They are not handed over
+        again, since later alerts may take them back.
         """
+        stranded = list(filter(self._is_stranded, state.outbox))
         copies = {
-            (name, message.subject, *message.lines): self.addressed(name, message.subject, message.lines, message.page)
-            for message in state.outbox
-            for name in sorted(self._successors(message))
+            (name, one.subject, *one.lines): self.addressed(
+                name, Text(one.subject, one.lines, one.advisories), one.page
+            )
+            for one in stranded
+            for name in sorted(self._channels_of(one.audiences) - one.copied_to)
         }
-        originals = [replace(one, copied_to=one.copied_to | self._successors(one)) for one in state.outbox]
+        originals = [replace(one, audiences=frozenset()) if one in stranded else one for one in state.outbox]
         return replace(state, outbox=[*copies.values(), *originals])
 
     def _deliver_to(self, channel: str) -> None:
         """Sends a channel's messages in their order, so that no withdrawal arrives before its advisory.
 
-        Only one that has failed again is passed over, since the receiver may refuse just that one.
+        Only one that has failed again is passed over, since the receiver may refuse just that one. Later advice on its
+        advisories still waits behind it.
         """
         passed_over: set[str] = set()
         keeps_order, deadline = True, time.monotonic() + _SECONDS_FOR_FAILURES
@@ -92,11 +105,12 @@ class Outbox:
     def _next(self, channel: str, passed_over: Collection[str], *, keeps_order: bool) -> Message | None:
         """Returns the message to try now. To keep the order, an older one is tried early when a newer one is due."""
         now = self._clock()
-        waiting = [one for one in self._state.read().outbox if one.channel == channel and one.id not in passed_over]
+        queue = [one for one in self._state.read().outbox if one.channel == channel]
+        waiting = [one for one in queue if one.id not in passed_over]
         due = [message for message in waiting if message.due_at <= now]
         if not due or any(message.is_leased and message.due_at > now for message in waiting):
             return None
-        return waiting[0] if keeps_order else due[0]
+        return next((one for one in (waiting if keeps_order else due) if not _follows_advice(one, queue)), None)
 
     def _try(self, message: Message) -> bool:
         """Leases a message and sends it. Returns False if its channel failed."""
@@ -137,3 +151,8 @@ class Outbox:
             return replace(state, outbox=[message for message in swapped if message is not None])
 
         return self._state.update(change) is not None
+
+
+def _follows_advice(message: Message, queue: list[Message]) -> bool:
+    """Tells whether an earlier message of the queue advises on one of this message's advisories."""
+    return any(message.advisories & earlier.advisories for earlier in queue[: queue.index(message)])

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from tflogs.analysis.report.week import Week
 from tflogs.analysis.triage import Triage
-from tflogs.notify.alerts import AlertFinding, Kind, messages
-from tflogs.notify.notices import Delivery, decide
+from tflogs.notify.alerts import AlertFinding, Kind, Text, messages
+from tflogs.notify.notices import Delivery, as_reported, decide
 from tflogs.notify.outbox import Outbox, log
 from tflogs.notify.settings import NotifySettings
-from tflogs.notify.state import DEFAULT_CHANNELS, Message, NotifyState, SharedState
+from tflogs.notify.state import DEFAULT_CHANNELS, Message, NotifyState, SharedState, key_of
 from tflogs.store.commits import Snapshot
 from tflogs.store.delta import DeltaStore
 from tflogs.store.query import Database, Period
@@ -25,6 +25,8 @@ _MAX_MISSED_WEEKS = 8
 _HEARTBEAT = timedelta(hours=1)
 # After an outage of the server, the runners need this long to send what they have spooled.
 _REDELIVERY = timedelta(minutes=2)
+# For so long after the last check of a process with channels, one without any leaves the alerts and reports to it.
+_LEFT_TO_OTHERS = timedelta(days=7)
 
 
 class Schedule:
@@ -42,12 +44,15 @@ class Schedule:
         self._state = SharedState(store)
         self._outbox = Outbox(store, self._state, settings, clock)
         self._checked_batch: int | None = None
+        self._has_channels = bool(settings.audiences())
 
     def all(self) -> int:
         """Makes what is due and sends it. Returns how many messages could not be sent yet.
 
         A step that fails does not hold up the others.
         """
+        if self._is_left_to_others():
+            return 0
         try:
             self.alert()
         finally:
@@ -56,6 +61,13 @@ class Schedule:
             finally:
                 waiting = self._outbox.deliver()
         return waiting
+
+    def _is_left_to_others(self) -> bool:
+        """Tells whether this process would use up alerts that another can send, as a cron job for upkeep would."""
+        if self._has_channels:
+            return False
+        state = self._state.read()
+        return bool(state.has_channels and state.checked_at and self._clock() - state.checked_at < _LEFT_TO_OTHERS)
 
     def report(self) -> None:
         """Writes each weekly report that is due, and queues its message."""
@@ -100,14 +112,15 @@ class Schedule:
             notices, decided = decide(state.notices, fresh, now, erased)
             deliveries.extend(decided)
             crashes = [one.key for one in fresh if one.kind is Kind.CRASH]
-            changed = replace(state, notices=notices, signatures=list(dict.fromkeys([*state.signatures, *crashes])))
+            signatures = list(dict.fromkeys([*state.signatures, *crashes]))
+            changed = replace(state, notices=notices, signatures=signatures, has_channels=self._has_channels)
             if changed == state and not _is_stale(state, now) and state.batch is not None:
                 return None
             return replace(changed, checked_at=now, batch=batch, outbox=[*state.outbox, *self._addressed(decided)])
 
         self._state.update(note)
-        for subject, lines in self._messages(deliveries, DEFAULT_CHANNELS):
-            log.warning("%s", "\n".join([subject, *lines]))
+        for text in self._messages(deliveries, DEFAULT_CHANNELS):
+            log.warning("%s", "\n".join([text.subject, *text.lines]))
         self._checked_batch = batch if is_complete else None
 
     def _findings(self, database: Database, state: NotifyState, now: datetime) -> tuple[list[AlertFinding], bool]:
@@ -136,10 +149,10 @@ class Schedule:
         for name in dict.fromkeys([*defaults, *(route.channel.name for route in self._settings.routes)]):
             # A default channel has heard all already, so a route to it adds nothing.
             audience = DEFAULT_CHANNELS if name in defaults else name
-            for subject, lines in self._messages(deliveries, audience):
-                yield self._outbox.addressed(name, subject, lines)
+            for text in self._messages(deliveries, audience):
+                yield self._outbox.addressed(name, text)
 
-    def _messages(self, deliveries: list[Delivery], audience: str) -> Iterator[tuple[str, list[str]]]:
+    def _messages(self, deliveries: list[Delivery], audience: str) -> Iterator[Text]:
         return messages([one.alert for one in deliveries if audience in one.channels], store_flag(self._store.location))
 
     def _advisories(self) -> list[Row]:
@@ -161,12 +174,15 @@ class Schedule:
         else:
             link = f"{self._store.location}/{place}/{PAGE}"
         lines = [*report.lines(advisories_now), f"Full report: {link}"]
+        pins = {key_of(row): row["recommended_version"] for row in advisories_now if not row["muted"]}
         names = dict.fromkeys(channel.name for channel in self._settings.channels)
-        copies = [self._outbox.addressed(name, report.title, lines, f"{place}/{PAGE}") for name in names]
+        copies = [self._outbox.addressed(name, Text(report.title, lines), f"{place}/{PAGE}") for name in names]
 
         def note(state: NotifyState) -> NotifyState | None:
-            is_done = state.reported and state.reported >= week.monday
-            return None if is_done else replace(state, reported=week.monday, outbox=[*state.outbox, *copies])
+            if state.reported and state.reported >= week.monday:
+                return None
+            notices = as_reported(state.notices, pins)
+            return replace(state, reported=week.monday, notices=notices, outbox=[*state.outbox, *copies])
 
         if self._state.update(note):
             log.info("wrote %s/%s/%s", self._store.location, place, PAGE)

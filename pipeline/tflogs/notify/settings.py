@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from tflogs.errors import UsageError
 from tflogs.notify.channels import Channel, Mail, Webhook
 from tflogs.notify.routes import Route
+from tflogs.notify.state import DEFAULT_CHANNELS
 from tflogs.text.links import Links
 
 _DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
@@ -30,6 +31,14 @@ class NotifySettings:
     links: Links | None = None
     muted: Sequence[str] = ()
     tickets: Mapping[str, str] = field(default_factory=dict)
+
+    def audiences(self) -> dict[str, frozenset[str]]:
+        """Returns the names of the default channels, and those of the channels for each route's patterns."""
+        found = {DEFAULT_CHANNELS: frozenset(one.name for one in self.channels)} if self.channels else {}
+        for patterns, channel in self.routes:
+            audience = ",".join(f"{key}={pattern}" for key, pattern in sorted(patterns.items()))
+            found[audience] = found.get(audience, frozenset()) | {channel.name}
+        return found
 
 
 class MailAccount(NamedTuple):
@@ -77,6 +86,8 @@ def _parse_route(number: int, text: str) -> tuple[dict[str, str], str]:
             f"--route number {number} is not like 'repository=acme/pay-* https://HOST/PATH' or "
             "'team=payments,branch=main payments@example.com'"
         )
+    if any(re.search(r"\s(?:https?://|\S+@\S)", part) for pair in pairs for part in pair):
+        raise UsageError(f"--route number {number} has several targets; give each a route of its own")
     if len(dict(pairs)) < len(pairs):
         raise UsageError(f"--route number {number} names a label twice; give each pattern a route of its own")
     return dict(pairs), target

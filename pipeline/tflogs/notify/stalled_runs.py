@@ -29,6 +29,7 @@ with unfinished as (
 select run_id, state, repository, stack, command, outcome, uncounted_reason, job_url, runner, received_at, heard_at,
     json_type(process) = 'OBJECT' as is_wrapped,
     coalesce(process ->> 'exit_code', process ->> 'signal') is not null as has_ended,
+    is_wrapped and (process ->> 'tool') is null as is_in_script,
     coalesce(coalesce(read_at, heard_at) - ended_at < $abandoned, false) as is_current,
     greatest(
         epoch(ended_at - started_at),
@@ -45,6 +46,7 @@ with running as materialized (
     from ({_UNFINISHED})
     where uncounted_reason = 'open' and not has_ended and (is_wrapped or is_current) and heard_at > $now - $abandoned
         and seconds >= $min_seconds and coalesce(repository, stack) is not null
+        and (outcome = 'incomplete' or not is_in_script)  -- a script may go on after its Terraform has ended
 ),
 good_runs as (
     select running.run_id, epoch(r.ended_at - r.started_at) as seconds

@@ -1,5 +1,6 @@
 """What the schedule has done and still has to send. All replicas of a store share it."""
 
+import threading
 from collections.abc import Callable
 from datetime import date, datetime
 
@@ -8,6 +9,7 @@ import msgspec
 from tflogs.errors import TflogsError
 from tflogs.store.delta import DeltaStore
 from tflogs.store.state import StateDocument
+from tflogs.tables import Row
 from tflogs.text.keys import with_namespace_in
 
 SCHEDULE_DOCUMENT = "schedule"
@@ -28,7 +30,10 @@ class Message(msgspec.Struct, frozen=True):
     page: str | None = None  # a file in the store, for a channel that can attach it
     attempts: int = 0
     is_leased: bool = False  # whether `due_at` is the end of a replica's lease
-    copied_to: frozenset[str] = frozenset()  # the default channels that got a copy; empty for a route's message
+    advisories: frozenset[str] = frozenset()  # the keys of those on which it advises
+    # Whom its channel stood for, as `NotifySettings.audiences` names them, and all their channels at that time.
+    audiences: frozenset[str] = frozenset()
+    copied_to: frozenset[str] = frozenset()
 
 
 class Notice(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -51,6 +56,10 @@ def advisory_key(namespace: str | None, provider: str, version: str, symptom: st
     return with_namespace_in(f"{provider}@{version} {symptom}", namespace)
 
 
+def key_of(advisory: Row) -> str:
+    return advisory_key(*(advisory[name] for name in ("provider_namespace", "provider", "provider_version", "symptom")))
+
+
 def release_in(key: str) -> tuple[str, str]:
     """Returns the provider, with any namespace, and the version of an advisory's key."""
     provider, _, version = key.rpartition(" ")[0].rpartition("@")
@@ -64,6 +73,7 @@ class NotifyState(msgspec.Struct, frozen=True):
     reported: date | None = None  # the Monday of the last week that has its report
     checked_at: datetime | None = None
     batch: int | None = None  # the store's latest at that check
+    has_channels: bool = False  # whether the process that made it had a channel or a route
     signatures: list[str] = []  # those that need no alert any more, with their provider's namespace if it is known
     notices: dict[str, Notice] = {}  # by the finding's key
     regressions: list[str] = []  # only in format 1, each as `namespace/provider version`
@@ -76,13 +86,16 @@ class SharedState:
     def __init__(self, store: DeltaStore) -> None:
         self._location = store.location
         self._document = StateDocument(store, SCHEDULE_DOCUMENT, NotifyState)
+        self._lock = threading.Lock()  # each channel is served by a thread of its own
 
     def read(self) -> NotifyState:
-        return self._migrated(self._document.read())
+        with self._lock:
+            return self._migrated(self._document.read())
 
     def update(self, change: Callable[[NotifyState], NotifyState | None]) -> NotifyState | None:
         """Stores what `change` returns, unless that is None. It is called again if another replica was first."""
-        return self._document.update(lambda state: change(self._migrated(state)))
+        with self._lock:
+            return self._document.update(lambda state: change(self._migrated(state)))
 
     def _migrated(self, state: NotifyState) -> NotifyState:
         if state.format > FORMAT_VERSION:
