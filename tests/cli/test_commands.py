@@ -181,6 +181,8 @@ def test_python_api(fleet):
     assert store.crashes()["runs"].tolist() == [2]
     events = store.table("events", until="2026-03-03")
     assert (str(events["pid"].dtype), str(events["time"].dt.tz)) == ("Int64", "UTC")
+    numbers = store.sql("select sum(crashed) as a, case when false then 1 end as b from provider_runs")
+    assert list(map(str, numbers.dtypes)) == ["Int64", "Int64"]
     assert store.table("runs")["labels"][0]["s"] == "x"
     with pytest.raises(api.TflogsError, match="no table 'run'"):
         store.table("run")
