@@ -44,6 +44,7 @@ def test_nor_with_a_run_of_the_file_that_is_delivered_late(store):
 @pytest.mark.parametrize(
     ("stored", "line", "expected"),
     [
+        (b"[value omitted]\n", b"the rest of a value\n", True),
         (b"a [REDACTED] c\n", b"a b c\n", True),
         (b"[REDACTED] b [REDACTED]\n", b"[REDACTED] b c\n", True),
         (b"a [REDACTED] c\n", b"a b d\n", False),

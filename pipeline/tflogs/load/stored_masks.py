@@ -9,7 +9,7 @@ from contextlib import suppress
 from itertools import chain, repeat
 from pathlib import Path
 
-from tflogs.redact.syntax import ANY_MASK, SECRET_MASK
+from tflogs.redact.syntax import ANY_MASK, SECRET_MASK, VALUE_MASK
 from tflogs.store.objects import ObjectStore
 from tflogs.store.raw import UNREADABLE, open_raw, raw_writer, skip_lines
 from tflogs.store.sources import StoredSource
@@ -51,7 +51,9 @@ def _lines_from(objects: ObjectStore, source: StoredSource, first_line: int) -> 
 
 def _masks_more(stored: bytes, line: bytes) -> bool:
     """Tells whether a stored line is another with a secret masked: all that it shows, the other shows in that order."""
-    if stored == line or SECRET_MASK not in stored or stored.endswith(b"\n") != line.endswith(b"\n"):
+    if stored == line or stored.endswith(b"\n") != line.endswith(b"\n"):
+        return False
+    if SECRET_MASK not in stored and VALUE_MASK not in stored:  # what the other marks leave out, an option may keep
         return False
     first, *middle, last = _MASK.split(stored)
     position = len(first)
