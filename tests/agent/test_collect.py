@@ -573,3 +573,22 @@ def test_a_collector_whose_spool_is_deleted_ends_so_that_it_can_be_started_again
             assert (b"was deleted" in process.communicate(timeout=30)[1], process.returncode) == (True, 1)
         finally:
             process.kill()
+
+
+def test_a_log_is_sent_that_overwrites_a_file_which_was_none(runner):
+    runner.write(b"\1\0" * 1000)
+    runner.poll()
+    runner.log.write_bytes(ONE)
+    runner.poll()
+    assert runner.spool.checkpoints()
+    runner.once()
+    assert runner.has_stored(ONE)
+
+
+def test_the_steps_of_a_job_are_not_sent_beside_its_whole_log(runner):
+    (runner.logs / "deploy").mkdir()
+    runner.write(b"Set up job\n" + ONE, runner.logs / "0_deploy.txt")
+    runner.write(ONE, runner.logs / "deploy/2_Apply.txt")
+    runner.pattern = "**"
+    runner.once()
+    assert len(query(runner.store, "from crashes")) == 1

@@ -3,6 +3,7 @@
 import gzip
 import random
 import re
+import tarfile
 import zipfile
 
 import pytest
@@ -86,6 +87,59 @@ def test_an_unpacked_ci_archive_counts_each_job_once_if_the_shell_lists_it(tmp_p
     logs = write(tmp_path / "logs", {"0_deploy.txt": b"Set up job\n" + CRASHED, "deploy/2_Apply.txt": CRASHED})
     tflogs("ingest", *logs.iterdir(), "--store", store)
     assert outcomes(store) == ["crashed"]
+
+
+def test_a_ci_archive_counts_each_job_once_if_its_files_were_compressed(tmp_path, store):
+    files = {"0_deploy.txt.gz": b"Set up job\n" + CRASHED, "deploy/2_Apply.txt.gz": CRASHED}
+    tflogs(
+        "ingest",
+        write(tmp_path / "logs", {name: gzip.compress(text) for name, text in files.items()}),
+        "--store",
+        store,
+    )
+    assert outcomes(store) == ["crashed"]
+
+
+def test_an_empty_log_of_a_job_does_not_hide_its_steps(tmp_path, store):
+    tflogs("ingest", write(tmp_path / "logs", {"0_deploy.txt": b"", "deploy/2_Apply.txt": CRASHED}), "--store", store)
+    assert outcomes(store) == ["crashed"]
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+def test_two_members_of_one_name_are_two_logs(tmp_path, store):
+    with zipfile.ZipFile(zipped(tmp_path / "logs.zip", {"tf.log": CRASHED}), "a") as archive:
+        archive.writestr("tf.log", HEALTHY)
+    tflogs("ingest", tmp_path / "logs.zip", "--store", store, "--jobs", 2)
+    assert outcomes(store) == ["crashed", "ok", "ok"]
+
+
+@pytest.mark.parametrize("mode", ["w", "w:gz"])
+def test_tar_archives_that_were_joined_are_all_read(tmp_path, store, mode):
+    with (tmp_path / "joined").open("wb") as joined:
+        for log in write(tmp_path / "logs", {"a.log": CRASHED, "b.log": HEALTHY}).iterdir():
+            with tarfile.open(fileobj=joined, mode=mode) as archive:
+                archive.add(log, log.name)
+    tflogs("ingest", tmp_path / "joined", "--store", store)
+    assert outcomes(store) == ["crashed", "ok", "ok"]
+
+
+@pytest.mark.parametrize("damage", ["first name", "both names", "version"])
+def test_a_damaged_zip_is_named_and_the_log_beside_it_is_kept(tmp_path, store, damage):
+    data = bytearray(zipped(tmp_path / "whole.zip", {"é.log": HEALTHY}).read_bytes())
+    if damage == "version":
+        data[data.rindex(b"PK\x01\x02") + 6] = 255
+    else:
+        data = data.replace("é.log".encode(), b"\xff\xff.log", 1 if damage == "first name" else 2)
+    logs = write(tmp_path / "logs", {"a.log": CRASHED, "bad.zip": data})
+    assert "bad.zip" in tflogs("ingest", logs, "--store", store, status=1).stderr
+    assert outcomes(store) == ["crashed"]
+
+
+def test_the_zeros_that_a_truncation_leaves_do_not_cost_the_first_line(store):
+    tflogs("ingest", "-", "--store", store, stdin=bytes(5 << 20) + CRASHED)
+    assert query(store, "select outcome, uncounted_reason from runs") == [
+        {"outcome": "crashed", "uncounted_reason": None}
+    ]
 
 
 @pytest.mark.parametrize("names", [("20260301_prod.txt", "prod/20260302_apply.txt"), ("1_prod.txt", "prod/2_tf.log")])

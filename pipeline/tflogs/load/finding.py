@@ -1,7 +1,6 @@
 """Finds the inputs behind the paths that a user gives: files, folders, S3 prefixes, archives, standard input."""
 
 import os
-import re
 import sys
 import zipfile
 from collections.abc import Iterable, Iterator
@@ -15,13 +14,12 @@ import pyarrow as pa
 
 from tflogs.errors import BadInputError
 from tflogs.load import tars
-from tflogs.load.inputs import NO_LOG_IN_ARCHIVE, Input, refuse_bomb
+from tflogs.load.inputs import NO_LOG_IN_ARCHIVE, Input, named_cause, refuse_bomb
+from tflogs.parse.step_logs import repeated_steps
 from tflogs.store.objects import S3, ObjectStore, full_location
 from tflogs.wire.magic_numbers import ZIP
 
 STDIN = "-"
-# The number is a place in a list, or a negative id. A longer one is a date or a build.
-_NUMBERED_LOG = re.compile(r"(?P<folder>.*/)(?:-\d+|\d{1,3})_(?P<title>[^/]*)\.txt")
 _S3_REQUEST_BYTES = 8 << 20
 
 
@@ -31,7 +29,9 @@ def find_inputs(paths: Iterable[str], store: str | None = None) -> list[Input]:
     What cannot be listed is returned too, as an input that fails when it is opened.
     """
     location = None if store is None else full_location(store)
-    return _without_step_logs(list(_in_paths(paths, location)))
+    inputs = list(_in_paths(paths, location))
+    steps = repeated_steps(one.name for one in inputs if one.size)
+    return [one for one in inputs if one.name not in steps]
 
 
 def _in_paths(paths: Iterable[str], store: str | None) -> Iterator[Input]:
@@ -48,6 +48,8 @@ def _in_paths(paths: Iterable[str], store: str | None) -> Iterator[Input]:
 
 @contextmanager
 def _open_stdin() -> Iterator[BufferedIOBase]:
+    if sys.stdin is None:
+        raise BadInputError("standard input is closed")
     # A pipe may deliver its first bytes one by one; this second buffer waits until it can peek at enough of them.
     stream = BufferedReader(cast(RawIOBase, sys.stdin.buffer))
     try:
@@ -146,13 +148,14 @@ def _in_tar(archive: tars.Archive) -> list[Input]:
 
 def _in_zip(name: str, modified_at: float) -> list[Input]:
     try:
-        members = {one.filename: one for one in _zip(name, modified_at, os.getpid()).infolist() if not one.is_dir()}
-        refuse_bomb(*(sum(getattr(one, size) for one in members.values()) for size in ("compress_size", "file_size")))
-    except (OSError, zipfile.BadZipFile, BadInputError) as error:
+        with named_cause():
+            members = [one for one in _zip(name, modified_at, os.getpid()).infolist() if not one.is_dir()]
+        refuse_bomb(sum(one.compress_size for one in members), sum(one.file_size for one in members))
+    except BadInputError as error:
         return [_failing(name, error)]
     return [
-        Input(f"{name}/{member}", members[member].file_size, partial(_open_member, name, modified_at, member), name)
-        for member in sorted(members)
+        Input(f"{name}/{member.filename}", member.file_size, partial(_open_member, name, modified_at, member), name)
+        for member in sorted(members, key=lambda member: member.filename)
     ]
 
 
@@ -162,13 +165,5 @@ def _zip(name: str, _modified_at: float, _process: int) -> zipfile.ZipFile:
     return zipfile.ZipFile(_get(name) if name.startswith(S3) else name)
 
 
-def _open_member(archive: str, modified_at: float, member: str) -> BufferedIOBase:
+def _open_member(archive: str, modified_at: float, member: zipfile.ZipInfo) -> BufferedIOBase:
     return cast(BufferedIOBase, _zip(archive, modified_at, os.getpid()).open(member))
-
-
-def _without_step_logs(inputs: list[Input]) -> list[Input]:
-    """GitHub and Azure pack each job twice: whole, as `1_job.txt`, and by step, as `job/3_step.txt`."""
-    numbered = {one.name: match for one in inputs if (match := _NUMBERED_LOG.fullmatch(one.name))}
-    jobs = {f"{match['folder']}{match['title']}/" for match in numbered.values()}
-    steps = {name for name, match in numbered.items() if match["folder"] in jobs}
-    return [one for one in inputs if one.name not in steps]

@@ -84,7 +84,7 @@ def named_cause() -> Iterator[None]:
         yield
     except EOFError:
         raise BadInputError("the archive is cut short") from None
-    except _DAMAGE as error:
+    except (*_DAMAGE, UnicodeDecodeError) as error:  # the last is in a member's name
         raise BadInputError(f"the archive is cut short or damaged: {error}") from None
     except OSError as error:
         raise BadInputError(error.strerror or str(error)) from None

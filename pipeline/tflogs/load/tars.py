@@ -51,20 +51,32 @@ def holds_tar(file: BufferedIOBase) -> bool:
 def list_members(archive: Archive) -> list[Member]:
     """Returns the regular files, in the archive's order: a compressed one is quick to read only from front to back."""
     members, unpacked = [], 0
-    with named_cause(), archive.open_file(archive.name) as file, tarfile.TarFile(fileobj=_stream(file)) as tar:
-        for member in tar:
-            unpacked += member.size
-            refuse_bomb(archive.size, max(unpacked, tar.offset))
-            if member.isfile():
-                name = member.name.removeprefix("./").lstrip("/").encode(errors="replace").decode()
-                members.append(Member(name, member.size, partial(_open_member, archive, member)))
-        # `tarfile` takes a cut or damaged header for the end, which is really a block of zeros.
-        tar.fileobj.seek(tar.offset)
-        if tar.fileobj.read(TAR_BLOCK_BYTES) != bytes(TAR_BLOCK_BYTES):
-            raise BadInputError("the archive is cut short or damaged")
-        while tar.fileobj.read(_MAX_HEADER_BYTES):  # a checksum follows
-            refuse_bomb(archive.size, tar.fileobj.tell())
-    return members
+    with named_cause(), archive.open_file(archive.name) as file:
+        stream = _stream(file)
+        while True:
+            tar = tarfile.TarFile(fileobj=stream)
+            for member in tar:
+                unpacked += member.size
+                refuse_bomb(archive.size, max(unpacked, tar.offset))
+                if member.isfile():
+                    name = member.name.removeprefix("./").lstrip("/").encode(errors="replace").decode()
+                    members.append(Member(name, member.size, partial(_open_member, archive, member)))
+            # `tarfile` takes a cut or damaged header for the end, which is really a block of zeros.
+            stream.seek(tar.offset)
+            if stream.read(TAR_BLOCK_BYTES) != bytes(TAR_BLOCK_BYTES):
+                raise BadInputError("the archive is cut short or damaged")
+            if not _finds_next_archive(stream, archive.size):
+                return members
+
+
+def _finds_next_archive(stream: BufferedReader, packed_size: int) -> bool:
+    """Moves on to an archive that `cat` has appended, or else to the end, where a checksum is checked."""
+    while block := stream.read(TAR_BLOCK_BYTES):
+        refuse_bomb(packed_size, stream.tell())
+        if is_tar(block):
+            stream.seek(-len(block), os.SEEK_CUR)
+            return True
+    return False
 
 
 def _stream(file: BufferedIOBase) -> BufferedReader:

@@ -106,7 +106,7 @@ def end_with_parent() -> None:
 def _cluster(scheduler: str) -> Iterator[Workers]:
     if not find_spec("distributed"):
         raise TflogsError("--scheduler needs Dask: install tflogs with its `dask` extra")
-    from distributed import Client, KilledWorker
+    from distributed import CancelledError, Client, KilledWorker
 
     try:
         client = Client(scheduler, timeout=_SECONDS_TO_JOIN, set_as_default=False)
@@ -126,6 +126,8 @@ def _cluster(scheduler: str) -> Iterator[Workers]:
             yield Workers(sum(client.nthreads().values()) * _TASKS_PER_WORKER, map_in_order)
         except (KilledWorker, TimeoutError) as error:
             raise TflogsError(f"{scheduler}: {error}") from None
+        except CancelledError:
+            raise TflogsError(f"{scheduler}: the Dask scheduler has gone, or has cancelled the work") from None
 
 
 def _release() -> str:

@@ -15,6 +15,7 @@ class LineAssembler:
     def __init__(self) -> None:
         self._decoder = webencodings.IncrementalDecoder("utf-8", errors="replace")
         self._partial = bytearray()
+        self._has_begun = False
 
     def feed(self, data: bytes) -> bytes:
         """Return the lines that `data` completes."""
@@ -26,6 +27,9 @@ class LineAssembler:
         return b"".join([*self._complete(self._decoder.decode(b"", final=True).encode()), self._take_partial()])
 
     def _complete(self, text: bytes) -> list[bytes | memoryview]:
+        if not self._has_begun:  # a file that was truncated under its writer begins with as many zeros as it had bytes
+            text = text.lstrip(b"\0")
+            self._has_begun = bool(text)
         first, last = text.find(b"\n"), text.rfind(b"\n")
         if first < 0:
             self._extend(text)

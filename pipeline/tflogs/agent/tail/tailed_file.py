@@ -79,6 +79,8 @@ class TailedFile:
             self._read_again()
         start = self.reader.offset
         if self.recogniser.is_refused:
+            if not self.reader.is_intact():
+                raise RewrittenError
             return False
         lines = self.reader.read()
         if lines is None:

@@ -16,6 +16,7 @@ from tflogs.agent.spool import Checkpoint, FileSignature
 from tflogs.agent.tail.files import FileFinder, Inode
 from tflogs.agent.tail.successors import Successors
 from tflogs.agent.tail.tailed_file import TailedFile, TailSettings, finish_without_file
+from tflogs.parse.step_logs import repeated_steps
 
 _FINISH_SECONDS = 600
 # A file that was renamed out of the patterns or deleted is finished soon, and kept open in case its writer goes on.
@@ -244,7 +245,9 @@ class FileWatcher:
             self._warn(f"{path}: {cause}")
 
     def _matching(self) -> dict[Inode, tuple[str, FileSignature]]:
-        return self._regular_files(path for one in self._patterns for path in sorted(self._finder.matching(one)))
+        files = self._regular_files(path for one in self._patterns for path in sorted(self._finder.matching(one)))
+        steps = repeated_steps(path for path, signature in files.values() if signature[2])
+        return {inode: file for inode, file in files.items() if file[0] not in steps}
 
     def _regular_files(self, paths: Iterable[str]) -> dict[Inode, tuple[str, FileSignature]]:
         """Returns the path and the signature of each that is a regular file."""
