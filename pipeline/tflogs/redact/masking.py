@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, lru_cache
+from operator import itemgetter
 
 from tflogs.redact.blocks import BODY_BLOCKS, GAP_BLOCKS, SECRET_BLOCKS, block_spans
 from tflogs.redact.bodies import with_error_code
@@ -70,8 +71,8 @@ class Masker:
                 lines, sorted(end for one in DUMP_STARTS.values() for end in ends[one.trigger])
             )
         if not self._policy.keep_script_output:
-            starts = sorted((end, kind) for kind, error in SCRIPT_ERRORS.items() for end in ends[error.trigger])
-            yield from state.scripts.spans(lines, starts)
+            starts = ((end, kind) for kind, error in SCRIPT_ERRORS.items() for end in ends[error.trigger])
+            yield from state.scripts.spans(lines, sorted(starts, key=itemgetter(0)))
         if self._known:
             yield from self._known.spans(lines)
 

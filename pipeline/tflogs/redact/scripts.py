@@ -152,7 +152,7 @@ SCRIPT_ERRORS = {
         ),
         ends_only_at_closer=True,
     ),
-    # Where both triggers end at one place, the name that sorts first wins.
+    # Where both triggers end at one place, the earlier rule wins.
     "the progress of another action": ScriptError(
         r"^Action (?:module\..*\.)?action\.[\w-]+\..*\): ",
         r"(?!)",
