@@ -1091,3 +1091,29 @@ def an_account_breaks_for_hours_and_recovers_on_both_versions(fleet):
     fleet.retry(fleet.stacks[0], OLD, "request_failed", 51.31, 2)
     fleet.spread(fleet.stacks[:1], OLD, (51.5, 56), apply=5)
     fleet.spread(fleet.stacks[1:3], NEW, (51.5, 56), apply=6)
+
+
+# Releases that came together, and stacks without a past.
+
+
+@story(("terraform", NEW_CORE, "crash", OLD_CORE), ("opentofu", "1.8.0", "crash", None))
+def stacks_leave_a_crashing_terraform_for_a_crashing_opentofu(fleet):
+    fleet.past(30)
+    fleet.spread(fleet.stacks[:6], OLD, (30, 35), apply=24, core_crash=24, core=NEW_CORE)
+    fleet.spread(fleet.stacks[:6], OLD, (35, 56), apply=90, core_crash=90, **TOFU)
+    fleet.spread(fleet.stacks[6:], OLD, (30, 56), apply=120)
+
+
+@story(("auth", "4.0.0", "error", "3.0.0"))
+def one_provider_makes_another_fail(fleet):
+    fleet.past(beside={"auth": "3.0.0"})
+    fleet.spread(fleet.stacks[6:], OLD, (40, 56), apply=90, beside={"auth": "3.0.0"})
+    fleet.spread(fleet.stacks[:6], OLD, (40, 56), apply=48, error=72, beside={"auth": "4.0.0"})
+
+
+@story(CRASHES)
+def the_next_release_has_another_crash_and_runs_only_in_new_stacks(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks[:6], NEW, (40, 45), apply=30, crash=30)
+    for team in "uvw":
+        fleet.spread(fleet.new_stacks(team, 1), LATER, (45, 56), apply=30, old_crash=30)

@@ -418,3 +418,30 @@ def test_what_a_test_applies_is_not_taken_for_a_read(store):
     tflogs("ingest", "-", "--store", store, stdin=f"{log}Success! 1 passed, 0 failed.\n".encode())
     provider, _core = load_histories(Database(DeltaStore(store)), Period())
     assert provider.changed.tolist() == [MAYBE_CHANGED]
+
+
+def test_a_release_that_spares_the_stacks_which_took_it_alone_is_not_confirmed(assess):
+    fleet = Fleet(1)
+    fleet.past()
+    fleet.spread(fleet.stacks[:6], NEW, (40, 56), apply=60, error=60, core=NEW_CORE)
+    fleet.spread(fleet.stacks[6:], NEW, (40, 56), apply=120)
+    assert pick(assess(fleet).advisories, "provider", "confidence", "upgraded_with") == [
+        ("cloud", "early", [f"terraform {NEW_CORE}"])
+    ]
+
+
+def test_an_error_that_another_provider_causes_is_no_incident_and_exposes_the_users_of_its_type(assess):
+    assessment = assess(told("one_provider_makes_another_fail"))
+    assert (assessment.incidents, len(assessment.advisories[0]["exposed_stacks"])) == ([], 6)
+
+
+def test_a_release_that_crashes_only_in_new_stacks_is_not_cleared(assess):
+    versions = assess(told("the_next_release_has_another_crash_and_runs_only_in_new_stacks")).versions()
+    assert pick(versions, "verdict") == ["no baseline", "regression", "no baseline"]
+
+
+def test_builds_of_one_version_are_in_the_order_of_their_numbers(assess):
+    fleet = Fleet(1)
+    fleet.past(version="2.0.0+build.9")
+    fleet.spread(fleet.stacks, "2.0.0+build.10", (40, 56), apply=30, crash=30)
+    assert pick(assess(fleet).advisories, *ADVICE) == [("cloud", "2.0.0+build.10", "crash", "2.0.0+build.9")]

@@ -1,5 +1,6 @@
 """Every figure on a page equals its command's."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlencode
 
@@ -262,3 +263,16 @@ def test_no_constraint_shuts_out_the_tool_to_stay_with(baseline, rule):
     advisory = {"provider_version": "1.9.0", "recommended_version": None, "baseline_versions": [baseline]}
     text = constraint({"component": "core", "provider": "opentofu"}, advisory, [advisory])
     assert text == (rule and f"terraform {{\n  required_version = {rule}\n}}")
+
+
+def test_the_constraint_names_the_registry_that_is_in_use(store):
+    old, new = regressed()[:220], regressed()[220:]
+    put(
+        store,
+        [
+            *(replace(run, registry="old.example/corp") for run in old),
+            *(replace(run, registry="new.example/corp") for run in new),
+        ],
+    )
+    with serving(store) as pages:
+        assert '"new.example/corp/dns"' in pages.get("/providers/corp/dns").all("pre")[0].exact_text

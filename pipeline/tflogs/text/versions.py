@@ -35,8 +35,17 @@ def sort_key(version: str | None) -> VersionKey:
     if not parts:
         return VersionKey(True, (), not version, version or "")
     release = tuple(map(int, parts["release"].split(".")))
-    suffix = re.sub(r"\d+", lambda number: number[0].zfill(10), parts["suffix"].lower())
+    suffix = _padded(parts["suffix"].lower())
     return VersionKey(False, release + (0,) * (3 - len(release)), not suffix, suffix)
+
+
+def sort_key_with_build(version: str) -> tuple[VersionKey, str, str]:
+    """A key that also puts the builds of one version in order: `+build.9` before `+build.10`."""
+    return sort_key(version), _padded(version), version
+
+
+def _padded(text: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(10), text)
 
 
 @lru_cache(4096)

@@ -23,11 +23,12 @@ _MAX_DAYS_DRAWN = 21
 
 _PROVIDERS = f"""
 with seen as materialized (
-    select provider, provider_source, count(*) as uses from (
-        select provider, provider_source from provider_runs union all select provider, provider_source from crashes
+    select provider, provider_source, count(*) as uses, max(seen_at)::date as last_day from (
+        select provider, provider_source, seen_at from provider_runs
+        union all select provider, provider_source, seen_at from crashes
     ) where provider is not null group by all
 )
-select provider, provider_namespace, arg_max(provider_source, uses) as provider_source
+select provider, provider_namespace, arg_max(provider_source, (last_day, uses)) as provider_source
 from {with_namespace("seen", "seen")} group by all order by all
 """
 _PLACES = """

@@ -77,7 +77,8 @@ class _Describer:
         # An advisory's hits are sorted, which decides the latest of runs that began at one moment.
         self._details = Details(database, runs, [*hits, *map(np.sort, hits)])
         types = (name for one in blames for name in self._types_of(one))
-        components = {one.release.component for one in blames if self._types_of(one)}
+        histories = [one.comparison.case.series.history for one in blames if self._types_of(one)]
+        components = {one for history in histories for one in (history.component, history.faults_from) if one}
         self._types = ResourceTypes(database, period, runs, types, components)
 
     def row(self, advisory: _Advisory, triage: Triage) -> Row:
@@ -88,7 +89,9 @@ class _Describer:
         fault, of_release = main.case.fault, [one for one in self._blames if one.release == release]
         keys = list(dict.fromkeys(key for one in blames for key in self._keys_of(one)))
         all_types = self._types_of_all(blames)
-        users = self._types.usage(advisory.history, all_types).stacks if all(map(self._types_of, blames)) else None
+        users = (
+            self._types.usage(main.case.series.history, all_types).stacks if all(map(self._types_of, blames)) else None
+        )
         row = {
             **release.component.columns,
             "provider_version": release.version,

@@ -9,14 +9,18 @@ import numpy as np
 
 from tflogs.analysis.advisories.faults import FaultJudge, Findings
 from tflogs.analysis.advisories.history import Component, History
+from tflogs.analysis.advisories.moves import without_bad_former
 from tflogs.analysis.advisories.onset import CLEAR_LEAD, fit_of_versions
-from tflogs.analysis.advisories.questions import EARLY, Comparison
+from tflogs.analysis.advisories.questions import CONFIRMED, EARLY, Comparison
 from tflogs.analysis.advisories.slowdowns import find_slowdowns
 from tflogs.analysis.advisories.unlabelled import compares_different_stacks
+from tflogs.analysis.statistics import Contrast
 from tflogs.store.query import Queries
 
 # Of two releases that came together, one is cleared if it harmed a much smaller share of the stacks that took it.
 _CLEARED_SHARE = 0.75
+# Stacks that took one alone and were spared may just not use what breaks. So they favour the other, and clear nothing.
+_SPARED_EVIDENCE, _SLIGHT_LEAD = 20, 0.1
 # Among many faults, chance makes some dense periods. To be an incident, one needs the more evidence the more there are.
 _MIN_INCIDENT_EVIDENCE, _INCIDENT_EVIDENCE_PER_FAULT = 1000, 100
 
@@ -44,12 +48,12 @@ def release_of(comparison: Comparison) -> Release:
 
 
 def find_all(histories: list[History], database: Queries | None = None) -> Findings:
-    """Judges every release for its own faults and its speed, and the core's for the faults of providers too."""
+    """Judges every release for its own faults and its speed, and for the faults of providers that ran with it."""
     found = Findings()
-    cores = [one for one in histories if one.component.kind == "core" and len(one.versions) > 1]
     with ThreadPoolExecutor(1) as helper:  # slowdowns take long steps in numpy, during which Python is free
         slowdowns = helper.map(find_slowdowns, reversed(histories))
-        faults = [_find_faults(history, cores, database) for history in histories]
+        faults = [_find_faults(history, histories, database) for history in histories]
+        faults = [_after_bad_former_tool(*pair, faults, database) for pair in zip(histories, faults, strict=True)]
     for findings in (*faults, *reversed(list(slowdowns))):
         found.extend(findings)
     found.blamed = [one for one in found.blamed if not compares_different_stacks(one, database)]
@@ -58,14 +62,43 @@ def find_all(histories: list[History], database: Queries | None = None) -> Findi
     return found
 
 
-def _find_faults(history: History, cores: list[History], database: Queries | None) -> Findings:
+def _find_faults(history: History, histories: list[History], database: Queries | None) -> Findings:
     found = FaultJudge(history, database=database).findings()
-    if history.component.kind == "provider" and history.faults:
-        in_outbreaks = {case.fault for case, _ in found.outbreaks}
-        for core in cores:
-            judge = FaultJudge(history.with_versions_of(core), database=database, in_outbreaks=in_outbreaks)
+    if history.component.kind != "provider" or not history.faults:
+        return found
+    in_outbreaks = {case.fault for case, _ in found.outbreaks}
+    # One provider can hand another a bad value. That is asked only of errors that would else be incidents.
+    errors = {
+        fault: uses for fault, uses in history.faults.items() if fault.symptom == "error" and fault in in_outbreaks
+    }
+    for other in histories:
+        if other is history or len(other.versions) < 2:
+            continue
+        if other.component.kind == "core":
+            judge = FaultJudge(history.with_versions_of(other), database=database, in_outbreaks=in_outbreaks)
             found.blamed += judge.findings().blamed
+        elif own := {
+            key: uses for key, uses in errors.items() if (other.versions_in(history.run[uses]) > 0).mean() > 0.5
+        }:
+            judge = FaultJudge(replace(history.with_versions_of(other), faults=own), database=database)
+            found.blamed += [one for one in judge.findings(["error"]).blamed if one.confidence == CONFIRMED]
     return found
+
+
+def _after_bad_former_tool(
+    history: History, own: Findings, every: list[Findings], database: Queries | None
+) -> Findings:
+    """Judges a core anew if stacks have moved to it from a release of the other tool that is to blame."""
+    if not history.releases.start:
+        return own
+    blamed = [(one.case.series.history, one.version) for findings in every for one in findings.blamed]
+    bad_runs = [
+        former.run[former.version == version]
+        for former, version in blamed
+        if former.component.name == history.versions[0] and former.component.kind == "core" and not former.faults_from
+    ]
+    cleaned = without_bad_former(history, np.concatenate(bad_runs)) if bad_runs else None
+    return FaultJudge(cleaned, database=database).findings() if cleaned else own
 
 
 def attribute(blamed: list[Comparison], histories: list[History]) -> list[Blame]:
@@ -116,7 +149,20 @@ def _rivals(comparison: Comparison, histories: list[History]) -> Iterator[tuple[
         if not held.looks_worse:
             rows = (versions >= 0) & ~trials.retry
             fit, own_fit = (fit_of_versions(one[rows], trials.failed[rows]) for one in (versions, trials.version))
-            yield Release(other.component, other.versions[np.bincount(when_hit[is_own]).argmax()]), fit - own_fit
+            rival, lead = int(np.bincount(when_hit[is_own]).argmax()), fit - own_fit
+            if -CLEAR_LEAD < lead < _SLIGHT_LEAD and _spares_stacks_without(comparison, other, rival):
+                lead = _SLIGHT_LEAD
+            yield Release(other.component, other.versions[rival]), lead
+
+
+def _spares_stacks_without(comparison: Comparison, other: History, rival: int) -> bool:
+    """Whether the release has hit clearly fewer of the stacks that took it without the rival version."""
+    series = comparison.case.series
+    rows = np.flatnonzero(series.version == comparison.version)
+    with_rival = np.unique(series.stack[rows[other.versions_in(series.history.run[series.use[rows]]) == rival]])
+    alone, hit = np.setdiff1d(series.stack[rows], with_rival), comparison.case.trials.stack[comparison.hit]
+    counts = (count for stacks in (with_rival, alone) for count in (int(np.isin(stacks, hit).sum()), len(stacks)))
+    return Contrast.of_totals(*counts).evidence() >= _SPARED_EVIDENCE
 
 
 def _share_hit(comparison: Comparison) -> float:

@@ -163,10 +163,10 @@ class ResourceTypes:
 
     def usage(self, history: History, types: Iterable[str]) -> TypeUsage:
         """The use of these types with one component. Two providers can share a type, as google and google-beta do."""
-        kind, name, _namespace = history.component
+        is_core, name = history.component.kind == "core", (history.faults_from or history.component).name
         stacks, versions = set(), set()
         for row in (row for one in types for row in self._rows[one]):
-            if kind == "core" or row["provider"] in (name, None):
+            if is_core or row["provider"] in (name, None):
                 stacks.update(distinct(history.runs.stack[row["runs"]]).tolist())
                 if row["changed"]:
                     versions.update(

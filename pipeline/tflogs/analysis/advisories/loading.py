@@ -24,7 +24,7 @@ from tflogs.analysis.arrays import Flags, Integers, distinct, integer_lists, int
 from tflogs.analysis.relations import with_namespace
 from tflogs.enrich.run_errors import OMITTED
 from tflogs.store.query import Period, Queries
-from tflogs.text.versions import is_version, sort_key
+from tflogs.text.versions import is_version, sort_key_with_build
 
 # Keys are hashes, since names would take most of the time. numpy joins and sorts them sooner than DuckDB does.
 _RUNS = """
@@ -189,7 +189,7 @@ def _histories(runs: Runs, uses: _Uses, releases: dict[int, tuple[Component, str
         if component.name and is_version(version):
             known[component].add(version)
     components = sorted(known, key=lambda one: (one.name, one.namespace or ""))
-    versions = {one: sorted(known[one], key=lambda version: (sort_key(version), version)) for one in components}
+    versions = {one: sorted(known[one], key=sort_key_with_build) for one in components}
     numbers = {
         (component, version): (number, index)
         for number, component in enumerate(components)

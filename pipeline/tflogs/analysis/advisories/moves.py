@@ -10,7 +10,7 @@ import numpy as np
 
 from tflogs.analysis.advisories.history import History
 from tflogs.analysis.advisories.takeovers import side_jobs
-from tflogs.analysis.arrays import stable_order
+from tflogs.analysis.arrays import Integers, stable_order
 
 
 def with_moves(cores: list[History]) -> list[History]:
@@ -48,3 +48,9 @@ def with_moves(cores: list[History]) -> list[History]:
         )
 
     return [with_former(*cores), with_former(*reversed(cores))]
+
+
+def without_bad_former(history: History, bad_runs: Integers) -> History | None:
+    """Takes those runs out of a core's former tool, since a bad release is no baseline. None if it has none of them."""
+    is_bad = (history.version < history.releases.start) & np.isin(history.run, bad_runs)
+    return replace(history, version=np.where(is_bad, -1, history.version)) if is_bad.any() else None

@@ -6,6 +6,7 @@ import numpy as np
 
 from tflogs.analysis.advisories.details import moment, most_common
 from tflogs.analysis.advisories.history import History
+from tflogs.analysis.advisories.new_stacks import crashing_without_a_past
 from tflogs.analysis.advisories.questions import CONFIRMED, Comparison
 from tflogs.analysis.advisories.trials import READ, Series, Trials
 from tflogs.analysis.arrays import Integers
@@ -39,7 +40,7 @@ def version_rows(
 
     totals, crashes = by_version(history.version), by_version(history.version[history.crashed])
     retries, independent_crashes = by_version(trials.version[trials.retry]), trials.counts[0].sum(axis=0).tolist()
-    crashed_uses = np.flatnonzero(history.crashed)
+    crashed_uses, without_a_past = np.flatnonzero(history.crashed), crashing_without_a_past(history, advisories)
     for index, version in enumerate(history.versions):
         advisory = advisories.get(version)
         sound = [one for one in history.versions[:index] if one not in advisories]
@@ -49,7 +50,8 @@ def version_rows(
         )
         tested = [one for one in comparisons if one.version == index]
         crashed_runs = history.run[crashed_uses[history.version[crashed_uses] == index]]
-        verdict = _verdict(advisory, totals[index] - retries[index], has_baseline=bool(baseline))
+        has_baseline = bool(baseline) and version not in without_a_past
+        verdict = _verdict(advisory, totals[index] - retries[index], has_baseline=has_baseline)
         key, namespace = f"{history.component.name}@{version}", history.component.namespace
         culprits = advisory["signatures"] if advisory else []
         earlier = {row["signature"] for row in signatures if set(row["versions"]) & set(sound)}

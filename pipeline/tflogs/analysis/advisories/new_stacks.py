@@ -1,0 +1,28 @@
+"""Finds the releases that cannot be judged, and look bad: they crash in stacks that are new or were renamed."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from tflogs.analysis.advisories.history import History
+from tflogs.analysis.advisories.sides import CLEAR_EVIDENCE
+from tflogs.analysis.statistics import Contrast
+
+
+def crashing_without_a_past(history: History, bad_versions: Collection[str]) -> set[str]:
+    """Returns the versions that mostly ran in stacks with no sound earlier one, and crashed clearly more than those."""
+    stack, width = history.runs.stack[history.run], len(history.versions)
+    is_sound = np.array([version not in bad_versions for version in history.versions])[history.version]
+    oldest = np.full(len(history.runs.stacks), width)
+    np.minimum.at(oldest, stack[is_sound], history.version[is_sound])
+    has_no_past = is_sound & (history.version == oldest[stack])
+    all_runs, runs, crashes = (
+        np.bincount(history.version[rows], minlength=width)
+        for rows in (is_sound, has_no_past, has_no_past & history.crashed)
+    )
+    return {
+        history.versions[one]
+        for one in np.flatnonzero((crashes > 0) & (2 * runs > all_runs))
+        if Contrast.of_totals(crashes[one], runs[one], crashes[:one].sum(), runs[:one].sum()).evidence()
+        >= CLEAR_EVIDENCE
+    }
