@@ -144,6 +144,22 @@ def test_a_chunk_that_contradicts_a_stored_one_is_refused_and_a_repeat_is_not(op
     assert opened.list("inbox") == before
 
 
+def test_a_clone_that_repeats_the_first_chunk_of_a_tailed_file_does_not_continue_it(opened):
+    start = job(1)
+    ours, theirs = (chunks_of((start + rest).encode(), lines=start.count("\n")) for rest in (job(2), job(3) + job(4)))
+    deliver(opened, *ours)
+    InboxConsumer(opened).drain(close=True)
+    deliver(opened, theirs[0])
+    with pytest.raises(ConflictingChunkError):
+        deliver(opened, theirs[1])
+
+
+def test_a_chunk_behind_a_gap_may_begin_inside_a_plan():
+    text = w.record("provider: plugin exited") + '      + content = "pelican"\n    }\n'
+    [chunk] = chunks_of(text.encode(), lines=9, redacted=False)
+    assert b"content = [value omitted]" in redact_chunk(changed(chunk, number=2), Policy(), None).log
+
+
 def test_a_chunk_of_another_file_does_not_continue_a_tailed_one(opened):
     ours, theirs = (chunks_of(job(day).encode(), lines=3) for day in (1, 2))
     deliver(opened, ours[0])

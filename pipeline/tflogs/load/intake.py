@@ -75,14 +75,14 @@ class Intake:
         """
         group = _PendingGroup(self._policy, self._known_entry)
         outcomes: dict[int, Receipt | Exception] = {}
-        unplaced: list[tuple[int, str, int]] = []  # number, log, and place in `bodies`
+        unplaced: dict[int, Header] = {}  # by the place in `bodies`
 
         def add(place: int, stored: StoredSource | None = None, *, may_defer: bool = False) -> None:
             with memory_lock or nullcontext():
                 try:
                     chunk = unpack(bodies[place])
-                    if may_defer and not group.can_place(chunk.header.source_id, chunk.header.number):
-                        unplaced.append((chunk.header.number, chunk.header.source_id, place))
+                    if may_defer and not group.can_place(chunk.header):
+                        unplaced[place] = chunk.header
                     else:
                         outcomes[place] = group.add(chunk, stored)
                 except BadInputError as error:
@@ -95,9 +95,9 @@ class Intake:
         if unplaced:
             # In this order, since a chunk leaves the inbox only after its commit.
             self._inbox.refresh()
-            sources = self._look_up({id for number, id, _place in unplaced if not group.can_place(id, number)})
-            for _number, source_id, place in sorted(unplaced):
-                add(place, sources.get(source_id))
+            sources = self._look_up({header.source_id for header in unplaced.values() if not group.can_place(header)})
+            for place in sorted(unplaced, key=lambda place: unplaced[place].number):
+                add(place, sources.get(unplaced[place].source_id))
         if group.chunks:
             self._inbox.put(list(group.chunks.values()))
             self._remember(chunk.entry for chunk in group.chunks.values())
@@ -127,9 +127,15 @@ class _PendingGroup:
         self._policy, self._known_entry = policy, known_entry
         self.chunks: dict[tuple[str, int], PackedChunk] = {}
 
-    def can_place(self, source_id: str, number: int) -> bool:
-        """Whether a chunk needs no predecessor, or it or its predecessor is known."""
-        return number in (0, DIGEST_NUMBER) or any(self._entry(source_id, n) for n in (number - 1, number))
+    def can_place(self, header: Header) -> bool:
+        """Whether a chunk needs no predecessor, or it or its predecessor is known.
+
+        A first chunk is taken without a look at `sources`. A clone of a runner may repeat that of a tailed file and go
+        on with other text, so the second is compared with what is stored.
+        """
+        if header.number in (0, DIGEST_NUMBER) or self._entry(header.source_id, header.number):
+            return True
+        return bool(self._entry(header.source_id, header.number - 1) and (header.number > 1 or header.process))
 
     def add(self, chunk: Chunk, stored: StoredSource | None) -> Receipt:
         """Adds the chunk, unless it is a repeat. `stored` is its log's row, if that was looked up and found."""

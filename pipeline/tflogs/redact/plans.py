@@ -28,8 +28,9 @@ _END_OF_HEREDOC = r" *EOT_*(?:,|\)|(?: ->| #) [^\n]*)?$"
 _HEREDOC_WORD = "[A-Z][A-Z0-9_]{1,40}"
 _NEXT_RUN = rf"(?:{RECORD_HEADER}).{{0,100}}(?:Terraform|OpenTofu) version: "
 
+VALUES_OF_A_PLAN = "attributes and outputs"
 PLAN_BLOCKS = {
-    "attributes and outputs": Block(
+    VALUES_OF_A_PLAN: Block(
         r'^[ +~/<=.-]*(?:resource|data|action) "[\w-]+" "[\w-]+" \{$'
         r"|^ *(?:(?:Changes to )?Outputs|Terraform will perform the following actions):$"
         # A line in a heredoc may have looked like the plan's end.

@@ -4,6 +4,7 @@ import msgspec
 
 from tflogs.redact.blocks import GAP_BLOCKS, REST_OF_A_KEY, OpenBlock
 from tflogs.redact.dumps import DumpReader
+from tflogs.redact.plans import PLAN_BLOCKS, VALUES_OF_A_PLAN
 from tflogs.redact.providers.state import MAX_LINES_IN_DOUBT, ProviderState
 from tflogs.redact.scalars import ScalarReader
 from tflogs.redact.scripts import ScriptReader
@@ -33,9 +34,12 @@ class LogState(msgspec.Struct):
 
     @classmethod
     def after_a_gap(cls, *, in_record: bool) -> "LogState":
-        """Returns the state for text whose beginning is unknown: it may lie inside a key, or a provider's record."""
-        key = OpenBlock(GAP_BLOCKS[REST_OF_A_KEY].max_lines)
-        return cls(State(ProviderState(in_record, 0 if in_record else MAX_LINES_IN_DOUBT), {REST_OF_A_KEY: key}))
+        """Returns the state for text whose beginning is unknown: it may lie in a key, a plan or a provider's record."""
+        blocks = {
+            REST_OF_A_KEY: OpenBlock(GAP_BLOCKS[REST_OF_A_KEY].max_lines),
+            VALUES_OF_A_PLAN: OpenBlock(PLAN_BLOCKS[VALUES_OF_A_PLAN].max_lines),
+        }
+        return cls(State(ProviderState(in_record, 0 if in_record else MAX_LINES_IN_DOUBT), blocks))
 
     def encode(self) -> str:
         """Returns JSON, or nothing if no key, body or record is open."""
