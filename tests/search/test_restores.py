@@ -50,6 +50,16 @@ def test_a_restored_index_follows_the_store_again(indices, store, pattern, in_pl
     assert indices.index() == 0
 
 
+def test_the_indices_that_a_restore_leaves_out_are_refilled(indices, store):
+    ingest(store, crashed(), healthy())
+    indices.index()
+    restore = take_snapshot(indices)
+    restore("events.*")
+    indices.client.indices.delete(index=f"{indices.prefix}.spans.*,{indices.prefix}.runs.*")
+    indices.index()
+    indices.assert_in_sync()
+
+
 def test_a_restore_keeps_the_events_that_only_the_cluster_has_unless_they_were_masked_or_dropped(indices, store):
     ingest(store, healthy("marigold"), healthy("kept"), healthy("dropped", day="2026-01-05"))
     indices.index()

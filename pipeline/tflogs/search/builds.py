@@ -118,7 +118,7 @@ class Build:
         """Gives the indices of an earlier release the fields of this one."""
         for table in mappings.INDEXED:
             indices = f"{self.prefix}.{table.name}.b{self.number}.*"
-            self.client.indices.put_mapping(index=indices, body=mappings.mapping(table))
+            self.client.indices.put_mapping(index=indices, body=mappings.mapping(table), allow_no_indices=True)
 
     def publish(self, replacing: "Sequence[Build]" = ()) -> None:
         """Moves readers to this build, and away from those in `replacing`, in one atomic request.

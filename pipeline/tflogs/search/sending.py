@@ -41,6 +41,11 @@ class _Receipt(msgspec.Struct, frozen=True):
     # A digest of what each run's events repeat of it. An open run may show its command after its first events.
     runs: dict[str, str] = {}
 
+    @property
+    def valid_from(self) -> int:
+        """The batch from which documents are known to be of this generation. An older receipt has only its own."""
+        return self.first_batch or self.batch
+
 
 class DocumentSender:
     """Writes and deletes the documents of sources, under one lease."""
@@ -76,7 +81,7 @@ class DocumentSender:
         }
         self._send_again(sources, runs, changed_runs & runs.keys())
         self._remove_outdated(settled)
-        first = {id: valid[id].first_batch if id in valid else self._reader.batch for id in digests}
+        first = {id: valid[id].valid_from if id in valid else self._reader.batch for id in digests}
         self._stats.logs += self._write(
             (self._build.writer(STATE), f"source:{id}", _Receipt(batch, generation, events, first[id], digests[id]))
             for id, batch, generation, events, _days, _seen_at in sources
@@ -100,7 +105,7 @@ class DocumentSender:
             for start in range(0, len(rewritten), _SOURCES_PER_QUERY):
                 self._check_stop()
                 earlier = [
-                    {"bool": {"filter": [{"term": {"source_id": id}}, _before(receipt.first_batch)]}}
+                    {"bool": {"filter": [{"term": {"source_id": id}}, _before(receipt.valid_from)]}}
                     for id, receipt in self._receipts(rewritten[start : start + _SOURCES_PER_QUERY], ()).items()
                 ]
                 self._build.delete_documents({"bool": {"should": earlier}}, EVENTS.name)
