@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
+from zlib import crc32
 
 from tflogs.redact.console import END_OF_PARAGRAPH, RECORD_HEADER
 from tflogs.redact.syntax import (
@@ -36,11 +37,13 @@ class Block(NamedTuple):
     last: str = ""  # matches a line that is the block's last
     masks_strings: bool = False  # from the trigger on, all quoted strings are masked too, however they are wrapped
     has_trigger_line: bool = False  # the block starts on the trigger's own line
+    heredoc_closer: str = ""  # with this, the block's heredocs are masked whole; it ends one that was cut off
 
 
 _FIELD_LINE = r"^ *\| (.+)"
 _NO_FIELD_LINE = r"(?! *\|)"
 _UP_TO_A_QUOTE = r'((?>[^"\\]++|\\.?)*+)("?)'
+_START_OF_HEREDOC = r"(?<=[ (])<<-?([A-Za-z_]\w{0,40})$"
 _NO_RECORD = r"^(?!\d{4}[-/]\d\d[-/]\d\d|\{\"@)"
 
 SECRET_BLOCKS = {
@@ -69,7 +72,7 @@ SECRET_BLOCKS = {
         rf"{_NO_RECORD}\s*+(.+)",
         r"[\s│]*EO[TF]\b",
         2000,
-        "│ kubeconfig = <<-EOF\n«│   user: abc»\n│ EOF\n│ name = 1\n",
+        "  kubeconfig = <<-EOF\n    «user: abc»\n  EOF\n  name = 1\n",
     ),
     "secret-named map or list": Block(
         SECRET_KEY,
@@ -150,6 +153,7 @@ class OpenBlock:
     lines_left: int
     depth: int = 0
     in_string: bool = False
+    heredoc: int = 0  # the checksum of the word that ends the open one
 
 
 def block_spans(
@@ -182,6 +186,9 @@ def _read(block: Block, current: OpenBlock, lines: bytes, position: int, spans: 
     closes, secrets = compiled(block.closer).match, compiled(block.secret).finditer
     while current.lines_left and position < len(lines):
         end = line_end(lines, position)
+        if current.heredoc and _reads_heredoc(block, current, lines, position, spans):
+            position = end + 1
+            continue
         if closes(lines, position, end):
             if not current.depth:
                 current.lines_left = 0
@@ -191,6 +198,8 @@ def _read(block: Block, current: OpenBlock, lines: bytes, position: int, spans: 
             current.depth += 1
         for match in secrets(lines, position, end):
             spans += groups(match, block.mask)
+        if block.heredoc_closer and (opened := compiled(_START_OF_HEREDOC).search(lines, position, end)):
+            current.heredoc = crc32(opened[1])
         if block.masks_strings and not compiled(RECORD_HEADER).match(lines, position, end):
             margin = compiled(BOX_MARGIN).match(lines, position, end)
             spans += _strings(block, current, lines, margin.end() if margin else position)
@@ -198,6 +207,19 @@ def _read(block: Block, current: OpenBlock, lines: bytes, position: int, spans: 
         current.lines_left = 0 if is_last else current.lines_left - 1
         position = end + 1
     return position
+
+
+def _reads_heredoc(block: Block, current: OpenBlock, lines: bytes, position: int, spans: list[Span]) -> bool:
+    """Takes a line of the open heredoc, or its last. Returns False if the heredoc was cut off before this line."""
+    end = line_end(lines, position)
+    if compiled(block.heredoc_closer).match(lines, position, end):
+        current.heredoc = 0
+        return False
+    if crc32(lines[position:end].strip(b" \t,)")) == current.heredoc:
+        current.heredoc = 0
+    elif text := compiled(rf"(?!{RECORD_HEADER})\s*+(.+)").match(lines, position, end):
+        spans += groups(text, block.mask)
+    return True
 
 
 def _strings(block: Block, current: OpenBlock, lines: bytes, position: int) -> Iterator[Span]:

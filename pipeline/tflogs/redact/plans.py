@@ -2,6 +2,7 @@
 
 from tflogs.redact.blocks import Block
 from tflogs.redact.console import CONSOLE_LINE, RECORD_HEADER
+from tflogs.redact.normalize.terragrunt import MESSAGE_START
 from tflogs.redact.syntax import IN_STRING, VALUE_MASK
 
 _STRING = f'"{IN_STRING}"'
@@ -25,7 +26,6 @@ _TOP_OF_HCL = r'^[\w-]+(?: += |(?: "[\w./-]+")* \{$)'
 
 _BEFORE_HEREDOC = r'^[ +~-]*(?:(?:"[^\n]*"|[\w.-]+) *= (?:[^\n]* -> )?)?'
 _END_OF_HEREDOC = r" *EOT_*(?:,|\)|(?: ->| #) [^\n]*)?$"
-_HEREDOC_WORD = "[A-Z][A-Z0-9_]{1,40}"
 _NEXT_RUN = rf"(?:{RECORD_HEADER}).{{0,100}}(?:Terraform|OpenTofu) version: "
 
 VALUES_OF_A_PLAN = "attributes and outputs"
@@ -58,9 +58,12 @@ PLAN_BLOCKS = {
         'first = «["a"»,\n  «"b"]»\nlast = [\n  «"c"»\n]\n'
         'login = «a b»\nport  = 5432\nall = tolist([\n  «"a"»,\n])\nDone\n  kept = "a"\n'
         'dependency "db" {\n  mock_outputs = {\n\n2026-01-02T03:04:05.000Z [TRACE] a: b\n    login = «"abc"»\n  }\n}\n'
+        'inputs = {\n  "a.sh" = «base64encode(<<init»\n«cat <<EOF»\n  «abc»\n«EOF»\ninit\n  )\n  b = «"abc"»\n}\n'
+        "notes = «<<-EOF»\n  «cut»\n"
         "Error: after\n\nrpc error:\ncode = PermissionDenied desc = kept\n",
         mask=VALUE_MASK,
         has_trigger_line=True,
+        heredoc_closer=rf"{CONSOLE_LINE}|{_NEXT_RUN}|{MESSAGE_START}|##\[",
     ),
     "Terragrunt's configuration in one line of JSON": Block(
         r'^\{"(?:catalog|dependencies)":',
@@ -80,18 +83,6 @@ PLAN_BLOCKS = {
         10_000_000,
         "      + <<-EOT\n            «Error: a»\n\n2026-01-02T03:04:05.000Z [TRACE] a: b\n          «- b»\n"
         "        EOT,\n      + script = <<-EOT\n            «cut»\npanic: after\n",
-        mask=VALUE_MASK,
-    ),
-    # A file that a job prints can have any word for `EOT`, and a script in it can have heredocs of its own.
-    "heredoc in printed HCL": Block(
-        rf"^ *[\w-]+ *= <<-?{_HEREDOC_WORD}$",
-        r"(?<!<EOT)(?<!<-EOT)(?<!_)",  # Terraform's own have blocks of their own
-        rf"^(?!{RECORD_HEADER})\s*+(.+)",
-        rf"\s*+{_HEREDOC_WORD}$|{CONSOLE_LINE}|{_NEXT_RUN}",
-        10_000,
-        "script = «<<INIT»\n«cat <<'EOF' > a»\n  «abc»\n«EOF»\n«login abc»\nINIT\nkept\n"
-        "notes = «<<-EOF»\n  «cut»\npanic: after\n",
-        deeper=rf""".*[^<]<<-? ?['"]?{_HEREDOC_WORD}\b""",
         mask=VALUE_MASK,
     ),
     "heredoc of an output": Block(
