@@ -317,14 +317,24 @@ def clear_the_release(fleet):
     applies(fleet, "a", "1.0.0", 2, error="Boom")
 
 
-def test_a_withdrawal_waits_behind_an_advisory_that_fails_again(fleet):
+def test_an_advisory_that_its_withdrawal_has_overtaken_is_not_sent(fleet):
     channel, failures = Webhook(fleet.url), [DeliveryError("the server answered 503")] * 2
     channel.send = Mock(wraps=channel.send, side_effect=chain(failures, repeat(DEFAULT)))
     applies(fleet, "a", "1.1.0", 3, error="Boom")
     fleet.after(channels=[channel])
     clear_the_release(fleet)
-    first, last = [post for _ in range(4) for post in fleet.alerts(channels=[channel])]
-    assert ("Pin corp/dns" in first, "Withdrawn" in last) == (True, True)
+    posts = [post for _ in range(4) for post in fleet.alerts(channels=[channel])]
+    assert ["Withdrawn" in post for post in posts] == [True]
+
+
+def test_a_channel_that_has_heard_a_withdrawal_does_not_inherit_its_advisory(fleet):
+    dead, new = Webhook(f"{fleet.url}/dead"), Webhook(fleet.url)
+    dead.send = Mock(side_effect=DeliveryError("the server answered 404"))
+    applies(fleet, "a", "1.1.0", 3, error="Boom")
+    fleet.after(channels=[dead])
+    clear_the_release(fleet)
+    assert ["Withdrawn" in post for post in fleet.alerts(channels=[dead, new])] == [True]
+    assert fleet.alerts(channels=[new]) == []
 
 
 def test_a_withdrawal_that_waits_goes_to_its_routes_new_target(fleet):
@@ -352,3 +362,15 @@ def test_a_pin_that_only_the_weekly_report_gave_is_withdrawn(chat):
     assert "Pin corp/dns to 1.0.0" in report
     clear_the_release(chat)
     assert "Withdrawn: corp/dns 1.1.0" in chat.alerts()[0]
+
+
+def test_a_report_that_a_withdrawal_has_overtaken_loses_its_pin(fleet):
+    applies(fleet, "a", "1.1.0", 3, error="Boom")
+    fleet.after()
+    channel, failures = Webhook(fleet.url), [DeliveryError("the server answered 503")] * 2
+    channel.send = Mock(wraps=channel.send, side_effect=chain(failures, repeat(DEFAULT)))
+    fleet.now = MONDAY + timedelta(days=7, hours=8)
+    fleet.after(channels=[channel])
+    clear_the_release(fleet)
+    withdrawal, report = [post for _ in range(4) for post in fleet.after(channels=[channel])]
+    assert ("Withdrawn" in withdrawal, "Full report" in report, "Pin corp/dns" in report) == (True, True, False)

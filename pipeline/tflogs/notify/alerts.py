@@ -53,7 +53,7 @@ class Text(NamedTuple):
 
     subject: str
     lines: list[str]
-    advisories: frozenset[str] = frozenset()  # the keys of those on which it advises
+    advisories: Sequence[str | None] = ()  # for each line, the key of the one on which it advises
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,15 +90,14 @@ def messages(alerts: Sequence[Alert], store_argument: str) -> Iterator[Text]:
     """
     kinds: Counter[Kind] = Counter()
     lines: list[str] = []
-    advisories: frozenset[str] = frozenset()
+    advisories: list[str | None] = []
     for item, count in _items(alerts, store_argument):
         if lines and sum(map(len, lines + item.lines)) > _MAX_MESSAGE_CHARS:
             yield Text(_subject(kinds), lines, advisories)
-            kinds, lines, advisories = Counter(), [], frozenset()
+            kinds, lines, advisories = Counter(), [], []
         kinds[item.kind] += count
         lines += item.lines
-        if item.advisory:
-            advisories |= {item.advisory}
+        advisories += [item.advisory] * len(item.lines)
     if lines:
         yield Text(_subject(kinds), lines, advisories)
 

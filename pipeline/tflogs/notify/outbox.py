@@ -48,7 +48,9 @@ class Outbox:
             audiences = frozenset([DEFAULT_CHANNELS])
         now = self._clock()
         message = Message(uuid.uuid4().hex, channel, text.subject, text.lines, now, now, page)
-        return replace(message, advisories=text.advisories, audiences=audiences, copied_to=self._channels_of(audiences))
+        return replace(
+            message, advisories=list(text.advisories), audiences=audiences, copied_to=self._channels_of(audiences)
+        )
 
     def deliver(self) -> int:
         """Sends what is due, and returns how many messages still wait for this process's channels."""
@@ -81,8 +83,8 @@ class Outbox:
             (name, one.subject, *one.lines): self.addressed(
                 name, Text(one.subject, one.lines, one.advisories), one.page
             )
-            for one in stranded
-            for name in sorted(self._channels_of(one.audiences) - one.copied_to)
+            for place, one in enumerate(stranded)
+            for name in sorted(self._channels_of(one.audiences) - _have_heard(one, stranded[place + 1 :]))
         }
         originals = [replace(one, audiences=frozenset()) if one in stranded else one for one in state.outbox]
         return replace(state, outbox=[*copies.values(), *originals])
@@ -90,8 +92,8 @@ class Outbox:
     def _deliver_to(self, channel: str) -> None:
         """Sends a channel's messages in their order, so that no withdrawal arrives before its advisory.
 
-        Only one that has failed again is passed over, since the receiver may refuse just that one. Later advice on its
-        advisories still waits behind it.
+        Only one that has failed again is passed over, since the receiver may refuse just that one. It then loses the
+        advice that has been overtaken.
         """
         passed_over: set[str] = set()
         keeps_order, deadline = True, time.monotonic() + _SECONDS_FOR_FAILURES
@@ -105,12 +107,11 @@ class Outbox:
     def _next(self, channel: str, passed_over: Collection[str], *, keeps_order: bool) -> Message | None:
         """Returns the message to try now. To keep the order, an older one is tried early when a newer one is due."""
         now = self._clock()
-        queue = [one for one in self._state.read().outbox if one.channel == channel]
-        waiting = [one for one in queue if one.id not in passed_over]
+        waiting = [one for one in self._state.read().outbox if one.channel == channel and one.id not in passed_over]
         due = [message for message in waiting if message.due_at <= now]
         if not due or any(message.is_leased and message.due_at > now for message in waiting):
             return None
-        return next((one for one in (waiting if keeps_order else due) if not _follows_advice(one, queue)), None)
+        return waiting[0] if keeps_order else due[0]
 
     def _try(self, message: Message) -> bool:
         """Leases a message and sends it. Returns False if its channel failed."""
@@ -130,7 +131,7 @@ class Outbox:
                 wait = timedelta(seconds=delay_after(claimed.attempts, _BACKOFF))
                 self._swap(claimed, replace(claimed, due_at=self._clock() + wait, is_leased=False))
             return False
-        self._swap(claimed, None)
+        self._state.update(lambda state: _delivered(state, claimed))
         log.info("sent “%s” by %s", message.subject, message.channel)
         return True
 
@@ -153,6 +154,28 @@ class Outbox:
         return self._state.update(change) is not None
 
 
-def _follows_advice(message: Message, queue: list[Message]) -> bool:
-    """Tells whether an earlier message of the queue advises on one of this message's advisories."""
-    return any(message.advisories & earlier.advisories for earlier in queue[: queue.index(message)])
+def _have_heard(message: Message, later: list[Message]) -> frozenset[str]:
+    """Returns the channels that got a copy of a message, or later advice on one of its advisories."""
+    keys = set(filter(None, message.advisories))
+    return message.copied_to.union(*(one.copied_to for one in later if keys.intersection(one.advisories)))
+
+
+def _delivered(state: NotifyState, message: Message) -> NotifyState | None:
+    """Removes a message that has arrived, and the advice that it replaces in those which it has overtaken."""
+    if message not in state.outbox:
+        return None
+    place, keys = state.outbox.index(message), set(filter(None, message.advisories))
+    earlier = (_without_advice(one, keys) if one.channel == message.channel else one for one in state.outbox[:place])
+    return replace(state, outbox=[*(one for one in earlier if one.lines), *state.outbox[place + 1 :]])
+
+
+def _without_advice(message: Message, keys: set[str]) -> Message:
+    if keys.isdisjoint(message.advisories):
+        return message
+    kept = [place for place, key in enumerate(message.advisories) if key not in keys]
+    return replace(
+        message,
+        subject=message.subject if message.page else "tflogs: delayed alerts",  # that of alerts counts them
+        lines=[message.lines[place] for place in kept],
+        advisories=[message.advisories[place] for place in kept],
+    )

@@ -30,7 +30,7 @@ class Message(msgspec.Struct, frozen=True):
     page: str | None = None  # a file in the store, for a channel that can attach it
     attempts: int = 0
     is_leased: bool = False  # whether `due_at` is the end of a replica's lease
-    advisories: frozenset[str] = frozenset()  # the keys of those on which it advises
+    advisories: list[str | None] = []  # for each line, the key of the one on which it advises
     # Whom its channel stood for, as `NotifySettings.audiences` names them, and all their channels at that time.
     audiences: frozenset[str] = frozenset()
     copied_to: frozenset[str] = frozenset()
