@@ -63,6 +63,7 @@ def test_a_stack_without_git_is_named_within_the_workspace_of_jenkins(tmp_path, 
 
 def test_circleci_may_work_in_the_stacks_own_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "project/.git").mkdir(parents=True)
     environment = {"CIRCLE_WORKING_DIRECTORY": "~/project/envs/prod"}
     assert stack(["terraform"], tmp_path / "project/envs/prod", environment) == "envs/prod"
 
@@ -100,7 +101,7 @@ def test_the_stacks_of_several_checkouts_in_one_job_stay_apart(job):
     script = "for folder in own a b/prod; do terraform -chdir=$folder plan; done"
     job.run(job.to_store, "sh", "-c", script, GITHUB_ACTIONS="true", GITHUB_REPOSITORY="acme/deploy")
     assert sorted(job.runs("repository", "stack")) == [
-        ("acme/deploy", one) for one in (".", "database/prod", "network")
+        ("acme/deploy", one) for one in (".", "acme/database/prod", "acme/network")
     ]
 
 
@@ -115,3 +116,10 @@ def test_a_worktree_has_the_repository_of_its_clone_also_from_outside(job):
     job.terraform(f'cat {HEALTHY} >> "$TF_LOG_PATH"')
     job.run(job.to_store, "terraform", "-chdir=tree", "plan")
     assert job.runs("repository", "stack") == [("acme/net", ".")]
+
+
+@pytest.mark.parametrize("variable", ["GITHUB_WORKSPACE", "ATLANTIS_TERRAFORM_VERSION"])
+def test_the_jobs_own_checkout_may_be_a_fork(tmp_path, variable):
+    clone(tmp_path, "https://git.example/team/net-fork.git")
+    found = stacks.stack(["terraform"], tmp_path / "prod", {variable: str(tmp_path)})
+    assert stacks.within_repository(found, "acme/net") == "prod"

@@ -9,11 +9,11 @@ import os
 import re
 from base64 import urlsafe_b64encode
 from collections.abc import Mapping, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
 from tflogs.agent.repository import repository_root
-from tflogs.agent.run.ci import origin_of
+from tflogs.agent.run.ci import SYSTEMS, origin_of
 from tflogs.agent.run.environment import value_of
 
 # The last is Jenkins's. Elsewhere it may be the name of a Terraform workspace.
@@ -36,7 +36,7 @@ TERRAGRUNT_COPY = re.compile(
 
 class Stack(NamedTuple):
     name: str  # the root module's folder in its checkout, then `:workspace` unless that is the default
-    origin: str | None  # the repository of which that checkout is a clone
+    origin: str | None  # the repository of which that checkout is a clone, unless CI says that it is the job's own
 
 
 def stack(arguments: Sequence[str], folder: Path, environment: Mapping[str, str]) -> Stack:
@@ -52,15 +52,17 @@ def stack(arguments: Sequence[str], folder: Path, environment: Mapping[str, str]
     copy = TERRAGRUNT_COPY.fullmatch(str(folder))  # it may have the `.git` of the module's source
     root = checkout_of(Path(copy["downloads"]) if copy else folder, environment)
     name = str(folder.relative_to(root) if root else folder)
-    return Stack(name if workspace in ("", "default") else f"{name}:{workspace}", origin_of(root) if root else None)
+    # The job's own checkout may be a clone of a fork. Atlantis has no variable for it, and no other checkout.
+    is_own = root in _folders(environment, _CHECKOUTS) or SYSTEMS["atlantis"].variable in environment
+    origin = origin_of(root) if root and not is_own else None
+    return Stack(name if workspace in ("", "default") else f"{name}:{workspace}", origin)
 
 
 def within_repository(found: Stack, repository: str) -> str:
     """Returns the stack's name in the job's repository. One in a clone of another begins with the name of that."""
-    clone = PurePosixPath(found.origin or repository).name
-    if clone.lower() == PurePosixPath(repository).name.lower():
+    if not found.origin or f"/{found.origin}".lower().endswith(f"/{repository}".lower()):
         return found.name
-    return clone + re.sub(r"^/\.(?=:|$)", "", f"/{found.name}")
+    return found.origin + re.sub(r"^/\.(?=:|$)", "", f"/{found.name}")
 
 
 def unit_hash(folder: str) -> str:
@@ -70,8 +72,12 @@ def unit_hash(folder: str) -> str:
 
 def checkout_of(folder: Path, environment: Mapping[str, str]) -> Path | None:
     """Returns the root of the checkout that a resolved folder is in."""
-    # CircleCI names the job's working folder, which may be a stack's own.
-    home_folder = re.match("~/[^/]+", environment.get("CIRCLE_WORKING_DIRECTORY", ""))
-    texts = [*(environment.get(name, "") for name in _CHECKOUTS), home_folder[0] if home_folder else ""]
-    named = (Path(os.path.expanduser(text)) for text in texts)  # noqa: PTH111 (never raises)
-    return repository_root(folder, {path.resolve() for path in named if path.is_absolute()})
+    # CircleCI names only the job's working folder, which may be a stack's own or lie inside the checkout.
+    above = _folders(environment, ["CIRCLE_WORKING_DIRECTORY"]).intersection(folder.parents)
+    return repository_root(folder, _folders(environment, _CHECKOUTS)) or next(iter(above), None)
+
+
+def _folders(environment: Mapping[str, str], variables: Sequence[str]) -> set[Path]:
+    """Returns the absolute paths in those variables, resolved."""
+    named = (Path(os.path.expanduser(environment.get(name, ""))) for name in variables)  # noqa: PTH111 (never raises)
+    return {path.resolve() for path in named if path.is_absolute()}
