@@ -123,6 +123,15 @@ def test_tar_archives_that_were_joined_are_all_read(tmp_path, store, mode):
     assert outcomes(store) == ["crashed", "ok", "ok"]
 
 
+def test_a_tar_whose_header_is_zeroed_is_named(tmp_path, store):
+    with tarfile.open(path := tmp_path / "logs.tar", "w", format=tarfile.USTAR_FORMAT) as archive:
+        for log in write(tmp_path / "logs", {"a.log": CRASHED, "b.log": HEALTHY}).iterdir():
+            second = archive.offset
+            archive.add(log, log.name)
+    path.write_bytes(path.read_bytes()[:second] + bytes(512) + path.read_bytes()[second + 512 :])
+    assert "logs.tar: the archive is cut short or damaged" in tflogs("ingest", path, "--store", store, status=1).stderr
+
+
 @pytest.mark.parametrize("damage", ["first name", "both names", "version"])
 def test_a_damaged_zip_is_named_and_the_log_beside_it_is_kept(tmp_path, store, damage):
     data = bytearray(zipped(tmp_path / "whole.zip", {"é.log": HEALTHY}).read_bytes())

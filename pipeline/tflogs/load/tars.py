@@ -70,12 +70,12 @@ def list_members(archive: Archive) -> list[Member]:
 
 
 def _finds_next_archive(stream: BufferedReader, packed_size: int) -> bool:
-    """Moves on to an archive that `cat` has appended, or else to the end, where a checksum is checked."""
-    while block := stream.read(TAR_BLOCK_BYTES):
+    """Moves past the zeros, to an archive that `cat` has appended or to the end, where a checksum is checked."""
+    while ahead := stream.peek():
         refuse_bomb(packed_size, stream.tell())
-        if is_tar(block):
-            stream.seek(-len(block), os.SEEK_CUR)
+        if not (zeros := len(ahead) - len(ahead.lstrip(b"\0"))):
             return True
+        stream.read(zeros)
     return False
 
 
