@@ -43,7 +43,7 @@ class Block(NamedTuple):
 _FIELD_LINE = r"^ *\| (.+)"
 _NO_FIELD_LINE = r"(?! *\|)"
 _UP_TO_A_QUOTE = r'((?>[^"\\]++|\\.?)*+)("?)'
-_START_OF_HEREDOC = r"(?<=[ (])<<-?([A-Za-z_]\w{0,40})$"
+_START_OF_HEREDOC = r"(?<!<)<<-?([A-Za-z_][\w-]{0,40}) *$"
 _NO_RECORD = r"^(?!\d{4}[-/]\d\d[-/]\d\d|\{\"@)"
 
 SECRET_BLOCKS = {
