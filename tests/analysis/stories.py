@@ -1108,7 +1108,31 @@ def stacks_leave_a_crashing_terraform_for_a_crashing_opentofu(fleet):
 def one_provider_makes_another_fail(fleet):
     fleet.past(beside={"auth": "3.0.0"})
     fleet.spread(fleet.stacks[6:], OLD, (40, 56), apply=90, beside={"auth": "3.0.0"})
-    fleet.spread(fleet.stacks[:6], OLD, (40, 56), apply=48, error=72, beside={"auth": "4.0.0"})
+    fleet.spread(fleet.stacks[:6], OLD, (40, 46), apply=18, error=42, beside={"auth": "4.0.0"})
+    fleet.spread(fleet.stacks[:6], OLD, (46, 56), apply=60, beside={"auth": "3.0.0"})
+
+
+@story()
+def an_outside_cause_begins_as_another_provider_is_upgraded(fleet):
+    fleet.past(beside={"auth": "3.0.0"})
+    fleet.spread(fleet.stacks, OLD, (40, 56), apply=90, error=90, beside={"auth": "4.0.0"})
+
+
+@story(("terraform", NEW_CORE, "crash", OLD_CORE), ("opentofu", "1.8.0", "crash", None))
+def stacks_move_from_a_terraform_that_crashes_only_elsewhere(fleet):
+    fleet.spread(fleet.stacks[6:], OLD, (0, 30), apply=120)
+    fleet.spread(fleet.stacks[6:], OLD, (30, 56), apply=60, core_crash=30, core=NEW_CORE)
+    fleet.spread(fleet.stacks[:6], OLD, (30, 45), apply=150, core=NEW_CORE)
+    fleet.spread(fleet.stacks[:6], OLD, (45, 56), apply=12, core_crash=60, **TOFU)
+
+
+@story(("cloud", NEW, "crash", LATER))
+def one_new_stack_keeps_crashing_on_the_fix(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks[:6], NEW, (40, 45), apply=30, crash=30)
+    fleet.spread(fleet.stacks[:6], LATER, (45, 56), apply=60)
+    fleet.spread(stacks := fleet.new_stacks("u", 6), LATER, (45, 55), apply=120)
+    fleet.retry(stacks[0], LATER, "old_crash", 55.2, 12)
 
 
 @story(CRASHES)

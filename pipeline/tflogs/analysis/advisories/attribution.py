@@ -14,6 +14,7 @@ from tflogs.analysis.advisories.onset import CLEAR_LEAD, fit_of_versions
 from tflogs.analysis.advisories.questions import CONFIRMED, EARLY, Comparison
 from tflogs.analysis.advisories.slowdowns import find_slowdowns
 from tflogs.analysis.advisories.unlabelled import compares_different_stacks
+from tflogs.analysis.arrays import Integers
 from tflogs.analysis.statistics import Contrast
 from tflogs.store.query import Queries
 
@@ -21,6 +22,7 @@ from tflogs.store.query import Queries
 _CLEARED_SHARE = 0.75
 # Stacks that took one alone and were spared may just not use what breaks. So they favour the other, and clear nothing.
 _SPARED_EVIDENCE, _SLIGHT_LEAD = 20, 0.1
+_MIN_CURED_STACKS = 2
 # Among many faults, chance makes some dense periods. To be an incident, one needs the more evidence the more there are.
 _MIN_INCIDENT_EVIDENCE, _INCIDENT_EVIDENCE_PER_FAULT = 1000, 100
 
@@ -53,9 +55,10 @@ def find_all(histories: list[History], database: Queries | None = None) -> Findi
     with ThreadPoolExecutor(1) as helper:  # slowdowns take long steps in numpy, during which Python is free
         slowdowns = helper.map(find_slowdowns, reversed(histories))
         faults = [_find_faults(history, histories, database) for history in histories]
-        faults = [_after_bad_former_tool(*pair, faults, database) for pair in zip(histories, faults, strict=True)]
     for findings in (*faults, *reversed(list(slowdowns))):
         found.extend(findings)
+    for history in (one for one in histories if one.releases.start):
+        found.blamed += _after_bad_former_tool(history, found.blamed, database)
     found.blamed = [one for one in found.blamed if not compares_different_stacks(one, database)]
     needed = max(_MIN_INCIDENT_EVIDENCE, _INCIDENT_EVIDENCE_PER_FAULT * sum(len(one.faults) for one in histories))
     found.outbreaks = [(case, outbreak) for case, outbreak in found.outbreaks if outbreak.evidence >= needed]
@@ -67,38 +70,42 @@ def _find_faults(history: History, histories: list[History], database: Queries |
     if history.component.kind != "provider" or not history.faults:
         return found
     in_outbreaks = {case.fault for case, _ in found.outbreaks}
-    # One provider can hand another a bad value. That is asked only of errors that would else be incidents.
-    errors = {
-        fault: uses for fault, uses in history.faults.items() if fault.symptom == "error" and fault in in_outbreaks
-    }
-    for other in histories:
-        if other is history or len(other.versions) < 2:
-            continue
+    errors = {key: uses for key, uses in history.faults.items() if key.symptom == "error" and key in in_outbreaks}
+    for other in (one for one in histories if one is not history and len(one.versions) > 1):
         if other.component.kind == "core":
             judge = FaultJudge(history.with_versions_of(other), database=database, in_outbreaks=in_outbreaks)
             found.blamed += judge.findings().blamed
-        elif own := {
-            key: uses for key, uses in errors.items() if (other.versions_in(history.run[uses]) > 0).mean() > 0.5
-        }:
-            judge = FaultJudge(replace(history.with_versions_of(other), faults=own), database=database)
+        elif ended := {key: uses for key, uses in errors.items() if _ended_with_rollback(history.run[uses], other)}:
+            judge = FaultJudge(replace(history.with_versions_of(other), faults=ended), database=database)
             found.blamed += [one for one in judge.findings(["error"]).blamed if one.confidence == CONFIRMED]
     return found
 
 
-def _after_bad_former_tool(
-    history: History, own: Findings, every: list[Findings], database: Queries | None
-) -> Findings:
-    """Judges a core anew if stacks have moved to it from a release of the other tool that is to blame."""
-    if not history.releases.start:
-        return own
-    blamed = [(one.case.series.history, one.version) for findings in every for one in findings.blamed]
-    bad_runs = [
-        former.run[former.version == version]
-        for former, version in blamed
-        if former.component.name == history.versions[0] and former.component.kind == "core" and not former.faults_from
-    ]
-    cleaned = without_bad_former(history, np.concatenate(bad_runs)) if bad_runs else None
-    return FaultJudge(cleaned, database=database).findings() if cleaned else own
+def _ended_with_rollback(hits: Integers, other: History) -> bool:
+    """Whether a provider's error came only beside another provider, and ended where stacks took that one back.
+
+    One provider can hand another a bad value. But among many, one is often upgraded just as an outage begins.
+    """
+    runs, when_hit = other.runs, other.versions_in(hits)
+    if (when_hit < 0).any():
+        return False
+    last_hit, version_then = np.zeros((2, len(runs.stacks)), np.int64)
+    last_hit[runs.stack[hits]], version_then[runs.stack[hits]] = hits, when_hit  # the last write stays
+    stack = runs.stack[other.run]
+    is_cured = (other.run > last_hit[stack]) & (other.version < version_then[stack]) & runs.is_ok[other.run]
+    return len(np.unique(stack[is_cured])) >= _MIN_CURED_STACKS
+
+
+def _after_bad_former_tool(history: History, blamed: list[Comparison], database: Queries | None) -> list[Comparison]:
+    """Finds the further blames of a core to which stacks have moved from a bad release of the other tool."""
+    of_former = (one for one in blamed if release_of(one).component == Component("core", history.versions[0]))
+    formers = [(one.case.series.history, one.version) for one in of_former]
+    bad_runs = [former.run[former.version == version] for former, version in formers if not former.faults_from]
+    if not (cleaned := without_bad_former(history, np.concatenate(bad_runs)) if bad_runs else None):
+        return []
+    known = {(release_of(one), one.case.fault) for one in blamed}
+    found = FaultJudge(cleaned, database=database).findings().blamed
+    return [one for one in found if (release_of(one), one.case.fault) not in known]
 
 
 def attribute(blamed: list[Comparison], histories: list[History]) -> list[Blame]:
@@ -117,7 +124,8 @@ def attribute(blamed: list[Comparison], histories: list[History]) -> list[Blame]
             and (release not in others_rivals or (not owner and _share_hit(one) < _CLEARED_SHARE * _share_hit(other)))
             for other, others_rivals in zip(blamed, rivals, strict=True)
         )
-        if not loses_on_the_runs and not loses_to_a_finding:
+        is_bystander = owner not in (None, release.component) and release.component.kind == "provider"
+        if not loses_on_the_runs and not loses_to_a_finding and not (is_bystander and undecided):
             assert one.confidence
             blames.append(Blame(one, EARLY if undecided else one.confidence, undecided))
     return blames
@@ -150,7 +158,12 @@ def _rivals(comparison: Comparison, histories: list[History]) -> Iterator[tuple[
             rows = (versions >= 0) & ~trials.retry
             fit, own_fit = (fit_of_versions(one[rows], trials.failed[rows]) for one in (versions, trials.version))
             rival, lead = int(np.bincount(when_hit[is_own]).argmax()), fit - own_fit
-            if -CLEAR_LEAD < lead < _SLIGHT_LEAD and _spares_stacks_without(comparison, other, rival):
+            may_be_the_cores = other.component.kind == "core" and comparison.case.fault.symptom == "error"
+            if (
+                may_be_the_cores
+                and -CLEAR_LEAD < lead < _SLIGHT_LEAD
+                and _spares_stacks_without(comparison, other, rival)
+            ):
                 lead = _SLIGHT_LEAD
             yield Release(other.component, other.versions[rival]), lead
 

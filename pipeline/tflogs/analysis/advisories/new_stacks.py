@@ -16,13 +16,16 @@ def crashing_without_a_past(history: History, bad_versions: Collection[str]) -> 
     oldest = np.full(len(history.runs.stacks), width)
     np.minimum.at(oldest, stack[is_sound], history.version[is_sound])
     has_no_past = is_sound & (history.version == oldest[stack])
-    all_runs, runs, crashes = (
+    is_retry = np.append(False, history.crashed[:-1] & (stack[1:] == stack[:-1]))
+    all_runs, own_runs, runs, crashes = (
         np.bincount(history.version[rows], minlength=width)
-        for rows in (is_sound, has_no_past, has_no_past & history.crashed)
+        for rows in (is_sound, has_no_past, has_no_past & ~is_retry, has_no_past & ~is_retry & history.crashed)
     )
-    return {
-        history.versions[one]
-        for one in np.flatnonzero((crashes > 0) & (2 * runs > all_runs))
-        if Contrast.of_totals(crashes[one], runs[one], crashes[:one].sum(), runs[:one].sum()).evidence()
-        >= CLEAR_EVIDENCE
-    }
+
+    def is_worse(version: int) -> bool:
+        stacks_hit = np.unique(stack[has_no_past & history.crashed & (history.version == version)])
+        contrast = Contrast.of_totals(crashes[version], runs[version], crashes[:version].sum(), runs[:version].sum())
+        return len(stacks_hit) > 1 and contrast.evidence() >= CLEAR_EVIDENCE
+
+    candidates = np.flatnonzero((crashes > 1) & (2 * own_runs > all_runs)).tolist()
+    return {history.versions[one] for one in candidates if is_worse(one)}
