@@ -4,10 +4,8 @@ Terragrunt runs Terraform in a copy: `DOWNLOADS/UNIT/SOURCE/MODULE`, where UNIT 
 `.terragrunt-cache` in the unit's own folder, unless the job has chosen another. Then only the hash tells the unit.
 """
 
-import hashlib
 import os
 import re
-from base64 import urlsafe_b64encode
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -67,6 +65,10 @@ def within_repository(found: Stack, repository: str) -> str:
 
 def unit_hash(folder: str) -> str:
     """Returns the hash that Terragrunt gives to the unit with that absolute path."""
+    # These are imported late, since each call of Terraform waits for this module.
+    import hashlib
+    from base64 import urlsafe_b64encode
+
     return urlsafe_b64encode(hashlib.sha1(os.fsencode(folder), usedforsecurity=False).digest()).decode().rstrip("=")
 
 
