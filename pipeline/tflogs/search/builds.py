@@ -117,7 +117,7 @@ class Build:
     def extend_mappings(self) -> None:
         """Gives the indices of an earlier release the fields of this one."""
         for table in mappings.INDEXED:
-            indices = f"{self.prefix}.{table.name}.b{self.number}.*"
+            indices = self.index(IndexPart(table.name, "*"))
             self.client.indices.put_mapping(index=indices, body=mappings.mapping(table), allow_no_indices=True)
 
     def publish(self, replacing: "Sequence[Build]" = ()) -> None:

@@ -87,9 +87,9 @@ class Indexer:
             if live.lacks_aliases:
                 live.publish()
             is_whole = cursor.parts | BASE_PARTS <= live.aliases.keys() and not cursor.refill
-            is_whole = is_whole and cursor.identities == live.identities()
             is_current = cursor.batch >= self._reader.batch and cursor.mappings == _MAPPINGS
-            if not (is_whole and is_current) or self._must_assess(cursor) or live.number in self._in_flight:
+            has_work = not (is_whole and is_current) or self._must_assess(cursor) or live.number in self._in_flight
+            if has_work or cursor.identities != live.identities():
                 with self._claimant.lease(live) as lease:
                     self._advance(lease)
             self._delete_replaced(builds)
