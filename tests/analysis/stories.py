@@ -417,6 +417,28 @@ def a_later_release_inherits_it(fleet):
 
 
 @story(CRASHES, ("cloud", LATER, "crash", OLD))
+def a_later_release_inherits_it_in_stacks_that_were_renamed(fleet):
+    _bad_release(fleet)
+    renamed = [stack for team in "abcdef" for stack in fleet.new_stacks(f"team-{team}", 1)]
+    fleet.spread(renamed, NEW, (42, 44), apply=8, crash=4)
+    fleet.spread(renamed, LATER, (44, 56), apply=30, crash=18)
+
+
+@story(CRASHES, ("cloud", LATER, "crash", OLD))
+def a_new_team_begins_with_a_later_release_that_inherits_it(fleet):
+    _bad_release(fleet)
+    fleet.spread(fleet.stacks, OLD, (42, 56), apply=48)
+    fleet.spread(fleet.new_stacks("team-new", 1), LATER, (44, 56), apply=8, crash=6)
+
+
+@story(CRASHES)
+def a_new_team_begins_with_a_later_release_and_has_a_crash_of_its_own(fleet):
+    _bad_release(fleet)
+    fleet.spread(fleet.stacks, OLD, (42, 56), apply=48)
+    fleet.spread(fleet.new_stacks("team-new", 1), LATER, (44, 56), apply=8, old_crash=6)
+
+
+@story(CRASHES, ("cloud", LATER, "crash", OLD))
 def a_later_release_only_makes_it_rarer(fleet):
     _bad_release(fleet)
     fleet.spread(fleet.stacks, LATER, (42, 56), apply=42, crash=3)

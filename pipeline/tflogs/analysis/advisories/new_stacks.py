@@ -23,9 +23,8 @@ def crashing_without_a_past(history: History, bad_versions: Collection[str]) -> 
     )
 
     def is_worse(version: int) -> bool:
-        stacks_hit = np.unique(stack[has_no_past & history.crashed & (history.version == version)])
         contrast = Contrast.of_totals(crashes[version], runs[version], crashes[:version].sum(), runs[:version].sum())
-        return len(stacks_hit) > 1 and contrast.evidence() >= CLEAR_EVIDENCE
+        return contrast.evidence() >= CLEAR_EVIDENCE
 
     candidates = np.flatnonzero((crashes > 1) & (2 * own_runs > all_runs)).tolist()
     return {history.versions[one] for one in candidates if is_worse(one)}
