@@ -1,6 +1,5 @@
 """One round of alerts and reports. It works out from the shared state what is left to do, so any replica can run it."""
 
-import re
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -162,7 +161,7 @@ class Schedule:
         return Assessment(Database(self._store), Period(), self._triage()).advisories
 
     def _report(self, week: Week, advisories_now: list[Row]) -> None:
-        from tflogs.analysis.report.documents import PAGE, WeeklyReport  # late: pandas serves once a week
+        from tflogs.analysis.report.documents import PAGE, Line, WeeklyReport  # late: pandas serves once a week
 
         report = WeeklyReport(Database(self._store), week, self._triage(), self._settings.links)
         place = f"{REPORTS}/{week.name}"
@@ -174,10 +173,11 @@ class Schedule:
             link = self._settings.links.report(week.name)
         else:
             link = f"{self._store.location}/{place}/{PAGE}"
-        lines = [*report.lines(advisories_now), f"Full report: {link}"]
+        lines = [*report.lines(advisories_now), Line(f"Full report: {link}")]
         pins = {key_of(row): row["recommended_version"] for row in advisories_now if not row["muted"]}
         names = dict.fromkeys(channel.name for channel in self._settings.channels)
-        text = Text(report.title, lines, _advisories_by_line(lines, advisories_now))
+        keys = [key_of(line.advisory) if line.advisory else None for line in lines]
+        text = Text(report.title, [line.text for line in lines], keys)
         copies = [self._outbox.addressed(name, text, f"{place}/{PAGE}") for name in names]
 
         def note(state: NotifyState) -> NotifyState | None:
@@ -191,17 +191,6 @@ class Schedule:
 
     def _triage(self) -> Triage:
         return Triage.of(self._store, self._settings.muted, self._settings.tickets)
-
-
-def _advisories_by_line(lines: list[str], advisories: list[Row]) -> list[str | None]:
-    """Returns for each line of a report the key of the advisory whose item it is in, if there is one."""
-    from tflogs.analysis.advisories.wording import headline  # late, so that a server starts quickly
-
-    keys: list[str | None] = []
-    for item in re.split(r"\n(?! )", "\n".join(lines)):  # an item's details are indented
-        key = next((key_of(row) for row in advisories if f" advisory: {headline(row)}." in item), None)
-        keys += [key] * (item.count("\n") + 1)
-    return keys
 
 
 def _is_stale(state: NotifyState, now: datetime) -> bool:

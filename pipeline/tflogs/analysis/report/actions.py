@@ -24,6 +24,7 @@ class Action(NamedTuple):
     details: Sequence[_Line]
     urgent: bool = False
     url: str | None = None  # of the page that tells more
+    advisory: Row | None = None  # on which it advises
 
 
 def release_key(row: Row) -> tuple[str | None, ...]:
@@ -77,7 +78,8 @@ def _pin(advisory: Row, this_week: Row | None, links: Links | None, store_argume
     lately = f" It had {counted(this_week['runs'], 'run')} this week." if this_week else ""
     details: list[_Line] = [what, wording.comparison(advisory) + lately, *wording.details(advisory, store_argument)]
     url = links.release(advisory) if links else None
-    return Action(wording.advice(advisory), details, urgent=advisory["confidence"] == "confirmed", url=url)
+    is_confirmed = advisory["confidence"] == "confirmed"
+    return Action(wording.advice(advisory), details, urgent=is_confirmed, url=url, advisory=advisory)
 
 
 def _incident(row: Row, links: Links | None, store_argument: str) -> Action:

@@ -3,7 +3,7 @@
 import io
 import re
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from tflogs.analysis.advisories.wording import Detail, release_name
 from tflogs.analysis.charts import Axis, interval_scale, trend_charts
@@ -24,7 +24,15 @@ PAGE = "index.html"
 TEMPLATE = "report.html"
 _MAX_LINE_CHARS = 500
 _MAX_SUMMARY_RATES = 10
+_ADVICE_HAS_CHANGED = "The advice has changed since the week's end. This is today's; the full report has the week's."
 _URL = re.compile(r"https?://[\w.~:/?#@!$&'()*+,;=%-]+", re.ASCII)
+
+
+class Line(NamedTuple):
+    """A line of the summary in plain text."""
+
+    text: str
+    advisory: Row | None = None  # on which it advises
 
 
 class WeeklyReport:
@@ -59,28 +67,28 @@ class WeeklyReport:
             f"which cost {duration(totals['seconds_lost'])} of CI time.{partial}"
         )
 
-    def lines(self, advisories_now: list[Row]) -> list[str]:
+    def lines(self, advisories_now: list[Row]) -> list[Line]:
         """Returns the summary as plain text, for a message. It repeats no advice that has been taken back since."""
         if self._figures.is_empty:
-            return [self.overview()]
+            return [Line(self.overview())]
         advice, actions, note = self._advice, self._actions, []
         if not _pins(self._tables["advisories"]) <= _pins(advisories_now):
             tables = self._tables | {"advisories": advisories_now}
             advice = advisory_actions(tables, self.week, self._links, self._store_argument)
             actions = other_actions(tables, self._links, self._store_argument)
-            note = ["The advice has changed since the week's end. This is today's; the full report has the week's."]
-        summary = [*(_plain_lines(advice) or [self._no_advisory()]), self.overview()]
-        return [*note, *summary, *(_plain_lines(actions) or self._nothing_else())]
+            note = [Line(_ADVICE_HAS_CHANGED)]
+        summary = [*(_plain_lines(advice) or [Line(self._no_advisory())]), Line(self.overview())]
+        return [*note, *summary, *(_plain_lines(actions) or [Line(self._nothing_else())])]
 
     def _no_advisory(self) -> str:
         no = "Mutes aside, no" if self._has_muted("advisories", "incidents") else "No"
         return f"{no} release that ran this week has an advisory, and no outside incident was seen."
 
-    def _nothing_else(self) -> list[str]:
+    def _nothing_else(self) -> str:
         if self._advice:
-            return ["Nothing else to do."]
+            return "Nothing else to do."
         aside = "mutes aside, " if self._has_muted("signatures", "stuck_pipelines") else ""
-        return [f"Nothing to do: {aside}no new crash and no stuck pipeline."]
+        return f"Nothing to do: {aside}no new crash and no stuck pipeline."
 
     def _has_muted(self, *tables: str) -> bool:
         return any(row["muted"] for name in tables for row in self._tables[name])
@@ -99,7 +107,7 @@ class WeeklyReport:
             actions=self._actions,
             advice=self._advice,
             no_advisory=self._no_advisory(),
-            nothing_to_do=self._nothing_else()[0],
+            nothing_to_do=self._nothing_else(),
             charts=[] if self._figures.is_empty else trend_charts(self._tables["trends"], axis),
             verdicts={release_key(row): row["verdict"] for row in self._tables["versions"]},
             advised=set(map(release_key, self._tables["advisories"])),
@@ -117,7 +125,7 @@ class WeeklyReport:
         ]
         if not self._figures.is_empty:
             lines += ["", "## Advisories", "", *(_markdown_lines(self._advice) or [self._no_advisory()])]
-            lines += ["", "## What to do", "", *(_markdown_lines(self._actions) or self._nothing_else())]
+            lines += ["", "## What to do", "", *(_markdown_lines(self._actions) or [self._nothing_else()])]
         if crashing := [row for row in self._tables["rates"] if row["crashed_runs"]]:
             lines += ["", "## Versions with the most crashes", ""]
             lines += ["| provider | runs | crashed | rate | 95% interval | last week |", "| --- |" + " ---: |" * 5]
@@ -130,13 +138,14 @@ def _pins(advisories: list[Row]) -> set[tuple[str | None, ...]]:
     return {(*release_key(row), row["recommended_version"]) for row in advisories if not row["muted"]}
 
 
-def _plain_lines(actions: list[Action]) -> list[str]:
+def _plain_lines(actions: list[Action]) -> list[Line]:
     lines = []
     for action in actions:
-        lines.append(f"• {one_line(action.title, _MAX_LINE_CHARS)}")
-        lines += [f"    {one_line(str(detail), _MAX_LINE_CHARS)}" for detail in action.details]
+        texts = [f"• {one_line(action.title, _MAX_LINE_CHARS)}"]
+        texts += [f"    {one_line(str(detail), _MAX_LINE_CHARS)}" for detail in action.details]
         if action.url:
-            lines.append(f"    Page: {action.url}")
+            texts.append(f"    Page: {action.url}")
+        lines += [Line(text, action.advisory) for text in texts]
     return lines
 
 
