@@ -12,15 +12,16 @@ from tflogs.redact.dumps import DUMP_STARTS
 from tflogs.redact.names import NAMES
 from tflogs.redact.normalize.prefixes import PREFIXES
 from tflogs.redact.policy import Policy
+from tflogs.redact.provider_errors import PROVIDER_ERROR_BLOCKS, PROVIDER_ERROR_RULES
 from tflogs.redact.redactor import redact_text
 from tflogs.redact.rules import BODY_RULES, SECRET_RULES
 from tflogs.redact.scripts import SCRIPT_BLOCKS, SCRIPT_ERRORS, SCRIPT_RULES
 from tflogs.redact.syntax import BODY_MASK, SCRIPT_MASK, SECRET_MASK
 from tflogs.redact.values import VALUE_BLOCKS, VALUE_RULES
 
-RULES = SECRET_RULES | BODY_RULES | VALUE_RULES | SCRIPT_RULES
+RULES = SECRET_RULES | BODY_RULES | VALUE_RULES | SCRIPT_RULES | PROVIDER_ERROR_RULES
 ONE_LINE = [(example, rule.mask) for rule in RULES.values() for example in rule.examples]
-BLOCKS = SECRET_BLOCKS | BODY_BLOCKS | VALUE_BLOCKS | SCRIPT_BLOCKS
+BLOCKS = SECRET_BLOCKS | BODY_BLOCKS | VALUE_BLOCKS | SCRIPT_BLOCKS | PROVIDER_ERROR_BLOCKS
 MANY_LINES = [(block.example, block.mask) for block in BLOCKS.values()]
 MANY_LINES += [(example, SCRIPT_MASK) for error in SCRIPT_ERRORS.values() for example in error.examples]
 # With its text kept, a provider is under these rules alone.

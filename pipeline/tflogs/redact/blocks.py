@@ -40,8 +40,10 @@ class Block(NamedTuple):
     heredoc_closer: str = ""  # with this, the block's heredocs are masked whole; it ends one that was cut off
 
 
-_FIELD_LINE = r"^ *\| (.+)"
-_NO_FIELD_LINE = r"(?! *\|)"
+# Such a block can reach into the next one, as in a list of names and values. So each trigger starts it anew.
+_SHORT_BLOCK_LINES = 2
+FIELD_LINE = r"^ *\| (.+)"
+NO_FIELD_LINE = r"(?! *\|)"
 _UP_TO_A_QUOTE = r'((?>[^"\\]++|\\.?)*+)("?)'
 _START_OF_HEREDOC = r"(?<!<)<<-?([A-Za-z_][\w-]{0,40}) *$"
 _NO_RECORD = r"^(?!\d{4}[-/]\d\d[-/]\d\d|\{\"@)"
@@ -61,8 +63,8 @@ SECRET_BLOCKS = {
     "secret-named field of several lines": Block(
         SECRET_KEY,
         rf"{KEY_END}=\n",
-        _FIELD_LINE,
-        _NO_FIELD_LINE,
+        FIELD_LINE,
+        NO_FIELD_LINE,
         10_000_000,
         "  credentials=\n  | «first»\n  | «second»\n   tf_rpc=Configure\n",
     ),
@@ -89,7 +91,8 @@ SECRET_BLOCKS = {
         rf'^{BOX_MARGIN}[\s+~-]*+"?[vV]alue"? *+(?:[=:] {QUOTED}(?: -> {QUOTED})?|: (.+))',
         r"\s*\}",
         2,
-        '+ name  = "DB_PASSWORD"\n+ value = "«hunter2»"\n}\n- name: API_TOKEN\n  value: «a b»\n',
+        '+ name  = "DB_PASSWORD"\n+ value = "«hunter2»"\n}\n- name: API_TOKEN\n  value: «a b»\n'
+        "- name: SMTP_PASSWORD\n  value: «abc»\n- name: PORT\n  value: 25\n",
     ),
     "value after a wrapped name": Block(
         SECRET_KEY,
@@ -139,8 +142,8 @@ BODY_BLOCKS = {
     "body in a field of several lines": Block(
         BODY_KEY,
         r"=\n",
-        _FIELD_LINE,
-        _NO_FIELD_LINE,
+        FIELD_LINE,
+        NO_FIELD_LINE,
         10_000_000,
         '  http.response.body=\n  | «{"pin": 1}»\n   http.status_code=200\n',
         mask=BODY_MASK,
@@ -165,7 +168,7 @@ def block_spans(
     position = _read(block, current, lines, 0, spans)
     masked_until = 0
     for end in trigger_ends:
-        if end < position:
+        if end < position and block.max_lines > _SHORT_BLOCK_LINES:
             # An open block passes over records, which may have a trigger of their own.
             if block.masks_strings and end > masked_until and opens(lines, end):
                 spans += _strings(block, OpenBlock(0), lines, end)

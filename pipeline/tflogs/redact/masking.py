@@ -14,6 +14,7 @@ from tflogs.redact.known import KnownValues
 from tflogs.redact.matching import find_secrets
 from tflogs.redact.names import outside_names
 from tflogs.redact.policy import Policy, compile_user_pattern
+from tflogs.redact.provider_errors import PROVIDER_ERROR_BLOCKS, PROVIDER_ERROR_RULES
 from tflogs.redact.rules import BODY_RULES, SECRET_RULES, Rule
 from tflogs.redact.scan import Scanner
 from tflogs.redact.scripts import SCRIPT_BLOCKS, SCRIPT_ERRORS, SCRIPT_RULES
@@ -21,8 +22,11 @@ from tflogs.redact.state import State
 from tflogs.redact.syntax import BODY_MASK, JSON_VALUE_MASK, SECRET_KEY, SECRET_MASK, Span, inside_quotes
 from tflogs.redact.values import VALUE_BLOCKS, VALUE_RULES
 
-_RULE_TABLES = (SECRET_RULES, VALUE_RULES, BODY_RULES, SCRIPT_RULES)
-_OTHER_TABLES = (SECRET_BLOCKS, VALUE_BLOCKS, BODY_BLOCKS, SCRIPT_BLOCKS, DUMP_STARTS, SCRIPT_ERRORS)
+# No option turns these off.
+_FIXED_RULES = SECRET_RULES | VALUE_RULES | PROVIDER_ERROR_RULES
+_FIXED_BLOCKS = SECRET_BLOCKS | GAP_BLOCKS | VALUE_BLOCKS | PROVIDER_ERROR_BLOCKS
+_RULE_TABLES = (_FIXED_RULES, BODY_RULES, SCRIPT_RULES)
+_OTHER_TABLES = (_FIXED_BLOCKS, BODY_BLOCKS, SCRIPT_BLOCKS, DUMP_STARTS, SCRIPT_ERRORS)
 _TRIGGERS = [*dict.fromkeys(entry.trigger for table in _RULE_TABLES + _OTHER_TABLES for entry in table.values())]
 _TRIGGERS += HINT_TRIGGERS
 _SCANNER = Scanner(_TRIGGERS)
@@ -40,7 +44,7 @@ class Masker:
     def __init__(self, policy: Policy, *, masks_random_tokens: bool = True) -> None:
         self._policy, self._masks_random_tokens = policy, masks_random_tokens
         self._rules = _rules_by_trigger(not policy.keep_http_bodies, not policy.keep_script_output)
-        self._blocks = SECRET_BLOCKS | GAP_BLOCKS | VALUE_BLOCKS | ({} if policy.keep_http_bodies else BODY_BLOCKS)
+        self._blocks = _FIXED_BLOCKS | ({} if policy.keep_http_bodies else BODY_BLOCKS)
         self._blocks |= {} if policy.keep_script_output else SCRIPT_BLOCKS
         self._known = _known_values(policy.known_values) if policy.known_values else None
         self._user_patterns = [compile_user_pattern(pattern) for pattern in policy.patterns]
@@ -80,7 +84,7 @@ class Masker:
 @cache
 def _rules_by_trigger(bodies: bool, scripts: bool) -> Mapping[str, list[Rule]]:
     rules: dict[str, list[Rule]] = {}
-    for table in (SECRET_RULES, VALUE_RULES, BODY_RULES if bodies else {}, SCRIPT_RULES if scripts else {}):
+    for table in (_FIXED_RULES, BODY_RULES if bodies else {}, SCRIPT_RULES if scripts else {}):
         for rule in table.values():
             rules.setdefault(rule.trigger, []).append(rule)
     return rules

@@ -35,8 +35,10 @@ class Rule(NamedTuple):
     starts_after: bytes = b""  # if the trigger follows the secret, the pattern is tried after this, shortly before it
 
 
+# A bracket opens a note or a nested value, unless it begins a line's last word and is left open, as in a password.
+_BRACKET = r'[({\[](?![^\s"\\]{5,200}+(?<![(){}\[\],])(?:$|\\++[nr]|(?<![:=])"))'
 _NO_VALUE = (
-    r"(?![({\[]|<(?:computed|sensitive|nil|<)|\*+(?:\s|$)"
+    rf"(?!{_BRACKET}|<(?:computed|sensitive|nil|<)|\*+(?:\s|$)"
     r"|(?:null|nil|true|false|(?:var|local|data|module|each)\.\w+|jsonencode|\w+\()(?![\w-])|(?:tf_\w+|@\w+|timestamp)=)"
 )
 _ASSIGN = r"[ \t]{0,80}(?:=>|[:=])[ \t]{0,80}"
@@ -47,7 +49,7 @@ _URL_WITH_USER = r'://[^\s"]+@'
 _REASON = (
     r"(?i:received|failed|failure|cannot|could|can't|couldn't|unable|error|invalid|unexpected|no|not|missing|expired"
     r"|context|connection|dial|operation|permission|access|unauthorized|forbidden|request|timeout|status|http|get"
-    r"|post|put|bad|the|this|your|a|an|\w{2,20}ing|[45]\d\d)(?::? (?:[a-z\"]|HTTP|\d{3}\b|[A-Z][a-z]++\b)|$)"
+    r"|post|put|bad|must|the|this|your|a|an|\w{2,20}ing|[45]\d\d)(?::? (?:[a-z\"]|HTTP|\d{3}\b|[A-Z][a-z]++\b)|$)"
     r"|EOF$|i/o timeout|Too Many Requests|[Rr]ate (?:limit|exceeded)|(?:stat|open) /|cipher: |[A-Z]\w{1,60}Exception: "
 )
 # Their values say how to answer, and open no door.
@@ -122,6 +124,10 @@ SECRET_RULES = {
             "kubeconfig: stat /home/ci/.kube/config: no such file or directory",
             "ManagedIdentityCredential: managed identity timed out",
             "password: «correct horse battery»",
+            "password: must be a base64-encoded string",
+            "smtpPassword: «{hunter2»",
+            "password: (sensitive)",
+            "token: {name: ci-deploy}",
         ),
         # Not a resource address, the last word of a sentence, or a way of signing in that Azure's SDK has tried.
         unless_after=r"(?:(?:\.|terraform-provider-)[\w-]*|[\w,] [A-Za-z]*|[\w,] \w+_\w*"
@@ -161,6 +167,11 @@ SECRET_RULES = {
             'v1.EnvVar{Name:"API_TOKEN", Value:"«abc»"} and {Name:DB_PASSWORD Value:«hunter2»}',
             'add key="DbPassword" value="«hunter2»"',
         ),
+    ),
+    "value below a secret name, inside a string": Rule(
+        SECRET_KEY,
+        rf"{KEY_END}(?>\\++r)?+\\++n {{1,80}}+value: (?:{QUOTED}|({REST_OF_LINE}))",
+        (r"env:\n- name: DB_PASSWORD\n  value: «a b»\n- name: API_TOKEN\n  value: '«abc»'\n- name: PORT\n  value: 25",),
     ),
     "value that a validator of the plugin SDK refuses": Rule(
         ", got",
