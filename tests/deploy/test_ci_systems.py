@@ -7,10 +7,13 @@ import shutil
 import string
 import sys
 
+import click
+
 from harness import conda
 from harness.servers import free_port
 from tests.deploy.support import DEPLOY, TOKEN, call, program, project, read_yaml, runs_of, together, with_path
 from tests.support import pick, query, tflogs
+from tflogs.cli.runner import run
 
 pytestmark = together
 
@@ -62,7 +65,12 @@ def test_a_github_job_runs_on_if_the_install_fails(tmp_path):
     for options in ([], ["--"], ["--label", "a=b", "--"]):
         job = call("tflogs", "run", *options, "sh", "-c", 'echo "$1"; exit 3', "--", "--", env=environment, status=3)
         assert job.stdout == "--\n"
-    call("tflogs", "run", "--label", "a=b", "true", env=environment, status=2)
+    options = [
+        word for one in run.params if isinstance(one, click.Option) for word in one.opts + ["x"] * (not one.is_flag)
+    ]
+    for words in (["run", *options], ["--config", "ci.toml", "run", "--"], ["--config=ci.toml", "run", "--label=a=b"]):
+        call("tflogs", *words, "sh", "-c", "exit 3", env=environment, status=3)
+    call("tflogs", "run", "--label", env=environment, status=2)
     assert "skipped" in call("tflogs", "collect", "--once", env=environment).stderr
 
 

@@ -126,6 +126,33 @@ def test_a_job_runs_once_among_replicas_for_as_long_as_it_takes(store, monkeypat
     assert ran == ["first", "due again"]
 
 
+def test_a_run_by_a_clock_that_was_far_ahead_holds_no_job_up(store, monkeypatch):
+    folder, ran, next_year = DeltaStore.existing_or_new(store), [], time.time() + 365 * 86400
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda: next_year)
+        run_with_lease(folder, "prune", HOUR, lambda: ran.append("ahead"))
+    for name in ("set right", "too soon"):
+        run_with_lease(folder, "prune", HOUR, lambda name=name: ran.append(name))
+    assert ran == ["ahead", "set right"]
+
+
+def test_a_job_that_has_never_succeeded_is_overdue_since_its_first_try(store):
+    folder, tried_at = DeltaStore.existing_or_new(store), []
+    for _try in range(2):
+        tried_at.append(time.time())
+        with pytest.raises(ZeroDivisionError):
+            run_with_lease(folder, "verify", timedelta(0), lambda: 1 / 0)
+    assert tried_at[0] <= read_leases(folder)["verify"].due_since(HOUR) <= tried_at[1]
+
+
+def test_a_compaction_leaves_the_room_that_a_server_needs(filled, monkeypatch, caplog):
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "disk_usage", lambda _path: (100 << 30, 0, 300 << 20))
+        assert do("compact", filled)["merged"] == 0
+    assert "its disk is too full" in caplog.text
+    assert do("compact", filled)["merged"] > 0
+
+
 def test_the_job_of_a_dead_replica_passes_on(store):
     folder, ran = DeltaStore.existing_or_new(store), []
     script = (

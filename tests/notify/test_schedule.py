@@ -39,6 +39,17 @@ def test_each_week_is_reported_once_at_local_time_and_missed_ones_are_made_up(ch
     assert chat.after() == []
 
 
+def test_the_reports_go_on_after_a_check_by_a_clock_that_was_far_ahead(chat):
+    put(chat.store, regressed())
+    assert subjects(chat.after()) == ["2026-W10"]
+    right = chat.now
+    chat.after(timedelta(weeks=52))
+    chat.now = right
+    assert chat.after() == []
+    assert subjects(chat.after(timedelta(weeks=1))) == ["2026-W11"]
+    assert chat.after() == []
+
+
 def test_a_new_store_reports_no_week_before_its_first_run(chat):
     chat.crash(None)
     assert chat.after() == []

@@ -1,5 +1,6 @@
 """Merges each day's small files, so that query time follows the data and not the number of commits."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -26,6 +27,8 @@ _MAX_BYTES_IN_BATCH = 512 << 20
 _SORT_MEMORY = "400MB"
 _ROWS_AT_ONCE = 2048
 
+log = logging.getLogger(__name__)
+
 
 class _Merge(NamedTuple):
     table: Table
@@ -38,9 +41,12 @@ def compact(store: DeltaStore) -> Counter[str]:
     counts: Counter[str] = Counter()
     head = Head(store)
     waiting: list[_Merge] = []
-    failure = None
+    failure, lacks_room = None, False
     for table in TABLES.values():
         for parts in _groups(head.files(table)):
+            if not store.can_spare(sum(file.size for file in parts)):  # the parts stay for the grace period
+                lacks_room = True
+                continue
             try:
                 waiting.append(_Merge(table, parts, write_rows(store, table, _sorted(store, table, parts))))
             except (FileNotFoundError, duckdb.Error) as error:
@@ -54,6 +60,8 @@ def compact(store: DeltaStore) -> Counter[str]:
         for table in TABLES.values():  # else each reader would first hear of every old file, and then of its removal
             store.checkpoint(table.name)
     _index_sources(store)
+    if lacks_room:
+        log.warning("%s: some files are not merged, since its disk is too full", store.location)
     if failure:
         raise TflogsError(f"{failure}; run `tflogs verify`")
     return counts

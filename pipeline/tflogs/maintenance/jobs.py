@@ -138,9 +138,10 @@ class JobRunner:
 
     def overdue_seconds(self) -> float:
         """Returns how long ago the job that is furthest behind should have succeeded."""
-        done_at = {name: self._lease(name).done_at for name, lease in self._leases.items() if lease.done_at}
-        intervals = self._settings.intervals
-        due = (done_at.get(name, self._since) + every.total_seconds() for name, every in intervals.items())
+        due = (
+            (name in self._leases and self._lease(name).due_since(every)) or self._since + every.total_seconds()
+            for name, every in self._settings.intervals.items()
+        )
         return max([0, *(time.time() - moment for moment in due)])
 
     def close(self) -> None:

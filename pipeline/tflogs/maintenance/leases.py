@@ -18,6 +18,8 @@ DOCUMENT = "upkeep"
 # The job of a holder that has not renewed it for so long passes to another.
 LEASE_SECONDS = 90.0
 _MAX_SECONDS_BEFORE_RETRY = 3600
+# A time that is further ahead was noted by a wrong clock, and must not hold a job up until then.
+_MAX_SECONDS_AHEAD = _MAX_SECONDS_BEFORE_RETRY + 600
 _FORMAT_VERSION = 1
 
 
@@ -27,9 +29,19 @@ class Lease(msgspec.Struct, frozen=True):
     done_at: float = 0  # when the last run that succeeded began
     not_before: float = 0  # while it is held, and after a failure
     holder: str = ""
+    first_tried_at: float = 0
 
     def is_due(self, every: timedelta) -> bool:
-        return time.time() >= max(self.done_at + every.total_seconds(), self.not_before)
+        return time.time() >= max(_believed(self.done_at) + every.total_seconds(), _believed(self.not_before))
+
+    def due_since(self, every: timedelta) -> float | None:
+        """Returns when the job should next succeed, or None if it has never been tried."""
+        done_at = _believed(self.done_at)
+        return done_at + every.total_seconds() if done_at else _believed(self.first_tried_at) or None
+
+
+def _believed(moment: float) -> float:
+    return moment if moment <= time.time() + _MAX_SECONDS_AHEAD else 0
 
 
 class _Leases(msgspec.Struct, frozen=True):
@@ -46,7 +58,10 @@ def run_with_lease(store: DeltaStore, name: str, every: timedelta, job: Callable
     holder, began, ended = uuid.uuid4().hex, time.time(), threading.Event()
 
     def claim(lease: Lease) -> Lease | None:
-        return replace(lease, holder=holder, not_before=began + LEASE_SECONDS) if lease.is_due(every) else None
+        if not lease.is_due(every):
+            return None
+        first_tried_at = _believed(lease.first_tried_at) or began
+        return replace(lease, holder=holder, not_before=began + LEASE_SECONDS, first_tried_at=first_tried_at)
 
     def note(**times: float) -> None:
         _update(store, name, lambda lease: replace(lease, **times) if lease.holder == holder else None)

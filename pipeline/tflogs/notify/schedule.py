@@ -83,6 +83,10 @@ class Schedule:
             )
             reported = (due - 1 if len(earlier) else due).monday
             self._state.update(lambda state: None if state.reported else replace(state, reported=reported))
+        if reported > this_week.monday and not self._store.children(f"{REPORTS}/{due.name}"):
+            # A clock that was far ahead has noted a week that is yet to come.
+            wrong, reported = reported, (due - 1).monday
+            self._state.update(lambda state: replace(state, reported=reported) if state.reported == wrong else None)
         advisories_now = cache(self._advisories)
         for week in (due - back for back in reversed(range(_MAX_MISSED_WEEKS))):
             if week.monday > reported:

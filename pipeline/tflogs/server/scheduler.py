@@ -9,11 +9,12 @@ import os
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Self
 
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.triggers.base import BaseTrigger
 
 from tflogs.errors import TflogsError
 
@@ -21,8 +22,19 @@ from tflogs.errors import TflogsError
 _THREADS = 8
 # At the end, so long is left to a round that is under way, such as a report or a request to a slow cluster.
 _SECONDS_FOR_THE_LAST_ROUNDS = 5
+_SECONDS_BETWEEN_CLOCK_CHECKS = 1
 
 log = logging.getLogger(__name__)
+
+
+class _Interval(BaseTrigger):  # type: ignore[misc]
+    """Counts from the present. APScheduler's own trigger would list each round that a jump of the clock skips."""
+
+    def __init__(self, seconds: float) -> None:
+        self.length = timedelta(seconds=seconds)
+
+    def get_next_fire_time(self, _previous: datetime | None, now: datetime) -> datetime:
+        return now + self.length
 
 
 class Scheduler:
@@ -63,13 +75,21 @@ class Scheduler:
                 log.error("cannot %s: %s", purpose, error, exc_info=not isinstance(error, OSError | TflogsError))
 
         first = {"next_run_time": datetime.now(UTC)} if at_once else {}
-        self._scheduler.add_job(one_round, "interval", seconds=seconds, id=purpose, **first)
+        self._scheduler.add_job(one_round, _Interval(seconds), id=purpose, **first)
         if finish:
             self._endings.callback(_when_free, running, finish)
 
     def __enter__(self) -> Self:
         self._scheduler.start()
+        threading.Thread(target=self._follow_the_clock, daemon=True).start()
         return self
+
+    def _follow_the_clock(self) -> None:
+        """Brings the next rounds forward if the clock is set back. Else no job would run until it had caught up."""
+        while not self.stopping.wait(_SECONDS_BETWEEN_CLOCK_CHECKS):
+            for job in self._scheduler.get_jobs():
+                if job.next_run_time > (now := datetime.now(UTC)) + job.trigger.length:
+                    job.modify(next_run_time=now)
 
     def __exit__(self, *_error: object) -> None:
         self.stopping.set()

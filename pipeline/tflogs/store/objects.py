@@ -133,13 +133,20 @@ class ObjectStore:
 
     def is_nearly_full(self) -> bool:
         """Tells whether the disk has only the room that a server keeps to commit what it has acknowledged."""
+        return not self._has_room(0, reserves=1)
+
+    def can_spare(self, size: int) -> bool:
+        """Tells whether the disk can take so many bytes and still be well short of nearly full."""
+        return self._has_room(size, reserves=2)
+
+    def _has_room(self, size: int, reserves: int) -> bool:
         if not self.is_local:
-            return False
+            return True
         try:
             total, _used, free = shutil.disk_usage(self.location)
         except OSError:  # a write fails too, and names the cause
-            return False
-        return free < min(_RESERVED_BYTES, total * _RESERVED_FRACTION)
+            return True
+        return free - size >= reserves * min(_RESERVED_BYTES, total * _RESERVED_FRACTION)
 
     def sync(self, names: Iterable[str]) -> None:
         """Makes durable the files that a library has written, and their folders. Missing files are passed over."""
