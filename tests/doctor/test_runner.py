@@ -227,7 +227,7 @@ def test_a_spool_that_waits(nowhere, tmp_path):
 
 def test_a_spool_that_cannot_be_made(nowhere, tmp_path):
     (tmp_path / "state").touch()
-    assert results(doctor("--server", nowhere))["spool"] == "failed"
+    assert results(doctor("--server", nowhere, "--state", tmp_path / "state/tflogs"))["spool"] == "failed"
 
 
 def test_a_spool_of_another_user(nowhere, tmp_path, monkeypatch):

@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
+from tflogs.agent.state_folder import state_folder
 from tflogs.cli import options
 from tflogs.cli.install import is_full_package, is_windows, require_full_package, run_unwrapped_on_windows
 from tflogs.cli.redaction import Redaction, redaction_options
 from tflogs.cli.settings import BAD_SETTINGS, F, NumberRange, add_options, option
 from tflogs.cli.terminal import note, printable
-from tflogs.errors import TflogsError, UsageError
+from tflogs.errors import TflogsError
 
 if TYPE_CHECKING:
     from tflogs.agent.run.job import JobReport
@@ -42,11 +43,7 @@ class RunnerSettings(NamedTuple):
 
     @property
     def state_folder(self) -> Path:
-        folder = self.state or Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state", "tflogs")
-        try:
-            return folder.expanduser().absolute()
-        except RuntimeError:
-            raise UsageError(f"{folder}: that user has no home folder; set TFLOGS_STATE") from None
+        return state_folder(self.state)
 
     @property
     def store_folder(self) -> Path | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from tflogs.agent.run.ci import identity_with_origin
 from tflogs.agent.run.log_settings import levels_for
 from tflogs.agent.spool import FILE_NAME, Spool
+from tflogs.agent.state_folder import can_be_written
 from tflogs.doctor.diagnosis import Diagnosis, failed, passed, warning
 from tflogs.errors import TflogsError
 from tflogs.text import counted, one_line
@@ -44,8 +45,7 @@ def check_repository(environment: Mapping[str, str], labels: Mapping[str, str]) 
 def check_spool(folder: Path, delivery_command: str) -> Diagnosis:
     """It makes no folder, which would belong to the wrong user if the jobs run as another."""
     remedy = "Set TFLOGS_STATE to a folder that the job's user may write."
-    nearest = next(one for one in (folder, *folder.parents) if os.path.exists(one))  # noqa: PTH110 (never raises)
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+    if not can_be_written(folder):
         return failed("spool", f"{folder} cannot be written.", remedy)
     waiting = []
     if (file := folder / FILE_NAME).exists():

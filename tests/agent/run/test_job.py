@@ -7,11 +7,14 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
 import pytest
 
 from harness.servers import eventually
-from tests.agent.run.support import CRASHED, HEALTHY
+from tests.agent.run.support import CRASHED, HEALTHY, PATIENT_COMMAND
 from tests.support import COMMAND, pick, query, rows, stored_bytes, tflogs
 from tests.support import written as w
 from tflogs.agent.run.ci import SYSTEMS, job_identity
@@ -160,6 +163,80 @@ def test_terraform_gets_each_signal_once(job, command, target, number):
             assert process.stdout.readline() == b"once\n"
         process.communicate()
     assert process.returncode == 0
+
+
+COUNTS_SIGNALS = """
+    import signal, time
+    signal.alarm(60)
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    time.sleep(0.3)
+    print(flush=True)
+    signal.sigwait([signal.SIGINT])
+    print("again" if signal.sigtimedwait([signal.SIGINT], 0.8) else "once")
+"""
+
+
+@pytest.mark.parametrize(
+    ("command", "file", "text"),
+    [
+        (["./job"], "comm", b"terraform"),
+        (["./job"], "cmdline", b"terraform apply"),
+        (["terraform", "apply"], "cmdline", b"terraform apply"),
+    ],
+    ids=["pkill in a script", "pkill -f in a script", "pkill -f"],
+)
+def test_an_interrupt_by_name_reaches_terraform_once(job, command, file, text):
+    job.terraform(COUNTS_SIGNALS, sys.executable)
+    job.program("../job", "terraform apply; true")
+    with job.start(job.to_spool, *command) as process:
+        process.stdout.readline()
+        for folder in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                pid, words = int(folder.name), (folder / file).read_bytes().replace(b"\0", b" ")
+                if os.getpgid(pid) == process.pid and text in words:
+                    os.kill(pid, signal.SIGINT)
+        assert process.communicate()[0] == b"once\n"
+
+
+def test_a_signal_to_the_group_reaches_a_command_that_would_have_led_it(job):
+    job.terraform(
+        COUNTS_SIGNALS.replace("import signal, time", "import os, signal, time; os.setpgid(0, 0)"), sys.executable
+    )
+    with job.start(job.to_spool, "terraform") as process:
+        process.stdout.readline()
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.communicate()[0] == b"once\n"
+
+
+@pytest.mark.parametrize(
+    "prepare",
+    [lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN), *(partial(os.close, stream) for stream in range(3))],
+    ids=["SIGCHLD ignored", "no stdin", "no stdout", "no stderr"],
+)
+@pytest.mark.parametrize("command", [["terraform"], ["sh", "-c", "exec terraform"]], ids=["directly", "in a script"])
+def test_an_odd_caller_changes_neither_the_status_nor_the_run(job, command, prepare):
+    job.terraform(f'cat {CRASHED} >> "$TF_LOG_PATH"; echo Error: no >&2; exit 1')
+    with job.start(job.to_store, *command, streams={"preexec_fn": prepare}) as process:
+        assert b"Traceback" not in process.communicate()[1]
+    assert (process.returncode, job.runs("exit_code", "outcome")) == (1, [(1, "crashed")])
+
+
+def test_a_call_that_the_job_leaves_for_later_runs_and_its_folder_goes_afterwards(job):
+    job.terraform('echo record >> "$TF_LOG_PATH" && echo ran')
+    script = "terraform; (until [ -e go ]; do sleep 0.1; done; terraform; echo $?) > later 2>&1 &"
+    try:
+        assert job.run(job.to_spool, "bash", "-c", script)[2] == 0
+    finally:
+        (job.folder / "go").touch()
+    eventually(lambda: not list(job.scratch.iterdir()))
+    assert (job.folder / "later").read_text() == "ran\n0\n"
+
+
+def test_a_user_without_a_home_folder_gets_a_spool_in_the_temporary_one(job):
+    job.terraform(f'cat {HEALTHY} >> "$TF_LOG_PATH"')
+    environment = job.environment | {"HOME": os.devnull}
+    subprocess.run([*PATIENT_COMMAND, "run", *job.to_store, "terraform"], cwd=job.folder, env=environment, check=True)
+    assert job.runs("outcome") == ["ok"]
 
 
 @pytest.mark.parametrize("rescue", ["collect", "ingest", "ingest the log first"])

@@ -42,10 +42,10 @@ def is_inside_a_job(environment: Mapping[str, str]) -> bool:
     """Whether another `tflogs run` watches this process already: its log drop or its shims are in the environment."""
     paths = [environment.get("TF_LOG_PATH", ""), *os.get_exec_path(environment)]
     jobs = {Path(path).parent.parent for path in paths}
-    return any(job.name.startswith(_FOLDER_PREFIX) and os.access(_socket_of(job), os.F_OK) for job in jobs)
+    return any(job.name.startswith(_FOLDER_PREFIX) and os.access(socket_of(job), os.F_OK) for job in jobs)
 
 
-def _socket_of(job: Path) -> Path:
+def socket_of(job: Path) -> Path:
     return private_folder(job) / "worker"
 
 
@@ -61,7 +61,7 @@ def private_folder(job: Path) -> Path:
 @contextmanager
 def _address(job: Path) -> Iterator[str]:
     """Yields the socket's path, by way of /proc if it is too long for a socket address."""
-    path = _socket_of(job)
+    path = socket_of(job)
     folder = os.open(path.parent, os.O_RDONLY)
     try:
         yield str(path) if len(bytes(path)) <= _MAX_SOCKET_PATH else f"/proc/self/fd/{folder}/{path.name}"

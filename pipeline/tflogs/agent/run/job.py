@@ -7,7 +7,6 @@ import select
 import shutil
 import signal
 import socket
-import subprocess
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -17,9 +16,9 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 from tflogs.agent.run.channel import is_inside_a_job, listen, make_job_folder
 from tflogs.agent.run.containers import CONTAINER_TOOLS
 from tflogs.agent.run.disk_space import had_unrecorded_call
-from tflogs.agent.run.log_drop import ALL_DROPS
+from tflogs.agent.run.janitor import clear_away, start_janitor
 from tflogs.agent.run.shim import add_shims
-from tflogs.agent.run.supervisor import exit_like, run_plainly
+from tflogs.agent.run.supervisor import exit_like, fill_closed_streams, run_plainly
 from tflogs.agent.run.watched import WatchedCommand
 
 if TYPE_CHECKING:
@@ -55,9 +54,10 @@ def run_job(
             tell(JobReport("the job runs without tflogs: put `tflogs run` inside the container"))
         run_plainly(command, os.environ)
     try:
+        fill_closed_streams()
         job = make_job_folder()
         with listen(job) as listener:
-            _start_janitor(job)
+            start_janitor(job)
             worker = _WorkerProcess(job, listener, make_settings)
             watched = WatchedCommand(job, command, executable, os.environ, by_shim=False)
         add_shims(job, watched, os.environ)
@@ -68,7 +68,7 @@ def run_job(
         if watched:
             watched.release()
         if job:
-            shutil.rmtree(job, ignore_errors=True)
+            clear_away(job)
         with suppress(OSError):
             tell(JobReport(f"the job runs without tflogs: {error}"))
         run_plainly(command, os.environ)
@@ -78,28 +78,11 @@ def run_job(
         report = worker.report()
         if had_no_room and not report.warning:
             report = report._replace(warning=_NO_ROOM)
-        shutil.rmtree(job, ignore_errors=True)
+        clear_away(job)
         tell(report)
     finally:
         watched.release()
         exit_like(status)
-
-
-def _start_janitor(job: Path) -> None:
-    """Starts a shell that points the log drops at /dev/null if this process and the worker are both killed."""
-    both_are_gone, _held_until_exit = os.pipe()
-    script = f'read -r nothing; for drop in {ALL_DROPS}; do ln -sf /dev/null "$drop"; done'
-    with suppress(OSError):
-        subprocess.Popen(
-            ["/bin/sh", "-c", script],
-            cwd=job,
-            env={"PATH": os.defpath},
-            stdin=both_are_gone,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-    os.close(both_are_gone)
 
 
 class _WorkerProcess:
@@ -169,7 +152,7 @@ def _work(
 
         worker = JobWorker(recorder, make_settings())
         ended_at = worker.follow(job_is_over)
-        shutil.rmtree(job, ignore_errors=True)
+        clear_away(job)
         causes = ThreadPoolExecutor(1).submit(worker.causes)
         warning = worker.deliver(ended_at + _SECONDS_FOR_SENDING)
         say(JobReport(warning, notes=worker.notes()))
@@ -180,4 +163,4 @@ def _work(
         recorder.close()
         say(JobReport(f"the log is not shipped: {error}"))
         select.select([job_is_over], [], [])
-        shutil.rmtree(job, ignore_errors=True)
+        clear_away(job)

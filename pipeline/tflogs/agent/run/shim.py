@@ -21,7 +21,7 @@ from tflogs.agent.run.containers import (
 from tflogs.agent.run.disk_space import endangers_own_log, mark_unrecorded_call
 from tflogs.agent.run.flags import with_flag_values
 from tflogs.agent.run.log_settings import call_in_script, logging_variables, without_given
-from tflogs.agent.run.supervisor import exit_like, restore_locale, run_plainly
+from tflogs.agent.run.supervisor import exit_like, fill_closed_streams, restore_locale, run_plainly
 from tflogs.agent.run.watched import TOOLS, WatchedCommand, tool_of
 
 # How a self-contained build, which has no Python to call, is told to run a shim's script.
@@ -159,7 +159,10 @@ def main(shims: Shims, shim: str, installed: str, arguments: list[str]) -> NoRet
         if call.environment["TF_LOG_PATH"] != shims.given.get("TF_LOG_PATH"):  # that file is read anyway
             mark_unrecorded_call(Path(shims.job))
         run_plainly(command, call.environment, executable)
+    with suppress(OSError):  # else `pkill terraform` would reach Terraform twice: directly, and through this process
+        Path("/proc/self/comm").write_text("shim")
     try:
+        fill_closed_streams()
         watched = WatchedCommand(
             Path(shims.job), command, executable, call.environment, by_shim=True, logs_to_stderr=call.logs_to_stderr
         )

@@ -26,6 +26,8 @@ _PASSED_ON = (*_REQUESTS_TO_STOP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2
 # A CI agent that signals each process of a job in turn takes no longer than this.
 _SECONDS_FOR_THE_WITNESS = 0.2
 _SECONDS_BETWEEN_CHECKS = 0.1
+_MAX_TITLE_CHARS = 4000
+_STDERR = 2
 _SET_PARENT_DEATH_SIGNAL = 1  # an operation of prctl
 
 
@@ -44,22 +46,23 @@ class Supervisor:
         self._prctl = _find_prctl() if shares_a_kill else None
         self._events: queue.SimpleQueue[int] = queue.SimpleQueue()
         signal.signal(signal.SIGIO, lambda number, _frame: self._events.put(number))
+        self._ignored = [one for one in (*_PASSED_ON, signal.SIGCHLD) if signal.getsignal(one) is signal.SIG_IGN]
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # while it is ignored, the system keeps no exit status
 
     def start(
         self, command: Sequence[str], executable: str, environment: Mapping[str, str], relay: Relay | None
     ) -> int:
         """Starts the command, and returns its pid. After an OSError, it has not been started."""
-        ignored = [number for number in _PASSED_ON if signal.getsignal(number) is signal.SIG_IGN]
 
         def set_signals_up() -> None:
-            for number in ignored:
+            for number in self._ignored:
                 signal.signal(number, signal.SIG_IGN)
             if self._prctl:
                 self._prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
 
         for number in _PASSED_ON:
             signal.signal(number, lambda number, _frame: self._events.put(number))
-        self._relay = relay
+        self._command, self._relay = command, relay
         start_process = partial(
             subprocess.Popen,
             env=environment,
@@ -76,7 +79,7 @@ class Supervisor:
                     raise
                 self._child = start_process(_through_a_shell(executable, command[1:]))
             # At once: a signal to the group that the witness misses reaches the command twice.
-            self._witness = _start_witness()
+            self._witness = _start_witness(command)
         finally:
             if relay:
                 relay.hand_over()
@@ -90,7 +93,8 @@ class Supervisor:
             interrupted |= number in _REQUESTS_TO_STOP
             if _was_signalled(witness):
                 self._drop_repeats(number)
-                witness = _start_witness()
+                witness = _start_witness(self._command)
+                self._pass_on_to_a_group_that_left(number)
             else:
                 self._child.send_signal(number)
         if witness:
@@ -99,6 +103,15 @@ class Supervisor:
         if self._relay:
             self._relay.wait()
         return CommandEnding(self._child.returncode, interrupted)
+
+    def _pass_on_to_a_group_that_left(self, number: int) -> None:
+        """Passes the group's signal on if the command has made a group of its own, as `timeout` does.
+
+        Had the command been the leader in this process's place, its group would have stayed the same.
+        """
+        with suppress(OSError):
+            if os.getpgrp() == os.getpid() and os.getpgid(self._child.pid) == self._child.pid:
+                os.killpg(self._child.pid, number)
 
     def _wait_for_child(self) -> None:
         self._child.wait()
@@ -135,11 +148,20 @@ def _through_a_shell(script: str, arguments: Sequence[str]) -> list[str]:
     return [shutil.which("bash") or "/bin/sh", "-c", 'exec "$@"', "sh", script, *arguments]
 
 
-def _start_witness() -> subprocess.Popen[bytes] | None:
-    """Starts a process that dies of any signal, and ends with this one. No `pkill tflogs` finds it."""
+def _start_witness(command: Sequence[str]) -> subprocess.Popen[bytes] | None:
+    """Starts a process that dies of any signal, and ends with this one.
+
+    No `pkill tflogs` finds it, but a `pkill -f` that finds both this process and the command does.
+    """
+    title = f"watching {' '.join(command)[:_MAX_TITLE_CHARS]} /cat"  # BusyBox goes by the name after the last slash
     try:
         witness = subprocess.Popen(
-            ["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd="/"
+            [title],
+            executable="cat",
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
         )
     except OSError:
         return None
@@ -155,6 +177,16 @@ def _was_signalled(witness: subprocess.Popen[bytes] | None) -> bool:
         return False
     witness.communicate()
     return True
+
+
+def fill_closed_streams() -> None:
+    """Opens /dev/null for each standard stream that is closed, so that no other file gets its number.
+
+    A command does not inherit these.
+    """
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= _STDERR:
+        pass
+    os.close(descriptor)
 
 
 def restore_locale() -> None:
