@@ -94,7 +94,8 @@ class Supervisor:
             if _was_signalled(witness):
                 self._drop_repeats(number)
                 witness = _start_witness(self._command)
-                self._pass_on_to_a_group_that_left(number)
+                if self._has_left_its_own_group():
+                    self._child.send_signal(number)
             else:
                 self._child.send_signal(number)
         if witness:
@@ -104,14 +105,12 @@ class Supervisor:
             self._relay.wait()
         return CommandEnding(self._child.returncode, interrupted)
 
-    def _pass_on_to_a_group_that_left(self, number: int) -> None:
-        """Passes the group's signal on if the command has made a group of its own, as `timeout` does.
-
-        Had the command been the leader in this process's place, its group would have stayed the same.
-        """
-        with suppress(OSError):
-            if os.getpgrp() == os.getpid() and os.getpgid(self._child.pid) == self._child.pid:
-                os.killpg(self._child.pid, number)
+    def _has_left_its_own_group(self) -> bool:
+        """Whether the command has made a new group, as `timeout` does, where it would have led this process's one."""
+        try:
+            return os.getpgrp() == os.getpid() and os.getpgid(self._child.pid) == self._child.pid
+        except OSError:  # it has ended
+            return False
 
     def _wait_for_child(self) -> None:
         self._child.wait()
