@@ -87,6 +87,16 @@ def test_example_in_a_json_record_is_masked_and_the_record_stays_json(example, m
     }
 
 
+@pytest.mark.usefixtures("without_entropy")
+@pytest.mark.parametrize("example", [one for rule in SECRET_RULES.values() for one in rule.examples if "«" in one])
+def test_example_is_masked_on_a_later_line_of_a_json_records_message(example):
+    message = f"Refused\n{example}"
+    record = json.dumps({"@level": "info", "@message": unmarked(message)}, separators=(",", ":"))
+    assert json.loads(redact_text(record, Policy()))["@message"] == "Refused\n" + redact_text(
+        unmarked(example), Policy()
+    )
+
+
 def test_a_value_that_begins_like_a_field_is_masked_far_into_a_line():
     assert "sunflower" not in redact_text(f'{ABOVE}{{"a":"{"b " * 3000}","password":" c=sunflower"}}\n', Policy())
 

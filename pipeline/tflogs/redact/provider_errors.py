@@ -1,62 +1,106 @@
 """The errors in which a provider quotes its input, even if that is marked sensitive."""
 
+from typing import NamedTuple
+
 from tflogs.redact.blocks import FIELD_LINE, NO_FIELD_LINE, Block
 from tflogs.redact.console import CONSOLE_LINE, RECORD_HEADER
 from tflogs.redact.normalize.terragrunt import MESSAGE_START
 from tflogs.redact.rules import Rule
-from tflogs.redact.syntax import BOX_MARGIN, QUOTED, VALUE_MASK
+from tflogs.redact.syntax import BAR, BOX_MARGIN, QUOTED, VALUE_MASK
 
-# Helm's provider has these words in an error's detail. Before version 3, they are its summary.
-_BAD_SETTING = "[Ff]ailed parsing key"
-_BAD_VALUES = r"---(?:>|\\u003e) error (?:converting YAML to JSON|unmarshaling JSON):"
-_HELM_ERROR = f"(?:{_BAD_SETTING}|{_BAD_VALUES})"
-# An error box wraps at any space.
-_QUOTES_INPUT = r'(?<=:)|$| "[^"\n]{1,300}"(?: with(?: value|$)|$)'
-_PLACE_IN_CONFIGURATION = rf"{BOX_MARGIN}(?:with \S++(?<=,)$|on .{{1,300}} line \d+, in )"
 
-PROVIDER_ERROR_RULES = {
-    "setting that Helm cannot parse": Rule(
-        _BAD_SETTING,
-        r' \\*"\S{1,300}" with value (.+)',
-        (
-            'Failed parsing key "auth.login" with value «a,b: key "b" has no value»',
-            'failed parsing key "id_rsa": it is empty',
-        ),
-        mask=VALUE_MASK,
+class Quotation(NamedTuple):
+    """Words after which an error has only input, to its end and over any number of lines."""
+
+    trigger: str
+    kept: str  # what stands between the trigger and the input
+    example: str
+    wrapped: str = "(?!)"  # the start of `kept`, if an error box has broken the line there
+
+
+_YAML_LINE = r"(?> yaml:)?+(?> line \d++:)?+"
+_SETTING_NAME = r' \\*"[^"\n]{1,300}"'
+
+QUOTATIONS = {
+    "setting that Helm cannot parse": Quotation(
+        "[Ff]ailed parsing key",
+        f"{_SETTING_NAME} with value",
+        'Failed parsing key "auth.my login" with value «a,b: key "b" has no value»',
+        wrapped=f"(?:{_SETTING_NAME}(?: with)?)?$",
     ),
-    "values that Helm cannot parse": Rule(
-        _BAD_VALUES,
-        r"(?> yaml:)?+(?> line \d++:)?+ (.+)",
-        (
-            '---> error converting YAML to JSON: yaml: line 1: «did not find expected key {"login": "abc"»',
-            "---> error unmarshaling JSON: «cannot unmarshal string into Go value of type map abc»",
-        ),
-        mask=VALUE_MASK,
+    "values that Helm cannot parse": Quotation(
+        r"---(?:>|\\u003e) error (?:converting YAML to JSON|unmarshaling JSON):",
+        _YAML_LINE,
+        '---> error converting YAML to JSON: yaml: line 1: «did not find expected key {"login": "abc"»',
     ),
-    "data that Kubernetes wants in base64": Rule(
-        r' \(\\?"',
-        rf"{QUOTED}\) [\w.-]{{1,253}}: must be ",
-        ('password ("«abc»") password: must be a base64-encoded string', 'the zone ("eu") is full: must be free'),
-        mask=VALUE_MASK,
-        starts_after=b" (",
+    "document that kubectl cannot parse": Quotation(
+        "Error parsing yaml document:", _YAML_LINE, "Error parsing yaml document: yaml: line 8: «bad key login: abc»"
+    ),
+    "object without a kind or a version": Quotation(
+        "Object '(?:Kind|apiVersion)' is missing in", "", """Object 'Kind' is missing in «'{"login":"abc"}'»"""
+    ),
+    "template that is no YAML": Quotation(
+        "contains an invalid YAML:", r"(?> \[\d++:\d++\])?+", "contains an invalid YAML: [2:6] «bad value login: abc»"
+    ),
+    # A name has a lower limit, and stays.
+    "script or document that is too long": Quotation(
+        r"to be in the range \(\d+ - \d{4,9}\), got",
+        "",
+        "expected length of user_data to be in the range (0 - 16384), got «echo abc»",
+    ),
+    "environment that is too large for Lambda": Quotation(
+        "String measured:", "", 'exceeded the 4KB limit. String measured: «{"LOGIN":"abc"}»'
     ),
 }
 
+PROVIDER_ERROR_RULES = {
+    **{
+        name: Rule(one.trigger, f"{one.kept} (.+)", (one.example,), mask=VALUE_MASK) for name, one in QUOTATIONS.items()
+    },
+    "data that is not in base64": Rule(
+        r' \(\\?"',
+        rf"{QUOTED}\) (?:[\w.-]{{1,253}}: )?must be (?:a )?base64",
+        (
+            'password ("«abc»") password: must be a base64-encoded string',
+            '"user_data_base64" ("«echo abc»") must be base64-encoded',
+            'the zone ("eu") must be free',
+        ),
+        mask=VALUE_MASK,
+        starts_after=b" (",
+    ),
+    "value that YAML takes for a reference": Rule(
+        "unknown anchor '", r"([^']{1,300}+)", ("yaml: unknown anchor '«abc»' referenced",), mask=VALUE_MASK
+    ),
+    "patch that Kubernetes has refused, inside a string": Rule(
+        "error when applying patch:",
+        r"\\++n(.+?)(?=\\++nto:\\|$)",
+        (r'error when applying patch:\n«{"data":{"a":"abc\n"}}»\nto:\nName: "a"',),
+        mask=VALUE_MASK,
+    ),
+}
+
+_ANY_TRIGGER = f"(?:{'|'.join(one.trigger for one in QUOTATIONS.values())})"
+# A block's opener does not know which of them it follows, so it looks back at the trigger's last character.
+_QUOTES_INPUT = "|".join(f"(?<={one.trigger[-1]})(?:{one.kept}(?: |$)|{one.wrapped})" for one in QUOTATIONS.values())
+_PLACE_IN_CONFIGURATION = rf"{BOX_MARGIN}(?:with \S++(?<=,)$|on .{{1,300}} line \d+, in )"
+# The input may have a line that reads like Terraform's own, but as a rule an indented one.
+_TERRAFORMS_LINE = rf"(?!(?>[ \t]*+{BAR})?+  )(?:{CONSOLE_LINE})"
+
 PROVIDER_ERROR_BLOCKS = {
-    "rest of Helm's input on the console": Block(
-        rf"^(?:\| | *[^ |\n]{{1,9}} )?(?:Error: )?{_HELM_ERROR}",
+    "rest of a provider's input on the console": Block(
+        rf"^(?:\| | *[^ |\n]{{1,9}} )?(?:Error: [^\n]*)?{_ANY_TRIGGER}",
         _QUOTES_INPUT,
         rf"^(?!{RECORD_HEADER}){BOX_MARGIN}(.+)",
-        rf".*╵$|{_PLACE_IN_CONFIGURATION}|{CONSOLE_LINE}|{MESSAGE_START}",
+        rf".*╵$|{_PLACE_IN_CONFIGURATION}|{_TERRAFORMS_LINE}|{MESSAGE_START}|  diagnostic_\w+=$",
         10_000_000,
         '│ Failed parsing key "auth.login" with\n│ «value a,b: key "b" has no value»\n╵\nkept\n'
-        "│ Error: ---> error converting YAML to JSON: yaml: line 3: «bad key auth:»\n│   «login: abc»\n│ \n"
+        "│ Error: no diff: ---> error converting YAML to JSON: yaml: line 3: «bad key auth:»\n│   «Warning: abc»\n│ \n"
         "2026-01-02T03:04:05.000Z [TRACE] a: b\n│  «bad: 1»\n│ \n│   with helm_release.a,\n│ kept\n╵\n"
         '│ failed parsing key "id_rsa": it is\n│ empty\n',
         mask=VALUE_MASK,
     ),
-    "rest of Helm's input in a field": Block(
-        rf"^ +\| {_HELM_ERROR}",
+    "rest of a provider's input in a field": Block(
+        rf"^ +\| [^\n]*{_ANY_TRIGGER}",
         _QUOTES_INPUT,
         FIELD_LINE,
         NO_FIELD_LINE,
@@ -65,14 +109,23 @@ PROVIDER_ERROR_BLOCKS = {
         "  | «  login: abc»\n   tf_rpc=ApplyResourceChange\n",
         mask=VALUE_MASK,
     ),
-    "rest of Helm's input in a record of the core": Block(
-        rf'(?:" error|, err): {_HELM_ERROR}',
+    "rest of a provider's input in a record of the core": Block(
+        rf'(?:" error|, err): [^\n]*{_ANY_TRIGGER}',
         _QUOTES_INPUT,
         "(.+)",
-        f"{RECORD_HEADER}|{CONSOLE_LINE}",
+        f"{RECORD_HEADER}|{_TERRAFORMS_LINE}",
         10_000_000,
         '2026-01-02T03:04:05.000Z [ERROR] vertex "helm_release.a" error: failed parsing key "a" with value «b»\n'
         '«c,d, key "d" has no value»\nError: after\n',
+        mask=VALUE_MASK,
+    ),
+    "patch that Kubernetes has refused": Block(
+        "error when applying patch:$",
+        "",
+        rf"^{BOX_MARGIN}(\{{.+)",
+        RECORD_HEADER,
+        1,
+        '│ Error: error when applying patch:\n│ «{"data":{"a":"abc"}}»\n│ to:\n',
         mask=VALUE_MASK,
     ),
 }

@@ -41,6 +41,7 @@ _NO_VALUE = (
     rf"(?!{_BRACKET}|<(?:computed|sensitive|nil|<)|\*+(?:\s|$)"
     r"|(?:null|nil|true|false|(?:var|local|data|module|each)\.\w+|jsonencode|\w+\()(?![\w-])|(?:tf_\w+|@\w+|timestamp)=)"
 )
+_WORD_START = r"(?:\b|\\[nrt])"  # also after an escape, in a string
 _ASSIGN = r"[ \t]{0,80}(?:=>|[:=])[ \t]{0,80}"
 _WRAPPER = r"(?:\[\]string\{|\[|\(\*?string\)\()?"
 _VALUES = rf"{_WRAPPER}{QUOTED}(?:(?: [=-]> |, ?(?=\\*\"[^\"\n]{{0,999}}\"[\]}}])){QUOTED})?"
@@ -61,7 +62,7 @@ _HARMLESS_PARAMETERS = (
 _AZURE_JOB = r"(?<=view=logs&)j=[\da-f-]{36}\b"
 _VALUE_KEY = r'(?:\\*")?(?:Parameter)?[vV]alue(?:\\*")? ?[:=] ?'
 _TYPE_MEMBER = r'(?:\\*"type\\*": ?\\*"\w++\\*", ?)?'
-_ATTRIBUTE = rf'(?:\\*")?[\w.]{{0,200}}?{SECRET_NAME}'
+_ATTRIBUTE = rf'(?:\\*")?[\w.]{{0,200}}?{SECRET_NAME}(?:\.\d+)?'
 _CHECKS_A_TEXT = "(?:not|match|contain|have|be an?) "
 _WHAT_IT_GOT = rf'(?:(?!" [\w@]+=|","@).){{0,600}}?, got:? ({REST_OF_LINE})'  # within one field or member
 _ARGUMENTS = r"(?:[^\n|;&]{0,200}? )??"  # of one command
@@ -180,6 +181,7 @@ SECRET_RULES = {
             "expected length of tunnel1_preshared_key to be in the range (8 - 64), got «two words»",
             'expected value of admin_password to not contain any of "@", got «(a@b»',
             "expected length of value_wo to be in the range (1 - 4), got «two words»",
+            "expected length of passwords.0 to be in the range (16 - 128), got «abc»",
             "expected value_wo_version to be at least (1), got 0",
             'expected http_tokens to be one of ["optional" "required"], got enabled',
         ),
@@ -198,7 +200,7 @@ SECRET_RULES = {
     "value that a provider's own check, or Kubernetes, refuses": Rule(
         SECRET_KEY,
         rf'{KEY_END}(?:(?<=") \({QUOTED}(?=\) (?:must|is|cannot|does))|\]?: Invalid value: {QUOTED})',
-        ('"master_password" ("«abc»") must be base64', 'data[password]: Invalid value: "«abc»": too long'),
+        ('"master_password" ("«abc»") is too short', 'data[password]: Invalid value: "«abc»": too long'),
     ),
     "value that AWS refuses for a secret-named parameter": Rule(
         "' failed to satisfy",
@@ -229,7 +231,7 @@ SECRET_RULES = {
         unless_after=r"(?:[a-z] (?:authorization|cookie)|\.(?!header\.)\w+\.(?<!header\.)[\w-]*)",
     ),
     "bearer token": Rule(
-        r"\b(?:[Bb]earer|Basic) ",
+        rf"{_WORD_START}(?:[Bb]earer|Basic) ",
         r"(?![a-z]{1,20}\b|[A-Z][a-z]{1,20}\b)([\w.~+/=-]{8,}+)",
         ("curl -H 'X-Auth: Bearer «a1b2c3d4e5»' api", "Basic authentication is off"),
     ),
@@ -309,7 +311,7 @@ SECRET_RULES = {
         ("CREATE USER 'app' IDENTIFIED BY '«abc»' REQUIRE NONE", "ConvertTo-SecureString '«abc»' -AsPlainText"),
     ),
     "password of a login command": Rule(
-        r"\b(?:sshpass|(?:az|docker|podman|oc|registry) login) ",
+        rf"{_WORD_START}(?:sshpass|(?:az|docker|podman|oc|registry) login) ",
         rf"{_ARGUMENTS}-p ?(?!-)(?:{QUOTED}|({WORD}))",
         (
             "sshpass -p '«a b»' ssh -p 22 host",
@@ -318,7 +320,7 @@ SECRET_RULES = {
         ),
     ),
     "password of mysql": Rule(
-        r"\bmysql(?:dump|admin)? ",
+        rf"{_WORD_START}mysql(?:dump|admin)? ",
         rf"{_ARGUMENTS}-u ?\S{{1,80}}+ {_ARGUMENTS}-p(?:{QUOTED}|({WORD}))",
         ("mysql -h db -uroot -p«hunter2» app", "terraform -chdir=stacks/mysql plan -parallelism=2"),
     ),
@@ -349,7 +351,7 @@ SECRET_RULES = {
         r"IQoJb3JpZ2lu|F[wQ]oGZXIvYXdz", r"([\w/+=%]{20,}+)", ("IQoJb3JpZ2lu«X2VjEXAMPLEEXAMPLE/+00==»",)
     ),
     "token with a vendor's prefix": Rule(
-        r"\b(?:gh[pousr]_|github_pat_|gl(?:pat|rt|dt|cbt|ptt|oas|sa)[-_]|xox[abeprs]-|xapp-|hv[sbr]\.|AIza|ya29\."
+        rf"{_WORD_START}(?:gh[pousr]_|github_pat_|gl(?:pat|rt|dt|cbt|ptt|oas|sa)[-_]|xox[abeprs]-|xapp-|hv[sbr]\.|AIza|ya29\."
         r"|GOCSPX-|[sr]k_(?:live|test)_|do[opr]_v1_|npm_|pypi-|dckr_pat_|ATBB|ATATT|SG\.|glc_|dapi|NR[A-Z]{2}-|tskey-"
         r"|dp\.(?:st|pt|ct|sa)\.|sk-(?:proj|ant|svcacct|admin)-|k8s-aws-v1\.|AGE-SECRET-KEY-|GR1348941)",
         r"(?=[\w.-]{0,60}[A-Z\d])([\w.=/+-]{20,}+)",
@@ -367,12 +369,14 @@ SECRET_RULES = {
         ("https://hooks.slack.com/services/«T0000/B0000/EXAMPLE00»",),
     ),
     "JWT": Rule(
-        r"(?:\b|\\n)eyJ",
+        f"{_WORD_START}eyJ",
         r"([\w-]{8,2000}+\.[\w-]{2,}+(?>\.[\w-]++)*+)",
         ("id eyJ«hbGciOiJub25lIn0.eyJhIjoxfQ.c2ln» expired",),
     ),
     "base64 of a JSON document": Rule(
-        r"\b(?:eyJ|ewog|ewoJ)", r"([\w+/=-]{24,}+)(?!\.[\w-])", ("config eyJ«hdXRocyI6eyJhIjp7fX19AAAA==» is old",)
+        rf"{_WORD_START}(?:eyJ|ewog|ewoJ)",
+        r"([\w+/=-]{24,}+)(?!\.[\w-])",
+        ("config eyJ«hdXRocyI6eyJhIjp7fX19AAAA==» is old",),
     ),
     "password hash": Rule(
         r"\$(?:2[abxy]?|[156y]|apr1|argon2(?:i|d|id)|scrypt|pbkdf2(?:-sha\d+)?)\$",

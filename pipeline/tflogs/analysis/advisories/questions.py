@@ -90,32 +90,12 @@ class Comparison(Sides):
         """Whether it shows the fault of an earlier release: often enough, or without a good run where that strikes."""
         if not (self.follows_bad_release and self.hit.any() and self.in_baseline.any()):
             return False
-        return self._is_worse or self._strikes_every_time or bool(self._evidence_in_new_stacks)
-
-    @cached_property
-    def _evidence_in_new_stacks(self) -> float:
-        """The evidence that it has an earlier release's crash in stacks without a past; 0 if that is too little.
-
-        They are compared with the past of the stacks which that release hit. So no old version may have had the crash.
-        """
-        trials, fault = self.case.unsplit, self.case.fault
-        if not (self.follows_bad_release and fault.symptom == "crash" and fault.key):
-            return 0
-        is_old = self.is_old(trials)
-        has_no_past = (trials.version == self.version) & ~np.isin(trials.group, trials.group[is_old])
-        if (trials.failed & is_old).any() or not is_old.any() or not has_no_past.any():
-            return 0
-        evidence = trials.contrast(has_no_past, is_old, trials.group * 0).evidence()
-        return evidence if evidence >= EARLY_EVIDENCE * self.suspects else 0
-
-    @cached_property
-    def in_baseline(self) -> Flags:
-        return self.is_old(self.case.trials) if self._evidence_in_new_stacks else super().in_baseline
+        return self._is_worse or self._strikes_every_time
 
     @property
     def p_value(self) -> float:
         """A bound on the chance of such evidence against a release that is as good as its baseline."""
-        return 1 / max(self.evidence, self._stuck_stack_evidence, self._evidence_in_new_stacks, 1)
+        return 1 / max(self.evidence, self._stuck_stack_evidence, 1)
 
     @cached_property
     def old_versions_were_hit_too(self) -> bool:
