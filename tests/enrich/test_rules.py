@@ -122,6 +122,12 @@ def test_fingerprint_ignores_ids_and_numbers_but_not_words():
     assert fingerprint("creating Role: denied") != fingerprint("deleting Role: denied")
 
 
+@pytest.mark.parametrize("cause", ["A policy called {0} already exists", "Table already exists: {0}"])
+def test_fingerprint_ignores_a_name_that_the_summary_gives_in_brackets(cause):
+    summary = f"creating Box ({{0}}): {cause}"
+    assert len({fingerprint(summary.format(name), "", "acme_box.a") for name in ("deployer", "Orders")}) == 1
+
+
 @pytest.mark.parametrize("name", PANIC_CLASSES)
 def test_panic_class(name):
     [crash] = enrich(w.relayed(w.trace(message=f"panic: {PANIC_CLASSES[name].example}")))["crashes"]

@@ -31,6 +31,15 @@ FALSE_LEADS = (
         "expected timeout to be at most 900",
         "configuration",
     ),
+    FalseLead(
+        r"(?<= is invalid: )\[?[\w.\[\]-]{1,200}: Forbidden: .*",
+        'StatefulSet.apps "db" is invalid: spec: Forbidden: updates to these fields are forbidden',
+        "configuration",
+    ),
+    FalseLead(
+        r"(?:did|could) not find(?= expected )", "invalid YAML: line 8: did not find expected key", "configuration"
+    ),
+    FalseLead(r"TooManyUpdates(?=: )", "TooManyUpdates: There are concurrent updates for a resource", "conflict"),
 )
 _FALSE_LEAD = re.compile("|".join(lead.pattern for lead in FALSE_LEADS))
 
@@ -48,6 +57,8 @@ _BARE_NAMES = re.compile(
     rf"|(?!{_JOINED_CODE})[a-z]\w*+(?>-\w++)++)"
 )
 _NAME_IN_ADDRESS = re.compile(r'(?<=[."])(?!(?:module|data|ephemeral)\.)\w+(?![\w-])')
+_NAME_IN_BRACKETS = re.compile(r" \((\w{1,300})\)")  # as in `creating IAM Policy (deployer)`
+_BEFORE_A_NAME = ("name", "name:", "named", "called", "exists:")
 _WORD = re.compile(r"(?<![\w./-])\w++(?![/-]|\.\w)")
 # A script's text and output are stored only on request.
 _SCRIPT = re.compile(r"(?:Error running command '|\bProgram: ).*")
@@ -61,14 +72,16 @@ def telling_words(text: str) -> str:
 
 
 def without_own_names(summary: str, address: str | None) -> str:
-    """Returns a summary with `0` for each name or key of its resource's address, as in `bucket logs: denied`.
+    """Returns a summary with `0` for each name of its resource, from the address or from brackets in the summary.
 
-    A resource may be called `api` or `error`. So a plain word is a name only after `name` or a word of the type.
+    A resource may be called `api` or `error`. So a plain word is a name only after a word such as `name`, or one of
+    the type, as in `bucket logs: denied`.
     """
     if not (resource := resource_of(address or "")):
         return summary
     names = {name for name in _NAME_IN_ADDRESS.findall(resource.address) if f"_{name}_" not in f"_{resource.type}_"}
-    openers = tuple(f" {word} " for word in (*resource.type.split("_")[1:], "name", "name:", "named", "called"))
+    names.update(_NAME_IN_BRACKETS.findall(summary))
+    openers = tuple(f" {word} " for word in (*resource.type.split("_")[1:], *_BEFORE_A_NAME))
 
     def masked(word: re.Match[str]) -> str:
         is_name = word[0] in names and ("_" in word[0] or f" {summary[: word.start()]}".lower().endswith(openers))
