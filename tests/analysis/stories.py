@@ -431,6 +431,15 @@ def a_new_team_begins_with_a_later_release_that_inherits_it(fleet):
     fleet.spread(fleet.new_stacks("team-new", 1), LATER, (44, 56), apply=8, crash=6)
 
 
+@story(("terraform", NEW_CORE, "crash", OLD_CORE))
+def the_core_makes_a_provider_crash_and_new_teams_begin_with_a_later_release_of_that(fleet):
+    fleet.past(20)
+    fleet.spread(fleet.stacks[:6], NEW, (20, 40), apply=12, crash=48, core=NEW_CORE)
+    fleet.spread(fleet.stacks[6:], NEW, (20, 28), apply=48)
+    fleet.spread(fleet.stacks[6:], NEW, (28, 40), apply=8, crash=32, core=NEW_CORE)
+    fleet.spread(fleet.new_stacks("team-new", 4), LATER, (32, 44), apply=8, crash=32, core=NEW_CORE)
+
+
 @story(CRASHES)
 def a_new_team_begins_with_a_later_release_and_has_a_crash_of_its_own(fleet):
     _bad_release(fleet)

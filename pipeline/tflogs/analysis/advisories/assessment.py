@@ -11,6 +11,7 @@ from tflogs.analysis.advisories.details import run_names
 from tflogs.analysis.advisories.faults import FaultJudge, Findings
 from tflogs.analysis.advisories.history import Component
 from tflogs.analysis.advisories.incident_rows import incident_rows
+from tflogs.analysis.advisories.inherited import inherited_crashes
 from tflogs.analysis.advisories.loading import load_histories
 from tflogs.analysis.advisories.new_stacks import crashing_without_a_past
 from tflogs.analysis.advisories.trials import Trials
@@ -116,7 +117,8 @@ class Assessment:
 
     @cached_property
     def _blames(self) -> list[Blame]:
-        return attribute(self._findings.blamed, self._histories)
+        blames = attribute(self._findings.blamed, self._histories)
+        return [*blames, *inherited_crashes(blames)]
 
     @cached_property
     def _crash_trials(self) -> list[Trials]:
