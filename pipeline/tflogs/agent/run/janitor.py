@@ -18,7 +18,7 @@ _SCRIPT = f"""
 read -r nothing
 for drop in "$1"/{ALL_DROPS}; do [ -L "$drop" ] || ln -sf /dev/null "$drop"; done
 if [ -d "$1" ] && [ ! -e "$2" ]; then
-  while grep -qsF "$1/" /proc/[0-9]*/environ; do sleep 5; done
+  while cat /proc/[0-9]*/environ | tr '\\0' '\\n' | grep -qF "$1/"; do sleep 5; done
   rm -rf "$1"
 fi
 """

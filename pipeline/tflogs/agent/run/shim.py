@@ -159,8 +159,6 @@ def main(shims: Shims, shim: str, installed: str, arguments: list[str]) -> NoRet
         if call.environment["TF_LOG_PATH"] != shims.given.get("TF_LOG_PATH"):  # that file is read anyway
             mark_unrecorded_call(Path(shims.job))
         run_plainly(command, call.environment, executable)
-    with suppress(OSError):  # else `pkill terraform` would reach Terraform twice: directly, and through this process
-        Path("/proc/self/comm").write_text("shim")
     try:
         fill_closed_streams()
         watched = WatchedCommand(

@@ -20,13 +20,11 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from tflogs.agent.run.relay import Relay
+from tflogs.agent.run.witness import Witness
 
 _REQUESTS_TO_STOP = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _PASSED_ON = (*_REQUESTS_TO_STOP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
-# A CI agent that signals each process of a job in turn takes no longer than this.
-_SECONDS_FOR_THE_WITNESS = 0.2
 _SECONDS_BETWEEN_CHECKS = 0.1
-_MAX_TITLE_CHARS = 4000
 _STDERR = 2
 _SET_PARENT_DEATH_SIGNAL = 1  # an operation of prctl
 
@@ -39,11 +37,13 @@ class CommandEnding(NamedTuple):
 class Supervisor:
     """Starts one command, passes signals on to it, and waits for it.
 
-    SIGKILL cannot be passed on. With `shares_a_kill`, Linux sends it to the command when this process dies.
+    A shim `poses_as_the_command`: it has its name, and a script that kills it, as Python does at a timeout, means the
+    command. SIGKILL cannot be passed on, so Linux then sends it to the command when this process dies.
     """
 
-    def __init__(self, *, shares_a_kill: bool) -> None:
-        self._prctl = _find_prctl() if shares_a_kill else None
+    def __init__(self, *, poses_as_the_command: bool) -> None:
+        self._poses_as_the_command = poses_as_the_command
+        self._prctl = _find_prctl() if poses_as_the_command else None
         self._events: queue.SimpleQueue[int] = queue.SimpleQueue()
         signal.signal(signal.SIGIO, lambda number, _frame: self._events.put(number))
         self._ignored = [one for one in (*_PASSED_ON, signal.SIGCHLD) if signal.getsignal(one) is signal.SIG_IGN]
@@ -62,7 +62,9 @@ class Supervisor:
 
         for number in _PASSED_ON:
             signal.signal(number, lambda number, _frame: self._events.put(number))
-        self._command, self._relay = command, relay
+        self._relay = relay
+        # It comes first, so that the newest process of the command's name is the command.
+        self._witness = Witness(command, has_its_name=self._poses_as_the_command)
         start_process = partial(
             subprocess.Popen,
             env=environment,
@@ -78,8 +80,7 @@ class Supervisor:
                 if error.errno != errno.ENOEXEC:
                     raise
                 self._child = start_process(_through_a_shell(executable, command[1:]))
-            # At once: a signal to the group that the witness misses reaches the command twice.
-            self._witness = _start_witness(command)
+            self._witness.revive()  # the command has missed a signal that came before it
         finally:
             if relay:
                 relay.hand_over()
@@ -87,20 +88,16 @@ class Supervisor:
 
     def wait(self, check: Callable[[], None]) -> CommandEnding:
         """Waits for the command to end. `check` is called ten times a second, and at once after a SIGIO."""
-        witness, interrupted = self._witness, False
+        interrupted = False
         threading.Thread(target=self._wait_for_child, daemon=True).start()
         while (number := self._next_event(check)) != signal.SIGCHLD:
             interrupted |= number in _REQUESTS_TO_STOP
-            if _was_signalled(witness):
+            if reached_others := self._witness.was_signalled():
                 self._drop_repeats(number)
-                witness = _start_witness(self._command)
-                if self._has_left_its_own_group():
-                    self._child.send_signal(number)
-            else:
+                self._witness.revive()
+            if not reached_others or self._has_left_its_own_group():
                 self._child.send_signal(number)
-        if witness:
-            witness.kill()
-            witness.communicate()
+        self._witness.end()
         if self._relay:
             self._relay.wait()
         return CommandEnding(self._child.returncode, interrupted)
@@ -121,6 +118,7 @@ class Supervisor:
             with suppress(queue.Empty):
                 if (number := self._events.get(timeout=_SECONDS_BETWEEN_CHECKS)) != signal.SIGIO:
                     return number
+            self._witness.revive_if_long_dead()
             with suppress(OSError):
                 check()
 
@@ -145,37 +143,6 @@ def _find_prctl() -> Callable[[int, int], int] | None:
 def _through_a_shell(script: str, arguments: Sequence[str]) -> list[str]:
     """Returns the command for a script without `#!`. A job's shell runs such a script itself, and is mostly Bash."""
     return [shutil.which("bash") or "/bin/sh", "-c", 'exec "$@"', "sh", script, *arguments]
-
-
-def _start_witness(command: Sequence[str]) -> subprocess.Popen[bytes] | None:
-    """Starts a process that dies of any signal, and ends with this one.
-
-    No `pkill tflogs` finds it, but a `pkill -f` that finds both this process and the command does.
-    """
-    title = f"watching {' '.join(command)[:_MAX_TITLE_CHARS]} /cat"  # BusyBox goes by the name after the last slash
-    try:
-        witness = subprocess.Popen(
-            [title],
-            executable="cat",
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            cwd="/",
-        )
-    except OSError:
-        return None
-    return witness
-
-
-def _was_signalled(witness: subprocess.Popen[bytes] | None) -> bool:
-    if witness is None:
-        return False
-    try:
-        witness.wait(_SECONDS_FOR_THE_WITNESS)
-    except subprocess.TimeoutExpired:
-        return False
-    witness.communicate()
-    return True
 
 
 def fill_closed_streams() -> None:

@@ -40,8 +40,7 @@ class WatchedCommand:
         self._job, self.command, self._worker = job, list(command), NoteSender(job)
         self.executable, self.interpreter = executable, interpreter_line(executable)
         self._is_script = not tool_of(command[0])
-        # A script that kills a shim, as Python does at a timeout, takes it for Terraform.
-        self._supervisor = Supervisor(shares_a_kill=by_shim)
+        self._supervisor = Supervisor(poses_as_the_command=by_shim)
         own = environment.get("TF_LOG_PATH", "")
         levels = log_settings.LogLevels({}) if logs_to_stderr else log_settings.levels_for(environment)
         # A file for which the job has set no level must get no log, since the job may publish it.
