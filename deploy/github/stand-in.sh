@@ -3,7 +3,10 @@
 has_seen_run=false
 while [ $# -gt 0 ]; do
   case $1 in
-    -h | --help | --version) break ;;
+    -h | --help | --version)
+      has_seen_run=false
+      break
+      ;;
     --)
       shift
       $has_seen_run && break

@@ -50,6 +50,12 @@ def test_the_reports_go_on_after_a_check_by_a_clock_that_was_far_ahead(chat):
     assert chat.after() == []
 
 
+def test_a_check_by_a_clock_that_is_far_behind_repeats_no_report(chat):
+    put(chat.store, regressed())
+    assert subjects(chat.after()) == ["2026-W10"]
+    assert chat.after(timedelta(weeks=-52)) == chat.after(timedelta(weeks=52)) == []
+
+
 def test_a_new_store_reports_no_week_before_its_first_run(chat):
     chat.crash(None)
     assert chat.after() == []

@@ -18,8 +18,8 @@ DOCUMENT = "upkeep"
 # The job of a holder that has not renewed it for so long passes to another.
 LEASE_SECONDS = 90.0
 _MAX_SECONDS_BEFORE_RETRY = 3600
-# A time that is further ahead was noted by a wrong clock, and must not hold a job up until then.
-_MAX_SECONDS_AHEAD = _MAX_SECONDS_BEFORE_RETRY + 600
+# A time that is further ahead must not hold a job up until then. Replicas in a wrong time zone differ by less.
+_MAX_SECONDS_AHEAD = 2 * 86_400
 _FORMAT_VERSION = 1
 
 

@@ -78,19 +78,20 @@ class Schedule:
         reported = self._state.read().reported
         if not reported:
             # A new store has nothing to say of a week before its first run.
-            earlier = Database(self._store).read(
-                f"from runs where {Period(until=due.end).condition('seen_at')} limit 1"
-            )
-            reported = (due - 1 if len(earlier) else due).monday
+            reported = (due - 1 if self._had_runs_by(due) else due).monday
             self._state.update(lambda state: None if state.reported else replace(state, reported=reported))
-        if reported > this_week.monday and not self._store.children(f"{REPORTS}/{due.name}"):
-            # A clock that was far ahead has noted a week that is yet to come.
-            wrong, reported = reported, (due - 1).monday
-            self._state.update(lambda state: replace(state, reported=reported) if state.reported == wrong else None)
         advisories_now = cache(self._advisories)
         for week in (due - back for back in reversed(range(_MAX_MISSED_WEEKS))):
             if week.monday > reported:
                 self._report(week, advisories_now())
+        # A clock that was far ahead has noted a week that is yet to come. It may as well be this clock that is wrong,
+        # so that note stays.
+        if reported > this_week.monday and not self._store.children(f"{REPORTS}/{due.name}") and self._had_runs_by(due):
+            self._report(due, advisories_now(), out_of_turn=True)
+
+    def _had_runs_by(self, week: Week) -> bool:
+        before_its_end = Period(until=week.end).condition("seen_at")
+        return bool(len(Database(self._store).read(f"from runs where {before_its_end} limit 1")))
 
     def alert(self) -> None:
         """Queues an alert for each finding that someone has yet to hear of, if the store has changed."""
@@ -164,7 +165,7 @@ class Schedule:
 
         return Assessment(Database(self._store), Period(), self._triage()).advisories
 
-    def _report(self, week: Week, advisories_now: list[Row]) -> None:
+    def _report(self, week: Week, advisories_now: list[Row], *, out_of_turn: bool = False) -> None:
         from tflogs.analysis.report.documents import PAGE, Line, WeeklyReport  # late: pandas serves once a week
 
         report = WeeklyReport(Database(self._store), week, self._triage(), self._settings.links)
@@ -185,10 +186,13 @@ class Schedule:
         copies = [self._outbox.addressed(name, text, f"{place}/{PAGE}") for name in names]
 
         def note(state: NotifyState) -> NotifyState | None:
-            if state.reported and state.reported >= week.monday:
+            last = state.reported_out_of_turn if out_of_turn else state.reported
+            if last and last >= week.monday:
                 return None
-            notices = as_reported(state.notices, pins)
-            return replace(state, reported=week.monday, notices=notices, outbox=[*state.outbox, *copies])
+            state = replace(state, notices=as_reported(state.notices, pins), outbox=[*state.outbox, *copies])
+            if out_of_turn:
+                return replace(state, reported_out_of_turn=week.monday)
+            return replace(state, reported=week.monday)
 
         if self._state.update(note):
             log.info("wrote %s/%s/%s", self._store.location, place, PAGE)

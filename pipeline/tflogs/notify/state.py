@@ -71,6 +71,7 @@ class NotifyState(msgspec.Struct, frozen=True):
 
     format: int = FORMAT_VERSION
     reported: date | None = None  # the Monday of the last week that has its report
+    reported_out_of_turn: date | None = None  # the last that got one while a wrong clock had put `reported` ahead
     checked_at: datetime | None = None
     batch: int | None = None  # the store's latest at that check
     has_channels: bool = False  # whether the process that made it had a channel or a route
