@@ -7,8 +7,10 @@ import pytest
 from harness.synthetic import Run
 from tests.analysis.support import MONDAY, put
 from tests.support import pick, rows, tflogs
+from tflogs.analysis.crashes import latest_run
 from tflogs.analysis.triage import Triage
 from tflogs.store.delta import DeltaStore
+from tflogs.store.query import Database
 from tflogs.store.signatures import DOCUMENT, Renames
 from tflogs.store.state import StateDocument
 
@@ -68,3 +70,9 @@ def test_explain_tells_of_the_named_provider_alone(both):
     told = tflogs("explain", OF_BPG, "--store", both).stdout
     assert f"{OF_BPG} has hit 2 runs" in told
     assert "telmate" not in told
+
+
+def test_beside_namesakes_a_bare_signature_is_explained_from_the_log_without_a_namespace(store):
+    put(store, [crash(0, None), crash(1, "a.example/bpg"), crash(2, "a.example/telmate")])
+    [own] = [row for row in rows("crashes", "--store", store) if row["key"] == SIGNATURE]
+    assert latest_run(Database(DeltaStore(store)), SIGNATURE) == own["last_run_id"]

@@ -291,3 +291,16 @@ def test_a_pipeline_that_has_recovered_is_no_call_to_act(store, tmp_path):
     report = write(put(store, runs), tmp_path / "out")
     assert "keeps crashing" not in (report / "summary.md").read_text()
     assert pick(table(report, "stuck_pipelines"), "crashed_runs", "ongoing") == [("5", "false")]
+
+
+def test_a_run_that_crosses_the_weeks_end_has_its_crash_and_errors_in_its_own_week(store, tmp_path):
+    first, *rest = (EXAMPLES / "crashed-random-3.7.2.log").read_text().splitlines(keepends=True)
+    time = re.compile(r"^\d{4}-\d\d-\d\dT\d\d:\d\d", re.MULTILINE)
+    log = time.sub("2026-03-15T23:59", first) + time.sub("2026-03-16T00:00", "".join(rest))
+    (tmp_path / "a.log").write_text(log)
+    tflogs("ingest", tmp_path / "a.log", "--store", store)
+    assert pick(query(store, "select dayname(seen_at) as day from crashes"), "day") == ["Monday"]
+    own, later = (write(store, tmp_path / week, week) for week in ("2026-W11", "2026-W12"))
+    assert (table(own, "totals")[0]["crashed_runs"], pick(table(own, "signatures"), "new")) == ("1", ["true"])
+    assert pick(table(own, "error_classes"), "error_class", "runs") == [("crash", "1")]
+    assert (table(later, "signatures"), pick(table(later, "error_classes"), "runs")) == ([], ["0"])

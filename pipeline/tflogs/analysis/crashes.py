@@ -28,7 +28,7 @@ select signature,
     count(*) as crashes,
     count(distinct run_id) as runs,
     count(distinct r.repository) as repositories,
-    coalesce(list(distinct provider_version) filter (provider_version is not null), []) as versions,
+    list_distinct(list(if(component = 'core', r.tool_version, provider_version))) as versions,
     min(c.seen_at) as first_seen,
     max(c.seen_at) as last_seen,
     min(component) as component,
@@ -45,8 +45,9 @@ group by signature, provider_namespace
 order by runs desc, last_seen desc, signature, provider_namespace
 """
 
+# Beside its namesakes, the crashes from logs that show no namespace have the bare signature as their key.
 _LATEST = f"""
-select arg_max(run_id, (seen_at, run_id)) from {CRASHES_WITH_NAMESPACE}
+select arg_max(run_id, (provider_namespace is null, seen_at, run_id)) from {CRASHES_WITH_NAMESPACE}
 where list_contains($signatures, signature) and ($namespace::varchar is null or lower(provider_namespace) = $namespace)
 """
 
@@ -58,7 +59,7 @@ def crashes(database: Database, period: Period, triage: Triage, scope: Scope = E
     put in where two providers of one name have that signature.
     """
     in_scope = scope.condition_on("if(component = 'core', r.tool, provider)")
-    table = database.read(_QUERY.format(period=period.condition("c.seen_at"), scope=in_scope), scope.parameters)
+    table = database.read(_QUERY.format(period=period.condition("r.seen_at"), scope=in_scope), scope.parameters)
     versions = [sorted(versions, key=sort_key) for versions in table["versions"].to_pylist()]
     table = table.set_column(
         table.column_names.index("versions"), "versions", pa.array(versions, pa.list_(pa.string()))

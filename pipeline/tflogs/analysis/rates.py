@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from tflogs.analysis.relations import EVERYTHING, SETTLED, Scope, with_namespace
+from tflogs.analysis.relations import EVERYTHING, SETTLED, Scope, of_runs_in, with_namespace
 from tflogs.analysis.statistics import wilson_interval
 from tflogs.errors import UsageError
 from tflogs.store.query import Database, Period
@@ -133,7 +133,7 @@ def split_rates(
 
 def crashes_without_provider(database: Database, period: Period, scope: Scope) -> int:
     """Crashes of the core, and of a provider that the log does not name. No row of the rates shows them."""
-    query = f"select count(*) from crashes where provider is null and {period.condition('seen_at')} and {SETTLED}"
+    query = f"select count(*) from crashes where provider is null and {of_runs_in(period)} and {SETTLED}"
     count: int = database.read(f"{query} and {scope.condition}", scope.parameters)[0][0].as_py()
     return count
 

@@ -1,9 +1,12 @@
 """Pieces of SQL that every figure must agree on."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from tflogs.errors import UsageError
+
+if TYPE_CHECKING:
+    from tflogs.store.query import Period
 
 # The rows of a run that is still arriving are provisional: a cancellation first looks like a crash.
 SETTLED = "run_id not in (select run_id from runs where uncounted_reason = 'open')"
@@ -11,6 +14,11 @@ SETTLED = "run_id not in (select run_id from runs where uncounted_reason = 'open
 # sound run can be up to 14 hours ahead.
 MAX_HOURS_AHEAD = 15
 WELL_DATED = f"seen_at <= now() + interval {MAX_HOURS_AHEAD} hours"
+
+
+def of_runs_in(period: "Period") -> str:
+    """The condition that a row's run began in the period. A crash after the period's end still belongs to its run."""
+    return f"run_id in (select run_id from runs where {period.condition('seen_at')})" if any(period) else "true"
 
 
 class Scope(NamedTuple):

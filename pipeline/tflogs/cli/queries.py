@@ -41,7 +41,7 @@ def sql(query: str, store: str, output_format: str) -> None:
 def search(
     text: str, store: str, since: datetime | None, until: datetime | None, limit: int, output_format: str
 ) -> None:
-    """Print the events that hold TEXT, the earliest first.
+    """Print the events that hold TEXT, the earliest first. A line without a time has that of its run.
 
     Case is ignored, and no character is special. Each line starts with its run, which `tflogs explain` takes.
 

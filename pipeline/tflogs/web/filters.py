@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Self
 
-from tflogs.analysis.relations import Scope
+from tflogs.analysis.relations import Scope, of_runs_in
 from tflogs.errors import UsageError
 from tflogs.store.query import Period
 from tflogs.text.times import parse_moment
@@ -48,14 +48,15 @@ class Filters:
     @property
     def row_condition(self) -> str:
         """SQL for a table that has `provider`. Its parameters are those of `scope`."""
-        return f"{self.period.condition('seen_at')} and {self.scope.condition}"
+        return f"{of_runs_in(self.period)} and {self.scope.condition}"
 
     @property
     def run_condition(self) -> str:
         """SQL for `runs`. Its parameters are those of `scope`."""
         conditions = [self.period.condition("seen_at")]
         if self.provider:
-            conditions.append("run_id in (select run_id from provider_runs where list_contains($providers, provider))")
+            used = "run_id in (select run_id from provider_runs where list_contains($providers, provider))"
+            conditions.append(f"({used} or list_contains($providers, tool))")
         if self.repository:
             conditions.append("list_contains($repositories, repository)")
         return " and ".join(conditions)

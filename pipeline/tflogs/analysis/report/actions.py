@@ -103,7 +103,8 @@ def _new_crash(row: Row, links: Links | None, store_argument: str) -> Action:
     command = f"tflogs explain {row['last_run_id']}{store_argument} --issue"
     step = wording.Detail("Ticket", [row["ticket"]], are_links=True) if row["ticket"] else command
     details = [f"{row['key']} hit {counted(row['runs'], 'run')}{versions}.", step]
-    title = f"Look into a new crash of {row['provider'] or 'Terraform or an unnamed provider'}."
+    nameless = "Terraform or OpenTofu" if row["component"] == "core" else "an unnamed provider"
+    title = f"Look into a new crash of {wording.provider_name(row) or nameless}."
     return Action(title, details, url=links.crash(row["key"]) if links else None)
 
 

@@ -12,7 +12,7 @@ from tflogs.analysis.advisories.schemas import ADVISORIES, INCIDENTS, PIPELINES,
 from tflogs.analysis.crashes import crashes, with_muted
 from tflogs.analysis.frames import frame, records
 from tflogs.analysis.rates import core_rates, split_rates
-from tflogs.analysis.relations import SETTLED
+from tflogs.analysis.relations import SETTLED, of_runs_in
 from tflogs.analysis.report.week import Week
 from tflogs.analysis.triage import Triage
 from tflogs.store.query import Database, Period
@@ -44,7 +44,7 @@ group by all order by runs desc, uncounted_reason
 """
 _ERRORS = """
 select error_class, count(distinct run_id) as runs, arg_max(summary, (seen_at, run_id, log_line)) as latest_summary
-from errors where {within} group by all order by runs desc, error_class
+from errors where {of_runs} group by all order by runs desc, error_class
 """
 _RESOURCES = f"""
 select r.repository, r.stack, s.name as resource, s.action, s.phase, count(*) as operations,
@@ -68,10 +68,11 @@ class Figures:
 
 
 def gather(database: Database, week: Week, triage: Triage) -> Figures:
-    """Computes the tables of a week. Nothing that happened after the week enters them."""
+    """Computes the tables of a week. No run that began after the week enters them."""
 
     def read(query: str, which: Week = week) -> pd.DataFrame:
-        return frame(database.read(query.format(within=f"{_period(which).condition('seen_at')} and {SETTLED}")))
+        within, of_runs = _period(which).condition("seen_at"), of_runs_in(_period(which))
+        return frame(database.read(query.format(within=f"{within} and {SETTLED}", of_runs=f"{of_runs} and {SETTLED}")))
 
     def with_last_week(query: str, key: str) -> pd.DataFrame:
         last = read(query, week - 1)[[key, "runs"]].rename(columns={"runs": "last_week_runs"})
@@ -145,4 +146,5 @@ def _signatures(database: Database, week: Week, triage: Triage) -> pd.DataFrame:
     last = frame(crashes(database, _period(week - 1), triage))[["key", "runs"]]
     now = frame(crashes(database, _period(week), triage)).drop(columns="first_seen")
     both = now.merge(ever, on="key").merge(last.rename(columns={"runs": "last_week_runs"}), on="key", how="left")
-    return both.fillna({"last_week_runs": 0}).assign(new=both["first_seen"] >= week.start)
+    earlier = frame(crashes(database, Period(until=week.start), triage))["key"]
+    return both.fillna({"last_week_runs": 0}).assign(new=~both["key"].isin(earlier))
