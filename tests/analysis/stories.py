@@ -441,6 +441,13 @@ def the_core_makes_a_provider_crash_and_new_teams_begin_with_a_later_release_of_
 
 
 @story(CRASHES)
+def a_new_team_has_the_crash_for_one_day_on_the_release_that_fixed_it(fleet):
+    _bad_release(fleet)
+    fleet.spread(stacks := fleet.new_stacks("team-new", 4), LATER, (42, 56), apply=160)
+    fleet.spread(stacks, LATER, (48, 49), crash=12)
+
+
+@story(CRASHES)
 def a_new_team_begins_with_a_later_release_and_has_a_crash_of_its_own(fleet):
     _bad_release(fleet)
     fleet.spread(fleet.stacks, OLD, (42, 56), apply=48)

@@ -128,6 +128,11 @@ def test_fingerprint_ignores_a_name_that_the_summary_gives_in_brackets(cause):
     assert len({fingerprint(summary.format(name), "", "acme_box.a") for name in ("deployer", "Orders")}) == 1
 
 
+def test_fingerprint_keeps_a_code_that_the_summary_gives_in_brackets():
+    one, other = (fingerprint(f"API error ({code}): {code}", "", "acme_box.a") for code in ("NOT_FOUND", "NO_ROOM"))
+    assert one != other
+
+
 @pytest.mark.parametrize("name", PANIC_CLASSES)
 def test_panic_class(name):
     [crash] = enrich(w.relayed(w.trace(message=f"panic: {PANIC_CLASSES[name].example}")))["crashes"]

@@ -12,7 +12,7 @@ from tflogs.redact.dumps import DUMP_STARTS
 from tflogs.redact.names import NAMES
 from tflogs.redact.normalize.prefixes import PREFIXES
 from tflogs.redact.policy import Policy
-from tflogs.redact.provider_errors import PROVIDER_ERROR_BLOCKS, PROVIDER_ERROR_RULES
+from tflogs.redact.provider_errors import PROVIDER_ERROR_BLOCKS, PROVIDER_ERROR_RULES, QUOTATIONS
 from tflogs.redact.redactor import redact_text
 from tflogs.redact.rules import BODY_RULES, SECRET_RULES
 from tflogs.redact.scripts import SCRIPT_BLOCKS, SCRIPT_ERRORS, SCRIPT_RULES
@@ -95,6 +95,15 @@ def test_example_is_masked_on_a_later_line_of_a_json_records_message(example):
     assert json.loads(redact_text(record, Policy()))["@message"] == "Refused\n" + redact_text(
         unmarked(example), Policy()
     )
+
+
+@pytest.mark.parametrize("example", [*(one.example for one in QUOTATIONS.values()), "password: «a b»"])
+def test_an_error_is_masked_in_each_member_that_repeats_it(example):
+    def record(text):
+        members = {"@level": "error", "@message": text, "diagnostic": {"summary": text, "detail": text}}
+        return json.dumps(members, separators=(",", ":"))
+
+    assert redact_text(record(unmarked(example)), Policy()) == record(redact_text(unmarked(example), Policy()))
 
 
 def test_a_value_that_begins_like_a_field_is_masked_far_into_a_line():

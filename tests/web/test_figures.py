@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 import pytest
 
 from harness.synthetic import Run
-from tests.analysis.support import put, regressed
+from tests.analysis.support import MONDAY, put, regressed
 from tests.support import ROOT, query, rows, tflogs
 from tests.support.written import box
 from tests.web.conftest import TICKETS
@@ -276,3 +276,11 @@ def test_the_constraint_names_the_registry_that_is_in_use(store):
     )
     with serving(store) as pages:
         assert '"new.example/corp/dns"' in pages.get("/providers/corp/dns").all("pre")[0].exact_text
+
+
+def test_the_filter_by_provider_takes_the_cores_name(store):
+    crashed = Run(MONDAY, {"dns": "1.0.0"}, core_crash="walk", tool_version="1.9.8", labels={"repository": "net"})
+    with serving(put(store, [crashed])) as pages:
+        for path in ("/crashes/v1:core:index:walk?provider=terraform", "/runs?provider=terraform&version=1.9.8"):
+            filtered, whole = (pages.get(one).texts("tr") for one in (path, path.partition("?")[0]))
+            assert filtered == whole != []

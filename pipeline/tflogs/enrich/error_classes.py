@@ -195,7 +195,7 @@ WEAK_EVIDENCE = {
         r"|\b(?:is|are) required|required (?:field|argument|attribute|parameter)|missing ?(?:parameter|argument|field)"
         r"|\bmust (?:not )?(?:be|have|contain|specify|match|provide)|^expected "
         r"|(?:cannot|can't) be (?:set|specified|empty|changed)"
-        r"|only (?:one of|be (?:set|specified))|one of .* must|illegal|syntax error|too (?:long|short)"
+        r"|only (?:one of|be (?:set|specified))|one of .* must|illegal|syntax error|yaml: line \d|too (?:long|short)"
         rf"|{_status('400|422')}",
         ("status 400: the field holds nonsense", "api error InvalidDiskRef.Malformed", "expected size to be at most 9"),
     ),

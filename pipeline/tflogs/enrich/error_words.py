@@ -37,7 +37,7 @@ FALSE_LEADS = (
         "configuration",
     ),
     FalseLead(
-        r"(?:did|could) not find(?= expected )", "invalid YAML: line 8: did not find expected key", "configuration"
+        r"(?<=\d: )(?:did|could) not find(?= expected )", "yaml: line 8: did not find expected key", "configuration"
     ),
     FalseLead(r"TooManyUpdates(?=: )", "TooManyUpdates: There are concurrent updates for a resource", "conflict"),
 )
@@ -80,11 +80,13 @@ def without_own_names(summary: str, address: str | None) -> str:
     if not (resource := resource_of(address or "")):
         return summary
     names = {name for name in _NAME_IN_ADDRESS.findall(resource.address) if f"_{name}_" not in f"_{resource.type}_"}
-    names.update(_NAME_IN_BRACKETS.findall(summary))
+    in_brackets = set(_NAME_IN_BRACKETS.findall(summary))  # they may be codes
     openers = tuple(f" {word} " for word in (*resource.type.split("_")[1:], *_BEFORE_A_NAME))
 
     def masked(word: re.Match[str]) -> str:
-        is_name = word[0] in names and ("_" in word[0] or f" {summary[: word.start()]}".lower().endswith(openers))
-        return "0" if is_name else word[0]
+        if word[0] in names and "_" in word[0]:
+            return "0"
+        may_be_a_name = word[0] in names or word[0] in in_brackets
+        return "0" if may_be_a_name and f" {summary[: word.start()]}".lower().endswith(openers) else word[0]
 
     return _WORD.sub(masked, summary)

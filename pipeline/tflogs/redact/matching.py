@@ -9,6 +9,9 @@ from tflogs.redact.rules import Rule
 from tflogs.redact.syntax import Span, compiled, groups
 
 _CONTEXT_BYTES, _MAX_BYTES_BACK = 64, 1024
+# A mask ends with its string, and a record can have an error again in its next members or fields.
+_NEXT_STRING = r'","|" diagnostic_'
+_MAX_REPEATS = 4
 
 
 def find_secrets(rules: Sequence[Rule], lines: bytes, trigger_ends: list[int]) -> list[Span]:
@@ -44,17 +47,23 @@ def _places(lines: bytes, offsets: list[int]) -> list[tuple[int, int]]:
 def _find(rule: Rule, lines: bytes, places: list[tuple[int, int]]) -> list[Span]:
     match_at, excuse = compiled(rule.pattern).match, rule.unless_after
     spans: list[Span] = []
-    resume = excused_until = 0
-    for end, line_end in places:
-        # Matching the rest of a line anew for each excused trigger in it would take quadratic time.
-        if end < resume or (end < excused_until and _is_excused(lines, end, excuse)):
+    resume = excused_until = repeats = 0
+    for (earlier, _), (end, line_end) in pairwise([(0, 0), *places]):
+        # Matching the rest of a line anew for each trigger in it would take quadratic time.
+        if end >= resume:
+            repeats = 0
+        elif repeats < _MAX_REPEATS and compiled(_NEXT_STRING).search(lines, earlier, end):
+            repeats += 1
+        else:
+            continue
+        if end < excused_until and _is_excused(lines, end, excuse):
             continue
         if not (match := match_at(lines, end, line_end)):
             continue
         if excuse and _is_excused(lines, end, excuse):
             excused_until = match.end()
         else:
-            resume = match.end()
+            resume = max(resume, match.end())
             spans += groups(match, rule.mask)
     return spans
 

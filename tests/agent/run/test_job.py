@@ -213,22 +213,6 @@ def test_a_script_can_interrupt_its_own_child_by_name(job):
     assert job.run(job.to_spool, "job")[0] == b"once\n"
 
 
-def test_a_signal_is_passed_on_after_one_that_only_the_witness_got(job):
-    job.terraform(COUNTS_SIGNALS, sys.executable)
-
-    def witnesses():
-        children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-        return {int(pid) for pid in children if Path(f"/proc/{pid}/comm").read_text() == "witness\n"}
-
-    with job.start(job.to_spool, "terraform") as process:
-        process.stdout.readline()
-        [first] = witnesses()
-        os.kill(first, signal.SIGTERM)
-        eventually(lambda: not Path(f"/proc/{first}").exists() and witnesses())
-        process.send_signal(signal.SIGINT)
-        assert process.communicate()[0] == b"once\n"
-
-
 def test_a_signal_to_the_group_reaches_a_command_that_would_have_led_it(job):
     job.terraform(
         COUNTS_SIGNALS.replace("import signal, time", "import os, signal, time; os.setpgid(0, 0)"), sys.executable

@@ -118,7 +118,6 @@ class Supervisor:
             with suppress(queue.Empty):
                 if (number := self._events.get(timeout=_SECONDS_BETWEEN_CHECKS)) != signal.SIGIO:
                     return number
-            self._witness.revive_if_long_dead()
             with suppress(OSError):
                 check()
 

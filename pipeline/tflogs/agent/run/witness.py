@@ -5,14 +5,14 @@ a `pkill` that finds both the supervisor and the command finds it too. No `pkill
 """
 
 import subprocess
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 # A CI agent that signals each process of a job in turn takes no longer than this.
 _SECONDS_BETWEEN_COPIES = 0.2
-_SCRIPT = 'printf %s "$0" > /proc/self/comm; read -r nothing'
+# Bash and BusyBox would ignore SIGQUIT.
+_SCRIPT = 'trap exit QUIT; printf %s "$0" > /proc/self/comm; read -r nothing'
 
 
 class Witness:
@@ -23,7 +23,6 @@ class Witness:
         name = Path(command[0]).name if has_its_name else "witness"
         self._arguments = ["/bin/sh", "-c", _SCRIPT, name, *command]
         self._process: subprocess.Popen[bytes] | None = None
-        self._found_dead_at = 0.0
         self._start()
 
     def was_signalled(self) -> bool:
@@ -39,13 +38,6 @@ class Witness:
             self.end()
             self._start()
 
-    def revive_if_long_dead(self) -> None:
-        """Starts it again after a signal that the supervisor did not get. Else the next that it gets would be lost."""
-        if self._is_dead():
-            self._found_dead_at = self._found_dead_at or time.monotonic()
-            if time.monotonic() - self._found_dead_at > _SECONDS_BETWEEN_COPIES:
-                self.revive()
-
     def end(self) -> None:
         if self._process:
             self._process.kill()
@@ -55,7 +47,7 @@ class Witness:
         return self._process is not None and self._process.poll() is not None
 
     def _start(self) -> None:
-        self._process, self._found_dead_at = None, 0.0
+        self._process = None
         with suppress(OSError):
             self._process = subprocess.Popen(
                 self._arguments,

@@ -9,10 +9,13 @@ from functools import cached_property
 
 import numpy as np
 
-from tflogs.analysis.advisories.attribution import Blame
+from tflogs.analysis.advisories.attribution import Blame, release_of
 from tflogs.analysis.advisories.questions import EARLY, Comparison
 from tflogs.analysis.advisories.sides import EARLY_EVIDENCE
 from tflogs.analysis.arrays import Flags, distinct
+
+# A crash that is in the release is absent for so many of its usual gaps less than once in 100 times.
+_MAX_GAPS = 5
 
 
 class _InNewStacks(Comparison):
@@ -25,8 +28,22 @@ class _InNewStacks(Comparison):
     @cached_property
     def evidence(self) -> float:
         trials = self.case.trials
-        has_no_past = ~np.isin(trials.stack, trials.stack[self.in_baseline])
-        return trials.contrast(self.on_release & has_no_past, self.in_baseline, trials.group * 0).evidence()
+        return trials.contrast(self._in_new_stacks, self.in_baseline, trials.group * 0).evidence()
+
+    @property
+    def has_the_crash(self) -> bool:
+        """Whether it crashes clearly more, from its first runs to its last. Else the cause came or went on its own."""
+        if self.evidence < EARLY_EVIDENCE * self.suspects:
+            return False
+        trials, rows = self.case.trials, self._in_new_stacks
+        failures = np.flatnonzero(trials.failed[rows][np.argsort(trials.time[rows], kind="stable")])
+        usual_gap = (failures[-1] - failures[0] + 1) / len(failures)
+        return bool(max(failures[0], rows.sum() - 1 - failures[-1]) <= _MAX_GAPS * usual_gap)
+
+    @cached_property
+    def _in_new_stacks(self) -> Flags:
+        stack = self.case.trials.stack
+        return self.on_release & ~np.isin(stack, stack[self.in_baseline])
 
 
 def inherited_crashes(blames: list[Blame]) -> Iterator[Blame]:
@@ -34,13 +51,14 @@ def inherited_crashes(blames: list[Blame]) -> Iterator[Blame]:
     blamed = {(one.release, one.comparison.case.fault) for one in blames}
     for blame in filter(_brought_a_new_crash, sorted(blames, key=lambda one: one.comparison.version)):
         first = blame.comparison
+        if any(fault == first.case.fault and one.component != blame.release.component for one, fault in blamed):
+            continue  # a release of another component causes it too
         trials, is_before = first.case.trials, np.arange(len(first.sound)) < first.version
         for version in distinct(trials.version[trials.failed & (trials.version > first.version)]).tolist():
-            heir = Blame(_InNewStacks(first.case, version, first.sound & is_before, first.suspects), EARLY, [])
-            key = heir.release, first.case.fault
-            if key not in blamed and heir.comparison.evidence >= EARLY_EVIDENCE * first.suspects:
+            later = _InNewStacks(first.case, version, first.sound & is_before, first.suspects)
+            if (key := (release_of(later), first.case.fault)) not in blamed and later.has_the_crash:
                 blamed.add(key)
-                yield heir
+                yield Blame(later, EARLY, [])
 
 
 def _brought_a_new_crash(blame: Blame) -> bool:

@@ -18,11 +18,13 @@ from tflogs.web.visit import Visit
 _TREND_WEEKS = 26
 # A fault without a provider is the core's, unless it is the crash of a provider that the log does not name.
 _HITS = f"""
-create temp table hits as
-select distinct run_id, p.seen_at, r.repository, case when is_core then 'core' else 'provider' end as component,
-    case when is_core then r.tool else provider end as provider, provider_namespace,
-    case when is_core then r.tool_version else provider_version end as provider_version
-from (from ({{rows}}) where {{chosen}} and {SETTLED}) p join runs r using (run_id)
+create temp table hits as from (
+    select distinct run_id, p.seen_at, r.seen_at as run_began_at, r.repository,
+        case when is_core then 'core' else 'provider' end as component,
+        case when is_core then r.tool else provider end as provider, provider_namespace,
+        case when is_core then r.tool_version else provider_version end as provider_version
+    from ({{rows}}) p join runs r using (run_id)
+) where {{chosen}} and {SETTLED}
 """
 _RELEASES = """
 select component, provider, provider_namespace, provider_version, count(*) as runs,
@@ -33,7 +35,10 @@ _REPOSITORIES = """
 select repository, count(distinct run_id) as runs from hits where repository is not null
 group by all order by runs desc, repository
 """
-_OVER_TIME = "select provider, provider_version, {period} as {name}, count(*) as runs from hits p group by all"
+_OVER_TIME = """
+select provider, provider_version, {period} as {name}, count(*) as runs
+from (select provider, provider_version, run_began_at as seen_at from hits) p group by all
+"""
 
 
 class Occurrences(NamedTuple):

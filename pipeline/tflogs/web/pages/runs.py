@@ -134,9 +134,9 @@ def find_runs(view: StoreView, filters: Filters, query: RunQuery) -> RunList:
 
 def _conditions(filters: Filters, query: RunQuery) -> tuple[list[str], dict[str, object]]:
     uses_version = (
-        """run_id in (
+        """(list_contains($providers, tool) and tool_version = $version or run_id in (
             select run_id from provider_runs where list_contains($providers, provider) and provider_version = $version
-        )"""
+        ))"""
         if filters.provider
         else "tool_version = $version"
     )
