@@ -138,11 +138,7 @@ class JobRunner:
 
     def overdue_seconds(self) -> float:
         """Returns how long ago the job that is furthest behind should have succeeded."""
-        due = (
-            (name in self._leases and self._lease(name).due_since(every)) or self._since + every.total_seconds()
-            for name, every in self._settings.intervals.items()
-        )
-        return max([0, *(time.time() - moment for moment in due)])
+        return max([0, *(time.time() - self._due_since(name) for name in self._settings.intervals)])
 
     def close(self) -> None:
         """Ends the running jobs. The next run of each finishes its work."""
@@ -156,6 +152,12 @@ class JobRunner:
             self._last_batch, self._last_batch_seen_at = batch, time.time()
         elif self._lease("compact").done_at >= self._last_batch_seen_at:
             self._found_compact_at = time.time()
+
+    def _due_since(self, name: str) -> float:
+        """Returns when a job should succeed. One that nobody has tried gets an interval from this process's start."""
+        every = self._settings.intervals[name]
+        noted = self._lease(name).due_since(every) if name in self._leases else None
+        return noted or self._since + every.total_seconds()
 
     def _due(self) -> list[str]:
         return [

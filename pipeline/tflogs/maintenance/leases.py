@@ -41,6 +41,7 @@ class Lease(msgspec.Struct, frozen=True):
 
 
 def _believed(moment: float) -> float:
+    """Returns a stored time, or 0 if a clock that was far ahead has noted it."""
     return moment if moment <= time.time() + _MAX_SECONDS_AHEAD else 0
 
 
