@@ -23,8 +23,8 @@ def crashing_without_a_past(history: History, bad_versions: Collection[str]) -> 
     )
 
     def is_worse(version: int) -> bool:
-        contrast = Contrast.of_totals(crashes[version], runs[version], crashes[:version].sum(), runs[:version].sum())
-        return contrast.evidence() >= CLEAR_EVIDENCE
+        counts = crashes[version], runs[version], crashes[:version].sum(), runs[:version].sum()
+        return Contrast.of_totals(*map(int, counts)).evidence() >= CLEAR_EVIDENCE
 
     candidates = np.flatnonzero((crashes > 1) & (2 * own_runs > all_runs)).tolist()
     return {history.versions[one] for one in candidates if is_worse(one)}
