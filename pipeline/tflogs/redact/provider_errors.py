@@ -42,7 +42,7 @@ QUOTATIONS = {
     "template that is no YAML": Quotation(
         "contains an invalid YAML:", r"(?> \[\d++:\d++\])?+", "contains an invalid YAML: [2:6] «bad value login: abc»"
     ),
-    # A name has a lower limit, and stays.
+    # Only where the limit has four digits or more: what must be shorter is a name as a rule, and stays.
     "script or document that is too long": Quotation(
         r"to be in the range \(\d+ - \d{4,9}\), got",
         "",

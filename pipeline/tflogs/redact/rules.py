@@ -35,8 +35,10 @@ class Rule(NamedTuple):
     starts_after: bytes = b""  # if the trigger follows the secret, the pattern is tried after this, shortly before it
 
 
-# A bracket opens a note or a nested value, unless it begins a line's last word and is left open, as in a password.
-_BRACKET = r'[({\[](?![^\s"\\]{5,200}+(?<![(){}\[\],])(?:$|\\++[nr]|(?<![:=])"))'
+# A bracket opens a note or a nested value, unless it begins a line's last word, as in a password. That is no plain word
+# in brackets, and nothing that is left open at its end.
+_BRACKETED_WORD = r'(?![A-Za-z]*+[)}\]]++(?![^\s"\\]))[^\s"\\]{5,200}+(?<![({\[,])'
+_BRACKET = rf'[({{\[](?!{_BRACKETED_WORD}(?:$|\\++[nr]|(?<![:=])"))'
 _NO_VALUE = (
     rf"(?!{_BRACKET}|<(?:computed|sensitive|nil|<)|\*+(?:\s|$)"
     r"|(?:null|nil|true|false|(?:var|local|data|module|each)\.\w+|jsonencode|\w+\()(?![\w-])|(?:tf_\w+|@\w+|timestamp)=)"
@@ -127,6 +129,8 @@ SECRET_RULES = {
             "password: «correct horse battery»",
             "password: must be a base64-encoded string",
             "smtpPassword: «{hunter2»",
+            "smtpPassword: «(hunter2)»",
+            "smtpPassword: «[a]b!c{d}»",
             "password: (sensitive)",
             "token: {name: ci-deploy}",
         ),
