@@ -1,6 +1,7 @@
 """The weekly report's figures, and its pages in a browser."""
 
 import csv
+import gzip
 import html
 import re
 import subprocess
@@ -293,12 +294,22 @@ def test_a_pipeline_that_has_recovered_is_no_call_to_act(store, tmp_path):
     assert pick(table(report, "stuck_pipelines"), "crashed_runs", "ongoing") == [("5", "false")]
 
 
-def test_a_run_that_crosses_the_weeks_end_has_its_crash_and_errors_in_its_own_week(store, tmp_path):
-    first, *rest = (EXAMPLES / "crashed-random-3.7.2.log").read_text().splitlines(keepends=True)
+def ingest_across_a_weeks_end(log, store):
+    """Stores a log with its first line in 2026-W11, and the others in the next week."""
+    first, *rest = log.decode().splitlines(keepends=True)
     time = re.compile(r"^\d{4}-\d\d-\d\dT\d\d:\d\d", re.MULTILINE)
-    log = time.sub("2026-03-15T23:59", first) + time.sub("2026-03-16T00:00", "".join(rest))
-    (tmp_path / "a.log").write_text(log)
-    tflogs("ingest", tmp_path / "a.log", "--store", store)
+    moved = time.sub("2026-03-15T23:59", first) + time.sub("2026-03-16T00:00", "".join(rest))
+    tflogs("ingest", "-", "--store", store, stdin=moved.encode())
+
+
+def test_a_run_that_crosses_the_weeks_end_has_its_resources_in_its_own_week(store, tmp_path):
+    ingest_across_a_weeks_end(gzip.decompress((EXAMPLES / "ok-trace-console.log.gz").read_bytes()), store)
+    own, later = (table(write(store, tmp_path / week, week), "slowest_resources") for week in ("2026-W11", "2026-W12"))
+    assert (len(own), later) == (4, [])
+
+
+def test_a_run_that_crosses_the_weeks_end_has_its_crash_and_errors_in_its_own_week(store, tmp_path):
+    ingest_across_a_weeks_end((EXAMPLES / "crashed-random-3.7.2.log").read_bytes(), store)
     assert pick(query(store, "select dayname(seen_at) as day from crashes"), "day") == ["Monday"]
     own, later = (write(store, tmp_path / week, week) for week in ("2026-W11", "2026-W12"))
     assert (table(own, "totals")[0]["crashed_runs"], pick(table(own, "signatures"), "new")) == ("1", ["true"])

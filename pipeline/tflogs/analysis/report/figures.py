@@ -50,7 +50,8 @@ _RESOURCES = f"""
 select r.repository, r.stack, s.name as resource, s.action, s.phase, count(*) as operations,
     median(duration_ms) / 1000 as median_seconds, max(duration_ms) / 1000 as longest_seconds,
     sum(duration_ms) / 1000 as seconds
-from (from spans where {{within}} and kind = 'resource' and duration_ms is not null) s join runs r using (run_id)
+from (from spans where {{since}} and {{of_runs}} and kind = 'resource' and duration_ms is not null) s
+    join runs r using (run_id)
 group by all order by median_seconds desc, repository, stack, resource, action, phase limit {_MAX_SLOW_RESOURCES}
 """
 
@@ -71,8 +72,12 @@ def gather(database: Database, week: Week, triage: Triage) -> Figures:
     """Computes the tables of a week. No run that began after the week enters them."""
 
     def read(query: str, which: Week = week) -> pd.DataFrame:
-        within, of_runs = _period(which).condition("seen_at"), of_runs_in(_period(which))
-        return frame(database.read(query.format(within=f"{within} and {SETTLED}", of_runs=f"{of_runs} and {SETTLED}")))
+        conditions = {
+            "within": f"{_period(which).condition('seen_at')} and {SETTLED}",
+            "of_runs": f"{of_runs_in(_period(which))} and {SETTLED}",
+            "since": Period(which.start).condition("seen_at"),  # spares the reading of a large table's earlier days
+        }
+        return frame(database.read(query.format(**conditions)))
 
     def with_last_week(query: str, key: str) -> pd.DataFrame:
         last = read(query, week - 1)[[key, "runs"]].rename(columns={"runs": "last_week_runs"})
@@ -142,9 +147,12 @@ def _judgements(database: Database, week: Week, triage: Triage) -> dict[str, pd.
 
 def _signatures(database: Database, week: Week, triage: Triage) -> pd.DataFrame:
     """Returns this week's crash signatures, with last week's count and whether they are new."""
-    ever = frame(crashes(database, Period(until=week.end), triage))[["key", "first_seen"]]
-    last = frame(crashes(database, _period(week - 1), triage))[["key", "runs"]]
-    now = frame(crashes(database, _period(week), triage)).drop(columns="first_seen")
-    both = now.merge(ever, on="key").merge(last.rename(columns={"runs": "last_week_runs"}), on="key", how="left")
-    earlier = frame(crashes(database, Period(until=week.start), triage))["key"]
-    return both.fillna({"last_week_runs": 0}).assign(new=~both["key"].isin(earlier))
+    now, last, earlier = (
+        frame(crashes(database, period, triage)).set_index("key", drop=False)
+        for period in (_period(week), _period(week - 1), Period(until=week.start))
+    )
+    return now.drop(columns="first_seen").assign(
+        first_seen=earlier["first_seen"].reindex(now.index).fillna(now["first_seen"]),
+        last_week_runs=last["runs"].reindex(now.index, fill_value=0),
+        new=~now.index.isin(earlier.index),
+    )
