@@ -22,8 +22,7 @@ class Witness:
         """`has_its_name` is for a supervisor that has the command's name itself."""
         name = Path(command[0]).name if has_its_name else "witness"
         self._arguments = ["/bin/sh", "-c", _SCRIPT, name, *command]
-        self._process: subprocess.Popen[bytes] | None = None
-        self._start()
+        self._process = self._start()
 
     def was_signalled(self) -> bool:
         """Waits briefly for the copy of a signal that the supervisor has got."""
@@ -36,7 +35,7 @@ class Witness:
         """Starts it again if it is dead, for the next signal."""
         if self._is_dead():
             self.end()
-            self._start()
+            self._process = self._start()
 
     def end(self) -> None:
         if self._process:
@@ -46,10 +45,9 @@ class Witness:
     def _is_dead(self) -> bool:
         return self._process is not None and self._process.poll() is not None
 
-    def _start(self) -> None:
-        self._process = None
-        with suppress(OSError):
-            self._process = subprocess.Popen(
+    def _start(self) -> subprocess.Popen[bytes] | None:
+        try:
+            return subprocess.Popen(
                 self._arguments,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
@@ -57,3 +55,5 @@ class Witness:
                 cwd="/",
                 env={},
             )
+        except OSError:
+            return None

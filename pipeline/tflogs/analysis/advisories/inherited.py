@@ -11,11 +11,8 @@ import numpy as np
 
 from tflogs.analysis.advisories.attribution import Blame, release_of
 from tflogs.analysis.advisories.questions import EARLY, Comparison
-from tflogs.analysis.advisories.sides import EARLY_EVIDENCE
+from tflogs.analysis.advisories.sides import EARLY_EVIDENCE, MAX_GAPS
 from tflogs.analysis.arrays import Flags, distinct
-
-# A crash that is in the release is absent for so many of its usual gaps less than once in 100 times.
-_MAX_GAPS = 5
 
 
 class _InNewStacks(Comparison):
@@ -38,7 +35,7 @@ class _InNewStacks(Comparison):
         trials, rows = self.case.trials, self._in_new_stacks
         failures = np.flatnonzero(trials.failed[rows][np.argsort(trials.time[rows], kind="stable")])
         usual_gap = (failures[-1] - failures[0] + 1) / len(failures)
-        return bool(max(failures[0], rows.sum() - 1 - failures[-1]) <= _MAX_GAPS * usual_gap)
+        return bool(max(failures[0], rows.sum() - 1 - failures[-1]) <= MAX_GAPS * usual_gap)
 
     @cached_property
     def _in_new_stacks(self) -> Flags:

@@ -24,6 +24,8 @@ OLD_VERSIONS_WELL_EVIDENCE = 10
 MIN_RATIO = {"crash": 1.5, "error": 2, "slowdown": 3}
 # Times vary, so up to this share of any version's runs is slow. Nothing crashes or fails without a cause.
 CHANCE_RATE = {"crash": 0, "error": 0, "slowdown": 0.1}
+# What comes at random stays away for so many of its usual gaps less than once in 100 times.
+MAX_GAPS = 5
 # Those who are hit need about this long to go back.
 LAG = 3 * DAY
 # These errors mostly come from credentials, a cloud or a configuration. One stack must go back to show otherwise.

@@ -9,13 +9,12 @@ import numpy as np
 
 from tflogs.analysis.advisories.details import runs_with_same_resources
 from tflogs.analysis.advisories.questions import Comparison
-from tflogs.analysis.advisories.sides import EARLY_EVIDENCE
+from tflogs.analysis.advisories.sides import EARLY_EVIDENCE, MAX_GAPS
 from tflogs.analysis.arrays import Flags, Integers, distinct
 from tflogs.analysis.statistics import Contrast
 from tflogs.store.query import Queries
 
-# What comes at random is late by so many of its usual gaps less than once in 100 times.
-_MAX_GAPS_LATE, _MIN_GAPS = 5, 2
+_MIN_GAPS = 2
 _LIKE_THE_HITS, _OTHER_RESOURCES, _NEVER_UPGRADED = range(3)
 
 
@@ -55,7 +54,7 @@ def _was_always_there(marked: Flags) -> bool:
     places = np.flatnonzero(marked)
     gaps = np.diff(places) - 1
     gaps = gaps[gaps > 0]
-    return len(gaps) >= _MIN_GAPS and bool(places[0] < min(gaps.sum(), _MAX_GAPS_LATE * gaps.mean()))
+    return len(gaps) >= _MIN_GAPS and bool(places[0] < min(gaps.sum(), MAX_GAPS * gaps.mean()))
 
 
 def _has_spread(marked: Flags) -> bool:
