@@ -9,7 +9,7 @@ import pytest
 from harness.synthetic import Run
 from tests.analysis.support import MONDAY, put, regressed
 from tests.support import ROOT, query, rows, tflogs
-from tests.support.written import box
+from tests.support.written import begin, box
 from tests.web.conftest import TICKETS
 from tests.web.support import serving
 from tflogs.analysis.advisories import wording
@@ -284,3 +284,11 @@ def test_the_filter_by_provider_takes_the_cores_name(store):
         for path in ("/crashes/v1:core:index:walk?provider=terraform", "/runs?provider=terraform&version=1.9.8"):
             filtered, whole = (pages.get(one).texts("tr") for one in (path, path.partition("?")[0]))
             assert filtered == whole != []
+
+
+def test_the_list_of_errors_takes_the_cores_name(store):
+    tflogs("ingest", "-", "--store", store, stdin=(begin("plan") + box("Unsupported argument")).encode())
+    with serving(store) as pages:
+        listed = {name: pages.get(f"/errors?provider={name}").texts("td") for name in ("terraform", "opentofu")}
+        assert "Unsupported argument" in listed["terraform"]
+        assert listed["opentofu"] == []

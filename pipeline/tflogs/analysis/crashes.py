@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from tflogs.analysis.relations import EVERYTHING, Scope, with_namespace
+from tflogs.analysis.relations import EVERYTHING, IS_CORES_CRASH, Scope, with_namespace
 from tflogs.analysis.triage import Triage
 from tflogs.errors import TflogsError
 from tflogs.store.query import Database, Period
@@ -58,7 +58,7 @@ def crashes(database: Database, period: Period, triage: Triage, scope: Scope = E
     `key` is the name to show, and to give to `--mute` or `explain`. It is the signature, with the provider's namespace
     put in where two providers of one name have that signature.
     """
-    in_scope = scope.condition_on("if(component = 'core', r.tool, provider)")
+    in_scope = scope.condition_on_faults(IS_CORES_CRASH)
     table = database.read(_QUERY.format(period=period.condition("r.seen_at"), scope=in_scope), scope.parameters)
     versions = [sorted(versions, key=sort_key) for versions in table["versions"].to_pylist()]
     table = table.set_column(

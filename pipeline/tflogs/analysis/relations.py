@@ -14,6 +14,10 @@ SETTLED = "run_id not in (select run_id from runs where uncounted_reason = 'open
 # sound run can be up to 14 hours ahead.
 MAX_HOURS_AHEAD = 15
 WELL_DATED = f"seen_at <= now() + interval {MAX_HOURS_AHEAD} hours"
+IS_CORES_CRASH = "component = 'core'"
+# A console may not show whose resource failed.
+IS_CORES_ERROR = "provider is null and (resource is null or run_id in (select run_id from provider_runs))"
+_NAMES_PROVIDER = "list_contains($providers, provider)"
 
 
 def of_runs_in(period: "Period") -> str:
@@ -56,12 +60,16 @@ class Scope(NamedTuple):
     @property
     def condition(self) -> str:
         """The SQL that a row must meet."""
-        return self.condition_on("provider")
+        return self._condition(_NAMES_PROVIDER)
 
-    def condition_on(self, provider: str) -> str:
-        """Is `condition` for rows whose provider is that expression."""
+    def condition_on_faults(self, is_core: str) -> str:
+        """Is `condition` for crashes or errors. Those of the core go by the name of their run's tool."""
+        of_tool = "run_id in (select run_id from runs where list_contains($providers, tool))"
+        return self._condition(f"if({is_core}, {of_tool}, {_NAMES_PROVIDER})")
+
+    def _condition(self, on_provider: str) -> str:
         conditions = {
-            "providers": f"list_contains($providers, {provider})",
+            "providers": on_provider,
             "repositories": "run_id in (select run_id from runs where list_contains($repositories, repository))",
         }
         return " and ".join(conditions[name] for name in self.parameters) or "true"

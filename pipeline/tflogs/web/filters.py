@@ -45,10 +45,9 @@ class Filters:
         """Whether a bound is an age, such as `7d`."""
         return any(text.endswith(tuple("smhdwy")) for text in (self.since, self.until))
 
-    @property
-    def row_condition(self) -> str:
-        """SQL for a table that has `provider`. Its parameters are those of `scope`."""
-        return f"{of_runs_in(self.period)} and {self.scope.condition}"
+    def fault_condition(self, is_core: str) -> str:
+        """SQL for crashes or errors. Its parameters are those of `scope`."""
+        return f"{of_runs_in(self.period)} and {self.scope.condition_on_faults(is_core)}"
 
     @property
     def run_condition(self) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tflogs.analysis.explain.issue import bug_reports
-from tflogs.analysis.relations import SETTLED, with_namespace
+from tflogs.analysis.relations import IS_CORES_ERROR, SETTLED, with_namespace
 from tflogs.tables import Row
 from tflogs.web import figures
 from tflogs.web.exchange import Reply
@@ -35,13 +35,12 @@ _EXAMPLE = f"from errors where run_id = $run and fingerprint = $fingerprint and 
 
 def error_groups(view: StoreView, filters: Filters) -> list[Row]:
     """The commonest errors, each with the `total` of all. One that only reports a crash is listed as that crash."""
-    return view.rows(_GROUPS.format(chosen=f"{filters.row_condition} and {_IS_LISTED}"), **filters.scope.parameters)
+    return _groups(view, filters)
 
 
 def errors_of_provider(view: StoreView, filters: Filters, name: str, namespace: str | None) -> list[Row]:
     """Is `error_groups` for one provider, without the errors of its namesakes."""
-    query = _GROUPS.format(chosen=f"{filters.row_condition} and {_IS_LISTED} and {_OF_PROVIDER}")
-    return view.rows(query, name=name, namespace=namespace, **filters.scope.parameters)
+    return _groups(view, filters, _OF_PROVIDER, name=name, namespace=namespace)
 
 
 def error_list(visit: Visit) -> Reply:
@@ -79,9 +78,13 @@ def error_page(visit: Visit) -> Reply:
 
 def _group(view: StoreView, filters: Filters, fingerprint: str) -> Row | None:
     """The error's counts, with its row in the latest run as `example`."""
-    query = _GROUPS.format(chosen=f"{filters.row_condition} and {_IS_LISTED} and fingerprint = $fingerprint")
-    groups = view.rows(query, fingerprint=fingerprint, **filters.scope.parameters)
+    groups = _groups(view, filters, "fingerprint = $fingerprint", fingerprint=fingerprint)
     if not groups:
         return None
     [example] = view.rows(_EXAMPLE, run=groups[0]["last_run_id"], fingerprint=fingerprint)
     return groups[0] | {"example": example}
+
+
+def _groups(view: StoreView, filters: Filters, condition: str = "true", **parameters: str | None) -> list[Row]:
+    chosen = f"{filters.fault_condition(IS_CORES_ERROR)} and {_IS_LISTED} and {condition}"
+    return view.rows(_GROUPS.format(chosen=chosen), **parameters, **filters.scope.parameters)

@@ -18,13 +18,12 @@ from tflogs.web.visit import Visit
 _TREND_WEEKS = 26
 # A fault without a provider is the core's, unless it is the crash of a provider that the log does not name.
 _HITS = f"""
-create temp table hits as from (
-    select distinct run_id, p.seen_at, r.seen_at as run_began_at, r.repository,
-        case when is_core then 'core' else 'provider' end as component,
-        case when is_core then r.tool else provider end as provider, provider_namespace,
-        case when is_core then r.tool_version else provider_version end as provider_version
-    from ({{rows}}) p join runs r using (run_id)
-) where {{chosen}} and {SETTLED}
+create temp table hits as
+select distinct run_id, p.seen_at, r.seen_at as run_began_at, r.repository,
+    case when is_core then 'core' else 'provider' end as component,
+    case when is_core then r.tool else provider end as provider, provider_namespace,
+    case when is_core then r.tool_version else provider_version end as provider_version
+from (from ({{rows}}) where {{chosen}} and {SETTLED}) p join runs r using (run_id)
 """
 _RELEASES = """
 select component, provider, provider_namespace, provider_version, count(*) as runs,
@@ -54,9 +53,8 @@ def occurrences(visit: Visit, fault: Fault) -> Occurrences:
 
 
 def _count(view: StoreView, filters: Filters, fault: Fault, by: str) -> tuple[list[Row], list[Row], list[Row]]:
-    view.rows(
-        _HITS.format(rows=fault.rows, chosen=filters.row_condition), **fault.parameters, **filters.scope.parameters
-    )
+    hits = _HITS.format(rows=fault.rows, chosen=filters.fault_condition("is_core"))
+    view.rows(hits, **fault.parameters, **filters.scope.parameters)
     releases = sorted(
         view.rows(_RELEASES), key=lambda row: (row["provider"] or "", sort_key(row["provider_version"])), reverse=True
     )

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, Self
 
 from tflogs.analysis.crashes import CRASHES_WITH_NAMESPACE
-from tflogs.analysis.relations import with_namespace
+from tflogs.analysis.relations import IS_CORES_CRASH, IS_CORES_ERROR, with_namespace
 from tflogs.errors import UsageError
 from tflogs.tables import Row
 from tflogs.text.keys import split_namespace
@@ -39,8 +39,6 @@ _ERRORS = with_namespace(
 )""",
     "(select provider, provider_source from provider_runs union all select distinct provider, null from errors)",
 )
-# A console may not show whose resource failed.
-_IS_CORES_ERROR = "provider is null and (resource is null or run_id in (select run_id from provider_runs))"
 
 
 class Fault(NamedTuple):
@@ -54,8 +52,8 @@ class Fault(NamedTuple):
     def rows(self) -> str:
         """SQL for its rows, with `provider_namespace` and `is_core` added."""
         if self.fingerprint:
-            return f"select *, {_IS_CORES_ERROR} as is_core from {_ERRORS}"
-        return f"""select *, component = 'core' as is_core from {CRASHES_WITH_NAMESPACE}
+            return f"select *, {IS_CORES_ERROR} as is_core from {_ERRORS}"
+        return f"""select *, {IS_CORES_CRASH} as is_core from {CRASHES_WITH_NAMESPACE}
             where signature = $signature
                 and lower(provider_namespace) is not distinct from lower($namespace::varchar)"""
 
