@@ -65,6 +65,20 @@ WAYS = {
         "arguments": ["test"],
         "files": {"a.tofutest.hcl": 'variable "z" { sensitive = true }\nrun "r" {\n variables { z = "Quartz81" }\n}'},
     },
+    "in another folder of tests": {
+        "arguments": ["test", "-test-directory", "it"],
+        "files": {"it/a.tftest.hcl": 'variables {\n a = "Quartz81"\n}'},
+    },
+    "declared in the module of a test's run": {
+        "arguments": ["test"],
+        "files": {
+            "a.tftest.hcl": 'run "r" {\n module { source = "./setup" }\n}',
+            ".terraform/modules/modules.json": '{"Modules": [{"Key": "test.a.r", "Dir": "setup"}]}',
+            "setup/main.tf": 'variable "z" { sensitive = true }',
+        },
+        "TF_VAR_z": "Quartz81",
+    },
+    "declared for a query": {"files": {"a.tfquery.hcl": 'variable "z" { sensitive = true }'}, "TF_VAR_z": "Quartz81"},
     "a test's variables": {"arguments": ["test"], "files": {"tests/terraform.tfvars": 'a = "Quartz81"'}},
 }
 

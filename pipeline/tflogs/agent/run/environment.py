@@ -15,12 +15,12 @@ from typing import TypedDict
 MAX_FILE_BYTES = 4 << 20
 
 _VARIABLE_FILE = re.compile(r"(?:terraform|.*\.auto)\.tfvars(?:\.json)?")
-_CONFIGURATION_FILE = re.compile(r".*\.(?:tf|tofu)(?:\.json)?")
+_CONFIGURATION_FILE = re.compile(r".*\.(?:(?:tf|tofu)(?:\.json)?|tfquery\.(?:hcl|json))")
 _TEST_FILE = re.compile(r".*\.(?:tf|tofu)test\.(?:hcl|json)")
 _DECLARES_OR_CALLS = ("variable", "module")
 # Stacks have hundreds of child modules, so only the files that can make a value secret are taken from those.
 _TELLS_OF_SECRETS = ("sensitive", "ephemeral", "module ", 'module"')
-_OPTION = re.compile(r"--?(var|var-file|backend-config)(?:=(.*))?", re.DOTALL)
+_OPTION = re.compile(r"--?([a-z-]+)(?:=(.*))?", re.DOTALL)
 
 
 class SecretInputs(TypedDict):
@@ -38,11 +38,12 @@ def secret_inputs(command: Sequence[str], environment: Mapping[str, str]) -> Sec
     words = [*command[1:], *_extra_arguments(environment)]
     folder = Path(value_of("-chdir", words))
     files = _files(folder)
-    test_files = _files(folder / (value_of("-test-directory", words) or "tests")) if "test" in words else []
+    test_folder = next((value for _option, value in _options(words, "test-directory")), "tests")
+    test_files = _files(folder / test_folder) if "test" in words else []
     variable_files = [path for path in files + test_files if _VARIABLE_FILE.fullmatch(path.name)]
     children = _child_modules(folder / environment.get("TF_DATA_DIR", ".terraform"))
     assignments = []
-    for option, value in _options(words):
+    for option, value in _options(words, "var", "var-file", "backend-config"):
         if option == "var-file" or "=" not in value:
             variable_files.append(folder / value)
         else:
@@ -93,10 +94,10 @@ def _extra_arguments(environment: Mapping[str, str]) -> Iterator[str]:
                 yield from shlex.split(value)
 
 
-def _options(words: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Yields each option that gives values, with its own value, which follows `=` or is the next word."""
+def _options(words: Sequence[str], *names: str) -> Iterator[tuple[str, str]]:
+    """Yields each option of those names, with its own value, which follows `=` or is the next word."""
     for word, next_word in zip(words, [*words[1:], ""], strict=False):
-        if option := _OPTION.fullmatch(word):
+        if (option := _OPTION.fullmatch(word)) and option[1] in names:
             yield option[1], next_word if option[2] is None else option[2]
 
 

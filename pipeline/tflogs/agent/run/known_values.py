@@ -50,9 +50,12 @@ _OWN_WORDS = {
 
 def known_values(inputs: SecretInputs) -> set[str]:
     """Returns the secret values and their secret parts."""
-    root = [*inputs["modules"][""], *inputs["tests"]]
-    sensitive = sensitive_variables(inputs["modules"] | {"": root})
-    variables = [(name, declaration.get("default")) for name, declaration in blocks("variable", root)]
+    modules = inputs["modules"] | {"": [*inputs["modules"][""], *inputs["tests"]]}
+    # A module that a test's run names takes the root's place.
+    roots = ["", *(key for key in modules if inputs["tests"] and key.startswith("test."))]
+    sensitive = {name for key in roots for name in sensitive_variables(modules, key)}
+    declared = blocks("variable", (text for key in roots for text in modules[key]))
+    variables = [(name, declaration.get("default")) for name, declaration in declared]
     variables += variables_of_tests(inputs["tests"])
     variables += [pair for text in inputs["variable_files"] for pair in read_document(text).items()]
     variables += [assignment.partition("=")[::2] for assignment in inputs["assignments"]]
