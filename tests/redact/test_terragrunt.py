@@ -198,3 +198,16 @@ def test_a_report_is_a_repeat_however_many_lines_its_command_has(command):
     log += "".join(f"  {line}" for line in box)
     stored = redact_bytes(log.encode(), Policy())
     assert (stored.count(b"No room"), b"sunflower" in stored) == (1, False)
+
+
+@pytest.mark.parametrize("reset", ["", "\x1b[0m"])
+def test_a_colour_after_the_last_line_of_a_try_does_not_join_the_next_try_to_it(reset):
+    def output(level, text):
+        return json.dumps({"time": "2026-01-02T03:04:05Z", "level": level, "tf-path": "tofu", "msg": text}) + "\n"
+
+    def failed(version):
+        return output("stderr", w.begin(version=version) + w.box(f"No room in {version}") + reset)
+
+    planned = output("stdout", "Plan: 1 to add, 0 to change, 0 to destroy.\n")
+    lines = redact_bytes((failed("1.9.7") + planned + failed("1.9.8")).encode(), Policy())
+    assert lines.index(b"No room in 1.9.7") < lines.index(b"Plan: ") < lines.index(b"1.9.8")

@@ -32,6 +32,7 @@ WRAPPER_PREFILTER = (r'^\{ ?"(?:[^@]|@timestamp)', r': \[\d{9,10}\.\d{1,9}, \{"'
 _CUT_TEXT = re.compile(rb'"(?:log|message|MESSAGE|msg|textPayload|line)": ?("(?>[^"\\]++|\\[^u]|\\u[0-9a-fA-F]{4})*+)')
 # Terragrunt writes the zone's name in place of the T.
 _ISO_TIME = re.compile(r"(\d{4}-\d\d-\d\d)(?:[A-Z]{1,5}| )(\d\d:\d\d:\d\d(?:\.\d{1,9})?)(Z|[-+]\d\d:?\d\d)?")
+_LAST_BREAK = re.compile(rb"\n(?>\x1b\[[0-9;]*+m)*+\Z")  # Terraform resets the colour after its last line
 _LATEST_SECOND = 10**10
 
 
@@ -55,10 +56,10 @@ def unwrap(text: bytes) -> UnwrappedLine | None:
         return None
     times = (*map(fields.get, _TIME_KEYS), (found["time"] or found["epoch"] or b"").decode())
     time = next(filter(None, map(iso_time, times)), b"")
+    if key == "msg":
+        return _of_terragrunt(fields, content, time)
     ends_line = content.endswith(b"\n")
     content = content.removesuffix(b"\n")
-    if key == "msg":
-        return _of_terragrunt(fields, content, time, ends_line=ends_line)
     # Docker keeps the line break of each whole line. Most shippers drop it.
     is_dockers = fields.keys() - {"attrs"} == {"log", "stream", "time"}
     partial = not ends_line and (is_dockers or any(fields.get(name) == value for name, value in _PARTIAL))
@@ -105,8 +106,9 @@ def _as_bytes(value: object) -> bytes | None:
     return value.encode() if isinstance(value, str) else None
 
 
-def _of_terragrunt(fields: dict[str, Any], content: bytes, time: bytes, *, ends_line: bool) -> UnwrappedLine:
+def _of_terragrunt(fields: dict[str, Any], content: bytes, time: bytes) -> UnwrappedLine:
     """Reads an object of `--log-format json`, which has Terraform's output in the pieces in which it arrived."""
+    content, ends_line = _LAST_BREAK.subn(b"", content)
     unit = folder_unit(str(fields.get("working-dir") or fields.get("workingDir") or "").encode())
     if "tf-path" not in fields and "tfpath" not in fields:
         # Its own errors read like Terraform's, so they are stored as the format `key-value` has them.
