@@ -257,3 +257,19 @@ def test_the_tables_are_what_they_are_with_all_text_kept(name, monkeypatch):
     everything = Policy(True, (), ("random", "null", "local", "terraform"), True)
     monkeypatch.setattr("tests.support.Policy", lambda: everything)
     assert tables() == by_default
+
+
+@FORMS
+def test_a_later_line_of_a_value_keeps_no_words_unless_it_opens_like_a_sentence(form):
+    text = stored(form("[DEBUG] Setting key 'a' to 'b\nadmin sunflower 1\nCreating box 2\nfailed to serve: 3"))
+    assert ("sunflower" in text, "Creating box" in text, "failed to serve" in text) == (False, True, True)
+
+
+@FORMS
+@pytest.mark.parametrize(
+    "fields", [{"status": "429 Too Many Requests"}, {"request": "GET https://a.example/b?c=sunflower (status: 429)"}]
+)
+def test_a_status_in_words_stays_and_shows_the_throttling(form, fields):
+    log = w.begin() + form("Received response", fields)
+    assert "sunflower" not in stored(log)
+    assert [span["kind"] for span in enrich(log)["spans"]] == ["throttle"]

@@ -49,7 +49,7 @@ _THROTTLING_CODE = (
     "(?:Throttl|RequestThrottled|RequestLimitExceeded|TooManyRequests|SlowDown|ProvisionedThroughputExceeded"
     "|EC2Throttled|[rR]ateLimitExceeded|userRateLimitExceeded)"
 )
-_STATUS_429 = r"(?:status_code=429|HTTP/\d(?:\.\d)? 429|\(status: 429\))"
+_STATUS_429 = r"(?:status_code=429| status=\"?429|HTTP/\d(?:\.\d)? 429|\(status: 429\))"
 CORE, PLUGIN_LAYER, PLUGIN = Emitter
 
 # How the records of plugin calls begin. They are too many for rules: `calls` and `parse.events` read them in bulk.

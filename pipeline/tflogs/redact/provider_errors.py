@@ -48,10 +48,18 @@ QUOTATIONS = {
         "",
         "expected length of user_data to be in the range (0 - 16384), got «echo abc»",
     ),
+    "document that is no JSON, or a value of another such type": Quotation(
+        "Given Value:", "", 'Given Value: «{"login":"abc",}»'
+    ),
     "environment that is too large for Lambda": Quotation(
         "String measured:", "", 'exceeded the 4KB limit. String measured: «{"LOGIN":"abc"}»'
     ),
 }
+
+# Docker's error begins with its input, and tells why only at that input's end, which may be many lines on.
+_NO_BASE64 = "' is not base64"
+_IN_SINGLE_QUOTES = r"(?! )[^'\n]++"
+_LINE_OF_INPUT = f"{BOX_MARGIN}(?!{_NO_BASE64})(.+?)(?={_NO_BASE64}|$)"
 
 PROVIDER_ERROR_RULES = {
     **{
@@ -67,6 +75,19 @@ PROVIDER_ERROR_RULES = {
         ),
         mask=VALUE_MASK,
         starts_after=b" (",
+    ),
+    "data that is not in base64, in single quotes": Rule(
+        _NO_BASE64,
+        f"(.{{1,1000}}?){_NO_BASE64}",
+        ("Error: '«it's»' is not base64 decodeable", r"'«a\nb»' is not base64 decodeable"),
+        mask=VALUE_MASK,
+        starts_after=b"'",
+    ),
+    "input with which an error begins": Rule(
+        r"""(?:rror: |diagnostic_(?:summary|detail)(?:=|":)"|^ +\| )'""",
+        f"({_IN_SINGLE_QUOTES})(?:$|{_NO_BASE64})",
+        ("Error: '«the first of several lines»", "Error: 'zone' is required"),
+        mask=VALUE_MASK,
     ),
     "value that YAML takes for a reference": Rule(
         "unknown anchor '", r"([^']{1,300}+)", ("yaml: unknown anchor '«abc»' referenced",), mask=VALUE_MASK
@@ -117,6 +138,34 @@ PROVIDER_ERROR_BLOCKS = {
         10_000_000,
         '2026-01-02T03:04:05.000Z [ERROR] vertex "helm_release.a" error: failed parsing key "a" with value «b»\n'
         '«c,d, key "d" has no value»\nError: after\n',
+        mask=VALUE_MASK,
+    ),
+    "input with which an error begins, and its repeat in the detail, on the console": Block(
+        "Error: '",
+        f"{_IN_SINGLE_QUOTES}(?:$|{_NO_BASE64})|.{{1,1000}}?{_NO_BASE64}",
+        rf"^(?!{RECORD_HEADER}|{_PLACE_IN_CONFIGURATION}){_LINE_OF_INPUT}",
+        f".*╵$|{_TERRAFORMS_LINE}|{MESSAGE_START}",
+        10_000,
+        "│ Error: '«a»\n│ «b»' is not base64 decodeable\n│ \n│   with docker_secret.a,\n│ \n│ «'a»\n"
+        "│ ' is not base64 decodeable\n╵\nkept\n",
+        mask=VALUE_MASK,
+    ),
+    "rest of the input with which an error begins, in a field": Block(
+        r"^ +\| '",
+        f"{_IN_SINGLE_QUOTES}$",
+        f"^{_LINE_OF_INPUT}",
+        NO_FIELD_LINE,
+        10_000,
+        "  diagnostic_detail=\n  | '«a»\n  | «b»\n  | ' is not base64 decodeable\n   tf_rpc=ValidateResourceConfig\n",
+        mask=VALUE_MASK,
+    ),
+    "rest of the input with which an error begins, in a record of the core": Block(
+        "\" error: '",
+        f"{_IN_SINGLE_QUOTES}$",
+        f"^{_LINE_OF_INPUT}",
+        f"{RECORD_HEADER}|{_TERRAFORMS_LINE}",
+        10_000,
+        "vertex \"docker_secret.a\" error: '«a»\n«b»' is not base64 decodeable\nError: after\n",
         mask=VALUE_MASK,
     ),
     "patch that Kubernetes has refused": Block(

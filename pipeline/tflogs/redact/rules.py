@@ -159,7 +159,12 @@ SECRET_RULES = {
     "secret-named flag": Rule(
         SECRET_KEY,
         rf'{KEY_END}(?:(?<="),? {QUOTED}|(?<!") (?!-)(?:{QUOTED}|({WORD})))',
-        ("mysql --password «hunter2» app", '["login" "--client-secret" "«abc»"]', "the password is wrong"),
+        (
+            "mysql --password «hunter2» app",
+            '["login" "--client-secret" "«abc»"]',
+            "redis-server --requirepass «hunter2» && keytool -storepass «abc» -keypass «abd»",
+            "the password is wrong",
+        ),
         unless_after=r"""(?:^|[\s"'])(?![\s"'-])[^\s"']*""",
     ),
     "value beside a secret name": Rule(

@@ -51,8 +51,8 @@ REST_OF_LINE = r"(?>[^\n\\]++|\\++(?![nr]))++"
 CLOSING_QUOTE = r"""(?:\\{0,7}"|')?"""
 
 SECRET_KEY = (
-    r'(?i)passw(?:or)?d|pass_?(?:phrase|code)|[_;"]pwd|(?:[_"]|bind)pass|secret|token|credential|connection_?string'
-    r"|kube_?config|_auth|client_assertion"
+    r'(?i)passw(?:or)?d|pass_?(?:phrase|code)|[_;"]pwd|(?:[_"]|bind|require|store|key)pass|secret|token|credential'
+    r"|connection_?string|kube_?config|_auth|client_assertion"
     r"|(?:api|app|access|private|account|client|license|master|primary|secondary|shared|signing|encryption|ssh"
     r"|routing|service|integration|subscription|auth|tls|application|functions)[_.-]?key|[_\"-]psk|webhook_?url"
 )

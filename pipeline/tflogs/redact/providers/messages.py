@@ -50,13 +50,19 @@ def _reduce(message: bytes, starts_a_record: bool) -> bytes:
     start = header.end() if header else 0
     first_phrase = next((first for first, end in phrases if message[first:end] != SECRET_MASK), len(message))
     word_ends = _plain_words(message, start, first_phrase)
-    is_a_sentence = len(word_ends) > 1 and word_ends[-1] < len(message) and not message.startswith(b" ")
-    if word_ends and (starts_a_record or start or is_a_sentence):
+    if word_ends and (starts_a_record or start or _opens_a_sentence(message, word_ends)):
         start = word_ends[-1]
     return _only_phrases(message, start, phrases)
 
 
 _reduce_cached = lru_cache(maxsize=4096)(_reduce)
+
+
+def _opens_a_sentence(message: bytes, word_ends: list[int]) -> bool:
+    """Tells whether several words begin with a capital and go on, or end in a colon, as those of Go's errors do."""
+    rest = message[word_ends[-1] :]
+    has_its_form = rest.startswith(b":") or (bool(rest) and message[:1].isupper())
+    return len(word_ends) > 1 and has_its_form and not message.startswith(b" ")
 
 
 def _plain_words(message: bytes, position: int, end: int) -> list[int]:

@@ -53,6 +53,8 @@ SAFE_FIELDS = {
     "host": SafeField("net.peer.name Host", r"[a-z\d-]{1,63}(?:\.[a-z\d-]{1,63})+(?::\d{1,5})?", "api.example"),
     "URL": SafeField("http.url tf_http_req_uri url", _URL, "https://api.example/v1/items"),
     "HTTP status": SafeField("http.status_code tf_http_res_status_code status_code", r"\d{3}", "429"),
+    "HTTP status in words": SafeField("status", r"[1-5]\d\d(?: (?:OK|[A-Z][a-z]{1,12})){0,4}", "429 Too Many Requests"),
+    "HTTP request": SafeField("request", rf"{_METHOD} {_URL}(?: \(status: \d{{3}}\))?", "GET /v1/items (status: 429)"),
     "duration": SafeField("http.duration", r"\d{1,9}(?:\.\d{1,9})?(?:m?s)?", "35"),
     "attempt": SafeField("http.request.header.amz_sdk_request", r"attempt=\d++; max=\d++", "attempt=2; max=25"),
 }
