@@ -433,3 +433,14 @@ def test_the_folders_name_a_provider_whatever_its_host_and_file(binary):
     path = f".terraform/providers/localdomain/fork/acme/1.2.3/linux_amd64/{binary}"
     uses = enrich(log.replace(w.path_of(), path))["provider_runs"]
     assert pick(uses, "provider_source", "provider_version", "crashed") == [("localdomain/fork/acme", "1.2.3", 1)]
+
+
+def test_the_call_that_one_panic_unwound_names_no_resource_for_another_process():
+    def died(pid, address, told=""):
+        return w.started(pid) + w.relayed(told + w.trace()) + w.lost(address) + w.exited(pid, "exit status 2")
+
+    fields = "tf_req_id=1 tf_rpc=ApplyResourceChange tf_resource_type=acme_box timestamp=2026-03-02T10:00:00Z"
+    unwound = f"Received request: {fields}\nServed request: @caller=runtime/panic.go:770 {fields}\n"
+    first = w.begin("test") + w.walk() + died(41, "acme_box.a", unwound)
+    assert pick(enrich(first + w.lost("acme_lid.b"))["crashes"], "resource") == ["acme_box.a"]
+    assert pick(enrich(first + died(42, "acme_lid.b"))["crashes"], "resource") == [None, None]

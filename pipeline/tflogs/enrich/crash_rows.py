@@ -17,8 +17,8 @@ _CALL_NAMES = {
 }
 
 
-def crash_row(run: Run, crash: Crash, crashed: set[Provider]) -> Row:
-    """Returns a row of `crashes`. `crashed` are all providers that died in the run."""
+def crash_row(run: Run, crash: Crash, crashed: list[Provider]) -> Row:
+    """Returns a row of `crashes`. `crashed` has the provider of each process that died in the run."""
     trace = crash.trace if crash.trace and crash.trace.text else None
     stack = trace.stack if trace else None
     own = stack.own_frame(crash.component) if stack else None
@@ -62,7 +62,7 @@ def _kind_without_trace(run: Run, crash: Crash, ending: str | None) -> str | Non
     return "killed" if ending in SIGNALS_FROM_OUTSIDE else "exit"
 
 
-def _lost_work(run: Run, crash: Crash, crashed: set[Provider]) -> tuple[str | None, list[Resource]]:
+def _lost_work(run: Run, crash: Crash, crashed: list[Provider]) -> tuple[str | None, list[Resource]]:
     """Returns the call that was in progress, and the resources that it may have been for."""
     if crash.component != "provider":
         return None, [run.core_panic.resource] if run.core_panic and run.core_panic.resource else []
@@ -78,8 +78,10 @@ def _lost_work(run: Run, crash: Crash, crashed: set[Provider]) -> tuple[str | No
     bystanders = {call.resource for call in run.lost_calls if rpc and call.rpc and not _is_same_call(rpc, call.rpc)}
     lost = [call for call in run.lost_calls if call.resource not in bystanders]
     resources = _lost_resources([call for call in lost if not call.by_adjacency]) or _lost_resources(lost)
-    if crash.provider and len(crashed) > 1:
+    if crash.provider and len(set(crashed)) > 1:
         resources = [resource for resource in resources if could_own(crash.provider.name, resource.type)]
+    if crash.provider and crashed.count(crash.provider) > 1:
+        return rpc, resources  # a call that a panic unwound may have been another process's
     return rpc, [resource for resource in resources if resource.type in run.panicked_types] or resources
 
 

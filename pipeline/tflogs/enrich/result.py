@@ -93,7 +93,7 @@ class RunResult:
         self._crashes = find_crashes(self.run)
         if above and outcome(self.run, self._crashes) == "incomplete" and (crashes := find_crashes(above)):
             self._crashed_run, self._crashes = above, crashes
-        crashed = {crash.provider for crash in self._crashes if crash.provider}
+        crashed = [crash.provider for crash in self._crashes if crash.provider]
         self._crash_rows = [crash_row(self._crashed_run, crash, crashed) for crash in self._crashes]
 
     @property

@@ -34,6 +34,7 @@ EVIDENCE = {
     r"^ *Changes to Outputs:$": "Changes to Outputs:",
     r"^ *Initializing (?:the backend|provider plugins)\.\.\.": "Initializing the backend...",
     r"^ *Success! The configuration is valid": "Success! The configuration is valid.",
+    r"^ *(?:Success|Failure)! \d+ passed, \d+ failed[.,]": "Success! 3 passed, 0 failed.",
     r"^ *[a-z]\S*\.\S+: (?:Creating|Modifying|Destroying|Reading|Refreshing state|Still \w+)\.\.\.": (
         "null_resource.a: Creating..."
     ),
