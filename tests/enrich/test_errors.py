@@ -315,3 +315,25 @@ def test_an_error_belongs_to_the_provider_that_the_graph_gives_its_resource():
     )
     log += w.started() + w.started(42, name="fork") + w.box("No room", address="acme_box.a")
     assert pick(enrich(log)["errors"], "provider") == ["fork"]
+
+
+@pytest.mark.parametrize("form", ["writing key 'a': Unexpected response code: {} ()", "addBox (status {}): {{}}"])
+def test_statuses_of_different_classes_are_different_errors(form):
+    told = "".join(by_core(form.format(status), f"acme_box.n{status}") for status in (401, 403, 404))
+    errors = enrich(APPLYING + told)["errors"]
+    assert pick(errors, "error_class", "resources") == [
+        ("auth", ["acme_box.n401", "acme_box.n403"]),
+        ("not_found", ["acme_box.n404"]),
+    ]
+    assert len(set(pick(errors, "fingerprint"))) == 2
+
+
+@pytest.mark.parametrize("address", ["registry.terraform.io/corp/acme", "example.com/corp/terraform-provider-acme"])
+def test_a_json_log_has_an_error_for_each_class_of_detail_with_its_provider(address):
+    header = {"@level": "error", "@message": "Response contains error diagnostic", "@module": "sdk.proto"}
+    header |= {"@timestamp": "2026-03-02T10:00:01.000000Z", "timestamp": "2026-03-02T10:00:01.000Z"}
+    fields = {"tf_provider_addr": address, "diagnostic_severity": "ERROR", "diagnostic_summary": "No box"}
+    records = (header | fields | {"diagnostic_detail": f"HTTP {code}"} for code in (403, 404))
+    told = "".join(json.dumps(record, separators=(",", ":"), sort_keys=True) + "\n" for record in records)
+    errors = enrich(APPLYING + told + by_core("No box"))["errors"]
+    assert pick(errors, "provider", "error_class") == [("acme", "auth"), ("acme", "not_found")]

@@ -159,12 +159,13 @@ ERROR_CLASSES = {
     ),
     "not_found": ErrorClass(
         rf"not ?found|\bnosuch[a-z]|does not exist|(?:could not|couldn't) (?:be )?f[io]u?nd|no match(?:ing|es)"
-        rf"|empty result|returned no results|no such (?:file|resource)|{_status('404')}",
+        rf"|empty result|returned no results|no such (?:file|resource|image|container|network|volume)|{_status('404')}",
         (
             "reading IAM Role (ci): couldn't find resource",
             "InvalidVpcID.NotFound",
             'no matches for kind "Box"',
             "No such resource instance",
+            "Error response from daemon: No such image: app:1",
         ),
     ),
 }

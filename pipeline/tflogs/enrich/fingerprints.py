@@ -30,15 +30,17 @@ _SERVICE_NAME = re.compile(r"[A-Z][A-Za-z]{0,15}\d{1,2}(?:[A-Z][a-z]{2,})*:?")
 def fingerprint(summary: str, detail: str = "", resource: str | None = None) -> str:
     """Returns a hash of a summary without its ids, names and numbers, but with its error codes.
 
-    A summary such as `Request failed` stands for unrelated faults, so a class that only the detail shows counts too.
-    The detail's own words do not: logs cut it at different places. `resource` is the address that the error hit.
+    A summary such as `Request failed` stands for unrelated faults, so a class that only the detail shows counts too,
+    as does one that only a status or a note in brackets shows. The detail's own words do not: logs cut it at different
+    places. `resource` is the address that the error hit.
     """
     summary = without_own_names(summary, resource)
     if detail and summary in ACTION_ERRORS:
         summary = f"{summary}: {' '.join(detail.split()).partition(': ')[0]}"
-    if detail and (error_class := classify(summary, detail)) != classify(summary):
-        summary = f"{summary} {error_class}"
+    error_class = classify(summary, detail)
     unmasked = summary.replace(SECRET_MASK.decode(), "0")  # of two ids, only one may look random enough for a mask
     pattern = _VARYING.sub(lambda part: part[0] if _SERVICE_NAME.fullmatch(part[0]) else "_", unmasked)
-    words = [*_LIST_OF_MASKS.sub("_", pattern).split(), *QUOTED_CODE.findall(summary)]
-    return xxhash.xxh3_64_hexdigest(" ".join(words).encode())
+    words, codes = _LIST_OF_MASKS.sub("_", pattern).split(), QUOTED_CODE.findall(summary)
+    if error_class != classify(summary) or (error_class != classify(pattern) and not codes):
+        words.append(error_class)
+    return xxhash.xxh3_64_hexdigest(" ".join(words + codes).encode())

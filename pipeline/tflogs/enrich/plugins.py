@@ -170,6 +170,11 @@ class Plugins:
     def provider(self, binary: str | None) -> Provider | None:
         return self.origins[binary].provider if binary in self.origins else None
 
+    def binary_at(self, address: str) -> str | None:
+        """Returns the binary that a `tf_provider_addr` means."""
+        meant = provider_at(self.origins, address)
+        return next((binary for binary, origin in self.origins.items() if origin is meant), None)
+
     def providers(self) -> list[Provider]:
         """Returns each provider once. Two can share a binary's name, if their namespaces or folders differ."""
         return list(
@@ -218,7 +223,7 @@ def provider_columns(provider: Provider | None) -> Row:
 
 def provider_at(origins: dict[str, Origin], address: str) -> Origin | None:
     """Returns the origin that a `tf_provider_addr` means. JSON records have that field in place of a binary's name."""
-    name = address.rpartition("/")[2]
+    name = address.rpartition("/")[2].removeprefix("terraform-provider-")  # some give their repository
     named = [origin for origin in origins.values() if origin.provider and origin.provider.name == name]
     if not origins and address.count("/") == 2:
         return Origin(Provider(name), None)

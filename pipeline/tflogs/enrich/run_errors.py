@@ -82,7 +82,7 @@ class Errors:
     """The errors of one run. Tellings are kept apart by resource until the run is over."""
 
     def __init__(self) -> None:
-        # By the summary's fingerprint, then by resource or action, or for a provider's record by its binary and class.
+        # By the summary's fingerprint, then by resource or action, or else by the binary that told it and its class.
         self._tellings: dict[str, dict[object, RunError]] = {}
         self._latest_details: dict[str, str] = {}
         self._quoted: set[str] = set()  # the beginnings of the details' lines that look like errors of their own
@@ -155,7 +155,7 @@ class Errors:
         self._quoted.update(line[:_UNWRAPPED_CHARS] for line in detail.split("\n") if line.startswith("Error: "))
         address = resource.address if resource else None
         error_class = _class_of(summary, detail_so_far, address)
-        subject = address or action_type or (binary and (binary, error_class))
+        subject = address or action_type or (binary, error_class)
         error = self._tellings.setdefault(key, {}).setdefault(subject, RunError(record, summary, detail, phase, binary))
         error.is_confirmed |= confirms
         error.action_type = action_type

@@ -57,6 +57,7 @@ def provider_reported_error(run: Run, record: Record, _match: Match) -> None:
     if not summary:
         return
     detail = fields.get("diagnostic_detail") or more
+    record.relayed_from = record.relayed_from or run.plugins.binary_at(fields.get("tf_provider_addr", ""))
     # A data source in a `check` block may fail, and redaction may have cut the summary. So the core decides.
     is_of_data_source = fields.get("tf_rpc") in _DATA_SOURCE_CALLS
     if (is_of_data_source or OMITTED in record.message) and _core_logs_errors(run):
