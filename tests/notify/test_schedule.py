@@ -127,6 +127,18 @@ def test_a_message_outlives_the_replica_that_died_sending_it(chat):
     assert subjects(chat.after(timedelta(minutes=5))) == ["2026-W10"]
 
 
+def test_a_message_is_not_sent_again_because_the_store_failed_as_it_arrived(chat, monkeypatch):
+    chat.crash(None, age=LONG_AGO)
+    schedule = chat.schedule()
+    with monkeypatch.context() as outage:
+        outage.setattr(outbox, "_delivered", Mock(side_effect=OSError("503")))
+        with pytest.raises(OSError, match="503"):
+            schedule.all()
+    chat.now += timedelta(minutes=6)
+    schedule.all()
+    assert subjects(chat.posts) == ["2026-W10"]
+
+
 def test_replicas_on_s3_send_everything_once(chat, s3_store):
     chat.store = s3_store
     chat.crash(None, age=LONG_AGO)

@@ -40,6 +40,7 @@ class Outbox:
         channels = [*settings.channels, *(route.channel for route in settings.routes)]
         self._channels = {channel.name: channel for channel in channels}
         self._audiences = settings.audiences()
+        self._unrecorded: list[Message] = []  # they have arrived, and the store does not know it yet
 
     def addressed(self, channel: str, text: Text, page: str | None = None) -> Message:
         """Makes a message that is due now. Store it in the same change as the notice that it stems from."""
@@ -54,6 +55,8 @@ class Outbox:
 
     def deliver(self) -> int:
         """Sends what is due, and returns how many messages still wait for this process's channels."""
+        for message in list(self._unrecorded):
+            self._record(message)
         outbox = self._state.read().outbox
         if any(map(self._is_stranded, outbox)):
             self._state.update(self._handed_over)
@@ -131,9 +134,14 @@ class Outbox:
                 wait = timedelta(seconds=delay_after(claimed.attempts, _BACKOFF))
                 self._swap(claimed, replace(claimed, due_at=self._clock() + wait, is_leased=False))
             return False
-        self._state.update(lambda state: _delivered(state, claimed))
         log.info("sent “%s” by %s", message.subject, message.channel)
+        self._unrecorded.append(claimed)
+        self._record(claimed)
         return True
+
+    def _record(self, delivered: Message) -> None:
+        self._state.update(lambda state: _delivered(state, delivered))
+        self._unrecorded.remove(delivered)
 
     def _is_overdue(self, message: Message) -> bool:
         return self._clock() - message.made_at > _GIVE_UP_AFTER
