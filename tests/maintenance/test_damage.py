@@ -3,7 +3,9 @@
 import os
 import shutil
 from contextlib import suppress
+from unittest.mock import Mock
 
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
@@ -42,6 +44,31 @@ def test_a_command_names_the_file_that_it_cannot_read(filled, table, command, ha
     [line] = tflogs(*command, "--store", filled, stdin=job(9), status=1).stderr.splitlines()
     assert f"{filled}/{table}/day=" in line
     assert "run `tflogs verify`" in line
+
+
+def test_a_file_whose_request_fails_once_is_not_given_up(filled, monkeypatch):
+    before, failures = tables(filled), [OSError("AWS Error SLOW_DOWN")]
+
+    def fail_once(read):
+        def failing(source, *arguments, **options):
+            if failures and "crashes/day=" in f"{source} {arguments}":
+                raise failures.pop()
+            return read(source, *arguments, **options)
+
+        return failing
+
+    monkeypatch.setattr(DeltaStore, "open", fail_once(DeltaStore.open))
+    monkeypatch.setattr(pq, "ParquetFile", fail_once(pq.ParquetFile))
+    [line] = tflogs("reprocess", "--drop-damaged", "--store", filled, status=1).stderr.splitlines()
+    assert line.startswith(f"tflogs: {filled}/crashes/day=")
+    assert (line.endswith("SLOW_DOWN"), tables(filled)) == (True, before)
+
+
+@pytest.mark.parametrize("command", [["compact"], ["rates"]])
+def test_a_log_that_cannot_be_read_half_way_is_told_in_one_line(filled, monkeypatch, command):
+    monkeypatch.setattr(DeltaTable, "transaction_version", Mock(side_effect=DeltaError("Kernel error\n ↳ expired")))
+    [line] = tflogs(*command, "--store", filled, status=1).stderr.splitlines()
+    assert (str(filled) in line, line.endswith("cannot read the table: Kernel error: expired")) == (True, True)
 
 
 @pytest.mark.parametrize("write", ["create_checkpoint", "create_write_transaction"])

@@ -30,7 +30,7 @@ from tests.maintenance.support import (
     tables,
     tailed,
 )
-from tests.support import COMMAND, tflogs
+from tests.support import COMMAND, stored_bytes, tflogs
 from tflogs.enrich import signature
 from tflogs.load.consumer import InboxConsumer
 from tflogs.load.intake import Intake
@@ -78,6 +78,27 @@ def test_a_writer_that_is_overtaken_undoes_nothing(filled, monkeypatch, ours, th
     ACTS[ours](filled)
     assert (Head.commit, jobs(filled)) == (commit, expected)
     assert_sound(filled)
+
+
+@pytest.mark.parametrize("ours", ["erase", "reprocess", "grow"])
+@pytest.mark.parametrize("theirs", ["erase", "mask"])
+@pytest.mark.parametrize("folder", ["raw/", "sources/"])
+def test_a_writer_that_meets_a_purge_ends_well_and_leaves_none_of_the_text(store, monkeypatch, ours, theirs, folder):
+    ingest(store, THREE_RUNS)
+    publish, secret_run = DeltaStore.publish, run_of(store, 2)
+    options = {"erase": ["prune", "--erase-run", secret_run], "mask": ["reprocess", "--redact", SECRET]}[theirs]
+
+    def publish_beside_a_purge(target, finished, name):
+        if name.startswith(folder) and target.location == str(store):
+            monkeypatch.setattr(DeltaStore, "publish", publish)
+            tflogs(*options, "--store", store)
+        publish(target, finished, name)
+
+    monkeypatch.setattr(DeltaStore, "publish", publish_beside_a_purge)
+    monkeypatch.setenv("TFLOGS_JOBS", "1")
+    ACTS[ours](store)
+    assert (DeltaStore.publish, SECRET.encode() in stored_bytes(store)) == (publish, False)
+    assert_sound(store)
 
 
 def test_a_writer_that_slept_through_a_sweep_builds_on_the_present(filled):

@@ -35,6 +35,12 @@ def test_a_log_that_grows_or_shrinks_counts_once(s3_store, store):
     assert contents(s3_store) == contents(store)
 
 
+@pytest.mark.parametrize("name", ["a#1", "a?b", "feature%2Fa"])
+def test_no_store_is_made_under_a_prefix_that_a_url_would_change(s3_store, name):
+    refused = tflogs("ingest", "-", "--store", f"{s3_store}/{name}", stdin=example("ok-random-3.6.3-1"), status=2)
+    assert "a store's prefix cannot hold" in refused.stderr
+
+
 class Tally(msgspec.Struct):
     count: int = 0
 

@@ -3,7 +3,9 @@
 from collections import deque
 from collections.abc import Iterator
 
+import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from tflogs.errors import DamagedFileError
 from tflogs.store.commits import Snapshot
@@ -25,15 +27,17 @@ def damaged_files(store: DeltaStore) -> Iterator[tuple[Table, DataFile, str]]:
 
 
 def _damage(store: DeltaStore, table: Table, file: DataFile) -> str | None:
-    try:
-        with store.parquet(table, file) as parquet:
-            rows = sum(len(parquet.read_row_group(index)) for index in range(parquet.num_row_groups))
+    try:  # whole and first, since pyarrow reports a bad page and a failed request alike
+        content = store.read(name := f"{table.name}/{file.path}")
     except FileNotFoundError:
         return "is missing"
-    except (DamagedFileError, OSError) as error:
-        # pyarrow reports a bad page and a failed request alike, and only the first leaves the bytes readable.
-        store.read(f"{table.name}/{file.path}")
-        return f"is damaged ({error.__cause__})"
+    except OSError as error:
+        raise OSError(f"{store.location}/{name} cannot be read: {error}") from error
+    try:
+        parquet = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
+        rows = sum(len(parquet.read_row_group(index)) for index in range(parquet.num_row_groups))
+    except (pa.ArrowInvalid, OSError) as error:
+        return f"is damaged ({error})"
     return None if rows == file.rows else f"has {rows} rows, not {file.rows}"
 
 

@@ -22,7 +22,7 @@ from tflogs.maintenance.purge import MAX_SECONDS_BEFORE_PURGE, purge_erased, pur
 from tflogs.maintenance.reports import delete_reports_since, reports_since
 from tflogs.maintenance.text import without_erased_text
 from tflogs.store.catalog import Catalog
-from tflogs.store.commits import Head, Snapshot
+from tflogs.store.commits import Head, Snapshot, beside_purges
 from tflogs.store.delta import DeltaStore
 from tflogs.store.raw import UNREADABLE, open_raw
 from tflogs.store.rows import is_among, read_rows, read_sources
@@ -61,26 +61,32 @@ def erase(
     # What is acknowledged is stored, even behind a missing chunk, and may belong to what is erased.
     consumer, catalog = InboxConsumer(store), Catalog(store)
     consumer.drain_present(gap_seconds=-math.inf)
+    erasure = beside_purges(store, lambda: _take_out(consumer, catalog, set(run_ids), repositories))
+    time.sleep(min(grace.total_seconds(), MAX_SECONDS_BEFORE_PURGE))
+    purge_erased(store)
+    if erasure.has_wrapped:  # a file that gave the run up had it under an id that nothing records
+        purge_replaced(store, grace)
+    return sorted(erasure.run_ids), delete_reports_since(store, erasure.first_day)
+
+
+def _take_out(consumer: InboxConsumer, catalog: Catalog, run_ids: set[str], repositories: Collection[str]) -> _Erasure:
+    """Commits the erasure, and works it out anew if another writer has changed its logs."""
     while True:
         head = catalog.refresh()
-        erasure = _choose(head, set(run_ids), repositories)
+        erasure = _choose(head, run_ids, repositories)
         duplicates = duplicates_of(head, [*erasure.whole, *erasure.partial])
         still_open = {source.source_id for source in erasure.partial if source.state == "open"}
         still_open |= {source.source_id for source in duplicates if may_grow(source) and source.has_unpacked_chunks}
         if still_open:
             consumer.close_logs(still_open)  # only raw text can lose some of its lines
             if head.is_current():
-                raise TflogsError(f"{store.location}: cannot close the log {min(still_open)}, so nothing is erased")
+                where = catalog.store.location
+                raise TflogsError(f"{where}: cannot close the log {min(still_open)}, so nothing is erased")
             continue
         _check_numbering(head, erasure.partial)
         with suppress(ConflictError):
             _commit(catalog, erasure, duplicates)
-            break
-    time.sleep(min(grace.total_seconds(), MAX_SECONDS_BEFORE_PURGE))
-    purge_erased(store)
-    if erasure.has_wrapped:  # a file that gave the run up had it under an id that nothing records
-        purge_replaced(store, grace)
-    return sorted(erasure.run_ids), delete_reports_since(store, erasure.first_day)
+            return erasure
 
 
 def _choose(state: Head | Snapshot, run_ids: set[str], repositories: Collection[str]) -> _Erasure:
@@ -187,11 +193,13 @@ def _check_numbering(head: Head, sources: list[StoredSource]) -> None:
 def _commit(catalog: Catalog, erasure: _Erasure, duplicates: list[StoredSource]) -> None:
     whole = {source.source_id for source in erasure.whole}
     noted = [_with_erased_starts(catalog.head, source, erasure.run_ids) for source in erasure.partial]
-    partial = [_without_runs(catalog.store, source) for source in noted]
-    changed = [*map(_erased, erasure.whole), *partial]
-    for source in changed:
-        catalog.add(source)
-    transaction = Transaction.of([*changed, *(cleaned(duplicate, catalog) for duplicate in duplicates)])
+    with catalog.store.staging() as published:
+        partial = [_without_runs(catalog.store, source) for source in noted]
+        changed = [*map(_erased, erasure.whole), *partial]
+        for source in changed:
+            catalog.add(source)
+        transaction = Transaction.of([*changed, *(cleaned(duplicate, catalog) for duplicate in duplicates)])
+    transaction.staged = published
     for source_id in whole:
         transaction.clear(source_id)
     transaction.clear_runs(erasure.run_ids, {day for source in partial for day in source.days})

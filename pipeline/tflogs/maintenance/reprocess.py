@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from tflogs.maintenance.reports import REPORTED_COLUMNS, delete_reports_since
 from tflogs.maintenance.text import Cleaning
 from tflogs.redact.policy import Policy
 from tflogs.store.catalog import Catalog
+from tflogs.store.commits import beside_purges
 from tflogs.store.delta import DeltaStore
 from tflogs.store.horizon import events_from
 from tflogs.store.inbox.inbox import Inbox
@@ -68,8 +70,12 @@ class ReprocessTask(NamedTuple):
         return self.group.size
 
     def stage(self, store: DeltaStore) -> StagedRebuild:
-        with Rebuild.open(store, self.group, lambda source: self.cleaning.apply(store, source)) as rebuild:
-            staged = StagedRebuild(rebuild.events_from)
+        return beside_purges(store, lambda: self._stage(store))
+
+    def _stage(self, store: DeltaStore) -> StagedRebuild:
+        clean = partial(self.cleaning.apply, store)
+        with store.staging() as published, Rebuild.open(store, self.group, clean) as rebuild:
+            staged = StagedRebuild(rebuild.events_from, Transaction(staged=published))
             _stage_rebuilt(rebuild, staged)
             _stage_pruned(rebuild, self.cleaning, staged)
         for source_id, source in staged.transaction.sources.items():

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from tflogs.maintenance.lost_signatures import hide_lost_signatures
 from tflogs.store import index, state
 from tflogs.store.commits import Head
-from tflogs.store.delta import DataFile, DeltaStore, data_files
+from tflogs.store.delta import DataFile, DeltaStore, data_files, reading
 from tflogs.store.inbox.archives import list_archives, spent_archives
 from tflogs.store.objects import Entry
 from tflogs.store.rows import is_among, read_sources
@@ -53,7 +53,8 @@ def sweep(store: DeltaStore, grace: timedelta) -> Counter[str]:
         if log.version is None:
             continue
         delta = store.delta(table.name)
-        delta.load_as_version(log.version)
+        with reading(delta):
+            delta.load_as_version(log.version)
         present, earlier = head.files(table), data_files(delta)
         if table is SOURCES:  # raw text goes first: an erasure finds replaced text through the old rows
             delete(unused_raw(store, present, earlier))

@@ -11,6 +11,7 @@ copied too early, `runs` also keeps the number of the last batch that changed ea
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 
 import msgspec
 from deltalake import DeltaTable, Transaction
@@ -18,10 +19,13 @@ from deltalake.exceptions import CommitFailedError
 from deltalake.transaction import AddAction, RemoveAction
 
 from tflogs.errors import TflogsError
-from tflogs.store.delta import PARTITION, SEE_VERIFY, DataFile, DeltaStore, data_files, now
+from tflogs.store.delta import PARTITION, SEE_VERIFY, DataFile, DeltaStore, SweptError, data_files, now, reading
 from tflogs.tables import ENRICHED, RUNS, SOURCES, Table
 
+T = TypeVar("T")
+
 _APP = "tflogs"
+_MAX_PURGES_MET = 2
 
 
 class Change(msgspec.Struct):
@@ -56,7 +60,7 @@ class Head:
         store.is_unchecked = False
         if applied < self.number:
             # If this is a later batch, its writer has finished ours, and a commit from this head will be overtaken.
-            with store.latest(SOURCES.name) as sources:
+            with store.latest(SOURCES.name) as sources, reading(sources):
                 batch = msgspec.json.decode(next(iter(sources.history(1)))[_APP], type=_Batch)
             _apply(store, batch)
 
@@ -114,20 +118,33 @@ def commit_planned(latest: Callable[[], Head], plan: Callable[[Head], Changes]) 
         head = latest()
         try:
             changes = {name: change for name, change in plan(head).items() if change.add or change.remove}
-        except FileNotFoundError:  # an erasure deletes files without a grace period
+            head.store.check_unswept(f"{name}/{file.path}" for name, change in changes.items() for file in change.add)
+        except (FileNotFoundError, SweptError):  # an erasure deletes files without a grace period
             if head.is_current():
                 raise
             continue
-        head.store.check_unswept(f"{name}/{file.path}" for name, change in changes.items() for file in change.add)
         with suppress(OvertakenError):
             if changes:
                 head.commit(changes)
             return changes
 
 
+def beside_purges(store: DeltaStore, work: Callable[[], T]) -> T:
+    """Does the work, and does it again if it misses a file that a batch may have replaced meanwhile."""
+    for _try in range(_MAX_PURGES_MET):
+        number = _latest_number(store, RUNS)
+        try:
+            return work()
+        except FileNotFoundError:
+            if _latest_number(store, RUNS) == number:
+                raise
+    return work()
+
+
 def logged_changes(store: DeltaStore) -> dict[int, Changes]:
     """Returns the changes of each batch that the log of `sources` still has, by the batch's number."""
-    commits = (commit for commit in store.delta(SOURCES.name).history() if _APP in commit)
+    with reading(sources := store.delta(SOURCES.name)):
+        commits = [commit for commit in sources.history() if _APP in commit]
     batches = (msgspec.json.decode(commit[_APP], type=_Batch) for commit in commits)
     return {batch.number: batch.changes for batch in batches}
 
@@ -151,12 +168,14 @@ def tables_at_wrong_batch(store: DeltaStore) -> dict[str, str]:
 
 def batch_number(delta: DeltaTable) -> int:
     """Returns the number of the last batch that has reached the loaded version of a table."""
-    return delta.transaction_version(_APP) or 0
+    with reading(delta):
+        return delta.transaction_version(_APP) or 0
 
 
 def _files_after(number: int, delta: DeltaTable) -> list[DataFile]:
     while batch_number(delta) > number:
-        delta.load_as_version(delta.version() - 1)
+        with reading(delta):
+            delta.load_as_version(delta.version() - 1)
     return data_files(delta)
 
 
@@ -197,7 +216,8 @@ def _commit(store: DeltaStore, delta: DeltaTable, table: Table, batch: _Batch, m
 
 def _last_change(runs: DeltaTable, table: Table) -> int:
     """Returns the number of the last batch that changed a table, as the loaded version of `runs` has it."""
-    return runs.transaction_version(_last_change_of(table.name)) or 0
+    with reading(runs):
+        return runs.transaction_version(_last_change_of(table.name)) or 0
 
 
 def _last_change_of(table_name: str) -> str:

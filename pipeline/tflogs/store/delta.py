@@ -17,7 +17,7 @@ from deltalake import CommitProperties, DeltaTable, Schema, Transaction
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction
 
-from tflogs.errors import DamagedFileError, TflogsError
+from tflogs.errors import DamagedFileError, TflogsError, UsageError
 from tflogs.store.copies import LocalCopies
 from tflogs.store.objects import TEMPORARY_NAME, Entry, ObjectStore
 from tflogs.store.scratch import delete_abandoned_folders, scratch_folder
@@ -34,8 +34,11 @@ _MARKER = "tflogs-store.json"
 HARMLESS = ("lost+found", ".DS_Store", ".gitkeep", ".keep", ".snapshot", "Thumbs.db", "desktop.ini")
 SEE_VERIFY = "run `tflogs verify`, which tells how to mend the store"
 _MAX_TRIES_OF_A_COMMIT = 8
+_DELETED_WHILE_OPEN = "AWS Error NO_SUCH_KEY"
 # deltalake puts each cause of an error on a line of its own, after a coloured arrow.
 _NEXT_CAUSE = re.compile(r"\n\s*(?:\x1b\[\d+m)?↳(?:\x1b\[0m)? *")
+# deltalake would keep its logs under another prefix.
+_MISREAD_IN_URL = re.compile(r"%[\da-fA-F]{2}|[#?]")
 # A server commits every few seconds. Opening a table reads each commit since the last checkpoint, and a checkpoint
 # repeats each removal that it still remembers.
 _DELTA_PROPERTIES = {"delta.checkpointInterval": "10", "delta.deletedFileRetentionDuration": "interval 1 minute"}
@@ -59,6 +62,10 @@ class DataFile(msgspec.Struct, frozen=True):
     @property
     def is_live(self) -> bool:
         return self.path.partition("/")[2].startswith(LIVE)
+
+
+class SweptError(TflogsError):
+    """Files that were published for a commit are gone."""
 
 
 class _NotWrittenError(CommitFailedError):
@@ -103,6 +110,8 @@ class DeltaStore(ObjectStore):
 
     def _create(self) -> None:
         """Makes the tables and then the marker. Several processes may do that at once, and any may be killed."""
+        if self.s3 and (part := _MISREAD_IN_URL.search(self.location)):
+            raise UsageError(f"{self.location}: a store's prefix cannot hold {part[0]!r}; name another with --store")
         if foreign := next(filter(self._is_foreign, self.children("")), None):
             if self._has_marker():  # another process has made the store meanwhile, and begun to fill it
                 return
@@ -324,7 +333,7 @@ class DeltaStore(ObjectStore):
     def check_unswept(self, names: Iterable[str]) -> None:
         """Fails if one of those files is gone: a sweep takes files that stay uncommitted for a killed writer's."""
         if not all(info.is_file for info in self.filesystem.get_file_info(list(map(self.path, names)))):
-            raise TflogsError(f"{self.location}: upkeep deleted files before they were committed; raise its --grace")
+            raise SweptError(f"{self.location}: upkeep deleted files before they were committed; raise its --grace")
 
     @contextmanager
     def parquet(self, table: Table, file: DataFile) -> Iterator[pq.ParquetFile]:
@@ -338,11 +347,12 @@ class DeltaStore(ObjectStore):
                 page_checksum_verification=True,
             ) as parquet:
                 yield parquet
-        except FileNotFoundError as error:
-            raise FileNotFoundError(f"{self.location}/{name} is missing; {SEE_VERIFY}") from error
         except pa.ArrowInvalid as error:
             raise DamagedFileError(f"{self.location}/{name} is damaged ({_one_line(error)}); {SEE_VERIFY}") from error
-        except OSError as error:  # a bad page or a failed request: pyarrow reports them alike
+        except OSError as error:
+            if isinstance(error, FileNotFoundError) or _DELETED_WHILE_OPEN in str(error):
+                raise FileNotFoundError(f"{self.location}/{name} is missing; {SEE_VERIFY}") from error
+            # A bad page or a failed request: pyarrow reports them alike.
             raise OSError(f"{self.location}/{name} cannot be read ({_reason(error)}); {SEE_VERIFY}") from error
 
 
@@ -360,6 +370,17 @@ def _one_line(error: Exception) -> str:
 
 def delta_schema(table: Table) -> pa.Schema:
     return table.schema.append(pa.field(PARTITION, pa.date32()))
+
+
+@contextmanager
+def reading(delta: DeltaTable) -> Iterator[None]:
+    """Words a failure to read the log of an open table as one line that names it."""
+    try:
+        yield
+    except DeltaError as error:
+        raise TflogsError(f"{delta.table_uri}: cannot read the table: {_one_line(error)}") from error
+    except OSError as error:
+        raise OSError(f"{delta.table_uri}: {_reason(error)}") from error
 
 
 def data_files(delta: DeltaTable) -> list[DataFile]:

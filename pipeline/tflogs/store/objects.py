@@ -6,9 +6,9 @@ import re
 import shutil
 import sys
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -47,6 +47,7 @@ class ObjectStore:
         self.location = full_location(os.fspath(location))
         self.is_local = not self.location.startswith(S3)
         self.s3 = None if self.is_local else S3Settings()
+        self._staged: set[str] | None = None
         if self.s3:
             self._root = self.location.removeprefix(S3)
             self.filesystem = self.s3.filesystem()
@@ -99,6 +100,8 @@ class ObjectStore:
 
     def publish(self, finished: Path, name: str) -> None:
         """Moves a local file in."""
+        if self._staged is not None:
+            self._staged.add(name)
         if self.is_local:
             self._write_atomically(name, lambda temporary: shutil.move(finished, temporary))
         else:
@@ -106,6 +109,22 @@ class ObjectStore:
             with finished.open("rb") as source, self._upload(name) as target:
                 shutil.copyfileobj(source, target, _BYTES_AT_ONCE)
             finished.unlink()
+
+    @contextmanager
+    def staging(self) -> Iterator[set[str]]:
+        """Yields a set that gets the name of each file that is published. If the block fails, they are deleted.
+
+        No erasure would find the text in them. The block must commit nothing, and no other thread may be at work.
+        """
+        self._staged = names = set[str]()
+        try:
+            yield names
+        except Exception:
+            with suppress(OSError):  # a sweep takes what stays
+                self.delete_all(names)
+            raise
+        finally:
+            self._staged = None
 
     def delete(self, name: str) -> None:
         """Deletes a file, if it exists."""

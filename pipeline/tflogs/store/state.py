@@ -8,7 +8,7 @@ import pyarrow as pa
 from deltalake.exceptions import CommitFailedError, DeltaError
 
 from tflogs.errors import TflogsError
-from tflogs.store.delta import SEE_VERIFY, DeltaStore
+from tflogs.store.delta import SEE_VERIFY, DeltaStore, reading
 
 T = TypeVar("T", bound=msgspec.Struct)
 
@@ -27,11 +27,12 @@ class StateDocument(Generic[T]):
         self._kind = kind
 
     def read(self) -> T:
-        try:
-            self._delta.update_incremental()
-            return msgspec.json.decode(next(iter(self._delta.history(1))).get(_KEY, "{}"), type=self._kind)
-        except (DeltaError, msgspec.DecodeError) as error:
-            raise TflogsError(f"{self._store.location}/{self._name} cannot be read; {SEE_VERIFY}") from error
+        with reading(self._delta):
+            try:
+                self._delta.update_incremental()
+                return msgspec.json.decode(next(iter(self._delta.history(1))).get(_KEY, "{}"), type=self._kind)
+            except (DeltaError, msgspec.DecodeError) as error:
+                raise TflogsError(f"{self._store.location}/{self._name} cannot be read; {SEE_VERIFY}") from error
 
     def update(self, change: Callable[[T], T | None]) -> T | None:
         """Stores what `change` makes of the document, unless that is None. It is called again after a lost race."""

@@ -59,6 +59,8 @@ class Transaction:
     files: defaultdict[str, list[DataFile]] = field(default_factory=lambda: defaultdict(list))
     # The new state of each source. Until the commit, its `batch` is that of the row that it replaces, or 0.
     sources: dict[str, StoredSource] = field(default_factory=dict)
+    # Further files that were published for it alone, such as new raw text, by their names in the store.
+    staged: set[str] = field(default_factory=set)
     _removals: defaultdict[str, _Removal] = field(default_factory=lambda: defaultdict(_Removal))
     _kept_provisional: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
@@ -88,6 +90,7 @@ class Transaction:
 
     def extend(self, other: "Transaction") -> None:
         self.sources |= other.sources
+        self.staged |= other.staged
         for name, files in other.files.items():
             self.files[name] += files
         for name, removal in other._removals.items():
@@ -97,8 +100,10 @@ class Transaction:
 
     def abandon(self, store: DeltaStore) -> None:
         """Deletes the files that it would have added."""
-        store.delete_all(f"{name}/{file.path}" for name, files in self.files.items() for file in files)
+        of_tables = (f"{name}/{file.path}" for name, files in self.files.items() for file in files)
+        store.delete_all({*of_tables, *self.staged})
         self.files.clear()
+        self.staged.clear()
 
     def commit(
         self,
