@@ -328,6 +328,13 @@ def test_statuses_of_different_classes_are_different_errors(form):
     assert len(set(pick(errors, "fingerprint"))) == 2
 
 
+@pytest.mark.parametrize("form", ["updating monitor ({}): bad JSON", "writing key '{}': response code: 404"])
+def test_a_name_that_reads_like_a_class_is_no_part_of_a_fingerprint(form):
+    names = ["High CPU", "API timeout alert", "Disk quota low", "HTTP 403 errors"]
+    errors = [row for name in names for row in enrich(APPLYING + by_core(form.format(name)))["errors"]]
+    assert (len(errors), len(set(pick(errors, "fingerprint")))) == (4, 1)
+
+
 @pytest.mark.parametrize("address", ["registry.terraform.io/corp/acme", "example.com/corp/terraform-provider-acme"])
 def test_a_json_log_has_an_error_for_each_class_of_detail_with_its_provider(address):
     header = {"@level": "error", "@message": "Response contains error diagnostic", "@module": "sdk.proto"}
@@ -337,3 +344,17 @@ def test_a_json_log_has_an_error_for_each_class_of_detail_with_its_provider(addr
     told = "".join(json.dumps(record, separators=(",", ":"), sort_keys=True) + "\n" for record in records)
     errors = enrich(APPLYING + told + by_core("No box"))["errors"]
     assert pick(errors, "provider", "error_class") == [("acme", "auth"), ("acme", "not_found")]
+
+
+def test_the_code_in_a_json_answer_tells_two_errors_apart():
+    def refused(code):
+        return w.box("creating Box: unexpected status 400 with response: {", f'  "code": "{code}",\n}}')
+
+    errors = enrich(refused("SizeNotAllowed") + refused("VersionNotSupported"))["errors"]
+    assert len(set(pick(errors, "fingerprint"))) == 2
+
+
+def test_a_line_that_the_oci_provider_ends_with_a_space_was_not_wrapped():
+    assert pick(enrich("Error: 500-InternalError \nService: Box \n\n  with acme_box.a,\n")["errors"], "summary") == [
+        "500-InternalError"
+    ]

@@ -392,3 +392,43 @@ def test_json_above_a_log_does_not_hide_it(tmp_path):
 def test_explain_reads_a_wrapped_log(tmp_path):
     (log := tmp_path / "job.log").write_bytes(saving.saved(saving.docker, CRASH))
     assert pick(rows("explain", log), "outcome") == ["crashed"]
+
+
+def with_masked_braces(log):
+    return log.replace(b"{", b"***").replace(b"}", b"***")
+
+
+@pytest.mark.parametrize("name", ["crashed-random-3.7.2", "crashed-random-3.7.2-json", "crashed-core"])
+def test_braces_that_github_has_masked_change_no_run_and_no_signature(name):
+    clean, masked = enrich(example(name)), enrich(with_masked_braces(example(name)))
+    for table, columns in {"runs": ["command", "outcome"], "crashes": ["signature", "line"]}.items():
+        assert pick(masked[table], *columns) == pick(clean[table], *columns) != []
+    assert masked["provider_runs"] == clean["provider_runs"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        w.record('CLI command args: []string{"import", "a_b.c", "sunflower"}'),
+        w.record('CLI command args: []string{"plan", "-var", "sunflower"}'),
+        '{"@level":"debug","@message":"Read","@module":"acme","login":"sunflower","tf_rpc":"ReadResource"}\n',
+    ],
+)
+def test_braces_that_github_has_masked_let_no_secret_through(line):
+    assert b"sunflower" not in redact_bytes(with_masked_braces(line.encode()), Policy())
+
+
+@pytest.mark.parametrize("is_shown", [True, False], ids=["logged", "logger off"])
+def test_what_terratest_repeats_of_a_failed_command_counts_once(is_shown):
+    prefix, lines = "TestNet 2026-03-02T10:00:00Z {}: ", CONSOLE.decode().splitlines(keepends=True)
+    failure = "FatalError{Underlying: error while running command: exit status 1; \n"
+    log = prefix.format("retry.go:91") + "terraform [apply -auto-approve]\n"
+    log += "".join(prefix.format("logger.go:66") + line for line in lines) * is_shown
+    log += f"{prefix.format('retry.go:99')}Returning due to fatal error: {failure}{''.join(lines)}"
+    if is_shown:
+        log += "=== NAME  TestNet\n        \tError:      \tReceived unexpected error:\n"
+        log += "".join(f"        \t            \t{line}" for line in [failure, *lines])
+    tables, alone = enrich(log + "--- FAIL: TestNet (3.00s)\n"), enrich(CONSOLE)
+    assert pick(tables["runs"], "outcome") == ["crashed"]
+    for table, column in {"crashes": "signature", "errors": "fingerprint"}.items():
+        assert pick(tables[table], column) == pick(alone[table], column)

@@ -27,7 +27,8 @@ _GOROUTINE = re.compile(wording.GOROUTINE)
 _HEREDOC = re.compile(wording.HEREDOC)
 _EDGE = re.compile(f"({wording.BOX_TOP})|{wording.BOX_BOTTOM}")
 _BAR = re.compile(f"(?:{wording.BAR}) ?")
-_WRAPPED = re.compile(rf" \n(?!with {ADDRESS},$|on \S+ line \d)(?=.)", re.MULTILINE)
+_OCIS_LABEL = "(?:Provider version|Service|Suggestion): "  # that provider ends each line of an error with a space
+_WRAPPED = re.compile(rf" \n(?!with {ADDRESS},$|on \S+ line \d|{_OCIS_LABEL})(?=.)", re.MULTILINE)
 # Redaction takes these off, except behind a prefix that it has had to learn, and inside a container's log.
 _POWERSHELL_PREFIX = re.compile(f"{powershell.PROGRAM_NAME}?")
 _POWERSHELL_NOTE = re.compile(powershell.NOTE)

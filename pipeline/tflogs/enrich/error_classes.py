@@ -78,7 +78,8 @@ ERROR_CLASSES = {
         r"|wrong variable type|unknown (?:variable|resource|root level)|error parsing \S+\.tf|check block assertion"
         r"|failed to (?:parse|read variables)|too many command line|backend configuration block"
         r"|configuration for import target|test assertion failed|tests failed$|module is incompatible"
-        r"|missing \w+ (?:brace|expression))|invalidparametercombination|unknown (?:variable|resource) referenced",
+        r"|missing \w+ (?:brace|expression))|invalidparametercombination|unknown (?:variable|resource) referenced"
+        r"|missingsubscriptionregistration|authorizationheadermalformed",
         (
             "Unsupported argument",
             "Reference to undeclared resource",
@@ -89,6 +90,8 @@ ERROR_CLASSES = {
             "Resource Import Not Implemented",
             '"name": conflicts with name_prefix',
             "InvalidParameterCombination: Cannot find engine 9",
+            "status 409 with error: MissingSubscriptionRegistration",
+            "api error AuthorizationHeaderMalformed: the region is wrong",
             "module 'net': unknown variable referenced: 'zone'",
         ),
     ),
@@ -100,8 +103,13 @@ ERROR_CLASSES = {
         r"quota|limit ?exceeded|insufficient\w*capacity|resource_exhausted|maximum number of(?! (?:attempts|retries))"
         r"|(?:exceed\w*|reached|hit) (?:\w+ ){0,4}limit\b|\blimit (?:\w+ ){0,4}(?:reached|exceeded)"
         r"|too ?many ?(?!req)[a-z]+s\b(?<!arguments)"
-        r"|no space left|insufficientfreeaddresses|out of (?:host )?capacity|not have enough resources|skunotavailable",
-        ("VpcLimitExceeded: The maximum number of VPCs has been reached", "Error 403: Quota 'CPUS' exceeded"),
+        r"|no space left|insufficientfreeaddresses|out of (?:host )?capacity|not have enough resources|skunotavailable"
+        r"|not have sufficient capacity",
+        (
+            "VpcLimitExceeded: The maximum number of VPCs has been reached",
+            "Error 403: Quota 'CPUS' exceeded",
+            "status 409: the zone does not have sufficient capacity",
+        ),
     ),
     "auth": ErrorClass(
         r"unauthori[sz]ed|unauthenticated|access ?denied|forbidden|not authori[sz]ed"

@@ -4,6 +4,7 @@ import re
 
 from tflogs.enrich.addresses import ADDRESS, Resource, action_type_of, resource_of
 from tflogs.enrich.error_classes import classify
+from tflogs.enrich.error_words import QUOTED_CODE
 from tflogs.enrich.run import LostCall, Run
 from tflogs.enrich.run_errors import MAX_ERROR_CHARS, RunError
 from tflogs.parse.record import Record
@@ -31,6 +32,7 @@ _ONE_CAUSE = re.compile(r"Error refreshing state: (?!\d+ (?:error|problem))\S") 
 _SUBJECT = re.compile(rf"(?:changes\s+to|plan\s+for|value\s+for|refreshing)\s+({ADDRESS})")
 # An Azure resource's id has a line for each of its parts.
 _REST_OF_PARENTHESIS = re.compile(r"\n(?:[^()\n]++\n){0,8}[^()\n]*+\).*")
+_CODE_WITHIN_CHARS = 120
 # Lines above a summary that tell no error from another: an empty one, a count of errors, the head of a YAML report.
 _HEADING = re.compile(r"\n(?=\S)|\d+ errors? occurred:\n\s*\* |---\nid: \S+\nsummary: '?")
 _NO_ANSWER = "Plugin did not respond: The plugin encountered an error"
@@ -40,12 +42,17 @@ _NOT_STARTED = re.compile(r'[Ff]ailed to instantiate provider "([\w.:-]+/[\w.-]+
 
 
 def split_summary(text: str) -> tuple[str, str]:
-    """Splits an error's text after its first telling line, or after the line that closes a parenthesis open in that."""
+    """Splits an error's text after its first telling line, or after the line that closes a parenthesis open in that.
+
+    A summary that opens a JSON document gets that document's error code too.
+    """
     if heading := _HEADING.match(text):
         text = text[heading.end() :]
     first, _, rest = text.partition("\n")
     if first.count("(") > first.count(")") and (more := _REST_OF_PARENTHESIS.match(text, len(first))):
-        return " ".join(text[: more.end()].split()), text[more.end() + 1 :]
+        first, rest = " ".join(text[: more.end()].split()), text[more.end() + 1 :]
+    if first.endswith("{") and (code := QUOTED_CODE.search(rest, 0, _CODE_WITHIN_CHARS)):
+        first = f"{first} {code[0]}"
     return first, rest
 
 

@@ -39,6 +39,12 @@ FALSE_LEADS = (
     FalseLead(
         r"(?<=\d: )(?:did|could) not find(?= expected )", "yaml: line 8: did not find expected key", "configuration"
     ),
+    FalseLead(
+        r"^(?:[Ee]rror:? |[Ff]ailed to |[Uu]nable to )?(?i:creat|updat|delet)(?:e|ing) (?:\w+ ){0,3}"
+        r"\w*?(?i:quota|credential|API key|authorization)\w*(?: [A-Z]\w+){0,2}(?=: | [(\"])",
+        'Failed to create resource quota: namespaces "a" not found',
+        "not_found",
+    ),
     FalseLead(r"TooManyUpdates(?=: )", "TooManyUpdates: There are concurrent updates for a resource", "conflict"),
 )
 _FALSE_LEAD = re.compile("|".join(lead.pattern for lead in FALSE_LEADS))

@@ -25,22 +25,29 @@ _LIST_OF_MASKS = re.compile(r"(?<!\S)_(?:, _)+")
 # Words such as EC2, Route53 and InvalidS3Prefix hold a digit, and tell errors apart.
 _SERVICE_NAME = re.compile(r"[A-Z][A-Za-z]{0,15}\d{1,2}(?:[A-Z][a-z]{2,})*:?")
 
+_NAME_OR_STATUS = re.compile(rf"{_SERVICE_NAME.pattern}|\W?(?i:(?:status|http)? ?(?:code)?)\W{{0,2}}4\d\d\W{{0,2}}")
+
 
 @lru_cache(maxsize=1024)
 def fingerprint(summary: str, detail: str = "", resource: str | None = None) -> str:
     """Returns a hash of a summary without its ids, names and numbers, but with its error codes.
 
     A summary such as `Request failed` stands for unrelated faults, so a class that only the detail shows counts too,
-    as does one that only a status or a note in brackets shows. The detail's own words do not: logs cut it at different
-    places. `resource` is the address that the error hit.
+    as does one that only an HTTP status shows. The detail's own words do not: logs cut it at different places.
+    `resource` is the address that the error hit.
     """
     summary = without_own_names(summary, resource)
     if detail and summary in ACTION_ERRORS:
         summary = f"{summary}: {' '.join(detail.split()).partition(': ')[0]}"
-    error_class = classify(summary, detail)
+    if detail and (error_class := classify(summary, detail)) != classify(summary):
+        summary = f"{summary} {error_class}"
     unmasked = summary.replace(SECRET_MASK.decode(), "0")  # of two ids, only one may look random enough for a mask
-    pattern = _VARYING.sub(lambda part: part[0] if _SERVICE_NAME.fullmatch(part[0]) else "_", unmasked)
+    pattern, with_status = _without_varying(unmasked, _SERVICE_NAME), _without_varying(unmasked, _NAME_OR_STATUS)
     words, codes = _LIST_OF_MASKS.sub("_", pattern).split(), QUOTED_CODE.findall(summary)
-    if error_class != classify(summary) or (error_class != classify(pattern) and not codes):
-        words.append(error_class)
+    if with_status != pattern and not codes and classify(with_status) != classify(pattern):
+        words.append(classify(with_status))
     return xxhash.xxh3_64_hexdigest(" ".join(words + codes).encode())
+
+
+def _without_varying(text: str, kept: re.Pattern[str]) -> str:
+    return _VARYING.sub(lambda part: part[0] if kept.fullmatch(part[0]) else "_", text)

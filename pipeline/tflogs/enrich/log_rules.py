@@ -63,8 +63,8 @@ RULES = (
     # The run
     LogRule(CORE, "(?:Terraform|OpenTofu) version: ", VERSION_LINE.pattern, lifecycle.tool_started,
         "OpenTofu version: 1.9.1"),
-    LogRule(CORE, "CLI (?:command )?args: ", r"CLI (?P<which>(?:command )?args): \[\]string\{(?P<words>.*)",
-        lifecycle.arguments,
+    LogRule(CORE, "CLI (?:command )?args: ",
+        r"CLI (?P<which>(?:command )?args): \[\]string(?:\{|\*\*\*)(?P<words>.*)", lifecycle.arguments,
         'CLI command args: []string{"apply", "-auto-approve"}'),
     LogRule(CORE, "backend/local: starting", r"backend/local: starting \w+ operation", lifecycle.operation_started,
         "backend/local: starting Apply operation"),

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from tflogs.redact.console import GO_SIGNAL
 
 # Whatever stands before the arguments, then the file if it follows. Pastes lose line breaks, so none is relied on.
+# GitHub writes `***` for each brace if a secret is JSON of several lines.
 _FRAME = re.compile(
-    r"(?<!\S)(?<!created by )([A-Za-z]\S{0,500})\((?:[-0-9a-fx{}?,._ ]*+)\)(?!\S)"
+    r"(?<!\S)(?<!created by )([A-Za-z]\S{0,500})\((?:[-0-9a-fx{}*?,._ ]*+)\)(?!\S)"
     r"(?:\s++((?:[A-Za-z]:)?[^\n(:]{1,500}\.(?:go|s)):(\d{1,9}))?"
 )
 _GOROUTINE = re.compile(r"(?<!\S)goroutine (\d+) [^\[\n]{0,80}\[([^\n]{1,300}?)\](?: \{[^\n]{0,300}?\})?:")

@@ -58,7 +58,9 @@ QUOTATIONS = {
 
 # Docker's error begins with its input, and tells why only at that input's end, which may be many lines on.
 _NO_BASE64 = "' is not base64"
-_IN_SINGLE_QUOTES = r"(?! )[^'\n]++"
+_CONSOLES_ERROR = f'(?:^ *|":")(?:{BAR} )?Error: '
+# After a single quote, this tells input from a name, which a quote closes before the next word.
+_IS_INPUT = rf"(?! is not base64)(?=[^'\n]*+(?:$|'\w|{_NO_BASE64} decodeable))"
 _LINE_OF_INPUT = f"{BOX_MARGIN}(?!{_NO_BASE64})(.+?)(?={_NO_BASE64}|$)"
 
 PROVIDER_ERROR_RULES = {
@@ -77,16 +79,22 @@ PROVIDER_ERROR_RULES = {
         starts_after=b" (",
     ),
     "data that is not in base64, in single quotes": Rule(
-        _NO_BASE64,
-        f"(.{{1,1000}}?){_NO_BASE64}",
-        ("Error: '«it's»' is not base64 decodeable", r"'«a\nb»' is not base64 decodeable"),
+        f"{_NO_BASE64} decodeable",
+        f"(.{{1,1000}}?){_NO_BASE64} decodeable",
+        ("Error: '«a' b»' is not base64 decodeable", "reading 'web': 403: field 'data' is not base64 encoded"),
         mask=VALUE_MASK,
         starts_after=b"'",
     ),
     "input with which an error begins": Rule(
-        r"""(?:rror: |diagnostic_(?:summary|detail)(?:=|":)"|^ +\| )'""",
-        f"({_IN_SINGLE_QUOTES})(?:$|{_NO_BASE64})",
-        ("Error: '«the first of several lines»", "Error: 'zone' is required"),
+        rf"""(?:{_CONSOLES_ERROR}|" error: |(?:summary|detail)(?:=|": ?)"|^ +\| )'""",
+        f"{_IS_INPUT}(.+?)(?={_NO_BASE64}|$)",
+        (
+            "Error: '«the first of several lines»",
+            "Error: '« export LOGIN='abc'»",
+            """vertex "docker_secret.a" error: '«it's abc»' is not base64 decodeable""",
+            "Error: 'zone' can't be empty",
+            "│ No user, unexpected error: 'Access denied for",
+        ),
         mask=VALUE_MASK,
     ),
     "value that YAML takes for a reference": Rule(
@@ -141,8 +149,8 @@ PROVIDER_ERROR_BLOCKS = {
         mask=VALUE_MASK,
     ),
     "input with which an error begins, and its repeat in the detail, on the console": Block(
-        "Error: '",
-        f"{_IN_SINGLE_QUOTES}(?:$|{_NO_BASE64})|.{{1,1000}}?{_NO_BASE64}",
+        f"{_CONSOLES_ERROR}'",
+        f"{_IS_INPUT}|.+?{_NO_BASE64} decodeable",
         rf"^(?!{RECORD_HEADER}|{_PLACE_IN_CONFIGURATION}){_LINE_OF_INPUT}",
         f".*╵$|{_TERRAFORMS_LINE}|{MESSAGE_START}",
         10_000,
@@ -152,7 +160,7 @@ PROVIDER_ERROR_BLOCKS = {
     ),
     "rest of the input with which an error begins, in a field": Block(
         r"^ +\| '",
-        f"{_IN_SINGLE_QUOTES}$",
+        f"{_IS_INPUT}(?!.*{_NO_BASE64})",
         f"^{_LINE_OF_INPUT}",
         NO_FIELD_LINE,
         10_000,
@@ -161,7 +169,7 @@ PROVIDER_ERROR_BLOCKS = {
     ),
     "rest of the input with which an error begins, in a record of the core": Block(
         "\" error: '",
-        f"{_IN_SINGLE_QUOTES}$",
+        f"{_IS_INPUT}(?!.*{_NO_BASE64})",
         f"^{_LINE_OF_INPUT}",
         f"{RECORD_HEADER}|{_TERRAFORMS_LINE}",
         10_000,

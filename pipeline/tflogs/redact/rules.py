@@ -261,7 +261,7 @@ SECRET_RULES = {
     ),
     "-var without a name": Rule(
         r"-var\b",
-        r'(?:=|\\?", \\?")((?>[^"=\\]++|\\[^"])++)\\?"[,}]',
+        r'(?:=|\\?", \\?")((?>[^"=\\]++|\\[^"])++)\\?"[,}*]',
         ('[]string{"plan", "-var", "«abc»", "-var=«a b»"}',),
     ),
     "-var without a name, in TF_CLI_ARGS": Rule(

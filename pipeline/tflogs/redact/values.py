@@ -49,7 +49,7 @@ _SAVED_PLAN = "when applying a saved plan"
 def _last_argument(backslashes: int) -> str:
     """Returns a pattern for the rest of a Go list of strings, whose quotes follow so many backslashes."""
     quote, inside = rf'\\{{{backslashes}}}"', inside_quotes(backslashes)
-    return rf"(?>{quote}{inside}{quote}, ){{1,100}}+{quote}({inside})(?:{quote}\}}|$)"
+    return rf"(?>{quote}{inside}{quote}, ){{1,100}}+{quote}({inside})(?:{quote}[}}*]|$)"
 
 
 def _rule(trigger: str, pattern: str, *examples: str) -> Rule:

@@ -15,8 +15,9 @@ from tflogs.redact.normalize.learned_prefixes import LearnedPrefixes
 from tflogs.redact.normalize.line_tags import MAX_UNIT_BYTES, STDERR, STDOUT, TAG, TAG_START, Line, read_tagged
 from tflogs.redact.normalize.powershell import PROGRAM_NAME, PowerShellLines
 from tflogs.redact.normalize.prefilter import MAYBE_CONTROL, may_have_framing, signs_of_framing
-from tflogs.redact.normalize.prefixes import BUILDKITE_TIME, ECHOES, TIME, match_prefix
+from tflogs.redact.normalize.prefixes import BUILDKITE_TIME, ECHOES, MASKED_RECORD, TIME, match_prefix
 from tflogs.redact.normalize.terragrunt import TerragruntConsole
+from tflogs.redact.normalize.terratest import TerratestRepeats
 from tflogs.redact.normalize.wrappers import iso_time, unwrap, unwrap_cut
 from tflogs.redact.scan import Scanner
 
@@ -75,13 +76,15 @@ class Normalizer:
         self._waiting: dict[tuple[bytes, ...], _HeldLine] = {}
         self._last_wrapped: Line | None = None  # if the last line was a JSON object
         self._terragrunt = TerragruntConsole()
+        self._terratest = TerratestRepeats()
         self._learned = LearnedPrefixes()
         self._powershell = PowerShellLines()
 
     @property
     def _knows_framing(self) -> bool:
         """Whether lines above have shown a framing that the prefilter, or a second pass, cannot know of."""
-        return self._terragrunt.is_noticed or self._powershell.is_noticed or bool(self._learned.patterns)
+        is_noticed = self._terragrunt.is_noticed or self._terratest.is_noticed or self._powershell.is_noticed
+        return is_noticed or bool(self._learned.patterns)
 
     def feed(self, lines: bytes, *, last: bool = False) -> Iterator[NormalizedLine | bytes]:
         """Yields what is ready: an item for one line of the original, or the text of many that need no tags.
@@ -176,6 +179,7 @@ class Normalizer:
             return held.done or NormalizedLine([])
         joined = truncated(b"".join(held.parts)) if len(held.parts) > 1 else held.parts[0]
         lines = [inner for text in joined.split(b"\n") for inner in _normalize(Line(text, *held.line[1:]))]
+        lines = [line for line in lines if not self._terratest.is_repeat(line)]
         first = [self._terragrunt.read_message(lines.pop(0))] if held.is_terragrunt_message and lines else []
         lines = [line for line in (*first, *map(self._terragrunt.read, lines)) if line]
         if not self._terragrunt.is_noticed:
@@ -206,6 +210,8 @@ def _normalize(line: Line, wrappers: int = 0) -> list[Line]:
     text = text[start:]
     if text.startswith(ECHOES):
         return []
+    if text.startswith(MASKED_RECORD):
+        text = b"{%b}" % text[3:].removesuffix(b"***")
     if wrapped := unwrap(text):
         if wrappers == _MAX_WRAPPERS:
             return [Line(TRUNCATED.strip(), time, stream, unit)]

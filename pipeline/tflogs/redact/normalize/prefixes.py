@@ -82,6 +82,8 @@ BUILDKITE_TIME = re.compile(rb"\x1b_bk;t=(\d+)\x07?")
 
 # In lines that begin so, a CI system repeats what a step has printed or has set as an output. They are left out.
 ECHOES = (b"##[debug]", b"::debug::", b"::set-output ")
+# A JSON record begins so in GitHub Actions if a secret is JSON of several lines, since each of its lines is masked.
+MASKED_RECORD = b'***"@'
 
 # Each prefix and echo matches one of these cheaper patterns, and Terraform's own lines match none.
 PREFIX_PREFILTER = (
@@ -92,6 +94,7 @@ PREFIX_PREFILTER = (
     "^section_",
     r"^>(?: |$)",
     "^```",
+    r'^\*\*\*"@',
     r"\t20\d\d-",
     r"  20\d\d-\d\d-\d\dT[\d:]{8}\.\d{7}",
     r"^\d\d\d\d-[^ \n]*(?: [^\[]| \[[^A-Z]| \[?$|$|\.\d{7})",  # a time that is not followed by a level

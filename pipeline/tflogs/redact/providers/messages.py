@@ -59,9 +59,9 @@ _reduce_cached = lru_cache(maxsize=4096)(_reduce)
 
 
 def _opens_a_sentence(message: bytes, word_ends: list[int]) -> bool:
-    """Tells whether several words begin with a capital and go on, or end in a colon, as those of Go's errors do."""
+    """Tells whether several words begin with a capital and go on, or end before a colon or a bracket, as errors do."""
     rest = message[word_ends[-1] :]
-    has_its_form = rest.startswith(b":") or (bool(rest) and message[:1].isupper())
+    has_its_form = rest.startswith((b":", b" [")) or (bool(rest) and message[:1].isupper())
     return len(word_ends) > 1 and has_its_form and not message.startswith(b" ")
 
 
