@@ -43,6 +43,7 @@ KINDS = {
     "failed_destroy": {"command": "destroy", "error": "token expired", "error_class": "auth", **_BOX},
     "validate": {"command": "validate", "changed": False},
     "plan_denied": {"error": "token expired", "error_class": "auth", **_READS},
+    "plan_throttled": {"error": "rate exceeded", "error_class": "throttling", **_READS},
     "denied": {"error": "token expired", "error_class": "auth", **_BOX},
 }
 STORIES = {}
@@ -1179,3 +1180,57 @@ def the_next_release_has_another_crash_and_runs_only_in_new_stacks(fleet):
     fleet.spread(fleet.stacks[:6], NEW, (40, 45), apply=30, crash=30)
     for team in "uvw":
         fleet.spread(fleet.new_stacks(team, 1), LATER, (45, 56), apply=30, old_crash=30)
+
+
+@story(("cloud", NEW, "crash", OLD))
+def one_new_stack_has_the_old_crash_on_the_release_that_fixed_it(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks[:6], NEW, (40, 45), apply=6, crash=30)
+    fleet.spread(fleet.stacks[:6], LATER, (45, 56), apply=90)
+    fleet.spread(fleet.new_stacks("u", 1), LATER, (50, 56), apply=3, crash=6)
+
+
+@story(FAILS)
+def the_next_release_has_another_error_and_runs_only_in_new_stacks(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks[:6], NEW, (40, 45), apply=12, error=30)
+    for team in "uvw":
+        fleet.spread(fleet.new_stacks(team, 1), LATER, (45, 56), apply=15, request_failed=30)
+
+
+@story(("auth", "4.0.0", "error", "3.0.0"))
+def one_provider_makes_another_fail_just_after_that_was_upgraded(fleet):
+    fleet.past(beside={"auth": "3.0.0"})
+    fleet.spread(fleet.stacks[6:], OLD, (40, 56), apply=90, beside={"auth": "3.0.0"})
+    for day, stack in zip(range(40, 52, 2), fleet.stacks, strict=False):
+        fleet.spread([stack], NEW, (day, day + 1), apply=2, beside={"auth": "3.0.0"})
+        fleet.spread([stack], NEW, (day + 1, day + 3), error=4, beside={"auth": "4.0.0"})
+        fleet.spread([stack], NEW, (day + 3, 56), apply=6, beside={"auth": "3.0.0"})
+
+
+@story()
+def an_outage_ends_as_the_stacks_that_were_hit_take_another_provider_back(fleet):
+    fleet.past(50, beside={"auth": "3.0.0"})
+    for day, stack in enumerate(fleet.stacks[:6]):
+        fleet.retry(stack, OLD, "error", 50 + day / 10, 2, beside={"auth": "4.0.0"})
+        fleet.spread([stack], OLD, (50.8, 56), apply=8, beside={"auth": "3.0.0"})
+    fleet.spread(fleet.stacks[6:], OLD, (50.8, 56), apply=48, beside={"auth": "4.0.0"})
+
+
+@story()
+def the_plans_of_a_bot_lack_the_credentials_of_another_provider(fleet):
+    fleet.past(54, beside={"auth": "3.0.0"})
+    fleet.spread(fleet.stacks, OLD, (54, 54.3), plan_denied=12, beside={"auth": "4.0.0"})
+    fleet.spread(fleet.stacks, OLD, (54.3, 56), plan=36, beside={"auth": "3.0.0"})
+
+
+@story()
+def a_bot_plans_the_release_in_all_stacks_at_once_and_they_slow_each_other_down(fleet):
+    fleet.past(56)
+    fleet.spread(fleet.stacks, NEW, (55.5, 55.5 + HOUR / 6), plan=12, slower=4)
+
+
+@story()
+def a_bot_plans_the_release_in_all_stacks_at_once_and_they_are_throttled(fleet):
+    fleet.past(56)
+    fleet.spread(fleet.stacks, NEW, (55.5, 55.5 + HOUR / 6), plan=4, plan_throttled=8)

@@ -13,7 +13,7 @@ from tflogs.analysis.advisories.history import Component
 from tflogs.analysis.advisories.incident_rows import incident_rows
 from tflogs.analysis.advisories.inherited import inherited_crashes
 from tflogs.analysis.advisories.loading import load_histories
-from tflogs.analysis.advisories.new_stacks import crashing_without_a_past
+from tflogs.analysis.advisories.new_stacks import failing_without_a_past
 from tflogs.analysis.advisories.trials import Trials
 from tflogs.analysis.advisories.uncounted import UncountedCrashes
 from tflogs.analysis.triage import Triage
@@ -49,7 +49,7 @@ class Assessment:
     @cached_property
     def advisories(self) -> list[Row]:
         """A row of `ADVISORIES` for each release and symptom, the confirmed ones first."""
-        suspects = {*map(release_of, self._findings.suspected), *self._unfixed_releases(), *self._crashing_releases()}
+        suspects = {*map(release_of, self._findings.suspected), *self._unfixed_releases(), *self._failing_releases()}
         return advisory_rows(self._database, self._period, self._triage, self._histories, self._blames, suspects)
 
     @cached_property
@@ -88,11 +88,11 @@ class Assessment:
                 if version > blame.comparison.version:
                     yield blame.release._replace(version=case.series.history.versions[version])
 
-    def _crashing_releases(self) -> Iterator[Release]:
-        """Yields the releases that crash in new stacks, of the components that need a version to pin."""
+    def _failing_releases(self) -> Iterator[Release]:
+        """Yields the releases that fail in new stacks, of the components that need a version to pin."""
         for history in self._histories:
             if bad := {one.release.version for one in self._blames if one.release.component == history.component}:
-                yield from (Release(history.component, version) for version in crashing_without_a_past(history, bad))
+                yield from (Release(history.component, version) for version in failing_without_a_past(history, bad))
 
     @cached_property
     def _versions(self) -> list[Row]:

@@ -52,10 +52,24 @@ def inherited_crashes(blames: list[Blame]) -> Iterator[Blame]:
             continue  # a release of another component causes it too
         trials, is_before = first.case.trials, np.arange(len(first.sound)) < first.version
         for version in distinct(trials.version[trials.failed & (trials.version > first.version)]).tolist():
+            if _was_fixed_by(version, first):
+                break
             later = _InNewStacks(first.case, version, first.sound & is_before, first.suspects)
             if (key := (release_of(later), first.case.fault)) not in blamed and later.has_the_crash:
                 blamed.add(key)
                 yield Blame(later, EARLY, [])
+
+
+def _was_fixed_by(version: int, first: Comparison) -> bool:
+    """Whether that version, or one since the bad release, has done clearly better in the stacks that were hit."""
+    trials = first.case.unsplit
+    has_past = np.isin(trials.stack, trials.stack[first.is_old(trials)])
+    shows_something = has_past & (trials.succeeded | trials.failed)
+    return any(
+        trials.contrast(trials.version == first.version, shows_something & (trials.version == later)).evidence()
+        >= EARLY_EVIDENCE
+        for later in range(first.version + 1, version + 1)
+    )
 
 
 def _brought_a_new_crash(blame: Blame) -> bool:

@@ -85,8 +85,6 @@ def _end(sides: Sides) -> int | None:
 
     If the old versions ran well meanwhile, people have worked around the fault, which is no end of an outage.
     """
-    if sides.side_by_side.evidence() >= EARLY_EVIDENCE:
-        return None
     trials, rows = sides.case.trials, np.flatnonzero(sides.hit | sides.ran_well)
     rows = rows[np.argsort(trials.time[rows], kind="stable")]
     failed = trials.failed[rows]
@@ -94,7 +92,11 @@ def _end(sides: Sides) -> int | None:
     last = _fit_of_part(failures, runs, failed).argmax()
     later = failed[last + 1 :]
     is_over = len(later) and later.mean() <= _SHARE_LEFT * failures[last] / runs[last]
-    return int(trials.time[rows[last]]) if is_over else None
+    if not is_over:
+        return None
+    start, end = trials.time[rows[failed.argmax()]], int(trials.time[rows[last]])
+    meanwhile = sides.across_stacks(lambda one: (one.time >= start) & (one.time <= end))
+    return None if meanwhile.evidence() >= EARLY_EVIDENCE else end
 
 
 def _time_between_releases(sides: Sides) -> float:

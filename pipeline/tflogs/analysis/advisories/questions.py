@@ -19,6 +19,7 @@ from tflogs.analysis.advisories.sides import (
     EARLY_EVIDENCE,
     LAG,
     MIN_RATIO,
+    OF_THE_SURROUNDINGS,
     OLD_VERSIONS_WELL_EVIDENCE,
     Sides,
 )
@@ -57,7 +58,7 @@ class Comparison(Sides):
         """`EARLY` or `CONFIRMED` if the release is to blame."""
         if not self.looks_worse or self._has_another_cause:
             return None
-        if self._is_worse and self._is_beyond_chance() and self._began_with_upgrade():
+        if self._is_worse and self._is_beyond_chance() and self._began_with_upgrade() and not self._may_be_a_rush():
             return CONFIRMED if self._holds_across_stacks() and self._is_no_coincidence() else EARLY
         return EARLY if self._stuck_stack_evidence or self._inherited_it else None
 
@@ -152,11 +153,27 @@ class Comparison(Sides):
 
     def _worst_stretch(self, length: int) -> Flags:
         """The release's runs in the time of this length that has most failures, but for the first of those failures."""
-        trials = self.case.trials
-        times = np.sort(trials.time[self.hit & ~trials.retry])
-        start = times[np.argmax(np.searchsorted(times, times + length) - np.arange(len(times)))]
-        stretch: Flags = self.on_release & (trials.time > start) & (trials.time < start + length)
+        time, start = self.case.trials.time, self._start_of_worst(length)
+        stretch: Flags = self.on_release & (time > start) & (time < start + length)
         return stretch
+
+    def _start_of_worst(self, length: int) -> int:
+        times = np.sort(self.case.trials.time[self.hit & ~self.case.trials.retry])
+        return int(times[np.argmax(np.searchsorted(times, times + length) - np.arange(len(times)))])
+
+    def _may_be_a_rush(self) -> bool:
+        """Whether the evidence lies within one hour, for a fault that load can cause.
+
+        A bot plans a release in all stacks at once, and those plans slow each other down and are throttled.
+        """
+        if self.case.fault_class not in {*OF_THE_SURROUNDINGS, "slowdown"}:
+            return False
+        trials, start = self.case.trials, self._start_of_worst(HOUR)
+        in_that_hour = self.on_release & (trials.time >= start) & (trials.time < start + HOUR)
+        if self._holds_without(in_that_hour, EARLY_EVIDENCE):
+            return False
+        end = trials.time[in_that_hour & trials.failed].max()
+        return self.across_stacks(lambda one: (one.time >= start) & (one.time <= end)).evidence() < CLEAR_EVIDENCE
 
     @cached_property
     def _old_versions_stayed_well(self) -> float:

@@ -28,8 +28,10 @@ CHANCE_RATE = {"crash": 0, "error": 0, "slowdown": 0.1}
 MAX_GAPS = 5
 # Those who are hit need about this long to go back.
 LAG = 3 * DAY
-# These errors mostly come from credentials, a cloud or a configuration. One stack must go back to show otherwise.
-RARELY_THE_RELEASE = {"auth", "throttling", "quota", "timeout", "network", "not_found", "conflict", "configuration"}
+# These errors mostly tell where and when a job ran.
+OF_THE_SURROUNDINGS = {"auth", "throttling", "quota", "timeout", "network"}
+# These mostly come from credentials, a cloud or a configuration. One stack must go back to show otherwise.
+RARELY_THE_RELEASE = OF_THE_SURROUNDINGS | {"not_found", "conflict", "configuration"}
 
 
 @dataclass(frozen=True)
