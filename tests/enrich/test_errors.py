@@ -317,7 +317,15 @@ def test_an_error_belongs_to_the_provider_that_the_graph_gives_its_resource():
     assert pick(enrich(log)["errors"], "provider") == ["fork"]
 
 
-@pytest.mark.parametrize("form", ["writing key 'a': Unexpected response code: {} ()", "addBox (status {}): {{}}"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "writing key 'a': Unexpected response code: {} ()",
+        "addBox (status {}): {{}}",
+        "no box (Service: Box, Status Code: {})",
+        "GET https://a.example/b: {} []",
+    ],
+)
 def test_statuses_of_different_classes_are_different_errors(form):
     told = "".join(by_core(form.format(status), f"acme_box.n{status}") for status in (401, 403, 404))
     errors = enrich(APPLYING + told)["errors"]

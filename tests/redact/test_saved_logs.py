@@ -412,6 +412,7 @@ def test_braces_that_github_has_masked_change_no_run_and_no_signature(name):
         w.record('CLI command args: []string{"import", "a_b.c", "sunflower"}'),
         w.record('CLI command args: []string{"plan", "-var", "sunflower"}'),
         '{"@level":"debug","@message":"Read","@module":"acme","login":"sunflower","tf_rpc":"ReadResource"}\n',
+        '{"@level":"info","@timestamp":"2026-01-02T03:04:05Z","outputs":{"a":{"value":"sunflower"}},"type":"outputs"}\n',
     ],
 )
 def test_braces_that_github_has_masked_let_no_secret_through(line):
@@ -421,14 +422,23 @@ def test_braces_that_github_has_masked_let_no_secret_through(line):
 @pytest.mark.parametrize("is_shown", [True, False], ids=["logged", "logger off"])
 def test_what_terratest_repeats_of_a_failed_command_counts_once(is_shown):
     prefix, lines = "TestNet 2026-03-02T10:00:00Z {}: ", CONSOLE.decode().splitlines(keepends=True)
-    failure = "FatalError{Underlying: error while running command: exit status 1; \n"
-    log = prefix.format("retry.go:91") + "terraform [apply -auto-approve]\n"
+    failure = "FatalError{Underlying: error while running command: exit status 1; "
+    log = prefix.format("retry.go:91") + "/opt/terraform [apply -auto-approve]\n"
     log += "".join(prefix.format("logger.go:66") + line for line in lines) * is_shown
     log += f"{prefix.format('retry.go:99')}Returning due to fatal error: {failure}{''.join(lines)}"
     if is_shown:
         log += "=== NAME  TestNet\n        \tError:      \tReceived unexpected error:\n"
-        log += "".join(f"        \t            \t{line}" for line in [failure, *lines])
+        log += "".join(f"        \t            \t{line}" for line in [failure + lines[0], *lines[1:]])
     tables, alone = enrich(log + "--- FAIL: TestNet (3.00s)\n"), enrich(CONSOLE)
     assert pick(tables["runs"], "outcome") == ["crashed"]
     for table, column in {"crashes": "signature", "errors": "fingerprint"}.items():
         assert pick(tables[table], column) == pick(alone[table], column)
+
+
+def test_a_later_step_is_no_part_of_what_terratest_repeats():
+    prefix = "TestNet 2026-03-02T10:00:00Z a.go:1: "
+    shown = ['Error: failed parsing key "a" with value b\n', "PASS=sunflower\n"]
+    failure = "apply returned an error: error while running command: exit status 1; "
+    log = "".join(prefix + line for line in shown) + prefix + failure + "".join(shown)
+    assert b"sunflower" not in redact_bytes(log.encode(), Policy())
+    assert len(enrich(log.encode() + CONSOLE)["crashes"]) == 1

@@ -79,7 +79,7 @@ ERROR_CLASSES = {
         r"|failed to (?:parse|read variables)|too many command line|backend configuration block"
         r"|configuration for import target|test assertion failed|tests failed$|module is incompatible"
         r"|missing \w+ (?:brace|expression))|invalidparametercombination|unknown (?:variable|resource) referenced"
-        r"|missingsubscriptionregistration|authorizationheadermalformed",
+        r"|missingsubscriptionregistration|header is malformed; the region",
         (
             "Unsupported argument",
             "Reference to undeclared resource",
@@ -91,7 +91,7 @@ ERROR_CLASSES = {
             '"name": conflicts with name_prefix',
             "InvalidParameterCombination: Cannot find engine 9",
             "status 409 with error: MissingSubscriptionRegistration",
-            "api error AuthorizationHeaderMalformed: the region is wrong",
+            "api error AuthorizationHeaderMalformed: The header is malformed; the region is wrong",
             "module 'net': unknown variable referenced: 'zone'",
         ),
     ),

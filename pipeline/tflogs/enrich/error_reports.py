@@ -51,7 +51,7 @@ def split_summary(text: str) -> tuple[str, str]:
     first, _, rest = text.partition("\n")
     if first.count("(") > first.count(")") and (more := _REST_OF_PARENTHESIS.match(text, len(first))):
         first, rest = " ".join(text[: more.end()].split()), text[more.end() + 1 :]
-    if first.endswith("{") and (code := QUOTED_CODE.search(rest, 0, _CODE_WITHIN_CHARS)):
+    if first.endswith("{") and (code := QUOTED_CODE.search(" ".join(rest[:2000].split()), 0, _CODE_WITHIN_CHARS)):
         first = f"{first} {code[0]}"
     return first, rest
 

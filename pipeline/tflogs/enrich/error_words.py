@@ -40,7 +40,8 @@ FALSE_LEADS = (
         r"(?<=\d: )(?:did|could) not find(?= expected )", "yaml: line 8: did not find expected key", "configuration"
     ),
     FalseLead(
-        r"^(?:[Ee]rror:? |[Ff]ailed to |[Uu]nable to )?(?i:creat|updat|delet)(?:e|ing) (?:\w+ ){0,3}"
+        r"^(?:[Ee]rror:? |[Ff]ailed to |[Uu]nable to )?(?i:creat|updat|delet)(?:e|ing) "
+        r"(?![\w ]{0,80}?(?i:exceed|fail|invalid|insufficient|default))(?:\w+ ){0,3}"
         r"\w*?(?i:quota|credential|API key|authorization)\w*(?: [A-Z]\w+){0,2}(?=: | [(\"])",
         'Failed to create resource quota: namespaces "a" not found',
         "not_found",

@@ -25,7 +25,11 @@ _LIST_OF_MASKS = re.compile(r"(?<!\S)_(?:, _)+")
 # Words such as EC2, Route53 and InvalidS3Prefix hold a digit, and tell errors apart.
 _SERVICE_NAME = re.compile(r"[A-Z][A-Za-z]{0,15}\d{1,2}(?:[A-Z][a-z]{2,})*:?")
 
-_NAME_OR_STATUS = re.compile(rf"{_SERVICE_NAME.pattern}|\W?(?i:(?:status|http)? ?(?:code)?)\W{{0,2}}4\d\d\W{{0,2}}")
+# Not as in `HTTP 403 errors`, which may be the name of an alarm.
+_STATUS = re.compile(
+    r"(?:(?i:status|code)\W{1,3}|: |\]\[)(4\d\d)\b|\b(?:HTTP|[Ee]rror) (4\d\d)\b(?! [a-z])"
+    r"|\b(4\d\d) (?:Bad Request|Unauthorized|Forbidden|Not Found|Conflict|Too Many|Unprocessable)"
+)
 
 
 @lru_cache(maxsize=1024)
@@ -42,12 +46,15 @@ def fingerprint(summary: str, detail: str = "", resource: str | None = None) -> 
     if detail and (error_class := classify(summary, detail)) != classify(summary):
         summary = f"{summary} {error_class}"
     unmasked = summary.replace(SECRET_MASK.decode(), "0")  # of two ids, only one may look random enough for a mask
-    pattern, with_status = _without_varying(unmasked, _SERVICE_NAME), _without_varying(unmasked, _NAME_OR_STATUS)
-    words, codes = _LIST_OF_MASKS.sub("_", pattern).split(), QUOTED_CODE.findall(summary)
-    if with_status != pattern and not codes and classify(with_status) != classify(pattern):
-        words.append(classify(with_status))
-    return xxhash.xxh3_64_hexdigest(" ".join(words + codes).encode())
+    pattern = _VARYING.sub(lambda part: part[0] if _SERVICE_NAME.fullmatch(part[0]) else "_", unmasked)
+    codes = QUOTED_CODE.findall(summary) or _class_of_status(summary, pattern)
+    words = [*_LIST_OF_MASKS.sub("_", pattern).split(), *codes]
+    return xxhash.xxh3_64_hexdigest(" ".join(words).encode())
 
 
-def _without_varying(text: str, kept: re.Pattern[str]) -> str:
-    return _VARYING.sub(lambda part: part[0] if kept.fullmatch(part[0]) else "_", text)
+def _class_of_status(summary: str, pattern: str) -> list[str]:
+    """Returns the class that a summary's HTTP status gives it, unless its words alone do."""
+    if not (status := _STATUS.search(summary)):
+        return []
+    error_class = classify(f"{pattern}, status {status[status.lastindex or 0]}")
+    return [] if error_class == classify(pattern) else [error_class]

@@ -58,9 +58,10 @@ QUOTATIONS = {
 
 # Docker's error begins with its input, and tells why only at that input's end, which may be many lines on.
 _NO_BASE64 = "' is not base64"
-_CONSOLES_ERROR = f'(?:^ *|":")(?:{BAR} )?Error: '
-# After a single quote, this tells input from a name, which a quote closes before the next word.
-_IS_INPUT = rf"(?! is not base64)(?=[^'\n]*+(?:$|'\w|{_NO_BASE64} decodeable))"
+_END_OF_INPUT = rf"{_NO_BASE64}(?: decodeable|$|[%\\])"  # the line may be broken there
+_CONSOLES_ERROR = "(?:^ ?|[^a-z,] |[^ A-Za-z])Error: "  # behind any prefix, but not within a sentence
+# After a single quote, this tells input from a name, which another quote closes.
+_IS_INPUT = rf"""(?! is not base64|[^'\n]*+'$)(?=(?>[^'\n]++|'(?![ :,.)"]))*+(?:$|{_END_OF_INPUT}))"""
 _LINE_OF_INPUT = f"{BOX_MARGIN}(?!{_NO_BASE64})(.+?)(?={_NO_BASE64}|$)"
 
 PROVIDER_ERROR_RULES = {
@@ -79,8 +80,8 @@ PROVIDER_ERROR_RULES = {
         starts_after=b" (",
     ),
     "data that is not in base64, in single quotes": Rule(
-        f"{_NO_BASE64} decodeable",
-        f"(.{{1,1000}}?){_NO_BASE64} decodeable",
+        _END_OF_INPUT,
+        f"(.{{1,1000}}?){_END_OF_INPUT}",
         ("Error: '«a' b»' is not base64 decodeable", "reading 'web': 403: field 'data' is not base64 encoded"),
         mask=VALUE_MASK,
         starts_after=b"'",
@@ -90,9 +91,11 @@ PROVIDER_ERROR_RULES = {
         f"{_IS_INPUT}(.+?)(?={_NO_BASE64}|$)",
         (
             "Error: '«the first of several lines»",
-            "Error: '« export LOGIN='abc'»",
+            "Error: '« export LOGIN='abc';»",
             """vertex "docker_secret.a" error: '«it's abc»' is not base64 decodeable""",
+            "[prod] Error: '«abc»",
             "Error: 'zone' can't be empty",
+            "Error: 'user's name' is required",
             "│ No user, unexpected error: 'Access denied for",
         ),
         mask=VALUE_MASK,
@@ -150,7 +153,7 @@ PROVIDER_ERROR_BLOCKS = {
     ),
     "input with which an error begins, and its repeat in the detail, on the console": Block(
         f"{_CONSOLES_ERROR}'",
-        f"{_IS_INPUT}|.+?{_NO_BASE64} decodeable",
+        f"{_IS_INPUT}|.{{1,1000}}?{_END_OF_INPUT}",
         rf"^(?!{RECORD_HEADER}|{_PLACE_IN_CONFIGURATION}){_LINE_OF_INPUT}",
         f".*╵$|{_TERRAFORMS_LINE}|{MESSAGE_START}",
         10_000,
@@ -160,7 +163,7 @@ PROVIDER_ERROR_BLOCKS = {
     ),
     "rest of the input with which an error begins, in a field": Block(
         r"^ +\| '",
-        f"{_IS_INPUT}(?!.*{_NO_BASE64})",
+        f"{_IS_INPUT}(?!.{{0,1000}}{_NO_BASE64})",
         f"^{_LINE_OF_INPUT}",
         NO_FIELD_LINE,
         10_000,
@@ -169,7 +172,7 @@ PROVIDER_ERROR_BLOCKS = {
     ),
     "rest of the input with which an error begins, in a record of the core": Block(
         "\" error: '",
-        f"{_IS_INPUT}(?!.*{_NO_BASE64})",
+        f"{_IS_INPUT}(?!.{{0,1000}}{_NO_BASE64})",
         f"^{_LINE_OF_INPUT}",
         f"{RECORD_HEADER}|{_TERRAFORMS_LINE}",
         10_000,

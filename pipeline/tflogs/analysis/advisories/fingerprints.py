@@ -7,7 +7,8 @@ the provider's release. So the details of a summary tell faults apart only if no
 from collections import defaultdict
 
 from tflogs.analysis.advisories.history import Fault
-from tflogs.enrich.fingerprints import ACTION_ERRORS, fingerprint
+from tflogs.enrich.error_words import without_own_names
+from tflogs.enrich.fingerprints import fingerprint
 from tflogs.enrich.signature import has_compilers_number, signature_of_row
 from tflogs.store.query import Queries
 from tflogs.tables import Row
@@ -52,10 +53,12 @@ def _shared_faults(rows: list[Row]) -> dict[str, Fault]:
         by_class[row["class"]].append(row)
     if any(row["has_detail"] for row in rows) and any(row["lacks_detail"] for row in rows):
         return dict.fromkeys(by_class, _one_fault(rows))
-    if rows[0]["summary"] in (None, *ACTION_ERRORS):
-        return {}
-    # Until `reprocess`, an error can be stored under several fingerprints.
-    return {name: _one_fault(members) for name, members in by_class.items()}
+    # Until `reprocess`, a stored fingerprint can have the name of a resource in it.
+    return {name: _one_fault(members) for name, members in by_class.items() if any(map(_has_own_names, members))}
+
+
+def _has_own_names(row: Row) -> bool:
+    return bool(row["summary"]) and without_own_names(row["summary"], row["resource"]) != row["summary"]
 
 
 def _one_fault(rows: list[Row]) -> Fault:

@@ -15,7 +15,7 @@ from tflogs.redact.normalize.learned_prefixes import LearnedPrefixes
 from tflogs.redact.normalize.line_tags import MAX_UNIT_BYTES, STDERR, STDOUT, TAG, TAG_START, Line, read_tagged
 from tflogs.redact.normalize.powershell import PROGRAM_NAME, PowerShellLines
 from tflogs.redact.normalize.prefilter import MAYBE_CONTROL, may_have_framing, signs_of_framing
-from tflogs.redact.normalize.prefixes import BUILDKITE_TIME, ECHOES, MASKED_RECORD, TIME, match_prefix
+from tflogs.redact.normalize.prefixes import BUILDKITE_TIME, ECHOES, MASKED_RECORD, TIME, match_prefix, with_braces
 from tflogs.redact.normalize.terragrunt import TerragruntConsole
 from tflogs.redact.normalize.terratest import TerratestRepeats
 from tflogs.redact.normalize.wrappers import iso_time, unwrap, unwrap_cut
@@ -211,7 +211,7 @@ def _normalize(line: Line, wrappers: int = 0) -> list[Line]:
     if text.startswith(ECHOES):
         return []
     if text.startswith(MASKED_RECORD):
-        text = b"{%b}" % text[3:].removesuffix(b"***")
+        text = with_braces(text)
     if wrapped := unwrap(text):
         if wrappers == _MAX_WRAPPERS:
             return [Line(TRUNCATED.strip(), time, stream, unit)]

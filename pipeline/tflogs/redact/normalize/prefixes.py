@@ -84,6 +84,7 @@ BUILDKITE_TIME = re.compile(rb"\x1b_bk;t=(\d+)\x07?")
 ECHOES = (b"##[debug]", b"::debug::", b"::set-output ")
 # A JSON record begins so in GitHub Actions if a secret is JSON of several lines, since each of its lines is masked.
 MASKED_RECORD = b'***"@'
+_STRING_OR_MASK = re.compile(rb'"(?>[^"\\]++|\\.)*+"?|(?P<opens>(?<![^:,\[])\*\*\*)|(?P<closes>\*\*\*)')
 
 # Each prefix and echo matches one of these cheaper patterns, and Terraform's own lines match none.
 PREFIX_PREFILTER = (
@@ -113,3 +114,8 @@ def match_prefix(line: bytes, start: int = 0) -> "re.Match[bytes] | None":
     """Returns the prefix that stands at that place in the line."""
     found = _ANY.match(line, start)
     return found and _PATTERNS[(found.lastindex or 1) - 1].match(line, start)
+
+
+def with_braces(record: bytes) -> bytes:
+    """Returns a JSON record with the braces outside its strings put back."""
+    return _STRING_OR_MASK.sub(lambda part: b"{" if part["opens"] else b"}" if part["closes"] else part[0], record)

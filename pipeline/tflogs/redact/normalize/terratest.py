@@ -4,29 +4,44 @@ import re
 
 from tflogs.redact.normalize.line_tags import Line
 
-_ANNOUNCEMENT = re.compile(rb"(?:terraform|tofu|terragrunt) \[")
-_FAILURE = re.compile(
-    rb"(?:Returning due to fatal error|.{1,2000}? returned an error): .{0,40}error while running command"
-)
-_GO_TESTS_OWN = re.compile(rb" *(?:--- |=== )|(?:FAIL|PASS|ok)\b")
-_ASSERTION = re.compile(rb" *\t(?:Error: {6}| {12})\t")
+_FAILURE = re.compile(rb"error while running command: [^;]{1,80}; ")
+_ASSERTION = re.compile(rb" *\tError: {6}\tReceived unexpected error:")
+# Terratest puts its prefix only before the first line of an error, and words of its own after the last.
+_AROUND_REPEAT = re.compile(rb"^ *\t {12}\t|(?:\}|\. Sleeping for \S{1,20} and will try again\.)$")
+_MAX_LINES_OF_A_COMMAND, _MAX_TESTS = 200_000, 1000
 
 
 class TerratestRepeats:
-    """Follows one log. Terratest puts its prefix only before the first line of an error."""
+    """Follows one log. Only a line that its test has shown is left out, since a test may have turned its logger off."""
 
     def __init__(self) -> None:
         self.is_noticed = self._in_repeat = False
-        self._with_output: set[bytes] = set()  # the other tests have turned their logger off, and repeat nothing
+        self._shown: dict[bytes, set[int]] = {}  # for each test, the hashes of its latest command's lines
+        self._of_failure: set[int] = set()
 
     def is_repeat(self, line: Line) -> bool:
-        if not line.unit.startswith(b"Test"):
-            self._in_repeat = self._in_repeat and not (line.unit or _GO_TESTS_OWN.match(line.text))
-            return self._in_repeat or (self.is_noticed and bool(_ASSERTION.match(line.text)))
-        self._in_repeat = line.unit in self._with_output and bool(_FAILURE.match(line.text))
-        self.is_noticed |= self._in_repeat
-        if _ANNOUNCEMENT.match(line.text):
-            self._with_output.discard(line.unit)
-        else:
-            self._with_output.add(line.unit)
-        return self._in_repeat
+        if line.unit.startswith(b"Test"):
+            return self._is_tests_repeat(line)
+        if line.unit or not self.is_noticed:
+            return False
+        if failure := _FAILURE.search(line.text):
+            self._in_repeat = self._was_shown(line.text[failure.end() :])
+        elif self._in_repeat:
+            self._in_repeat = self._was_shown(line.text)
+        return self._in_repeat or bool(_ASSERTION.match(line.text))
+
+    def _is_tests_repeat(self, line: Line) -> bool:
+        if failure := _FAILURE.search(line.text):
+            self._of_failure = self._shown.get(line.unit, set())
+            self._in_repeat = self._was_shown(line.text[failure.end() :])
+            self.is_noticed |= self._in_repeat
+            return self._in_repeat
+        self._in_repeat = False
+        if line.text.startswith(b"Running command ") or len(self._shown.get(line.unit, ())) > _MAX_LINES_OF_A_COMMAND:
+            self._shown.pop(line.unit, None)
+        if line.unit in self._shown or len(self._shown) < _MAX_TESTS:
+            self._shown.setdefault(line.unit, set()).add(hash(line.text.strip()))
+        return False
+
+    def _was_shown(self, text: bytes) -> bool:
+        return any(hash(one.strip()) in self._of_failure for one in (text, _AROUND_REPEAT.sub(b"", text)))
