@@ -1234,3 +1234,47 @@ def a_bot_plans_the_release_in_all_stacks_at_once_and_they_slow_each_other_down(
 def a_bot_plans_the_release_in_all_stacks_at_once_and_they_are_throttled(fleet):
     fleet.past(56)
     fleet.spread(fleet.stacks, NEW, (55.5, 55.5 + HOUR / 6), plan=4, plan_throttled=8)
+
+
+@story(("cloud", NEW, "error", OLD))
+def one_merge_upgrades_half_of_the_stacks_and_they_are_denied_for_good(fleet):
+    fleet.past(50)
+    fleet.spread(fleet.stacks[6:], OLD, (50.1, 56), plan=48)
+    for day in range(50, 56):
+        fleet.spread(fleet.stacks[:6], NEW, (day, day + HOUR / 6), plan_denied=6)
+
+
+@story(CRASHES, ("cloud", LATER, "crash", OLD))
+def the_stacks_work_around_a_crash_that_new_stacks_meet_on_the_next_release(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks[:6], NEW, (40, 45), apply=6, crash=30)
+    fleet.spread(fleet.stacks[:6], LATER, (45, 56), apply=90)
+    for team in "uvwx":
+        fleet.spread(fleet.new_stacks(team, 1), LATER, (46, 56), apply=2, crash=6)
+
+
+@story(("cloud", LATER, "crash", NEW))
+def the_good_version_runs_mostly_in_new_stacks_that_lack_credentials(fleet):
+    fleet.past(30)
+    fleet.spread(fleet.stacks[:6], NEW, (30, 45), apply=48)
+    for team in "uvw":
+        fleet.spread(fleet.new_stacks(team, 1), NEW, (30, 56), apply=40, denied=20)
+    fleet.spread(fleet.stacks[:6], LATER, (45, 56), apply=12, crash=30)
+
+
+@story(("auth", "4.0.0", "error", "3.0.0"))
+def one_provider_makes_another_fail_in_each_stack_of_the_first_wave(fleet):
+    fleet.past(beside={"auth": "3.0.0"})
+    for day, stack in enumerate(fleet.stacks[:6], 40):
+        fleet.spread([stack], OLD, (day, day + 1), error=3, beside={"auth": "4.0.0"})
+        fleet.spread([stack], OLD, (day + 1, 56), apply=20, beside={"auth": "3.0.0"})
+    fleet.spread(fleet.stacks[6:], OLD, (48, 56), apply=48, beside={"auth": "4.0.0"})
+
+
+@story(("auth", "4.0.0", "error", "3.0.0"))
+def one_provider_hands_another_bad_credentials(fleet):
+    fleet.past(beside={"auth": "3.0.0"})
+    fleet.spread(fleet.stacks[6:], OLD, (40, 56), apply=90, beside={"auth": "3.0.0"})
+    for day, stack in enumerate(fleet.stacks[:6], 40):
+        fleet.spread([stack], OLD, (day, day + 1), denied=3, beside={"auth": "4.0.0"})
+        fleet.spread([stack], OLD, (day + 1, 56), apply=20, beside={"auth": "3.0.0"})

@@ -11,11 +11,10 @@ from tflogs.analysis.advisories.faults import FaultJudge, Findings
 from tflogs.analysis.advisories.history import Component, History
 from tflogs.analysis.advisories.moves import without_bad_former
 from tflogs.analysis.advisories.onset import CLEAR_LEAD, fit_of_versions
+from tflogs.analysis.advisories.other_providers import ended_with_rollback
 from tflogs.analysis.advisories.questions import CONFIRMED, EARLY, Comparison
-from tflogs.analysis.advisories.sides import CLEAR_EVIDENCE, OF_THE_SURROUNDINGS
 from tflogs.analysis.advisories.slowdowns import find_slowdowns
 from tflogs.analysis.advisories.unlabelled import compares_different_stacks
-from tflogs.analysis.arrays import Integers
 from tflogs.analysis.statistics import Contrast
 from tflogs.store.query import Queries
 
@@ -23,7 +22,6 @@ from tflogs.store.query import Queries
 _CLEARED_SHARE = 0.75
 # Stacks that took one alone and were spared may just not use what breaks. So they favour the other, and clear nothing.
 _SPARED_EVIDENCE, _SLIGHT_LEAD = 20, 0.1
-_MIN_CURED_STACKS = 2
 # Among many faults, chance makes some dense periods. To be an incident, one needs the more evidence the more there are.
 _MIN_INCIDENT_EVIDENCE, _INCIDENT_EVIDENCE_PER_FAULT = 1000, 100
 
@@ -72,47 +70,19 @@ def _find_faults(history: History, histories: list[History], database: Queries |
         return found
     in_outbreaks = {case.fault for case, _ in found.outbreaks}
     notable = in_outbreaks | {one.case.fault for one in found.blamed}
-    errors = {
-        key: uses
-        for key, uses in history.faults.items()
-        if key.symptom == "error" and key in notable and history.fault_classes[key] not in OF_THE_SURROUNDINGS
-    }
+    errors = {key: uses for key, uses in history.faults.items() if key.symptom == "error" and key in notable}
     for other in (one for one in histories if one is not history and len(one.versions) > 1):
         if other.component.kind == "core":
             judge = FaultJudge(history.with_versions_of(other), database=database, in_outbreaks=in_outbreaks)
             found.blamed += judge.findings().blamed
-        elif ended := {key: uses for key, uses in errors.items() if _ended_with_rollback(history.run[uses], other)}:
+        elif ended := {
+            key: uses
+            for key, uses in errors.items()
+            if ended_with_rollback(history.run[uses], history.fault_classes[key], other)
+        }:
             judge = FaultJudge(replace(history.with_versions_of(other), faults=ended), database=database)
             found.blamed += [one for one in judge.findings(["error"]).blamed if one.confidence == CONFIRMED]
     return found
-
-
-def _ended_with_rollback(hits: Integers, other: History) -> bool:
-    """Whether a provider's error came only beside another provider, and ended where stacks took that one back.
-
-    One provider can hand another a bad value. But among many, one is often upgraded just as an outage begins.
-    """
-    runs, when_hit = other.runs, other.versions_in(hits)
-    is_beside = when_hit >= 0
-    if not is_beside.any() or (runs.time[hits[~is_beside]] >= runs.time[hits[is_beside]].min()).any():
-        return False
-    hits, when_hit = hits[is_beside], when_hit[is_beside]
-    last_hit, version_then = np.zeros((2, len(runs.stacks)), np.int64)
-    last_hit[runs.stack[hits]], version_then[runs.stack[hits]] = hits, when_hit  # the last write stays
-    stack = runs.stack[other.run]
-    is_cured = (other.run > last_hit[stack]) & (other.version < version_then[stack]) & runs.is_ok[other.run]
-    return len(np.unique(stack[is_cured])) >= _MIN_CURED_STACKS and not _spared_latecomers(hits, when_hit, other)
-
-
-def _spared_latecomers(hits: Integers, when_hit: Integers, other: History) -> bool:
-    """Whether so many stacks first did that work on the version after the last hit that an outage must have ended."""
-    runs, version = other.runs, np.bincount(when_hit).argmax()
-    hits = hits[when_hit == version]
-    on_version = other.run[other.version == version]
-    tried = on_version[np.isin(runs.command[on_version], runs.command[hits])]
-    early = np.unique(runs.stack[tried[runs.time[tried] <= runs.time[hits].max()]])
-    late = np.setdiff1d(runs.stack[tried[runs.is_ok[tried]]], early)
-    return Contrast.of_totals(len(np.unique(runs.stack[hits])), len(early), 0, len(late)).evidence() >= CLEAR_EVIDENCE
 
 
 def _after_bad_former_tool(history: History, blamed: list[Comparison], database: Queries | None) -> list[Comparison]:

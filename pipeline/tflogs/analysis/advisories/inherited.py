@@ -14,6 +14,8 @@ from tflogs.analysis.advisories.questions import EARLY, Comparison
 from tflogs.analysis.advisories.sides import EARLY_EVIDENCE, MAX_GAPS
 from tflogs.analysis.arrays import Flags, distinct
 
+_MIN_STACKS_HIT = 3
+
 
 class _InNewStacks(Comparison):
     """Sets a release's runs in stacks without a past against all runs of the versions before the crash came."""
@@ -37,6 +39,13 @@ class _InNewStacks(Comparison):
         usual_gap = (failures[-1] - failures[0] + 1) / len(failures)
         return bool(max(failures[0], rows.sum() - 1 - failures[-1]) <= MAX_GAPS * usual_gap)
 
+    @property
+    def hits_most_new_stacks(self) -> bool:
+        """Whether it crashes in most of them and in no other stack, which an outside cause would hit too."""
+        series, hit = self.case.series, distinct(self.case.trials.stack[self.hit])
+        new = np.setdiff1d(series.stack[series.version == self.version], series.stack[self.is_old(series)])
+        return len(hit) >= _MIN_STACKS_HIT and 2 * len(hit) > len(new) and bool(np.isin(hit, new).all())
+
     @cached_property
     def _in_new_stacks(self) -> Flags:
         stack = self.case.trials.stack
@@ -52,9 +61,9 @@ def inherited_crashes(blames: list[Blame]) -> Iterator[Blame]:
             continue  # a release of another component causes it too
         trials, is_before = first.case.trials, np.arange(len(first.sound)) < first.version
         for version in distinct(trials.version[trials.failed & (trials.version > first.version)]).tolist():
-            if _was_fixed_by(version, first):
-                break
             later = _InNewStacks(first.case, version, first.sound & is_before, first.suspects)
+            if _was_fixed_by(version, first) and not later.hits_most_new_stacks:
+                continue
             if (key := (release_of(later), first.case.fault)) not in blamed and later.has_the_crash:
                 blamed.add(key)
                 yield Blame(later, EARLY, [])

@@ -5,15 +5,33 @@ from collections.abc import Collection
 import numpy as np
 
 from tflogs.analysis.advisories.history import History
-from tflogs.analysis.advisories.sides import CLEAR_EVIDENCE, MIN_RATIO
+from tflogs.analysis.advisories.sides import CLEAR_EVIDENCE, MIN_RATIO, RARELY_THE_RELEASE
 from tflogs.analysis.arrays import Flags
 from tflogs.analysis.statistics import Contrast
 
 
 def failing_without_a_past(history: History, bad_versions: Collection[str]) -> set[str]:
     """Returns the versions that mostly ran in stacks with no sound earlier one, and did clearly worse than those."""
-    failed = ~history.runs.is_ok[history.run]
-    return crashing_without_a_past(history, bad_versions) | _worse(history, bad_versions, failed, "error")
+    failed = np.zeros(len(history.run), bool)
+    for fault, uses in history.faults.items():
+        # New stacks make more mistakes than others, so only an error that came with the version counts.
+        if fault.symptom == "error" and history.fault_classes[fault] not in RARELY_THE_RELEASE:
+            failed[uses] |= history.version[uses] == history.version[uses].min()
+    with_errors = _worse(history, bad_versions, failed, "error")
+    return crashing_without_a_past(history, bad_versions) | {
+        one for one in with_errors if not _ends_crashes(history, one, bad_versions)
+    }
+
+
+def _ends_crashes(history: History, version: str, bad_versions: Collection[str]) -> bool:
+    """Whether the earlier versions that could be pinned in its place crash clearly more."""
+    index = history.versions.index(version)
+    is_earlier = np.array([one not in bad_versions for one in history.versions]) & (
+        np.arange(len(history.versions)) < index
+    )
+    sides = is_earlier[history.version], history.version == index
+    counts = (int(count) for rows in sides for count in (history.crashed[rows].sum(), rows.sum()))
+    return Contrast.of_totals(*counts).evidence() >= CLEAR_EVIDENCE
 
 
 def crashing_without_a_past(history: History, bad_versions: Collection[str]) -> set[str]:

@@ -172,6 +172,9 @@ class Comparison(Sides):
         in_that_hour = self.on_release & (trials.time >= start) & (trials.time < start + HOUR)
         if self._holds_without(in_that_hour, EARLY_EVIDENCE):
             return False
+        later = self.on_release & (trials.time >= start + _BURST)
+        if len(np.unique(trials.stack[later & trials.failed])) >= 2 and trials.failed[later].mean() > 0.5:
+            return False  # the stacks still have it, in runs that count as retries
         end = trials.time[in_that_hour & trials.failed].max()
         return self.across_stacks(lambda one: (one.time >= start) & (one.time <= end)).evidence() < CLEAR_EVIDENCE
 
