@@ -24,7 +24,6 @@ _VARYING = re.compile(
 _LIST_OF_MASKS = re.compile(r"(?<!\S)_(?:, _)+")
 # Words such as EC2, Route53 and InvalidS3Prefix hold a digit, and tell errors apart.
 _SERVICE_NAME = re.compile(r"[A-Z][A-Za-z]{0,15}\d{1,2}(?:[A-Z][a-z]{2,})*:?")
-
 # Not as in `HTTP 403 errors`, which may be the name of an alarm.
 _STATUS = re.compile(
     r"(?:(?i:status|code)\W{1,3}|: |\]\[)(4\d\d)\b|\b(?:HTTP|[Ee]rror) (4\d\d)\b(?! [a-z])"

@@ -61,7 +61,7 @@ _NO_BASE64 = "' is not base64"
 _END_OF_INPUT = rf"{_NO_BASE64}(?: decodeable|$|[%\\])"  # the line may be broken there
 _CONSOLES_ERROR = "(?:^ ?|[^a-z,] |[^ A-Za-z])Error: "  # behind any prefix, but not within a sentence
 # After a single quote, this tells input from a name, which another quote closes.
-_IS_INPUT = rf"""(?! is not base64|[^'\n]*+'$)(?=(?>[^'\n]++|'(?![ :,.)"]))*+(?:$|{_END_OF_INPUT}))"""
+_IS_INPUT = rf"""(?! is not base64|[^'\n]*+'$)(?=(?>[^'\n]++|'(?![ :,.)"])){{0,100}}+(?:$|{_END_OF_INPUT}))"""
 _LINE_OF_INPUT = f"{BOX_MARGIN}(?!{_NO_BASE64})(.+?)(?={_NO_BASE64}|$)"
 
 PROVIDER_ERROR_RULES = {

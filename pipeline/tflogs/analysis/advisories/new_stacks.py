@@ -18,18 +18,15 @@ def failing_without_a_past(history: History, bad_versions: Collection[str]) -> s
         if fault.symptom == "error" and history.fault_classes[fault] not in RARELY_THE_RELEASE:
             failed[uses] |= history.version[uses] == history.version[uses].min()
     with_errors = _worse(history, bad_versions, failed, "error")
-    return crashing_without_a_past(history, bad_versions) | {
-        one for one in with_errors if not _ends_crashes(history, one, bad_versions)
-    }
+    fixes = {one for one in with_errors if _ends_crashes(history, one, bad_versions)}
+    return crashing_without_a_past(history, bad_versions) | (with_errors - fixes)
 
 
 def _ends_crashes(history: History, version: str, bad_versions: Collection[str]) -> bool:
     """Whether the earlier versions that could be pinned in its place crash clearly more."""
     index = history.versions.index(version)
-    is_earlier = np.array([one not in bad_versions for one in history.versions]) & (
-        np.arange(len(history.versions)) < index
-    )
-    sides = is_earlier[history.version], history.version == index
+    earlier = [place for place, one in enumerate(history.versions[:index]) if one not in bad_versions]
+    sides = np.isin(history.version, earlier), history.version == index
     counts = (int(count) for rows in sides for count in (history.crashed[rows].sum(), rows.sum()))
     return Contrast.of_totals(*counts).evidence() >= CLEAR_EVIDENCE
 
