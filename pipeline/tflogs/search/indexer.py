@@ -27,7 +27,7 @@ from tflogs.search.restores import create_parts, note_restored
 from tflogs.search.retention import apply_retention, before_day
 from tflogs.search.sending import DocumentSender
 from tflogs.search.settings import LEVELS, Cluster
-from tflogs.store.delta import DeltaStore
+from tflogs.store.delta import DeltaStore, UnreadableLogError
 from tflogs.store.horizon import events_from
 from tflogs.tables import CRASHES, ERRORS, EVENTS, PLUGINS, PROVIDER_RUNS, RUNS, TABLES
 
@@ -184,7 +184,7 @@ class Indexer:
         while True:
             try:
                 return self._send_snapshot(lease)
-            except (FileNotFoundError, DeltaError):  # an erasure deletes files without a grace period
+            except (FileNotFoundError, DeltaError, UnreadableLogError):  # an erasure deletes files at once
                 batch = self._reader.batch
                 self._reader.advance()
                 if self._reader.batch == batch:

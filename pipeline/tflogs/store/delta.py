@@ -64,6 +64,10 @@ class DataFile(msgspec.Struct, frozen=True):
         return self.path.partition("/")[2].startswith(LIVE)
 
 
+class UnreadableLogError(TflogsError):
+    """The Delta log of an open table cannot be read. A sweep may have trimmed it meanwhile."""
+
+
 class SweptError(TflogsError):
     """Files that were published for a commit are gone."""
 
@@ -378,9 +382,11 @@ def reading(delta: DeltaTable) -> Iterator[None]:
     try:
         yield
     except DeltaError as error:
-        raise TflogsError(f"{delta.table_uri}: cannot read the table: {_one_line(error)}") from error
+        raise UnreadableLogError(f"{delta.table_uri}: cannot read the table: {_one_line(error)}") from error
     except OSError as error:
-        raise OSError(f"{delta.table_uri}: {_reason(error)}") from error
+        if _NEXT_CAUSE.search(str(error)):
+            raise OSError(f"{delta.table_uri}: {_reason(error)}") from error
+        raise
 
 
 def data_files(delta: DeltaTable) -> list[DataFile]:
