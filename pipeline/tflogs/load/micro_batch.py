@@ -23,7 +23,6 @@ class MicroBatch:
         self._number = catalog.number
         self._write = StagedWrite(scratch)
         self._added: list[PreparedLog] = []
-        self._published: list[str] = []
 
     def changes(self, source_id: str) -> bool:
         return source_id in self._write.transaction.sources
@@ -59,7 +58,6 @@ class MicroBatch:
             if transaction.sources:
                 transaction.commit(self._catalog, self._still_holds)
         except ConflictError:
-            self._store.delete_all(self._published)
             return {}
         for prepared in self._added:
             if prepared.open_log:
@@ -83,7 +81,7 @@ class MicroBatch:
 
     def _publish(self, text: Path, source: StoredSource) -> str:
         self._store.publish(text, name := new_raw_name(source.seen_at))
-        self._published.append(name)
+        self._write.transaction.staged.add(name)
         return name
 
 

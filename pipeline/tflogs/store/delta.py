@@ -17,7 +17,7 @@ from deltalake import CommitProperties, DeltaTable, Schema, Transaction
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction
 
-from tflogs.errors import DamagedFileError, TflogsError, UsageError
+from tflogs.errors import DamagedFileError, TflogsError
 from tflogs.store.copies import LocalCopies
 from tflogs.store.objects import TEMPORARY_NAME, Entry, ObjectStore
 from tflogs.store.scratch import delete_abandoned_folders, scratch_folder
@@ -37,8 +37,6 @@ _MAX_TRIES_OF_A_COMMIT = 8
 _DELETED_WHILE_OPEN = "AWS Error NO_SUCH_KEY"
 # deltalake puts each cause of an error on a line of its own, after a coloured arrow.
 _NEXT_CAUSE = re.compile(r"\n\s*(?:\x1b\[\d+m)?↳(?:\x1b\[0m)? *")
-# deltalake would keep its logs under another prefix.
-_MISREAD_IN_URL = re.compile(r"%[\da-fA-F]{2}|[#?]")
 # A server commits every few seconds. Opening a table reads each commit since the last checkpoint, and a checkpoint
 # repeats each removal that it still remembers.
 _DELTA_PROPERTIES = {"delta.checkpointInterval": "10", "delta.deletedFileRetentionDuration": "interval 1 minute"}
@@ -114,8 +112,7 @@ class DeltaStore(ObjectStore):
 
     def _create(self) -> None:
         """Makes the tables and then the marker. Several processes may do that at once, and any may be killed."""
-        if self.s3 and (part := _MISREAD_IN_URL.search(self.location)):
-            raise UsageError(f"{self.location}: a store's prefix cannot hold {part[0]!r}; name another with --store")
+        self._check_prefix()
         if foreign := next(filter(self._is_foreign, self.children("")), None):
             if self._has_marker():  # another process has made the store meanwhile, and begun to fill it
                 return
@@ -200,7 +197,7 @@ class DeltaStore(ObjectStore):
             except DeltaError:  # another writer got there first; any other failure shows when the table is opened
                 return self.delta(name)
 
-        with self._naming_failures(name):
+        with naming_failures(f"{self.location}/{name}"):
             delta = self._retried(create, lambda error: isinstance(error.__cause__, TableNotFoundError))
         self.sync([_log_entry(name, 0)])
         return delta
@@ -268,13 +265,13 @@ class DeltaStore(ObjectStore):
     @contextmanager
     def _naming_failed_write(self, name: str) -> Iterator[None]:
         """Words any failure of deltalake to write as one line, but for a lost race, which the caller handles."""
+        place = f"{self.location}/{name}"
         try:
-            with self._naming_failures(name):
+            with naming_failures(place):
                 yield
         except CommitFailedError:
             raise
         except (DeltaError, OSError) as error:
-            place = f"{self.location}/{name}"
             for number in (errno.ENOSPC, errno.EDQUOT):
                 if f"(os error {number})" in str(error):
                     advice = "make room on the disk, and run the command again"
@@ -282,16 +279,6 @@ class DeltaStore(ObjectStore):
             if isinstance(error, OSError):
                 raise
             raise TflogsError(f"{place}: cannot write: {_one_line(error)}") from error
-
-    @contextmanager
-    def _naming_failures(self, name: str) -> Iterator[None]:
-        """Words a failure of deltalake's storage as one line that says where it happened."""
-        try:
-            yield
-        except OSError as error:
-            if _NEXT_CAUSE.search(str(error)):
-                raise OSError(f"{self.location}/{name}: {_reason(error)}") from error
-            raise
 
     def _retried(self, call: Callable[[], T], is_passing: Callable[[BaseException], bool]) -> T:
         """Calls again, after a pause, while S3 gives a failure that passes. A disk's answer is final."""
@@ -309,7 +296,7 @@ class DeltaStore(ObjectStore):
     def delta(self, name: str) -> DeltaTable:
         """Opens a table anew."""
         try:
-            with self._naming_failures(name):
+            with naming_failures(f"{self.location}/{name}"):
                 return DeltaTable(f"{self.location}/{name}", storage_options=self._delta_options())
         except DeltaError as error:
             raise TflogsError(f"{self.location}/{name}: cannot open the table: {_one_line(error)}") from error
@@ -377,16 +364,24 @@ def delta_schema(table: Table) -> pa.Schema:
 
 
 @contextmanager
+def naming_failures(place: str) -> Iterator[None]:
+    """Words a failure of deltalake's storage as one line that says where it happened."""
+    try:
+        yield
+    except OSError as error:
+        if _NEXT_CAUSE.search(str(error)):
+            raise OSError(f"{place}: {_reason(error)}") from error
+        raise
+
+
+@contextmanager
 def reading(delta: DeltaTable) -> Iterator[None]:
     """Words a failure to read the log of an open table as one line that names it."""
     try:
-        yield
+        with naming_failures(delta.table_uri):
+            yield
     except DeltaError as error:
         raise UnreadableLogError(f"{delta.table_uri}: cannot read the table: {_one_line(error)}") from error
-    except OSError as error:
-        if _NEXT_CAUSE.search(str(error)):
-            raise OSError(f"{delta.table_uri}: {_reason(error)}") from error
-        raise
 
 
 def data_files(delta: DeltaTable) -> list[DataFile]:

@@ -26,6 +26,8 @@ _S3_LOCATION = re.compile(rf"{S3}[\w.-]+(?:/[^/]+)*/*")
 _WITH_LOGIN = re.compile(r"\w+://[^/]*(?::.*)?@")  # a secret key may hold a slash
 # deltalake takes a path for a URL, and would look in another folder. Arrow takes only UTF-8.
 _MISREAD_IN_PATH = re.compile(r"%[\da-fA-F]{2}|[\\\udc80-\udcff]")
+# deltalake would keep its logs under another prefix.
+_MISREAD_IN_URL = re.compile(r"%[\da-fA-F]{2}|[#?]")
 _BYTES_AT_ONCE = 1 << 20
 _RESERVED_BYTES, _RESERVED_FRACTION = 256 << 20, 0.05
 # The base name of a file while it is being written to a disk.
@@ -198,6 +200,11 @@ class ObjectStore:
         finally:
             temporary.unlink(missing_ok=True)
         self._check_in_place()  # else the file may lie in the folder that a lost volume has left behind
+
+    def _check_prefix(self) -> None:
+        """Refuses a prefix in S3 under which no new store should be made."""
+        if self.s3 and (part := _MISREAD_IN_URL.search(self.location)):
+            raise UsageError(f"{self.location}: a store's prefix cannot hold {part[0]!r}; name another with --store")
 
     def _check_in_place(self) -> None:
         """Raises OSError if the root is no longer the one that was opened. Any folder will do for plain files."""

@@ -8,7 +8,7 @@ import pyarrow as pa
 from deltalake.exceptions import CommitFailedError, DeltaError
 
 from tflogs.errors import TflogsError
-from tflogs.store.delta import SEE_VERIFY, DeltaStore, reading
+from tflogs.store.delta import SEE_VERIFY, DeltaStore, naming_failures
 
 T = TypeVar("T", bound=msgspec.Struct)
 
@@ -27,7 +27,7 @@ class StateDocument(Generic[T]):
         self._kind = kind
 
     def read(self) -> T:
-        with reading(self._delta):
+        with naming_failures(self._delta.table_uri):
             try:
                 self._delta.update_incremental()
                 return msgspec.json.decode(next(iter(self._delta.history(1))).get(_KEY, "{}"), type=self._kind)
