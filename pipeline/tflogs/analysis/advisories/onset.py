@@ -95,8 +95,7 @@ def _end(sides: Sides) -> int | None:
     if not is_over:
         return None
     start, end = trials.time[rows[failed.argmax()]], int(trials.time[rows[last]])
-    meanwhile = sides.across_stacks(lambda one: (one.time >= start) & (one.time <= end))
-    return None if meanwhile.evidence() >= EARLY_EVIDENCE else end
+    return None if sides.across_stacks_between(start, end).evidence() >= EARLY_EVIDENCE else end
 
 
 def _time_between_releases(sides: Sides) -> float:

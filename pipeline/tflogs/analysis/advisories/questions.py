@@ -176,7 +176,7 @@ class Comparison(Sides):
         if len(np.unique(trials.stack[later & trials.failed])) >= 2 and trials.failed[later].mean() > 0.5:
             return False  # the stacks still have it, in runs that count as retries
         end = trials.time[in_that_hour & trials.failed].max()
-        return self.across_stacks(lambda one: (one.time >= start) & (one.time <= end)).evidence() < CLEAR_EVIDENCE
+        return self.across_stacks_between(start, end).evidence() < CLEAR_EVIDENCE
 
     @cached_property
     def _old_versions_stayed_well(self) -> float:

@@ -144,7 +144,11 @@ class Sides:
         times = self.case.trials.time[self.hit & ~self.case.trials.retry]
         if not len(times):
             return Contrast.of_totals(0, 0, 0, 0)
-        return self.across_stacks(lambda one: (one.time >= times.min()) & (one.time <= times.max()))
+        return self.across_stacks_between(times.min(), times.max())
+
+    def across_stacks_between(self, start: int, end: int) -> Contrast:
+        """The release against the old versions of all stacks, from one time up to and including another."""
+        return self.across_stacks(lambda one: (one.time >= start) & (one.time <= end))
 
     def across_stacks(self, is_chosen: Callable[[Series], Flags]) -> Contrast:
         """The release against the old versions in some of the fleet's runs, also of stacks that were never hit."""
