@@ -1190,6 +1190,14 @@ def one_new_stack_has_the_old_crash_on_the_release_that_fixed_it(fleet):
     fleet.spread(fleet.new_stacks("u", 1), LATER, (50, 56), apply=3, crash=6)
 
 
+@story(CRASHES)
+def the_next_release_has_run_well_only_in_stacks_that_were_never_hit(fleet):
+    fleet.past()
+    fleet.spread(fleet.stacks[:6], NEW, (40, 45), crash=18)
+    fleet.spread(fleet.stacks[:6], OLD, (45, 56), apply=30)
+    fleet.spread(fleet.new_stacks("previews", 6), LATER, (45, 56), apply=30)
+
+
 @story(FAILS)
 def the_next_release_has_another_error_and_runs_only_in_new_stacks(fleet):
     fleet.past()

@@ -41,13 +41,23 @@ def _is_shown_better(candidate: int, finding: Comparison, usage: TypeUsage) -> b
     is_untried = bool(usage.changed_by) and series.history.versions[candidate] not in usage.changed_by
     if is_untried or (candidate < finding.version and not finding.sound[candidate]):
         return False
-    at_risk = np.isin(series.stack, np.union1d(trials.stack[finding.hit], usage.stacks))
+    was_hit = np.isin(series.stack, trials.stack[finding.hit])
+    is_proof = (series.version == candidate) & _is_proof(finding)
+    if _came_after(candidate, finding) and not (was_hit & is_proof).any():
+        return False  # it keeps the fault unless that was fixed, and the other stacks may lack its trigger
+    at_risk = was_hit | np.isin(series.stack, usage.stacks)
     failures = int((trials.failed & (trials.version == candidate)).sum())
-    runs = failures + int((at_risk & (series.version == candidate) & _is_proof(finding)).sum())
+    runs = failures + int((at_risk & is_proof).sum())
     if runs < _MIN_RUNS or _has_the_fault(candidate, failures, runs, finding, at_risk):
         return False
     hits, runs_of_release = int(finding.hit.sum()), int((at_risk & (series.version == finding.version)).sum())
     return Contrast.of_totals(hits, max(runs_of_release, hits), failures, runs).evidence() >= _MIN_EVIDENCE
+
+
+def _came_after(candidate: int, finding: Comparison) -> bool:
+    """Whether a version is later than the release and also came after it, which is not so for a backport."""
+    first_runs = finding.case.series.history.first_run_times
+    return candidate > finding.version and bool(first_runs[candidate] > first_runs[finding.version])
 
 
 def _is_proof(finding: Comparison) -> Flags:
