@@ -37,6 +37,14 @@ def test_a_script_may_clear_the_temporary_folder(job):
     assert job.count("runs") == 3
 
 
+def test_terragrunt_is_no_run_for_reading_the_cli_configuration(job):
+    job.terraform(LOGS)
+    reads = "2026-01-02T03:04:05.000Z [INFO]  Loading CLI configuration from /home/ci/.terraformrc"
+    job.program("terragrunt", f'echo "{reads}" >> "$TF_LOG_PATH"; terraform "$@"')
+    job.run(job.to_store, "terragrunt", "apply")
+    assert job.runs("outcome") == ["ok"]
+
+
 def test_a_version_that_the_script_installs_is_the_one_that_runs(job):
     job.terraform("echo old")
     script = "mkdir early; sed s/old/new/ bin/terraform > early/terraform; chmod +x early/*; terraform"

@@ -20,10 +20,20 @@ _LAUNCH = re.compile(
     rb'configuring client automatic mTLS|created provider logger.*level(?:=|":)(?:off|error|warn|[456])'
 )
 _ONCE_IN_A_RUN = re.compile(rb'(?:\[INFO\] +|"@message":")(CLI command args|backend/local: starting)')
+# Terragrunt reads the CLI configuration with Terraform's own code, for its provider cache, and so logs these too.
+_READS_CLI_CONFIGURATION = re.compile(
+    rb'(?:\] +|"@message":")(?:Attempting to open CLI config|Loading CLI configuration|Not reading CLI config'
+    rb"|File doesn't exist, but doesn't need to|Found the config directory)"
+)
 _COMMANDS_WITH_PROVIDERS = ("plan", "apply", "destroy", "refresh", "import", "validate", "test")
 
 INTERLEAVED = "several Terraform processes wrote to one log file at once"
 LOG_LEVEL = "its log level hides the providers; set TF_LOG=DEBUG, and unset TF_LOG_PROVIDER"
+
+
+def shows_a_run(log: bytes) -> bool:
+    """Tells whether lines that were logged within a script are those of a Terraform."""
+    return any(line.strip() and not _READS_CLI_CONFIGURATION.search(line) for line in log.splitlines())
 
 
 class UsedRelease(NamedTuple):

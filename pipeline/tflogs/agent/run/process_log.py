@@ -22,7 +22,7 @@ from tflogs.agent.run.disk_space import is_disk_full
 from tflogs.agent.run.jobs_log import AppendList
 from tflogs.agent.run.jobs_log_reader import JobsLogReader
 from tflogs.agent.run.known_values import known_values
-from tflogs.agent.run.log_summary import LogSummary
+from tflogs.agent.run.log_summary import LogSummary, shows_a_run
 from tflogs.agent.run.memory import MemoryMeter
 from tflogs.agent.run.private_stream import PrivateStream
 from tflogs.agent.run.script_output import ScriptOutputFilter
@@ -151,7 +151,7 @@ class ProcessLog:
             self._hold_stderr(self._stderr.redactor.finish())
             if end:
                 self._set_ending(end["status"], end["interrupted"])
-        if not (self._is_run or tail.strip() or shows_terraform(self._held_stderr)):
+        if not (self._is_run or shows_a_run(tail) or shows_terraform(self._held_stderr)):
             return None
         chunk = self._chunk(b"")
         header = msgspec.structs.replace(chunk.header, last=True, **self._place_in_jobs_log(offset, positions))
@@ -174,7 +174,7 @@ class ProcessLog:
 
     def _look_for_a_run(self, log: bytes) -> None:
         """Notes that a script's log begins with these lines, or else after them."""
-        self._is_run = bool(without_tags(log).strip())
+        self._is_run = shows_a_run(without_tags(log))
         if self.in_place and not self._is_run:
             self.header = msgspec.structs.replace(self.header, first_line=self.header.first_line + log.count(b"\n"))
 
