@@ -60,6 +60,10 @@ def test_outcome(log, outcomes):
         ("workspace", "The selected workspace is currently overridden using the TF_WORKSPACE"),
         ("force-unlock", "Failed to unlock state: LocalState not locked"),
         ("state", "No state file was found!"),
+        ("state", "Failed to write state: cannot import state with serial 1 over newer state with serial 4"),
+        ("state", 'Error reading source state "old": 2 problems:'),
+        ("state", "Failed to load destination state: no route to host"),
+        ("state", "Error saving the state: disk full"),
         ("state", "No instance found for the given address!"),
     ],
 )

@@ -19,7 +19,9 @@ _TOOL = "(?:Terraform|OpenTofu)"
 PLAIN_REFUSAL = (
     r"Workspace \"[^\"]+\" (?:doesn't exist\.|already exists|is your active workspace\.)$"
     r"|The workspace name \"[^\"]*\" is not allowed\.|The selected workspace is currently overridden "
-    r"|Failed to unlock state: |No state file was found!|No instance found for the given address!"
+    r"|Failed to (?:unlock|load|refresh|write|persist) (?:source |destination )?state: "
+    r"|Error (?:loading|saving) (?:the )?state: |Error reading source state \"|Error selecting (?:new )?workspace: "
+    r"|No state file was found!|No instance found for the given address!"
 )
 
 # By what they show. A test holds this to the lines that enrichment reads.
@@ -44,4 +46,5 @@ CONSOLE_LINES = {
     r"|(?:signal: \w+|exit status \d+): running |\S+: line \d+: +\d+ Killed[ :]",
 }
 CONSOLE_LINE = "|".join(CONSOLE_LINES.values())
+PLACE_IN_CONFIGURATION = rf"{BOX_MARGIN}(?:with \S++(?<=,)$|on .{{1,300}} line \d+, in )"  # below an error's summary
 END_OF_PARAGRAPH = rf"{BOX_MARGIN}(?:$|╵)|{CONSOLE_LINE}"  # of an error

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tflogs.redact.blocks import FIELD_LINE, NO_FIELD_LINE, Block
-from tflogs.redact.console import CONSOLE_LINE, RECORD_HEADER
+from tflogs.redact.console import CONSOLE_LINE, PLACE_IN_CONFIGURATION, RECORD_HEADER
 from tflogs.redact.normalize.terragrunt import MESSAGE_START
 from tflogs.redact.rules import Rule
 from tflogs.redact.syntax import BAR, BOX_MARGIN, QUOTED, VALUE_MASK
@@ -114,7 +114,6 @@ PROVIDER_ERROR_RULES = {
 _ANY_TRIGGER = f"(?:{'|'.join(one.trigger for one in QUOTATIONS.values())})"
 # A block's opener does not know which of them it follows, so it looks back at the trigger's last character.
 _QUOTES_INPUT = "|".join(f"(?<={one.trigger[-1]})(?:{one.kept}(?: |$)|{one.wrapped})" for one in QUOTATIONS.values())
-_PLACE_IN_CONFIGURATION = rf"{BOX_MARGIN}(?:with \S++(?<=,)$|on .{{1,300}} line \d+, in )"
 # The input may have a line that reads like Terraform's own, but as a rule an indented one.
 _TERRAFORMS_LINE = rf"(?!(?>[ \t]*+{BAR})?+  )(?:{CONSOLE_LINE})"
 
@@ -123,7 +122,7 @@ PROVIDER_ERROR_BLOCKS = {
         rf"^(?:\| | *[^ |\n]{{1,9}} )?(?:Error: [^\n]*)?{_ANY_TRIGGER}",
         _QUOTES_INPUT,
         rf"^(?!{RECORD_HEADER}){BOX_MARGIN}(.+)",
-        rf".*╵$|{_PLACE_IN_CONFIGURATION}|{_TERRAFORMS_LINE}|{MESSAGE_START}|  diagnostic_\w+=$",
+        rf".*╵$|{PLACE_IN_CONFIGURATION}|{_TERRAFORMS_LINE}|{MESSAGE_START}|  diagnostic_\w+=$",
         10_000_000,
         '│ Failed parsing key "auth.login" with\n│ «value a,b: key "b" has no value»\n╵\nkept\n'
         "│ Error: no diff: ---> error converting YAML to JSON: yaml: line 3: «bad key auth:»\n│   «Warning: abc»\n│ \n"
@@ -154,7 +153,7 @@ PROVIDER_ERROR_BLOCKS = {
     "input with which an error begins, and its repeat in the detail, on the console": Block(
         f"{_CONSOLES_ERROR}'",
         f"{_IS_INPUT}|.{{1,1000}}?{_END_OF_INPUT}",
-        rf"^(?!{RECORD_HEADER}|{_PLACE_IN_CONFIGURATION}){_LINE_OF_INPUT}",
+        rf"^(?!{RECORD_HEADER}|{PLACE_IN_CONFIGURATION}){_LINE_OF_INPUT}",
         f".*╵$|{_TERRAFORMS_LINE}|{MESSAGE_START}",
         10_000,
         "│ Error: '«a»\n│ «b»' is not base64 decodeable\n│ \n│   with docker_secret.a,\n│ \n│ «'a»\n"

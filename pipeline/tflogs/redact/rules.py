@@ -295,6 +295,24 @@ SECRET_RULES = {
         r'(?<=:)([^\s"\\]{1,300}+)\\*"(?: after|$)',
         ('invalid port ":«hunter»" after host',),
     ),
+    # PostgreSQL's clients end a password at a space, a quote or a sign of a URL, and then refuse one of its parts.
+    "part of a password that PostgreSQL takes for a keyword or a number": Rule(
+        r'missing \\*"=\\*" after|invalid (?:connection option|integer value|percent-encoded token:)'
+        "|URI query parameter:",
+        f" {QUOTED}",
+        (
+            """pq: missing "=" after "«sesame'»" in connection info string""",
+            'pq: invalid connection option "«sesame»"',
+            'invalid integer value "«j=ON@db:5432»" for connection option "port"',
+            'invalid percent-encoded token: "«open%sesame»"',
+            'invalid URI query parameter: "«sesame@db»"',
+        ),
+    ),
+    "end of a password that PostgreSQL takes for a part of the host": Rule(
+        "could not translate host name",
+        rf' (?=\\*"[^\s"@]{{0,300}}@){QUOTED}',
+        ('could not translate host name "«sesame@db»" to address', 'could not translate host name "db" to address'),
+    ),
     "password with a space, in a URL that Go refuses": Rule(
         r'": net/url: invalid',
         r'[^\s/:"\\]{0,200}+:([^"]{1,300})@[^"@]{0,300}": net/url',

@@ -1,7 +1,7 @@
 """The places where Terraform itself quotes a value. The value goes; addresses, files and lines stay."""
 
 from tflogs.redact.blocks import Block
-from tflogs.redact.console import CONSOLE_LINE, CONSOLE_LINES, END_OF_PARAGRAPH, RECORD_HEADER
+from tflogs.redact.console import CONSOLE_LINE, CONSOLE_LINES, END_OF_PARAGRAPH, PLACE_IN_CONFIGURATION, RECORD_HEADER
 from tflogs.redact.normalize.terragrunt import MESSAGE_START
 from tflogs.redact.plans import PLAN_BLOCKS
 from tflogs.redact.rules import Rule
@@ -382,9 +382,10 @@ VALUE_BLOCKS = {
         _BEFORE_BARE_ARGUMENT,
         "",
         rf"^(?!{RECORD_HEADER}){BOX_MARGIN}(.+)",
-        rf".*╵$|{CONSOLE_LINE}|{MESSAGE_START}",  # the argument may have blank lines
+        rf".*╵$|{PLACE_IN_CONFIGURATION}|{CONSOLE_LINE}|{MESSAGE_START}",  # the argument may have blank lines
         1000,
-        '│ Call to function "file" failed: «open a»\n│ \n│ «b: file name too long.»\npanic: after\n',
+        '│ Call to function "file" failed: «open a»\n│ \n│ «b: file name too long.»\npanic: after\n'
+        '│ Error: failed to render : Call to function "file" failed: «open a»\n│ \n│   with data.template_file.a,\n',
         mask=VALUE_MASK,
     ),
     "argument without double quotes that an error box has wrapped": Block(
