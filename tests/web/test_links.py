@@ -3,6 +3,7 @@ from urllib.parse import urljoin, urlsplit
 import pytest
 
 from harness.synthetic import Run
+from tests.analysis.stories import NEW_CORE, OLD, Fleet
 from tests.analysis.support import MONDAY, put
 from tests.web.support import serving
 from tflogs.errors import UsageError
@@ -48,3 +49,14 @@ def test_a_repository_with_dots_in_its_name_has_a_page(store, name):
             # As a browser does, this resolves `.` and `..` before it asks.
             path = urlsplit(urljoin(pages.url, link)).path
             assert pages.get(path).one("h1").text == name
+
+
+def test_the_pages_of_a_provider_that_crashes_on_a_release_of_the_core_lead_to_that_advisory(store):
+    fleet = Fleet(1)
+    fleet.past()
+    fleet.spread(fleet.stacks[:6], OLD, (40, 56), apply=12, crash=36, core=NEW_CORE)
+    put(store, fleet.runs)
+    with serving(store) as pages:
+        front = pages.get("/?provider=cloud")
+        for page in (front, pages.get("/providers/corp/cloud"), pages.get(front.link("The crash"))):
+            assert page.one(".advisory").link("Evidence").startswith("/core/terraform")

@@ -1,9 +1,10 @@
 """Pieces of SQL that every figure must agree on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from tflogs.errors import UsageError
+from tflogs.text.keys import culprit_of
 
 if TYPE_CHECKING:
     from tflogs.store.query import Period
@@ -25,6 +26,12 @@ def of_runs_in(period: "Period") -> str:
     return f"run_id in (select run_id from runs where {period.condition('seen_at')})" if any(period) else "true"
 
 
+def crashing_providers(advisory: Mapping[str, Any]) -> set[str]:
+    """The names of the providers that crash on a release of the core."""
+    signatures = advisory.get("signatures", ()) if advisory["component"] == "core" else ()
+    return set(map(culprit_of, signatures)) - {"core"}
+
+
 class Scope(NamedTuple):
     """Narrows a table that has `run_id` and `provider`. With no names, it leaves every row in."""
 
@@ -42,12 +49,15 @@ class Scope(NamedTuple):
         """The advisories or incidents of these providers that hit these repositories, or may yet.
 
         They are still judged on the whole fleet's runs, since one repository's alone would show less.
+        An advisory on the core is also a provider's, if it is that provider which crashes.
         """
 
         def is_concerned(row: dict[str, Any]) -> bool:
             spared = (*row.get("exposed_repositories", ()), *row.get("upgraded_repositories", ()))
             repositories = {*row["repositories"], *spared}
-            fits_provider = not self.providers or row["provider"] in self.providers
+            fits_provider = not self.providers or not {row["provider"], *crashing_providers(row)}.isdisjoint(
+                self.providers
+            )
             return fits_provider and (not self.repositories or not repositories.isdisjoint(self.repositories))
 
         return list(filter(is_concerned, findings))

@@ -3,6 +3,7 @@
 import re
 
 _KEY = re.compile(r"(?P<scheme>v\d+:)?(?:(?P<namespace>[^\s/:@]+)/)?(?P<rest>.*)", re.DOTALL)
+_V_OF_A_TAG = re.compile(r"(?<=@)v(?=\d)")  # as in `aws@v5.1.0`
 
 
 def with_namespace_in(key: str, namespace: str | None) -> str:
@@ -21,7 +22,13 @@ def is_signature(key: str) -> bool:
     return bool(_parts(key)[0])
 
 
+def culprit_of(signature: str) -> str:
+    """The provider whose process dies in a crash, or else `core`."""
+    return _parts(signature)[2].partition(":")[0]
+
+
 def _parts(key: str) -> tuple[str, str | None, str]:
     parts = _KEY.fullmatch(key)
     assert parts
-    return parts["scheme"] or "", parts["namespace"], parts["rest"]
+    rest = parts["rest"] if parts["scheme"] else _V_OF_A_TAG.sub("", parts["rest"])
+    return parts["scheme"] or "", parts["namespace"], rest

@@ -4,7 +4,7 @@ import re
 
 from tflogs.analysis.advisories.wording import former_tool, provider_name
 from tflogs.analysis.charts import column_chart, interval_scale, rate_chart, version_styles
-from tflogs.analysis.relations import with_namespace
+from tflogs.analysis.relations import crashing_providers, with_namespace
 from tflogs.tables import Row
 from tflogs.web import figures
 from tflogs.web.exchange import Reply
@@ -74,6 +74,7 @@ def _component_page(visit: Visit, component: Row) -> Reply:
         component=component,
         title=provider_name(component),
         advisories=advisories,
+        advisories_on_core=[row for row in advice.advisories if name in crashing_providers(row)],
         constraints=[constraint(component, row, advisories) for row in advisories],
         incidents=own(advice.incidents)[:_MAX_FAULTS],
         rates=rates[::-1],

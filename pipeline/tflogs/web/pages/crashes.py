@@ -83,7 +83,7 @@ def _crash_page(visit: Visit, group: Row) -> Reply:
         advisories=[
             row
             for row in advice.advisories
-            if signature in row["signatures"] and row["provider_namespace"] == namespace
+            if signature in row["signatures"] and (row["component"] == "core" or row["provider_namespace"] == namespace)
         ],
         incidents=own(advice.incidents),
         history=next(iter(own(advice.signature_histories)), None),
