@@ -147,6 +147,7 @@ def test_a_week_of_fragments_has_a_report(store, tmp_path):
     tflogs("ingest", EXAMPLES / "crashed-random-3.7.2-no-log.log", "--store", store)
     page = (write(store, tmp_path / "out", "latest") / "index.html").read_text()
     assert "The rates rest on 0 of 1 run" in page
+    assert "1 of 1 run crashed." in (tmp_path / "out/summary.md").read_text()  # it has no times
     assert "1 crashed run without times" in page
 
 

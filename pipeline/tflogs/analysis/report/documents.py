@@ -62,10 +62,11 @@ class WeeklyReport:
         partial = " The week is not over." if self._is_partial else ""
         if self._figures.is_empty:
             return f"No runs were recorded in this week. If some were expected, check the collectors.{partial}"
-        return (
-            f"{totals['crashed_runs']:,} of {counted(totals['runs'], 'run')} crashed, "
-            f"which cost {duration(totals['seconds_lost'])} of CI time.{partial}"
-        )
+        crashed = f"{totals['crashed_runs']:,} of {counted(totals['runs'], 'run')} crashed"
+        if totals["untimed_crashed_runs"] and not totals["seconds_lost"]:
+            return f"{crashed}.{partial}"
+        at_least = "at least " if totals["untimed_crashed_runs"] else ""
+        return f"{crashed}, which cost {at_least}{duration(totals['seconds_lost'])} of CI time.{partial}"
 
     def lines(self, advisories_now: list[Row]) -> list[Line]:
         """Returns the summary as plain text, for a message. It repeats no advice that has been taken back since."""
