@@ -145,6 +145,7 @@ def test_a_job_has_one_token_to_ship_and_one_to_check(answer, lock, monkeypatch)
         ("dns@2.10.0", True),
         ("corp/dns@2.10.0", True),
         ("fork/dns@2.10.0", False),
+        ("dns@v2.10.0", True),
     ],
 )
 def test_a_runners_mutes_and_tickets_hold_with_a_server_as_with_a_store(
@@ -315,6 +316,12 @@ def test_the_header_of_a_lock_file_tells_the_tool(mixed, module, registry, progr
     lock.write_text(f'# This file is maintained automatically by "{program} init".\n{lock.read_text()}')
     lock.with_name("main.tf").write_text(BAD)
     assert pick(rows("check", lock, "--server", mixed), "provider_version") == versions
+
+
+@pytest.mark.parametrize(("name", "version"), [("failing", r"1.1.\u0030"), (r"f\u0061iling", NEW)])
+def test_a_pin_with_an_escape_does_not_pass_as_free_of_advisories(mixed, lock, name, version):
+    lock.write_text(f'provider "registry.terraform.io/corp/{name}" {{\n  version = "{version}"\n}}\n')
+    assert "not a lock file" in tflogs("check", lock, "--server", mixed, status=1).stderr
 
 
 def test_a_merge_conflict_is_refused(mixed, lock):

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _UNKNOWN_CORE = (
     "a release of Terraform or OpenTofu has an advisory, but the version in use here is unknown; "
-    "put its program on the PATH, or pin it"
+    "put a version that `required_version` allows on the PATH, or pin one"
 )
 
 

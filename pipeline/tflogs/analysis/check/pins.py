@@ -11,8 +11,8 @@ LOCK_FILE = ".terraform.lock.hcl"
 _MAX_LOCK_BYTES = 8 << 20
 # Terraform writes this file itself, in a small part of HCL: blocks that hold strings and lists of strings.
 _COMMENT = re.compile(r'("[^"\n]*")|(?:#|//)[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
-_BLOCK = re.compile(r'^[ \t]*provider[ \t]+"([^"\n]+)"\s*\{([^{}]*)\}', re.MULTILINE)
-_VERSION = re.compile(r'\bversion\s*=\s*"([^"\n]+)"')
+_BLOCK = re.compile(r'^[ \t]*provider[ \t]+"([\w.:/-]+)"\s*\{([^{}]*)\}', re.MULTILINE)
+_VERSION = re.compile(r'\bversion\s*=\s*"([\w.+-]+)"')
 # The first that fits tells the tool. The header names the one that wrote last, and it keeps the other's providers.
 _SIGNS_OF_TOOLS = (
     ("opentofu", re.compile(r'\A#.*"tofu init"')),
