@@ -11,7 +11,7 @@ import pytest
 from harness import dask
 from harness.servers import eventually, free_port
 from tests.support import COMMAND, EXAMPLES, contents, example, pick, query, rows, tflogs
-from tflogs.load.workers import Workers
+from tflogs.load.workers import Workers, open_workers
 from tflogs.store.objects import ObjectStore
 
 pytestmark = pytest.mark.xdist_group("workers")
@@ -81,6 +81,15 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_tables_on_s3(logs, expecte
         workers[0].kill()
         assert job.communicate()[1].decode().count("\n") == 1
     assert contents(s3_store) == expected
+
+
+def test_a_cluster_that_loses_its_last_worker_is_not_waited_for(tmp_path, monkeypatch):
+    with dask.cluster(tmp_path, workers=1) as (address, [worker]), open_workers(address, 1) as workers:
+        monkeypatch.setattr("tflogs.load.workers._SECONDS_TO_JOIN", 0.2)
+        monkeypatch.setattr("tflogs.load.workers._SECONDS_BETWEEN_LOOKS", 0.2)
+        worker.kill()
+        with pytest.raises(TimeoutError, match="workers"):
+            list(workers.map(abs, [1]))
 
 
 def test_a_scheduler_that_is_not_there_is_named(store, monkeypatch):

@@ -111,6 +111,8 @@ def prune(
         sentences.append("No retention is set, so all is kept; see --keep-raw and --keep-events.")
     if not dry_run:
         counts += sweep(opened, grace)
+        if run_ids or repositories:
+            _tell_of_uncommitted_text(opened)
     figures = {name: counts[name] for name in ("logs", "events", "indexed", "deleted", "bytes")}
     figures_and_runs = {**figures, "erased_runs": runs, "reports": reports}
     _print(output_format, [*sentences, _deleted(counts)], figures_and_runs, *figures_and_runs)
@@ -166,6 +168,8 @@ def reprocess(
         summary = reprocess(opened, cleaning, period, workers, progress)
     purge_replaced(opened, grace)
     sweep(opened, grace)
+    if summary.counts["redacted"] or redaction.redact:
+        _tell_of_uncommitted_text(opened)
     for path, cause in summary.failures:
         note(f"tflogs: {path}: {cause}; see `tflogs verify`")
     if unchecked := summary.counts["unchecked"]:
@@ -242,6 +246,17 @@ def verify(
         click.echo(" ".join([f"{counted(len(findings), 'difference')}." if findings else agreed, *remarks]))
     if findings:
         raise SystemExit(1)
+
+
+def _tell_of_uncommitted_text(opened: "DeltaStore") -> None:
+    from tflogs.maintenance.purge import count_uncommitted_texts
+
+    if count := count_uncommitted_texts(opened):
+        note(
+            f"tflogs: the text may still be in {counted(count, 'file')} that a running or killed writer has not "
+            "committed; `tflogs compact` deletes such files after two grace periods, or at once with --grace 0, "
+            "which is safe only while nothing else runs"
+        )
 
 
 def _index(opened: "DeltaStore", cluster: Cluster | None, *, done: str) -> None:

@@ -1,6 +1,7 @@
 """Runs tasks in processes of this machine, or on a Dask cluster. A task writes files; only its caller commits them."""
 
 import gc
+import logging
 import multiprocessing
 import os
 import signal
@@ -8,7 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from importlib.util import find_spec
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -24,7 +25,7 @@ Result_co = TypeVar("Result_co", covariant=True)
 _TASKS_PER_WORKER = 3
 # Each process needs some 250 MB, and more of them would wait for the one that commits.
 _MAX_PROCESSES_BY_DEFAULT = 8
-_SECONDS_TO_JOIN = 30
+_SECONDS_TO_JOIN, _SECONDS_BETWEEN_LOOKS = 30, 5
 
 
 class WorkerTask(Protocol[Result_co]):
@@ -108,6 +109,7 @@ def _cluster(scheduler: str) -> Iterator[Workers]:
         raise TflogsError("--scheduler needs Dask: install tflogs with its `dask` extra")
     from distributed import CancelledError, Client, KilledWorker
 
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # it logs tracebacks for what is worded below
     try:
         client = Client(scheduler, timeout=_SECONDS_TO_JOIN, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -118,7 +120,14 @@ def _cluster(scheduler: str) -> Iterator[Workers]:
         calls = [partial(_if_same_release, _release(), function, task) for task in tasks]
         futures = [client.submit(call, pure=False, priority=-place) for place, call in enumerate(calls)][::-1]
         while futures:
+            while not is_done(futures[-1]):
+                client.wait_for_workers(1, _SECONDS_TO_JOIN)  # else Dask waits for ever once the last has gone
             yield futures.pop().result()
+
+    def is_done(future: Any) -> bool:
+        with suppress(TimeoutError):
+            future.exception(timeout=_SECONDS_BETWEEN_LOOKS)
+        return bool(future.done())
 
     with client:
         try:

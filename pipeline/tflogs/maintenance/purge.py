@@ -61,10 +61,7 @@ def purge_erased(store: DeltaStore) -> None:
     present = {table: head.files(table) for table in TABLES.values()}
     is_touched = (pc.field("state") == "erased") | (pc.list_value_length(pc.field("erased_runs")) > 0)
     touched = {source.source_id: source for source in read_sources(store, present[SOURCES], is_touched)}
-    unused = {
-        table: [_data_file(entry.name) for entry in unused_data(store, table, files) if "/." not in entry.name]
-        for table, files in present.items()
-    }
+    unused = {table: _unused_files(store, table, files) for table, files in present.items()}
     inbox = Inbox(store)
     inbox.refresh()
     inbox.tidy(touched, force=True)
@@ -76,6 +73,17 @@ def purge_erased(store: DeltaStore) -> None:
     replaced = {name for rows in outdated.values() for row in rows for name in (row.raw, row.stderr)}
     store.delete_all(entry.name for entry in unused_raw(store, present[SOURCES]) if entry.name in replaced)
     delete_files(store, SOURCES, outdated)
+
+
+def count_uncommitted_texts(store: DeltaStore) -> int:
+    """Counts the raw text that no purge can take: a writer may be about to commit it, or was killed before it could."""
+    present = Head(store).files(SOURCES)
+    return sum(1 for _entry in unused_raw(store, present, _unused_files(store, SOURCES, present)))
+
+
+def _unused_files(store: DeltaStore, table: Table, present: list[DataFile]) -> list[DataFile]:
+    """Returns the finished files that are outside a table."""
+    return [_data_file(entry.name) for entry in unused_data(store, table, present) if "/." not in entry.name]
 
 
 def _data_file(name: str) -> DataFile:

@@ -138,7 +138,17 @@ class Rebuild:
                 self.rebuilt[source.source_id] = self._parse(source, write) if source.has_rows else source
             except UNREADABLE as error:
                 self.unreadable.append((stored, "missing" if isinstance(error, OSError) else f"damaged ({error})"))
+        self._check_not_replaced([source for source, _cause in self.unreadable])
         self._files = write.publish(self._scratch_tables).files
+
+    def _check_not_replaced(self, sources: list[StoredSource]) -> None:
+        """Raises FileNotFoundError if one of them has other text by now. Its old text is then purged, and not lost."""
+        if not sources:
+            return
+        ids = is_among("source_id", (source.source_id for source in sources))
+        for source in read_sources(self.store, Snapshot(self.store).files(SOURCES), ids):
+            if source.text_files != self.stored[source.source_id].text_files:
+                raise FileNotFoundError(f"{self.store.location}: another command has just changed {source.source}")
 
     def _parse(self, source: StoredSource, write: StagedWrite) -> StoredSource:
         """Adds a source's rows, and returns its row of `sources` for them."""

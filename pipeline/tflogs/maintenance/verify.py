@@ -3,16 +3,17 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import date
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
 import pyarrow.compute as pc
 
 from tflogs.maintenance.damage import damaged_files, damaged_open_logs
-from tflogs.maintenance.rebuild import Rebuild, partition_sources
+from tflogs.maintenance.rebuild import Rebuild, SourceGroup, partition_sources
 from tflogs.maintenance.torn_tables import empty_last_commits, torn_tables
 from tflogs.search.settings import Cluster
-from tflogs.store.commits import Snapshot
+from tflogs.store.commits import Snapshot, beside_purges
 from tflogs.store.delta import DeltaStore
 from tflogs.store.horizon import events_from
 from tflogs.store.inbox.inbox import Inbox
@@ -54,8 +55,8 @@ def verify(
     groups = partition_sources(store, period)
     total = sum(group.size for group in groups) or 1
     for group in groups:
-        with Rebuild.open(store, group) as rebuild:
-            findings += _differences(rebuild)
+        rebuild = beside_purges(store, partial(_compared, store, group))
+        findings += _differences(rebuild)
         counts["compared"] += sum(source.has_rows for source in rebuild.rebuilt.values())
         counts["pruned"] += len(rebuild.pruned)
         progress(group.size / total)
@@ -68,6 +69,12 @@ def verify(
         )
         findings += (Finding("OpenSearch", problem, remedy) for _table, problem, remedy in differences)
     return counts, findings
+
+
+def _compared(store: DeltaStore, group: SourceGroup) -> Rebuild:
+    """Returns the finished comparison, without the rebuilt rows."""
+    with Rebuild.open(store, group) as rebuild:
+        return rebuild
 
 
 def _faults_of_delta_logs(store: DeltaStore) -> list[Finding]:

@@ -34,7 +34,6 @@ _MARKER = "tflogs-store.json"
 HARMLESS = ("lost+found", ".DS_Store", ".gitkeep", ".keep", ".snapshot", "Thumbs.db", "desktop.ini")
 SEE_VERIFY = "run `tflogs verify`, which tells how to mend the store"
 _MAX_TRIES_OF_A_COMMIT = 8
-_DELETED_WHILE_OPEN = "AWS Error NO_SUCH_KEY"
 # deltalake puts each cause of an error on a line of its own, after a coloured arrow.
 _NEXT_CAUSE = re.compile(r"\n\s*(?:\x1b\[\d+m)?↳(?:\x1b\[0m)? *")
 # A server commits every few seconds. Opening a table reads each commit since the last checkpoint, and a checkpoint
@@ -331,17 +330,20 @@ class DeltaStore(ObjectStore):
         """Opens a file of a table. A failure to read it within the block names the file."""
         name = f"{table.name}/{file.path}"
         try:
-            with pq.ParquetFile(
-                self.path(name),
-                filesystem=self.filesystem,
-                pre_buffer=not self.is_local,
-                page_checksum_verification=True,
-            ) as parquet:
+            with (
+                self.noticing_deletion(name),
+                pq.ParquetFile(
+                    self.path(name),
+                    filesystem=self.filesystem,
+                    pre_buffer=not self.is_local,
+                    page_checksum_verification=True,
+                ) as parquet,
+            ):
                 yield parquet
         except pa.ArrowInvalid as error:
             raise DamagedFileError(f"{self.location}/{name} is damaged ({_one_line(error)}); {SEE_VERIFY}") from error
         except OSError as error:
-            if isinstance(error, FileNotFoundError) or _DELETED_WHILE_OPEN in str(error):
+            if isinstance(error, FileNotFoundError):
                 raise FileNotFoundError(f"{self.location}/{name} is missing; {SEE_VERIFY}") from error
             # A bad page or a failed request: pyarrow reports them alike.
             raise OSError(f"{self.location}/{name} cannot be read ({_reason(error)}); {SEE_VERIFY}") from error

@@ -28,6 +28,8 @@ _WITH_LOGIN = re.compile(r"\w+://[^/]*(?::.*)?@")  # a secret key may hold a sla
 _MISREAD_IN_PATH = re.compile(r"%[\da-fA-F]{2}|[\\\udc80-\udcff]")
 # deltalake would keep its logs under another prefix.
 _MISREAD_IN_URL = re.compile(r"%[\da-fA-F]{2}|[#?]")
+# Arrow's two wordings for S3's answer if a file is deleted after it was opened.
+_DELETED_WHILE_OPEN = re.compile(r"AWS Error (?:NO_SUCH_KEY|RESOURCE_NOT_FOUND)")
 _BYTES_AT_ONCE = 1 << 20
 _RESERVED_BYTES, _RESERVED_FRACTION = 256 << 20, 0.05
 # The base name of a file while it is being written to a disk.
@@ -75,8 +77,18 @@ class ObjectStore:
     def open(self, name: str) -> pa.NativeFile:
         return self.filesystem.open_input_file(self.path(name))
 
+    @contextmanager
+    def noticing_deletion(self, name: str) -> Iterator[None]:
+        """Raises FileNotFoundError for a file that S3 loses while it is being read, as for one that was gone before."""
+        try:
+            yield
+        except OSError as error:
+            if _DELETED_WHILE_OPEN.search(str(error)):
+                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), f"{self.location}/{name}") from error
+            raise
+
     def read(self, name: str) -> bytes:
-        with self.open(name) as file:
+        with self.noticing_deletion(name), self.open(name) as file:
             data: bytes = file.read()
         return data
 
@@ -121,7 +133,7 @@ class ObjectStore:
         self._staged = names = set[str]()
         try:
             yield names
-        except Exception:
+        except BaseException:
             with suppress(OSError):  # a sweep takes what stays
                 self.delete_all(names)
             raise
