@@ -1198,6 +1198,13 @@ def the_next_release_has_run_well_only_in_stacks_that_were_never_hit(fleet):
     fleet.spread(fleet.new_stacks("previews", 6), LATER, (45, 56), apply=30)
 
 
+@story(("cloud", NEW, "crash", LATER))
+def the_stacks_that_were_hit_are_renamed_before_the_fix_comes(fleet):
+    fleet.past(20)
+    fleet.spread(fleet.stacks[:4], NEW, (20, 23), crash=16)
+    fleet.spread(fleet.new_stacks("renamed", 4) + fleet.stacks[4:], LATER, (25, 56), apply=150)
+
+
 @story(FAILS)
 def the_next_release_has_another_error_and_runs_only_in_new_stacks(fleet):
     fleet.past()

@@ -21,9 +21,12 @@ def recommend(findings: Sequence[tuple[Comparison, TypeUsage]], bad_versions: Co
     versions = history.versions
     release = versions[findings[0][0].version]
     allowed = [index for index, one in enumerate(versions) if one not in bad_versions and can_replace(one, release)]
+    last_choice = None
     for candidate in reversed(allowed):
         if all(_is_shown_better(candidate, *finding) for finding in findings):
-            return versions[candidate]
+            if not any(_is_untried_where_hit(candidate, finding) for finding, _usage in findings):
+                return versions[candidate]
+            last_choice = last_choice or versions[candidate]
     # No version has enough runs alone. The baseline as a whole is better, so take the one that is most of it.
     well = np.array(
         [
@@ -32,7 +35,7 @@ def recommend(findings: Sequence[tuple[Comparison, TypeUsage]], bad_versions: Co
         ]
     )
     proven = [candidate for candidate in allowed if well[:, candidate].all()]
-    return versions[max(proven, key=lambda candidate: (well[:, candidate].sum(), candidate))] if proven else None
+    return versions[max(proven, key=lambda candidate: (well[:, candidate].sum(), candidate))] if proven else last_choice
 
 
 def _is_shown_better(candidate: int, finding: Comparison, usage: TypeUsage) -> bool:
@@ -41,23 +44,29 @@ def _is_shown_better(candidate: int, finding: Comparison, usage: TypeUsage) -> b
     is_untried = bool(usage.changed_by) and series.history.versions[candidate] not in usage.changed_by
     if is_untried or (candidate < finding.version and not finding.sound[candidate]):
         return False
-    was_hit = np.isin(series.stack, trials.stack[finding.hit])
-    is_proof = (series.version == candidate) & _is_proof(finding)
-    if _came_after(candidate, finding) and not (was_hit & is_proof).any():
-        return False  # it keeps the fault unless that was fixed, and the other stacks may lack its trigger
-    at_risk = was_hit | np.isin(series.stack, usage.stacks)
+    at_risk = np.isin(series.stack, np.union1d(trials.stack[finding.hit], usage.stacks))
     failures = int((trials.failed & (trials.version == candidate)).sum())
-    runs = failures + int((at_risk & is_proof).sum())
+    runs = failures + int((at_risk & (series.version == candidate) & _is_proof(finding)).sum())
     if runs < _MIN_RUNS or _has_the_fault(candidate, failures, runs, finding, at_risk):
         return False
     hits, runs_of_release = int(finding.hit.sum()), int((at_risk & (series.version == finding.version)).sum())
     return Contrast.of_totals(hits, max(runs_of_release, hits), failures, runs).evidence() >= _MIN_EVIDENCE
 
 
-def _came_after(candidate: int, finding: Comparison) -> bool:
-    """Whether a version is later than the release and also came after it, which is not so for a backport."""
-    first_runs = finding.case.series.history.first_run_times
-    return candidate > finding.version and bool(first_runs[candidate] > first_runs[finding.version])
+def _is_untried_where_hit(candidate: int, finding: Comparison) -> bool:
+    """Whether a later version has run well only in other stacks, which may lack the trigger of a fault that it keeps.
+
+    That is no doubt if the stacks that were hit are gone, or if the release is a backport that came after it.
+    """
+    series, trials = finding.case.series, finding.case.trials
+    is_proof, was_hit = (
+        (series.version == candidate) & _is_proof(finding),
+        np.isin(series.stack, trials.stack[finding.hit]),
+    )
+    if candidate < finding.version or not is_proof.any() or (is_proof & was_hit).any():
+        return False
+    proven_at = series.time[is_proof].min()
+    return bool(series.history.first_run_times[finding.version] < proven_at < series.time[was_hit].max())
 
 
 def _is_proof(finding: Comparison) -> Flags:
