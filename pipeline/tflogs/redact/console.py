@@ -46,5 +46,6 @@ CONSOLE_LINES = {
     r"|(?:signal: \w+|exit status \d+): running |\S+: line \d+: +\d+ Killed[ :]",
 }
 CONSOLE_LINE = "|".join(CONSOLE_LINES.values())
-PLACE_IN_CONFIGURATION = rf"{BOX_MARGIN}(?:with \S++(?<=,)$|on .{{1,300}} line \d+, in )"  # below an error's summary
+# It stands below an error's summary.
+PLACE_IN_CONFIGURATION = rf"{BOX_MARGIN}(?:with [\w-]++[.\[]\S++(?<=,)$|on .{{1,300}} line \d+, in )"
 END_OF_PARAGRAPH = rf"{BOX_MARGIN}(?:$|╵)|{CONSOLE_LINE}"  # of an error

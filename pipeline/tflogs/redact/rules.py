@@ -297,13 +297,14 @@ SECRET_RULES = {
     ),
     # PostgreSQL's clients end a password at a space, a quote or a sign of a URL, and then refuse one of its parts.
     "part of a password that PostgreSQL takes for a keyword or a number": Rule(
-        r'missing \\*"=\\*" after|invalid (?:connection option|integer value|percent-encoded token:)'
-        "|URI query parameter:",
-        f" {QUOTED}",
+        r'missing \\*"=\\*" after|invalid (?:connection option|integer value)'
+        "|percent-encoded (?:token|value):|URI query parameter:",
+        rf' (?!\S{{1,300}}+ for connection option \\*+"(?!port)){QUOTED}',
         (
             """pq: missing "=" after "«sesame'»" in connection info string""",
             'pq: invalid connection option "«sesame»"',
             'invalid integer value "«j=ON@db:5432»" for connection option "port"',
+            'invalid integer value "10s" for connection option "connect_timeout"',
             'invalid percent-encoded token: "«open%sesame»"',
             'invalid URI query parameter: "«sesame@db»"',
         ),

@@ -384,7 +384,7 @@ VALUE_BLOCKS = {
         rf"^(?!{RECORD_HEADER}){BOX_MARGIN}(.+)",
         rf".*╵$|{PLACE_IN_CONFIGURATION}|{CONSOLE_LINE}|{MESSAGE_START}",  # the argument may have blank lines
         1000,
-        '│ Call to function "file" failed: «open a»\n│ \n│ «b: file name too long.»\npanic: after\n'
+        '│ Call to function "file" failed: «open a»\n│ \n│ «with me,»\n│ «b: file name too long.»\npanic: after\n'
         '│ Error: failed to render : Call to function "file" failed: «open a»\n│ \n│   with data.template_file.a,\n',
         mask=VALUE_MASK,
     ),

@@ -440,6 +440,11 @@ def test_a_crash_on_a_scripts_stderr_stays_whole(head):
     assert ScriptOutputFilter().filter(b"+ a=hidden\n" + crash) == b"[script omitted]\n" + crash
 
 
+def test_a_refusal_on_a_scripts_stderr_keeps_no_later_line():
+    refusal = b"Failed to write state: no room\n"
+    assert ScriptOutputFilter().filter(refusal + b"hidden") == refusal + b"[script omitted]"
+
+
 def test_no_line_of_a_providers_message_is_taken_for_the_console(job):
     message = "provider.terraform-provider-acme_v1.2.3_x5: Read the template:\nError: no\nlogin sunflower7\nend"
     (job.folder / "log").write_text(w.begin() + w.record(f"{message}: @module=acme timestamp=2026-03-02T10:00:00.000Z"))

@@ -1,6 +1,6 @@
 """Leaves a script's own lines out of its stderr, which is stored if it has called Terraform without a shim."""
 
-from tflogs.redact.console import CONSOLE_LINE, RECORD_HEADER
+from tflogs.redact.console import CONSOLE_LINE, PLAIN_REFUSAL, RECORD_HEADER
 from tflogs.redact.normalize.line_tags import without_tags
 from tflogs.redact.providers.safe import TRACE_HEADS
 from tflogs.redact.syntax import SCRIPT_MASK, compiled
@@ -20,6 +20,8 @@ class ScriptOutputFilter:
         return b"\n".join(line if self._keeps(without_tags(line)) else SCRIPT_MASK for line in lines.split(b"\n"))
 
     def _keeps(self, line: bytes) -> bool:
+        if compiled(PLAIN_REFUSAL).match(line):  # it has no box, so the next line may be the script's
+            return True
         if compiled(_TERRAFORMS_START).match(line):
             self._is_terraforms = True
         elif compiled(_SHELLS_TRACE).match(line):
