@@ -8,6 +8,7 @@ from enum import Enum, auto
 from tflogs.load.erased_runs import erased_by_time, erased_in_copy, erased_without_text, has_erased_lines
 from tflogs.load.incoming_log import IncomingLog
 from tflogs.load.matches import find_matches
+from tflogs.load.repeated_runs import repeated_lines
 from tflogs.store.catalog import Catalog
 from tflogs.store.objects import ObjectStore
 from tflogs.store.raw import UNREADABLE
@@ -31,12 +32,18 @@ class Resolution:
     erased_runs: frozenset[int] = frozenset()  # the numbers of its runs that were erased from a matching log
     # The other way round: this log is from `tflogs run`, and its lines must be left out of those stored files.
     holders: tuple[StoredSource, ...] = ()
+    repeated: tuple[range, ...] = ()  # the lines of its first runs, which stay with another file that begins with them
     # All that share lines with it, and whose masks it takes over. One that grows does not change the decision.
     copies: tuple[StoredSource, ...] = field(default=(), compare=False)
 
     @property
     def has_rows(self) -> bool:
         return self.identity in (Identity.NEW, Identity.EXTENDS)
+
+    @property
+    def left_out(self) -> list[range]:
+        """The lines of the log that other sources store."""
+        return [*(source.lines for source in self.wrapped), *self.repeated]
 
 
 def resolve(log: IncomingLog, catalog: Catalog) -> Resolution:
@@ -60,7 +67,8 @@ def resolve(log: IncomingLog, catalog: Catalog) -> Resolution:
     if longer or any(_stands_for(source, log) for source in matches.without(holders).same):
         return Resolution(Identity.DUPLICATE, wrapped=wrapped, erased_runs=erased_runs, copies=masking)
     replaced = tuple(parts + same)
-    return Resolution(Identity.EXTENDS if replaced else Identity.NEW, replaced, wrapped, erased_runs, holders, masking)
+    identity, repeated = Identity.EXTENDS if replaced else Identity.NEW, repeated_lines(log, replaced, catalog)
+    return Resolution(identity, replaced, wrapped, erased_runs, holders, repeated, masking)
 
 
 def _gives_way(stored: StoredSource, log: IncomingLog, objects: ObjectStore) -> bool:

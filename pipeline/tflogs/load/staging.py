@@ -97,7 +97,7 @@ class Stager:
     def stage(self, log: CapturedLog, report: _Report = lambda _fraction: None) -> None:
         """Adds a log's rows and text, unless the store has them."""
         resolution = resolve(log, self._catalog)
-        if not resolution.has_rows or (resolution.wrapped and not self._leave_out(resolution.wrapped, log)):
+        if not resolution.has_rows or (resolution.left_out and not self._leave_out(resolution.left_out, log)):
             self.staged.summary.skipped["known"] += 1
             self._delete(log.raw)
             return
@@ -123,10 +123,10 @@ class Stager:
             self._current.write.discard()
         self._current = None
 
-    def _leave_out(self, wrapped: Sequence[StoredSource], log: CapturedLog) -> bool:
-        """Empties the lines of those sources in the log, and tells whether any other line is left."""
+    def _leave_out(self, lines: Sequence[range], log: CapturedLog) -> bool:
+        """Empties those lines in the log, and tells whether any other line is left."""
         with self._rewriting(log) as (earlier, later):
-            return leave_out(self._store, earlier, later, [source.lines for source in wrapped])
+            return leave_out(self._store, earlier, later, lines)
 
     def _take_over_masks(self, copies: Sequence[StoredSource], log: CapturedLog) -> None:
         if first_line_masked_in(self._store, copies, log.raw, log.first_line):

@@ -46,7 +46,7 @@ class Shipment(msgspec.Struct, frozen=True):
     restart_point: tuple[int, int, int] | None = None
     # and the same of the next run, if text that opens one changes no earlier run.
     next_start: tuple[int, int, int] | None = None
-    # The lines of a tailed file that are empty in its text, since `tflogs run` has sent them too: starts and stops.
+    # The lines of a tailed file that are empty in its text, since another source has them too: starts and stops.
     wrapped_lines: tuple[tuple[int, int], ...] = ()
 
     @property
