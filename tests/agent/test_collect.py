@@ -16,8 +16,10 @@ import pytest
 from harness.chaos import comparable
 from harness.servers import eventually
 from tests.support import COMMAND, example, pick, query, tflogs
+from tests.support import written as w
 from tflogs.agent.shipper import Shipper
 from tflogs.agent.spool import Spool
+from tflogs.agent.tail import daemon
 from tflogs.agent.tail import watcher as watcher_module
 from tflogs.agent.tail.files import absolute_patterns
 from tflogs.agent.tail.tailed_file import TailedFile, TailSettings
@@ -332,6 +334,53 @@ def test_the_end_of_the_copy_tells_whether_a_truncation_came_inside_a_key(runner
     assert (b"hidden" in sent, b"\nshown\n" in sent, sent.count(b"\n" + ONE[:60])) == (False, True, 2)
 
 
+BODY = 'HTTP Response Received: http.response.body="{\\"Name\\":\\"db\\",\\"Value\\":\\"sunflower7\\"}"'
+CUT_RECORDS = [
+    w.record(f"provider.terraform-provider-aws_v5.0.0_x5: {BODY}"),
+    w.record("provider.terraform-provider-aws_v5.0.0_x5: Creating DB:") + '{\n  Login: "sunflower7"\n}\n',
+    '{"@level":"debug","@message":"Received","@module":"aws","http.response.body":"{\\"a\\":\\"sunflower7\\"}"}\n',
+]
+
+
+@pytest.mark.parametrize("killed", [False, True])
+@pytest.mark.parametrize("record", CUT_RECORDS)
+def test_a_truncation_inside_a_line_leaks_nothing(runner, record, killed):
+    cuts = range(1, record.index("sunflower7"), 9)
+    for cut in cuts:
+        runner.write(w.begin().encode() + b"job %d\n" % cut + record[:cut].encode(), runner.logs / f"{cut}.log")
+    runner.poll()
+    if killed:
+        runner.kill()
+    for cut in cuts:
+        (runner.logs / f"{cut}.log").write_bytes(record[cut:].encode() + ONE)
+    runner.poll()
+    sent = b"".join(unpack(runner.spool.body(*key)).log for key in runner.spool.waiting())
+    assert (b"sunflower7" in sent, sent.count(b"\n" + ONE[:60])) == (False, len(cuts))
+
+
+def test_a_new_job_that_overwrites_an_unfinished_line_loses_nothing(runner):
+    runner.write(TWO + b"half a li")
+    runner.poll()
+    runner.log.write_bytes(ONE)
+    runner.poll()
+    runner.once()
+    assert runner.has_stored(TWO, ONE)
+
+
+def test_a_copy_is_held_open_while_the_spool_is_full(runner, monkeypatch):
+    runner.write(ONE[:9001])
+    runner.poll()
+    with monkeypatch.context() as patch:
+        patch.setattr(Spool, "is_full", lambda _spool: True)
+        runner.write(ONE[9001:])
+        copy_and_truncate(runner)
+        runner.poll()
+        (runner.logs / "tf.log.1").unlink()
+    runner.poll()
+    runner.once()
+    assert runner.has_stored(ONE)
+
+
 def test_without_a_glob_the_spool_is_sent_and_its_files_are_left_to_their_collector(runner):
     runner.write(TWO + b"-----BEGIN PRIVATE KEY-----\n")
     runner.poll()
@@ -419,6 +468,25 @@ def test_a_refused_chunk_is_reported_and_blocks_no_other_file(runner, server):
     server.answer = lambda chunk: 413 if chunk.header.path.endswith("a.log") else 204
     assert "answered 413" in runner.once("--server", server.url, status=1).stderr
     assert finished_files(server) == ["b.log"]
+
+
+def test_the_daemon_reads_on_after_a_refusal_and_tries_again(runner, server, monkeypatch):
+    monkeypatch.setattr(daemon, "_POLL_SECONDS", 0.02)
+    server.answer, stop, warnings = lambda _chunk: 413, threading.Event(), []
+    settings, client = TailSettings(runner.spool, Policy(), {}), ServerClient(server.url, None, None)
+    arguments = [str(runner.log)], settings, lambda: client, warnings.append, stop
+    (thread := threading.Thread(target=daemon.collect, args=arguments)).start()
+    try:
+        runner.write(ONE[:9001])
+        eventually(lambda: warnings)
+        runner.write(ONE[9001:])
+        eventually(lambda: [one for one in runner.spool.checkpoints() if one.header.size == len(ONE)])
+        server.answer = lambda _chunk: 204
+        monkeypatch.setattr(daemon, "_SECONDS_BEFORE_RETRYING_REFUSED", 0)
+        eventually(lambda: not runner.spool.waiting())
+    finally:
+        stop.set()
+        thread.join()
 
 
 def test_a_spool_that_cannot_shrink_is_told_of_once(runner, server, monkeypatch):

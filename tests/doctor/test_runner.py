@@ -6,6 +6,7 @@ import re
 import socket
 import ssl
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 import trustme
@@ -107,6 +108,11 @@ def test_a_gateway_that_passes_on_only_the_health_check(answer):
 def test_a_proxy_that_refuses_large_bodies():
     with http_server(lambda request, body: (413, b"") if len(body) > 8192 else like_a_server()(request, body)) as url:
         assert re.match("upload: .*413.*16 MiB", fault(doctor("--server", url)))
+
+
+def test_plain_http_to_a_proxy_with_tls():
+    with http_server(lambda *_: (400, b"Client sent an HTTP request to an HTTPS server.")) as url:
+        assert "Write https://" in fault(doctor("--server", url))
 
 
 def test_a_proxy_that_drops_the_token(service):
@@ -243,3 +249,8 @@ def test_the_settings_of_a_collector_are_checked(tmp_path, monkeypatch):
         rows = doctor(*NAMED)
     assert results(rows)["server"] == "ok"
     assert "does not give `tflogs run` the server" in fault(rows, "warning")
+
+
+def test_a_spool_whose_disk_is_full(nowhere, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _folder: SimpleNamespace(free=0))
+    assert results(doctor("--server", nowhere))["spool"] == "failed"

@@ -73,6 +73,12 @@ class LogFileReader:
         self.position.hasher.update(new)
         return new
 
+    def state_after_truncation(self) -> str:
+        """Returns the state in which to redact what its writer goes on with, if the file is emptied here."""
+        is_inside_a_line = self._recent.rstrip(b"\0")[-1:] not in (b"\n", b"")  # UTF-16 has a zero after it
+        state = self.redactor.state
+        return (state.inside_a_line() if is_inside_a_line else state).encode()
+
     def is_intact(self) -> bool:
         """Whether the file still holds what has been read."""
         try:

@@ -56,7 +56,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
     header: Header  # of the latest chunk
     path: bytes
     signature: FileSignature
-    redactor_state: str = ""  # after that chunk
+    redactor_state: str = ""  # for what follows that chunk, if the file is truncated there
 
 
 class Spool:
@@ -98,6 +98,9 @@ class Spool:
             return False
         with self._transaction() as database:
             return bool(database.execute("select 1 from chunks union all select 1 from open_chunks limit 1").fetchall())
+
+    def is_half_full(self) -> bool:
+        return 2 * self.path.stat().st_size >= self._max_bytes
 
     def add(self, chunk: Chunk, checkpoint: Checkpoint | None = None) -> Header:
         """Stores a log's next chunk, and the checkpoint after it.

@@ -24,8 +24,13 @@ def state_folder(given: Path | None) -> Path:
 
 def can_be_written(folder: Path) -> bool:
     """Tells whether this user may write in a folder, or make it."""
-    nearest = next(one for one in (folder, *folder.parents) if os.path.exists(one))  # noqa: PTH110 (never raises)
+    nearest = nearest_folder(folder)
     return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
+
+
+def nearest_folder(folder: Path) -> Path:
+    """Returns the folder if it exists, and else what it would be made in."""
+    return next(one for one in (folder, *folder.parents) if os.path.exists(one))  # noqa: PTH110 (never raises)
 
 
 def _temporary_folder() -> Path:

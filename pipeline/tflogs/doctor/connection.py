@@ -203,6 +203,9 @@ def _without_status(url: str, health: _Reply, reply: _Reply) -> Iterator[Diagnos
     elif reply.status >= 500:
         remedy = "Start `tflogs serve` behind the proxy or load balancer, and read its log."
         yield failed("server", f"{url} answered {reply.status}.", remedy)
+    elif reply.status == 400 and url.startswith("http://"):
+        remedy = "Write https:// in TFLOGS_SERVER, if that port has TLS. Else correct the host, port and path."
+        yield failed("server", f"{url} answered 400, as a proxy with TLS does to plain HTTP.", remedy)
     else:
         remedy = "Correct the host, port and path in TFLOGS_SERVER. A proxy must pass /v1/ on, without a sign-in."
         yield failed("server", f"{url} answered {reply.status}, but not as a tflogs server does.", remedy)

@@ -1,6 +1,7 @@
 """Checks what `tflogs run` would find in this job: the log level, the repository's name and the spool."""
 
 import os
+import shutil
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
@@ -8,12 +9,13 @@ from pathlib import Path
 from tflogs.agent.run.ci import identity_with_origin
 from tflogs.agent.run.log_settings import levels_for
 from tflogs.agent.spool import FILE_NAME, Spool
-from tflogs.agent.state_folder import can_be_written
+from tflogs.agent.state_folder import can_be_written, nearest_folder
 from tflogs.doctor.diagnosis import Diagnosis, failed, passed, warning
 from tflogs.errors import TflogsError
 from tflogs.text import counted, one_line
 
 _SILENT_LEVELS = ("WARN", "ERROR", "OFF")
+_MIN_FREE_BYTES = 1 << 20
 
 
 def check_log_level(environment: Mapping[str, str]) -> Diagnosis:
@@ -47,6 +49,8 @@ def check_spool(folder: Path, delivery_command: str) -> Diagnosis:
     remedy = "Set TFLOGS_STATE to a folder that the job's user may write."
     if not can_be_written(folder):
         return failed("spool", f"{folder} cannot be written.", remedy)
+    if shutil.disk_usage(nearest_folder(folder)).free < _MIN_FREE_BYTES:
+        return failed("spool", f"The disk of {folder} is full.", "Make room, or set TFLOGS_STATE to another disk.")
     waiting = []
     if (file := folder / FILE_NAME).exists():
         if not os.access(file, os.W_OK):
@@ -59,4 +63,5 @@ def check_spool(folder: Path, delivery_command: str) -> Diagnosis:
     if not waiting:
         return passed("spool", f"Nothing waits in {folder}.")
     logs = counted(len({source_id for source_id, _number in waiting}), "log")
-    return warning("spool", f"{folder} holds unsent parts of {logs}.", f"Send them with `{delivery_command}`.")
+    remedy = f"Send them with `{delivery_command}`, or restart `collect` if that runs here."
+    return warning("spool", f"{folder} holds unsent parts of {logs}.", remedy)

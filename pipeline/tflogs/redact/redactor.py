@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from tflogs.redact.console import RECORD_HEADER
 from tflogs.redact.lines import LineAssembler
 from tflogs.redact.masking import Masker
 from tflogs.redact.normalize.line_tags import without_tags
@@ -10,8 +11,10 @@ from tflogs.redact.policy import Policy
 from tflogs.redact.providers.records import ProviderRecords
 from tflogs.redact.state import LogState, State
 from tflogs.redact.streams import StreamRedactor
+from tflogs.redact.syntax import TEXT_MASK, compiled, line_end
 
 _FOLDER_AND_WORKSPACE = re.compile(r"[^:]+:[\w.-]+")
+_MAX_BYTES_UP_TO_A_HEADER = 200
 _USUAL_RECORD = (
     b"2000-01-01T00:00:00.000Z [DEBUG] provider.terraform-provider-a: "
     b"Request sent: url=/?token=a timestamp=2000-01-01T00:00:00.000Z\n"
@@ -37,10 +40,18 @@ class Redactor:
 
     def feed(self, data: bytes) -> bytes:
         lines = self._assembler.feed(data)
-        return lines and self._streams.feed(lines)
+        return lines and self._streams.feed(self._without_rest_of_a_line(lines))
 
     def finish(self) -> bytes:
         return self._streams.feed(self._assembler.finish(), last=True)
+
+    def _without_rest_of_a_line(self, lines: bytes) -> bytes:
+        """Leaves out a first line whose beginning is lost: it can read like anything. A record is another writer's."""
+        if not self.state.begins_inside_a_line:
+            return lines
+        self.state.begins_inside_a_line, end = False, line_end(lines, 0)
+        is_a_record = compiled(RECORD_HEADER).search(lines, 0, min(end, _MAX_BYTES_UP_TO_A_HEADER))
+        return lines if is_a_record else TEXT_MASK + lines[end:]
 
     def _redact(self, lines: bytes, state: State) -> bytes:
         if lines and self._providers:

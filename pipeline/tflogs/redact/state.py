@@ -21,6 +21,7 @@ class State(msgspec.Struct):
 class LogState(msgspec.Struct):
     plain: State = msgspec.field(default_factory=State)
     others: dict[str, State] = {}  # of the units and streams that a saved log tells apart
+    begins_inside_a_line: bool = False
 
     @classmethod
     def at_the_start(cls) -> "LogState":
@@ -41,10 +42,17 @@ class LogState(msgspec.Struct):
         }
         return cls(State(ProviderState(in_record, 0 if in_record else MAX_LINES_IN_DOUBT), blocks))
 
+    def inside_a_line(self) -> "LogState":
+        """Returns the state for the rest of a line whose beginning is lost, and which may have opened anything."""
+        gap = self.after_a_gap(in_record=True).plain
+        plain = msgspec.structs.replace(self.plain, providers=gap.providers, blocks=gap.blocks | self.plain.blocks)
+        return LogState(plain, self.others, begins_inside_a_line=True)
+
     def encode(self) -> str:
         """Returns JSON, or nothing if no key, body or record is open."""
         others = {key: state for key, state in self.others.items() if state != State()}
-        return msgspec.json.encode(LogState(self.plain, others)).decode() if others or self.plain != State() else ""
+        state = msgspec.structs.replace(self, others=others)
+        return msgspec.json.encode(state).decode() if state != LogState() else ""
 
     @classmethod
     def decode(cls, text: str) -> "LogState":

@@ -13,6 +13,8 @@ from tflogs.errors import TflogsError
 
 _POLL_SECONDS = 1
 _TIMEOUT_SECONDS = 20
+# It may be a proxy that has refused a chunk, and someone may have mended that.
+_SECONDS_BEFORE_RETRYING_REFUSED = 300
 
 
 def collect(
@@ -53,7 +55,7 @@ def collect(
 def _read_all(watcher: FileWatcher, shipper: Shipper, spool: Spool) -> bool:
     """Reads each file to its end. Returns False if the spool fills up and does not empty."""
     stuck_since = time.monotonic()
-    while _poll(watcher, shipper, finish=True) or watcher.was_held_back:
+    while _poll(watcher, shipper, spool, finish=True) or watcher.was_held_back:
         if not spool.is_full():
             stuck_since = time.monotonic()
         elif shipper.problem or time.monotonic() - stuck_since > _TIMEOUT_SECONDS:
@@ -66,27 +68,34 @@ def _read_all(watcher: FileWatcher, shipper: Shipper, spool: Spool) -> bool:
 def _follow(
     watcher: FileWatcher, shipper: Shipper, spool: Spool, warn: Callable[[str], None], stop: threading.Event
 ) -> None:
-    problem, is_last = None, False
+    problem, is_last, retried_at = None, False, time.monotonic()
     while not is_last:
         is_last = stop.is_set()  # one more poll, for what was written just before the signal
         if spool.is_deleted():
             shipper.end(_TIMEOUT_SECONDS)
             raise TflogsError(f"{spool.path} was deleted; start the collector again, and it sends the files again")
+        if time.monotonic() - retried_at > _SECONDS_BEFORE_RETRYING_REFUSED:
+            shipper.refused.clear()
+            retried_at = time.monotonic()
+        earlier_problem = problem
         try:
-            is_busy, problem = _poll(watcher, shipper), None
+            is_busy = _poll(watcher, shipper, spool)
+            is_paused = watcher.was_held_back and bool(shipper.problem or shipper.refused)
+            problem = f"{spool.path} is full, so reading pauses" if is_paused else None
         except (OSError, TflogsError) as error:  # a full disk, say; the files are still there for the next poll
-            if str(error) != problem:
-                warn(str(error))
             is_busy, problem = False, str(error)
+        if problem and problem != earlier_problem:
+            warn(problem)
         if not is_busy:
             stop.wait(_POLL_SECONDS)
 
 
-def _poll(watcher: FileWatcher, shipper: Shipper, *, finish: bool = False) -> bool:
+def _poll(watcher: FileWatcher, shipper: Shipper, spool: Spool, *, finish: bool = False) -> bool:
     """Reads what is new in each file, and returns whether there may be more."""
     _send_again(watcher, shipper)
     try:
-        return watcher.poll(shipper.refused, finish=finish)
+        # A file may soon be overwritten, so it is read even if it cannot be sent. But the others need room too.
+        return watcher.poll(shipper.refused if spool.is_half_full() else (), finish=finish)
     finally:
         shipper.wake()
 

@@ -79,8 +79,6 @@ class TailedFile:
             self._read_again()
         start = self.reader.offset
         if self.recogniser.is_refused:
-            if not self.reader.is_intact():
-                raise RewrittenError
             return False
         lines = self.reader.read()
         if lines is None:
@@ -150,7 +148,7 @@ class TailedFile:
             header,
             os.fsencode(self.path),
             signature_of(os.fstat(self.reader.descriptor)),
-            self.reader.redactor.state.encode(),
+            self.reader.state_after_truncation(),
         )
         stored = self._settings.spool.add(Chunk(header, lines, tail=rest or b""), checkpoint)
         self.checkpoint = msgspec.structs.replace(checkpoint, header=stored)

@@ -46,17 +46,22 @@ class FileWatcher:
         self._sent_again_at: dict[bytes, float] = {}  # by path
         self.was_held_back = False  # the latest poll found the spool full, so it may have left text unread
 
-    def poll(self, refused: Container[str | None] = (), *, finish: bool = False) -> bool:
-        """Reads what is new in each file, and returns whether there may be more. `finish` ends each log."""
+    def poll(self, held_back: Container[str | None] = (), *, finish: bool = False) -> bool:
+        """Reads what is new in each file, and returns whether there may be more.
+
+        The logs that are `held_back` are not read. `finish` ends each of the others.
+        """
         if not self._patterns:  # the checkpoints are another collector's, whose redaction rules are not known here
             return False
         files, self.was_held_back = self._matching(), False
         self._truncated = {inode: tail for inode, tail in self._truncated.items() if inode in files}
-        giving_way = self._quietest(self._open_new(files), refused)
+        giving_way = self._quietest(self._open_new(files), held_back)
         busy = self._has_room() and any(map(self._has_unread, self._truncated.values()))
         for inode, tail in list(self._tails.items()):
             try:
-                if tail.source_id in refused:
+                if not tail.reader.is_intact():  # also while it is not read, so that its copy is opened in time
+                    raise RewrittenError
+                if tail.source_id in held_back:
                     self._truncated = {other: one for other, one in self._truncated.items() if one is not tail}
                     continue
                 if all(self._has_room() and tail.read_more() for _read in range(_READS_PER_POLL)):
@@ -109,9 +114,9 @@ class FileWatcher:
         self.was_held_back |= is_full
         return not is_full
 
-    def _quietest(self, count: int, refused: Container[str | None]) -> set[Inode]:
+    def _quietest(self, count: int, held_back: Container[str | None]) -> set[Inode]:
         """Returns so many of the open files that may be closed, those first that have been quiet the longest."""
-        closable = [inode for inode, tail in self._tails.items() if tail.source_id not in refused]
+        closable = [inode for inode, tail in self._tails.items() if tail.source_id not in held_back]
         return set(sorted(closable, key=lambda inode: self._tails[inode].grew_at)[:count])
 
     def _close_if_quiet(self, inode: Inode, tail: TailedFile, *, is_matched: bool, finish: bool) -> bool:
@@ -218,7 +223,7 @@ class FileWatcher:
 
     def _save_start_state(self, inode: Inode, earlier: TailedFile) -> None:
         """Saves the redactor's state at a truncation, so that the file goes on from it after a kill too."""
-        if (state := earlier.reader.redactor.state.encode()) != self._settings.spool.start_state(inode):
+        if (state := earlier.reader.state_after_truncation()) != self._settings.spool.start_state(inode):
             self._settings.spool.set_start_state(inode, state)
 
     def _has_unread(self, tail: TailedFile) -> bool:
