@@ -128,6 +128,19 @@ def test_fingerprint_ignores_a_name_that_the_summary_gives_in_brackets(cause):
     assert len({fingerprint(summary.format(name), "", "acme_box.a") for name in ("deployer", "Orders")}) == 1
 
 
+@pytest.mark.parametrize("answer", ['{{"errors": ["{}"]}}', '{{"id":"a1","message":"{}"}}'])
+def test_fingerprint_keeps_the_words_of_a_message_in_json(answer):
+    messages = (r"Box \"a\" is over 5.0", r"Box \"two words\" is over 17", "The query is empty")
+    one, same, other = (fingerprint(f"400 Bad Request: {answer.format(message)}") for message in messages)
+    assert one == same != other
+
+
+def test_fingerprint_keeps_the_code_in_a_list_of_fields_whatever_their_order():
+    lists = ("code=BadFormat, message=rules[0] is odd", "message=rules[1] is odd, code=BadFormat", "code=Missing, a=b")
+    one, same, other = (fingerprint(f"Bad response statusCode [422]. Body: [{fields}]") for fields in lists)
+    assert one == same != other
+
+
 def test_fingerprint_keeps_a_code_that_the_summary_gives_in_brackets():
     one, other = (fingerprint(f"API error ({code}): {code}", "", "acme_box.a") for code in ("NOT_FOUND", "NO_ROOM"))
     assert one != other

@@ -21,7 +21,7 @@ class ErrorClass(NamedTuple):
 
 def _status(codes: str) -> str:
     """Returns a pattern for those HTTP status codes, in the ways that errors give them."""
-    return rf"(?:status ?(?:code)?|http|error|code|response)\W{{1,3}}(?:{codes})\b|(?:: |^)(?:{codes})(?::? [a-z\[]|$)"
+    return rf"(?:status ?(?:code)?|http|error|code|response)\W{{1,3}}(?:{codes})\b|(?:: |^)(?:{codes})(?::? [a-z\[(]|$)"
 
 
 # Matched without regard to case.
@@ -63,7 +63,7 @@ ERROR_CLASSES = {
     ),
     "configuration": ErrorClass(
         r"^(?:unsupported|missing required|missing (?:name|map|item|newline|attribute|resource)|reference to"
-        r"|invalid (?!(?:\w+ )?(?:cred|token|grant|client|auth|api key|response\b)|character \S+ looking)"
+        r"|invalid (?!(?:or )?(?:\w+ )?(?:cred|token|grant|client|auth|api key|response\b)|character \S+ looking)"
         r"|incorrect (?:attribute|condition)|: conflicts with \w+$"
         r"|duplicate (?:\w+ ){0,3}(?:definition|declaration|configuration|block|object key)|no value for required"
         r"|value for undeclared|cyclic dependency in|resource import not implemented"
@@ -129,6 +129,7 @@ ERROR_CLASSES = {
             "StatusCode: 403, api error AccessDenied",
             "No valid credential sources found",
             "ExpiredToken",
+            'POST /users: 403 (request "a1b2") Your account is on hold',
             "HTTP remote state endpoint requires auth",
             "HTTP remote state endpoint invalid auth",
             "Incorrect username or password was given",
@@ -179,8 +180,9 @@ ERROR_CLASSES = {
 }
 WEAK_EVIDENCE = {
     "auth": ErrorClass(
-        r"credential|authenticat|authori[sz]ation|\blog ?in\b|api[ _]?(?:key|token)|access token|\bdenied\b",
-        ("Missing Acme API token", "the credentials were not accepted"),
+        r"credential|authenticat|authori[sz]ation|\blog ?in\b|api[ _]?(?:key|token)|access token"
+        r"|\bdenied\b(?! the request)",
+        ("Missing Acme API token", "the credentials were not accepted", "Invalid or missing credentials"),
     ),
     "conflict": ErrorClass(
         rf"\balready\b|\bin use\b|duplicate|not empty|must be unique|not available for use"
@@ -205,8 +207,13 @@ WEAK_EVIDENCE = {
         r"|\bmust (?:not )?(?:be|have|contain|specify|match|provide)|^expected "
         r"|(?:cannot|can't) be (?:set|specified|empty|changed)"
         r"|only (?:one of|be (?:set|specified))|one of .* must|illegal|syntax error|yaml: line \d|too (?:long|short)"
-        rf"|{_status('400|422')}",
-        ("status 400: the field holds nonsense", "api error InvalidDiskRef.Malformed", "expected size to be at most 9"),
+        rf"|denied the request|{_status('400|422')}",
+        (
+            "status 400: the field holds nonsense",
+            "api error InvalidDiskRef.Malformed",
+            "expected size to be at most 9",
+            'admission webhook "rules.example" denied the request: no owner',
+        ),
     ),
 }
 

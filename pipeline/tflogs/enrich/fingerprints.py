@@ -15,12 +15,18 @@ ACTION_ERRORS = ("Failed to plan action", "Error when invoking action")
 # Words with a hyphen or a slash are mostly names, unlike `local-exec`, `pre-install` and `creating/updating`.
 _JOINED_NAME = r"(?!\w+[-/]exec\b|(?:non|pre|post|re)-|\w+ing/)(?-i:[a-z][\w.]*[-/]\w)"
 _VARYING = re.compile(
-    r'"(?:[^"\\\n]|\\.){0,300}"|(?<!\w)\'[^\'\n]{0,300}\'|\([^()\n]{0,300}\)|\[[^\[\]\n]{0,300}\](?::\d+:?)?'
+    r'"(?:[^"\\\n]|\\.){0,300}"|(?<!\w)\'[^\'\n]{0,300}\'|\([^()\n]{0,300}\)'
+    r"|\[(?:[^\[\]\n]|\[\d{1,9}\]){0,300}\](?::\d+:?)?"
     r"|(?:(?<=id: )|(?<=with name ))\S+|(?<![^\s=])(?:arn:|\w+://|~?\.{0,2}/)\S+"
     rf"|(?<![\w.+-])(?:{MAIL_OR_HOST})|(?<![\w.:/+=-])(?=[\w.:/+=-]*\d|{_JOINED_NAME})[\w.:/+=-]+"
     r"|(?<![\w.])(?:module\.\S+|(?:data\.)?\w+_\w+\.[\w-]+)",
     re.IGNORECASE,
 )
+# The sentence in an API's answer is in quotes, where it looks like a name.
+_MESSAGE_IN_JSON = re.compile(
+    r'"(?i:message|errors?|error_?(?:message|description)|detail)": ?\[?"((?:[^"\\\n]|\\.){1,1000})"'
+)
+_CODE_IN_A_LIST = re.compile(r"(?:\[|, )code=([A-Z][A-Za-z]{1,60})(?=\]|, )")
 _LIST_OF_MASKS = re.compile(r"(?<!\S)_(?:, _)+")
 # Words such as EC2, Route53 and InvalidS3Prefix hold a digit, and tell errors apart.
 _SERVICE_NAME = re.compile(r"[A-Z][A-Za-z]{0,15}\d{1,2}(?:[A-Z][a-z]{2,})*:?")
@@ -45,8 +51,9 @@ def fingerprint(summary: str, detail: str = "", resource: str | None = None) -> 
     if detail and (error_class := classify(summary, detail)) != classify(summary):
         summary = f"{summary} {error_class}"
     unmasked = summary.replace(SECRET_MASK.decode(), "0")  # of two ids, only one may look random enough for a mask
+    unmasked = _MESSAGE_IN_JSON.sub(lambda message: " " + message[1].replace('\\"', '"') + " ", unmasked)
     pattern = _VARYING.sub(lambda part: part[0] if _SERVICE_NAME.fullmatch(part[0]) else "_", unmasked)
-    codes = QUOTED_CODE.findall(summary) or _class_of_status(summary, pattern)
+    codes = QUOTED_CODE.findall(summary) or _CODE_IN_A_LIST.findall(summary) or _class_of_status(summary, pattern)
     words = [*_LIST_OF_MASKS.sub("_", pattern).split(), *codes]
     return xxhash.xxh3_64_hexdigest(" ".join(words).encode())
 
