@@ -226,6 +226,13 @@ def test_a_json_record_that_is_cut_anywhere_shows_no_more_than_a_whole_one(field
         assert ("hunter" in text, redact_text(text, Policy())) == (False, text)
 
 
+def test_a_time_alone_ends_a_dump_in_a_json_log():
+    lines = ["POST /a HTTP/1.1", "", "hunter2", "2026/03/02 10:00:00 ", "HTTP/1.1 429 Too Many Requests"]
+    records = ({"@level": "debug", "@message": line, "@module": LOGGER, "@timestamp": TIME} for line in lines)
+    text = redact_text("".join(json.dumps(one, separators=(",", ":")) + "\n" for one in records), Policy())
+    assert ("hunter2" in text, lines[-1] in text) == (False, True)
+
+
 @pytest.mark.parametrize("rule", console_rules.RULES, ids=lambda rule: rule.example)
 def test_the_console_is_not_taken_for_the_rest_of_a_providers_record(rule):
     alone = redact_text(rule.example + "\n", Policy())

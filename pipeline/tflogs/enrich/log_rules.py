@@ -184,6 +184,8 @@ RULES = (
     LogRule(PLUGIN, "sleeping for ", r".{0,80}?(?:[Rr]ate limit|Abuse detection).{0,80} sleeping for \d",
         retries.throttled,
         f"provider.{_PATH}: [DEBUG] Rate limit 5000 reached, sleeping for 41m3.5s before retrying"),
+    LogRule(PLUGIN, "API request in ", r".{0,80}?Will retry \w+ API request in \d.{0,100}429 Too", retries.throttled,
+        f"provider.{_PATH}: Will retry Heroku API request in 31.5s, because of: 429 Too Many Requests"),
     LogRule(PLUGIN, "etrying [Rr]equest |Finished waiting ",
         r".{0,80}?(?:[Rr]etrying [Rr]equest \S+, attempt|Retry Transport: Finished waiting)", retries.retried,
         f"provider.{_PATH}: retrying request IAM/GetRole, attempt 2: tf_req_id=1"),

@@ -124,6 +124,7 @@ SECRET_RULES = {
             "getToken: dial tcp: lookup login.example: no such host",
             "GetSecretValue: AccessDeniedException: not authorized",
             "RefreshToken: i/o timeout",
+            "Post http://id.example:5000/v3/auth/tokens: OpenStack connection error",
             "kubeconfig: stat /home/ci/.kube/config: no such file or directory",
             "ManagedIdentityCredential: managed identity timed out",
             "password: «correct horse battery»",
@@ -134,8 +135,9 @@ SECRET_RULES = {
             "password: (sensitive)",
             "token: {name: ci-deploy}",
         ),
-        # Not a resource address, the last word of a sentence, or a way of signing in that Azure's SDK has tried.
-        unless_after=r"(?:(?:\.|terraform-provider-)[\w-]*|[\w,] [A-Za-z]*|[\w,] \w+_\w*"
+        # Not the end of an address, a URL or a sentence, or a way of signing in that Azure's SDK has tried.
+        unless_after=r"(?:(?:\.|terraform-provider-|(?:Get|Post) https?://[\w.:/-]+/)[\w-]*"
+        r"|[\w,] [A-Za-z]*|[\w,] \w+_\w*"
         r"|\b(?:Environment|(?:Managed|Workload)Identity|Azure(?:Developer)?CLI|DefaultAzure)Credential)",
     ),
     "secret named in a sentence": Rule(

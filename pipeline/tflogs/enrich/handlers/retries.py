@@ -15,7 +15,8 @@ _REQUEST_FIELD = re.compile(
 )
 _OPERATION = re.compile(r"(?:Response|[Rr]equest) (\w{1,40}/\w{1,80})\b")
 _ANNOUNCED_PAUSE = re.compile(
-    r"(?:retrying in|sleeping for) (?:(?P<h>\d{1,4})h)?(?:(?P<m>\d{1,4})m)?(?P<s>\d{1,6}(?:\.\d{1,9})?)(?P<milli>m?)s\b"
+    r"(?:(?:retrying|API request) in|sleeping for) "
+    r"(?:(?P<h>\d{1,4})h)?(?:(?P<m>\d{1,4})m)?(?P<s>\d{1,6}(?:\.\d{1,9})?)(?P<milli>m?)s\b"
 )
 
 

@@ -82,9 +82,11 @@ SAFE_PHRASES = {
     ),
     "attempt": SafeText(r"attempt \d{1,4}(?:/\d{1,4})?\b", "attempt 0/25"),
     "delay": SafeText(
-        r"(?:retrying in|(?:Finished w|W)aiting|sleeping for) (?:\dh)?(?:\d\d?m)?\d{1,4}(?:\.\d{1,9})?m?s\b",
+        r"(?:(?:retrying|API request) in|(?:Finished w|W)aiting|sleeping for) "
+        r"(?:\dh)?(?:\d\d?m)?\d{1,4}(?:\.\d{1,9})?m?s\b",
         "retrying in 2s",
     ),
+    "status that throttles": SafeText(r"429 Too Many Requests\b", "429 Too Many Requests"),
     "frame of a dump": SafeText(r"-{3}\[ RE(?:QUEST|SPONSE)[ A-Z-]{0,12}\]-+|-{40,}", "---[ REQUEST ]---"),
 }
 
