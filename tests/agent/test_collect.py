@@ -367,6 +367,15 @@ def test_a_new_job_that_overwrites_an_unfinished_line_loses_nothing(runner):
     assert runner.has_stored(TWO, ONE)
 
 
+def test_a_console_that_ends_in_a_colour_code_does_not_end_inside_a_line(runner):
+    runner.write(TWO + b"\x1b[0m\x1b[0m")
+    runner.poll()
+    runner.log.write_bytes(w.trace().encode())
+    runner.poll()
+    runner.once()
+    assert query(runner.store, "select count(message) n from crashes") == [{"n": 1}]
+
+
 def test_a_copy_is_held_open_while_the_spool_is_full(runner, monkeypatch):
     runner.write(ONE[:9001])
     runner.poll()
@@ -481,9 +490,11 @@ def test_the_daemon_reads_on_after_a_refusal_and_tries_again(runner, server, mon
         eventually(lambda: warnings)
         runner.write(ONE[9001:])
         eventually(lambda: [one for one in runner.spool.checkpoints() if one.header.size == len(ONE)])
-        server.answer = lambda _chunk: 204
-        monkeypatch.setattr(daemon, "_SECONDS_BEFORE_RETRYING_REFUSED", 0)
+        monkeypatch.setattr("tflogs.agent.shipper._SECONDS_BEFORE_RETRYING_REFUSED", 0)
+        tries = []
+        server.answer = lambda chunk: tries.append(chunk) or (413 if len(tries) < 3 else 204)
         eventually(lambda: not runner.spool.waiting())
+        assert len(warnings) == 1
     finally:
         stop.set()
         thread.join()

@@ -1,6 +1,7 @@
 """Reads a growing file, and notices when it is no longer the file that was being read."""
 
 import os
+import re
 
 from tflogs.agent.spool import FileSignature
 from tflogs.redact.policy import Policy
@@ -11,6 +12,7 @@ from tflogs.wire.prefix_hashes import PrefixHasher
 READ_BYTES = 900_000  # the peak memory is several times this
 # The bytes at the start and before the offset are compared at each read. They hold timestamps.
 _REMEMBERED_BYTES = 512
+_ENDS_A_LINE = re.compile(rb"(?:\n|\A)(?:\x1b\[[\d;]*m)*\Z")  # Terraform resets the colour after its last line
 
 
 class RewrittenError(Exception):
@@ -75,7 +77,7 @@ class LogFileReader:
 
     def state_after_truncation(self) -> str:
         """Returns the state in which to redact what its writer goes on with, if the file is emptied here."""
-        is_inside_a_line = self._recent.rstrip(b"\0")[-1:] not in (b"\n", b"")  # UTF-16 has a zero after it
+        is_inside_a_line = not _ENDS_A_LINE.search(self._recent.replace(b"\0", b""))  # the zeros of UTF-16
         state = self.redactor.state
         return (state.inside_a_line() if is_inside_a_line else state).encode()
 

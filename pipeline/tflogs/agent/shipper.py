@@ -22,6 +22,8 @@ _MAX_ATTEMPTS_AT_THE_END = 4
 # The longest waits while a job is held up: for a server that is away, and for one that says it is busy.
 _MAX_JOB_WAIT_SECONDS, _MAX_JOB_RETRY_AFTER_SECONDS = 0.5, 2
 _IDLE_SECONDS = 1
+# It may be a proxy that has refused a chunk, and someone may have mended that.
+_SECONDS_BEFORE_RETRYING_REFUSED = 300
 # A removal waits for the disk, and a chunk that is sent again does no harm.
 _REMOVED_AT_ONCE = 16
 
@@ -52,6 +54,8 @@ class Shipper:
         self._spool, self._open_sink, self._warn, self._is_ours = spool, open_sink, warn, is_ours
         self._sink: Sink | None = None
         self.refused: dict[str, str] = {}  # the reason, by source; a log's chunks after a refused one are held back
+        self._held_back: set[str] = set()  # those of them that are not yet to be tried again
+        self._retried_at = time.monotonic()
         self.out_of_sync: set[str] = set()  # sources of which the server lacks a chunk, or has other content
         self.problem: str | None = None  # why the latest attempt failed
         self._told: str | None = None  # the latest warning, until a whole round succeeds
@@ -100,6 +104,8 @@ class Shipper:
 
     def _send_waiting(self) -> None:
         sink = self._sink = self._sink or self._with_retries(self._open_sink)
+        if time.monotonic() - self._retried_at > _SECONDS_BEFORE_RETRYING_REFUSED:
+            self._held_back, self._retried_at = set(), time.monotonic()
         waiting = [key for key in self._spool.waiting() if self._is_ours(key.source_id)]
         if self._is_final_round and self._job_deadline:
             self._send_digests(sink)
@@ -125,15 +131,19 @@ class Shipper:
 
     def _send(self, sink: Sink, key: ChunkKey) -> bool:
         """Sends one chunk, and returns whether it was acknowledged."""
-        if key.source_id in self.refused or not (body := self._spool.body(*key)):
+        if key.source_id in self._held_back or not (body := self._spool.body(*key)):
             return False
         try:
             if self._with_retries(sink.send, body) is not None:
                 self.out_of_sync.add(key.source_id)
+            self.refused.pop(key.source_id, None)
             return True
         except RefusedError as error:
-            reason = self.refused[key.source_id] = f"chunk {key.number} of source {key.source_id} is refused: {error}"
-            self._warn(reason)
+            reason = f"chunk {key.number} of source {key.source_id} is refused: {error}"
+            if reason != self.refused.get(key.source_id):
+                self._warn(reason)
+            self.refused[key.source_id] = reason
+            self._held_back.add(key.source_id)
             if isinstance(error, ChunkConflictError):
                 self.out_of_sync.add(key.source_id)
             return False

@@ -13,8 +13,6 @@ from tflogs.errors import TflogsError
 
 _POLL_SECONDS = 1
 _TIMEOUT_SECONDS = 20
-# It may be a proxy that has refused a chunk, and someone may have mended that.
-_SECONDS_BEFORE_RETRYING_REFUSED = 300
 
 
 def collect(
@@ -68,15 +66,12 @@ def _read_all(watcher: FileWatcher, shipper: Shipper, spool: Spool) -> bool:
 def _follow(
     watcher: FileWatcher, shipper: Shipper, spool: Spool, warn: Callable[[str], None], stop: threading.Event
 ) -> None:
-    problem, is_last, retried_at = None, False, time.monotonic()
+    problem, is_last = None, False
     while not is_last:
         is_last = stop.is_set()  # one more poll, for what was written just before the signal
         if spool.is_deleted():
             shipper.end(_TIMEOUT_SECONDS)
             raise TflogsError(f"{spool.path} was deleted; start the collector again, and it sends the files again")
-        if time.monotonic() - retried_at > _SECONDS_BEFORE_RETRYING_REFUSED:
-            shipper.refused.clear()
-            retried_at = time.monotonic()
         earlier_problem = problem
         try:
             is_busy = _poll(watcher, shipper, spool)
