@@ -135,6 +135,16 @@ def test_fingerprint_keeps_the_words_of_a_message_in_json(answer):
     assert one == same != other
 
 
+def test_fingerprint_ignores_the_name_in_such_a_message_about_a_conflict():
+    one, other = (fingerprint(f'409: {{"errorMessage":"Client {name} already exists"}}') for name in ("shop", "wiki"))
+    assert one == other
+
+
+def test_fingerprint_keeps_the_causes_that_kubernetes_lists():
+    causes = ("containers[0].image: Required value", "containers[0].port: Invalid value")
+    assert len({fingerprint(f'Pod "a" is invalid: [spec.{cause}, spec.b: Required value]') for cause in causes}) == 2
+
+
 def test_fingerprint_keeps_the_code_in_a_list_of_fields_whatever_their_order():
     lists = ("code=BadFormat, message=rules[0] is odd", "message=rules[1] is odd, code=BadFormat", "code=Missing, a=b")
     one, same, other = (fingerprint(f"Bad response statusCode [422]. Body: [{fields}]") for fields in lists)

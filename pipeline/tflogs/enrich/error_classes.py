@@ -21,7 +21,8 @@ class ErrorClass(NamedTuple):
 
 def _status(codes: str) -> str:
     """Returns a pattern for those HTTP status codes, in the ways that errors give them."""
-    return rf"(?:status ?(?:code)?|http|error|code|response)\W{{1,3}}(?:{codes})\b|(?:: |^)(?:{codes})(?::? [a-z\[(]|$)"
+    after_a_word = rf"(?:status ?(?:code)?|http|error|code|response)\W{{1,3}}(?:{codes})\b"
+    return rf"{after_a_word}|(?:: |^)(?:{codes})(?::? (?:[a-z\[]|\(request )|$)"
 
 
 # Matched without regard to case.
@@ -63,7 +64,7 @@ ERROR_CLASSES = {
     ),
     "configuration": ErrorClass(
         r"^(?:unsupported|missing required|missing (?:name|map|item|newline|attribute|resource)|reference to"
-        r"|invalid (?!(?:or )?(?:\w+ )?(?:cred|token|grant|client|auth|api key|response\b)|character \S+ looking)"
+        r"|invalid (?!(?:or missing |\w+ )?(?:cred|token|grant|client|auth|api key|response\b)|character \S+ looking)"
         r"|incorrect (?:attribute|condition)|: conflicts with \w+$"
         r"|duplicate (?:\w+ ){0,3}(?:definition|declaration|configuration|block|object key)|no value for required"
         r"|value for undeclared|cyclic dependency in|resource import not implemented"
@@ -180,8 +181,7 @@ ERROR_CLASSES = {
 }
 WEAK_EVIDENCE = {
     "auth": ErrorClass(
-        r"credential|authenticat|authori[sz]ation|\blog ?in\b|api[ _]?(?:key|token)|access token"
-        r"|\bdenied\b(?! the request)",
+        r"credential|authenticat|authori[sz]ation|\blog ?in\b|api[ _]?(?:key|token)|access token|\bdenied\b",
         ("Missing Acme API token", "the credentials were not accepted", "Invalid or missing credentials"),
     ),
     "conflict": ErrorClass(
@@ -207,12 +207,11 @@ WEAK_EVIDENCE = {
         r"|\bmust (?:not )?(?:be|have|contain|specify|match|provide)|^expected "
         r"|(?:cannot|can't) be (?:set|specified|empty|changed)"
         r"|only (?:one of|be (?:set|specified))|one of .* must|illegal|syntax error|yaml: line \d|too (?:long|short)"
-        rf"|denied the request|{_status('400|422')}",
+        rf"|admission webhook|{_status('400|422')}",
         (
             "status 400: the field holds nonsense",
             "api error InvalidDiskRef.Malformed",
             "expected size to be at most 9",
-            'admission webhook "rules.example" denied the request: no owner',
         ),
     ),
 }

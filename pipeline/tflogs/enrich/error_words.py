@@ -46,6 +46,11 @@ FALSE_LEADS = (
         'Failed to create resource quota: namespaces "a" not found',
         "not_found",
     ),
+    FalseLead(
+        r"(?<=admission webhook )\S{1,300} denied(?= the request)",
+        'admission webhook "rules.example" denied the request: no owner',
+        "configuration",
+    ),
     FalseLead(r"TooManyUpdates(?=: )", "TooManyUpdates: There are concurrent updates for a resource", "conflict"),
 )
 _FALSE_LEAD = re.compile("|".join(lead.pattern for lead in FALSE_LEADS))

@@ -16,7 +16,7 @@ ACTION_ERRORS = ("Failed to plan action", "Error when invoking action")
 _JOINED_NAME = r"(?!\w+[-/]exec\b|(?:non|pre|post|re)-|\w+ing/)(?-i:[a-z][\w.]*[-/]\w)"
 _VARYING = re.compile(
     r'"(?:[^"\\\n]|\\.){0,300}"|(?<!\w)\'[^\'\n]{0,300}\'|\([^()\n]{0,300}\)'
-    r"|\[(?:[^\[\]\n]|\[\d{1,9}\]){0,300}\](?::\d+:?)?"
+    r"|\[[^\[\]\n]{0,300}\](?::\d+:?)?|\[\w+=(?:[^\[\]\n]|\[\d{1,9}\]){0,300}\]"
     r"|(?:(?<=id: )|(?<=with name ))\S+|(?<![^\s=])(?:arn:|\w+://|~?\.{0,2}/)\S+"
     rf"|(?<![\w.+-])(?:{MAIL_OR_HOST})|(?<![\w.:/+=-])(?=[\w.:/+=-]*\d|{_JOINED_NAME})[\w.:/+=-]+"
     r"|(?<![\w.])(?:module\.\S+|(?:data\.)?\w+_\w+\.[\w-]+)",
@@ -51,11 +51,19 @@ def fingerprint(summary: str, detail: str = "", resource: str | None = None) -> 
     if detail and (error_class := classify(summary, detail)) != classify(summary):
         summary = f"{summary} {error_class}"
     unmasked = summary.replace(SECRET_MASK.decode(), "0")  # of two ids, only one may look random enough for a mask
-    unmasked = _MESSAGE_IN_JSON.sub(lambda message: " " + message[1].replace('\\"', '"') + " ", unmasked)
+    codes = QUOTED_CODE.findall(summary)
+    unmasked = unmasked if codes else _MESSAGE_IN_JSON.sub(_gist, unmasked)
     pattern = _VARYING.sub(lambda part: part[0] if _SERVICE_NAME.fullmatch(part[0]) else "_", unmasked)
-    codes = QUOTED_CODE.findall(summary) or _CODE_IN_A_LIST.findall(summary) or _class_of_status(summary, pattern)
+    codes = codes or [*_CODE_IN_A_LIST.findall(summary), *_class_of_status(summary, pattern)]
     words = [*_LIST_OF_MASKS.sub("_", pattern).split(), *codes]
     return xxhash.xxh3_64_hexdigest(" ".join(words).encode())
+
+
+def _gist(message: re.Match[str]) -> str:
+    """Returns the words of a message in JSON, or only its class if errors of that class name an object or a time."""
+    words = message[1].replace('\\"', '"').replace("\\u0027", "'").replace("`", "'")
+    error_class = classify(words)
+    return f" {words if error_class in ('configuration', 'other') else error_class} "
 
 
 def _class_of_status(summary: str, pattern: str) -> list[str]:

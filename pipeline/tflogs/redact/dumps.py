@@ -54,8 +54,9 @@ _FRAME_END = re.compile(rb"\s*-{40}")
 _RECORD_END = re.compile(rb': timestamp="?\d{4}-\S+$')
 # What a provider writes that cannot be part of the dump before it: its next record, or its death.
 _NEXT_FROM_PROVIDER = re.compile(
-    TIME.rstrip()
-    + rb"(?: |$)|\[(?:TRACE|DEBUG|INFO|WARN|ERROR)\]|(?i:panic): |fatal error: |runtime: |%b: |goroutine \d"
+    TIME
+    + rb"|\d{4}/\d\d/\d\d \d\d:\d\d:\d\d$"  # in JSON, such a header alone has lost its last space
+    + rb"|\[(?:TRACE|DEBUG|INFO|WARN|ERROR)\]|(?i:panic): |fatal error: |runtime: |%b: |goroutine \d"
     % GO_SIGNAL.encode()
 )
 _STRUCTURED = re.compile(rb'[ "](?:@caller|tf_req_id)[="]|"timestamp":"\d')

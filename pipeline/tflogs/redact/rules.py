@@ -54,6 +54,7 @@ _REASON = (
     r"|context|connection|dial|operation|permission|access|unauthorized|forbidden|request|timeout|status|http|get"
     r"|post|put|bad|must|the|this|your|a|an|\w{2,20}ing|[45]\d\d)(?::? (?:[a-z\"]|HTTP|\d{3}\b|[A-Z][a-z]++\b)|$)"
     r"|EOF$|i/o timeout|Too Many Requests|[Rr]ate (?:limit|exceeded)|(?:stat|open) /|cipher: |[A-Z]\w{1,60}Exception: "
+    r"|[A-Z][A-Za-z]{1,20} connection error"
 )
 # Their values say how to answer, and open no door.
 _HARMLESS_PARAMETERS = (
@@ -135,9 +136,8 @@ SECRET_RULES = {
             "password: (sensitive)",
             "token: {name: ci-deploy}",
         ),
-        # Not the end of an address, a URL or a sentence, or a way of signing in that Azure's SDK has tried.
-        unless_after=r"(?:(?:\.|terraform-provider-|(?:Get|Post) https?://[\w.:/-]+/)[\w-]*"
-        r"|[\w,] [A-Za-z]*|[\w,] \w+_\w*"
+        # Not a resource address, the last word of a sentence, or a way of signing in that Azure's SDK has tried.
+        unless_after=r"(?:(?:\.|terraform-provider-)[\w-]*|[\w,] [A-Za-z]*|[\w,] \w+_\w*"
         r"|\b(?:Environment|(?:Managed|Workload)Identity|Azure(?:Developer)?CLI|DefaultAzure)Credential)",
     ),
     "secret named in a sentence": Rule(

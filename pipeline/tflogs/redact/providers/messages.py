@@ -14,7 +14,8 @@ TRACE_LINE = rf" *(?:{'|'.join(line.pattern for line in TRACE_LINES.values())})"
 _LEVEL = "(?:TRACE|DEBUG|INFO|WARN(?:ING)?|ERR(?:OR)?)"
 # The header that a provider's own logger writes, in any of its usual parts.
 _OWN_HEADER = (
-    rf"(?>[\w-]{{1,40}} \(internal\) )?+(?>{_LEVEL} (?=\d))?+(?>\d{{4}}[-/]\d\d[-/]\d\d[T ][\d:.Z+-]{{8,24}}(?: |$))?+"
+    rf"(?>[\w-]{{1,40}} \(internal\) )?+(?>{_LEVEL} (?=\d))?+"
+    rf"(?>\d{{4}}[-/]\d\d[-/]\d\d[T ][\d:.Z+-]{{8,24}}(?: |(?<= \d\d:\d\d:\d\d)$))?+"
     rf"(?>\w{{1,40}}\.go:\d+: )?+(?>\[{_LEVEL} ?\]:? *)?+(?>\[aws-sdk-go\] )?+(?>{_LEVEL}: )?+"
 )
 _PHRASE = rf" ({'|'.join(phrase.pattern for phrase in SAFE_PHRASES.values())}|{ANY_MASK})"
