@@ -309,6 +309,7 @@ SOURCES = Table(
         Column("events", INTEGER, "Its events with a lower `seq` stay as they are throughout this generation."),
         Column("erased_runs", KEYWORDS, "The ids of its runs that must never be stored again."),
         Column("kept", KEYWORDS, "The text that was stored on request, such as `http-bodies` or `provider-text:aws`."),
+        Column("repeated_lines", INTEGER, "How many of its first lines are runs that an earlier file has too."),
         Column("generation", INTEGER, "Rises each time that all its rows are replaced or removed."),
         Column("batch", INTEGER, "The number of the last batch that changed it or any of its rows."),
     ),

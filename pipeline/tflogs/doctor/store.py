@@ -36,6 +36,7 @@ REMEDIES = {
     "interleaved": f"{_WRAP}, or give each Terraform process a TF_LOG_PATH of its own.",
     "crash_log": f"{_WRAP}, so that their healthy runs arrive too.",
     "reprinted": f"{_WRAP}, or ingest Terragrunt's whole console at TF_LOG=DEBUG.",
+    "repeated": f"{_WRAP}, or keep the log file out of the artifacts and caches that jobs restore.",
     "unattributed_crash": f"{_WRAP}, which records Terraform's stderr too.",
     "maybe_cancelled": f"{_WRAP}, which sees the signal that cancels a job.",
     "over_limit": _REPORT,

@@ -40,6 +40,7 @@ class Source(NamedTuple):
     received_at: int  # microseconds since the epoch
     erased_runs: Collection[str] = ()  # these give no rows
     first_line: int = 1
+    repeated_lines: int = 0  # the runs in so many of its first lines count in another log
 
 
 class RunStart(NamedTuple):
@@ -230,6 +231,7 @@ class Enricher:
         if self._held and self._held[-1].stats.unit != self._stats.unit:
             self._release(keep=0)  # only the runs of one unit can be mixed up
         run.is_reprinted = self._stats.unit.startswith(REPRINTED)
+        run.is_repeated = self._stats.first_line <= self._source.repeated_lines
         running_before = {process.pid for result in self._held for process in result.run.plugins.live}
         run.interleaved |= bool(running_before & run.plugins.unmatched_pids)
         self._held.append(RunResult(run, self._stats, self._above, is_followed=is_followed))

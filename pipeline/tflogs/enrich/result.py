@@ -30,6 +30,7 @@ UNCOUNTED_REASONS = {
     "interleaved": "Several processes wrote to one file at once.",
     "crash_log": "The file is a `crash.log`, which only a crash leaves behind.",
     "reprinted": "The console shows the run only in Terragrunt's report of its failure, which a healthy run lacks.",
+    "repeated": "An earlier file begins with the same run, as when a log is restored twice and appended to.",
     "unattributed_crash": "A provider died, and the log does not show which.",
     "maybe_cancelled": "A provider got SIGTERM, and the log has neither the console nor the exit status. Only those "
     "are sure to show that the whole job was cancelled.",
@@ -203,6 +204,8 @@ class RunResult:
             return "no_run_start"
         if run.is_reprinted:
             return "reprinted"
+        if run.is_repeated:
+            return "repeated"
         if (run.tool_version or "").startswith("0.") and self._crashes and _CRASH_LOG.search(path):
             return "crash_log"
         if self._level_hides_plugins():

@@ -87,6 +87,7 @@ class Run:
     once: set[str] = field(default_factory=set)
     interleaved: bool = False
     is_reprinted: bool = False  # its log is known only from Terragrunt's report of its failure
+    is_repeated: bool = False  # an earlier file has it too
     visits_nodes: bool = False
 
     # What the next record may continue.

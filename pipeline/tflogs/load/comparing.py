@@ -50,7 +50,7 @@ def _lines_agree(longer_lines: Iterator[bytes], shorter_lines: Iterable[bytes]) 
             # Half a prefix, a JSON record or a secret is stored otherwise than the whole, in any way.
             is_cut = shares_a_second or _differs_by_a_cut(whole, part, same)
             return shares_a_time or (is_exact and is_cut)
-        elif whole and lines_may_be_equal(whole, part):
+        elif whole and _differs_by_redaction(whole, part):
             is_exact = False
             shares_a_time = shares_a_time or any(has_time(_MASK.split(line)[0]) for line in (whole, part))
         else:
@@ -68,7 +68,7 @@ def _share_a_second(one: bytes, other: bytes) -> bool:
     return bool(time and time[0] in other)
 
 
-def lines_may_be_equal(one: bytes, other: bytes) -> bool:
+def _differs_by_redaction(one: bytes, other: bytes) -> bool:
     """Tells whether two stored lines agree, without their tags, up to where one of them is masked or emptied."""
     one, other = (without_tags(line.removesuffix(b"\n")) for line in (one, other))
     if one == other or not (one and other) or WRAPPED_PLACEHOLDER in (one, other):

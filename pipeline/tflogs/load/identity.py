@@ -32,18 +32,14 @@ class Resolution:
     erased_runs: frozenset[int] = frozenset()  # the numbers of its runs that were erased from a matching log
     # The other way round: this log is from `tflogs run`, and its lines must be left out of those stored files.
     holders: tuple[StoredSource, ...] = ()
-    repeated: tuple[range, ...] = ()  # the lines of its first runs, which stay with another file that begins with them
     # All that share lines with it, and whose masks it takes over. One that grows does not change the decision.
     copies: tuple[StoredSource, ...] = field(default=(), compare=False)
+    # Of runs that another file begins with too. Whichever is found, no run is lost, so it is no cause for a conflict.
+    repeated_lines: int | None = field(default=None, compare=False)
 
     @property
     def has_rows(self) -> bool:
         return self.identity in (Identity.NEW, Identity.EXTENDS)
-
-    @property
-    def left_out(self) -> list[range]:
-        """The lines of the log that other sources store."""
-        return [*(source.lines for source in self.wrapped), *self.repeated]
 
 
 def resolve(log: IncomingLog, catalog: Catalog) -> Resolution:
@@ -68,7 +64,7 @@ def resolve(log: IncomingLog, catalog: Catalog) -> Resolution:
         return Resolution(Identity.DUPLICATE, wrapped=wrapped, erased_runs=erased_runs, copies=masking)
     replaced = tuple(parts + same)
     identity, repeated = Identity.EXTENDS if replaced else Identity.NEW, repeated_lines(log, replaced, catalog)
-    return Resolution(identity, replaced, wrapped, erased_runs, holders, repeated, masking)
+    return Resolution(identity, replaced, wrapped, erased_runs, holders, masking, repeated or None)
 
 
 def _gives_way(stored: StoredSource, log: IncomingLog, objects: ObjectStore) -> bool:

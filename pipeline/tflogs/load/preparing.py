@@ -71,12 +71,15 @@ class Preparer:
         resolution = resolve(log, self._catalog) if is_compared else Resolution(Identity.NEW)
         if any(is_taken(other.source_id) for other in resolution.replaces + resolution.holders):
             return None
-        changed_lines = [lines.start for lines in resolution.left_out]
+        if is_compared:
+            source = replace(source, repeated_lines=resolution.repeated_lines)
+        wrapped_lines = [one.lines for one in resolution.wrapped]
+        changed_lines = [lines.start for lines in wrapped_lines]
         if masked_line := first_line_masked_in(self._store, resolution.copies, packed.raw, source.first_line):
             packed = packed.with_masks_of(self._store, resolution.copies, source.first_line)
             changed_lines.append(masked_line)
-        if resolution.left_out:
-            source, packed = self._leave_out(resolution.left_out, source, packed)
+        if wrapped_lines:
+            source, packed = self._leave_out(wrapped_lines, source, packed)
         inheriting = source.with_erased_runs(resolution.erased_runs)
         if inheriting != source or _may_have_new_erased_text(source):
             packed = packed.without(self._store, inheriting.erased_runs)

@@ -1,14 +1,15 @@
 """Finds the runs with which both an incoming file and a stored one begin, where the two then go on differently.
 
 That happens when a log is restored from an artifact or a cache more than once, and each job appends to it.
+Each keeps its text and rows, so that it can be masked and erased by itself. Only the earlier copy enters the rates.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from tflogs.enrich.log_rules import ERASED_VERSION, NOTICES, VERSION_LINE_STARTS
-from tflogs.load.comparing import has_time, lines_may_be_equal
+from tflogs.enrich.log_rules import NOTICES, VERSION_LINE_STARTS
+from tflogs.load.comparing import has_time
 from tflogs.load.incoming_log import IncomingLog
 from tflogs.store.catalog import Catalog
 from tflogs.store.raw import UNREADABLE, open_raw
@@ -19,38 +20,32 @@ _PREFIX_HASHES = 6  # of up to 1 KiB, which the shortest run has
 _OPENS_RUN = re.compile(
     rb'(?:\] +|"@message":")(?:%b)' % b"|".join([*VERSION_LINE_STARTS, *map(str.encode, NOTICES)])
 ).search
-_PLACEHOLDER = f" version: {ERASED_VERSION}".encode()  # of a run that is erased or left out
 
 
-def repeated_lines(log: IncomingLog, replaced: Sequence[StoredSource], catalog: Catalog) -> tuple[range, ...]:
-    """Returns the lines of each of the log's runs that another file has too. `replaced` are its own stored parts."""
-    found: set[range] = set()
-    for other in _earlier_files(log, replaced, catalog):
-        with (
-            suppress(*UNREADABLE),
-            open_raw(catalog.store, log.raw) as lines,
-            open_raw(catalog.store, other) as stored_lines,
-        ):
-            found.update(_runs_in_both(lines, stored_lines))
-    new = (lines for lines in found if not (log.shipped and log.shipped.leaves_out(lines)))
-    return tuple(sorted(new, key=lambda lines: lines.start))
+def repeated_lines(log: IncomingLog, replaced: Sequence[StoredSource], catalog: Catalog) -> int:
+    """Returns how many of the log's first lines are whole runs that another file has. It `replaced` its own parts."""
+    own = [*replaced, log.shipped] if log.shipped and log.shipped.has_rows else replaced
+    known = max((source.repeated_lines or 0 for source in own), default=0)
+    for other in _files_that_begin_alike(log, catalog):
+        # Neither may leave a run to the other. So a log that has rows yields only to an earlier one which counts it.
+        if other.raw and all((other.seen_at, other.source_id) < (one.seen_at, one.source_id) for one in own):
+            with (
+                suppress(*UNREADABLE),
+                open_raw(catalog.store, log.raw) as lines,
+                open_raw(catalog.store, other.raw) as stored_lines,
+            ):
+                shared = _lines_of_shared_runs(lines, stored_lines)
+                if not own or shared > (other.repeated_lines or 0):
+                    known = max(known, shared)
+    return known
 
 
-def _earlier_files(log: IncomingLog, replaced: Sequence[StoredSource], catalog: Catalog) -> list[str]:
-    """Returns the raw text of the files with rows that begin as the log does.
-
-    If both have rows, only the later one gives way. Else two writers could each leave a run to the other.
-    """
+def _files_that_begin_alike(log: IncomingLog, catalog: Catalog) -> list[StoredSource]:
     if log.first_line > 1 or log.has_process or len(log.marks) <= _PREFIX_HASHES:
         return []
-    own = [*replaced, log.shipped] if log.shipped and log.shipped.has_rows else replaced
-    texts = [
-        other.raw
-        for other in catalog.longer_than(log.marks[:_PREFIX_HASHES], 0)
-        if other.has_rows and other.raw and other.first_line == 1 and not other.has_process
-        if all((other.seen_at, other.source_id) < (one.seen_at, one.source_id) for one in own)
-    ]
-    return texts if texts and _begins_with_a_time(log, catalog) else []
+    found = catalog.longer_than(log.marks[:_PREFIX_HASHES], 0)
+    files = [source for source in found if source.has_rows and source.first_line == 1 and not source.has_process]
+    return files if files and _begins_with_a_time(log, catalog) else []
 
 
 def _begins_with_a_time(log: IncomingLog, catalog: Catalog) -> bool:
@@ -59,14 +54,9 @@ def _begins_with_a_time(log: IncomingLog, catalog: Catalog) -> bool:
         return has_time(file.read(prefix_length(_PREFIX_HASHES - 1)))
 
 
-def _runs_in_both(lines: Iterable[bytes], stored_lines: Iterable[bytes]) -> Iterator[range]:
-    """Yields the lines of each whole run before the first difference, if the stored text has that run itself."""
-    first, is_stored, shows_time = 1, False, False
-    for number, (line, stored) in enumerate(zip(lines, stored_lines, strict=False), 1):
-        if _OPENS_RUN(line) and _OPENS_RUN(stored):
-            if is_stored and shows_time:
-                yield range(first, number)
-            first, is_stored, shows_time = number, _PLACEHOLDER not in stored, False
-        if not lines_may_be_equal(line, stored):
-            return
-        shows_time = shows_time or has_time(stored)
+def _lines_of_shared_runs(lines: Iterable[bytes], stored_lines: Iterable[bytes]) -> int:
+    """Counts the lines before the first difference, if each text opens another run with it."""
+    for count, (line, stored) in enumerate(zip(lines, stored_lines, strict=False)):
+        if line != stored:
+            return count if _OPENS_RUN(line) and _OPENS_RUN(stored) else 0
+    return 0

@@ -51,8 +51,8 @@ class StagedLog:
 
 def as_enriched(source: StoredSource) -> Source:
     """Returns all that the rows of a stored log depend on, beside its text and its process."""
-    erased_runs = tuple(source.erased_runs)
-    return Source(source.source_id, source.source, source.labels, source.seen_at, erased_runs, source.first_line)
+    erased, repeated = tuple(source.erased_runs), source.repeated_lines or 0
+    return Source(source.source_id, source.source, source.labels, source.seen_at, erased, source.first_line, repeated)
 
 
 def process_end(objects: ObjectStore, source: StoredSource, stderr: str | Path | None) -> ProcessEnd | None:

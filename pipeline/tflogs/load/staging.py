@@ -97,7 +97,7 @@ class Stager:
     def stage(self, log: CapturedLog, report: _Report = lambda _fraction: None) -> None:
         """Adds a log's rows and text, unless the store has them."""
         resolution = resolve(log, self._catalog)
-        if not resolution.has_rows or (resolution.left_out and not self._leave_out(resolution.left_out, log)):
+        if not resolution.has_rows or (resolution.wrapped and not self._leave_out(resolution.wrapped, log)):
             self.staged.summary.skipped["known"] += 1
             self._delete(log.raw)
             return
@@ -123,10 +123,10 @@ class Stager:
             self._current.write.discard()
         self._current = None
 
-    def _leave_out(self, lines: Sequence[range], log: CapturedLog) -> bool:
-        """Empties those lines in the log, and tells whether any other line is left."""
+    def _leave_out(self, wrapped: Sequence[StoredSource], log: CapturedLog) -> bool:
+        """Empties the lines of those sources in the log, and tells whether any other line is left."""
         with self._rewriting(log) as (earlier, later):
-            return leave_out(self._store, earlier, later, lines)
+            return leave_out(self._store, earlier, later, [source.lines for source in wrapped])
 
     def _take_over_masks(self, copies: Sequence[StoredSource], log: CapturedLog) -> None:
         if first_line_masked_in(self._store, copies, log.raw, log.first_line):
@@ -188,6 +188,7 @@ class Stager:
             marks=log.marks,
             seen_at=min((part.seen_at for part in parts), default=log.received_at),
             kept=log.kept,
+            repeated_lines=resolution.repeated_lines,
             generation=earlier.generation + 1 if earlier else 1,
             batch=earlier.batch if earlier else 0,
         ).with_erased_runs(resolution.erased_runs)

@@ -1,4 +1,4 @@
-"""Takes the runs out of a file's text that another source has too. Its other runs keep their line numbers and ids."""
+"""Takes the runs that `tflogs run` has sent out of a file's text. Its other runs keep their line numbers and ids."""
 
 import re
 import sys

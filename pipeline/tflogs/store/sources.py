@@ -46,7 +46,7 @@ class Shipment(msgspec.Struct, frozen=True):
     restart_point: tuple[int, int, int] | None = None
     # and the same of the next run, if text that opens one changes no earlier run.
     next_start: tuple[int, int, int] | None = None
-    # The lines of a tailed file that are empty in its text, since another source has them too: starts and stops.
+    # The lines of a tailed file that are empty in its text, since `tflogs run` has sent them too: starts and stops.
     wrapped_lines: tuple[tuple[int, int], ...] = ()
 
     @property
@@ -72,6 +72,7 @@ class StoredSource(msgspec.Struct, frozen=True, kw_only=True):
     events: int = 0
     erased_runs: list[str] = []
     kept: list[str] | None = None
+    repeated_lines: int | None = None
     generation: int = 1
     batch: int = 0
 
