@@ -103,6 +103,15 @@ def test_a_file_that_only_begins_alike_keeps_its_own_run(store):
     assert jobs(store) == list(range(1, 11))
 
 
+@pytest.mark.parametrize("road", ["collect", "ingest"])
+def test_another_run_in_the_place_of_a_wrapped_one_is_not_taken_for_it(store, road):
+    shared, long = [job(number) for number in range(1, 8)], job(8) + "more\n" * 30
+    ship(store, from_run([*shared, long], [8]))
+    ingest(store, "".join([*shared, long, job(9)]))
+    bring(store, road, "".join([*shared, job(10)]))
+    assert set(jobs(store)) == set(range(1, 11))
+
+
 def test_a_wrapped_run_that_was_killed_inside_a_line_leaves_no_stray_line(store):
     runs, file = [job(1), job(2) + "half a li"], TailedFile()
     [chunk] = from_run(runs, [2])
@@ -275,8 +284,8 @@ def test_a_pruned_file_keeps_its_erasure_however_its_runs_were_numbered(
     runs, file = [job(number, SECRET if number == erased else "") for number in range(1, 7)], TailedFile()
     ship(store, from_run(runs, wrapped))
     with monkeypatch.context() as earlier_release:
-        for name in () if has_placeholders else ("WRAPPED_PLACEHOLDER", "SKIPPED"):
-            earlier_release.setattr(wrapped_runs, name, b"")
+        if not has_placeholders:
+            earlier_release.setattr(wrapped_runs, "_in_place_of", lambda _line: b"\n")
         ingest(store, "".join(runs[:4]))
     tflogs("prune", "--erase-run", run_of(store, erased), "--store", store, "--grace", "0")
     tflogs("prune", "--keep-raw", "0", "--store", store, "--grace", "0")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tflogs.load.wrapped_runs import WRAPPED_PLACEHOLDER
+from tflogs.load.wrapped_runs import WRAPPED_PLACEHOLDER, placeholder_for
 from tflogs.redact.normalize.line_tags import without_tags
 from tflogs.redact.syntax import ANY_MASK
 from tflogs.store.objects import ObjectStore
@@ -71,8 +71,11 @@ def _share_a_second(one: bytes, other: bytes) -> bool:
 def _differs_by_redaction(one: bytes, other: bytes) -> bool:
     """Tells whether two stored lines agree, without their tags, up to where one of them is masked or emptied."""
     one, other = (without_tags(line.removesuffix(b"\n")) for line in (one, other))
-    if one == other or not (one and other) or WRAPPED_PLACEHOLDER in (one, other):
+    if one == other or not (one and other):
         return True
+    if one.startswith(WRAPPED_PLACEHOLDER) or other.startswith(WRAPPED_PLACEHOLDER):
+        placeholders = {placeholder_for(one), placeholder_for(other)}
+        return len(placeholders) == 1 or WRAPPED_PLACEHOLDER in placeholders
     masks = [mask.start() for line in (one, other) if (mask := _MASK.search(line))]
     return bool(masks) and one[: min(masks)] == other[: min(masks)]
 

@@ -25,7 +25,7 @@ _OPENS_RUN = re.compile(
 def repeated_lines(log: IncomingLog, replaced: Sequence[StoredSource], catalog: Catalog) -> int:
     """Returns how many of the log's first lines are whole runs that another file has. It `replaced` its own parts."""
     own = [*replaced, log.shipped] if log.shipped and log.shipped.has_rows else replaced
-    known = max((source.repeated_lines or 0 for source in own), default=0)
+    known = min((source.repeated_lines or 0 for source in own), default=0)
     for other in _files_that_begin_alike(log, catalog):
         # Neither may leave a run to the other. So a log that has rows yields only to an earlier one which counts it.
         if other.raw and all((other.seen_at, other.source_id) < (one.seen_at, one.source_id) for one in own):
