@@ -55,9 +55,8 @@ class Scope(NamedTuple):
         def is_concerned(row: dict[str, Any]) -> bool:
             spared = (*row.get("exposed_repositories", ()), *row.get("upgraded_repositories", ()))
             repositories = {*row["repositories"], *spared}
-            fits_provider = not self.providers or not {row["provider"], *crashing_providers(row)}.isdisjoint(
-                self.providers
-            )
+            providers = {row["provider"], *crashing_providers(row)}
+            fits_provider = not self.providers or not providers.isdisjoint(self.providers)
             return fits_provider and (not self.repositories or not repositories.isdisjoint(self.repositories))
 
         return list(filter(is_concerned, findings))

@@ -34,7 +34,7 @@ class Resolution:
     holders: tuple[StoredSource, ...] = ()
     # All that share lines with it, and whose masks it takes over. One that grows does not change the decision.
     copies: tuple[StoredSource, ...] = field(default=(), compare=False)
-    # Of runs that another file begins with too. Whichever is found, no run is lost, so it is no cause for a conflict.
+    # How many of its first lines are runs that another file has too. No run is lost if that is out of date.
     repeated_lines: int | None = field(default=None, compare=False)
 
     @property

@@ -59,10 +59,8 @@ def _is_untried_where_hit(candidate: int, finding: Comparison) -> bool:
     That is no doubt if the stacks that were hit are gone, or if the release is a backport that came after it.
     """
     series, trials = finding.case.series, finding.case.trials
-    is_proof, was_hit = (
-        (series.version == candidate) & _is_proof(finding),
-        np.isin(series.stack, trials.stack[finding.hit]),
-    )
+    is_proof = (series.version == candidate) & _is_proof(finding)
+    was_hit = np.isin(series.stack, trials.stack[finding.hit])
     if candidate < finding.version or not is_proof.any() or (is_proof & was_hit).any():
         return False
     proven_at = series.time[is_proof].min()
