@@ -175,7 +175,7 @@ class Comparison(Sides):
         later = self.on_release & (trials.time >= start + _BURST)
         if len(np.unique(trials.stack[later & trials.failed])) >= 2 and trials.failed[later].mean() > 0.5:
             return False  # the stacks still have it, in runs that count as retries
-        end = trials.time[in_that_hour & trials.failed].max()
+        end = int(trials.time[in_that_hour & trials.failed].max())
         return self.across_stacks_between(start, end).evidence() < CLEAR_EVIDENCE
 
     @cached_property

@@ -144,7 +144,7 @@ class Sides:
         times = self.case.trials.time[self.hit & ~self.case.trials.retry]
         if not len(times):
             return Contrast.of_totals(0, 0, 0, 0)
-        return self.across_stacks_between(times.min(), times.max())
+        return self.across_stacks_between(int(times.min()), int(times.max()))
 
     def across_stacks_between(self, start: int, end: int) -> Contrast:
         """The release against the old versions of all stacks, from one time up to and including another."""
