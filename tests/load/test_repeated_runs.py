@@ -1,11 +1,14 @@
 """A run with which two files begin enters the rates once, though the files go on differently."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from tests.maintenance.support import assert_sound, do, ingest, job, ship, tailed
 from tests.support import pick, query, tflogs
 from tests.support import written as w
 from tests.support.chunks import TailedFile
+from tflogs.load.workers import Workers
 
 PADDING = "".join(w.record(f"checking for provisioner in folder {number}") for number in range(20))
 
@@ -47,6 +50,21 @@ def test_many_such_logs_in_one_ingest(store, tmp_path):
         (tmp_path / f"{number}.log").write_text(text(1, number))
     tflogs("ingest", *tmp_path.glob("*.log"), "--store", store)
     assert counted(store) == list(range(1, 15))
+
+
+def test_such_logs_that_parallel_workers_store_at_once(store, tmp_path, monkeypatch):
+    in_turn_without_a_commit = Workers(4, lambda stage, tasks: iter(list(map(stage, tasks))))
+    monkeypatch.setattr("tflogs.load.workers.open_workers", lambda *_: nullcontext(in_turn_without_a_commit))
+    for number in range(2, 6):
+        (tmp_path / f"{number}.log").write_text(text(1, number))
+    tflogs("ingest", *tmp_path.glob("*.log"), "--store", store)
+    assert counted(store) == list(range(1, 6))
+
+
+def test_a_mask_in_one_copy_makes_no_other_run(store):
+    ingest(store, text(1, 2), "--redact", "folder 7")
+    ingest(store, text(1, 3))
+    assert counted(store) == [1, 2, 3]
 
 
 def test_a_collector_that_takes_the_first_file_over_still_counts_its_runs(store):

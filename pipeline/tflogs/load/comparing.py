@@ -12,6 +12,7 @@ from tflogs.store.raw import open_raw, skip_lines
 
 _TIME_WITH_MILLISECONDS = re.compile(rb"\d\d:\d\d:\d\d\.\d{3}")
 _TIME_WITH_SECONDS = re.compile(rb"\d\d:\d\d:\d\d")
+_MAX_BYTES_SEARCHED = 1 << 20
 _MASK = re.compile(ANY_MASK.encode())
 _MASK_START, _BROKEN_CHARACTER = b"[", "\ufffd".encode()
 
@@ -50,7 +51,7 @@ def _lines_agree(longer_lines: Iterator[bytes], shorter_lines: Iterable[bytes]) 
             # Half a prefix, a JSON record or a secret is stored otherwise than the whole, in any way.
             is_cut = shares_a_second or _differs_by_a_cut(whole, part, same)
             return shares_a_time or (is_exact and is_cut)
-        elif whole and _differs_by_redaction(whole, part):
+        elif whole and differs_by_redaction(whole, part):
             is_exact = False
             shares_a_time = shares_a_time or any(has_time(_MASK.split(line)[0]) for line in (whole, part))
         else:
@@ -62,13 +63,19 @@ def has_time(text: bytes) -> bool:
     return bool(_TIME_WITH_MILLISECONDS.search(text))
 
 
+def begins_with_a_time(objects: ObjectStore, raw: str | Path, size: int) -> bool:
+    """Tells whether so many first bytes of a text have a time. Else they are a banner that any number of jobs print."""
+    with open_raw(objects, raw) as file:
+        return has_time(file.read(min(size, _MAX_BYTES_SEARCHED)))
+
+
 def _share_a_second(one: bytes, other: bytes) -> bool:
     """Tells whether the first time of day in one line is in the other too."""
     time = _TIME_WITH_SECONDS.search(one)
     return bool(time and time[0] in other)
 
 
-def _differs_by_redaction(one: bytes, other: bytes) -> bool:
+def differs_by_redaction(one: bytes, other: bytes) -> bool:
     """Tells whether two stored lines agree, without their tags, up to where one of them is masked or emptied."""
     one, other = (without_tags(line.removesuffix(b"\n")) for line in (one, other))
     if one == other or not (one and other):

@@ -34,8 +34,7 @@ class Resolution:
     holders: tuple[StoredSource, ...] = ()
     # All that share lines with it, and whose masks it takes over. One that grows does not change the decision.
     copies: tuple[StoredSource, ...] = field(default=(), compare=False)
-    # How many of its first lines are runs that another file has too. No run is lost if that is out of date.
-    repeated_lines: int | None = field(default=None, compare=False)
+    repeated_lines: int | None = None  # how many of its first lines are runs that another file has too
 
     @property
     def has_rows(self) -> bool:

@@ -9,15 +9,12 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tflogs.load.comparing import ends_inside, has_time, starts_with
+from tflogs.load.comparing import begins_with_a_time, ends_inside, starts_with
 from tflogs.load.incoming_log import IncomingLog
 from tflogs.store.catalog import MAX_CANDIDATES, Catalog
 from tflogs.store.objects import ObjectStore
-from tflogs.store.raw import open_raw
 from tflogs.store.sources import StoredSource, erased_name
 from tflogs.wire.prefix_hashes import prefix_length
-
-_MAX_BYTES_SEARCHED = 1 << 20
 
 
 class Matches(NamedTuple):
@@ -158,6 +155,4 @@ def _half_suffices(objects: ObjectStore, stored: StoredSource, log: IncomingLog,
     has_lost_text = stored.state != "open" and (not stored.raw or bool(stored.erased_runs))
     if has_lost_text and stored.source in (log.path, erased_name(log.path)):
         return True
-    shared_bytes = prefix_length(prefix_count - 1)
-    with open_raw(objects, log.raw) as file:
-        return has_time(file.read(min(shared_bytes, _MAX_BYTES_SEARCHED)))
+    return begins_with_a_time(objects, log.raw, prefix_length(prefix_count - 1))
