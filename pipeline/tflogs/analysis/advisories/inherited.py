@@ -60,26 +60,25 @@ def inherited_crashes(blames: list[Blame]) -> Iterator[Blame]:
         if any(fault == first.case.fault and one.component != blame.release.component for one, fault in blamed):
             continue  # a release of another component causes it too
         trials, is_before = first.case.trials, np.arange(len(first.sound)) < first.version
-        fixed_from = _first_fix(first)
         for version in distinct(trials.version[trials.failed & (trials.version > first.version)]).tolist():
             later = _InNewStacks(first.case, version, first.sound & is_before, first.suspects)
-            if version >= fixed_from and not later.hits_most_new_stacks:
+            if (key := (release_of(later), first.case.fault)) in blamed or not later.has_the_crash:
                 continue
-            if (key := (release_of(later), first.case.fault)) not in blamed and later.has_the_crash:
+            if later.hits_most_new_stacks or not _is_fixed_by(version, first):
                 blamed.add(key)
                 yield Blame(later, EARLY, [])
 
 
-def _first_fix(first: Comparison) -> int:
-    """The first later version that has done clearly better in the stacks that were hit, or else one past the last."""
+def _is_fixed_by(version: int, first: Comparison) -> bool:
+    """Whether that version, or one between the two, has done clearly better in the stacks that were hit."""
     trials = first.case.unsplit
     has_past = np.isin(trials.stack, trials.stack[first.is_old(trials)])
     shows_something = has_past & (trials.succeeded | trials.failed)
-    for later in range(first.version + 1, len(first.sound)):
-        contrast = trials.contrast(trials.version == first.version, shows_something & (trials.version == later))
-        if contrast.evidence() >= EARLY_EVIDENCE:
-            return later
-    return len(first.sound)
+    return any(
+        trials.contrast(trials.version == first.version, shows_something & (trials.version == later)).evidence()
+        >= EARLY_EVIDENCE
+        for later in range(first.version + 1, version + 1)
+    )
 
 
 def _brought_a_new_crash(blame: Blame) -> bool:

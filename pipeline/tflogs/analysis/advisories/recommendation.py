@@ -22,9 +22,10 @@ def recommend(findings: Sequence[tuple[Comparison, TypeUsage]], bad_versions: Co
     release = versions[findings[0][0].version]
     allowed = [index for index, one in enumerate(versions) if one not in bad_versions and can_replace(one, release)]
     last_choice = None
+    proofs = [(finding, usage, _is_proof(finding)) for finding, usage in findings]
     for candidate in reversed(allowed):
-        if all(_is_shown_better(candidate, *finding) for finding in findings):
-            if not any(_is_untried_where_hit(candidate, finding) for finding, _usage in findings):
+        if all(_is_shown_better(candidate, finding, usage, is_proof) for finding, usage, is_proof in proofs):
+            if not any(_is_untried_where_hit(candidate, finding, is_proof) for finding, _usage, is_proof in proofs):
                 return versions[candidate]
             last_choice = last_choice or versions[candidate]
     # No version has enough runs alone. The baseline as a whole is better, so take the one that is most of it.
@@ -38,7 +39,7 @@ def recommend(findings: Sequence[tuple[Comparison, TypeUsage]], bad_versions: Co
     return versions[max(proven, key=lambda candidate: (well[:, candidate].sum(), candidate))] if proven else last_choice
 
 
-def _is_shown_better(candidate: int, finding: Comparison, usage: TypeUsage) -> bool:
+def _is_shown_better(candidate: int, finding: Comparison, usage: TypeUsage, is_proof: Flags) -> bool:
     """Whether a version has done better than the release, in the stacks that were hit or use the resource type."""
     series, trials = finding.case.series, finding.case.trials
     is_untried = bool(usage.changed_by) and series.history.versions[candidate] not in usage.changed_by
@@ -46,24 +47,24 @@ def _is_shown_better(candidate: int, finding: Comparison, usage: TypeUsage) -> b
         return False
     at_risk = np.isin(series.stack, np.union1d(trials.stack[finding.hit], usage.stacks))
     failures = int((trials.failed & (trials.version == candidate)).sum())
-    runs = failures + int((at_risk & (series.version == candidate) & _is_proof(finding)).sum())
+    runs = failures + int((at_risk & (series.version == candidate) & is_proof).sum())
     if runs < _MIN_RUNS or _has_the_fault(candidate, failures, runs, finding, at_risk):
         return False
     hits, runs_of_release = int(finding.hit.sum()), int((at_risk & (series.version == finding.version)).sum())
     return Contrast.of_totals(hits, max(runs_of_release, hits), failures, runs).evidence() >= _MIN_EVIDENCE
 
 
-def _is_untried_where_hit(candidate: int, finding: Comparison) -> bool:
+def _is_untried_where_hit(candidate: int, finding: Comparison, is_proof: Flags) -> bool:
     """Whether a later version has run well only in other stacks, which may lack the trigger of a fault that it keeps.
 
     That is no doubt if the stacks that were hit are gone, or if the release is a backport that came after it.
     """
     series, trials = finding.case.series, finding.case.trials
-    is_proof = (series.version == candidate) & _is_proof(finding)
+    ran_well = (series.version == candidate) & is_proof
     was_hit = np.isin(series.stack, trials.stack[finding.hit])
-    if candidate < finding.version or not is_proof.any() or (is_proof & was_hit).any():
+    if candidate < finding.version or not ran_well.any() or (ran_well & was_hit).any():
         return False
-    proven_at = series.time[is_proof].min()
+    proven_at = series.time[ran_well].min()
     return bool(series.history.first_run_times[finding.version] < proven_at < series.time[was_hit].max())
 
 
