@@ -197,5 +197,5 @@ def after_lines(parts: Iterable[bytes], skipped_lines: int) -> Iterator[bytes]:
 
 def _copy(objects: ObjectStore, name: str | None, target: Path) -> None:
     if name:
-        with objects.open(name) as stored, target.open("wb") as copy:
+        with objects.reading(name) as stored, target.open("wb") as copy:
             shutil.copyfileobj(stored, copy, 8 << 20)

@@ -55,10 +55,9 @@ def verify(
     groups = partition_sources(store, period)
     total = sum(group.size for group in groups) or 1
     for group in groups:
-        rebuild = beside_purges(store, partial(_compared, store, group))
-        findings += _differences(rebuild)
-        counts["compared"] += sum(source.has_rows for source in rebuild.rebuilt.values())
-        counts["pruned"] += len(rebuild.pruned)
+        counts_of_group, findings_of_group = beside_purges(store, partial(_compare_with_raw_text, store, group))
+        counts.update(counts_of_group)
+        findings += findings_of_group
         progress(group.size / total)
     if cluster:
         from tflogs.search.audit import compare
@@ -71,10 +70,10 @@ def verify(
     return counts, findings
 
 
-def _compared(store: DeltaStore, group: SourceGroup) -> Rebuild:
-    """Returns the finished comparison, without the rebuilt rows."""
+def _compare_with_raw_text(store: DeltaStore, group: SourceGroup) -> tuple[Counter[str], list[Finding]]:
     with Rebuild.open(store, group) as rebuild:
-        return rebuild
+        compared = sum(source.has_rows for source in rebuild.rebuilt.values())
+        return Counter(compared=compared, pruned=len(rebuild.pruned)), list(_differences(rebuild))
 
 
 def _faults_of_delta_logs(store: DeltaStore) -> list[Finding]:

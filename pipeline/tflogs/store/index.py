@@ -200,7 +200,7 @@ def files_that_may_hold(store: DeltaStore, files: list[DataFile], source_id: str
     """Returns those files of `sources` in which the index does not rule a source's row out. It changes nothing."""
 
     def files_without(name: str) -> set[DataFile]:
-        with suppress(*_UNREADABLE), store.open(name) as file:
+        with suppress(*_UNREADABLE), store.reading(name) as file:
             segment = Segment(file)
             holding = (number for block in segment.among([id_key(source_id)]) for number in block["file"].to_pylist())
             return set(segment.files).difference(segment.files[number] for number in holding)

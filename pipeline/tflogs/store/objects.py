@@ -87,8 +87,14 @@ class ObjectStore:
                 raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), f"{self.location}/{name}") from error
             raise
 
-    def read(self, name: str) -> bytes:
+    @contextmanager
+    def reading(self, name: str) -> Iterator[pa.NativeFile]:
+        """Opens a file for one block, in which its deletion by another process raises FileNotFoundError."""
         with self.noticing_deletion(name), self.open(name) as file:
+            yield file
+
+    def read(self, name: str) -> bytes:
+        with self.reading(name) as file:
             data: bytes = file.read()
         return data
 

@@ -39,11 +39,7 @@ def raw_frames(path: Path) -> Iterator[Callable[[bytes], None]]:
 @contextmanager
 def open_raw(objects: ObjectStore, raw: str | Path) -> Iterator[zstd.ZstdFile]:
     """Opens raw text, given its name in the store or the path of a file that is not published yet."""
-    with (
-        objects.noticing_deletion(str(raw)),
-        raw.open("rb") if isinstance(raw, Path) else objects.open(raw) as packed,
-        zstd.ZstdFile(packed) as file,
-    ):
+    with raw.open("rb") if isinstance(raw, Path) else objects.reading(raw) as packed, zstd.ZstdFile(packed) as file:
         yield file
 
 

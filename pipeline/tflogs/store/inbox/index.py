@@ -78,7 +78,7 @@ class InboxIndex:
     def _body(self, member: GroupMember) -> bytes:
         if data := self._cache.get(member.object_name):
             return member.body_in(data)
-        with self._objects.open(member.object_name) as file:
+        with self._objects.reading(member.object_name) as file:
             body: bytes = file.read_at(member.entry.size, member.offset)
         return body
 
