@@ -6,7 +6,7 @@ import io
 import json
 import tarfile
 import zipfile
-from itertools import zip_longest
+from itertools import chain, zip_longest
 
 import pytest
 from hypothesis import given, settings
@@ -160,6 +160,46 @@ def test_a_console_behind_an_unlisted_prefix_keeps_its_crash_and_no_secret():
     assert without_tags(redact_bytes(log, Policy())) == redact_bytes(console, Policy())
     assert b"hidden" not in redact_bytes(log, Policy())
     assert pick(enrich(log)["runs"], "outcome") == ["crashed"]
+
+
+STEPS = {
+    "a saved plan": "null_resource.a: Creating...\nnull_resource.a (local-exec): hidden\n" + w.box("No room"),
+    "a change": 'module.a["b c"].null_resource.d: Modifying... [id=1]\n' + w.box("No room"),
+    "an error": w.box("No room"),
+    "outputs": 'Apply complete! Resources: 0 added, 0 changed, 0 destroyed.\n\nOutputs:\n\na = "hidden"\n',
+    "new outputs": 'Changes to Outputs:\n  + a = "hidden"\n',
+}
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_each_step_may_have_a_prefix_of_its_own(step):
+    first, second = b"Initializing the backend...\n", STEPS[step].encode()
+    log = behind("[terraform : init] ", first) + behind("[terraform : next] ", second)
+    assert without_tags(redact_bytes(log, Policy())) == redact_bytes(first + second, Policy())
+    assert b"hidden" not in redact_bytes(log, Policy())
+
+
+def test_the_tab_that_the_aws_cli_puts_before_each_line():
+    assert without_tags(redact_bytes(behind("\t", SECRETS), Policy())) == redact_bytes(SECRETS, Policy())
+
+
+@pytest.mark.parametrize("ending", [b"\n\n", b"\r\n\n", b"\r\n\r\n"])
+@pytest.mark.parametrize("log", [CRASH, CONSOLE, HEALTHY + SECRETS], ids=["crash", "console", "secrets"])
+def test_a_log_with_an_empty_line_below_each_gives_the_same_tables(log, ending):
+    assert without_lines(enrich(log.replace(b"\n", ending))) == without_lines(enrich(log))
+
+
+@pytest.mark.parametrize("size", [3000, 3001, 5000])
+def test_double_spacing_is_followed_from_block_to_block_until_it_ends(size):
+    text, redactor = CRASH.replace(b"\n", b"\n\n") + b"one\ntwo\n\n" + CONSOLE, Redactor(Policy())
+    stored = b"".join(redactor.feed(text[at : at + size]) for at in range(0, len(text), size)) + redactor.finish()
+    assert without_tags(stored) == redact_bytes(CRASH + b"one\ntwo\n\n" + CONSOLE, Policy())
+
+
+def test_parallel_steps_of_cloud_build_have_runs_of_their_own():
+    steps = behind('Step #1 - "a": ', CRASH).splitlines(True), behind("Step #2: ", HEALTHY).splitlines(True)
+    runs = enrich(b"".join(chain.from_iterable(zip_longest(*steps, fillvalue=b""))))["runs"]
+    assert pick(runs, "outcome", "uncounted_reason") == [("crashed", None), ("ok", None)]
 
 
 @pytest.mark.parametrize(
@@ -356,7 +396,23 @@ def as_csv(log, *columns, **options):
     return text.getvalue().encode()
 
 
+def newest_first(log):
+    return b"".join(reversed(log.splitlines(keepends=True)))
+
+
 NO_LOGS = {
+    "newest first": (newest_first(CRASH), "newest line comes first"),
+    "newest first, in JSON": (newest_first(example("crashed-random-3.7.2-json")), "newest line comes first"),
+    "newest first, from containers": (newest_first(behind("[pod/a/b] ", CRASH)), "newest line comes first"),
+    "a console, newest first": (
+        newest_first(behind("2026-01-02T03:04:05.{number:07}Z ", CONSOLE)),
+        "newest line comes first",
+    ),
+    "tabs for line breaks": (CRASH.replace(b"\n", b"\t"), "tabs stand for its line breaks"),
+    "a console in a JSON document": (
+        json.dumps([{"message": line} for line in w.box("No room").splitlines()], indent=4).encode(),
+        "inside JSON or CSV",
+    ),
     "CSV of Logs Insights": (as_csv(CRASH, "2026-01-02 03:04:05.123"), "inside JSON or CSV"),
     "quoted CSV": (as_csv(CRASH, "2026-01-02T03:04:05.123Z", "ci-7", quoting=csv.QUOTE_ALL), "inside JSON or CSV"),
     "CSV with no time": (as_csv(HEALTHY, "ci-7"), "inside JSON or CSV"),

@@ -4,6 +4,7 @@ import codecs
 import re
 
 from tflogs.errors import BadInputError, UnrelatedFileError
+from tflogs.parse.scrambled import why_scrambled
 from tflogs.redact.line_pattern import LinePattern
 from tflogs.redact.normalize.line_tags import without_tags
 from tflogs.wire.magic_numbers import BZIP2, GZIP, XZ, ZIP, ZSTD, is_tar
@@ -11,6 +12,7 @@ from tflogs.wire.magic_numbers import BZIP2, GZIP, XZ, ZIP, ZSTD, is_tar
 # No log has this much text above it.
 MAX_UNRECOGNISED_BYTES = 64 << 20
 _HEAD_BYTES = 1024
+_JQ = "jq -r '.. | .message? // empty'"
 
 _HEADER = r'(?:\d\d:\d\d:\d\d\S* \[[A-Z ]+\] |"@message":")'
 _WORDS = (
@@ -59,6 +61,7 @@ _QUOTING_STARTS = (
     rf'(?!{_TIME} )(?:"|.{{0,500}}?,"?){_TIME} \[[A-Z]',  # a column of records
     r"EVENTS\t",  # `aws logs --output text`
 )
+_BOX_IN_JSON = re.compile(r'"message": ?"(?>\\u001b\[\d+m)*+(?:╷|\\u2577)'.encode())
 # Terragrunt's last word on an error in its own configuration, as in `terragrunt.hcl:1,21-26: Unsupported attribute; `.
 _TERRAGRUNTS_ERROR = re.compile(rb"\.hcl:(?:(?<=terragrunt\.hcl:)|(?<=root\.hcl:))\d+,[\d,-]+: ")
 _QUOTING = re.compile(f"^(?:{'|'.join(_QUOTING_STARTS)}).*".encode(), re.MULTILINE)
@@ -83,6 +86,7 @@ class Recogniser:
         self.head = b""  # the first bytes, after any zeros that a truncation has left
         self._size = self._returns = 0
         self._has_line_break = self._quotes_a_log = self._has_terragrunts_error = False
+        self._why_scrambled: str | None = None
 
     def feed(self, lines: bytes, original: bytes = b"") -> None:
         """Takes the file's next redacted lines, and its next bytes as they were read."""
@@ -94,7 +98,11 @@ class Recogniser:
         self._returns += 0 if self._has_line_break else original.count(b"\r")
         if not self._is_binary and not self._ends_lines_in_cr:
             self.is_log = shows_terraform(lines, at_start=not self.has_text)
-            self._quotes_a_log = self._quotes_a_log or (not self.is_log and _ANY_EVIDENCE.finds(lines))
+            # Stored text comes without its original, and has been accepted already.
+            if self.head and (self.is_log or _ANY_EVIDENCE.finds(lines) or _BOX_IN_JSON.search(lines)):
+                self._why_scrambled = why_scrambled(lines)
+                self.is_log = self.is_log and not self._why_scrambled
+                self._quotes_a_log = not self.is_log
             self._has_terragrunts_error |= not self.is_log and bool(_TERRAGRUNTS_ERROR.search(lines))
         self.has_text = self.is_log or self.has_text or bool(without_tags(lines).strip())
 
@@ -102,7 +110,7 @@ class Recogniser:
     def is_refused(self) -> bool:
         """Whether it is no log, whatever may follow."""
         is_binary = len(self.head) == _HEAD_BYTES and self._is_binary
-        return not self.is_log and (is_binary or self._size > MAX_UNRECOGNISED_BYTES)
+        return not self.is_log and (is_binary or bool(self._why_scrambled) or self._size > MAX_UNRECOGNISED_BYTES)
 
     @property
     def is_empty(self) -> bool:
@@ -119,8 +127,10 @@ class Recogniser:
             return UnrelatedFileError("a binary file, not a log")
         if self._ends_lines_in_cr:
             return BadInputError("its lines end in CR alone; convert it with tr '\\r' '\\n'")
+        if self._why_scrambled:
+            return BadInputError(self._why_scrambled)
         if self._quotes_a_log:
-            return BadInputError("its log lies inside JSON or CSV; take the lines out, as `jq -r '.[].message'` does")
+            return BadInputError(f"its log lies inside JSON or CSV; take the lines out, as `{_JQ}` does")
         if self._has_terragrunts_error:
             return UnrelatedFileError("Terragrunt failed on its own configuration, and Terraform did not run")
         return UnrelatedFileError("not a Terraform or OpenTofu log")

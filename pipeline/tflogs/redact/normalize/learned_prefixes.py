@@ -5,16 +5,25 @@ import re
 from tflogs.redact.normalize.line_tags import Line
 
 _RECORD_TIME = r"\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:[\d:.Z+-]+ "
-# Terraform prints each of these as a whole line, early in a run.
+_ADDRESS = r'[a-z][\w-]*\.(?:[^ \n"]|"[^"\n]*")+'
+# Terraform prints each of these as a whole line, before the values and traces of a step.
 _OPENINGS = (
     rf"{_RECORD_TIME}\[INFO\] +(?:Terraform|OpenTofu) version: [\w. +-]*$",
     r'\{"@level":"info","@message":"(?:Terraform|OpenTofu) version: .*\}$',
     r"Initializing the backend\.\.\.$",
     r"(?:Terraform|OpenTofu) used the selected providers to [\w .:]*$",
+    rf"{_ADDRESS}: (?:Creating|Reading|Modifying|Destroying|Refreshing state)\.\.\.(?: \[id=.*\])?$",
+    r"No changes\. Your infrastructure matches the configuration\.$",
+    r"Changes to Outputs:$",
+    r"(?:Apply|Destroy) complete! Resources: [\w ,]+\.$",
 )
 _PREFIX_END = r"[ \t:|]"
 LEARNING_PREFILTER = tuple(_PREFIX_END + opening for opening in _OPENINGS)
-_BEFORE_OPENING = re.compile(rf"(\S.{{0,200}}?{_PREFIX_END})(?:{'|'.join(_OPENINGS)})".encode())
+# The AWS CLI puts a tab before each message but the first.
+_PREFIX = rf"(\t|\S.{{0,200}}?{_PREFIX_END})"
+_BEFORE_OPENING = re.compile(rf"{_PREFIX}(?:{'|'.join(_OPENINGS)})".encode())
+# A step may begin with an error. Other programs' messages end in the top of its box too, so this needs a first prefix.
+_BEFORE_BOX = re.compile(f"{_PREFIX}╷$".encode())
 # One Terraform quotes another in a record, an error, a value or a provisioner's output.
 _QUOTES = re.compile(rf'{_RECORD_TIME}\[[A-Z]|│|^\| |-exec\): |Output: | = |"'.encode())
 _MAX_PREFIXES = 100
@@ -31,7 +40,7 @@ class LearnedPrefixes:
         for pattern in self.patterns:
             if prefix := pattern.match(line.text):
                 return line._replace(text=line.text[prefix.end() :])
-        prefix = _BEFORE_OPENING.match(line.text)
+        prefix = _BEFORE_OPENING.match(line.text) or (_BEFORE_BOX.match(line.text) if self.patterns else None)
         if not prefix or _QUOTES.search(prefix[1]) or len(self.patterns) == _MAX_PREFIXES:
             return line
         self.patterns.append(_pattern_of(prefix[1]))

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tflogs.redact.lines import MAX_LINE_BYTES, TRUNCATED, truncated
+from tflogs.redact.normalize.double_spacing import DoubleSpacing
 from tflogs.redact.normalize.learned_prefixes import LearnedPrefixes
 from tflogs.redact.normalize.line_tags import MAX_UNIT_BYTES, STDERR, STDOUT, TAG, TAG_START, Line, read_tagged
 from tflogs.redact.normalize.powershell import PROGRAM_NAME, PowerShellLines
@@ -79,6 +80,7 @@ class Normalizer:
         self._terratest = TerratestRepeats()
         self._learned = LearnedPrefixes()
         self._powershell = PowerShellLines()
+        self._spacing = DoubleSpacing()
 
     @property
     def _knows_framing(self) -> bool:
@@ -93,6 +95,7 @@ class Normalizer:
         """
         if lines and not lines.endswith(b"\n"):
             lines += b"\n"
+        lines = self._spacing.remove(lines)
         hits: Iterator[int] = iter(())  # where each match of the prefilter ends
         if lines and may_have_framing(lines):
             lines = self._in_bulk(lines)

@@ -64,7 +64,7 @@ PREFIXES = {
         rf"\[(?:\d{{4}}-\d\d-\d\d[T ])?{CLOCK}(?:\.\d+)?\](?: (?!:|\[[A-Z]+\] default -)|$)", "[2026-01-02 03:04:05] "
     ),
     "TeamCity": Prefix(rf"\[{CLOCK}\][ iWEF]?:(?:\t+ ?| |$)(?:\[Step \d+/\d+\](?: |$))?", "[03:04:05]W:\t [Step 2/3] "),
-    "Cloud Build": Prefix(r'Step #\d+(?: - "[^"]*")?:(?: |$)', 'Step #2 - "apply": '),
+    "Cloud Build": Prefix(r'(?P<unit>Step #\d+)(?: - "[^"]*")?:(?: |$)', 'Step #2 - "apply": '),
     "Jenkins, from the browser": Prefix(rf"{CLOCK}(?:  | |$)", "03:04:05  "),
     "CDKTF": Prefix(
         rf"\[{_SECOND}\.\d\d\d\] \[[A-Z]+\] default -(?: |$)", "[2026-01-02T03:04:05.123] [DEBUG] default - "
