@@ -48,6 +48,14 @@ QUOTATIONS = {
         "",
         "expected length of user_data to be in the range (0 - 16384), got «echo abc»",
     ),
+    "script or key that the SDK finds not in base64": Quotation(
+        "to be a base64 string, got", "", 'expected "custom_data" to be a base64 string, got «echo abc»'
+    ),
+    "object that Kubernetes cannot decode": Quotation(
+        r"error found in #\d+ byte of",
+        "",
+        'error found in #10 byte of «...|abc"}}|..., bigger context ...|"a":"abc"|...»',
+    ),
     "document that is no JSON, or a value of another such type": Quotation(
         "Given Value:", "", 'Given Value: «{"login":"abc",}»'
     ),

@@ -57,6 +57,15 @@ SCRIPT_RULES = {
         ),
         mask=SCRIPT_MASK,
     ),
+    "the output of a script in an Azure machine": Rule(
+        r"n\[stdout\]|had an error output of: ",
+        r"(.+)",
+        (
+            r'Message: "Enable failed: command terminated with exit status=1\n[stdout]«\n\n[stderr]\n+ login abc"»',
+            """Message="exit code of: '1'. The command had an error output of: «'login abc'"»""",
+        ),
+        mask=SCRIPT_MASK,
+    ),
     "a remote command": Rule(
         r"starting remote command: |remote command exited with '\d+': ",
         r"(.+)",
