@@ -180,6 +180,27 @@ def test_a_class_that_only_the_detail_shows_is_part_of_the_fingerprint(summary, 
     assert (first == second) == is_same
 
 
+@pytest.mark.parametrize(
+    ("form", "codes"),
+    [
+        ('Status: "{}"\nCode: ""\nMessage: "{}"', ("Sleepy", "Grumpy")),
+        ('Status: "Failed"\nCode: "{}"\nMessage: "{}"', ("Sleepy", "Grumpy")),
+        ("RESPONSE 400: 400 Bad Request\nERROR CODE: {}\n{}", ("Sleepy", "Grumpy")),
+        ('400 Bad Request {{"errors":[{{"code":{},"message":"{}"}}]}}', (9021, 9005)),
+    ],
+)
+def test_an_apis_code_in_the_detail_is_part_of_the_fingerprint(form, codes):
+    details = [form.format(code, name) for code in codes for name in ("north", "south")]
+    a, same_as_a, b, same_as_b = (enrich(w.box("No box", detail))["errors"][0]["fingerprint"] for detail in details)
+    assert a == same_as_a != b == same_as_b
+
+
+def test_an_azure_region_is_no_part_of_a_fingerprint():
+    regions = ("eastus", "eastus2", "westeurope", "germanywestcentral", "uksouth")
+    errors = [row for one in regions for row in enrich(w.box(f"No cores. Location: {one}, Limit: 10"))["errors"]]
+    assert (len(errors), len(set(pick(errors, "fingerprint")))) == (5, 1)
+
+
 def test_the_resource_is_found_below_a_summary_of_many_paragraphs():
     summary = "making Box: the API said:\n\nStatus: 500\nCode: 7\nId: 1\n\nResponse:\n\nnone\n\n"
     log = f'Error: {summary}\n  with acme_box.a,\n  on main.tf line 3, in resource "acme_box" "a":\n'

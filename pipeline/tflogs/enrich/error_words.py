@@ -47,6 +47,11 @@ FALSE_LEADS = (
         "not_found",
     ),
     FalseLead(
+        r'(?:\b[A-Z]\w* ){1,6}\((?:Subscription|Scope|Application): "[^()]{0,1000}\)?',
+        'retrieving Authorization Rule (Subscription: "a" Authorization Rule Name: "b"): status 404',
+        "not_found",
+    ),
+    FalseLead(
         r"(?<=admission webhook )\S{1,300} denied(?= the request)",
         'admission webhook "rules.example" denied the request: no owner',
         "configuration",

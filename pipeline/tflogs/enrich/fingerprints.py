@@ -18,6 +18,7 @@ _VARYING = re.compile(
     r'"(?:[^"\\\n]|\\.){0,300}"|(?<!\w)\'[^\'\n]{0,300}\'|\([^()\n]{0,300}\)'
     r"|\[[^\[\]\n]{0,300}\](?::\d+:?)?|\[\w+=(?:[^\[\]\n]|\[\d{1,9}\]){0,300}\]"
     r"|(?:(?<=id: )|(?<=with name ))\S+|(?<![^\s=])(?:arn:|\w+://|~?\.{0,2}/)\S+"
+    r"|(?:(?<=location: )|(?<=location )|(?<=region ))[a-z]{,15}?(?:north|east|south|west|central)[a-z]*+\b(?![-\d])"
     rf"|(?<![\w.+-])(?:{MAIL_OR_HOST})|(?<![\w.:/+=-])(?=[\w.:/+=-]*\d|{_JOINED_NAME})[\w.:/+=-]+"
     r"|(?<![\w.])(?:module\.\S+|(?:data\.)?\w+_\w+\.[\w-]+)",
     re.IGNORECASE,
@@ -27,6 +28,10 @@ _MESSAGE_IN_JSON = re.compile(
     r'"(?i:message|errors?|error_?(?:message|description)|detail)": ?\[?"((?:[^"\\\n]|\\.){1,1000})"'
 )
 _CODE_IN_A_LIST = re.compile(r"(?:\[|, )code=([A-Z][A-Za-z]{1,60})(?=\]|, )")
+# Azure's and Cloudflare's providers have one summary for all that the API refuses, and its code in the detail.
+_CODE_IN_DETAIL = re.compile(
+    r'^(?:ERROR CODE: |(?:Status|Code): ")([A-Z]\w+)|"errors": ?\[\{"code": ?(\d+)', re.MULTILINE
+)
 _LIST_OF_MASKS = re.compile(r"(?<!\S)_(?:, _)+")
 # Words such as EC2, Route53 and InvalidS3Prefix hold a digit, and tell errors apart.
 _SERVICE_NAME = re.compile(r"[A-Z][A-Za-z]{0,15}\d{1,2}(?:[A-Z][a-z]{2,})*:?")
@@ -42,7 +47,8 @@ def fingerprint(summary: str, detail: str = "", resource: str | None = None) -> 
     """Returns a hash of a summary without its ids, names and numbers, but with its error codes.
 
     A summary such as `Request failed` stands for unrelated faults, so a class that only the detail shows counts too,
-    as does one that only an HTTP status shows. The detail's own words do not: logs cut it at different places.
+    as does one that only an HTTP status shows, and an API's code. The detail's other words do not: logs cut it at
+    different places.
     `resource` is the address that the error hit.
     """
     summary = without_own_names(summary, resource)
@@ -54,9 +60,15 @@ def fingerprint(summary: str, detail: str = "", resource: str | None = None) -> 
     codes = QUOTED_CODE.findall(summary)
     unmasked = unmasked if codes else _MESSAGE_IN_JSON.sub(_gist, unmasked)
     pattern = _VARYING.sub(lambda part: part[0] if _SERVICE_NAME.fullmatch(part[0]) else "_", unmasked)
-    codes = codes or [*_CODE_IN_A_LIST.findall(summary), *_class_of_status(summary, pattern)]
+    codes = codes or [*_CODE_IN_A_LIST.findall(summary), *_class_of_status(summary, pattern), *_code_in(detail)]
     words = [*_LIST_OF_MASKS.sub("_", pattern).split(), *codes]
     return xxhash.xxh3_64_hexdigest(" ".join(words).encode())
+
+
+def _code_in(detail: str) -> list[str]:
+    """Returns the first code of an API that a detail gives, if any. `Failed` is only a state."""
+    codes = (word or number for word, number in _CODE_IN_DETAIL.findall(detail))
+    return [code for code in codes if code != "Failed"][:1]
 
 
 def _gist(message: re.Match[str]) -> str:
