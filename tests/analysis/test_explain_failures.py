@@ -134,6 +134,38 @@ def test_googles_retry_ends_a_wait():
     assert "Waiting to retry took 2.0 s." in explain(APPLYING + refused + retried)
 
 
+ONE_REFUSAL = {
+    "Google": (
+        "HTTP/2.0 429 Too Many Requests",
+        "[DEBUG] Dismissed an error as retryable based on error code: googleapi: got HTTP/2.0 429 Too Many Requests",
+        "[DEBUG] Dismissed an error as retryable. Retryable error code 429 - with body: HTTP/2.0 429 Too Many Requests",
+        "[DEBUG] Retry Transport: Finished waiting 2s before next retry",
+    ),
+    "Compute Engine": (
+        "HTTP/2.0 403 Forbidden",
+        "[DEBUG] Dismissed an error as retryable based on error code 403 and error message 'Quota exceeded for `a`",
+        "[DEBUG] Retry Transport: Finished waiting 2s before next retry",
+    ),
+    "old AWS SDK": (
+        "HTTP/1.1 429 Too Many Requests",
+        '[DEBUG] [aws-sdk-go] {"__type":"ThrottlingException"}',
+        "[DEBUG] [aws-sdk-go] DEBUG: Validate Response ec2/GetA failed, attempt 0/25, error ThrottlingException: slow",
+        "[DEBUG] [aws-sdk-go] DEBUG: Retrying Request ec2/GetA, attempt 1",
+    ),
+}
+
+
+@pytest.mark.parametrize("form", ONE_REFUSAL)
+def test_a_refusal_that_is_logged_several_times_is_one_wait(form):
+    *answer, retry = ONE_REFUSAL[form]
+    spans = enrich(APPLYING + "".join(said(line, "00:01.000") for line in answer) + said(retry, "00:03.000"))["spans"]
+    assert [span["duration_ms"] for span in spans if span["kind"] == "throttle"] == [2000]
+
+
+def test_azures_own_sdk_shows_a_refusal():
+    assert "refused 1 request" in explain(APPLYING + said("   RESPONSE Status: 429 Too Many Requests", "00:01.000"))
+
+
 def test_a_pause_that_the_provider_announces_is_its_cost():
     pause = said("[DEBUG] Rate limit 5000 reached, sleeping for 41m3.2s (until 10:41) before retrying", "00:01.000")
     assert "Waiting to retry took 41 min 3 s." in explain(APPLYING + pause)

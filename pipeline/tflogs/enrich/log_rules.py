@@ -49,7 +49,8 @@ _THROTTLING_CODE = (
     "(?:Throttl|RequestThrottled|RequestLimitExceeded|TooManyRequests|SlowDown|ProvisionedThroughputExceeded"
     "|EC2Throttled|[rR]ateLimitExceeded|userRateLimitExceeded)"
 )
-_STATUS_429 = r"(?:status_code=429| status=\"?429|HTTP/\d(?:\.\d)? 429|\(status: 429\))"
+_STATUS_429 = r"(?:status_code=429| status=\"?429|HTTP/\d(?:\.\d)? 429|\(status: 429\)|RESPONSE Status: 429)"
+_GOOGLE_REPEATS_AN_ANSWER = ".{0,80}?(?:Dismissed an error|Retry Transport)"
 CORE, PLUGIN_LAYER, PLUGIN = Emitter
 
 # How the records of plugin calls begin. They are too many for rules: `calls` and `parse.events` read them in bulk.
@@ -176,11 +177,16 @@ RULES = (
         f"provider.{_PATH}: fatal error: concurrent map writes"),
 
     # Throttling: an answer by its status or its error code, and the retry after it
-    LogRule(PLUGIN, _STATUS_429, rf"(?s:.*?){_STATUS_429}(?!\d)", retries.throttled,
+    LogRule(PLUGIN, _STATUS_429, rf"(?!{_GOOGLE_REPEATS_AN_ANSWER})(?s:.*?){_STATUS_429}(?!\d)", retries.throttled,
         f"provider.{_PATH}: Received HTTP Response: tf_http_res_status_code=429"),
-    LogRule(PLUGIN, f"(?:, error |<Code>){_THROTTLING_CODE}",
-        rf"(?s:.*?)(?:(?:omitted|attempt \d+/\d+), error |<Code>){_THROTTLING_CODE}", retries.throttled,
+    LogRule(PLUGIN, "based on error code 403", ".{0,80}?as retryable based on error code 403", retries.throttled,
+        f"provider.{_PATH}: [DEBUG] Dismissed an error as retryable based on error code 403 and error message"),
+    LogRule(PLUGIN, f", error {_THROTTLING_CODE}", rf"(?s:.*?)attempt \d+/\d+, error {_THROTTLING_CODE}",
+        retries.throttled_as_dumped,
         f"provider.{_PATH}: DEBUG: Validate Response ec2/CreateVpc failed, attempt 0/25, error RequestLimitExceeded"),
+    LogRule(PLUGIN, f"(?:, error |<Code>){_THROTTLING_CODE}", rf"(?s:.*?)(?:omitted, error |<Code>){_THROTTLING_CODE}",
+        retries.throttled,
+        f"provider.{_PATH}: [body omitted, error Throttling]"),
     LogRule(PLUGIN, "sleeping for ", r".{0,80}?(?:[Rr]ate limit|Abuse detection).{0,80} sleeping for \d",
         retries.throttled,
         f"provider.{_PATH}: [DEBUG] Rate limit 5000 reached, sleeping for 41m3.5s before retrying"),

@@ -35,6 +35,12 @@ def throttled(run: Run, record: Record, _match: Match) -> None:
         run.throttling.wait(key, span, run.spans)
 
 
+def throttled_as_dumped(run: Run, record: Record, match: Match) -> None:
+    """Starts a wait in place of those that the dump of the same answer has started, which name no operation."""
+    run.throttling.waits.pop(_key(record, operation=None), None)
+    throttled(run, record, match)
+
+
 def retried(run: Run, record: Record, _match: Match) -> None:
     """Notes a retry that the provider announces."""
     if run.throttling.waits:
@@ -46,4 +52,8 @@ def _request(record: Record) -> tuple[str, str | None, dict[str, str]]:
     fields = dict(_REQUEST_FIELD.findall(record.message))
     named = _OPERATION.search(record.message, 0, 200)
     operation = fields.get("rpc.method") or (named[1] if named else None)
-    return fields.get("tf_req_id") or f"{record.relayed_from} {operation}", operation, fields
+    return fields.get("tf_req_id") or _key(record, operation), operation, fields
+
+
+def _key(record: Record, operation: str | None) -> str:
+    return f"{record.relayed_from} {operation}"

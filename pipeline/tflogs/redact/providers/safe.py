@@ -73,10 +73,11 @@ SAFE_PHRASES = {
     "HTTP response": SafeText(r"HTTP/[12](?:\.[01])? \d{3}(?: (?:OK|[A-Z][a-z]{1,12})){0,4}\b", "HTTP/2.0 200 OK"),
     "host of a dump": SafeText(r"Host: [a-z\d.-]{1,200}(?::\d{1,5})?$", "Host: api.example"),
     "HTTP status": SafeText(
-        r"\(?(?:StatusCode:|status(?: code)?:?|[Ee]rror(?: code)?) [1-5]\d\d\b\)?", "(status: 429)"
+        r"\(?(?:StatusCode:|RESPONSE Status:|status(?: code)?:?|[Ee]rror(?: code)?) [1-5]\d\d\b\)?", "(status: 429)"
     ),
     "API error code": SafeText(rf"(?:api )?error (?!StatusCode){_CODE}", "api error InvalidVpcID.NotFound"),
     "request id": SafeText(r"RequestID: [\w-]{1,80}", "RequestID: 3c9cedc5-ce3d"),
+    "request id of a dump": SafeText(r"X-[\w-]{,20}Request-?[Ii]d: [\w-]{1,80}$", "X-Ms-Request-Id: 3c9cedc5-ce3d"),
     "API operation": SafeText(
         rf"(?:[Rr]equest|Response) {_OPERATION}(?: failed| Details)?", "Response ec2/DescribeVpcs failed"
     ),
