@@ -56,6 +56,15 @@ QUOTATIONS = {
         "",
         'error found in #10 byte of «...|abc"}}|..., bigger context ...|"a":"abc"|...»',
     ),
+    "request whose answer Databricks' SDK cannot read": Quotation(
+        "Request log:", "", r'Request log:\n«POST /api\n> {"login": "abc"}»'
+    ),
+    "settings that Talos does not know": Quotation(
+        "unknown keys found",
+        " during decoding:",
+        r"unknown keys found during decoding:\n«files:\n  - content: abc»",
+        wrapped="(?: during)?$",
+    ),
     "document that is no JSON, or a value of another such type": Quotation(
         "Given Value:", "", 'Given Value: «{"login":"abc",}»'
     ),
@@ -74,7 +83,8 @@ _LINE_OF_INPUT = f"{BOX_MARGIN}(?!{_NO_BASE64})(.+?)(?={_NO_BASE64}|$)"
 
 PROVIDER_ERROR_RULES = {
     **{
-        name: Rule(one.trigger, f"{one.kept} (.+)", (one.example,), mask=VALUE_MASK) for name, one in QUOTATIONS.items()
+        name: Rule(one.trigger, rf"{one.kept}(?: |\\++n)(.+)", (one.example,), mask=VALUE_MASK)
+        for name, one in QUOTATIONS.items()
     },
     "data that is not in base64": Rule(
         r' \(\\?"',
@@ -108,6 +118,12 @@ PROVIDER_ERROR_RULES = {
         ),
         mask=VALUE_MASK,
     ),
+    "rest of a statement that MySQL or SQL Server cannot parse": Rule(
+        "syntax (?:to use )?near '",
+        r"(.+?)(?=' at line \d|'\.(?!\w)|$)",
+        ("the right syntax to use near '«BY 'abc' REQUIRE NONE»' at line 1", "mssql: Incorrect syntax near '«abc»'."),
+        mask=VALUE_MASK,
+    ),
     "value that YAML takes for a reference": Rule(
         "unknown anchor '", r"([^']{1,300}+)", ("yaml: unknown anchor '«abc»' referenced",), mask=VALUE_MASK
     ),
@@ -127,7 +143,7 @@ _TERRAFORMS_LINE = rf"(?!(?>[ \t]*+{BAR})?+  )(?:{CONSOLE_LINE})"
 
 PROVIDER_ERROR_BLOCKS = {
     "rest of a provider's input on the console": Block(
-        rf"^(?:\| | *[^ |\n]{{1,9}} )?(?:Error: [^\n]*)?{_ANY_TRIGGER}",
+        rf"^(?:\| | *[^ |\n]{{1,9}} )?(?:(?:Error|rpc error): [^\n]*)?{_ANY_TRIGGER}",
         _QUOTES_INPUT,
         rf"^(?!{RECORD_HEADER}){BOX_MARGIN}(.+)",
         rf".*╵$|{PLACE_IN_CONFIGURATION}|{_TERRAFORMS_LINE}|{MESSAGE_START}|  diagnostic_\w+=$",

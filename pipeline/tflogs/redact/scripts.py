@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tflogs.redact.blocks import Block
-from tflogs.redact.console import CONSOLE_LINE, CONSOLE_LINES, RECORD_HEADER
+from tflogs.redact.console import CONSOLE_LINE, CONSOLE_LINES, PLACE_IN_CONFIGURATION, RECORD_HEADER
 from tflogs.redact.normalize.terragrunt import MESSAGE_START
 from tflogs.redact.rules import Rule
 from tflogs.redact.syntax import BOX_MARGIN, SCRIPT_MASK, Span, compiled, groups, inside_quotes, line_end
@@ -149,6 +149,31 @@ SCRIPT_ERRORS = {
         ),
         opener="Command:",
         in_string=f"(?<=Command: ){_UP_TO_STATE}",
+    ),
+    "the shell provider": ScriptError(
+        r"during shell execution\.(?:$|\\n)",
+        r"^(?:(?:Error|Command|StdOut|StdErr|Env|StdIn): ?|exit status \d+|signal: [a-z ]{1,30})$",
+        r" *with \S*shell_script\.\S+,$",
+        (
+            "│ Error: Error occured during shell execution.\n│ Error: \n│ exit status 1\n│ \n│ Command: \n│ «abc»\n"
+            "│ \n│ StdErr: \n│ «Error: no»\n│ \n│ Env: \n│ «[A=abc]»\n│ \n│   with shell_script.a,\n│ kept\n╵\n",
+            r'{"@message":"during shell execution.\nError: \nexit status 1\n\nCommand: \n«abc\n»","@level":"error"}',
+        ),
+        opener="Error:",
+        in_string=rf"(?<=\\n)Error: \\n[^\\]*+\\n\\nCommand: \\n({inside_quotes(0)})",
+        ends_only_at_closer=True,
+    ),
+    "an Ansible playbook": ScriptError(
+        r"(?:^ *(?:[^ \n]{1,9} )?|\\n)PLAY \[",
+        r"^[^\[\]]*\](?: \*+$)?|^(?:PLAY|TASK) \[[^\]]*\] \*+$|^fatal: \[[^\]]*\]: [A-Z]+!",
+        f"{PLACE_IN_CONFIGURATION}|{CONSOLE_LINE}",
+        (
+            "│ Error: \n│ PLAY [all] ***\n│ \n│ TASK [Log in] ***\n│ «ok: [web] => (item=abc)»\n"
+            '│ fatal: [web]: FAILED!« => {"cmd": "login abc"}»\n│ \n│   with ansible_playbook.a,\n│ kept\n╵\n',
+            "PLAY [all] ***\n«ok: [web] => (item=abc)»\nInitializing the backend...\nkept\n",
+            r'{"@message":"\nPLAY [all]« ***\n\nok: [web] => (item=abc)\n»","@level":"error"}',
+        ),
+        ends_only_at_closer=True,
     ),
     "the output of a local_command action": ScriptError(
         r"^Action (?:module\..*\.)?action\.local_command\..*\): ?$",
