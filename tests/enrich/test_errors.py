@@ -186,6 +186,7 @@ def test_a_class_that_only_the_detail_shows_is_part_of_the_fingerprint(summary, 
         ('Status: "{}"\nCode: ""\nMessage: "{}"', ("Sleepy", "Grumpy")),
         ('Status: "Failed"\nCode: "{}"\nMessage: "{}"', ("Sleepy", "Grumpy")),
         ("RESPONSE 400: 400 Bad Request\nERROR CODE: {}\n{}", ("Sleepy", "Grumpy")),
+        ("StatusMessage: {1}. ErrorCode:\n{0}", ("Sleepy", "Grumpy")),
         ('400 Bad Request {{"errors":[{{"code":{},"message":"{}"}}]}}', (9021, 9005)),
     ],
 )
@@ -193,6 +194,16 @@ def test_an_apis_code_in_the_detail_is_part_of_the_fingerprint(form, codes):
     details = [form.format(code, name) for code in codes for name in ("north", "south")]
     a, same_as_a, b, same_as_b = (enrich(w.box("No box", detail))["errors"][0]["fingerprint"] for detail in details)
     assert a == same_as_a != b == same_as_b
+
+
+def test_the_code_of_a_database_is_part_of_the_fingerprint():
+    log = "".join(by_core(f"{code}: SQL compilation error:") for code in ("001003 (42000)", "001420 (22023)"))
+    assert len(set(pick(enrich(APPLYING + log)["errors"], "fingerprint"))) == 2
+
+
+def test_a_plain_name_that_ends_a_summary_after_the_resources_kind_is_no_part_of_the_fingerprint():
+    told = (by_core(f"failed to create box {name}", "acme_box.this") for name in ("web", "billing", "web-eu"))
+    assert len({enrich(APPLYING + one)["errors"][0]["fingerprint"] for one in told}) == 1
 
 
 def test_an_azure_region_is_no_part_of_a_fingerprint():

@@ -28,9 +28,10 @@ _MESSAGE_IN_JSON = re.compile(
     r'"(?i:message|errors?|error_?(?:message|description)|detail)": ?\[?"((?:[^"\\\n]|\\.){1,1000})"'
 )
 _CODE_IN_A_LIST = re.compile(r"(?:\[|, )code=([A-Z][A-Za-z]{1,60})(?=\]|, )")
-# Azure's and Cloudflare's providers have one summary for all that the API refuses, and its code in the detail.
+_SQL_CODE = re.compile(r"\b(\d{4,6}) \([\dA-Z]{5}\): ")  # of MySQL and Snowflake, before the statement's state
+# These providers have one summary for all that the API refuses, and its code in the detail: Azure's, awscc, Cloudflare.
 _CODE_IN_DETAIL = re.compile(
-    r'^(?:ERROR CODE: |(?:Status|Code): ")([A-Z]\w+)|"errors": ?\[\{"code": ?(\d+)', re.MULTILINE
+    r'(?:^ERROR CODE: |^(?:Status|Code): "|\bErrorCode:\s+)([A-Z]\w+)|"errors": ?\[\{"code": ?(\d+)', re.MULTILINE
 )
 _LIST_OF_MASKS = re.compile(r"(?<!\S)_(?:, _)+")
 # Words such as EC2, Route53 and InvalidS3Prefix hold a digit, and tell errors apart.
@@ -61,6 +62,7 @@ def fingerprint(summary: str, detail: str = "", resource: str | None = None) -> 
     unmasked = unmasked if codes else _MESSAGE_IN_JSON.sub(_gist, unmasked)
     pattern = _VARYING.sub(lambda part: part[0] if _SERVICE_NAME.fullmatch(part[0]) else "_", unmasked)
     codes = codes or [*_CODE_IN_A_LIST.findall(summary), *_class_of_status(summary, pattern), *_code_in(detail)]
+    codes += _SQL_CODE.findall(summary)
     words = [*_LIST_OF_MASKS.sub("_", pattern).split(), *codes]
     return xxhash.xxh3_64_hexdigest(" ".join(words).encode())
 
