@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from harness.servers import eventually
 from tests.agent.run.support import CRASHED, HEALTHY
 from tests.support import stored_bytes
 from tflogs.agent.run.memory import ProcessTree
+from tflogs.agent.run.own_defaults import DEFAULTS, has_own_defaults
 
 MERGED = {"stderr": subprocess.STDOUT}
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has pipes for one write, and /proc")
@@ -99,6 +101,42 @@ def test_a_file_that_the_job_names_without_a_level_stays_empty(job, command, lev
     job.run(job.to_store, *command, TF_LOG_PATH="own.log", **level)
     assert (job.folder / "own.log").read_bytes() == b""
     assert job.runs("outcome", "exit_code", "uncounted_reason") == [("crashed", 1, None)]
+
+
+@pytest.mark.parametrize("command", [["sh", "plan.sh"], ["bin/plan"], ["make", "-s"]], ids=" ".join)
+def test_a_scripts_own_defaults_apply_and_its_calls_are_recorded(job, command):
+    job.terraform(LOGGING)
+    script = "export TF_LOG=${TF_LOG:-DEBUG} TF_LOG_PATH=${TF_LOG_PATH:-own.log}; terraform; cat own.log"
+    job.program("plan", script)
+    (job.folder / "plan.sh").write_text(script)
+    if "make" in command:
+        makefile = "export TF_LOG ?= DEBUG\nexport TF_LOG_PATH ?= own.log\nplan:\n\tterraform; cat own.log\n"
+        (job.folder / "Makefile").write_text(makefile)
+    output, _errors, status = job.run(job.to_store, *command)
+    assert (output, status) == (CRASHED.read_bytes(), 0)
+    assert job.runs("outcome", "exit_code") == [("crashed", 1)]
+
+
+@pytest.mark.parametrize(("pattern", "example"), DEFAULTS.items())
+def test_a_default_for_a_log_variable(pattern, example):
+    assert re.search(pattern, example)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "has_one"),
+    [
+        ("Taskfile.yml", "env: {TF_LOG: DEBUG}", True),
+        (".env", "A=1\nTF_LOG_PATH=own.log\n", True),
+        ("turbo.json", '{"globalEnv": ["TF_*"]}', True),
+        (".env", "# TF_LOG=DEBUG\nTF_VAR_a=1\n", False),
+        ("Makefile", "plan:\n\tTF_LOG=DEBUG terraform plan $${TF_LOG:-}\n", False),
+        ("turbo.json", '{"globalEnv": ["TF_VAR_*"]}', False),
+    ],
+)
+def test_a_default_in_the_file_of_a_task_runner(tmp_path, monkeypatch, name, text, has_one):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / name).write_text(text)
+    assert has_own_defaults(["runner", "plan"], []) == has_one
 
 
 def test_a_script_can_turn_the_jobs_file_on_and_read_it(job):

@@ -51,8 +51,8 @@ def secret_inputs(command: Sequence[str], environment: Mapping[str, str]) -> Sec
     return SecretInputs(
         environment=dict(environment),
         assignments=assignments,
-        variable_files=[_read(path) for path in variable_files],
-        tests=[_read(path) for path in files + test_files if "test" in words and _TEST_FILE.fullmatch(path.name)],
+        variable_files=[read_start(path) for path in variable_files],
+        tests=[read_start(path) for path in files + test_files if "test" in words and _TEST_FILE.fullmatch(path.name)],
         plan_variables=_plan_variables(folder / command[-1]) if "apply" in words else {},
         modules={key: _configuration(folder / place, _TELLS_OF_SECRETS) for key, place in children.items()}
         | {"": _configuration(folder, _DECLARES_OR_CALLS)},
@@ -67,7 +67,7 @@ def value_of(flag: str, words: Sequence[str]) -> str:
 def _child_modules(data_folder: Path) -> dict[str, str]:
     """Returns the folder of each module that `init` has installed, by its key."""
     try:
-        listed = json.loads(_read(data_folder / "modules/modules.json"))["Modules"]
+        listed = json.loads(read_start(data_folder / "modules/modules.json"))["Modules"]
         return {str(module["Key"]): str(module["Dir"]) for module in listed if module["Key"]}
     except (ValueError, KeyError, TypeError):
         return {}
@@ -75,7 +75,7 @@ def _child_modules(data_folder: Path) -> dict[str, str]:
 
 def _configuration(folder: Path, words: Sequence[str]) -> list[str]:
     """Returns the text of each of a module's files that holds one of the words."""
-    texts = (_read(path) for path in _files(folder) if _CONFIGURATION_FILE.fullmatch(path.name))
+    texts = (read_start(path) for path in _files(folder) if _CONFIGURATION_FILE.fullmatch(path.name))
     return [text for text in texts if any(word in text for word in words)]
 
 
@@ -115,7 +115,7 @@ def _is_regular_file(path: Path) -> bool:
     return False
 
 
-def _read(path: Path) -> str:
+def read_start(path: Path) -> str:
     """Returns the start of a regular file."""
     if _is_regular_file(path):
         with suppress(OSError), path.open("rb") as file:

@@ -17,6 +17,7 @@ from tflogs.agent.run.disk_space import endangers_own_log
 from tflogs.agent.run.environment import secret_inputs
 from tflogs.agent.run.jobs_log import AppendList, append_to
 from tflogs.agent.run.log_drop import LogDrop, LogFile, is_closed, release, sole_opener
+from tflogs.agent.run.own_defaults import has_own_defaults
 from tflogs.agent.run.relay import Relay, streams_are_merged
 from tflogs.agent.run.stacks import stack
 from tflogs.agent.run.supervisor import CommandEnding, Supervisor
@@ -42,7 +43,9 @@ class WatchedCommand:
         self._is_script = not tool_of(command[0])
         self._supervisor = Supervisor(poses_as_the_command=by_shim)
         own = environment.get("TF_LOG_PATH", "")
-        levels = log_settings.LogLevels({}) if logs_to_stderr else log_settings.levels_for(environment)
+        # A script that is left alone is recorded by its shims only.
+        is_left_alone = logs_to_stderr or (self._is_script and _would_notice_the_log(command, executable, environment))
+        levels = log_settings.LogLevels({}) if is_left_alone else log_settings.levels_for(environment)
         # A file for which the job has set no level must get no log, since the job may publish it.
         if own and not log_settings.writes_own_log(environment):
             may_set_one = self._is_script or (
@@ -61,7 +64,7 @@ class WatchedCommand:
         if self._appends and not in_place and endangers_own_log(job, environment):
             raise OSError("the temporary folder is too small for its log; set TMPDIR to another")
         self._appends_to = None if in_place else jobs_log
-        self._drop = None if in_place or logs_to_stderr else LogDrop.create(job)
+        self._drop = None if in_place or is_left_alone else LogDrop.create(job)
         self._files: list[LogFile] = []
         self._files_taken = 0
         self._stderr: int | None = None
@@ -159,6 +162,12 @@ def describe(command: Sequence[str], environment: Mapping[str, str]) -> Note:
         "stack": stack(command, Path.cwd(), environment),
         "secrets": secret_inputs(command, environment),
     }
+
+
+def _would_notice_the_log(command: Sequence[str], executable: str, environment: Mapping[str, str]) -> bool:
+    """Whether a script has defaults for the log variables, and the job has not overruled them."""
+    programs = [executable] if interpreter_line(executable) else []
+    return not log_settings.logging_variables(environment) and has_own_defaults(command, programs)
 
 
 def _can_be_a_log(path: Path) -> bool:
