@@ -179,6 +179,23 @@ def test_each_step_may_have_a_prefix_of_its_own(step):
     assert b"hidden" not in redact_bytes(log, Policy())
 
 
+@pytest.mark.parametrize("line", ["prod: Apply complete! Resources: 1 added.", "[INFO] app.example.com: Creating..."])
+def test_a_scripts_own_message_teaches_no_prefix(line):
+    assert LearnedPrefixes().remove(Line(line.encode())) == Line(line.encode())
+
+
+def test_a_parallel_step_does_not_end_the_masking_of_anothers_value():
+    log = (
+        b"[app] Terraform used the selected providers to plan.\n[db] a_b.c: Creating...\n"
+        b'[app]   + resource "a_b" "d" {\n[app]       + input = <<-EOT\n[app]             hidden\n'
+        b"[db] a_b.c: Still creating... [10s elapsed]\n[app]             hidden\n[app]         EOT\n[app]     }\n"
+    )
+    stored = redact_bytes(log, Policy())
+    assert b"hidden" not in stored
+    assert b"Still creating" in stored
+    assert redact_bytes(stored, Policy()) == stored
+
+
 def test_the_tab_that_the_aws_cli_puts_before_each_line():
     assert without_tags(redact_bytes(behind("\t", SECRETS), Policy())) == redact_bytes(SECRETS, Policy())
 
@@ -196,6 +213,14 @@ def test_double_spacing_is_followed_from_block_to_block_until_it_ends(size):
     assert without_tags(stored) == redact_bytes(CRASH + b"one\ntwo\n\n" + CONSOLE, Policy())
 
 
+def test_double_spacing_in_a_short_box_and_after_a_break():
+    box = w.box("local-exec provisioner error", "Error running command 'a': exit status 1. Output:\nhidden").encode()
+    spaced = box.replace(b"\n", b"\n\n")
+    stored = redact_bytes(spaced + b"one\ntwo\nthree\n" + spaced, Policy())
+    assert without_tags(stored) == redact_bytes(box + b"one\ntwo\nthree\n" + box, Policy())
+    assert b"hidden" not in stored
+
+
 def test_parallel_steps_of_cloud_build_have_runs_of_their_own():
     steps = behind('Step #1 - "a": ', CRASH).splitlines(True), behind("Step #2: ", HEALTHY).splitlines(True)
     runs = enrich(b"".join(chain.from_iterable(zip_longest(*steps, fillvalue=b""))))["runs"]
@@ -203,7 +228,7 @@ def test_parallel_steps_of_cloud_build_have_runs_of_their_own():
 
 
 @pytest.mark.parametrize(
-    "quote", ["a.b (local-exec): ", "│ ", "  | ", "exit status 1. Output: ", w.record("out: ")[:-1]]
+    "quote", ["a.b (local-exec): ", "│ ", "Γöé ", "? [db] ", "  | ", "exit status 1. Output: ", w.record("out: ")[:-1]]
 )
 def test_what_quotes_another_terraform_is_no_prefix(quote):
     line = Line(f"{quote}Initializing the backend...".encode())
@@ -402,6 +427,11 @@ def newest_first(log):
 
 NO_LOGS = {
     "newest first": (newest_first(CRASH), "newest line comes first"),
+    "newest first, of 0.12": (newest_first(example("crashed-terraform-0.12")), "newest line comes first"),
+    "Ansible's console": (
+        b'TASK [Apply] ***\nfatal: [web]: FAILED! => {"stderr": "\\nError: provider\\n"}\n',
+        "run the playbook under `tflogs run`",
+    ),
     "newest first, in JSON": (newest_first(example("crashed-random-3.7.2-json")), "newest line comes first"),
     "newest first, from containers": (newest_first(behind("[pod/a/b] ", CRASH)), "newest line comes first"),
     "a console, newest first": (

@@ -62,8 +62,14 @@ _QUOTING_STARTS = (
     r"EVENTS\t",  # `aws logs --output text`
 )
 _BOX_IN_JSON = re.compile(r'"message": ?"(?>\\u001b\[\d+m)*+(?:╷|\\u2577)'.encode())
-# Terragrunt's last word on an error in its own configuration, as in `terragrunt.hcl:1,21-26: Unsupported attribute; `.
-_TERRAGRUNTS_ERROR = re.compile(rb"\.hcl:(?:(?<=terragrunt\.hcl:)|(?<=root\.hcl:))\d+,[\d,-]+: ")
+# What shows the console of a program around Terraform, and why it has no run.
+_OTHER_PROGRAMS = {
+    # As in `terragrunt.hcl:1,21-26: Unsupported attribute; `.
+    re.compile(rb"\.hcl:(?:(?<=terragrunt\.hcl:)|(?<=root\.hcl:))\d+,[\d,-]+: "): (
+        "Terragrunt failed on its own configuration, and Terraform did not run"
+    ),
+    re.compile(rb"TASK \[[^\n]*\] \*\*\*"): "Ansible's results are not read; run the playbook under `tflogs run`",
+}
 _QUOTING = re.compile(f"^(?:{'|'.join(_QUOTING_STARTS)}).*".encode(), re.MULTILINE)
 
 
@@ -85,8 +91,9 @@ class Recogniser:
         self.is_log = self.has_text = False
         self.head = b""  # the first bytes, after any zeros that a truncation has left
         self._size = self._returns = 0
-        self._has_line_break = self._quotes_a_log = self._has_terragrunts_error = False
+        self._has_line_break = self._quotes_a_log = False
         self._why_scrambled: str | None = None
+        self._why_unrelated = "not a Terraform or OpenTofu log"
 
     def feed(self, lines: bytes, original: bytes = b"") -> None:
         """Takes the file's next redacted lines, and its next bytes as they were read."""
@@ -103,7 +110,9 @@ class Recogniser:
                 self._why_scrambled = why_scrambled(lines)
                 self.is_log = self.is_log and not self._why_scrambled
                 self._quotes_a_log = not self.is_log
-            self._has_terragrunts_error |= not self.is_log and bool(_TERRAGRUNTS_ERROR.search(lines))
+            if not self.is_log:
+                causes = (cause for sign, cause in _OTHER_PROGRAMS.items() if sign.search(lines))
+                self._why_unrelated = next(causes, self._why_unrelated)
         self.has_text = self.is_log or self.has_text or bool(without_tags(lines).strip())
 
     @property
@@ -131,9 +140,7 @@ class Recogniser:
             return BadInputError(self._why_scrambled)
         if self._quotes_a_log:
             return BadInputError(f"its log lies inside JSON or CSV; take the lines out, as `{_JQ}` does")
-        if self._has_terragrunts_error:
-            return UnrelatedFileError("Terragrunt failed on its own configuration, and Terraform did not run")
-        return UnrelatedFileError("not a Terraform or OpenTofu log")
+        return UnrelatedFileError(self._why_unrelated)
 
     @property
     def _is_utf16(self) -> bool:

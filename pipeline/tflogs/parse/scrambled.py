@@ -4,9 +4,11 @@ import re
 from itertools import islice, pairwise
 
 _TIME = rb"\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?"
+_RECORD = rb"[\n\x07](?=%%b)(%b)\S{0,6} \[[A-Z]+ ?\]" % _TIME  # at the start of a line, or behind its tag
 # Each of these clocks is judged alone, since their zones may differ.
 _CLOCKS = (
-    re.compile(rb"[\n\x07](%b)\S{0,6} \[[A-Z]+ ?\]" % _TIME),  # of a record, at the start of a line or behind its tag
+    re.compile(_RECORD % rb"\d{4}-"),
+    re.compile(_RECORD % rb"\d{4}/"),  # the core's, up to 0.14
     re.compile(rb'"@timestamp":"(%b)' % _TIME),  # of a record in JSON
     re.compile(rb"\x1b_tf;(%b)" % _TIME),  # of a prefix or a wrapper
 )

@@ -163,14 +163,20 @@ SCRIPT_ERRORS = {
         in_string=rf"(?<=\\n)Error: \\n[^\\]*+\\n\\nCommand: \\n({inside_quotes(0)})",
         ends_only_at_closer=True,
     ),
+    "a script in an Azure machine, with its line breaks": ScriptError(
+        r"^ *(?:[^ \n]{1,9} )?\[stdout\]$",
+        r"^\[stderr\]$",
+        PLACE_IN_CONFIGURATION,
+        ("│ [stdout]\n│ «abc»\n│ [stderr]\n│ «+ login abc»\n│ \n│   with a_b.c,\n│ kept\n╵\n",),
+    ),
     "an Ansible playbook": ScriptError(
-        r"(?:^ *(?:[^ \n]{1,9} )?|\\n)PLAY \[",
+        r"(?:^ *(?:[^ \n]{1,9} )?|\\n)(?:PLAY|TASK) \[",
         r"^[^\[\]]*\](?: \*+$)?|^(?:PLAY|TASK) \[[^\]]*\] \*+$|^fatal: \[[^\]]*\]: [A-Z]+!",
         f"{PLACE_IN_CONFIGURATION}|{CONSOLE_LINE}",
         (
             "│ Error: \n│ PLAY [all] ***\n│ \n│ TASK [Log in] ***\n│ «ok: [web] => (item=abc)»\n"
             '│ fatal: [web]: FAILED!« => {"cmd": "login abc"}»\n│ \n│   with ansible_playbook.a,\n│ kept\n╵\n',
-            "PLAY [all] ***\n«ok: [web] => (item=abc)»\nInitializing the backend...\nkept\n",
+            "PLAY [all] ***\n«ok: [web] => (item=abc)»\nError: kept\nTASK [Next] ***\n«ok: [web] => (item=abc)»\n",
             r'{"@message":"\nPLAY [all]« ***\n\nok: [web] => (item=abc)\n»","@level":"error"}',
         ),
         ends_only_at_closer=True,

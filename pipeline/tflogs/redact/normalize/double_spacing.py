@@ -1,35 +1,50 @@
 """Takes out the empty line that some exports put below each line, as `jq -r` does if a message has its own break."""
 
 import re
+from bisect import bisect_left
+from itertools import accumulate
 
 from tflogs.redact.normalize.line_tags import SKIPPED
 
-# Ten lines of text, each with an odd number of empty ones below it. Terraform prints no more than five such in a row.
-_SPACED_LINES = re.compile(rb"\n\r?\n(?:(?!\r?\n)[^\n]++\n\r?\n(?>\r?\n\r?\n)*+){10}")
+# Each sign has an empty line that was put in as its group.
+_SIGNS = (
+    # Ten lines of text, each with an odd number of empty ones below it. Terraform prints at most five in a row.
+    re.compile(rb"\n(\r?\n)(?:(?!\r?\n)[^\n]++\n\r?\n(?>\r?\n\r?\n)*+){10}"),
+    re.compile(r"╷[^\n]{0,20}\n(\r?\n)[^\n]{0,200}│ ?[^\n]{0,30}(?:Error|Warning): ".encode()),
+)
 
 
 class DoubleSpacing:
-    """Looks for double spacing in the first text of a log, and follows it for as long as it lasts."""
+    """Looks for double spacing in the first text of a log, and in all later text if it has found any."""
 
     def __init__(self) -> None:
-        self._has_looked = False
-        self._next_gap: int | None = None  # the index, among the next lines, of the first that was put in
+        self._is_looking, self._has_found = True, False
+        self._next_gaps: list[int] = []  # if it goes on: the index, among the next lines, of the first that was put in
 
     def remove(self, text: bytes) -> bytes:
         """Returns whole lines with `SKIPPED` for each that was put in."""
-        found = None if self._has_looked else _SPACED_LINES.search(text)
-        self._has_looked = self._has_looked or bool(text)
-        if not found and self._next_gap is None:
+        if not (text and self._is_looking):
+            return text
+        offsets = [found.start(1) for sign in _SIGNS for found in sign.finditer(text)]
+        self._is_looking = self._has_found = self._has_found or bool(offsets)
+        if not self._has_found:
             return text
         lines = text.split(b"\n")[:-1]
-        gap = text.count(b"\n", 0, found.start() + 1) if found else self._next_gap or 0
-        while gap >= 2 and _is_empty(lines[gap - 2]):
-            gap -= 2
-        while gap < len(lines) and _is_empty(lines[gap]):
-            lines[gap] = SKIPPED
-            gap += 2
-        self._next_gap = gap - len(lines) if gap >= len(lines) else None
+        starts = list(accumulate((len(line) + 1 for line in lines), initial=0))
+        gaps = self._next_gaps + [bisect_left(starts, offset) for offset in offsets]
+        ends = [_skip_gaps(lines, gap) for gap in gaps]
+        self._next_gaps = [end - len(lines) for end in ends if end >= len(lines)][:1]
         return b"\n".join([*lines, b""])
+
+
+def _skip_gaps(lines: list[bytes], gap: int) -> int:
+    """Skips every second line around a gap, as far as those are empty. Returns the index at which that ends."""
+    while gap >= 2 and _is_empty(lines[gap - 2]):
+        gap -= 2
+    while gap < len(lines) and _is_empty(lines[gap]):
+        lines[gap] = SKIPPED
+        gap += 2
+    return gap
 
 
 def _is_empty(line: bytes) -> bool:

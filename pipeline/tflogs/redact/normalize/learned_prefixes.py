@@ -3,9 +3,10 @@
 import re
 
 from tflogs.redact.normalize.line_tags import Line
+from tflogs.redact.syntax import BAR
 
 _RECORD_TIME = r"\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:[\d:.Z+-]+ "
-_ADDRESS = r'[a-z][\w-]*\.(?:[^ \n"]|"[^"\n]*")+'
+_ADDRESS = r'(?:module|data|[a-z][\w-]*_\w+)\.(?:[^ \n"]|"[^"\n]*")+'
 # Terraform prints each of these as a whole line, before the values and traces of a step.
 _OPENINGS = (
     rf"{_RECORD_TIME}\[INFO\] +(?:Terraform|OpenTofu) version: [\w. +-]*$",
@@ -13,19 +14,17 @@ _OPENINGS = (
     r"Initializing the backend\.\.\.$",
     r"(?:Terraform|OpenTofu) used the selected providers to [\w .:]*$",
     rf"{_ADDRESS}: (?:Creating|Reading|Modifying|Destroying|Refreshing state)\.\.\.(?: \[id=.*\])?$",
-    r"No changes\. Your infrastructure matches the configuration\.$",
-    r"Changes to Outputs:$",
-    r"(?:Apply|Destroy) complete! Resources: [\w ,]+\.$",
 )
+# A step may begin with these too. But scripts quote them in their own messages, so they teach no first prefix.
+_LATER_OPENINGS = (*_OPENINGS, "╷$", "Changes to Outputs:$", r"(?:Apply|Destroy) complete! Resources: [\w ,]+\.$")
 _PREFIX_END = r"[ \t:|]"
 LEARNING_PREFILTER = tuple(_PREFIX_END + opening for opening in _OPENINGS)
 # The AWS CLI puts a tab before each message but the first.
 _PREFIX = rf"(\t|\S.{{0,200}}?{_PREFIX_END})"
 _BEFORE_OPENING = re.compile(rf"{_PREFIX}(?:{'|'.join(_OPENINGS)})".encode())
-# A step may begin with an error. Other programs' messages end in the top of its box too, so this needs a first prefix.
-_BEFORE_BOX = re.compile(f"{_PREFIX}╷$".encode())
-# One Terraform quotes another in a record, an error, a value or a provisioner's output.
-_QUOTES = re.compile(rf'{_RECORD_TIME}\[[A-Z]|│|^\| |-exec\): |Output: | = |"'.encode())
+_BEFORE_LATER_OPENING = re.compile(rf"{_PREFIX}(?:{'|'.join(_LATER_OPENINGS)})".encode())
+# One Terraform quotes another in a record, an error, a value or a provisioner's output. An emoji is no bar.
+_QUOTES = re.compile(rf'{_RECORD_TIME}\[[A-Z]|│|^(?!\xf0){BAR} |-exec\): |Output: | = |"'.encode())
 _MAX_PREFIXES = 100
 
 
@@ -37,14 +36,19 @@ class LearnedPrefixes:
 
     def remove(self, line: Line) -> Line:
         """Returns the line without its prefix, which it may be the first to show."""
-        for pattern in self.patterns:
+        for number, pattern in enumerate(self.patterns):
             if prefix := pattern.match(line.text):
-                return line._replace(text=line.text[prefix.end() :])
-        prefix = _BEFORE_OPENING.match(line.text) or (_BEFORE_BOX.match(line.text) if self.patterns else None)
+                return _in_own_stream(line, prefix.end(), number)
+        prefix = (_BEFORE_LATER_OPENING if self.patterns else _BEFORE_OPENING).match(line.text)
         if not prefix or _QUOTES.search(prefix[1]) or len(self.patterns) == _MAX_PREFIXES:
             return line
         self.patterns.append(_pattern_of(prefix[1]))
-        return line._replace(text=line.text[prefix.end(1) :])
+        return _in_own_stream(line, prefix.end(1), len(self.patterns) - 1)
+
+
+def _in_own_stream(line: Line, start: int, number: int) -> Line:
+    """Each prefix may be that of a parallel step, whose lines must not end the masking of another's value."""
+    return line._replace(text=line.text[start:], stream=line.stream + (b"%d" % number if number else b""))
 
 
 def _pattern_of(prefix: bytes) -> re.Pattern[bytes]:

@@ -18,7 +18,7 @@ STDOUT, STDERR = b"o", b""
 REPRINTED = b"*"
 MAX_UNIT_BYTES = 400
 
-TAG = re.compile(rb"\x1b_tf;([\d:.TZ+-]{0,40});([o-]?);([^\x00-\x1f]{0,%d})\x07" % (MAX_UNIT_BYTES + 100))
+TAG = re.compile(rb"\x1b_tf;([\d:.TZ+-]{0,40});(-|o?\d{0,2});([^\x00-\x1f]{0,%d})\x07" % (MAX_UNIT_BYTES + 100))
 
 
 class Line(NamedTuple):
@@ -26,7 +26,7 @@ class Line(NamedTuple):
 
     text: bytes
     time: bytes = b""  # ISO 8601 with a zone, or the time of day alone
-    stream: bytes = STDERR  # also if it is not known
+    stream: bytes = STDERR  # also if it is not known; with a number, if the line has one of several learned prefixes
     unit: bytes = b""  # the container or Terragrunt unit that wrote it, among others
 
     def tagged(self) -> bytes:
