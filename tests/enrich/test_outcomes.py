@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support import enrich, pick, query, tflogs
+from tests.support import enrich, example, pick, query, tflogs
 from tests.support import written as w
 from tflogs.wire.protocol import Process
 
@@ -388,3 +388,9 @@ EARLIER_STEP = "Run npm ci\nError: cache not found\n\n"
 def test_another_programs_error_above_a_console_fails_no_run_that_succeeds(log, outcome, errors):
     tables = enrich(log)
     assert (pick(tables["runs"], "outcome"), pick(tables["errors"], "summary")) == ([outcome], errors)
+
+
+def test_the_next_runs_plan_does_not_take_a_healthy_run_out_of_the_rates():
+    """GNU parallel prints each job's stdout before its stderr."""
+    log = PLAN.encode() + example("ok-random-3.6.3-1") + PLAN.encode() + example("crashed-random-3.7.2")
+    assert pick(enrich(log)["runs"], "outcome", "uncounted_reason") == [("ok", None), ("crashed", None)]

@@ -101,7 +101,7 @@ def _last_walk_is_over(run: Run) -> bool:
     in_last_walk = [process for process in processes if process.exit_phase in last_walks]
     if last_walks is not APPLY_WALKS:
         return bool(in_last_walk or not processes or not run.shows_walks)
-    if run.changes.plan_summary and run.shows_stdout:
+    if run.changes.plan_summary and run.shows_plan_in_order:
         return False  # `Apply complete!` would stand where the plan does
     # An apply starts only the providers that have something to do.
     if not run.shows_walks or run.plugins.has_silent_launch or not any(process.start for process in processes):

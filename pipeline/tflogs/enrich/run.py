@@ -81,6 +81,8 @@ class Run:
     said_end: bool = False  # the console has shown something that Terraform prints only when its walks are over
     asked_for_approval: bool = False
     shows_stdout: bool = False
+    # Else it came after the apply had begun, and may be the next run's: some tools print a job's stdout before its log.
+    shows_plan_in_order: bool = False
     has_spoken: bool = False  # the console has shown a line that only Terraform prints
     has_rule_error: bool = False
     # Steps that one process takes only once.

@@ -110,6 +110,7 @@ def plan_begun(run: Run, record: Record, match: Match) -> None:
 def planned(run: Run, _record: Record, match: Match) -> None:
     """Reads a plan's summary. `No changes.` and `Changes to Outputs:` stand for counts of zero."""
     run.said_planned, run.said_prepared, run.shows_stdout = True, False, True
+    run.shows_plan_in_order |= run.phase not in ("apply", "destroy")
     run.note_next_command()
     if "to destroy" in match.string:
         run.changes.plan_summary = _counts(match.string, "add", "change", "destroy")
