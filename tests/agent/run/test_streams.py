@@ -123,20 +123,30 @@ def test_a_default_for_a_log_variable(pattern, example):
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "has_one"),
+    ("files", "has_one"),
     [
-        ("Taskfile.yml", "env: {TF_LOG: DEBUG}", True),
-        (".env", "A=1\nTF_LOG_PATH=own.log\n", True),
-        ("turbo.json", '{"globalEnv": ["TF_*"]}', True),
-        (".env", "# TF_LOG=DEBUG\nTF_VAR_a=1\n", False),
-        ("Makefile", "plan:\n\tTF_LOG=DEBUG terraform plan $${TF_LOG:-}\n", False),
-        ("turbo.json", '{"globalEnv": ["TF_VAR_*"]}', False),
+        ({"Taskfile.yml": "env: {TF_LOG: DEBUG}"}, True),
+        ({"justfile": "set dotenv-load", ".env": "A=1\nTF_LOG_PATH=own.log\n"}, True),
+        ({"turbo.json": '{"globalEnv": ["TF_*"]}'}, True),
+        ({"justfile": "set dotenv-load", ".env": "# TF_LOG=DEBUG\nTF_LOG=\n"}, False),
+        ({".env": "TF_LOG=DEBUG\n"}, False),
+        ({"Taskfile.yml": "cmds: [TF_LOG=DEBUG terraform plan]"}, False),
+        ({"turbo.json": '{"globalEnv": ["TF_VAR_*"]}'}, False),
+        ({"plan": '# export TF_LOG=${TF_LOG:-DEBUG}\necho "${TF_LOG:-off}"\n[ -z "$TF_LOGIN" ] && TF_LOGIN=1'}, False),
     ],
 )
-def test_a_default_in_the_file_of_a_task_runner(tmp_path, monkeypatch, name, text, has_one):
+def test_what_counts_as_a_default(tmp_path, monkeypatch, files, has_one):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / name).write_text(text)
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
     assert has_own_defaults(["runner", "plan"], []) == has_one
+
+
+def test_a_script_with_a_default_is_told_if_no_call_came_through_a_shim(job):
+    job.terraform(f'cat {HEALTHY} >> "$TF_LOG_PATH"')
+    script = "export TF_LOG=${TF_LOG:-DEBUG} TF_LOG_PATH=own.log; "
+    assert b"no call of Terraform was recorded" in job.run(job.to_store, "sh", "-c", script + "bin/terraform")[1]
+    assert job.run(job.to_store, "sh", "-c", script + "terraform") == (b"", b"", 0)
 
 
 def test_a_script_can_turn_the_jobs_file_on_and_read_it(job):

@@ -6,29 +6,34 @@ from pathlib import Path
 
 from tflogs.agent.run.environment import read_start
 
+_NAME = r"\bTF_LOG(?:_PATH|_CORE|_PROVIDER)?\b"
 # How a script gives a variable a value only if it has none, with an example that a test runs.
 DEFAULTS = {
-    r"\$\{TF_LOG\w*:?[-=][^}]": "export TF_LOG_PATH=${TF_LOG_PATH:-my.log}",
-    r'-z "?\$\{?TF_LOG': 'if [ -z "$TF_LOG" ]; then',
-    r"TF_LOG\w*\s*\?=|ifndef TF_LOG": "export TF_LOG ?= DEBUG",
-    r"""(?:setdefault|get|getenv|env|env_var_or_default)\(["']TF_LOG\w*["'],""": 'environ.setdefault("TF_LOG", "INFO")',
+    rf"""{_NAME}=["']?\$\$?\{{{_NAME}:?-[^}}]""": "export TF_LOG_PATH=${TF_LOG_PATH:-my.log}",
+    rf"\$\{{{_NAME}:?=[^}}]": ': "${TF_LOG:=INFO}"',
+    rf'-z "?\$\{{?{_NAME}[^=]{{,40}}{_NAME}=': 'if [ -z "$TF_LOG" ]; then\n  export TF_LOG=INFO',
+    rf"{_NAME}\s*\?=|ifndef {_NAME}": "export TF_LOG ?= DEBUG",
+    rf"""setdefault\(["']{_NAME}""": 'environ.setdefault("TF_LOG", "INFO")',
+    rf"{_NAME} := env": 'export TF_LOG := env("TF_LOG", "INFO")',
 }
-_ASSIGNMENT = r"(?m)^[^#\n]*TF_LOG\w*\s*[:=]"
-# What shows it in the files that task runners read from the working folder.
+_ANY_DEFAULT = "|".join(DEFAULTS)
+# What shows one in the files that task runners read from the working folder.
 _IN_TASK_FILES = {
-    **dict.fromkeys(("Makefile", "makefile", "GNUmakefile", "justfile", "Justfile"), "|".join(DEFAULTS)),
-    # Task and the readers of `.env` let an inherited value win over any assignment.
-    **dict.fromkeys(("Taskfile.yml", "Taskfile.yaml", "taskfile.yml", "taskfile.yaml", ".env"), _ASSIGNMENT),
+    **dict.fromkeys(("Makefile", "makefile", "GNUmakefile", "justfile", "Justfile"), _ANY_DEFAULT),
+    # Task lets an inherited value win over any in `env`.
+    **dict.fromkeys(("Taskfile.yml", "Taskfile.yaml", "taskfile.yml", "taskfile.yaml"), rf"{_NAME}: |{_ANY_DEFAULT}"),
     # Turborepo's cache depends on the values of the variables that it names.
-    "turbo.json": r'"TF_(?:LOG|\*)',
+    "turbo.json": rf'"(?:{_NAME}|TF_(?:LOG_?)?\*)"',
 }
+_IN_DOTENV = rf"{_NAME}=\S"  # its readers let an inherited value win too
+_COMMENT = r"(?m)^[ \t]*#.*"
 
 
 def has_own_defaults(command: Sequence[str], programs: Sequence[str]) -> bool:
     """Looks at the command's words, the files that they name, those `programs`, and the files of task runners."""
     scripts = [*command, *(read_start(Path(word)) for word in (*programs, *command[1:]))]
-    searches = [
-        *(("|".join(DEFAULTS), text) for text in scripts),
-        *((pattern, read_start(Path(name))) for name, pattern in _IN_TASK_FILES.items()),
-    ]
-    return any("TF_" in text and re.search(pattern, text) for pattern, text in searches)
+    searches = [(_ANY_DEFAULT, text) for text in scripts]
+    searches += [(pattern, read_start(Path(name))) for name, pattern in _IN_TASK_FILES.items()]
+    if any("dotenv" in text for _pattern, text in searches):
+        searches.append((_IN_DOTENV, read_start(Path(".env"))))
+    return any("TF_" in text and re.search(pattern, re.sub(_COMMENT, "", text)) for pattern, text in searches)

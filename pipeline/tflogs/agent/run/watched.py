@@ -76,6 +76,7 @@ class WatchedCommand:
             **describe(command, self.environment),
             "is_script": self._is_script,
             "by_shim": by_shim,
+            "needs_shims": is_left_alone and self._is_script,
             "drop": self._drop and str(self._drop.path),
             "logs_to_stderr": logs_to_stderr,
             "trace_filtered": levels.trace_filtered,

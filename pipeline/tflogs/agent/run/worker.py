@@ -32,6 +32,10 @@ _POLL_SECONDS = 0.2
 _MAX_EXPLAINED = 5
 _MAX_SECONDS_OVER_LIMIT = 4
 _MAYBE_A_CRASH = Scanner(["exit status 2|signal: |did not respond|CRASH|panic|Stack trace from"])
+_NO_CALL_RECORDED = (
+    "no call of Terraform was recorded: the script has its own default for a TF_LOG variable, so call Terraform by "
+    "its name, or set TF_LOG around `tflogs run`"
+)
 
 
 class WorkerSettings(NamedTuple):
@@ -56,7 +60,7 @@ class JobWorker:
         self._next_numbers: dict[str, int] = {}  # for each log of this job
         self._shipper = Shipper(self._spool, settings.open_sink, is_ours=self._next_numbers.__contains__)
         self._commands: dict[Recording, CommandLogs] = {}
-        self._shims_ran = False
+        self._shims_ran = self._needs_shims = False
         self._policy = settings.policy
         self._positions: dict[str, FilePosition] = {}
         self._abandoned: dict[str, str] = {}  # why, by source
@@ -104,7 +108,8 @@ class JobWorker:
     def notes(self) -> list[str]:
         """Returns what else the job is told, a line each."""
         uncounted = self._uncounted_reason and f"a run of this job enters no rate: {self._uncounted_reason}"
-        return [line for line in (advice_for(self._releases, self._advisories), uncounted) if line]
+        unrecorded = _NO_CALL_RECORDED if self._needs_shims and not self._shims_ran else None
+        return [line for line in (advice_for(self._releases, self._advisories), uncounted, unrecorded) if line]
 
     def _poll(self, *, is_last: bool = False) -> None:
         self._discover()
@@ -133,6 +138,7 @@ class JobWorker:
                 self._commands[recording] = command = CommandLogs(recording, self._policy, self._settings.labels)
                 self._policy = command.own.policy  # an apply of a saved plan is not given the plan's secrets again
                 self._shims_ran |= recording.start["by_shim"]
+                self._needs_shims |= recording.start["needs_shims"]
 
     def _read(self, log: ProcessLog, command: CommandLogs, *, now: bool) -> None:
         for chunk in log.chunks(now=now, others_ran=self._shims_ran or command.had_others):
