@@ -394,3 +394,7 @@ def test_the_next_runs_plan_does_not_take_a_healthy_run_out_of_the_rates():
     """GNU parallel prints each job's stdout before its stderr."""
     log = PLAN.encode() + example("ok-random-3.6.3-1") + PLAN.encode() + example("crashed-random-3.7.2")
     assert pick(enrich(log)["runs"], "outcome", "uncounted_reason") == [("ok", None), ("crashed", None)]
+
+
+def test_a_plan_that_a_pipe_has_held_back_is_the_last_runs_own():
+    assert pick(enrich(w.begin() + w.walk() + PLAN + CREATING)["runs"], "outcome") == ["incomplete"]

@@ -34,7 +34,7 @@ def settle_doubtful_errors(run: Run) -> None:
         run.said_failed = run.said_end = True
 
 
-def outcome(run: Run, crashes: list[Crash]) -> str:
+def outcome(run: Run, crashes: list[Crash], *, is_followed: bool) -> str:
     """Returns the first that holds of `crashed`, `interrupted`, `failed`, `ok` and `incomplete`."""
     if crashes:
         return "crashed"
@@ -50,7 +50,7 @@ def outcome(run: Run, crashes: list[Crash]) -> str:
         return "ok"
     if (run.errors or run.logged_failure) and (run.exit_is_a_scripts or not succeeded):
         return "failed"
-    if succeeded or run.said_prepared or _plan_is_over(run) or _last_walk_is_over(run):
+    if succeeded or run.said_prepared or _plan_is_over(run) or _last_walk_is_over(run, is_followed=is_followed):
         return "ok"
     return "incomplete"
 
@@ -84,7 +84,7 @@ def _plan_is_over(run: Run) -> bool:
     return run.said_planned and run.command == "plan"
 
 
-def _last_walk_is_over(run: Run) -> bool:
+def _last_walk_is_over(run: Run, *, is_followed: bool) -> bool:
     """Tells whether the command's last walk has started its plugins, and all have exited.
 
     No log record says that a run has succeeded, so this stands in for one.
@@ -101,7 +101,7 @@ def _last_walk_is_over(run: Run) -> bool:
     in_last_walk = [process for process in processes if process.exit_phase in last_walks]
     if last_walks is not APPLY_WALKS:
         return bool(in_last_walk or not processes or not run.shows_walks)
-    if run.changes.plan_summary and run.shows_plan_in_order:
+    if run.changes.plan_summary and (run.shows_plan_in_order if is_followed else run.shows_stdout):
         return False  # `Apply complete!` would stand where the plan does
     # An apply starts only the providers that have something to do.
     if not run.shows_walks or run.plugins.has_silent_launch or not any(process.start for process in processes):

@@ -77,11 +77,11 @@ class RunResult:
         self._crash_rows: list[Row] = []
         try:
             settle_doubtful_errors(run)
-            self._find_crashes(above)
+            self._find_crashes(above, is_followed=is_followed)
         except Exception as error:
             note_rule_error(run, error)
             self._crashed_run, self._crashes, self._crash_rows = run, [], []
-        self.outcome = outcome(run, self._crashes)
+        self.outcome = outcome(run, self._crashes, is_followed=is_followed)
         if run.command == "test" and self.outcome == "ok":  # `tflogs run` sees the errors, but not `Success!`
             run.errors.forget_failed_conditions()
         # The log may go on with more of this run, after the version line of another.
@@ -90,9 +90,10 @@ class RunResult:
         run.throttling.finish(run.spans)
         run.spans.finish(None if self.outcome == "incomplete" else stats.last_seen_at)
 
-    def _find_crashes(self, above: Run | None) -> None:
+    def _find_crashes(self, above: Run | None, *, is_followed: bool) -> None:
         self._crashes = find_crashes(self.run)
-        if above and outcome(self.run, self._crashes) == "incomplete" and (crashes := find_crashes(above)):
+        lacks_an_end = above and outcome(self.run, self._crashes, is_followed=is_followed) == "incomplete"
+        if above and lacks_an_end and (crashes := find_crashes(above)):
             self._crashed_run, self._crashes = above, crashes
         crashed = [crash.provider for crash in self._crashes if crash.provider]
         self._crash_rows = [crash_row(self._crashed_run, crash, crashed) for crash in self._crashes]
