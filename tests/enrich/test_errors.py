@@ -186,6 +186,7 @@ def test_a_class_that_only_the_detail_shows_is_part_of_the_fingerprint(summary, 
         ('Status: "{}"\nCode: ""\nMessage: "{}"', ("Sleepy", "Grumpy")),
         ('Status: "Failed"\nCode: "{}"\nMessage: "{}"', ("Sleepy", "Grumpy")),
         ("RESPONSE 400: 400 Bad Request\nERROR CODE: {}\n{}", ("Sleepy", "Grumpy")),
+        ("SDKError:\n   Code: Invalid.{}\n   Message: {}", ("Sleepy", "Grumpy")),
         ("StatusMessage: {1}. ErrorCode:\n{0}", ("Sleepy", "Grumpy")),
         ('400 Bad Request {{"errors":[{{"code":{},"message":"{}"}}]}}', (9021, 9005)),
     ],
@@ -201,9 +202,23 @@ def test_the_code_of_a_database_is_part_of_the_fingerprint():
     assert len(set(pick(enrich(APPLYING + log)["errors"], "fingerprint"))) == 2
 
 
-def test_a_plain_name_that_ends_a_summary_after_the_resources_kind_is_no_part_of_the_fingerprint():
-    told = (by_core(f"failed to create box {name}", "acme_box.this") for name in ("web", "billing", "web-eu"))
+@pytest.mark.parametrize(
+    ("form", "names"),
+    [
+        ("failed to create box {}", ("web", "billing", "web-eu")),
+        ("Error creating box {} for organization acme: no room", ("web", "billing", "web-eu")),
+        ("Error reading: {}: no room", ("PABCDEF", "PGHIJKL", "P1B2C3D")),
+    ],
+)
+def test_a_plain_name_in_a_providers_usual_place_is_no_part_of_the_fingerprint(form, names):
+    told = (by_core(form.format(name), "acme_box.this") for name in names)
     assert len({enrich(APPLYING + one)["errors"][0]["fingerprint"] for one in told}) == 1
+
+
+@pytest.mark.parametrize("tell", [by_core, w.box])
+def test_the_places_through_which_an_error_was_passed_are_not_its_summary(tell):
+    text = "[ERROR] acme/box.go:30:\n[ERROR] acme/service.go:41: Resource a-1 GetBox Failed!!!"
+    assert pick(enrich(APPLYING + tell(text))["errors"], "summary") == [text.split("\n")[1]]
 
 
 def test_an_azure_region_is_no_part_of_a_fingerprint():

@@ -33,8 +33,11 @@ _SUBJECT = re.compile(rf"(?:changes\s+to|plan\s+for|value\s+for|refreshing)\s+({
 # An Azure resource's id has a line for each of its parts.
 _REST_OF_PARENTHESIS = re.compile(r"\n(?:[^()\n]++\n){0,8}[^()\n]*+\).*")
 _CODE_WITHIN_CHARS = 120
-# Lines above a summary that tell no error from another: an empty one, a count of errors, the head of a YAML report.
-_HEADING = re.compile(r"\n(?=\S)|\d+ errors? occurred:\n\s*\* |---\nid: \S+\nsummary: '?")
+# Lines above a summary that tell no error from another: an empty one, a count of errors, the head of a YAML report,
+# the places in Alibaba Cloud's provider through which it was passed.
+_HEADING = re.compile(
+    r"\n(?=\S)|\d+ errors? occurred:\n\s*\* |---\nid: \S+\nsummary: '?|(?:\[ERROR\] \S+\.go:\d+: ?\n)+"
+)
 _NO_ANSWER = "Plugin did not respond: The plugin encountered an error"
 _CALL = re.compile(r"plugin6?\.\(\*GRPCProvider\)\.(\w+)")
 _PROVIDER_SOURCE = re.compile(r'provider(?: |\[)\\?"([\w.:-]+/[\w.-]+/[\w-]+)\\?"')

@@ -75,7 +75,7 @@ _BARE_NAMES = re.compile(
 )
 _NAME_IN_ADDRESS = re.compile(r'(?<=[."])(?!(?:module|data|ephemeral)\.)\w+(?![\w-])')
 _NAME_IN_BRACKETS = re.compile(r" \((\w{1,300})\)")  # as in `creating IAM Policy (deployer)`
-_ENDS_IN_A_NAME = re.compile(r"failed to [a-z]+ (?P<kind>[a-z ]{1,60}) (?P<name>\w+)")  # as in Argo CD's provider
+_KIND_AND_NAME = re.compile(r"(?:failed to|Error) [a-z]+ (?P<kind>[a-z ]{1,60}?) (?P<name>\w+)(?:$| for organization )")
 _BEFORE_A_NAME = ("name", "name:", "named", "called", "exists:")
 _WORD = re.compile(r"(?<![\w./-])\w++(?![/-]|\.\w)")
 # A script's text and output are stored only on request.
@@ -99,8 +99,8 @@ def without_own_names(summary: str, address: str | None) -> str:
         return summary
     names = {name for name in _NAME_IN_ADDRESS.findall(resource.address) if f"_{name}_" not in f"_{resource.type}_"}
     in_brackets = set(_NAME_IN_BRACKETS.findall(summary))  # they may be codes
-    if (last := _ENDS_IN_A_NAME.fullmatch(summary)) and resource.type.endswith(f"_{last['kind'].replace(' ', '_')}"):
-        names.add(last["name"])
+    if (named := _KIND_AND_NAME.match(summary)) and resource.type.endswith(f"_{named['kind'].replace(' ', '_')}"):
+        names.add(named["name"])
     openers = tuple(f" {word} " for word in (*resource.type.split("_")[1:], *_BEFORE_A_NAME))
 
     def masked(word: re.Match[str]) -> str:

@@ -17,7 +17,7 @@ _JOINED_NAME = r"(?!\w+[-/]exec\b|(?:non|pre|post|re)-|\w+ing/)(?-i:[a-z][\w.]*[
 _VARYING = re.compile(
     r'"(?:[^"\\\n]|\\.){0,300}"|(?<!\w)\'[^\'\n]{0,300}\'|\([^()\n]{0,300}\)'
     r"|\[[^\[\]\n]{0,300}\](?::\d+:?)?|\[\w+=(?:[^\[\]\n]|\[\d{1,9}\]){0,300}\]"
-    r"|(?:(?<=id: )|(?<=with name ))\S+|(?<![^\s=])(?:arn:|\w+://|~?\.{0,2}/)\S+"
+    r"|(?:(?<=id: )|(?<=with name ))\S+|(?<=reading: )(?-i:P[A-Z]{6}):|(?<![^\s=])(?:arn:|\w+://|~?\.{0,2}/)\S+"
     r"|(?:(?<=location: )|(?<=location )|(?<=region ))[a-z]{,15}?(?:north|east|south|west|central)[a-z]*+\b(?![-\d])"
     rf"|(?<![\w.+-])(?:{MAIL_OR_HOST})|(?<![\w.:/+=-])(?=[\w.:/+=-]*\d|{_JOINED_NAME})[\w.:/+=-]+"
     r"|(?<![\w.])(?:module\.\S+|(?:data\.)?\w+_\w+\.[\w-]+)",
@@ -29,9 +29,10 @@ _MESSAGE_IN_JSON = re.compile(
 )
 _CODE_IN_A_LIST = re.compile(r"(?:\[|, )code=([A-Z][A-Za-z]{1,60})(?=\]|, )")
 _SQL_CODE = re.compile(r"\b(\d{4,6}) \([\dA-Z]{5}\): ")  # of MySQL and Snowflake, before the statement's state
-# These providers have one summary for all that the API refuses, and its code in the detail: Azure's, awscc, Cloudflare.
+# These providers have one summary for all that the API refuses, and its code in the detail: Azure's, awscc and more.
 _CODE_IN_DETAIL = re.compile(
-    r'(?:^ERROR CODE: |^(?:Status|Code): "|\bErrorCode:\s+)([A-Z]\w+)|"errors": ?\[\{"code": ?(\d+)', re.MULTILINE
+    r'(?:^ERROR CODE: |^Status: "|^ *Code: "?|\bErrorCode:\s+)([A-Z][\w.]*\w)|"errors": ?\[\{"code": ?(\d+)',
+    re.MULTILINE,
 )
 _LIST_OF_MASKS = re.compile(r"(?<!\S)_(?:, _)+")
 # Words such as EC2, Route53 and InvalidS3Prefix hold a digit, and tell errors apart.
