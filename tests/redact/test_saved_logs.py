@@ -196,6 +196,11 @@ def test_a_parallel_step_does_not_end_the_masking_of_anothers_value():
     assert redact_bytes(stored, Policy()) == stored
 
 
+def test_a_line_without_a_prefix_goes_on_from_the_line_above():
+    log = b'[init] Initializing the backend...\n[plan] Changes to Outputs:\n  + a = "hidden"\n'
+    assert b"hidden" not in redact_bytes(log, Policy())
+
+
 def test_the_tab_that_the_aws_cli_puts_before_each_line():
     assert without_tags(redact_bytes(behind("\t", SECRETS), Policy())) == redact_bytes(SECRETS, Policy())
 

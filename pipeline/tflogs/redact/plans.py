@@ -9,10 +9,12 @@ _STRING = f'"{IN_STRING}"'
 _NAME = rf'(?:{_STRING}|[\w.%#-]++)(?: *+= |: ++(?="))'
 _ITEM = rf"(?:{_STRING}|-?[\d.]++)(?:,| -> | *+\]|$)"
 _SIGN = r"(?>[-+~] )?+"
+# A comment on a pull request has the sign in the first column, and `!` for `~`.
+_DIFF_SIGN = r"(?>[-+!~]{1,2}(?=  ))?+"
 # A line that only opens or closes something, or is a note of Terraform's.
 _STRUCTURE = rf"[\]}})]|# \(\d|EOT|[\w-]++ (?:{_STRING} )?\{{\}}?(?:$| #)"
 # A script can hold a line that seems to end its heredoc, so any other text that is indented deeply is a value too.
-_BEFORE_VALUE = rf"^(?:[ \t]*+{_SIGN}(?:{_NAME}|(?={_ITEM}))| {{8,}}+{_SIGN}(?!{_NAME}|{_STRUCTURE}))"
+_BEFORE_VALUE = rf"^{_DIFF_SIGN}(?:[ \t]*+{_SIGN}(?:{_NAME}|(?={_ITEM}))| {{8,}}+{_SIGN}(?!{_NAME}|{_STRUCTURE}))"
 # What stands in a value's place and says nothing of it: a small number, a note, or the start or end of a collection.
 _NO_VALUE = (
     r"(?:null|true|false|-?\d{1,4}|\([a-z -]{1,40}\)|<[a-z]{1,20}>|<<[-~]?EOT_*|(?:[a-z]{1,20}\()?[\[{]?[\]}]?\)?)"
@@ -24,14 +26,14 @@ _NOT_GRPC = r'"|(?<!^code = )(?<!^desc = )'
 # An assignment, or the start of a block, that is not indented.
 _TOP_OF_HCL = r'^[\w-]+(?: += |(?: "[\w./-]+")* \{$)'
 
-_BEFORE_HEREDOC = r'^[ +~-]*(?:(?:"[^\n]*"|[\w.-]+) *= (?:[^\n]* -> )?)?'
+_BEFORE_HEREDOC = r'^[ +~!-]*(?:(?:"[^\n]*"|[\w.-]+) *= (?:[^\n]* -> )?)?'
 _END_OF_HEREDOC = r" *EOT_*(?:,|\)|(?: ->| #) [^\n]*)?$"
 _NEXT_RUN = rf"(?:{RECORD_HEADER}).{{0,100}}(?:Terraform|OpenTofu) version: "
 
 VALUES_OF_A_PLAN = "attributes and outputs"
 PLAN_BLOCKS = {
     VALUES_OF_A_PLAN: Block(
-        r'^[ +~/<=.-]*(?:resource|data|action) "[\w-]+" "[\w-]+" \{$'
+        r'^[ +~!/<=.-]*(?:resource|data|action) "[\w-]+" "[\w-]+" \{$'
         r"|^ *(?:(?:Changes to )?Outputs|Terraform will perform the following actions):$"
         # A line in a heredoc may have looked like the plan's end.
         rf"|^{_END_OF_HEREDOC}",
@@ -45,7 +47,8 @@ PLAN_BLOCKS = {
         '      + args  = [\n          + «"abc"»,\n        ]\n      + key   = (sensitive value)\n'
         "      + run   = <<-EOT\n            «cat <<EOT»\n            EOT\n            «login abc»\n        EOT\n"
         "        # (2 unchanged attributes hidden)\n\n      + rule {\n          + inner {}\n        }\n    }\n\n"
-        'Plan: 1 to add.\n  kept = "a"\nOutputs:\n\nold = «a b»\nhidden = <sensitive>\nall = tolist([\n  «"a"»,\n])\n',
+        'Plan: 1 to add.\n  kept = "a"\nOutputs:\n\nold = «a b»\nhidden = <sensitive>\nall = tolist([\n  «"a"»,\n])\n'
+        'Plan: 1 to add.\n!   resource "a_b" "c" {\n!~      login = «"a" -> "b"»\n+           "a" = «"abc"»\n    }\n',
         mask=VALUE_MASK,
     ),
     # As from `terraform output`, `terragrunt render` or `cat prod.tfvars`.
@@ -78,11 +81,11 @@ PLAN_BLOCKS = {
     "indented heredoc": Block(
         rf"{_BEFORE_HEREDOC}<<[-~]EOT_*(?: # [a-z -]+)?$",
         "",
-        r"^\s++(.+)",
-        rf"{_END_OF_HEREDOC}|(?!{RECORD_HEADER})\S",
+        rf"^{_DIFF_SIGN}\s++(.+)",
+        rf"{_END_OF_HEREDOC}|(?!{RECORD_HEADER}){_DIFF_SIGN}\S",
         10_000_000,
         "      + <<-EOT\n            «Error: a»\n\n2026-01-02T03:04:05.000Z [TRACE] a: b\n          «- b»\n"
-        "        EOT,\n      + script = <<-EOT\n            «cut»\npanic: after\n",
+        "+           «c»\n        EOT,\n      + script = <<-EOT\n            «cut»\npanic: after\n",
         mask=VALUE_MASK,
     ),
     "heredoc of an output": Block(

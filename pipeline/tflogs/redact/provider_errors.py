@@ -65,6 +65,9 @@ QUOTATIONS = {
         r"unknown keys found during decoding:\n«files:\n  - content: abc»",
         wrapped="(?: during)?$",
     ),
+    "plain value in a file of sops": Quotation(
+        "(?:not decrypt value|invalid dotenv input line):", "", "Could not decrypt value: «Input string abc does not»"
+    ),
     "document that is no JSON, or a value of another such type": Quotation(
         "Given Value:", "", 'Given Value: «{"login":"abc",}»'
     ),
@@ -124,6 +127,12 @@ PROVIDER_ERROR_RULES = {
         ("the right syntax to use near '«BY 'abc' REQUIRE NONE»' at line 1", "mssql: Incorrect syntax near '«abc»'."),
         mask=VALUE_MASK,
     ),
+    "request whose signature Alibaba Cloud refuses": Rule(
+        "(?:GET|POST)(?:&|\\\\u0026)%2F",
+        r"(?:&|\\u0026)([^\s\"\\\[]++)",
+        ("server string to sign is:POST&%2F&«Action%3DCreate%26Login%3Dabc» RequestId: 1",),
+        mask=VALUE_MASK,
+    ),
     "value that YAML takes for a reference": Rule(
         "unknown anchor '", r"([^']{1,300}+)", ("yaml: unknown anchor '«abc»' referenced",), mask=VALUE_MASK
     ),
@@ -143,7 +152,7 @@ _TERRAFORMS_LINE = rf"(?!(?>[ \t]*+{BAR})?+  )(?:{CONSOLE_LINE})"
 
 PROVIDER_ERROR_BLOCKS = {
     "rest of a provider's input on the console": Block(
-        rf"^(?:\| | *[^ |\n]{{1,9}} )?(?:(?:Error|rpc error): [^\n]*)?{_ANY_TRIGGER}",
+        rf"^(?:\| | *[^ |\n]{{1,9}} )?(?:(?:Error:|rpc error:|│) [^\n]*)?{_ANY_TRIGGER}",
         _QUOTES_INPUT,
         rf"^(?!{RECORD_HEADER}){BOX_MARGIN}(.+)",
         rf".*╵$|{PLACE_IN_CONFIGURATION}|{_TERRAFORMS_LINE}|{MESSAGE_START}|  diagnostic_\w+=$",

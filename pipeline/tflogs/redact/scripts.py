@@ -105,6 +105,7 @@ class ScriptError(NamedTuple):
 # An error box wraps at any space.
 _STATUS = r"(?:exit|(?:exit )?status(?: \d+\.)?|signal:(?: [a-z ]{1,30}\.)?|\d+\.|killed\.)"
 _STATE = r"State: (?:exit status|signal:) "  # how a provider says that its program ended
+_LINE_OF_AN_ERROR = r"^(?:  \| |[^ \n]{1,9} )?"  # in a field, in a box or bare, but not within a plan
 _UP_TO_STATE = rf'((?>(?!\\n{_STATE})(?:[^"\\\n]++|\\.))*+)'
 SCRIPT_ERRORS = {
     "local-exec": ScriptError(
@@ -153,10 +154,11 @@ SCRIPT_ERRORS = {
     "the shell provider": ScriptError(
         r"during shell execution\.(?:$|\\n)",
         r"^(?:(?:Error|Command|StdOut|StdErr|Env|StdIn): ?|exit status \d+|signal: [a-z ]{1,30})$",
-        r" *with \S*shell_script\.\S+,$",
+        r' *with \S*shell_script\..*,$| *on .* "shell_script" |╷|Stack trace from the terraform|!{10}',
         (
             "│ Error: Error occured during shell execution.\n│ Error: \n│ exit status 1\n│ \n│ Command: \n│ «abc»\n"
             "│ \n│ StdErr: \n│ «Error: no»\n│ \n│ Env: \n│ «[A=abc]»\n│ \n│   with shell_script.a,\n│ kept\n╵\n",
+            'during shell execution.\nError: \n\nEnv: \n«[A=abc]»\n\n  with shell_script.a["b c"],\nkept\n',
             r'{"@message":"during shell execution.\nError: \nexit status 1\n\nCommand: \n«abc\n»","@level":"error"}',
         ),
         opener="Error:",
@@ -164,13 +166,16 @@ SCRIPT_ERRORS = {
         ends_only_at_closer=True,
     ),
     "a script in an Azure machine, with its line breaks": ScriptError(
-        r"^ *(?:[^ \n]{1,9} )?\[stdout\]$",
+        rf"{_LINE_OF_AN_ERROR}\[stdout\]$",
         r"^\[stderr\]$",
-        PLACE_IN_CONFIGURATION,
-        ("│ [stdout]\n│ «abc»\n│ [stderr]\n│ «+ login abc»\n│ \n│   with a_b.c,\n│ kept\n╵\n",),
+        f"{PLACE_IN_CONFIGURATION}|╷",
+        (
+            "│ [stdout]\n│ «abc»\n│ [stderr]\n│ «+ login abc»\n│ \n│   with a_b.c,\n│ kept\n╵\n",
+            "[stdout]\n«abc»\n╷\n│ Error: kept\n╵\n",
+        ),
     ),
     "an Ansible playbook": ScriptError(
-        r"(?:^ *(?:[^ \n]{1,9} )?|\\n)(?:PLAY|TASK) \[",
+        rf"(?:{_LINE_OF_AN_ERROR}|\\n)(?:PLAY|TASK) \[",
         r"^[^\[\]]*\](?: \*+$)?|^(?:PLAY|TASK) \[[^\]]*\] \*+$|^fatal: \[[^\]]*\]: [A-Z]+!",
         f"{PLACE_IN_CONFIGURATION}|{CONSOLE_LINE}",
         (

@@ -84,6 +84,11 @@ VALUE_RULES = {
         r'{"@level":"error","values":[{"traversal":"var.login","statement":"is \"«abc»\""}]}',
         r'{"@level":"error","values":[{"traversal":"output.a","statement":"is «{\n  \"login\": \"abc\"\n}»"}]}',
     ),
+    "source lines in an error that another program logs as a string": _rule(
+        r" line \d+(?::|, in [^\n]{1,200}:)\\+n +\d+: ",
+        r"(.+?)(?=(?<!\\)\\++n\\++n|$)",
+        r'{"error":"Error: no\n\n  on main.tf line 9, in locals:\n   9: «a = \"abc\"\n  10: b = 1»\n\nIt is kept."}',
+    ),
     "source in a JSON diagnostic": _rule(
         r'"snippet":\{',
         rf'"context":(?:null|"{IN_STRING}"),"code":"{_NO_BLOCK_START}({IN_STRING})',

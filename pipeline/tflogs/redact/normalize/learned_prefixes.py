@@ -33,22 +33,25 @@ class LearnedPrefixes:
 
     def __init__(self) -> None:
         self.patterns: list[re.Pattern[bytes]] = []
+        self._latest = 0  # the number of the latest line's prefix; a line without one goes on from that line
 
     def remove(self, line: Line) -> Line:
         """Returns the line without its prefix, which it may be the first to show."""
+        text = self._without_prefix(line.text)
+        # Each prefix may be that of a parallel step, whose lines must not end the masking of another's value.
+        return line._replace(text=text, stream=line.stream + (b"%d" % self._latest if self._latest else b""))
+
+    def _without_prefix(self, text: bytes) -> bytes:
         for number, pattern in enumerate(self.patterns):
-            if prefix := pattern.match(line.text):
-                return _in_own_stream(line, prefix.end(), number)
-        prefix = (_BEFORE_LATER_OPENING if self.patterns else _BEFORE_OPENING).match(line.text)
+            if prefix := pattern.match(text):
+                self._latest = number
+                return text[prefix.end() :]
+        prefix = (_BEFORE_LATER_OPENING if self.patterns else _BEFORE_OPENING).match(text)
         if not prefix or _QUOTES.search(prefix[1]) or len(self.patterns) == _MAX_PREFIXES:
-            return line
+            return text
+        self._latest = len(self.patterns)
         self.patterns.append(_pattern_of(prefix[1]))
-        return _in_own_stream(line, prefix.end(1), len(self.patterns) - 1)
-
-
-def _in_own_stream(line: Line, start: int, number: int) -> Line:
-    """Each prefix may be that of a parallel step, whose lines must not end the masking of another's value."""
-    return line._replace(text=line.text[start:], stream=line.stream + (b"%d" % number if number else b""))
+        return text[prefix.end(1) :]
 
 
 def _pattern_of(prefix: bytes) -> re.Pattern[bytes]:
