@@ -19,7 +19,7 @@ from tflogs.load import inputs
 from tflogs.parse import units
 from tflogs.redact.normalize import normalizer
 from tflogs.redact.normalize.learned_prefixes import LearnedPrefixes
-from tflogs.redact.normalize.line_tags import Line, without_tags
+from tflogs.redact.normalize.line_tags import SKIPPED, Line, without_tags
 from tflogs.redact.normalize.prefixes import PREFIXES
 from tflogs.redact.policy import Policy
 from tflogs.redact.redactor import Redactor, redact_bytes
@@ -224,6 +224,11 @@ def test_double_spacing_in_a_short_box_and_after_a_break():
     stored = redact_bytes(spaced + b"one\ntwo\nthree\n" + spaced, Policy())
     assert without_tags(stored) == redact_bytes(box + b"one\ntwo\nthree\n" + box, Policy())
     assert b"hidden" not in stored
+
+
+def test_the_emptied_lines_of_an_erased_run_are_no_double_spacing():
+    stored = CRASH + (SKIPPED + b"\n\n") * 20
+    assert redact_bytes(stored, Policy()).endswith((SKIPPED + b"\n\n") * 20)
 
 
 def test_parallel_steps_of_cloud_build_have_runs_of_their_own():

@@ -75,7 +75,10 @@ _BARE_NAMES = re.compile(
 )
 _NAME_IN_ADDRESS = re.compile(r'(?<=[."])(?!(?:module|data|ephemeral)\.)\w+(?![\w-])')
 _NAME_IN_BRACKETS = re.compile(r" \((\w{1,300})\)")  # as in `creating IAM Policy (deployer)`
-_KIND_AND_NAME = re.compile(r"(?:failed to|Error) [a-z]+ (?P<kind>[a-z ]{1,60}?) (?P<name>\w+)(?:$| for organization )")
+# As in Argo CD's `failed to create application web`, and tfe's `Error creating workspace web for organization acme`.
+_KIND_AND_NAME = re.compile(
+    r"(?:failed to|Error(?=.* for organization )) [a-z]+ (?P<kind>[a-z ]{1,60}?) (?P<name>\w+)(?:$| for organization )"
+)
 _BEFORE_A_NAME = ("name", "name:", "named", "called", "exists:")
 _WORD = re.compile(r"(?<![\w./-])\w++(?![/-]|\.\w)")
 # A script's text and output are stored only on request.

@@ -12,13 +12,31 @@ from tflogs.redact.syntax import SECRET_MASK
 # The core's summaries for any action that fails. The detail begins with the provider's summary and a colon.
 ACTION_ERRORS = ("Failed to plan action", "Error when invoking action")
 
+# Some providers have one summary for all that their API refuses, and its code in the detail. A test runs each example.
+BEFORE_A_CODE = {
+    r'\b(?:Status|Code): "': 'Status: "Failed"\nCode: "{word}"',  # azurerm
+    "ERROR CODE: ": "RESPONSE 400: 400 Bad Request\nERROR CODE: {word}",  # azapi
+    r"\bErrorCode: ": "StatusMessage: none. ErrorCode:\n{word}",  # awscc
+    r"StatusCode: \d+ Code: ": "SDKError:\n   StatusCode: 400\n   Code: Invalid.{word}",  # alicloud
+    r'"errors": ?\[\{"code": ?': '400 Bad Request {{"errors":[{{"code":{number}}}]}}',  # cloudflare
+}
+# Names that look like words, each with summaries that a test finds to be of one fault.
+PLAIN_NAMES = {
+    r"(?:(?<=location: )|(?<=location )|(?<=region ))[a-z]{,15}?(?:north|east|south|west|central)[a-z]*+\b(?![-\d])": (
+        "No cores. Location: eastus, Limit: 10",
+        "No cores. Location: eastus2, Limit: 10",
+        "No cores. Location: germanywestcentral, Limit: 10",
+    ),
+    r"(?<=reading: )(?-i:P[A-Z]{6}):": ("Error reading: PABCDEF: no room", "Error reading: P1B2C3D: no room"),
+}
+
 # Words with a hyphen or a slash are mostly names, unlike `local-exec`, `pre-install` and `creating/updating`.
 _JOINED_NAME = r"(?!\w+[-/]exec\b|(?:non|pre|post|re)-|\w+ing/)(?-i:[a-z][\w.]*[-/]\w)"
 _VARYING = re.compile(
     r'"(?:[^"\\\n]|\\.){0,300}"|(?<!\w)\'[^\'\n]{0,300}\'|\([^()\n]{0,300}\)'
     r"|\[[^\[\]\n]{0,300}\](?::\d+:?)?|\[\w+=(?:[^\[\]\n]|\[\d{1,9}\]){0,300}\]"
-    r"|(?:(?<=id: )|(?<=with name ))\S+|(?<=reading: )(?-i:P[A-Z]{6}):|(?<![^\s=])(?:arn:|\w+://|~?\.{0,2}/)\S+"
-    r"|(?:(?<=location: )|(?<=location )|(?<=region ))[a-z]{,15}?(?:north|east|south|west|central)[a-z]*+\b(?![-\d])"
+    r"|(?:(?<=id: )|(?<=with name ))\S+|(?<![^\s=])(?:arn:|\w+://|~?\.{0,2}/)\S+"
+    rf"|{'|'.join(PLAIN_NAMES)}"
     rf"|(?<![\w.+-])(?:{MAIL_OR_HOST})|(?<![\w.:/+=-])(?=[\w.:/+=-]*\d|{_JOINED_NAME})[\w.:/+=-]+"
     r"|(?<![\w.])(?:module\.\S+|(?:data\.)?\w+_\w+\.[\w-]+)",
     re.IGNORECASE,
@@ -29,11 +47,7 @@ _MESSAGE_IN_JSON = re.compile(
 )
 _CODE_IN_A_LIST = re.compile(r"(?:\[|, )code=([A-Z][A-Za-z]{1,60})(?=\]|, )")
 _SQL_CODE = re.compile(r"\b(\d{4,6}) \([\dA-Z]{5}\): ")  # of MySQL and Snowflake, before the statement's state
-# These providers have one summary for all that the API refuses, and its code in the detail: Azure's, awscc and more.
-_CODE_IN_DETAIL = re.compile(
-    r'(?:^ERROR CODE: |^Status: "|^ *Code: "?|\bErrorCode:\s+)([A-Z][\w.]*\w)|"errors": ?\[\{"code": ?(\d+)',
-    re.MULTILINE,
-)
+_CODE_IN_DETAIL = re.compile(rf"(?:{'|'.join(BEFORE_A_CODE)})([A-Z][\w.]*\w|\d{{4,}})")
 _LIST_OF_MASKS = re.compile(r"(?<!\S)_(?:, _)+")
 # Words such as EC2, Route53 and InvalidS3Prefix hold a digit, and tell errors apart.
 _SERVICE_NAME = re.compile(r"[A-Z][A-Za-z]{0,15}\d{1,2}(?:[A-Z][a-z]{2,})*:?")
@@ -69,9 +83,8 @@ def fingerprint(summary: str, detail: str = "", resource: str | None = None) -> 
 
 
 def _code_in(detail: str) -> list[str]:
-    """Returns the first code of an API that a detail gives, if any. `Failed` is only a state."""
-    codes = (word or number for word, number in _CODE_IN_DETAIL.findall(detail))
-    return [code for code in codes if code != "Failed"][:1]
+    """Returns the first code of an API that a detail gives, however it is wrapped. `Failed` is only a state."""
+    return [code for code in _CODE_IN_DETAIL.findall(" ".join(detail.split())) if code != "Failed"][:1]
 
 
 def _gist(message: re.Match[str]) -> str:

@@ -57,7 +57,7 @@ QUOTATIONS = {
         'error found in #10 byte of «...|abc"}}|..., bigger context ...|"a":"abc"|...»',
     ),
     "request whose answer Databricks' SDK cannot read": Quotation(
-        "Request log:", "", r'Request log:\n«POST /api\n> {"login": "abc"}»'
+        "Request log", r":(?=$|\\)", r'Request log:\n«POST /api\n> {"login": "abc"}»'
     ),
     "settings that Talos does not know": Quotation(
         "unknown keys found",
@@ -66,8 +66,12 @@ QUOTATIONS = {
         wrapped="(?: during)?$",
     ),
     "plain value in a file of sops": Quotation(
-        "(?:not decrypt value|invalid dotenv input line):", "", "Could not decrypt value: «Input string abc does not»"
+        "not decrypt value",
+        ": Input string",
+        "Could not decrypt value: Input string «abc does not match»",
+        wrapped=":(?: Input)?$",
     ),
+    "line that sops cannot parse": Quotation("invalid dotenv input line:", "", "invalid dotenv input line: «abc»"),
     "document that is no JSON, or a value of another such type": Quotation(
         "Given Value:", "", 'Given Value: «{"login":"abc",}»'
     ),
@@ -152,7 +156,7 @@ _TERRAFORMS_LINE = rf"(?!(?>[ \t]*+{BAR})?+  )(?:{CONSOLE_LINE})"
 
 PROVIDER_ERROR_BLOCKS = {
     "rest of a provider's input on the console": Block(
-        rf"^(?:\| | *[^ |\n]{{1,9}} )?(?:(?:Error:|rpc error:|│) [^\n]*)?{_ANY_TRIGGER}",
+        rf"^(?:\| | *[^ |\n]{{1,9}} )?(?:(?:Error:?|rpc error:|│) [^\n]*)?{_ANY_TRIGGER}",
         _QUOTES_INPUT,
         rf"^(?!{RECORD_HEADER}){BOX_MARGIN}(.+)",
         rf".*╵$|{PLACE_IN_CONFIGURATION}|{_TERRAFORMS_LINE}|{MESSAGE_START}|  diagnostic_\w+=$",

@@ -176,13 +176,13 @@ SCRIPT_ERRORS = {
     ),
     "an Ansible playbook": ScriptError(
         rf"(?:{_LINE_OF_AN_ERROR}|\\n)(?:PLAY|TASK) \[",
-        r"^[^\[\]]*\](?: \*+$)?|^(?:PLAY|TASK) \[[^\]]*\] \*+$|^fatal: \[[^\]]*\]: [A-Z]+!",
+        r"^[^\[\]]*\] \*{3,}(?:\\n)?|^(?:PLAY|TASK) \[[^\]]*\] \*+$|^fatal: \[[^\]]*\]: [A-Z]+!",
         f"{PLACE_IN_CONFIGURATION}|{CONSOLE_LINE}",
         (
             "│ Error: \n│ PLAY [all] ***\n│ \n│ TASK [Log in] ***\n│ «ok: [web] => (item=abc)»\n"
             '│ fatal: [web]: FAILED!« => {"cmd": "login abc"}»\n│ \n│   with ansible_playbook.a,\n│ kept\n╵\n',
-            "PLAY [all] ***\n«ok: [web] => (item=abc)»\nError: kept\nTASK [Next] ***\n«ok: [web] => (item=abc)»\n",
-            r'{"@message":"\nPLAY [all]« ***\n\nok: [web] => (item=abc)\n»","@level":"error"}',
+            "PLAY [all] ***\n«abc],»\nError: kept\nTASK [Next] ***\n«ok: [web] => (item=abc)»\n",
+            r'{"@message":"\nPLAY [all] ***\n«\nok: [web] => (item=abc)\n»","@level":"error"}',
         ),
         ends_only_at_closer=True,
     ),

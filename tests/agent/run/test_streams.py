@@ -132,6 +132,7 @@ def test_a_default_for_a_log_variable(pattern, example):
         ({".env": "TF_LOG=DEBUG\n"}, False),
         ({"Taskfile.yml": "cmds: [TF_LOG=DEBUG terraform plan]"}, False),
         ({"turbo.json": '{"globalEnv": ["TF_VAR_*"]}'}, False),
+        ({"plan": 'echo "TF_LOG=${TF_LOG:-off}"; [ -z "$TF_LOG" ] || echo "TF_LOG=$TF_LOG"'}, False),
         ({"plan": '# export TF_LOG=${TF_LOG:-DEBUG}\necho "${TF_LOG:-off}"\n[ -z "$TF_LOGIN" ] && TF_LOGIN=1'}, False),
     ],
 )

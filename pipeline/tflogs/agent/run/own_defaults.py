@@ -26,14 +26,15 @@ _IN_TASK_FILES = {
     "turbo.json": rf'"(?:{_NAME}|TF_(?:LOG_?)?\*)"',
 }
 _IN_DOTENV = rf"{_NAME}=\S"  # its readers let an inherited value win too
-_COMMENT = r"(?m)^[ \t]*#.*"
+_COMMENT_OR_MESSAGE = r"(?m)^[ \t]*#.*|\b(?:echo|printf) [^;\n]*"
+_WORDS_BEFORE_DATA = 8  # a script is named early, as in `timeout 10m bash -e plan.sh`
 
 
 def has_own_defaults(command: Sequence[str], programs: Sequence[str]) -> bool:
-    """Looks at the command's words, the files that they name, those `programs`, and the files of task runners."""
-    scripts = [*command, *(read_start(Path(word)) for word in (*programs, *command[1:]))]
+    """Looks at the command's words, the files that the first name, those `programs`, and the files of task runners."""
+    scripts = [*command, *(read_start(Path(word)) for word in (*programs, *command[1:_WORDS_BEFORE_DATA]))]
     searches = [(_ANY_DEFAULT, text) for text in scripts]
     searches += [(pattern, read_start(Path(name))) for name, pattern in _IN_TASK_FILES.items()]
     if any("dotenv" in text for _pattern, text in searches):
         searches.append((_IN_DOTENV, read_start(Path(".env"))))
-    return any("TF_" in text and re.search(pattern, re.sub(_COMMENT, "", text)) for pattern, text in searches)
+    return any(re.search(pattern, re.sub(_COMMENT_OR_MESSAGE, "", text)) for pattern, text in searches if "TF_" in text)

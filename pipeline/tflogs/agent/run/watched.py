@@ -43,8 +43,10 @@ class WatchedCommand:
         self._is_script = not tool_of(command[0])
         self._supervisor = Supervisor(poses_as_the_command=by_shim)
         own = environment.get("TF_LOG_PATH", "")
-        # A script that is left alone is recorded by its shims only.
-        is_left_alone = logs_to_stderr or (self._is_script and _would_notice_the_log(command, executable, environment))
+        # A script with its own defaults for the log variables is left alone, and recorded by its shims only.
+        may_have_defaults = self._is_script and not log_settings.logging_variables(environment)
+        scripts = [executable] if self.interpreter else []
+        is_left_alone = logs_to_stderr or (may_have_defaults and has_own_defaults(command, scripts))
         levels = log_settings.LogLevels({}) if is_left_alone else log_settings.levels_for(environment)
         # A file for which the job has set no level must get no log, since the job may publish it.
         if own and not log_settings.writes_own_log(environment):
@@ -163,12 +165,6 @@ def describe(command: Sequence[str], environment: Mapping[str, str]) -> Note:
         "stack": stack(command, Path.cwd(), environment),
         "secrets": secret_inputs(command, environment),
     }
-
-
-def _would_notice_the_log(command: Sequence[str], executable: str, environment: Mapping[str, str]) -> bool:
-    """Whether a script has defaults for the log variables, and the job has not overruled them."""
-    programs = [executable] if interpreter_line(executable) else []
-    return not log_settings.logging_variables(environment) and has_own_defaults(command, programs)
 
 
 def _can_be_a_log(path: Path) -> bool:

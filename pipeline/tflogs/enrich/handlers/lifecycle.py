@@ -6,7 +6,7 @@ from tflogs.enrich.changes import ChangeCounts
 from tflogs.enrich.crashes import SIGNALS_TO_STOP
 from tflogs.enrich.handlers import Match
 from tflogs.enrich.handlers.matches import phase_of
-from tflogs.enrich.outcome import PLAN_WALKS
+from tflogs.enrich.outcome import APPLY_WALKS, PLAN_WALKS
 from tflogs.enrich.run import Run
 from tflogs.parse.record import Record
 from tflogs.text.versions import from_logged, sort_key
@@ -110,7 +110,7 @@ def plan_begun(run: Run, record: Record, match: Match) -> None:
 def planned(run: Run, _record: Record, match: Match) -> None:
     """Reads a plan's summary. `No changes.` and `Changes to Outputs:` stand for counts of zero."""
     run.said_planned, run.said_prepared, run.shows_stdout = True, False, True
-    run.shows_plan_in_order |= run.phase not in ("apply", "destroy")
+    run.shows_plan_in_order |= run.phase not in APPLY_WALKS
     run.note_next_command()
     if "to destroy" in match.string:
         run.changes.plan_summary = _counts(match.string, "add", "change", "destroy")

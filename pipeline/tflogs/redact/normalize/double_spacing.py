@@ -9,7 +9,8 @@ from tflogs.redact.normalize.line_tags import SKIPPED
 # Each sign has an empty line that was put in as its group.
 _SIGNS = (
     # Ten lines of text, each with an odd number of empty ones below it. Terraform prints at most five in a row.
-    re.compile(rb"\n(\r?\n)(?:(?!\r?\n)[^\n]++\n\r?\n(?>\r?\n\r?\n)*+){10}"),
+    # A line with a tag has been here before.
+    re.compile(rb"\n(\r?\n)(?:(?!\r?\n|\x1b_tf;)[^\n]++\n\r?\n(?>\r?\n\r?\n)*+){10}"),
     re.compile(r"╷[^\n]{0,20}\n(\r?\n)[^\n]{0,200}│ ?[^\n]{0,30}(?:Error|Warning): ".encode()),
 )
 

@@ -44,7 +44,7 @@ PREFIXES = {
         "2026-01-02T03:04:05.123000+00:00 0b1c2d3e-0000-4000-8000-00000000000a ",
     ),
     "Spring Boot, as in Terrakube": Prefix(
-        rf"(?P<time>{TIME}) +[A-Z]{{4,5}} \d+ --- (?:\[[^\]\n]{{1,100}}\] ){{1,2}}[\w.$]+ +:(?: |$)",
+        rf"(?P<time>{TIME}) +[A-Z]{{4,5}} \d+ --- (?:\[[^\]\n]{{1,100}}\] ){{1,2}}(?P<unit>[\w.$]+) +:(?: |$)",
         "2026-01-02T03:04:05.123Z  INFO 1 --- [  worker-4] a.b.LogsConsumer   : ",
     ),
     # Terraform's own time has at most six decimals, and a level after it.
