@@ -18,9 +18,12 @@ from tests.maintenance.support import (
 )
 from tests.support import example, pick, query, rows, stored_bytes, tflogs
 from tests.support.servers import http_server
+from tflogs.load.erased_runs import erased_in_copy
 from tflogs.load.intake import Intake
 from tflogs.redact.policy import Policy
+from tflogs.redact.redactor import redact_bytes
 from tflogs.store.delta import DeltaStore
+from tflogs.store.raw import raw_writer
 
 CUT_SHORT = THREE_RUNS[: THREE_RUNS.index("2026-03-03") - 150]
 ROADS = {
@@ -198,3 +201,15 @@ def test_an_erasure_is_reported_although_opensearch_refuses(store):
         result = tflogs("prune", "--erase-run", run_id, "--store", store, "--opensearch", url, "--grace=0", status=1)
     assert f"Erased 1 run: {run_id}. But OpenSearch keeps the old rows" in result.stderr
     assert not is_stored(store)
+
+
+def test_an_erased_run_is_found_in_a_copy_whose_steps_begin_above_their_version_lines(store, tmp_path):
+    """The previous release did not tell the steps of Cloud Build apart."""
+    steps = [f"Pulling an image\n{job(number)}" for number in (1, 2, 3)]
+    ingest(store, "".join(steps))
+    erase(store, 2)
+    console = "".join(f"Step #{number}: {line}" for number, step in enumerate(steps) for line in step.splitlines(True))
+    with raw_writer(copy := tmp_path / "copy") as file:
+        file.write(redact_bytes(console.encode(), Policy()))
+    [raw] = pick(query(store, "select raw from sources"), "raw")
+    assert erased_in_copy(DeltaStore.existing(store), raw, [2], copy) == [2]

@@ -110,6 +110,8 @@ def erased_in_copy(objects: ObjectStore, raw: str, numbers: list[int], copy: str
         inside = runs[bisect_left(places, start) : max(bisect_left(places, end), bisect_right(places, start))]
         # A text may have ended with the notices of the next run, whose version line only the copy has.
         erased += (run for run in inside if layout.version_lines.get(run, 0) < max(end[0], start[0] + 1))
+        # Today's rules begin a unit's run at its first line, which may lie above the version line that began it then.
+        erased += (run for run, line in layout.version_lines.items() if starts_in_copy[run] < start <= (line, 0) < end)
     return erased
 
 
