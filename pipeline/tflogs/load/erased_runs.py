@@ -103,6 +103,7 @@ def erased_in_copy(objects: ObjectStore, raw: str, numbers: list[int], copy: str
     layout = _read_layout(objects, copy)
     starts, starts_in_copy = stored.starts(), layout.starts()
     runs, places = list(starts_in_copy), list(starts_in_copy.values())
+    version_lines = sorted(((line, 0), run) for run, line in layout.version_lines.items())
     end_of_text = (lines_before(objects, raw) + 1, 0)
     erased = numbers[len(stored.placeholders) :]  # the text has not reached these
     for number in stored.placeholders:
@@ -111,7 +112,8 @@ def erased_in_copy(objects: ObjectStore, raw: str, numbers: list[int], copy: str
         # A text may have ended with the notices of the next run, whose version line only the copy has.
         erased += (run for run in inside if layout.version_lines.get(run, 0) < max(end[0], start[0] + 1))
         # Today's rules begin a unit's run at its first line, which may lie above the version line that began it then.
-        erased += (run for run, line in layout.version_lines.items() if starts_in_copy[run] < start <= (line, 0) < end)
+        within = version_lines[bisect_left(version_lines, (start,)) : bisect_left(version_lines, (end,))]
+        erased += (run for _place, run in within if starts_in_copy[run] < start)
     return erased
 
 

@@ -3,6 +3,8 @@
 import re
 from itertools import islice, pairwise
 
+from tflogs.redact.normalize.line_tags import TAG_START
+
 _TIME = rb"\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?"
 _RECORD = rb"[\n\x07](?=%%b)(%b)\S{0,6} \[[A-Z]+ ?\]" % _TIME  # at the start of a line, or behind its tag
 # Each of these clocks is judged alone, since their zones may differ.
@@ -10,7 +12,7 @@ _CLOCKS = (
     re.compile(_RECORD % rb"\d{4}-"),
     re.compile(_RECORD % rb"\d{4}/"),  # the core's, up to 0.14
     re.compile(rb'"@timestamp":"(%b)' % _TIME),  # of a record in JSON
-    re.compile(rb"\x1b_tf;(%b)" % _TIME),  # of a prefix or a wrapper
+    re.compile(rb"%b(%b)" % (TAG_START, _TIME)),  # of a prefix or a wrapper
 )
 _TAB_BEFORE_A_LINE = re.compile(rb'\t(?:%b\S{0,6} \[[A-Z]|\{"@level"|%b|  +[-+~] )' % (_TIME, "│".encode()))
 _TIMES_COMPARED, _BYTES_SEARCHED_FOR_TABS = 200, 1 << 16

@@ -31,7 +31,7 @@ _WORDS_BEFORE_DATA = 8  # a script is named early, as in `timeout 10m bash -e pl
 
 
 def has_own_defaults(command: Sequence[str], programs: Sequence[str]) -> bool:
-    """Looks at the command's words, the files that the first name, those `programs`, and the files of task runners."""
+    """Looks at the command, the files among its first arguments, those `programs`, and the files of task runners."""
     scripts = [*command, *(read_start(Path(word)) for word in (*programs, *command[1:_WORDS_BEFORE_DATA]))]
     searches = [(_ANY_DEFAULT, text) for text in scripts]
     searches += [(pattern, read_start(Path(name))) for name, pattern in _IN_TASK_FILES.items()]

@@ -46,7 +46,8 @@ class WatchedCommand:
         # A script with its own defaults for the log variables is left alone, and recorded by its shims only.
         may_have_defaults = self._is_script and not log_settings.logging_variables(environment)
         scripts = [executable] if self.interpreter else []
-        is_left_alone = logs_to_stderr or (may_have_defaults and has_own_defaults(command, scripts))
+        needs_shims = may_have_defaults and has_own_defaults(command, scripts)
+        is_left_alone = logs_to_stderr or needs_shims
         levels = log_settings.LogLevels({}) if is_left_alone else log_settings.levels_for(environment)
         # A file for which the job has set no level must get no log, since the job may publish it.
         if own and not log_settings.writes_own_log(environment):
@@ -78,7 +79,7 @@ class WatchedCommand:
             **describe(command, self.environment),
             "is_script": self._is_script,
             "by_shim": by_shim,
-            "needs_shims": is_left_alone and self._is_script,
+            "needs_shims": needs_shims,
             "drop": self._drop and str(self._drop.path),
             "logs_to_stderr": logs_to_stderr,
             "trace_filtered": levels.trace_filtered,

@@ -4,13 +4,13 @@ import re
 from bisect import bisect_left
 from itertools import accumulate
 
-from tflogs.redact.normalize.line_tags import SKIPPED
+from tflogs.redact.normalize.line_tags import SKIPPED, TAG_START
 
 # Each sign has an empty line that was put in as its group.
 _SIGNS = (
     # Ten lines of text, each with an odd number of empty ones below it. Terraform prints at most five in a row.
     # A line with a tag has been here before.
-    re.compile(rb"\n(\r?\n)(?:(?!\r?\n|\x1b_tf;)[^\n]++\n\r?\n(?>\r?\n\r?\n)*+){10}"),
+    re.compile(rb"\n(\r?\n)(?:(?!\r?\n|%b)[^\n]++\n\r?\n(?>\r?\n\r?\n)*+){10}" % TAG_START),
     re.compile(r"╷[^\n]{0,20}\n(\r?\n)[^\n]{0,200}│ ?[^\n]{0,30}(?:Error|Warning): ".encode()),
 )
 
@@ -19,16 +19,16 @@ class DoubleSpacing:
     """Looks for double spacing in the first text of a log, and in all later text if it has found any."""
 
     def __init__(self) -> None:
-        self._is_looking, self._has_found = True, False
+        self._is_spaced: bool | None = None  # unknown until the first text
         self._next_gaps: list[int] = []  # if it goes on: the index, among the next lines, of the first that was put in
 
     def remove(self, text: bytes) -> bytes:
         """Returns whole lines with `SKIPPED` for each that was put in."""
-        if not (text and self._is_looking):
+        if not text or self._is_spaced is False:
             return text
         offsets = [found.start(1) for sign in _SIGNS for found in sign.finditer(text)]
-        self._is_looking = self._has_found = self._has_found or bool(offsets)
-        if not self._has_found:
+        self._is_spaced = self._is_spaced or bool(offsets)
+        if not self._is_spaced:
             return text
         lines = text.split(b"\n")[:-1]
         starts = list(accumulate((len(line) + 1 for line in lines), initial=0))

@@ -38,6 +38,8 @@ class LearnedPrefixes:
     def remove(self, line: Line) -> Line:
         """Returns the line without its prefix, which it may be the first to show."""
         text = self._without_prefix(line.text)
+        if not self.patterns:
+            return line
         # Each prefix may be that of a parallel step, whose lines must not end the masking of another's value.
         return line._replace(text=text, stream=line.stream + (b"%d" % self._latest if self._latest else b""))
 
